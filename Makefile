@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ROOMS := protocol marketdata stats engines strategies artifacts runner
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	$(BIN)/prereg demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+# mypy and import-linter cannot follow an editable install's import hook, so they read the rooms through links.
+lint: .venv/installed-dev build/rooms
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=build/rooms $(BIN)/lint-imports
+
+benchmark: .venv/installed-benchmark
+	$(BIN)/python -m benchmarks
+
+build/rooms:
+	mkdir -p $@/prereg
+	for room in $(ROOMS); do ln -s ../../../$$room $@/prereg/$$room; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-%: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	touch $@

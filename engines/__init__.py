@@ -1,0 +1,1 @@
+"""From a tape and prices to daily accounts."""

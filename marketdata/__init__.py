@@ -1,0 +1,1 @@
+"""From providers and files to a panel."""

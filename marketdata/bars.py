@@ -1,0 +1,39 @@
+"""What every source of prices ends as, and what a study asks of a source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Dates = NDArray[np.datetime64]
+Field = Literal["close", "open", "high", "low", "volume", "raw_close"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The series that one panel needs. Both dates are included."""
+
+    symbols: tuple[str, ...]
+    start: date
+    end: date
+    fields: tuple[Field, ...] = ("close",)
+    rates: tuple[str, ...] = ()
+    """Those of `symbols` that are interest rates: they may be zero or negative, and are kept as written."""
+    may_be_absent: tuple[str, ...] = ()
+    """Those of `symbols` that a source may lack altogether. They come back as empty columns."""
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Daily values by date and symbol, both ascending, with NaN where a value is missing.
+
+    `close` is the adjusted close, and `open`, `high` and `low` are on the same adjusted scale.
+    """
+
+    dates: Dates
+    symbols: tuple[str, ...]
+    fields: Mapping[Field, Floats]

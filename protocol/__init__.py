@@ -1,0 +1,1 @@
+"""What was promised: models, schema, lock, ledger, amendments and errors."""

@@ -1,0 +1,73 @@
+"""The one family of errors. Each says what was found and what to do next, and carries its exit status."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import ClassVar
+
+
+class PreregError(Exception):
+    """A failure that the user can act on.
+
+    `message` may quote prices and local paths, so it stays on the user's machine. Only `record` goes into the ledger,
+    which travels in every bundle.
+    """
+
+    exit_status: ClassVar[int] = 1
+    category: ClassVar[str] = "error"
+
+    def __init__(self, message: str, remedy: str = "", record: str = "") -> None:
+        super().__init__(message, remedy, record)
+        self.message = message
+        self.remedy = remedy
+        self.record = record or self.category
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.remedy}" if self.remedy else self.message
+
+
+class UsageError(PreregError):
+    """The command's arguments make no sense for this study."""
+
+    exit_status = 2
+    category = "wrong usage"
+
+
+class IntegrityError(PreregError):
+    """Drift, tampering, a missing freeze, or a bundle that cannot be trusted."""
+
+    exit_status = 3
+    category = "integrity check failed"
+
+
+class ProtocolError(PreregError):
+    """The protocol is malformed or cannot be carried out."""
+
+    exit_status = 4
+    category = "bad protocol"
+
+
+class DataError(PreregError):
+    """A price file, tape, membership table or provider reply cannot be used."""
+
+    exit_status = 4
+    category = "bad data"
+
+
+class StrategyError(PreregError):
+    """A strategy failed or asked for something that the protocol forbids."""
+
+    exit_status = 4
+    category = "bad strategy"
+
+
+class UnavailableError(PreregError):
+    """A provider, timestamp authority or cluster did not answer usefully. Trying again may work."""
+
+    exit_status = 5
+    category = "service unavailable"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, with a leading space, or nothing if none is near."""
+    near = get_close_matches(word, list(known), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""

@@ -1,0 +1,1 @@
+"""The order of a study, and the Python API."""

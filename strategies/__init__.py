@@ -1,0 +1,1 @@
+"""From the past to predictions, and from predictions to target tapes."""
