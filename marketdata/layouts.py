@@ -1,0 +1,219 @@
+"""What the columns of a dated table stand for: symbols side by side, fields of symbols, or both in two rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prereg.marketdata import limits, vocabulary
+from prereg.marketdata.dates import is_date
+from prereg.marketdata.grids import HEAD_ROWS, texts
+from prereg.marketdata.numbers import is_missing, parse_numbers
+from prereg.marketdata.tables import Dated, Table, listing
+from prereg.marketdata.vocabulary import field_of, plain, symbol_key
+from prereg.protocol.errors import DataError
+from prereg.protocol.reading import setting
+
+Roles = Mapping[str, int]
+"""Columns by what they hold: `value`, which is the price that counts, and keys of `vocabulary.FIELDS`."""
+_ROW_COUNTER = re.compile(r"|unnamed\d+|index|row|no|nr")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each symbol's values are. With a column of symbols, or none at all, the one group has the name ''."""
+
+    kind: str
+    groups: Sequence[tuple[str, Roles]]
+    symbol_position: int | None
+    headings: Sequence[str]
+
+
+def value_positions(dated: Dated) -> list[int]:
+    """The columns other than the dates, empty margins and row counters."""
+    table = dated.table
+    positions = []
+    for position, heading in enumerate(table.headings):
+        column = table.columns[position]
+        if position == dated.date_position:
+            continue
+        spare = _ROW_COUNTER.fullmatch(plain(heading)) and (position < dated.date_position or not heading.isupper())
+        if not (spare and (_counts_rows(column) or is_missing(column).all())):
+            positions.append(position)
+    return positions
+
+
+def _counts_rows(column: pa.ChunkedArray) -> bool:
+    values = parse_numbers(column, ".", "plain").values
+    return bool((values == np.round(values)).all() and len(np.unique(values)) == len(values))
+
+
+def _is_text(column: pa.ChunkedArray) -> bool:
+    """Whether a column has words and no numbers."""
+    if not pa.types.is_string(column.type) or column.null_count == len(column):
+        return False
+    if column[0].is_valid and column[0].as_py().replace(".", "", 1).isdigit():
+        return False
+    numbers = [parse_numbers(column, mark, "fraction") for mark in ".,"]
+    return all(found.bad.size and np.isnan(found.values).all() for found in numbers)
+
+
+def find_symbol_column(dated: Dated, positions: Sequence[int]) -> int | None:
+    """The column of symbols, if the table is long. A heading such as SYM or CODE over prices is itself a symbol."""
+    table = dated.table
+    position = table.find(vocabulary.SYMBOL, "symbol_column", positions)
+    if table.settings.symbol_column:
+        return position
+    if position is not None and vocabulary.SYMBOL[plain(table.headings[position])] == 0:
+        return position
+    if len(np.unique(dated.dates)) > 0.75 * len(dated.dates):
+        constant = position is not None and len(pc.unique(table.columns[position])) == 1
+        return position if position is not None and constant and _is_text(table.columns[position]) else None
+    if position is None and len(words := [i for i in positions if _is_text(table.columns[i])]) == 1:
+        return words[0]
+    return position
+
+
+def wide_columns(dated: Dated, positions: Sequence[int]) -> list[tuple[str, int]]:
+    """Each symbol with its column, in a table that has one column to a symbol. Columns of remarks are left out."""
+    table, headings = dated.table, dated.table.headings
+    found = []
+    for position in positions:
+        column = table.columns[position]
+        if _is_text(column):
+            if any(is_date(text, table.settings) for text in texts(column.drop_null().slice(0, HEAD_ROWS))):
+                _refuse_second_dates(dated, position)
+            continue
+        if not headings[position]:
+            raise DataError(f"{table.name}: column {position + 1} holds numbers but has no heading.", "Give it one.")
+        found.append((symbol_key(headings[position]), position))
+    if not found:
+        raise DataError(f"{table.name} has no column of numbers beside its dates.", "Export the data again.")
+    limits.SYMBOLS.check(len(found), table.name)
+    return found
+
+
+def _refuse_second_dates(dated: Dated, position: int) -> None:
+    if not dated.table.columns[position].equals(dated.table.columns[dated.date_position]):
+        raise DataError(
+            f"{dated.table.name}: column {position + 1} holds other dates than column {dated.date_position + 1}.",
+            "Align the series on one column of dates, or save each in a file of its own.",
+        )
+
+
+def find_layout(dated: Dated) -> Layout:
+    """The layout of a table of prices."""
+    table = dated.table
+    if levels := _two_levels(dated):
+        return _grouped(dated, *levels)
+    positions, headings = value_positions(dated), table.headings
+    symbol_position = find_symbol_column(dated, positions)
+    positions = [position for position in positions if position != symbol_position]
+    if symbol_position is not None:
+        return Layout("long", [("", _roles(table, positions))], symbol_position, headings)
+    if table.settings.price_column or _are_fields([headings[position] for position in positions]):
+        return Layout("one symbol", [("", _roles(table, positions))], None, headings)
+    groups = [(symbol, {"value": position}) for symbol, position in wide_columns(dated, positions)]
+    return Layout("wide", groups, None, headings)
+
+
+def _are_fields(headings: Sequence[str]) -> bool:
+    """Whether headings name fields, and not symbols. LOW, OPEN and NAV are also tickers."""
+    fields = [field_of(heading) for heading in headings]
+    for heading, field in zip(headings, fields, strict=True):
+        if field in ("adjusted_close", "return"):
+            return True
+        if field == "close" and vocabulary.CLOSE[plain(heading)] < vocabulary.SHORT_CLOSE_RANK:
+            return True
+    known = sum(field is not None for field in fields)
+    return 2 * known > len(fields) or {"open", "high", "low"} <= set(fields)
+
+
+def _two_levels(dated: Dated) -> tuple[list[str], list[str]] | None:
+    """The symbol and the field of each column, if two header rows give them or each heading joins them."""
+    table, start = dated.table, dated.date_position
+    others = [i for i, heading in enumerate(table.headings) if i != start]
+    symbols = fields = None
+    for row in reversed(table.header):
+        cells = [row[i] for i in others if row[i]]
+        if not cells:
+            continue
+        label = plain(row[start])
+        if label and label not in vocabulary.SYMBOL | vocabulary.DATE | {"price": 0, "attributes": 0, "field": 0}:
+            break
+        if label not in vocabulary.SYMBOL and _are_fields(cells):
+            fields = fields or row
+        elif not any(is_date(cell, table.settings) for cell in cells):
+            symbols = symbols or row
+    if symbols and fields and not any(plain(fields[i]) in vocabulary.SYMBOL for i in others):
+        # A merged cell has its text in its first column only.
+        upper = min(symbols, fields, key=list(table.header).index)
+        spread = list(accumulate(("" if i == start else cell for i, cell in enumerate(upper)), lambda a, b: b or a))
+        symbols, fields = (spread, fields) if upper is symbols else (symbols, spread)
+        if all(symbols[i] for i in others if field_of(fields[i]) in ("close", "adjusted_close")):
+            return list(symbols), list(fields)
+    return _split_headings(table.headings, start)
+
+
+def _split_headings(headings: Sequence[str], start: int) -> tuple[list[str], list[str]] | None:
+    """Headings such as `AAPL.Close` or `Close_AAPL`, if all are of that kind."""
+    symbols, fields = [], []
+    for position, heading in enumerate(headings):
+        parts = re.split(r"([._ ])", heading)
+        cuts = [("".join(parts[:cut]), "".join(parts[cut + 1 :])) for cut in range(1, len(parts), 2)]
+        pairs = [pair for cut in cuts for pair in (cut, cut[::-1]) if field_of(pair[1])]
+        if position != start and heading and (field_of(heading) or not pairs):
+            return None
+        symbol, field = max(pairs, key=lambda pair: len(pair[1]), default=("", ""))
+        symbols.append(symbol)
+        fields.append(field)
+    closes = {symbol for symbol, field in zip(symbols, fields, strict=True) if _are_fields([field]) and field}
+    priced = {s for s, field in zip(symbols, fields, strict=True) if field_of(field) in ("close", "adjusted_close")}
+    return (symbols, fields) if priced and priced >= closes else None
+
+
+def _grouped(dated: Dated, symbols: Sequence[str], fields: Sequence[str]) -> Layout:
+    table = replace(dated.table, header=[fields])
+    members = defaultdict(list)
+    for position, symbol in enumerate(symbols):
+        if plain(fields[position]) in vocabulary.DATE:
+            _refuse_second_dates(dated, position)
+        elif symbol and fields[position] and position != dated.date_position:
+            members[symbol_key(symbol)].append(position)
+    limits.SYMBOLS.check(len(members), table.name)
+    groups = []
+    for symbol, positions in members.items():
+        own = replace(table, header=[[fields[i] for i in positions]], columns=[table.columns[i] for i in positions])
+        groups.append((symbol, {role: positions[i] for role, i in _roles(own, range(len(positions))).items()}))
+    return Layout("fields by symbol", groups, None, fields)
+
+
+def _roles(table: Table, positions: Sequence[int]) -> Roles:
+    """Which of one symbol's columns is the price, and which are its other fields."""
+    headings, fields = table.headings, vocabulary.FIELDS
+    returns = table.settings.values in ("returns", "percent_returns")
+    value = table.find(fields["return" if returns else "adjusted_close"], "price_column", positions)
+    if value is None and not returns:
+        value = table.find(fields["close"], "price_column", positions)
+    if value is None:
+        numeric = [position for position in positions if not _is_text(table.columns[position])]
+        if len(numeric) != 1 or (field_of(headings[numeric[0]]) and table.settings.values is None):
+            raise DataError(
+                f"{table.name}: it is not clear which of {listing([headings[i] for i in positions])} is the price.",
+                f"Name it with {setting('price_column', 'HEADING')}. "
+                f"If it holds returns or a rate, say so with {setting('values', 'returns, percent_returns or rate')}.",
+            )
+        value = numeric[0]
+    roles = {"value": value}
+    if table.settings.values in (None, "prices"):
+        chosen = field_of(headings[value])
+        wanted = ["open", "high", "low", "volume"]
+        wanted += ["close"] if chosen in ("adjusted_close", None) else []
+        wanted += ["adjusted_open", "adjusted_high", "adjusted_low"] if chosen == "adjusted_close" else []
+        roles |= {role: found for role in wanted if (found := table.find(fields[role], None, positions)) is not None}
+    return roles

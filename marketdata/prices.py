@@ -1,0 +1,144 @@
+"""From one file's bytes to its series."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import PurePath
+
+import numpy as np
+
+from prereg.marketdata import limits, vocabulary
+from prereg.marketdata.bars import Field, Floats
+from prereg.marketdata.layouts import Layout, Roles, find_layout
+from prereg.marketdata.numbers import Numbers, Unit, parse_numbers
+from prereg.marketdata.series import DECLARE, Series, to_adjusted_scale
+from prereg.marketdata.tables import Dated, Rows, read_dated
+from prereg.marketdata.vocabulary import plain, symbol_key
+from prereg.protocol.errors import DataError
+from prereg.protocol.reading import ReadSettings, Values, setting
+
+_UNITS: dict[Values | None, Unit] = {"returns": "fraction", "percent_returns": "percent", "rate": "percent"}
+_RANGE: tuple[Field, ...] = ("open", "high", "low")
+_NEGATIVE_SHARE_OF_RETURNS = 0.2
+
+
+@dataclass(frozen=True)
+class PriceFile:
+    """How a file was understood."""
+
+    name: str
+    sha256: str
+    layout: str
+    column: str
+    """The column that the prices came from, and what was done to it."""
+    decimal: str
+    skipped_rows: tuple[int, ...]
+    series: tuple[Series, ...]
+    may_be_rates: frozenset[str]
+    """Symbols that cannot be taken for prices until a setting says that they are."""
+
+
+def read_prices(content: bytes, name: str, settings: ReadSettings, rates: Collection[str]) -> PriceFile:
+    """Read one file of prices, returns or rates."""
+    dated = read_dated(content, name, settings)
+    layout = find_layout(dated)
+    needed = list(dict.fromkeys(position for _, roles in layout.groups for position in roles.values()))
+    mark = dated.table.decimal(needed)
+    series = list(_series(dated, layout, mark, rates, symbol_key(PurePath(name).stem)))
+    if settings.symbol:
+        if len(series) > 1:
+            raise DataError(
+                f"{name} holds {len(series)} series, so it cannot be called {settings.symbol!r}.",
+                f'Choose one with {setting("price_column", "HEADING")}, or limit "symbol" to other files with "files".',
+            )
+        series = [replace(series[0], symbol=symbol_key(settings.symbol))]
+    if settings.values is None:
+        _refuse_undeclared_returns([one for one in series if one.symbol not in rates])
+    # This heading marks economic series, of which few are prices.
+    economic = plain(dated.table.headings[dated.date_position]) == "observationdate"
+    doubtful = (one.symbol for one in series if economic or vocabulary.RATE_NAME.fullmatch(one.symbol))
+    return PriceFile(
+        name=name,
+        sha256=sha256(content).hexdigest(),
+        layout=layout.kind,
+        column=_column_used(layout, settings),
+        decimal=mark,
+        skipped_rows=dated.skipped,
+        series=tuple(series),
+        may_be_rates=frozenset(() if settings.values else doubtful),
+    )
+
+
+def _column_used(layout: Layout, settings: ReadSettings) -> str:
+    headings = dict.fromkeys(layout.headings[roles["value"]] for _, roles in layout.groups)
+    column = "each symbol's own" if layout.kind == "wide" else " or ".join(headings)
+    if settings.values in ("returns", "percent_returns"):
+        return f"{column} ({settings.values.replace('_', ' ')}, compounded from 1 before the first)"
+    return f"{column} (a rate)" if settings.values == "rate" else column
+
+
+def _series(dated: Dated, layout: Layout, mark: str, rates: Collection[str], stem: str) -> Iterator[Series]:
+    table = dated.table
+    limits.DATES.check(np.count_nonzero(np.bincount((dated.dates - dated.dates.min()).view(np.int64))), table.name)
+    parts = _rows_by_symbol(dated, layout.symbol_position)
+    indexes = [(dated.dates[rows], table.rows[rows]) for _, rows in parts]
+    whole = []
+    for symbol, roles in layout.groups:
+        unit = "percent" if symbol in rates else _UNITS.get(table.settings.values, "plain")
+        numbers = {
+            role: parse_numbers(table.columns[position], mark, "count" if role == "volume" else unit)
+            for role, position in roles.items()
+        }
+        whole.append((symbol, *_fields(dated, roles, numbers)))
+    for symbol, fields, unreadable in whole:
+        for (named, rows), (dates, numbers_of_rows) in zip(parts, indexes, strict=True):
+            own = {name: values[rows] for name, values in fields.items()}
+            yield Series(
+                symbol or named or stem, table.name, dates, own, numbers_of_rows, table.settings.values, unreadable
+            )
+
+
+def _rows_by_symbol(dated: Dated, symbol_position: int | None) -> list[tuple[str, Rows | slice]]:
+    """Each symbol's rows, in ascending order of date."""
+    if symbol_position is None:
+        ascending = (dated.dates[1:] >= dated.dates[:-1]).all()
+        return [("", slice(None) if ascending else np.argsort(dated.dates, kind="stable"))]
+    symbols, codes = dated.table.symbols(symbol_position)
+    order = np.lexsort((dated.dates.view(np.int64), codes))
+    return list(zip(symbols, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True))
+
+
+def _fields(
+    dated: Dated, roles: Roles, numbers: Mapping[str, Numbers]
+) -> tuple[dict[Field, Floats], dict[Field, dict[int, str]]]:
+    """Each field on the scale of the close that counts, and the cells behind each that hold no number."""
+    needs: dict[Field, list[str]] = {"close": ["value"], "raw_close": ["close"], "volume": ["volume"]}
+    for name in _RANGE:
+        adjusted = f"adjusted_{name}"
+        needs[name] = [adjusted] if adjusted in roles else [name, "close"] if "close" in roles else [name]
+    fields, unreadable = {}, {}
+    for name, sources in needs.items():
+        if sources[0] not in roles:
+            continue
+        fields[name] = numbers[sources[0]].values
+        if sources[1:]:
+            fields[name] = to_adjusted_scale(fields[name], numbers["value"].values, numbers["close"].values)
+        for role in sources:
+            if (bad := numbers[role].bad).size:
+                cells = dated.table.columns[roles[role]].take(bad).to_pylist()
+                rows = dated.table.rows[bad].tolist()
+                unreadable[name] = {row: str(cell)[:60] for row, cell in zip(rows, cells, strict=True)}
+    return fields, unreadable
+
+
+def _refuse_undeclared_returns(series: Sequence[Series]) -> None:
+    """One column of returns taints its file, for a neighbour such as a risk-free return may be positive throughout."""
+    for one in series:
+        negative = one.fields["close"] < 0
+        count = np.count_nonzero(negative)
+        if count > 1 and count >= _NEGATIVE_SHARE_OF_RETURNS * np.count_nonzero(~np.isnan(one.fields["close"])):
+            raise DataError(
+                f"{one.where(int(np.argmax(negative)))}: {count} of this symbol's values are negative, "
+                "so they are not prices.",
+                f"{DECLARE} If one column is the price, name it with {setting('price_column', 'HEADING')}.",
+            )

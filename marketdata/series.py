@@ -1,0 +1,161 @@
+"""One symbol's values from one source, and how such series are checked and joined into `Bars`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prereg.marketdata import limits
+from prereg.marketdata.bars import Bars, Dates, Field, Floats, Request
+from prereg.protocol.errors import DataError
+from prereg.protocol.reading import Values, setting
+
+DECLARE = f"If the file holds returns or a rate, say so with {setting('values', 'returns, percent_returns or rate')}."
+_MISSING_PERCENT_RETURNS = (-99.99, -999.0)
+
+
+@dataclass(frozen=True)
+class Series:
+    """Values as the source has them, in ascending order of date. Nothing is checked until a request needs it."""
+
+    symbol: str
+    origin: str
+    dates: Dates
+    fields: Mapping[Field, Floats]
+    rows: NDArray[np.intp] | None = None
+    """The row of the file that each value is in."""
+    values: Values | None = None
+    unreadable: Mapping[Field, Mapping[int, str]] = field(default_factory=dict)
+    """The cells that hold no number, by row."""
+
+    def where(self, index: int) -> str:
+        """Name a value in a message."""
+        row = "" if self.rows is None else f", row {self.rows[index]}"
+        return f"{self.origin}{row} ({self.symbol} on {self.dates[index]})"
+
+    def part(self, index: slice | NDArray[np.bool_]) -> "Series":
+        """The series with only these dates."""
+        fields = {name: values[index] for name, values in self.fields.items()}
+        return replace(
+            self, dates=self.dates[index], fields=fields, rows=None if self.rows is None else self.rows[index]
+        )
+
+
+def to_adjusted_scale(raw: Floats, close: Floats, raw_close: Floats) -> Floats:
+    """Opens, highs or lows on the scale of the adjusted close. One that equalled the raw close equals the adjusted."""
+    with np.errstate(all="ignore"):
+        return np.where(raw == raw_close, close, raw * (close / raw_close))
+
+
+def spacing(dates: Dates) -> str:
+    """How far apart distinct ascending dates usually are: daily, weekly, monthly or sparser."""
+    days = np.median(np.diff(dates).astype(np.int64)) if len(dates) > 2 else 1
+    return "daily" if days <= 4 else "weekly" if days <= 10 else "monthly" if days <= 45 else "sparser than monthly"
+
+
+def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
+    """The requested fields and dates of the series found for each symbol, which must agree where they overlap."""
+    symbols = tuple(sorted(set(request.symbols)))
+    pieces = {
+        symbol: [_usable(series, request, symbol in request.rates) for series in found.get(symbol, ())]
+        for symbol in symbols
+    }
+    first = np.datetime64(request.start, "D")
+    used = np.zeros(max((request.end - request.start).days + 1, 0), bool)
+    for group in pieces.values():
+        for series in group:
+            used[(series.dates - first).view(np.int64)] = True
+    dates = first + np.flatnonzero(used)
+    limits.check_matrix(len(dates), len(symbols), "The data")
+    place = np.cumsum(used, dtype=np.int32) - 1
+    fields = {name: np.full((len(dates), len(symbols)), np.nan) for name in request.fields}
+    for column, symbol in enumerate(symbols):
+        for name, matrix in fields.items():
+            having = [series for series in pieces[symbol] if name in series.fields]
+            for series in having:
+                filled = ~np.isnan(series.fields[name])
+                matrix[place[(series.dates[filled] - first).view(np.int64)], column] = series.fields[name][filled]
+            if len(having) > 1 or any((series.dates[1:] == series.dates[:-1]).any() for series in having):
+                _refuse_conflicts(having, name)
+    return Bars(dates, symbols, fields)
+
+
+def _usable(series: Series, request: Request, is_rate: bool) -> Series:
+    """The part of a series that a request needs, checked, and without the dates on which it has no value."""
+    window = np.searchsorted(series.dates, np.array([request.start, request.end], "datetime64[D]") + np.arange(2))
+    fields = {name: values for name, values in series.fields.items() if name in ("close", *request.fields)}
+    series = replace(series, fields=fields).part(slice(*window))
+    for name, cells in series.unreadable.items():
+        if (
+            name in fields
+            and series.rows is not None
+            and (bad := np.flatnonzero(np.isin(series.rows, list(cells)))).size
+        ):
+            raise DataError(
+                f"{series.where(bad[0])}: the {name} {cells[series.rows[bad[0]]]!r} is not a number.",
+                f"Correct it, or leave it blank. If the decimal mark was mistaken, use {setting('decimal', 'MARK')}."
+                + (f" {DECLARE}" if "%" in cells[series.rows[bad[0]]] else ""),
+            )
+    if series.values in ("returns", "percent_returns"):
+        series = _compounded(series)
+    for name, values in series.fields.items():
+        wrong = np.isinf(values) if is_rate else np.isinf(values) | (values < 0 if name == "volume" else values <= 0)
+        if wrong.any():
+            index = int(np.argmax(wrong))
+            raise DataError(
+                f"{series.where(index)}: the {name} is {float(values[index])!r}, which cannot be right.",
+                f"Correct it, or leave it blank. {DECLARE}"
+                if series.rows is not None
+                else "Use another source for it.",
+            )
+    if "raw_close" in request.fields:
+        series = replace(series, fields={"raw_close": series.fields["close"], **series.fields})
+    filled = np.logical_or.reduce([~np.isnan(values) for name, values in series.fields.items() if name != "volume"])
+    return series if filled.all() else series.part(filled)
+
+
+def _compounded(series: Series) -> Series:
+    """An index that is 1 before the first return. A blank just before that return, as `pct_change` leaves, is the 1."""
+    _refuse_conflicts([series], "close")
+    series = series.part(np.diff(series.dates.view(np.int64), prepend=np.iinfo(np.int32).min) > 0)
+    returns = series.fields["close"]
+    if series.values == "percent_returns":
+        returns = np.where(np.isin(returns, _MISSING_PERCENT_RETURNS), np.nan, returns) / 100
+    index = np.full(len(returns), np.nan)
+    if (known := np.flatnonzero(~np.isnan(returns))).size:
+        span = slice(known[0], known[-1] + 1)
+        if (wrong := np.flatnonzero(~(returns[span] > -1))).size:
+            where = series.where(known[0] + wrong[0])
+            if np.isnan(returns[span][wrong[0]]):
+                raise DataError(
+                    f"{where}: the return is missing, so later ones cannot be compounded.",
+                    "Fill it in (0 if the market was closed), or supply prices.",
+                )
+            raise DataError(
+                f"{where}: the return is a loss of 100% or more.",
+                f"Correct it. If the returns are in percent, use {setting('values', 'percent_returns')}.",
+            )
+        with np.errstate(over="ignore"):
+            index[span] = np.cumprod(1 + returns[span])
+        index[max(known[0] - 1, 0) : known[0]] = 1.0
+    return replace(series, fields={"close": index})
+
+
+def _refuse_conflicts(pieces: Sequence[Series], name: Field) -> None:
+    pieces = [series.part(~np.isnan(series.fields[name])) for series in pieces]
+    dates = np.concatenate([series.dates for series in pieces])
+    values = np.concatenate([series.fields[name] for series in pieces])
+    order = np.argsort(dates, kind="stable")
+    clashes = np.flatnonzero((np.diff(dates[order]).view(np.int64) == 0) & (values[order][1:] != values[order][:-1]))
+    if clashes.size:
+        places = [(series, index) for series in pieces for index in range(len(series.dates))]
+        one, other = (
+            f"{float(values[at])!r} in {places[at][0].where(places[at][1])}"
+            for at in order[clashes[0] : clashes[0] + 2]
+        )
+        raise DataError(
+            f"One date has two values of {name}: {one}, and {other}.",
+            "Keep one value for each date and symbol; intraday data must be reduced to daily bars. "
+            f"If the rows are of different symbols, name their column with {setting('symbol_column', 'HEADING')}.",
+        )

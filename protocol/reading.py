@@ -1,0 +1,84 @@
+"""How data files are to be read where they are ambiguous, and what a data-quality flag does."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from prereg.protocol.strict import Strict
+
+Values = Literal["prices", "returns", "percent_returns", "rate"]
+_Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class ReadSettings(Strict):
+    """Decides what a file leaves open. A file that is open to two readings is refused until a setting picks one."""
+
+    files: _Name | None = None
+    """A pattern such as `french_*.csv`: these settings apply only to files whose name matches, in any letter case."""
+    encoding: _Name | None = None
+    """The encoding of a text file that is not UTF-8, such as `cp1252` or `utf-16`."""
+    sheet: _Name | None = None
+    """The sheet to read, in a workbook that holds several tables."""
+    date_column: _Name | None = None
+    """The heading of the column of dates."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year in dates such as 01/02/03."""
+    date_format: _Name | None = None
+    """A `strptime` pattern such as `%Y%m`; or `excel` for day numbers; or `unix` or `unix_ms` for UTC timestamps."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other mark may then separate thousands."""
+    symbol_column: _Name | None = None
+    """The heading of the column of symbols, in a long table."""
+    symbol: _Name | None = None
+    """The symbol of a file that holds one series, in place of the name that the file gives it."""
+    price_column: _Name | None = None
+    """The heading of the column of closing prices (or returns, or rates), in a long or one-symbol file."""
+    values: Values | None = None
+    """What the numbers are. Returns (0.01, or 1 in percent) are compounded; an interest rate is kept as written."""
+    weight_column: _Name | None = None
+    """The heading of the column of weights, in a long tape."""
+    added_column: _Name | None = None
+    """The heading of the dates on which symbols joined, in a membership table."""
+    removed_column: _Name | None = None
+    """The heading of the dates on which symbols left, in a membership table."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"{encoding!r} is not a text encoding; try cp1252 or utf-16") from None
+        return encoding
+
+
+class FlagRules(Strict):
+    """What each kind of suspect data does: stop the run, go on and report it, or treat those prices as missing."""
+
+    spike: Literal["stop", "report", "drop"]
+    """A jump that reverses within a few sessions."""
+    stale: Literal["stop", "report", "drop"]
+    """A long run of one price."""
+    bars: Literal["stop", "report", "drop"]
+    """A high and low that do not bracket the open and close."""
+    jump: Literal["stop", "report"]
+    """A lasting jump that looks like a missed split or a slipped decimal. Dropping one price cannot mend it."""
+    gap: Literal["stop", "report"]
+    """A week or more without a price, between two prices."""
+
+
+def settings_for(name: str, settings: Iterable[ReadSettings]) -> ReadSettings:
+    """The settings that apply to the file of this name. Where two entries set the same key, the later one holds."""
+    merged: dict[str, object] = {}
+    for entry in settings:
+        pattern = (entry.files or "*").casefold()
+        if name.casefold() == pattern or fnmatchcase(name.casefold(), pattern):
+            merged |= entry.model_dump(exclude_none=True, exclude={"files"})
+    return ReadSettings.model_validate(merged)
+
+
+def setting(key: str, example: str) -> str:
+    """Name a setting in a message, both as an option of `prereg inspect` and as a key of the protocol."""
+    return f'--{key.replace("_", "-")} {example} (in a protocol, "{key}" in data.reading)'
