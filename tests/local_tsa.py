@@ -1,0 +1,121 @@
+"""An RFC 3161 authority on loopback: `openssl ts` behind a small HTTP server, with certificates made for the test."""
+
+import shutil
+import subprocess
+import threading
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+needs_openssl = pytest.mark.skipif(not shutil.which("openssl"), reason="needs the openssl program")
+TIME_STAMPING = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.TIME_STAMPING])
+_CONFIG = """\
+[tsa]
+default_tsa = local
+[local]
+serial = serial
+signer_cert = signer.pem
+signer_key = signer.key
+certs = chain.pem
+signer_digest = sha256
+default_policy = 1.2.3.4.1
+digests = sha256, sha384, sha512
+ess_cert_id_alg = sha256
+"""
+
+
+@contextmanager
+def serving(answer):
+    """Yields the URL of a server whose `answer(body)` gives each POST's status, headers and body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, headers, body = answer(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(status)
+            for name, value in ({"Content-Length": str(len(body))} | headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True)
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+            thread.join()
+
+
+class Identity:
+    """A key and its certificate, valid over `days` from today: a CA's, unless `usage` is given."""
+
+    def __init__(self, name, issuer=None, usage=None, critical=True, days=(-3650, 3650), key=None):
+        self.key = key or ec.generate_private_key(ec.SECP256R1())
+        self.name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+        issuer = issuer or self
+        start, end = (datetime.now(UTC) + timedelta(days=each) for each in days)
+        builder = x509.CertificateBuilder(
+            issuer.name, self.name, self.key.public_key(), x509.random_serial_number(), start, end
+        ).add_extension(x509.BasicConstraints(ca=usage is None, path_length=None), critical=True)
+        for identifier in (
+            x509.SubjectKeyIdentifier.from_public_key(self.key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.key.public_key()),
+        ):
+            builder = builder.add_extension(identifier, critical=False)
+        if usage:
+            builder = builder.add_extension(usage, critical=critical)
+        self.certificate = builder.sign(issuer.key, hashes.SHA256())
+        self.pem = self.certificate.public_bytes(Encoding.PEM)
+        self.key_pem = self.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+
+
+class LocalAuthority:
+    """Within `with`, answers at `url`. `root` is the path of its root certificate, which its tokens also embed."""
+
+    def __init__(self, folder, intermediate=False, use_rsa=False):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.root = self.folder / "root.pem"
+        chain = [Identity("Test root")]
+        if intermediate:
+            chain.append(Identity("Test intermediate", chain[0]))
+        self.issuer = chain[-1]
+        key = rsa.generate_private_key(65537, 2048) if use_rsa else None
+        signer = Identity("Test time-stamping", self.issuer, TIME_STAMPING, key=key)
+        files = {
+            "root.pem": chain[0].pem,
+            "chain.pem": b"".join(each.pem for each in chain),
+            "signer.pem": signer.pem,
+            "signer.key": signer.key_pem,
+            "serial": b"01\n",
+            "tsa.cnf": _CONFIG.encode(),
+        }
+        for name, content in files.items():
+            (self.folder / name).write_bytes(content)
+
+    def __enter__(self):
+        self._stack = ExitStack()
+        headers = {"Content-Type": "application/timestamp-reply"}
+        self.url = self._stack.enter_context(serving(lambda query: (200, headers, self.reply(query))))
+        return self
+
+    def __exit__(self, *error):
+        self._stack.close()
+
+    def reply(self, query):
+        (self.folder / "query.tsq").write_bytes(query)
+        return self.openssl("ts", "-reply", "-config", "tsa.cnf", "-queryfile", "query.tsq")
+
+    def openssl(self, *arguments):
+        return subprocess.run(["openssl", *arguments], cwd=self.folder, capture_output=True, check=True).stdout
