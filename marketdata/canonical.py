@@ -9,7 +9,7 @@ import orjson
 from prereg.marketdata.bars import Bars, Field, Floats
 
 _CELLS_IN_A_CHUNK = 50_000
-# In this range `repr` uses no exponent, and orjson writes the same shortest digits some twenty times faster.
+# In this range `repr` uses no exponent, and orjson writes the same shortest digits much faster.
 _PLAIN_FROM, _PLAIN_BELOW = 1e-4, 1e16
 
 
@@ -37,10 +37,11 @@ def _quoted(symbol: str) -> str:
 
 def _lines(block: Floats) -> Iterator[bytes]:
     size = np.abs(block)
-    unusual = ((size >= _PLAIN_BELOW) | ((size < _PLAIN_FROM) & (size > 0))).any(axis=1)
-    for row, by_repr, has_blanks in zip(block, unusual, np.isnan(block).any(axis=1), strict=True):
-        if by_repr:
+    unusual = (size >= _PLAIN_BELOW) | ((size < _PLAIN_FROM) & (size > 0))
+    blanks = np.isnan(block)
+    for index, row in enumerate(block):
+        if unusual[index].any():
             yield ",".join(map(repr, row.tolist())).replace("nan", "").encode()
         else:
             line = orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
-            yield line.translate(None, b"nul") if has_blanks else line
+            yield line.translate(None, b"nul") if blanks[index].any() else line

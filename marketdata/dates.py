@@ -95,9 +95,9 @@ def is_date(text: str | None, settings: ReadSettings) -> bool:
 
 def parse_dates(column: pa.ChunkedArray, settings: ReadSettings, where: Callable[[int], str]) -> Dates:
     """The local calendar date in each cell, and NaT in a cell that holds none. `where` names a cell's row."""
-    if not settings.date_format:
+    if pa.types.is_date(column.type) or (pa.types.is_string(column.type) and not settings.date_format):
         with suppress(pa.ArrowInvalid):
-            return np.asarray(pc.cast(pc.cast(column, pa.string()), pa.date32()).to_numpy(), "datetime64[D]")
+            return np.asarray(pc.cast(column, pa.date32()).to_numpy(), "datetime64[D]")
     distinct = pc.unique(column)
     codes = pc.index_in(column, distinct).to_numpy()
     texts = pc.cast(distinct, pa.string()).to_pylist()

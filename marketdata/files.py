@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -43,17 +44,18 @@ class Catalog:
     def select(self, request: Request) -> Bars:
         """The requested symbols, fields and dates, which must be daily."""
         bars = self.select_at_any_spacing(request)
-        filled = ~np.isnan(bars.fields["close" if "close" in bars.fields else request.fields[0]])
+        blank = reduce(np.logical_and, map(np.isnan, bars.fields.values()))
+        holes, overall = blank.any(axis=0), spacing(bars.dates)
         for column, symbol in enumerate(bars.symbols):
-            dates = bars.dates[filled[:, column]]
-            found = self._found.get(symbol_key(symbol), ())
+            dates = bars.dates[~blank[:, column]] if np.take(holes, column) else bars.dates
+            found = self._found.get(symbol_key(symbol), [])
             if not dates.size and symbol not in request.may_be_absent:
                 raise DataError(
                     f"{found[0][0].name} has no value for {symbol} from {request.start} to {request.end}.",
                     "Supply a file that covers the protocol's dates.",
                     f"no prices for {symbol}",
                 )
-            if symbol not in request.rates and (apart := spacing(dates)) != "daily":
+            if symbol not in request.rates and (apart := overall if dates is bars.dates else spacing(dates)) != "daily":
                 raise DataError(
                     f"{symbol} in {found[0][0].name} is {apart}, and the protocol counts daily sessions.",
                     "Supply daily prices.",

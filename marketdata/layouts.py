@@ -4,23 +4,26 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import combinations, permutations
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prereg.marketdata import limits, vocabulary
+from prereg.marketdata.dated import Dated
 from prereg.marketdata.dates import is_date
 from prereg.marketdata.grids import HEAD_ROWS, texts
 from prereg.marketdata.numbers import is_missing, parse_numbers
-from prereg.marketdata.tables import Dated, Table, listing
+from prereg.marketdata.tables import Table, listing
 from prereg.marketdata.vocabulary import field_of, plain, symbol_key
 from prereg.protocol.errors import DataError
 from prereg.protocol.reading import setting
 
 Roles = Mapping[str, int]
 """Columns by what they hold: `value`, which is the price that counts, and keys of `vocabulary.FIELDS`."""
+_MEANT_AS_NUMBER = re.compile(r"\W*\d|#|true$|false$|$", re.I)
+_LEVEL_NAMES = ("", "price", "attributes", "field", "fields")
 _ROW_COUNTER = re.compile(r"|unnamed\d+|index|row|no|nr")
 
 
@@ -57,9 +60,11 @@ def _is_text(column: pa.ChunkedArray) -> bool:
     """Whether a column has words and no numbers."""
     if not pa.types.is_string(column.type) or column.null_count == len(column):
         return False
-    if column[0].is_valid and column[0].as_py().replace(".", "", 1).isdigit():
+    first = column[0] if column[0].is_valid else column[pc.index(column.is_valid(), True).as_py()]
+    if first.as_py().replace(".", "", 1).replace(",", "", 1).isdigit():
         return False
-    numbers = [parse_numbers(column, mark, "fraction") for mark in ".,"]
+    samples = (column.drop_null().slice(0, HEAD_ROWS), column)
+    numbers = (parse_numbers(sample, mark, "fraction") for sample in samples for mark in ".,")
     return all(found.bad.size and np.isnan(found.values).all() for found in numbers)
 
 
@@ -71,12 +76,12 @@ def find_symbol_column(dated: Dated, positions: Sequence[int]) -> int | None:
         return position
     if position is not None and vocabulary.SYMBOL[plain(table.headings[position])] == 0:
         return position
+    if position is not None and _is_text(table.columns[position]):
+        return position
     if len(np.unique(dated.dates)) > 0.75 * len(dated.dates):
-        constant = position is not None and len(pc.unique(table.columns[position])) == 1
-        return position if position is not None and constant and _is_text(table.columns[position]) else None
-    if position is None and len(words := [i for i in positions if _is_text(table.columns[i])]) == 1:
-        return words[0]
-    return position
+        return None
+    words = [i for i in positions if _is_text(table.columns[i])]
+    return words[0] if position is None and len(words) == 1 else position
 
 
 def wide_columns(dated: Dated, positions: Sequence[int]) -> list[tuple[str, int]]:
@@ -85,10 +90,13 @@ def wide_columns(dated: Dated, positions: Sequence[int]) -> list[tuple[str, int]
     found = []
     for position in positions:
         column = table.columns[position]
-        if _is_text(column):
-            if any(is_date(text, table.settings) for text in texts(column.drop_null().slice(0, HEAD_ROWS))):
+        if pa.types.is_date(column.type) or _is_text(column):
+            sample = texts(column.drop_null().slice(0, HEAD_ROWS))
+            if 2 * sum(is_date(text, table.settings) for text in sample) > len(sample):
                 _refuse_second_dates(dated, position)
-            continue
+                continue
+            if plain(headings[position]) in vocabulary.DATE or not all(map(_MEANT_AS_NUMBER.match, sample)):
+                continue
         if not headings[position]:
             raise DataError(f"{table.name}: column {position + 1} holds numbers but has no heading.", "Give it one.")
         found.append((symbol_key(headings[position]), position))
@@ -119,7 +127,28 @@ def find_layout(dated: Dated) -> Layout:
     if table.settings.price_column or _are_fields([headings[position] for position in positions]):
         return Layout("one symbol", [("", _roles(table, positions))], None, headings)
     groups = [(symbol, {"value": position}) for symbol, position in wide_columns(dated, positions)]
+    _refuse_unknown_fields(table, [roles["value"] for _, roles in groups])
     return Layout("wide", groups, None, headings)
+
+
+def _refuse_unknown_fields(table: Table, positions: Sequence[int]) -> None:
+    """One symbol's bars under headings in an unknown language are told by a high and a low that hug other columns."""
+    if table.settings.values or not 4 <= len(positions) <= 8:
+        return
+    mark = table.decimal(positions)
+    sample = np.array([parse_numbers(table.columns[i].slice(0, HEAD_ROWS), mark, "plain").values for i in positions])
+    sample = sample[:, (sample > 0).all(axis=0)]
+    for high, low in permutations(sample, 2):
+        inside = sample[((sample <= high) & (sample >= low)).all(axis=1)]
+        # Symbols that happen to be close in price keep their order, whereas an open and a close change places.
+        swaps = (np.count_nonzero(np.diff(a > b)) for a, b in combinations(inside, 2))
+        if len(inside) >= 4 and len(high) >= 10 and (high < 1.2 * low).all() and max(swaps) > len(high) / 3:
+            raise DataError(
+                f"{table.name}: {listing([table.headings[i] for i in positions])} look like one symbol's open, high, "
+                "low and close.",
+                f"Name the close with {setting('price_column', 'HEADING')}. "
+                f"If they are symbols, say so with {setting('values', 'prices')}.",
+            )
 
 
 def _are_fields(headings: Sequence[str]) -> bool:
@@ -130,34 +159,41 @@ def _are_fields(headings: Sequence[str]) -> bool:
             return True
         if field == "close" and vocabulary.CLOSE[plain(heading)] < vocabulary.SHORT_CLOSE_RANK:
             return True
-    known = sum(field is not None for field in fields)
-    return 2 * known > len(fields) or {"open", "high", "low"} <= set(fields)
+    return ("close" in fields and all(fields)) or {"open", "high", "low"} <= set(fields)
 
 
 def _two_levels(dated: Dated) -> tuple[list[str], list[str]] | None:
     """The symbol and the field of each column, if two header rows give them or each heading joins them."""
     table, start = dated.table, dated.date_position
-    others = [i for i, heading in enumerate(table.headings) if i != start]
+    others = range(start + 1, len(table.headings))
     symbols = fields = None
     for row in reversed(table.header):
-        cells = [row[i] for i in others if row[i]]
-        if not cells:
+        if not (cells := [row[i] for i in others if row[i]]):
             continue
         label = plain(row[start])
-        if label and label not in vocabulary.SYMBOL | vocabulary.DATE | {"price": 0, "attributes": 0, "field": 0}:
+        if label not in _LEVEL_NAMES and label not in vocabulary.SYMBOL and vocabulary.DATE.get(label) != 1:
             break
-        if label not in vocabulary.SYMBOL and _are_fields(cells):
+        named = label in _LEVEL_NAMES[1:] and all(map(field_of, cells))
+        if label not in vocabulary.SYMBOL and (named or _are_fields(cells) or table.settings.price_column in cells):
             fields = fields or row
         elif not any(is_date(cell, table.settings) for cell in cells):
             symbols = symbols or row
-    if symbols and fields and not any(plain(fields[i]) in vocabulary.SYMBOL for i in others):
-        # A merged cell has its text in its first column only.
-        upper = min(symbols, fields, key=list(table.header).index)
-        spread = list(accumulate(("" if i == start else cell for i, cell in enumerate(upper)), lambda a, b: b or a))
-        symbols, fields = (spread, fields) if upper is symbols else (symbols, spread)
+    if symbols and fields and not any(plain(field) in vocabulary.SYMBOL for field in fields):
+        if table.header.index(symbols) < table.header.index(fields):
+            symbols = _spread(symbols, start)
+        else:
+            fields = _spread(fields, start)
         if all(symbols[i] for i in others if field_of(fields[i]) in ("close", "adjusted_close")):
             return list(symbols), list(fields)
     return _split_headings(table.headings, start)
+
+
+def _spread(row: Sequence[str], start: int) -> list[str]:
+    """The upper of two header rows. A merged cell has its text in its first column only."""
+    spread = [""] * (start + 1)
+    for cell in row[start + 1 :]:
+        spread.append(cell or spread[-1])
+    return spread
 
 
 def _split_headings(headings: Sequence[str], start: int) -> tuple[list[str], list[str]] | None:
@@ -172,16 +208,15 @@ def _split_headings(headings: Sequence[str], start: int) -> tuple[list[str], lis
         symbol, field = max(pairs, key=lambda pair: len(pair[1]), default=("", ""))
         symbols.append(symbol)
         fields.append(field)
-    closes = {symbol for symbol, field in zip(symbols, fields, strict=True) if _are_fields([field]) and field}
     priced = {s for s, field in zip(symbols, fields, strict=True) if field_of(field) in ("close", "adjusted_close")}
-    return (symbols, fields) if priced and priced >= closes else None
+    return (symbols, fields) if priced and priced >= set(symbols) - {""} else None
 
 
 def _grouped(dated: Dated, symbols: Sequence[str], fields: Sequence[str]) -> Layout:
     table = replace(dated.table, header=[fields])
     members = defaultdict(list)
     for position, symbol in enumerate(symbols):
-        if plain(fields[position]) in vocabulary.DATE:
+        if plain(fields[position]) in vocabulary.DATE and position > dated.date_position:
             _refuse_second_dates(dated, position)
         elif symbol and fields[position] and position != dated.date_position:
             members[symbol_key(symbol)].append(position)

@@ -6,12 +6,13 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from prereg.marketdata import limits, vocabulary
 from prereg.marketdata.dates import parse_dates
 from prereg.marketdata.grids import texts
 from prereg.marketdata.numbers import is_missing
-from prereg.marketdata.tables import Table, check_row_lengths, find_table
+from prereg.marketdata.tables import Table, check_row_lengths, find_table, read_grids
 from prereg.protocol.errors import DataError
 from prereg.protocol.reading import ReadSettings, setting, settings_for
 
@@ -30,7 +31,8 @@ class Spell:
 
 def read_membership(content: bytes, name: str, settings: Sequence[ReadSettings]) -> tuple[Spell, ...]:
     """Read a table with one row to a spell. The spells come back by symbol and date, each once."""
-    table = find_table(content, name, settings_for(name, settings), _has_headings)
+    own = settings_for(name, settings)
+    table = find_table(read_grids(content, name, own), name, own, _has_headings)
     if table is None:
         raise DataError(
             f"{name}: no header with columns for the symbol, the date added and the date removed was found.",
@@ -61,14 +63,18 @@ def _has_headings(table: Table) -> bool:
     return True
 
 
-def _spell_rows(table: Table, symbol_at: int, dates_at: tuple[int, int]) -> np.ndarray:
+def _spell_rows(table: Table, symbol_at: int, dates_at: tuple[int, int]) -> NDArray[np.bool_]:
     """Leave out blank rows, repeats of the header, and remarks. A symbol alone is a spell with both ends open."""
     wanted = []
     symbols, added, removed = (texts(table.columns[at]) for at in (symbol_at, *dates_at))
     headings = [table.headings[at] for at in (symbol_at, *dates_at)]
     for symbol, *dates in zip(symbols, added, removed, strict=True):
         label = vocabulary.plain(symbol) in vocabulary.SUMMARY and not symbol.isupper()
-        remark = label or symbol.startswith("#") or (not any(dates) and (not symbol or " " in symbol or ":" in symbol))
+        remark = (
+            label
+            or symbol.startswith("#")
+            or (not any(dates) and (not vocabulary.plain(symbol) or " " in symbol or ":" in symbol))
+        )
         wanted.append(not remark and [symbol, *dates] != headings)
     return np.array(wanted, bool)
 

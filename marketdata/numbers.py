@@ -1,6 +1,6 @@
 """Numbers as people write them. One decimal mark is settled for a whole table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +18,7 @@ Unit = Literal["plain", "fraction", "percent", "count"]
 """What may follow a number: nothing; a % that divides by 100; a % that changes nothing; or K, M or B."""
 
 _MISSING = r"(?i)^(?:|null|none|nan|nat|nil|n\.?/?[ad]\.?|<na>|#n/a.*|#na|#nv|\\n|\.|-+|–|—|missing)$"  # noqa: RUF001
+_USUAL_MISSING = ("", "null", "NA", "N/A", "#N/A", "-")
 _CURRENCY = (
     r"[A-Z]{0,2}\p{Sc}|USD|EUR|GB[PpX]|JPY|CHF|CAD|AUD|"
     r"NZD|HKD|SGD|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|KRW|Rs\.?|kr\.?|zł|円"
@@ -32,7 +33,7 @@ _SUFFIXES: dict[Unit, dict[str, str]] = {
     "percent": {"%": ""},
     "count": {"[kK]": "e3", "M": "e6", "B": "e9"},
 }
-_SAMPLE_ROWS = 50_000
+_FIRST_SAMPLE = 200
 
 
 @dataclass(frozen=True)
@@ -87,14 +88,14 @@ def settle_decimal(columns: Iterable[pa.ChunkedArray], needed: int, where: Calla
     for position, column in enumerate(columns):
         if position >= needed and doubt is None:
             break
-        for start in range(0, len(column) if pa.types.is_string(column.type) else 0, _SAMPLE_ROWS):
-            cells = _bare(column.slice(start, _SAMPLE_ROWS))
-            point, comma = (_matches(cells, rf"^{_spelling(mark)}[%kKMB]?$") for mark in ".,")
-            point &= ~_matches(cells, f"^{_STORED}$")
-            if (point & ~comma).any() or (comma & ~point & _matches(cells, "[.,]")).any():
-                return "." if (point & ~comma).sum() >= (comma & ~point & _matches(cells, "[.,]")).sum() else ","
-            if doubt is None and (unclear := np.flatnonzero(point & comma & _matches(cells, "[.,]"))).size:
-                doubt = (start + int(unclear[0]), cells[int(unclear[0])].as_py())
+        for start, stop in _samples(column):
+            cells = _bare(column[start:stop])
+            marked = _matches(cells, "[.,]") & ~_matches(cells, f"^{_STORED}$")
+            point, comma = (marked & _matches(cells, rf"^{_spelling(mark)}[%kKMB]?$") for mark in ".,")
+            if (point != comma).any():
+                return "." if point.sum() >= comma.sum() else ","
+            if doubt is None and point.any():
+                doubt = (start + int(point.argmax()), cells[int(point.argmax())].as_py())
     if doubt:
         raise DataError(
             f"{where(doubt[0])}: the mark in {doubt[1]!r} could be a decimal mark or separate thousands, "
@@ -104,14 +105,21 @@ def settle_decimal(columns: Iterable[pa.ChunkedArray], needed: int, where: Calla
     return "."
 
 
+def _samples(column: pa.ChunkedArray) -> Iterator[tuple[int, int]]:
+    """Stretches of a text column that grow, since the first few cells usually tell."""
+    start = 0
+    while start < len(column) and pa.types.is_string(column.type):
+        yield start, (start := 4 * start + _FIRST_SAMPLE)
+
+
 def parse_numbers(column: pa.ChunkedArray, mark: str, unit: Unit) -> Numbers:
     """The nearest float to each cell's decimal text."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return Numbers(_floats(column), np.empty(0, np.intp))
     column = pc.cast(column, pa.string())
-    if mark == ".":
+    for simple in _simple_spellings(column, mark):
         with suppress(pa.ArrowInvalid):
-            return Numbers(_floats(column), np.empty(0, np.intp))
+            return Numbers(_floats(simple), np.empty(0, np.intp))
     cells = _bare(column)
     suffixes = _SUFFIXES[unit]
     written = _matches(cells, rf"^{_spelling(mark)}$")
@@ -126,8 +134,29 @@ def parse_numbers(column: pa.ChunkedArray, mark: str, unit: Unit) -> Numbers:
     return Numbers(values, np.flatnonzero(~(written | exact | is_missing(cells) | is_missing(column))))
 
 
+def _simple_spellings(column: pa.ChunkedArray, mark: str) -> Iterator[pa.ChunkedArray]:
+    """Most columns convert as they are, or nearly so, at a small part of the cost of the patterns."""
+    if mark == ".":
+        yield column
+    column = pc.ascii_trim_whitespace(column)
+    column = pc.if_else(pc.is_in(column, pa.array(_USUAL_MISSING)), None, column)
+    if mark == ".":
+        yield column
+    elif not pc.any(pc.match_substring(column, ".")).as_py():
+        yield pc.replace_substring(column, ",", ".")
+
+
 def _floats(column: pa.ChunkedArray) -> Floats:
     return np.asarray(pc.cast(column, pa.float64(), safe=False).to_numpy(), np.float64)
+
+
+def is_unit(text: str) -> bool:
+    """Whether a cell below a heading gives its unit or format, such as `USD` or `(%)`."""
+    return bool(
+        _matches(pa.chunked_array([[text]]), rf"^(?:{_CURRENCY}|%|-+|[(\[].*[)\]]|(?i:units?|shares|[ymd./-]{{8,}}))$")[
+            0
+        ]
+    )
 
 
 def is_number(text: str) -> bool:

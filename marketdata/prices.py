@@ -1,24 +1,29 @@
 """From one file's bytes to its series."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import chain, compress
 from pathlib import PurePath
 
 import numpy as np
+import pyarrow as pa
 
-from prereg.marketdata import limits, vocabulary
+from prereg.marketdata import vocabulary
 from prereg.marketdata.bars import Field, Floats
+from prereg.marketdata.dated import Dated, read_dated
 from prereg.marketdata.layouts import Layout, Roles, find_layout
-from prereg.marketdata.numbers import Numbers, Unit, parse_numbers
+from prereg.marketdata.numbers import Unit, parse_numbers
 from prereg.marketdata.series import DECLARE, Series, to_adjusted_scale
-from prereg.marketdata.tables import Dated, Rows, read_dated
+from prereg.marketdata.tables import Rows
 from prereg.marketdata.vocabulary import plain, symbol_key
 from prereg.protocol.errors import DataError
 from prereg.protocol.reading import ReadSettings, Values, setting
 
 _UNITS: dict[Values | None, Unit] = {"returns": "fraction", "percent_returns": "percent", "rate": "percent"}
 _RANGE: tuple[Field, ...] = ("open", "high", "low")
+_BATCH = 32
 _NEGATIVE_SHARE_OF_RETURNS = 0.2
 
 
@@ -40,11 +45,16 @@ class PriceFile:
 
 def read_prices(content: bytes, name: str, settings: ReadSettings, rates: Collection[str]) -> PriceFile:
     """Read one file of prices, returns or rates."""
-    dated = read_dated(content, name, settings)
+    with ThreadPoolExecutor(1) as beside:
+        digest = beside.submit(sha256, content)
+        dated = read_dated(content, name, settings)
     layout = find_layout(dated)
     needed = list(dict.fromkeys(position for _, roles in layout.groups for position in roles.values()))
     mark = dated.table.decimal(needed)
     series = list(_series(dated, layout, mark, rates, symbol_key(PurePath(name).stem)))
+    # This heading marks economic series, of which few are prices.
+    economic = plain(dated.table.headings[dated.date_position]) == "observationdate"
+    doubtful = [economic or bool(vocabulary.RATE_NAME.fullmatch(one.symbol)) for one in series]
     if settings.symbol:
         if len(series) > 1:
             raise DataError(
@@ -54,18 +64,15 @@ def read_prices(content: bytes, name: str, settings: ReadSettings, rates: Collec
         series = [replace(series[0], symbol=symbol_key(settings.symbol))]
     if settings.values is None:
         _refuse_undeclared_returns([one for one in series if one.symbol not in rates])
-    # This heading marks economic series, of which few are prices.
-    economic = plain(dated.table.headings[dated.date_position]) == "observationdate"
-    doubtful = (one.symbol for one in series if economic or vocabulary.RATE_NAME.fullmatch(one.symbol))
     return PriceFile(
         name=name,
-        sha256=sha256(content).hexdigest(),
+        sha256=digest.result().hexdigest(),
         layout=layout.kind,
         column=_column_used(layout, settings),
         decimal=mark,
         skipped_rows=dated.skipped,
         series=tuple(series),
-        may_be_rates=frozenset(() if settings.values else doubtful),
+        may_be_rates=frozenset(() if settings.values else (one.symbol for one in compress(series, doubtful))),
     )
 
 
@@ -79,23 +86,21 @@ def _column_used(layout: Layout, settings: ReadSettings) -> str:
 
 def _series(dated: Dated, layout: Layout, mark: str, rates: Collection[str], stem: str) -> Iterator[Series]:
     table = dated.table
-    limits.DATES.check(np.count_nonzero(np.bincount((dated.dates - dated.dates.min()).view(np.int64))), table.name)
     parts = _rows_by_symbol(dated, layout.symbol_position)
     indexes = [(dated.dates[rows], table.rows[rows]) for _, rows in parts]
-    whole = []
-    for symbol, roles in layout.groups:
-        unit = "percent" if symbol in rates else _UNITS.get(table.settings.values, "plain")
-        numbers = {
-            role: parse_numbers(table.columns[position], mark, "count" if role == "volume" else unit)
-            for role, position in roles.items()
-        }
-        whole.append((symbol, *_fields(dated, roles, numbers)))
-    for symbol, fields, unreadable in whole:
-        for (named, rows), (dates, numbers_of_rows) in zip(parts, indexes, strict=True):
+
+    def convert(group: tuple[str, Roles]) -> tuple[dict[Field, Floats], dict[Field, dict[int, str]]]:
+        symbol, roles = group
+        is_rate = (symbol or symbol_key(table.settings.symbol or stem)) in rates
+        return _fields(dated, roles, mark, "percent" if is_rate else _UNITS.get(table.settings.values, "plain"))
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        batches = [layout.groups[start : start + _BATCH] for start in range(0, len(layout.groups), _BATCH)]
+        converted = chain.from_iterable(pool.map(lambda batch: list(map(convert, batch)), batches))
+    for (symbol, _), (fields, unreadable) in zip(layout.groups, converted, strict=True):
+        for (named, rows), (dates, numbers) in zip(parts, indexes, strict=True):
             own = {name: values[rows] for name, values in fields.items()}
-            yield Series(
-                symbol or named or stem, table.name, dates, own, numbers_of_rows, table.settings.values, unreadable
-            )
+            yield Series(symbol or named or stem, table.name, dates, own, numbers, table.settings.values, unreadable)
 
 
 def _rows_by_symbol(dated: Dated, symbol_position: int | None) -> list[tuple[str, Rows | slice]]:
@@ -109,9 +114,13 @@ def _rows_by_symbol(dated: Dated, symbol_position: int | None) -> list[tuple[str
 
 
 def _fields(
-    dated: Dated, roles: Roles, numbers: Mapping[str, Numbers]
+    dated: Dated, roles: Roles, mark: str, unit: Unit
 ) -> tuple[dict[Field, Floats], dict[Field, dict[int, str]]]:
     """Each field on the scale of the close that counts, and the cells behind each that hold no number."""
+    numbers = {
+        role: parse_numbers(dated.table.columns[position], mark, "count" if role == "volume" else unit)
+        for role, position in roles.items()
+    }
     needs: dict[Field, list[str]] = {"close": ["value"], "raw_close": ["close"], "volume": ["volume"]}
     for name in _RANGE:
         adjusted = f"adjusted_{name}"
@@ -135,7 +144,7 @@ def _refuse_undeclared_returns(series: Sequence[Series]) -> None:
     """One column of returns taints its file, for a neighbour such as a risk-free return may be positive throughout."""
     for one in series:
         negative = one.fields["close"] < 0
-        count = np.count_nonzero(negative)
+        count = int(np.count_nonzero(negative))
         if count > 1 and count >= _NEGATIVE_SHARE_OF_RETURNS * np.count_nonzero(~np.isnan(one.fields["close"])):
             raise DataError(
                 f"{one.where(int(np.argmax(negative)))}: {count} of this symbol's values are negative, "

@@ -18,6 +18,9 @@ SPIKE_SESSIONS = 5
 SPIKE_RESIDUE = 1.25
 """A jump has reversed if the price comes back to within this factor."""
 STALE_SESSIONS = 10
+QUIET_STALE_SESSIONS = 42
+QUIET_MOVE = 0.0005
+"""A series whose usual move is below this, such as a fund of bills at zero rates, honestly stands still for weeks."""
 GAP_WEEKDAYS = 5
 BRACKET_TOLERANCE = 1e-6
 """Providers round to single precision, and adjust the close apart from the other fields."""
@@ -96,7 +99,7 @@ def _jumps(prices: Floats, rows: _Rows) -> Iterator[_Finding]:
     moves = np.diff(np.log(prices))
     large = np.abs(moves) >= np.log(JUMP_FACTOR)
     resume = 0
-    for at in np.flatnonzero(large | (np.abs(moves + np.log(1.5)) <= THREE_FOR_TWO_TOLERANCE)):
+    for at in np.flatnonzero(large | (np.abs(moves + np.log(1.5)) <= THREE_FOR_TWO_TOLERANCE)).tolist():
         if at < resume:
             continue
         size = f"{'rises' if moves[at] > 0 else 'falls'} by a factor of {np.exp(abs(moves[at])):,.2f}"
@@ -111,7 +114,11 @@ def _jumps(prices: Floats, rows: _Rows) -> Iterator[_Finding]:
 
 def _stale(prices: Floats, rows: _Rows) -> Iterator[_Finding]:
     """The first price of a run is taken to be real, and only its repeats are flagged."""
-    for start, stop in _runs(prices[1:] == prices[:-1], STALE_SESSIONS):
+    repeats = prices[1:] == prices[:-1]
+    runs = _runs(repeats, STALE_SESSIONS)
+    if runs and not repeats.all() and np.median(np.abs(np.diff(np.log(prices)))[~repeats]) < QUIET_MOVE:
+        runs = _runs(repeats, QUIET_STALE_SESSIONS)
+    for start, stop in runs:
         yield "stale", rows[start + 1 : stop + 1], f"the price repeats for {stop - start} sessions"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from prereg.protocol.errors import DataError
 from prereg.protocol.reading import Values, setting
 
 DECLARE = f"If the file holds returns or a rate, say so with {setting('values', 'returns, percent_returns or rate')}."
+_RETURNS = ("returns", "percent_returns")
+_BLOCK = 32
+"""Columns are gathered this many at a time, since writing them one by one misses the processor's cache."""
 _MISSING_PERCENT_RETURNS = (-99.99, -999.0)
 
 
@@ -50,42 +54,72 @@ def to_adjusted_scale(raw: Floats, close: Floats, raw_close: Floats) -> Floats:
 
 def spacing(dates: Dates) -> str:
     """How far apart distinct ascending dates usually are: daily, weekly, monthly or sparser."""
-    days = np.median(np.diff(dates).astype(np.int64)) if len(dates) > 2 else 1
-    return "daily" if days <= 4 else "weekly" if days <= 10 else "monthly" if days <= 45 else "sparser than monthly"
+    days = np.diff(dates.view(np.int64))
+    for name, longest in (("daily", 4), ("weekly", 10), ("monthly", 45)):
+        if len(days) < 2 or 2 * np.count_nonzero(days <= longest) >= len(days):
+            return name
+    return "sparser than monthly"
 
 
 def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
     """The requested fields and dates of the series found for each symbol, which must agree where they overlap."""
     symbols = tuple(sorted(set(request.symbols)))
-    pieces = {
-        symbol: [_usable(series, request, symbol in request.rates) for series in found.get(symbol, ())]
-        for symbol in symbols
-    }
-    first = np.datetime64(request.start, "D")
+    window = np.array([request.start, request.end], "datetime64[D]") + np.arange(2)
+    pieces = [_usable_pieces(found.get(symbol, ()), request, window, symbol in request.rates) for symbol in symbols]
+    first = window[0].astype(np.int64)
     used = np.zeros(max((request.end - request.start).days + 1, 0), bool)
-    for group in pieces.values():
-        for series in group:
-            used[(series.dates - first).view(np.int64)] = True
-    dates = first + np.flatnonzero(used)
+    # The symbols of a wide file share one array of dates, which need only be looked at once.
+    calendars = {id(series.dates): series.dates.view(np.int64) for series in chain.from_iterable(pieces)}
+    for days in calendars.values():
+        used[days - first] = True
+    dates = (first + np.flatnonzero(used)).astype("datetime64[D]")
     limits.check_matrix(len(dates), len(symbols), "The data")
-    place = np.cumsum(used, dtype=np.int32) - 1
-    fields = {name: np.full((len(dates), len(symbols)), np.nan) for name in request.fields}
-    for column, symbol in enumerate(symbols):
-        for name, matrix in fields.items():
-            having = [series for series in pieces[symbol] if name in series.fields]
-            for series in having:
-                filled = ~np.isnan(series.fields[name])
-                matrix[place[(series.dates[filled] - first).view(np.int64)], column] = series.fields[name][filled]
-            if len(having) > 1 or any((series.dates[1:] == series.dates[:-1]).any() for series in having):
-                _refuse_conflicts(having, name)
+    place = np.cumsum(used) - 1
+    fields = {name: np.empty((len(dates), len(symbols))) for name in request.fields}
+    for (name, matrix), start in product(fields.items(), range(0, len(symbols), _BLOCK)):
+        block = np.full((len(pieces[start : start + _BLOCK]), len(dates)), np.nan)
+        for column, group in zip(block, pieces[start : start + _BLOCK], strict=True):
+            for series in _agreeing(group, name):
+                whole = len(series.dates) == len(dates)
+                column[slice(None) if whole else place[series.dates.view(np.int64) - first]] = series.fields[name]
+        matrix[:, start : start + _BLOCK] = block.T
     return Bars(dates, symbols, fields)
 
 
-def _usable(series: Series, request: Request, is_rate: bool) -> Series:
-    """The part of a series that a request needs, checked, and without the dates on which it has no value."""
-    window = np.searchsorted(series.dates, np.array([request.start, request.end], "datetime64[D]") + np.arange(2))
+def _usable_pieces(pieces: Sequence[Series], request: Request, window: Dates, is_rate: bool) -> list[Series]:
+    usable = [part for series in pieces if len((part := _usable(series, request, window, is_rate)).dates)]
+    compounded = any(series.values in _RETURNS for series in usable)
+    if compounded and any(series.dates[0] != usable[0].dates[0] for series in usable):
+        raise DataError(
+            f"{usable[0].symbol} comes as returns, and is spread over {' and '.join(one.origin for one in usable)}.",
+            "Put all its returns in one file, so that they compound into one index.",
+        )
+    return usable
+
+
+def _agreeing(pieces: Sequence[Series], name: Field) -> list[Series]:
+    """The pieces that have this field, each with one value to a date and no blank to overwrite another's value."""
+    having = [series for series in pieces if name in series.fields]
+    if len(having) == 1 and ((days := having[0].dates.view(np.int64))[1:] > days[:-1]).all():
+        return having
+    having = [series.part(~np.isnan(series.fields[name])) for series in having]
+    if having:
+        _refuse_conflicts(having, name)
+    return [_first_of_each_date(series) for series in having]
+
+
+def _first_of_each_date(series: Series) -> Series:
+    return series.part(np.diff(series.dates.view(np.int64), prepend=np.iinfo(np.int32).min) > 0)
+
+
+def _usable(series: Series, request: Request, window: Dates, is_rate: bool) -> Series:
+    """The part of a series that a request needs, checked, and without the dates on which it has no close."""
     fields = {name: values for name, values in series.fields.items() if name in ("close", *request.fields)}
-    series = replace(series, fields=fields).part(slice(*window))
+    if len(fields) < len(series.fields):
+        series = replace(series, fields=fields)
+    start, stop = series.dates.searchsorted(window)
+    if stop - start < len(series.dates):
+        series = series.part(slice(start, stop))
     for name, cells in series.unreadable.items():
         if (
             name in fields
@@ -97,28 +131,33 @@ def _usable(series: Series, request: Request, is_rate: bool) -> Series:
                 f"Correct it, or leave it blank. If the decimal mark was mistaken, use {setting('decimal', 'MARK')}."
                 + (f" {DECLARE}" if "%" in cells[series.rows[bad[0]]] else ""),
             )
-    if series.values in ("returns", "percent_returns"):
+    if series.values in _RETURNS:
         series = _compounded(series)
-    for name, values in series.fields.items():
-        wrong = np.isinf(values) if is_rate else np.isinf(values) | (values < 0 if name == "volume" else values <= 0)
-        if wrong.any():
-            index = int(np.argmax(wrong))
-            raise DataError(
-                f"{series.where(index)}: the {name} is {float(values[index])!r}, which cannot be right.",
-                f"Correct it, or leave it blank. {DECLARE}"
-                if series.rows is not None
-                else "Use another source for it.",
-            )
+    for name in series.fields:
+        _refuse_impossible(series, name, is_rate)
     if "raw_close" in request.fields:
         series = replace(series, fields={"raw_close": series.fields["close"], **series.fields})
-    filled = np.logical_or.reduce([~np.isnan(values) for name, values in series.fields.items() if name != "volume"])
+    filled = ~np.isnan(series.fields["close"])
     return series if filled.all() else series.part(filled)
+
+
+def _refuse_impossible(series: Series, name: Field, is_rate: bool) -> None:
+    values = series.fields[name]
+    wrong = np.isinf(values)
+    if not is_rate:
+        wrong |= values < 0 if name == "volume" else values <= 0
+    if wrong.any():
+        index = int(np.argmax(wrong))
+        raise DataError(
+            f"{series.where(index)}: the {name} is {float(values[index])!r}, which cannot be right.",
+            "Use another source for it." if series.rows is None else f"Correct it, or leave it blank. {DECLARE}",
+        )
 
 
 def _compounded(series: Series) -> Series:
     """An index that is 1 before the first return. A blank just before that return, as `pct_change` leaves, is the 1."""
     _refuse_conflicts([series], "close")
-    series = series.part(np.diff(series.dates.view(np.int64), prepend=np.iinfo(np.int32).min) > 0)
+    series = _first_of_each_date(series)
     returns = series.fields["close"]
     if series.values == "percent_returns":
         returns = np.where(np.isin(returns, _MISSING_PERCENT_RETURNS), np.nan, returns) / 100

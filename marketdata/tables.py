@@ -1,25 +1,28 @@
-"""Finding the table in a grid: its header, its column of dates, and which rows are data."""
+"""Finding the table in a file, and its columns by their headings."""
 
+import csv
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prereg.marketdata import limits, vocabulary
-from prereg.marketdata.bars import Dates
-from prereg.marketdata.dates import is_date, parse_dates
-from prereg.marketdata.grids import HEAD_ROWS, Grid, read_grids, texts
-from prereg.marketdata.numbers import is_number, settle_decimal
+from prereg.marketdata import limits
+from prereg.marketdata.delimited import read_delimited
+from prereg.marketdata.grids import FORMATS, HEAD_ROWS, Grid, texts
+from prereg.marketdata.numbers import settle_decimal
+from prereg.marketdata.parquet import read_parquet
 from prereg.marketdata.vocabulary import plain, symbol_key
+from prereg.marketdata.workbook import read_workbook
 from prereg.protocol.errors import DataError, suggestion
 from prereg.protocol.reading import ReadSettings, setting
 
 Rows = NDArray[np.intp]
 _HEADER_ROWS = 3
+_OTHER_FORMATS = (b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF", b"ARROW1", b"\x89HDF", b"\x80\x04", b"\x80\x05")
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Table:
     """The number that each row has in the file, from 1."""
     uneven: Mapping[int, int]
 
-    @property
+    @cached_property
     def headings(self) -> list[str]:
         """The lowest header row. pandas writes the index's name on a row of its own, which is merged upwards."""
         *above, lowest = self.header
@@ -49,7 +52,7 @@ class Table:
 
     def cells(self, index: int) -> list[str]:
         """One row as text."""
-        return [texts(column.slice(index, 1))[0] for column in self.columns]
+        return ["" if (cell := column[index].as_py()) is None else str(cell).strip() for column in self.columns]
 
     def keep(self, wanted: NDArray[np.bool_]) -> "Table":
         """The table with only these rows."""
@@ -98,25 +101,27 @@ class Table:
         return list(names), codes
 
 
-@dataclass(frozen=True)
-class Dated:
-    """A table in which every row has a date."""
-
-    table: Table
-    date_position: int
-    dates: Dates
-    skipped: tuple[int, ...]
-    """The numbers of the rows of text, such as a footer, that were left out."""
-
-
 def listing(names: Sequence[str]) -> str:
     """A few names, for a message."""
     return ", ".join(repr(name[:40]) for name in names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
 
 
-def find_table(content: bytes, name: str, settings: ReadSettings, fits: Callable[[Table], bool]) -> Table | None:
+def read_grids(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
+    """A file's grid, or one for each of a workbook's sheets. The content decides the format, whatever the name."""
+    limits.FILE_BYTES.check(len(content), name)
+    if content.startswith(_OTHER_FORMATS):
+        raise DataError(f"{name} is in a format that is not read.", FORMATS)
+    try:
+        if content.startswith(b"PK\x03\x04"):
+            return read_workbook(content, name, settings)
+        return [read_parquet(content, name) if content.startswith(b"PAR1") else read_delimited(content, name, settings)]
+    except (pa.ArrowException, csv.Error, OSError, UnicodeError) as error:
+        raise DataError(f"{name} cannot be read: {str(error)[:200]}", FORMATS) from error
+
+
+def find_table(grids: Sequence[Grid], name: str, settings: ReadSettings, fits: Callable[[Table], bool]) -> Table | None:
     """The one table in a file. Its header is the first row under which the rest `fits`."""
-    tables = [table for grid in read_grids(content, name, settings) if (table := _first_fit(grid, settings, fits))]
+    tables = [table for grid in grids if (table := _first_fit(grid, settings, fits))]
     if len(tables) > 1:
         sheets = ", ".join(table.name.removeprefix(f"{name}, sheet ") for table in tables)
         raise DataError(
@@ -143,83 +148,12 @@ def _first_fit(grid: Grid, settings: ReadSettings, fits: Callable[[Table], bool]
     return None
 
 
-def _date_positions(table: Table) -> list[int]:
-    """The columns that hold dates from the first row on, if the row above could be a header."""
-    settings, cells = table.settings, cache(table.cells)
-    filled = (index for index in range(min(HEAD_ROWS, len(table.rows))) if any(cells(index)))
-    if (first := next(filled, None)) is None:
-        return []
-    positions = []
-    for position, cell in enumerate(cells(first)):
-        if is_date(cell, settings) and not is_date(table.header[-1][position], settings):
-            sample = [text for text in texts(table.columns[position].slice(first, HEAD_ROWS)) if text]
-            dated = [is_date(text, settings) for text in sample]
-            titled = plain(table.header[-1][position]) in vocabulary.DATE
-            if (titled or 2 * sum(dated) >= len(dated)) and (sum(map(bool, cells(first))) > 1 or all(dated[:2])):
-                positions.append(position)
-    return positions
-
-
-def read_dated(content: bytes, name: str, settings: ReadSettings) -> Dated:
-    """A file's table of dated rows."""
-    table = find_table(content, name, settings, lambda table: bool(_date_positions(table)))
-    if table is None:
-        raise DataError(
-            f"{name}: no header with a column of dates below it was found in the first {HEAD_ROWS} rows.",
-            "Give each column a heading, put one date in each row, and separate cells by commas, semicolons, tabs or "
-            f"bars. If the dates are unusual, describe them with {setting('date_format', '%Y%m, excel or unix')}. "
-            f"If the text is not UTF-8, use {setting('encoding', 'NAME')}.",
-        )
-    candidates = _date_positions(table)
-    position = table.find(vocabulary.DATE, "date_column", None if settings.date_column else candidates)
-    if position is None and len(candidates) > 1:
-        raise DataError(
-            f"{table.name}: the columns {listing([table.headings[i] for i in candidates])} all hold dates.",
-            f"Name the one that is meant with {setting('date_column', 'HEADING')}.",
-        )
-    position = candidates[0] if position is None else position
-    dates = parse_dates(table.columns[position], settings, table.where)
-    dated = ~np.isnat(dates)
-    skipped = _text_rows(table, position, dated)
-    table = table.keep(dated)
-    check_row_lengths(table)
-    return Dated(table, position, dates[dated], skipped)
-
-
-def _text_rows(table: Table, position: int, dated: NDArray[np.bool_]) -> tuple[int, ...]:
-    """Rows without a date may be blank, text, the header again or a closing total. Any other would be lost data."""
-    if dated.all():
-        return ()
-    rest = table.keep(~dated)
-    filled = np.logical_or.reduce([np.asarray(column.is_valid()) for column in rest.columns])
-    last = table.rows[dated].max(initial=0)
-    skipped = []
-    for index in np.flatnonzero(filled):
-        cells = rest.cells(index)
-        if not any(cells):
-            continue
-        label = next(filter(None, cells))
-        footer = rest.rows[index] > last and not is_number(label) and not any(map(str.isdigit, cells[position]))
-        summary = footer and (plain(label) in vocabulary.SUMMARY or label.endswith(":"))
-        if cells not in table.header and not summary:
-            if plain(cells[position]) in vocabulary.DATE and rest.rows[index] < last:
-                raise DataError(f"{rest.where(index)}: a second, different header begins.", "Keep one table to a file.")
-            if any(is_number(cell) for i, cell in enumerate(cells) if i != position):
-                raise DataError(
-                    f"{rest.where(index)}: {cells[position][:60]!r} is not a date, but the row holds numbers.",
-                    f"Correct or remove the row, or describe the dates with {setting('date_format', 'PATTERN')}.",
-                )
-        skipped.append(int(rest.rows[index]))
-        limits.UNEVEN_ROWS.check(len(skipped), table.name)
-    return tuple(skipped)
-
-
 def check_row_lengths(table: Table, *, may_be_short: bool = False) -> None:
     """Refuse a row whose cells may have slipped into other columns.
 
     Some programs leave out blank cells at the end of a row, so a short row is accepted beside another as short.
     """
-    width = max((i + 1 for row in table.header for i, cell in enumerate(row) if cell), default=0)
+    width = max((position + 1 for position, heading in enumerate(table.headings) if heading), default=0)
     for position in range(width, len(table.columns)):
         for index in pc.indices_nonzero(table.columns[position].is_valid()).to_pylist() if table.uneven else ():
             if texts(table.columns[position].slice(index, 1))[0]:
@@ -229,7 +163,7 @@ def check_row_lengths(table: Table, *, may_be_short: bool = False) -> None:
                 )
     if may_be_short or not table.uneven:
         return
-    for index in np.flatnonzero(np.isin(table.rows - 1, list(table.uneven))):
+    for index in np.flatnonzero(np.isin(table.rows - 1, list(table.uneven))).tolist():
         row = int(table.rows[index]) - 1
         if table.uneven[row] < width and table.uneven[row] not in (table.uneven.get(row + step) for step in (-1, 1)):
             raise DataError(

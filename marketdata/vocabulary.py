@@ -15,8 +15,9 @@ def plain(heading: str) -> str:
 
 
 def symbol_key(symbol: str) -> str:
-    """The spelling by which symbols are compared: trimmed, and in upper case."""
-    return symbol.strip().upper()
+    """The spelling by which symbols are compared: upper case, with no padding or invisible characters."""
+    words = unicodedata.normalize("NFKC", symbol).upper().split()
+    return "".join(filter(str.isprintable, " ".join(words))).strip()
 
 
 def _words(*ranks: str) -> dict[str, int]:

@@ -7,9 +7,10 @@ import numpy as np
 
 from prereg.marketdata import limits, vocabulary
 from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.dated import Dated, read_dated
 from prereg.marketdata.layouts import find_symbol_column, value_positions, wide_columns
 from prereg.marketdata.numbers import parse_numbers
-from prereg.marketdata.tables import Dated, Rows, Table, listing, read_dated
+from prereg.marketdata.tables import Rows, Table, listing
 from prereg.protocol.errors import DataError
 from prereg.protocol.reading import ReadSettings, setting, settings_for
 

@@ -37,7 +37,7 @@ def connect(databases: Path, session: object | None) -> Iterator[Fetch]:
     """A function that makes one attempt. yfinance's global switches are put back afterwards."""
     import yfinance
 
-    yfinance.set_tz_cache_location(str(databases))
+    _move_databases(databases)
     logger = logging.getLogger("yfinance")
     before = yfinance.config.debug.hide_exceptions, logger.disabled
     yfinance.config.debug.hide_exceptions, logger.disabled = False, True
@@ -55,7 +55,16 @@ def connect(databases: Path, session: object | None) -> Iterator[Fetch]:
     finally:
         yfinance.config.debug.hide_exceptions, logger.disabled = before
         # This closes the databases, which Windows could not otherwise delete.
-        yfinance.set_tz_cache_location(str(databases))
+        _move_databases(databases)
+
+
+def _move_databases(folder: Path) -> None:
+    import yfinance
+
+    yfinance.set_tz_cache_location(str(folder))
+    # Moving takes effect only before first use, since these objects go on writing to the database that they opened.
+    yfinance.cache._TzCacheManager._tz_cache = None
+    yfinance.cache._CookieCacheManager._Cookie_cache = None
 
 
 @contextmanager
@@ -83,12 +92,12 @@ def _attempt(ticker: Any, request: Request) -> Series:
         try:
             end = request.end + timedelta(days=1)
             frame = ticker.history(start=str(request.start), end=str(end), timeout=_TIMEOUT_SECONDS, **HISTORY_OPTIONS)
+            result = replies[-1].json()["chart"]["result"][0]
+            zone = ZoneInfo(result["meta"]["exchangeTimezoneName"])
         except Exception as error:  # Whatever a transport or a malformed reply raises comes through unchanged.
             raise _failure(replies[-1] if replies else None) from error
     if replies[-1].status_code != 200 or frame.empty:
         raise _failure(replies[-1])
-    result = replies[-1].json()["chart"]["result"][0]
-    zone = ZoneInfo(result["meta"]["exchangeTimezoneName"])
     if request.end >= datetime.now(UTC).astimezone(zone).date():
         raise Failure("early", f"{request.end} has not ended at the exchange, so its bar is unfinished")
     series = _series(frame, request)

@@ -1,0 +1,50 @@
+"""A Parquet file, as a grid of cells."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prereg.marketdata import limits
+from prereg.marketdata.grids import Grid
+
+
+def read_parquet(content: bytes, name: str) -> Grid:
+    """Numbers and dates keep their types, and anything else becomes text. Nested columns are left out."""
+    from pyarrow import parquet
+
+    about = parquet.read_metadata(pa.BufferReader(content))
+    groups = [about.row_group(index) for index in range(about.num_row_groups)]
+    rows = sum(group.num_rows for group in groups)
+    limits.ROWS.check(rows, name)
+    limits.COLUMNS.check(about.num_columns, name)
+    limits.CELLS.check(rows * about.num_columns, name)
+    limits.PARQUET_BYTES.check(sum(group.total_byte_size for group in groups), name)
+    flat = [column.name for column in about.schema.to_arrow_schema() if not pa.types.is_nested(column.type)]
+    # Text stays encoded until it is measured: one long string, repeated, takes no room in the file.
+    table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=flat).read(flat, use_threads=False)
+    limits.PARQUET_BYTES.check(sum(map(_text_bytes, table.columns)), name)
+    return Grid(name, [_plain(column) for column in table.columns], _levels(table.column_names))
+
+
+def _text_bytes(column: pa.ChunkedArray) -> int:
+    chunks = column.chunks if pa.types.is_dictionary(column.type) else []
+    return sum(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0 for chunk in chunks)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(column.type):
+        return pc.local_timestamp(column).cast(pa.date32())
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_date(column.type):
+        return column
+    return column.cast(pa.string())
+
+
+def _levels(names: Sequence[str]) -> list[list[str]]:
+    """pandas stores two levels of columns as `('Close', 'AAPL')`, and an unnamed index as `__index_level_0__`."""
+    names = ["" if name.startswith("__index_level_") else name.strip() for name in names]
+    pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", name) for name in names]
+    if not any(pairs):
+        return [names]
+    return [[pair[level] if pair else name for pair, name in zip(pairs, names, strict=True)] for level in (1, 2)]
