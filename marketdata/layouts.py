@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, permutations
+from itertools import combinations, permutations, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,8 @@ Roles = Mapping[str, int]
 """Columns by what they hold: `value`, which is the price that counts, and keys of `vocabulary.FIELDS`."""
 _MEANT_AS_NUMBER = re.compile(r"\W*\d|#|true$|false$|$", re.I)
 _LEVEL_NAMES = ("", "price", "attributes", "field", "fields")
+_CLOSES = ("close", "adjusted_close")
+_UNIT = re.compile(r"\s*[(\[](?:[%$€£]|USD|EUR|GBP|CHF|JPY)[)\]]$")
 _ROW_COUNTER = re.compile(r"|unnamed\d+|index|row|no|nr")
 
 
@@ -68,6 +70,11 @@ def _is_text(column: pa.ChunkedArray) -> bool:
     return all(found.bad.size and np.isnan(found.values).all() for found in numbers)
 
 
+def _has_words(column: pa.ChunkedArray) -> bool:
+    """Symbols may be a mixture of words and numbers."""
+    return all(parse_numbers(pa.chunked_array([pc.unique(column)]), mark, "count").bad.size for mark in ".,")
+
+
 def find_symbol_column(dated: Dated, positions: Sequence[int]) -> int | None:
     """The column of symbols, if the table is long. A heading such as SYM or CODE over prices is itself a symbol."""
     table = dated.table
@@ -80,7 +87,7 @@ def find_symbol_column(dated: Dated, positions: Sequence[int]) -> int | None:
         return position
     if len(np.unique(dated.dates)) > 0.75 * len(dated.dates):
         return None
-    words = [i for i in positions if _is_text(table.columns[i])]
+    words = [i for i in positions if _has_words(table.columns[i])]
     return words[0] if position is None and len(words) == 1 else position
 
 
@@ -95,11 +102,12 @@ def wide_columns(dated: Dated, positions: Sequence[int]) -> list[tuple[str, int]
             if 2 * sum(is_date(text, table.settings) for text in sample) > len(sample):
                 _refuse_second_dates(dated, position)
                 continue
-            if plain(headings[position]) in vocabulary.DATE or not all(map(_MEANT_AS_NUMBER.match, sample)):
+            meant = headings[position].isupper() or all(map(_MEANT_AS_NUMBER.match, sample))
+            if not meant or plain(headings[position]) in vocabulary.DATE | vocabulary.REMARKS:
                 continue
         if not headings[position]:
             raise DataError(f"{table.name}: column {position + 1} holds numbers but has no heading.", "Give it one.")
-        found.append((symbol_key(headings[position]), position))
+        found.append((symbol_key(_UNIT.sub("", headings[position])), position))
     if not found:
         raise DataError(f"{table.name} has no column of numbers beside its dates.", "Export the data again.")
     limits.SYMBOLS.check(len(found), table.name)
@@ -183,7 +191,7 @@ def _two_levels(dated: Dated) -> tuple[list[str], list[str]] | None:
             symbols = _spread(symbols, start)
         else:
             fields = _spread(fields, start)
-        if all(symbols[i] for i in others if field_of(fields[i]) in ("close", "adjusted_close")):
+        if all(symbols[i] for i in others if field_of(fields[i]) in _CLOSES):
             return list(symbols), list(fields)
     return _split_headings(table.headings, start)
 
@@ -197,19 +205,23 @@ def _spread(row: Sequence[str], start: int) -> list[str]:
 
 
 def _split_headings(headings: Sequence[str], start: int) -> tuple[list[str], list[str]] | None:
-    """Headings such as `AAPL.Close` or `Close_AAPL`, if all are of that kind."""
-    symbols, fields = [], []
-    for position, heading in enumerate(headings):
-        parts = re.split(r"([._ ])", heading)
-        cuts = [("".join(parts[:cut]), "".join(parts[cut + 1 :])) for cut in range(1, len(parts), 2)]
-        pairs = [pair for cut in cuts for pair in (cut, cut[::-1]) if field_of(pair[1])]
-        if position != start and heading and (field_of(heading) or not pairs):
-            return None
-        symbol, field = max(pairs, key=lambda pair: len(pair[1]), default=("", ""))
-        symbols.append(symbol)
-        fields.append(field)
-    priced = {s for s, field in zip(symbols, fields, strict=True) if field_of(field) in ("close", "adjusted_close")}
-    return (symbols, fields) if priced and priced >= set(symbols) - {""} else None
+    """Headings such as `AAPL.Close` or `Close_AAPL`, if all are of one such kind and every symbol has a close."""
+    headings = ["" if position == start else heading for position, heading in enumerate(headings)]
+    for field_first in (False, True):
+        pairs = list(takewhile(bool, (_split(heading, field_first) for heading in headings)))
+        priced = {pair[0] for pair in pairs if field_of(pair[1]) in _CLOSES}
+        if len(pairs) == len(headings) and priced and priced | {""} >= {pair[0] for pair in pairs}:
+            return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    return None
+
+
+def _split(heading: str, field_first: bool) -> tuple[str, ...]:
+    """A heading's symbol and the longest field that it starts or ends with, or nothing."""
+    if not heading:
+        return "", ""
+    cuts = [(heading[: cut.start()], heading[cut.end() :]) for cut in re.finditer("[._ ]", heading[:80])]
+    pairs = [cut[::-1] for cut in reversed(cuts)] if field_first else cuts
+    return () if field_of(heading) in _CLOSES else next((pair for pair in pairs if field_of(pair[1])), ())
 
 
 def _grouped(dated: Dated, symbols: Sequence[str], fields: Sequence[str]) -> Layout:

@@ -25,6 +25,8 @@ def read_parquet(content: bytes, name: str) -> Grid:
     # Text stays encoded until it is measured: one long string, repeated, takes no room in the file.
     table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=flat).read(flat, use_threads=False)
     limits.PARQUET_BYTES.check(sum(map(_text_bytes, table.columns)), name)
+    # pandas stores its index last, and two-level headers are read from the dates rightwards.
+    table = table.select(sorted(range(table.num_columns), key=lambda at: table.field(at).name.startswith("('")))
     return Grid(name, [_plain(column) for column in table.columns], _levels(table.column_names))
 
 

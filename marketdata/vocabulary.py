@@ -84,6 +84,7 @@ FIELDS = {
 WEIGHT = _words("targetweight targetweights", "weight weights gewicht poids peso", "allocation target w")
 ADDED = _words("added dateadded addeddate startdate start from fromdate since entry entrydate joined begin mbrstartdt")
 REMOVED = _words("removed dateremoved removeddate enddate end ending to todate thru until exit exitdate left mbrenddt")
+REMARKS = _words("note notes comment comments remark remarks source currency weekday strategy status")
 SUMMARY = _words("total totals grandtotal sum average avg mean median count rows min max summe gesamt moyenne média")
 
 RATE_NAME = re.compile(

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pandas as pd
+import pytest
 import requests
 
 _NOT_FOUND = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
@@ -124,3 +125,17 @@ class FakeYahoo(requests.adapters.BaseAdapter):
             "timestamp": stamps[inside].tolist(),
             "indicators": {"quote": [quote], "adjclose": [{"adjclose": scaled(1)}]},
         }
+
+
+@pytest.fixture(autouse=True)
+def no_real_session(monkeypatch):
+    """Import this into a test module. curl opens its sockets in C, out of sight of the guard in `conftest`."""
+    asked = []
+
+    def refuse(self, method, url, *_, **__):
+        asked.append(url)
+        raise RuntimeError(f"a test tried to reach {url}")
+
+    monkeypatch.setattr("curl_cffi.requests.Session.request", refuse)
+    yield
+    assert not asked, f"yfinance used a real session for {asked}"
