@@ -17,7 +17,8 @@ from prereg.protocol.reading import ReadSettings, setting
 
 _LONGEST = 64
 _TIME = re.compile(
-    r"(?:T|,?\s+)\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[AP]\.?M\.?)?\s*(?:[A-Z]{1,4})?\s*(?:[+-]\d\d(?::?\d\d)?)?$",
+    r"(?:T|,?\s+|(?<=[a-z]\d{4}):)(?:\d{1,2}:\d\d(?::\d\d)?|\d{6})(?:[.,]\d+)?\s*(?:[AP]\.?M\.?)?"
+    r"\s*(?:[A-Z]{1,4}|[A-Z]+/\w+)?\s*(?:[+-]\d\d(?::?\d\d)?)?\s*(?:[(\[].*[)\]])?$",
     re.I,
 )
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+", re.I)
@@ -28,6 +29,7 @@ _NUMERIC = re.compile(
 _COMPACT = re.compile(r"((?:18|19|20)\d\d)(\d\d)(\d\d)(?:\.0)?", re.ASCII)
 _NAMED = re.compile(r"([0-9]{1,4})?[-/. ]*([^\W\d_]{3,})[-/., ]*([0-9]{1,4})(?:[-/., ]+([0-9]{2,4}))?")
 _ORDERS = ("dmy", "mdy", "ymd")
+_YMD, _SHOWN = 2, 3
 _COUNTS = {
     "excel": (date(1899, 12, 30), 1),
     "unix": (date(1970, 1, 1), 86_400),
@@ -37,7 +39,7 @@ _CENTURY_PIVOT = 50
 _DATES_THAT_PROVE_AN_ORDER = 40
 
 Readings = tuple[date | None, ...]
-"""What a text means in each of `_ORDERS`, and last, in the only order that it allows if it spells the order out."""
+"""What a text means in each of `_ORDERS`, and last, what it means if a long year or a month's name shows its order."""
 _NO_DATE: Readings = (None,) * 4
 
 
@@ -60,7 +62,10 @@ def _with_month_name(before: str | None, name: str, after: str, last: str | None
     if month is None or (before is None) == (last is None):
         return _NO_DATE
     first, second = (before, after) if before else (after, last or "")
-    return _spelt_out(_date(first, month, second) if len(first) == 4 else _date(second, month, first))
+    if len(first) == 4 or len(second) == 4 or not before:
+        return _spelt_out(_date(first, month, second) if len(first) == 4 else _date(second, month, first))
+    usual = _date(second, month, first)
+    return (usual, usual, _date(first, month, second), usual)
 
 
 @lru_cache(maxsize=65_536)
@@ -84,7 +89,7 @@ def _readings(text: str, pattern: str | None) -> Readings:
 
 
 def _read(text: str | None, settings: ReadSettings) -> Readings:
-    text = (text or "").strip()
+    text = (text or "").strip().strip('"')
     return _readings(text, settings.date_format) if 0 < len(text) <= _LONGEST else _NO_DATE
 
 
@@ -116,10 +121,10 @@ def _settle_order(table: Dates, settings: ReadSettings, cell: Callable[[int], st
     dated = valid.any(axis=1)
     remedy = f"Say which comes first with {setting('date_order', 'dmy, mdy or ymd')}."
     best = int(np.argmax(valid.sum(axis=0)))
-    if settings.date_order and valid[:, :3].any():
+    if settings.date_order and valid[:, :_SHOWN].any():
         best = _ORDERS.index(settings.date_order)
     if (strays := np.flatnonzero(dated & ~valid[:, best])).size:
-        order = f" ({_ORDERS[best]})" if best < len(_ORDERS) else ""
+        order = f" ({_ORDERS[best]})" if best != _SHOWN else ""
         raise DataError(
             f"{cell(strays[0])} does not follow the column's order{order}.",
             f"Write every date in one way. {remedy if order else ''}".strip(),
@@ -127,6 +132,11 @@ def _settle_order(table: Dates, settings: ReadSettings, cell: Callable[[int], st
     if settings.date_order or not dated.any():
         return best
     orders = _without_weekend_orders(table[dated], list(np.flatnonzero(valid[dated].all(axis=0))))
+    if _SHOWN in orders and _YMD in orders:
+        # 02-Jan-24 has its day first, unless that scatters over decades what would otherwise be close together.
+        days = table[dated].view(np.int64)
+        if np.ptp(days[:, _SHOWN]) <= 10 * np.ptp(days[:, _YMD]):
+            return _SHOWN
     for other in orders[1:]:
         if (differing := np.flatnonzero(dated & (table[:, other] != table[:, orders[0]]))).size:
             row = differing[0]
@@ -137,7 +147,7 @@ def _settle_order(table: Dates, settings: ReadSettings, cell: Callable[[int], st
 def _without_weekend_orders(table: Dates, orders: Sequence[int]) -> Sequence[int]:
     """A wrong order puts two dates in seven on a weekend. Forty weekdays by chance are one case in 700,000."""
     clean = [order for order in orders if np.is_busday(table[:, order]).all()]
-    if len(clean) != 1:
+    if not clean:
         return orders
-    differing = [np.count_nonzero(table[:, order] != table[:, clean[0]]) for order in orders if order != clean[0]]
+    differing = [np.count_nonzero(table[:, order] != table[:, clean[0]]) for order in orders if order not in clean]
     return clean if min(differing, default=0) >= _DATES_THAT_PROVE_AN_ORDER else orders

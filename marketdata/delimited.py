@@ -62,7 +62,7 @@ def _parse(content: bytes, name: str, separator: str, width: int) -> Grid:
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         if len(uneven) > limits.UNEVEN_ROWS.most:
             return "error"
-        uneven[row.number - 1] = next(csv.reader([row.text], delimiter=separator, skipinitialspace=True))
+        uneven[row.number - 1] = _split(row.text, separator)
         return "skip"
 
     try:
@@ -77,7 +77,7 @@ def _table(
 ) -> pa.Table:
     names = [str(position) for position in range(width)]
     # Each block costs an array for every column, so wide files get large blocks.
-    block_bytes = min(max(limits.LINE_BYTES.most, width * 2**13), 2**26)
+    block_bytes = min(max(limits.LINE_BYTES.most, width * 2**14), 2**27)
     threads = on_uneven is None and len(content) > block_bytes
     return pyarrow.csv.read_csv(
         pa.py_buffer(content),
@@ -116,7 +116,7 @@ def _dialect(content: bytes, name: str, settings: ReadSettings) -> tuple[str, in
 
 
 def _split(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator))
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
 def _with_uneven_rows(table: pa.Table, uneven: Mapping[int, list[str]], name: str) -> list[pa.ChunkedArray]:

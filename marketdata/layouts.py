@@ -71,8 +71,9 @@ def _is_text(column: pa.ChunkedArray) -> bool:
 
 
 def _has_words(column: pa.ChunkedArray) -> bool:
-    """Symbols may be a mixture of words and numbers."""
-    return all(parse_numbers(pa.chunked_array([pc.unique(column)]), mark, "count").bad.size for mark in ".,")
+    """Whether most of a column's distinct cells are words. Some symbols are numbers."""
+    distinct = pa.chunked_array([pc.unique(column)])
+    return all(2 * parse_numbers(distinct, mark, "count").bad.size > len(distinct) for mark in ".,")
 
 
 def find_symbol_column(dated: Dated, positions: Sequence[int]) -> int | None:
@@ -87,7 +88,7 @@ def find_symbol_column(dated: Dated, positions: Sequence[int]) -> int | None:
         return position
     if len(np.unique(dated.dates)) > 0.75 * len(dated.dates):
         return None
-    words = [i for i in positions if _has_words(table.columns[i])]
+    words = [i for i in positions if not field_of(table.headings[i]) and _has_words(table.columns[i])]
     return words[0] if position is None and len(words) == 1 else position
 
 

@@ -64,7 +64,7 @@ def is_missing(column: pa.ChunkedArray) -> NDArray[np.bool_]:
 def _bare(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Cells without padding or currency, and with a plain leading minus."""
     for pattern, replacement in (
-        (rf"^{_SPACE}*(?:'|=\")?([-+−(]?){_SPACE}*(?:{_CURRENCY})?{_SPACE}*", r"\1"),  # noqa: RUF001
+        (rf"^{_SPACE}*(?:'|=?\")?([-+−(]?){_SPACE}*(?:{_CURRENCY})?{_SPACE}*", r"\1"),  # noqa: RUF001
         (rf"{_SPACE}*(?:{_CURRENCY})?{_SPACE}*([%)]?)\"?{_SPACE}*$", r"\1"),
         (r"^\((.*)\)$|^−(.*)$|^(.*\d)-$", r"-\1\2\3"),  # noqa: RUF001
     ):

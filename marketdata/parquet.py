@@ -40,6 +40,8 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return pc.local_timestamp(column).cast(pa.date32())
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_date(column.type):
         return column
+    if pa.types.is_decimal(column.type):
+        return column.cast(pa.string()).cast(pa.float64())
     return column.cast(pa.string())
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def plain(heading: str) -> str:
     """A heading without its case, accents, punctuation and trailing unit: `Adj. Close (USD)` is `adjclose`."""
     bare = re.sub(
@@ -14,10 +14,11 @@ def plain(heading: str) -> str:
     return "".join(letter for letter in unicodedata.normalize("NFKD", bare) if letter.isalnum())
 
 
+@lru_cache(maxsize=65_536)
 def symbol_key(symbol: str) -> str:
     """The spelling by which symbols are compared: upper case, with no padding or invisible characters."""
     words = unicodedata.normalize("NFKC", symbol).upper().split()
-    return "".join(filter(str.isprintable, " ".join(words))).strip()
+    return "".join(filter(str.isprintable, " ".join(words))).strip(' "')
 
 
 def _words(*ranks: str) -> dict[str, int]:

@@ -42,6 +42,7 @@ def test_a_bad_price_is_refused_by_its_row(read, cell):
     ("content", "message"),
     [
         ("date,A / 2024-01-02,1 / 2024-01-03,2 / 2024-01-02,3", r"1\.0 in A\.csv, row 2 .*3\.0 in A\.csv, row 4"),
+        ("date,close / 2024-01-02,2.5 / 2024-01-02,0.24 Dividend", "row 3.*not a number"),
         ("date,A,A / 2024-01-02,1,2", "two values"),
         ("date,A / 2024-01-02 10:00,1 / 2024-01-02 11:00,2", "intraday"),
         ("date,A / 2024-01-02,1 / 2024-02-30,2 / 2024-03-01,2", "row 3: '2024-02-30' is not a date"),
@@ -81,6 +82,7 @@ def test_a_faulty_file_is_refused_with_the_cause(read, content, message):
         ("date,A / 01/02/2024,1.5", "date_order", "dmy", "2024-02-01", 1.5),
         ("date,A / 01/02/2024,1.5", "date_order", "mdy", "2024-01-02", 1.5),
         ("date,A / 24-01-13,1.5", "date_order", "ymd", "2024-01-13", 1.5),
+        ("date,A / 24-Jan-02,1.5 / 24-Jan-05,1.5", "date_order", "ymd", "2024-01-02", 1.5),
         ("date,A / 45293,1.5", "date_format", "excel", "2024-01-02", 1.5),
         ("time,A / 1704205800,1.5", "date_format", "unix", "2024-01-02", 1.5),
         ("date,A / 2024/002,1.5", "date_format", "%Y/%j", "2024-01-02", 1.5),

@@ -53,6 +53,8 @@ TEXT_FORMS = {
     "exponents": lambda f: text(f, number=lambda p: f"{p:.17E}"),
     "lower case": lambda f: text(f, heading=str.lower),
     "padding": lambda f: text(f, number=lambda p: f"  {p!r} ", heading=lambda name: f" {name} "),
+    "padded quotes": lambda f: text(f, "|", number=lambda p: f' "{grouped(p)}"').replace("|", ","),
+    "SAS": lambda f: text(f, day=lambda d: f"{d:%d%b%Y}:16:00:00".upper()),
     "null": lambda f: text(f, blank="null"),
     "not available": lambda f: text(f, blank="#N/A N/A"),
     "empty rows": lambda f: text(f, end="\n\n,,\n"),
@@ -108,6 +110,7 @@ FILE_FORMS = {
     "workbook with merged cells": lambda f, path: workbook(two_levels(f), path),
     "Parquet": lambda f, path: f.to_parquet(path),
     "Parquet in Tokyo time": lambda f, path: f.tz_localize("Asia/Tokyo").rename_axis(None).to_parquet(path),
+    "Parquet decimals": lambda f, path: f.map(lambda p: Decimal(repr(p)), na_action="ignore").to_parquet(path),
     "long Parquet": lambda f, path: long(f).astype({"symbol": "category"}).to_parquet(path),
     "Parquet with two levels": lambda f, path: two_levels(f).to_parquet(path),
 }
