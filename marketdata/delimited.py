@@ -29,6 +29,8 @@ def read_delimited(content: bytes, name: str, settings: ReadSettings) -> Grid:
     limits.ROWS.check(lines, name)
     separator, width = _dialect(content, name, settings)
     limits.CELLS.check(lines * width, name)
+    # Arrow aborts the process if memory runs out while it parses. Asking for it first raises MemoryError instead.
+    pa.allocate_buffer(len(content) + 4 * lines * width + 4 * min(_block_bytes(width), len(content)))
     grid = _parse(content, name, separator, width)
     if len(grid.columns[0]) < lines + (not content.endswith((b"\n", b"\r"))):
         _refuse_swallowed_rows(grid, separator, settings)
@@ -72,12 +74,16 @@ def _parse(content: bytes, name: str, separator: str, width: int) -> Grid:
     return Grid(name, _with_uneven_rows(table, uneven, name), uneven={row: len(cells) for row, cells in uneven.items()})
 
 
+def _block_bytes(width: int) -> int:
+    """Each block costs an array for every column, so wide files get large blocks."""
+    return min(max(limits.LINE_BYTES.most, width * 2**14), 2**27)
+
+
 def _table(
     content: bytes, separator: str, width: int, on_uneven: Callable[[pyarrow.csv.InvalidRow], str] | None
 ) -> pa.Table:
     names = [str(position) for position in range(width)]
-    # Each block costs an array for every column, so wide files get large blocks.
-    block_bytes = min(max(limits.LINE_BYTES.most, width * 2**14), 2**27)
+    block_bytes = _block_bytes(width)
     threads = on_uneven is None and len(content) > block_bytes
     return pyarrow.csv.read_csv(
         pa.py_buffer(content),

@@ -141,5 +141,5 @@ def read_files(paths: Sequence[Path], settings: Sequence[ReadSettings], rates: C
         try:
             read.append(read_prices(file.read_bytes(), file.name, settings_for(file.name, settings), rate_keys))
         except MemoryError:
-            raise DataError(f"{file.name} does not fit in memory.", "Keep only what the study needs.") from None
+            raise limits.out_of_memory(file.name) from None
     return Catalog(read)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from prereg.protocol.errors import DataError
 
+_REMEDY = "Keep only the symbols, columns and dates that the study needs."
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -17,7 +19,7 @@ class Limit:
         if found > self.most:
             raise DataError(
                 f"{name} has {found:,} {self.what}; the limit is {self.most:,}.",
-                "Keep only the symbols, columns and dates that the study needs.",
+                _REMEDY,
             )
 
 
@@ -42,3 +44,8 @@ def check_matrix(dates: int, symbols: int, name: str) -> None:
     SYMBOLS.check(symbols, name)
     DATES.check(dates, name)
     MATRIX.check(dates * symbols, name)
+
+
+def out_of_memory(name: str) -> DataError:
+    """The error for an input that this machine cannot hold, whether or not it is within the limits."""
+    return DataError(f"{name} does not fit in memory.", _REMEDY)

@@ -65,17 +65,15 @@ def _has_headings(table: Table) -> bool:
 
 def _spell_rows(table: Table, symbol_at: int, dates_at: tuple[int, int]) -> NDArray[np.bool_]:
     """Leave out blank rows, repeats of the header, and remarks. A symbol alone is a spell with both ends open."""
+    rows = list(zip(*(texts(table.columns[at]) for at in (symbol_at, *dates_at)), strict=True))
+    headings = tuple(table.headings[at] for at in (symbol_at, *dates_at))
+    lengths = {1} | {len(symbol.split()) for symbol, *dates in rows if any(dates)}
     wanted = []
-    symbols, added, removed = (texts(table.columns[at]) for at in (symbol_at, *dates_at))
-    headings = [table.headings[at] for at in (symbol_at, *dates_at)]
-    for symbol, *dates in zip(symbols, added, removed, strict=True):
-        label = vocabulary.plain(symbol) in vocabulary.SUMMARY and not symbol.isupper()
-        remark = (
-            label
-            or symbol.startswith("#")
-            or (not any(dates) and (not vocabulary.plain(symbol) or " " in symbol or ":" in symbol))
-        )
-        wanted.append(not remark and [symbol, *dates] != headings)
+    for symbol, *dates in rows:
+        word = vocabulary.plain(symbol)
+        prose = not any(dates) and (not word or len(symbol.split()) not in lengths)
+        remark = symbol.startswith("#") or (not symbol.isupper() and (prose or word in vocabulary.SUMMARY))
+        wanted.append(not remark and (symbol, *dates) != headings)
     return np.array(wanted, bool)
 
 

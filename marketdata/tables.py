@@ -115,6 +115,8 @@ def read_grids(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
         if content.startswith(b"PK\x03\x04"):
             return read_workbook(content, name, settings)
         return [read_parquet(content, name) if content.startswith(b"PAR1") else read_delimited(content, name, settings)]
+    except MemoryError:
+        raise limits.out_of_memory(name) from None
     except (pa.ArrowException, csv.Error, OSError, UnicodeError) as error:
         raise DataError(f"{name} cannot be read: {str(error)[:200]}", FORMATS) from error
 

@@ -44,6 +44,8 @@ def connect(databases: Path, session: object | None) -> Iterator[Fetch]:
 
     def fetch(request: Request) -> Series:
         nonlocal session
+        if yfinance.utils.is_isin(request.symbols[0].upper()):
+            raise Failure("unusable", "an ISIN, for which yfinance would pick a listing by itself")
         ticker = yfinance.Ticker(request.symbols[0], session=session)
         session = ticker.session
         # Replies are kept in memory, failures included, so without this a second attempt would send nothing.

@@ -60,6 +60,7 @@ CASES = {
     "symbols": text("date,symbol,close", lambda: (f"2024-01-02,S{n},1" for n in range(20_001))),
     "dates; the limit": text("date,A", lambda: (f"{day},1" for day in DAYS)),
     "dates times symbols": text("date,symbol,close", lambda: (f"{d},S{n},1" for n, d in enumerate(DAYS[:13_000]))),
+    "does not fit in memory": text("date" + ",A" * 1_000, lambda: (f"{day}" + ",1.5" * 1_000 for day in DAYS)),
     "cells in one sheet": far_cell,
     "bytes once unpacked; the limit is 536": swelling_workbook,
     "61,000,000 rows": many_parquet_rows,

@@ -84,3 +84,8 @@ def test_membership_in_any_form_gives_the_same_spells(content, settings):
 def test_a_faulty_membership_table_is_refused(content, message):
     with pytest.raises(DataError, match=message):
         read(read_membership, content)
+
+
+def test_a_symbol_with_a_space_and_no_dates_is_a_member():
+    spells = read(read_membership, "symbol,added,removed / A,2001-02-03, / BRK B,, / Saved by hand,,")
+    assert [spell.symbol for spell in spells] == ["A", "BRK B"]

@@ -83,6 +83,12 @@ def test_an_unknown_symbol_is_bad_data_and_is_not_retried(run):
     assert not run.waits
 
 
+def test_an_isin_is_not_resolved_to_some_listing(run):
+    with pytest.raises(DataError, match="ISIN"):
+        run(replace(REQUEST, symbols=("US0378331005",)))
+    assert not run.yahoo.requests
+
+
 @pytest.mark.parametrize("how", [404, "not listed"])
 def test_a_symbol_that_may_be_absent_comes_back_empty(run, how):
     run.yahoo.fail("BBB", how)
