@@ -1,0 +1,137 @@
+"""JSON from people and strangers: refuses what `json.loads` would let through, and locates validation errors."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pydantic import JsonValue, ValidationError
+from pydantic_core import ErrorDetails
+
+from prereg.protocol.errors import suggestion
+
+DEEPEST_NESTING = 32
+_UNTAKEN_BRANCH = ("string_type", "literal_error", "model_type", "dict_type", "float_type", "int_type", "tuple_type")
+
+
+class _Pairs(list[tuple[str, object]]):
+    """An object's keys and values, before duplicates are lost."""
+
+
+def load(content: bytes) -> JsonValue:
+    """Parse one document. Raises `ValueError` with the line or the path of the fault."""
+    try:
+        text = content.decode("utf-8-sig")
+        return _checked(json.loads(text, object_pairs_hook=_Pairs), ())
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line}: not UTF-8 text. Save the file with the UTF-8 encoding.") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(_syntax_fault(error)) from None
+    except RecursionError:
+        raise ValueError(f"nested more than {DEEPEST_NESTING} levels deep") from None
+
+
+def _syntax_fault(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 200]
+    if re.match(r",\s*[}\]]", after) or (before.endswith(",") and after.startswith(("}", "]"))):
+        line = error.lineno if after.startswith(",") else before.count("\n") + 1
+        return f"line {line}: a trailing comma. Remove it."
+    hint = ""
+    if after.startswith(("//", "/*", "#")):
+        hint = " JSON has no comments."
+    elif after.startswith(("'", "\u2018", "\u201c", "\u201d")):
+        hint = ' Use straight double quotes (").'
+    elif after.startswith(("True", "False", "None")):
+        hint = " Write true, false or null."
+    return f"line {error.lineno}, column {error.colno}: {error.msg}.{hint}"
+
+
+def _checked(value: object, path: tuple[str | int, ...]) -> JsonValue:
+    if len(path) > DEEPEST_NESTING:
+        raise ValueError(f"{dotted(path[:3])}: nested more than {DEEPEST_NESTING} levels deep")
+    if isinstance(value, _Pairs):
+        members: dict[str, JsonValue] = {}
+        for key, member in value:
+            if key in members:
+                raise ValueError(f"{dotted((*path, key))}: the key appears twice. Keep one.")
+            members[key] = _checked(member, (*path, key))
+        return members
+    if isinstance(value, list):
+        return [_checked(item, (*path, index)) for index, item in enumerate(value)]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{dotted(path)}: expected a finite number, found {value}")
+    assert value is None or isinstance(value, str | int | float)
+    return value
+
+
+def dotted(path: Iterable[str | int]) -> str:
+    """A path as messages and `--set` write it."""
+    return ".".join(map(str, path)) or "the document"
+
+
+def shown(value: JsonValue) -> str:
+    """A value on one line."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def located(error: ValidationError, document: JsonValue, known_keys: Iterable[str] = ()) -> list[str]:
+    """One sentence for each fault, after its path in `document`."""
+    found = [(_path(detail, document), detail) for detail in error.errors(include_url=False)]
+    return list(dict.fromkeys(_sentences(found[:200], list(known_keys))))
+
+
+def _path(detail: ErrorDetails, document: JsonValue) -> tuple[str | int, ...]:
+    """The error's location without the names that pydantic gives to the branches of a union."""
+    path: list[str | int] = []
+    node, parts, tagged = document, detail["loc"], False
+    for position, part in enumerate(parts, 1):
+        members: Mapping[Any, JsonValue] = (
+            dict(enumerate(node)) if isinstance(node, list) else node if isinstance(node, dict) else {}
+        )
+        if members.get("kind") == part and not tagged and position < len(parts):
+            tagged = True
+        elif part in members:
+            node, tagged = members[part], False
+            path.append(part)
+        elif detail["type"] == "missing" and position == len(parts):
+            path.append(part)
+    return tuple(path)
+
+
+def _sentences(found: list[tuple[tuple[str | int, ...], ErrorDetails]], known_keys: list[str]) -> Iterator[str]:
+    for path, detail in found:
+        rivals = [other for place, other in found if other is not detail and place[: len(path)] == path]
+        if detail["type"] in _UNTAKEN_BRANCH and any(_ranks_above(other, detail) for other in rivals):
+            continue
+        if detail["type"] == "extra_forbidden":
+            missing = [str(p[-1]) for p, other in found if other["type"] == "missing" and p[:-1] == path[:-1]]
+            others = [key for key in known_keys if key != path[-1]]
+            hint = suggestion(str(path[-1]), missing) or suggestion(str(path[-1]), others)
+            yield f"{dotted(path)}: unknown key.{hint}"
+        elif detail["type"] == "missing":
+            yield f"{dotted(path)}: this key is required"
+        elif detail["type"] == "value_error":
+            yield f"{dotted(path)}: {detail['msg'].removeprefix('Value error, ')}"
+        elif detail["type"] == "too_short" and rivals:
+            continue
+        else:
+            yield f"{dotted(path)}: {_expected_and_found(detail)}"
+
+
+def _ranks_above(other: ErrorDetails, detail: ErrorDetails) -> bool:
+    """Whether `other` comes from the branch of a union that the author meant."""
+    wrote_a_word = other["type"] == "literal_error" and isinstance(other["input"], str)
+    return other["type"] not in _UNTAKEN_BRANCH or (wrote_a_word and detail["type"] != "literal_error")
+
+
+def _expected_and_found(detail: ErrorDetails) -> str:
+    context = detail.get("ctx", {})
+    value = context.get("tag", detail["input"])
+    choices = re.findall(r"'([^']*)'", str(context.get("expected", context.get("expected_tags", ""))))
+    hint = suggestion(value, choices) if isinstance(value, str) else ""
+    if detail["type"] == "union_tag_not_found":
+        return 'the key "kind" is required'
+    expected = f"kind should be one of {', '.join(choices)}" if "tag" in context else detail["msg"]
+    return f"{expected}; found {value!r:.80}.{hint}"

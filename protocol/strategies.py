@@ -1,0 +1,219 @@
+"""The kinds of strategy, and the portfolios that turn scores into weights."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from prereg.protocol.learning import Calibration, Label, Model, Sample, Search, Split, UserFunction
+from prereg.protocol.strict import Strict
+from prereg.protocol.values import Count, Distinct, Expression, Name, Seeds, Sessions, Share, StudyPath
+
+
+class TopPortfolio(Strict):
+    """The highest scores, each at one `count`-th. Ties go to the first symbol."""
+
+    kind: Literal["top"]
+    count: Count
+    """How many at most."""
+    above: float | None
+    """Hold only scores above this. With null, hold the highest whatever they are."""
+
+
+class QuantilePortfolio(Strict):
+    """Long the highest share of scores and short the lowest, each side summing to 1."""
+
+    kind: Literal["quantile_long_short"]
+    share: Annotated[float, Field(gt=0, le=0.5)]
+    """Each side's share of the scored names, rounded, and at least one name."""
+    minimum_names: Annotated[int, Field(ge=2, le=10_000)]
+    """With fewer scored names, hold cash."""
+
+
+class ThresholdPortfolio(Strict):
+    """Every name past a threshold, at equal size, with gross exposure 1."""
+
+    kind: Literal["threshold"]
+    long_at: float
+    """Long at or above this."""
+    short_at: float | None
+    """Short at or below this. With null, never."""
+
+
+class WeightsPortfolio(Strict):
+    """The score is the weight. A missing score is zero."""
+
+    kind: Literal["weights"]
+
+
+class ThresholdRule(Strict):
+    """Take the candidate with the best mean net trade return on each fit's held-out dates. Ties go to the first."""
+
+    candidates: Annotated[tuple[Share, ...], Field(min_length=1, max_length=1_000), Distinct]
+    """The thresholds to choose among."""
+    minimum_trades: Count
+    """A candidate needs this many held-out trades. If none has, the lowest is used."""
+
+
+class TradesPortfolio(Strict):
+    """Each event taken is a trade of its own, held to its label's end. One that would pass `max_gross` is skipped."""
+
+    kind: Literal["trades"]
+    weight: Annotated[float, Field(gt=0, le=8)]
+    """Each trade's size at entry, as a share of the account."""
+    take_at: float | ThresholdRule
+    """Take events whose score is at least this."""
+
+
+Portfolio = Annotated[
+    TopPortfolio | QuantilePortfolio | ThresholdPortfolio | WeightsPortfolio | TradesPortfolio,
+    Field(discriminator="kind"),
+]
+
+
+class _Strategy(Strict):
+    panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
+    """The panels it runs on. Without this key, all of them."""
+
+
+class ExpressionStrategy(_Strategy):
+    """An unfitted score."""
+
+    kind: Literal["expression"]
+    score: Expression
+    """Higher is better. With a direction or barrier label, a probability."""
+    portfolio: Portfolio
+    """How scores become weights."""
+    label: Label | None = None
+    """With `sample`, it has the score judged as a prediction."""
+    sample: Sample | None = None
+    """The dates on which it is judged."""
+
+
+class TimeSeriesMomentum(_Strategy):
+    """Hold, equally, every asset whose trailing return is above zero."""
+
+    kind: Literal["ts_momentum"]
+    lookback_sessions: Sessions
+    """The trailing window."""
+
+    def as_expression(self) -> ExpressionStrategy:
+        """The same rule in the general vocabulary."""
+        portfolio = ThresholdPortfolio(kind="threshold", long_at=1, short_at=None)
+        score = f"change(close, {self.lookback_sessions}) > 0"
+        return ExpressionStrategy(kind="expression", score=score, portfolio=portfolio)
+
+
+class CrossSectionalMomentum(_Strategy):
+    """Hold the best trailing returns, whatever their sign."""
+
+    kind: Literal["cross_sectional_momentum"]
+    lookback_sessions: Sessions
+    """Where the window starts."""
+    skip_sessions: Annotated[int, Field(ge=0)]
+    """How many of the latest sessions it leaves out."""
+    top: Count
+    """How many assets."""
+
+    @model_validator(mode="after")
+    def _window_is_not_empty(self) -> Self:
+        if self.skip_sessions >= self.lookback_sessions:
+            raise ValueError("skip_sessions must be less than lookback_sessions")
+        return self
+
+    def as_expression(self) -> ExpressionStrategy:
+        """The same rule in the general vocabulary."""
+        recent = f"lag(close, {self.skip_sessions})" if self.skip_sessions else "close"
+        portfolio = TopPortfolio(kind="top", count=self.top, above=None)
+        score = f"{recent} / lag(close, {self.lookback_sessions}) - 1"
+        return ExpressionStrategy(kind="expression", score=score, portfolio=portfolio)
+
+
+class ShortTermReversal(_Strategy):
+    """Hold the worst trailing returns that are below zero."""
+
+    kind: Literal["short_term_reversal"]
+    lookback_sessions: Sessions
+    """The trailing window."""
+    top: Count
+    """How many assets at most."""
+
+    def as_expression(self) -> ExpressionStrategy:
+        """The same rule in the general vocabulary."""
+        portfolio = TopPortfolio(kind="top", count=self.top, above=0)
+        score = f"-change(close, {self.lookback_sessions})"
+        return ExpressionStrategy(kind="expression", score=score, portfolio=portfolio)
+
+
+class PythonStrategy(UserFunction, _Strategy):
+    """Your own rule, called as `function(history, **params)` at each decision. It returns weights by symbol."""
+
+    seeds: Seeds | None = None
+    """Run once for each, passed as the keyword `seed`."""
+    fields: Annotated[tuple[Literal["open", "high", "low", "volume", "raw_close"], ...], Distinct] = ()
+    """What `history` holds beside `close`."""
+
+
+class TapeStrategy(_Strategy):
+    """Weights made elsewhere. That they used only the past is not established."""
+
+    kind: Literal["tape"]
+    file: StudyPath
+    """A table of decision dates and weights."""
+
+
+class LearnedStrategy(_Strategy):
+    """A model fitted on features and labels."""
+
+    kind: Literal["learned"]
+    seeds: Seeds
+    """The model is fitted once for each."""
+    average_over_seeds: Literal["metrics", "predictions"]
+    """Trade each seed and average the results, or trade the mean prediction."""
+    features: Annotated[tuple[Expression, ...], Field(max_length=1_000), Distinct]
+    """The inputs, in order. A row that lacks one is dropped."""
+    sample: Sample
+    """The dates that give training rows, and on which predictions are judged."""
+    label: Label
+    """What is predicted."""
+    pooling: Literal["pooled", "per_asset"]
+    """One model for all assets, or one for each."""
+    split: Split
+    """Which dates train each fit."""
+    model: Model
+    """The estimator. A function of your own gets `seed` and its parameters, and returns a scikit-learn estimator."""
+    search: Search | None = None
+    """Chooses parameters inside each fit's training dates."""
+    calibration: Calibration | None = None
+    """For probabilities."""
+    portfolio: Portfolio
+    """How predictions become weights."""
+
+
+Rule = TimeSeriesMomentum | CrossSectionalMomentum | ShortTermReversal
+Strategy = Annotated[
+    Rule | ExpressionStrategy | PythonStrategy | TapeStrategy | LearnedStrategy, Field(discriminator="kind")
+]
+Scorer = ExpressionStrategy | LearnedStrategy
+DETERMINISTIC = "deterministic"
+AVERAGED = "averaged"
+
+
+def seed_names(strategy: Strategy) -> tuple[str, ...]:
+    """The label of each of a strategy's tapes."""
+    if isinstance(strategy, LearnedStrategy) and strategy.average_over_seeds == "predictions":
+        return (AVERAGED,)
+    if isinstance(strategy, LearnedStrategy | PythonStrategy) and strategy.seeds:
+        return tuple(map(str, strategy.seeds))
+    return (DETERMINISTIC,)
+
+
+def label_of(strategy: Strategy) -> Label | None:
+    """What a strategy predicts, if it says."""
+    return strategy.label if isinstance(strategy, Scorer) else None
+
+
+def causality(strategy: Strategy) -> Literal["enforced", "not established", "not causal"]:
+    """Whether its decisions used only the past."""
+    if isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold":
+        return "not causal"
+    return "not established" if isinstance(strategy, TapeStrategy) else "enforced"
