@@ -1,5 +1,6 @@
 """What every source of prices ends as, and what a study asks of a source."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -7,6 +8,8 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from prereg.protocol.folder import sha256
 
 Floats = NDArray[np.float64]
 Dates = NDArray[np.datetime64]
@@ -25,6 +28,11 @@ class Request:
     """Those of `symbols` that are interest rates: they may be zero or negative, and are kept as written."""
     may_be_absent: tuple[str, ...] = ()
     """Those of `symbols` that a source may lack altogether. They come back as empty columns."""
+
+    @property
+    def sha256(self) -> str:
+        """Two requests with one hash should get the same prices."""
+        return sha256(json.dumps([self.symbols, str(self.start), str(self.end), self.fields]).encode())
 
 
 @dataclass(frozen=True)
