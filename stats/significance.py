@@ -1,0 +1,89 @@
+"""Single tests. Each gives the chance of so high and of so low a statistic, from which any side follows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from prereg.protocol.inference import Side
+from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+
+
+@dataclass(frozen=True)
+class Tails:
+    """The outcome of one test. One that cannot be made has NaN figures and both chances at 1."""
+
+    estimate: float
+    standard_error: float = math.nan
+    statistic: float = math.nan
+    greater: float = 1.0
+    less: float = 1.0
+
+    def p_values(self, side: Side) -> tuple[float, float]:
+        """The p-value of the claim, and that of its opposite. A two-sided claim has no opposite."""
+        if side == "two_sided":
+            return min(2 * min(self.greater, self.less), 1.0), 1.0
+        return (self.greater, self.less) if side == "greater" else (self.less, self.greater)
+
+
+def effective_freedom(observations: int, bandwidth: int) -> float:
+    """The degrees of freedom of a variance estimated with Bartlett weights, or with blocks, of this length."""
+    return max(min(observations - 1, 1.5 * observations / bandwidth), 1)
+
+
+def student(estimate: float, standard_error: float, freedom: float) -> Tails:
+    """Student's test that `estimate` is zero."""
+    if not standard_error > SMALLEST_SPREAD or math.isnan(estimate):
+        return Tails(estimate)
+    t = estimate / standard_error
+    return Tails(estimate, standard_error, t, float(special.stdtr(freedom, -t)), float(special.stdtr(freedom, t)))
+
+
+def newey_west(estimate: float, influence: Floats, lags: int) -> Tails:
+    """Test a mean over dates, given each date's centred contribution. With no lags, it clusters by date."""
+    dates = len(influence)
+    if dates < 2 * (lags + 1):
+        return Tails(estimate)
+    products = [(influence[lag:] * influence[: dates - lag]).sum() for lag in range(lags + 1)]
+    variance = products[0] + 2 * sum((1 - lag / (lags + 1)) * products[lag] for lag in range(1, lags + 1))
+    return student(estimate, math.sqrt(max(variance, 0)) / dates, effective_freedom(dates, lags + 1))
+
+
+def t_test(total: float, total_of_squares: float, count: float, against: float) -> Tails:
+    """The one-sample t-test, which takes observations to be independent."""
+    if count < 2:
+        return Tails(total / count - against if count else math.nan)
+    variance = max(total_of_squares - total**2 / count, 0) / (count - 1)
+    return student(total / count - against, math.sqrt(variance / count), count - 1)
+
+
+def binomial(successes: int, trials: int, rate: float) -> Tails:
+    """The exact binomial test, which takes trials to be independent."""
+    if not trials or not 0 < rate < 1:
+        return Tails(math.nan)
+    greater, less = special.bdtrc(successes - 1, trials, rate), special.bdtr(successes, trials, rate)
+    error = math.sqrt(rate * (1 - rate) / trials)
+    return Tails(successes / trials - rate, error, successes, float(greater), float(less))
+
+
+def kupiec(successes: int, trials: int, rate: float) -> Tails:
+    """Kupiec's likelihood-ratio test. Its two-sided p-value is the chi-square one."""
+    if not trials or not 0 < rate < 1:
+        return Tails(math.nan)
+    observed = successes / trials
+    ratio = 2 * trials * float(special.rel_entr(observed, rate) + special.rel_entr(1 - observed, 1 - rate))
+    z = math.copysign(math.sqrt(max(ratio, 0)), observed - rate)
+    error = math.sqrt(rate * (1 - rate) / trials)
+    return Tails(observed - rate, error, ratio, float(special.ndtr(-z)), float(special.ndtr(z)))
+
+
+def against_draws(observed: float, draws: Floats) -> Tails:
+    """Where a statistic falls among its draws under a null. An undefined draw counts against the claim."""
+    defined = draws[~np.isnan(draws)]
+    if math.isnan(observed) or len(defined) < 2:
+        return Tails(math.nan)
+    ties = 1e-12 * max(1, abs(observed))
+    beyond = (~(draws < observed - ties)).sum(), (~(draws > observed + ties)).sum()
+    greater, less = (float(1 + count) / (len(draws) + 1) for count in beyond)
+    return Tails(observed - float(defined.mean()), float(defined.std(ddof=1)), observed, greater, less)
