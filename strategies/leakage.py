@@ -1,0 +1,80 @@
+"""Checks, on the run's own prices, that no feature reads ahead and that no label reads past its end."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from prereg.marketdata.bars import Floats
+from prereg.marketdata.panel import Panel
+from prereg.protocol.document import PythonFeature, expressions_of
+from prereg.protocol.errors import StrategyError
+from prereg.protocol.strategies import Scorer
+from prereg.strategies import features
+from prereg.strategies.decisions import Desk
+from prereg.strategies.records import LeakageCheck
+
+# Expressions and labels are causal by construction, so a few cuts guard against our own faults.
+_CUTS_OF_EXPRESSIONS = 2
+_CUTS_OF_USER_CODE = 24
+
+
+def cut_rows(panel: Panel, count: int) -> list[int]:
+    """Rows spread over the evaluation window by the golden ratio, so that they share no weekday or day of the month."""
+    fractions = np.arange(count) * (np.sqrt(5) - 1) / 2 % 1
+    return sorted({panel.first_evaluated + int(f * (len(panel.dates) - 1 - panel.first_evaluated)) for f in fractions})
+
+
+def check(desk: Desk, names: Sequence[str]) -> LeakageCheck:
+    """Recompute what these strategies read on shortened histories. Raises `StrategyError` if anything differs."""
+    panel, protocol = desk.panel, desk.protocol
+    scorers = {name: scorer for name in names if (scorer := desk.scorer(name))}
+    read = {used for scorer in scorers.values() for used in protocol.names_read_by(scorer)}
+    own = {name: f for name, f in protocol.features.items() if name in read and isinstance(f, PythonFeature)}
+    own_cuts = cut_rows(panel, _CUTS_OF_USER_CODE) if own else []
+    for name, feature in own.items():
+        whole = desk.evaluator.evaluate(name)
+        for early in features.python_feature(name, feature, panel, own_cuts, desk.code):
+            _compare(f"Feature {name} ({feature.file})", np.where(np.isinf(early), np.nan, early), whole, panel)
+    texts = dict.fromkeys(text for scorer in scorers.values() for text in expressions_of(scorer))
+    labelled = {(scorer.label, scorer.sample): name for name, scorer in scorers.items() if scorer.label}
+    cuts = cut_rows(panel, _CUTS_OF_EXPRESSIONS) if scorers else []
+    for cut in cuts:
+        short = Desk(desk.plan, panel.until(cut), desk.code)
+        for text in texts:
+            _compare(f"The expression {text}", short.evaluator.evaluate(text), desk.evaluator.evaluate(text), panel)
+        for name in labelled.values():
+            _check_label(name, scorers[name], short, desk)
+    return LeakageCheck(
+        expressions=len(texts),
+        labels=len(labelled),
+        cut_dates=tuple(panel.dates[cuts].tolist()),
+        user_features=len(own),
+        user_feature_cuts=len(own_cuts),
+    )
+
+
+def _check_label(name: str, strategy: Scorer, short: Desk, desk: Desk) -> None:
+    """A label that claims to have ended by the cut must be known from the prices up to it."""
+    early, whole, rows = short.labels(strategy), desk.labels(strategy), len(short.panel.dates)
+    assert early and whole and strategy.label
+    claimed = whole.returns[:rows]
+    ended = (
+        (whole.ends[:rows] < rows) & (np.arange(rows)[:, None] + strategy.label.sessions < rows) & ~np.isnan(claimed)
+    )
+    _compare(f"The label of {name}", np.where(ended, early.returns, claimed), claimed, desk.panel)
+
+
+def _compare(what: str, early: Floats, whole: Floats, panel: Panel) -> None:
+    late = whole[: len(early)]
+    differs = (early != late) & ~(np.isnan(early) & np.isnan(late))
+    if differs.any():
+        scale = np.nanmax(np.abs(late), initial=0)
+        differs &= ~np.isclose(early, late, rtol=1e-9, atol=1e-12 * scale)
+    for row, column in np.argwhere(differs)[-1:]:
+        fault = (
+            f"{what} reads the future: its value for {panel.symbols[column]} on {panel.dates[row]} changes when "
+            f"the prices after {panel.dates[len(early) - 1]} are removed."
+        )
+        raise StrategyError(
+            fault, "Look for a negative shift, a centred window, a backfill or a whole-sample mean.", fault
+        )
