@@ -1,0 +1,157 @@
+"""One panel's run as the ledger describes it, and the statistics that follow from its series."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from prereg.artifacts.notes import Notes
+from prereg.artifacts.series import PASSIVE, Series, seeds_of
+from prereg.engines.tape import SUFFIX, StoredTape
+from prereg.marketdata.bars import Floats
+from prereg.protocol.document import Protocol
+from prereg.protocol.events import Evidence, PanelResult, Result, Retrieval
+from prereg.protocol.execution import BASELINE
+from prereg.protocol.history import Attempt, History
+from prereg.protocol.inference import BUY_AND_HOLD, CASH, Metric
+from prereg.protocol.plan import Plan
+from prereg.stats import bootstrap
+from prereg.stats.metrics import outcomes
+
+SURVIVORS = "survivors"
+TapeKey = tuple[str, str, str]
+"""A strategy, a seed, and the variant whose universe it decided on: the baseline or the survivors."""
+
+
+@dataclass(frozen=True)
+class PanelRun:
+    """Who ran what on one panel."""
+
+    name: str
+    plan: Plan
+    attempt: Attempt
+    trials: int
+    """The declared prior trials, plus those in the ledger up to this run."""
+
+    @classmethod
+    def of(cls, name: str, plan: Plan, history: History, run: str) -> Self:
+        """A panel of one of the ledger's runs."""
+        return cls(name, plan, history.attempts[run], plan.protocol.disclosure.prior_trials + history.trials(run))
+
+    @property
+    def result(self) -> PanelResult:
+        """What the ledger recorded, once the run has finished."""
+        assert isinstance(self.attempt.end, Result)
+        return self.attempt.end.panels[self.name]
+
+    @property
+    def protocol(self) -> Protocol:
+        """The protocol as run."""
+        return self.plan.protocol
+
+    @property
+    def retrieval(self) -> Retrieval:
+        """Where the prices came from."""
+        return self.attempt.retrievals[self.name]
+
+    @property
+    def evidence(self) -> Evidence:
+        """The label of all its numbers."""
+        return self.attempt.evidence(self.name)
+
+    @cached_property
+    def strategies(self) -> list[str]:
+        """Those that no rule excluded."""
+        excluded = {e.strategy for e in self.attempt.exclusions if e.panel == self.name}
+        return [] if None in excluded else [s for s in self.protocol.strategies_on(self.name) if s not in excluded]
+
+    def seeded(self) -> Iterator[tuple[str, str]]:
+        """Each strategy with each of its seeds."""
+        return ((name, seed) for name in self.strategies for seed in seeds_of(self.protocol, name))
+
+    def tape_files(self) -> dict[TapeKey, str]:
+        """Where each tape is kept, inside the panel's folder."""
+        suffix = SUFFIX[self.protocol.execution.tape_form]
+        universes = {BASELINE: "tapes"}
+        if SURVIVORS in self.protocol.switches:
+            universes[SURVIVORS] = "tapes/survivors"
+        return {
+            (name, seed, universe): f"{folder}/{name}.{seed}{suffix}"
+            for name, seed in self.seeded()
+            for universe, folder in universes.items()
+        }
+
+
+class Analysis:
+    """A run and an audit both compute every table through this."""
+
+    def __init__(self, run: PanelRun, notes: Notes, tapes: Mapping[TapeKey, StoredTape], series: Series) -> None:
+        self.run, self.protocol, self.notes, self.tapes, self.series = run, run.protocol, notes, tapes, series
+        self.sessions = len(series.dates)
+        self._draws: dict[int, bootstrap.Draws] = {}
+
+    @cached_property
+    def metrics(self) -> dict[tuple[str, str, str], dict[str, float]]:
+        """Every outcome of every account."""
+        year = self.protocol.data.sessions_per_year
+        return {
+            key: outcomes(accounts.net_return, self.series.cash_returns, year)
+            | {
+                "annualized_one_way_turnover": year * float(accounts.one_way_turnover.mean()),
+                "annualized_gross_traded_notional": year * float(accounts.traded_notional.mean()),
+                "arithmetic_cost_drag": float(accounts.cost.sum()),
+                "mean_risky_exposure": float(accounts.risky_exposure.mean()),
+            }
+            for key, accounts in self.series.accounts.items()
+        }
+
+    def seed_values(self, strategy: str, variant: str, outcome: str) -> list[float]:
+        """One outcome, for each of a family's seeds."""
+        return [self.metrics[strategy, seed, variant][outcome] for seed in seeds_of(self.protocol, strategy)]
+
+    def family(self, strategy: str, variant: str, outcome: str) -> float:
+        """The mean of the seeds' outcomes."""
+        values = self.seed_values(strategy, variant, outcome)
+        return sum(values) / len(values)
+
+    def resampled(self, strategy: str, variant: str, metric: Metric, block_sessions: int) -> tuple[float, Floats]:
+        """A family's return or Sharpe ratio, and its value in each joint draw. Cash has a Sharpe ratio of zero."""
+        draws = self._bootstrap(block_sessions)
+        if strategy == CASH:
+            cash = self.protocol.data.sessions_per_year * float(self.series.cash_returns.mean())
+            return (cash, draws.cash_returns) if metric == "return" else (0.0, np.zeros_like(draws.cash_returns))
+        outcome = "annualized_arithmetic_return" if metric == "return" else "cash_excess_sharpe"
+        by_family = draws.returns if metric == "return" else draws.sharpes
+        return self.family(strategy, variant, outcome), by_family[self._families[strategy, variant]]
+
+    @cached_property
+    def _families(self) -> dict[tuple[str, str], int]:
+        variants = self.protocol.variants
+        pairs = [*((name, v.name) for name in self.run.strategies for v in variants), (BUY_AND_HOLD, PASSIVE[2])]
+        return {pair: position for position, pair in enumerate(pairs)}
+
+    def _bootstrap(self, block_sessions: int) -> bootstrap.Draws:
+        if block_sessions not in self._draws:
+            families = [
+                [self.series.accounts[name, seed, variant] for seed in seeds_of(self.protocol, name)]
+                for name, variant in self._families
+            ]
+            self._draws[block_sessions] = bootstrap.bootstrap(
+                np.column_stack([accounts.net_return for family in families for accounts in family]),
+                np.column_stack([accounts.explained_return for family in families for accounts in family]),
+                self.series.cash_returns,
+                [len(family) for family in families],
+                block_sessions=block_sessions,
+                draws=self.protocol.uncertainty.draws,
+                seed=self.protocol.uncertainty.seed,
+                sessions_per_year=self.protocol.data.sessions_per_year,
+            )
+        return self._draws[block_sessions]
+
+
+def starts_digest(protocol: Protocol, sessions: int) -> str:
+    """The fingerprint of the random stream behind a panel's intervals."""
+    rules = protocol.uncertainty
+    return bootstrap.starts_digest(sessions, rules.block_sessions, rules.draws, rules.seed)

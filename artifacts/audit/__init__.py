@@ -1,0 +1,1 @@
+"""Checks a stranger's bundle with nothing else at hand. No code in it is ever run."""

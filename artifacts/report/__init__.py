@@ -1,0 +1,1 @@
+"""The pages that people read: the report, its figures and the bundle's README."""
