@@ -3,7 +3,7 @@ BIN := .venv/bin
 ROOMS := protocol marketdata stats engines strategies artifacts runner
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark generated
 
 demo: .venv/installed
 	$(BIN)/prereg demo
@@ -20,6 +20,9 @@ lint: .venv/installed-dev build/rooms
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks
+
+generated: .venv/installed
+	$(BIN)/python docs/generate.py
 
 build/rooms:
 	mkdir -p $@/prereg

@@ -1,1 +1,62 @@
-"""The order of a study, and the Python API."""
+"""The order of a study, and the Python API. Names load when first used, so that importing this costs nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from prereg.artifacts.audit.claims import Audit
+    from prereg.protocol.errors import (
+        DataError,
+        IntegrityError,
+        PreregError,
+        ProtocolError,
+        StrategyError,
+        UnavailableError,
+        UsageError,
+    )
+    from prereg.runner.auditing import audit
+    from prereg.runner.reproduction.grades import Reproduction
+    from prereg.runner.reproduction.rerunning import reproduce
+    from prereg.runner.results import Results
+    from prereg.runner.standing import Status
+    from prereg.runner.study import Study
+    from prereg.runner.watching import Watcher
+    from prereg.strategies.history import History
+
+__all__ = [
+    "Audit",
+    "DataError",
+    "History",
+    "IntegrityError",
+    "PreregError",
+    "ProtocolError",
+    "Reproduction",
+    "Results",
+    "Status",
+    "StrategyError",
+    "Study",
+    "UnavailableError",
+    "UsageError",
+    "Watcher",
+    "audit",
+    "reproduce",
+]
+
+_HOMES = {
+    "Audit": "artifacts.audit.claims",
+    "Reproduction": "runner.reproduction.grades",
+    "audit": "runner.auditing",
+    "reproduce": "runner.reproduction.rerunning",
+    "History": "strategies.history",
+    "Results": "runner.results",
+    "Status": "runner.standing",
+    "Study": "runner.study",
+    "Watcher": "runner.watching",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"prereg.{_HOMES.get(name, 'protocol.errors')}"), name)

@@ -2,6 +2,7 @@
 
 import sys
 
+from fake_yahoo import no_real_session  # noqa: F401
 from hypothesis import settings
 
 settings.register_profile("repeatable", deadline=None, derandomize=True, database=None)

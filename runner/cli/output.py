@@ -2,9 +2,13 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
+
+from prereg.runner.watching import Watcher
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on standard output.")
 
@@ -19,7 +23,7 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 def say_json(document: object) -> None:
     """Print one JSON document."""
-    click.echo(json.dumps(document, indent=2, allow_nan=False))
+    click.echo(json.dumps(document, indent=2, allow_nan=False, default=str))
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -28,3 +32,27 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+class Terminal(Watcher):
+    """Notes go to standard error, and so do progress bars where that is a terminal."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+
+    def note(self, text: str) -> None:
+        """Print a line."""
+        say(text, err=True)
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        """Move the bar."""
+        if not sys.stderr.isatty():
+            return
+        from tqdm import tqdm
+
+        if self._bar is None or (self._bar.desc, self._bar.total) != (task, total):
+            self._bar = tqdm(desc=task, total=total, initial=done, leave=False, position=0, unit="")
+        self._bar.update(done - self._bar.n)
+        if done == total:
+            self._bar.close()
+            self._bar = None

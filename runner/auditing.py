@@ -1,0 +1,37 @@
+"""Auditing a bundle on disk."""
+
+from os import PathLike
+from pathlib import Path
+
+from prereg.artifacts.audit.claims import Audit, audit_files
+from prereg.artifacts.bundle import Bundle
+from prereg.artifacts.container import read_container
+from prereg.artifacts.report.pages import pages
+from prereg.protocol.errors import IntegrityError, UsageError
+from prereg.protocol.folder import write_atomically
+
+_FAULTS_SHOWN = 20
+
+
+def audit(
+    bundle: str | PathLike[str],
+    *,
+    tsa_root: str | PathLike[str] | None = None,
+    report: str | PathLike[str] | None = None,
+) -> Audit:
+    """Check a bundle, folder or zip. If it is consistent, `report` names a file to draw a fresh report into."""
+    if report is not None and (Path(report).exists() or Path(report).resolve().is_relative_to(Path(bundle).resolve())):
+        raise UsageError(f"{report} already exists, or is inside the bundle.", "Name a new file elsewhere.")
+    found = audit_files(read_container(Path(bundle)), None if tsa_root is None else Path(tsa_root).read_bytes())
+    if report is not None and found.bundle:
+        write_atomically(Path(report), pages(found.bundle)["report.html"])
+    return found
+
+
+def sound_bundle(path: str | PathLike[str]) -> Bundle:
+    """A bundle's contents. Raises `IntegrityError` if its audit fails."""
+    found = audit(path)
+    if found.bundle is None:
+        faults = [detail for claim in found.claims if claim.status == "failed" for detail in claim.details]
+        raise IntegrityError("\n  ".join([f"{path} fails its audit:", *faults[:_FAULTS_SHOWN]]), "See `prereg audit`.")
+    return found.bundle

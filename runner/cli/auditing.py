@@ -1,0 +1,91 @@
+"""Commands for an auditor."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from prereg.protocol.errors import IntegrityError
+from prereg.runner.cli.options import PATH, data_option, worker_options
+from prereg.runner.cli.output import Terminal, json_option, say, say_json
+
+if TYPE_CHECKING:
+    from prereg.artifacts.audit.claims import Audit
+
+_DETAILS_SHOWN = 200
+
+
+def _say_lines(lines: tuple[str, ...], indent: int) -> None:
+    for line in lines[:_DETAILS_SHOWN]:
+        say(" " * indent + " ".join(line.split()))
+    if lines[_DETAILS_SHOWN:]:
+        say(" " * indent + f"and {len(lines) - _DETAILS_SHOWN} more; --json lists them")
+
+
+def say_audit(found: "Audit") -> None:
+    """The headline, then each claim."""
+    say(f"Audit: {found.headline}" + (f". Evidence: {found.bundle.evidence}." if found.bundle else "."))
+    for claim in found.claims:
+        say(f"  {'FAILED' if claim.status == 'failed' else claim.status:<15}  {claim.statement}")
+        _say_lines(claim.details, 21)
+
+
+@click.command()
+@click.argument("bundle", type=PATH)
+@click.option(
+    "--tsa-root",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="PEM",
+    help="The timestamp authority's root certificate, from a source that you trust.",
+)
+@click.option("--report", type=PATH, metavar="FILE", help="Draw a fresh report from the checked tables.")
+@json_option
+def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: bool) -> None:
+    """Check a bundle, folder or zip, with nothing else at hand. No code in it is run."""
+    from prereg.runner import auditing
+
+    found = auditing.audit(bundle, tsa_root=tsa_root, report=report)
+    if as_json:
+        evidence = found.bundle and found.bundle.evidence
+        say_json(
+            {"headline": found.headline, "evidence": evidence, "claims": [asdict(claim) for claim in found.claims]}
+        )
+    else:
+        say_audit(found)
+        if report and found.consistent:
+            say(f"Fresh report: {report}")
+    if not found.consistent:
+        sys.exit(IntegrityError.exit_status)
+
+
+@click.command()
+@click.argument("bundle", type=PATH)
+@data_option
+@click.option("--trust-code", is_flag=True, help="Run the bundle's Python. It can do anything that you can.")
+@worker_options
+@json_option
+def reproduce(
+    bundle: Path, data: tuple[str, ...], trust_code: bool, jobs: int | None, scheduler: str | None, as_json: bool
+) -> None:
+    """Run a bundle again from prices, without cached fits, and grade the match."""
+    from prereg.runner.reproduction import rerunning
+
+    found = rerunning.reproduce(
+        bundle, data=data, trust_code=trust_code, jobs=jobs, scheduler=scheduler, watcher=Terminal()
+    )
+    if as_json:
+        say_json({"grade": found.grade, **asdict(found)})
+    else:
+        say(f"Reproduction: {found.grade}. Evidence: {found.evidence}.")
+        for panel in found.panels:
+            for part, graded in (
+                ("prices", panel.prices),
+                ("accounts", panel.accounts),
+                ("decisions", panel.decisions),
+            ):
+                say(f"  {panel.panel}: {part}: {graded.grade}")
+                _say_lines(graded.details, 6)
+    if found.grade == "different":
+        sys.exit(IntegrityError.exit_status)

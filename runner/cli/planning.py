@@ -1,0 +1,84 @@
+"""Commands that make and lock a plan."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from prereg.runner.cli.options import PATH, study_option
+from prereg.runner.cli.output import json_option, say, say_json
+from prereg.runner.scaffold import TEMPLATES
+from prereg.runner.study import Study
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option(
+    "--template", type=click.Choice(TEMPLATES), default=TEMPLATES[0], show_default=True, help="What to start from."
+)
+@json_option
+def init(folder: Path, template: str, as_json: bool) -> None:
+    """Make a new, unfrozen study."""
+    study = Study.init(folder, template)
+    if as_json:
+        return say_json({"study": study.folder, "template": template})
+    say(f"Made a study in {folder} from the {template} template.")
+    return say(
+        f"Next: cd {shlex.quote(str(folder))}, edit protocol.json and PREREGISTRATION.md, and `prereg rehearse`."
+    )
+
+
+@click.command()
+@study_option
+@json_option
+def freeze(study: Study, as_json: bool) -> None:
+    """Validate the study, then lock it."""
+    lock = study.freeze()
+    if as_json:
+        return say_json(lock.model_dump(mode="json"))
+    say(f"Frozen at {lock.time:%Y-%m-%d %H:%M} UTC: {', '.join([*lock.files, *lock.pinned_prices][:12])}")
+    say(f"Protocol SHA-256: {lock.protocol_sha256}")
+    return say("Next: publish that hash, or `prereg stamp --tsa URL`; then `prereg run`.")
+
+
+@click.command()
+@click.option("--reason", required=True, metavar="TEXT", help="Why the plan changed. Every later bundle shows it.")
+@study_option
+@json_option
+def amend(reason: str, study: Study, as_json: bool) -> None:
+    """Accept the current edits as a new version, keeping the old one."""
+    from prereg.protocol.history import History
+    from prereg.protocol.ledger import read_ledger
+
+    amendment = study.amend(reason)
+    history = History(read_ledger(study.folder))
+    kind = "amendment" if amendment.substantive else "clarification"
+    if as_json:
+        return say_json(
+            amendment.model_dump(mode="json") | {"kind": kind, "version": history.version, "timing": history.timing}
+        )
+    say("\n  ".join([f"Version {history.version}: {kind}, {history.timing}.", *map(str, amendment.changes)]))
+    if amendment.substantive and history.timing != "before data":
+        say("Prices had been read, so later runs are labelled deviated.")
+    return say(f"Protocol SHA-256: {amendment.protocol_sha256}")
+
+
+@click.command()
+@click.option("--tsa", required=True, metavar="URL", help="An RFC 3161 authority. It is sent a hash and nothing else.")
+@study_option
+@json_option
+def stamp(tsa: str, study: Study, as_json: bool) -> None:
+    """Get a timestamp over the lock and the ledger's head."""
+    time = study.stamp(tsa)
+    if as_json:
+        return say_json({"time": time.isoformat()})
+    return say(f"Stamped at {time:%Y-%m-%d %H:%M:%S} UTC. The token is in the ledger, and so in every later bundle.")
+
+
+@click.command()
+@json_option
+def schema(as_json: bool) -> None:
+    """Print the protocol's JSON Schema, for editors."""
+    from prereg.protocol.parsing import json_schema
+
+    say_json(json_schema())

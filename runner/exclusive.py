@@ -1,0 +1,87 @@
+"""One writer at a time in a study, each of which first clears up after any that was killed."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from prereg.artifacts.packing import write_folder
+from prereg.protocol.errors import IntegrityError
+from prereg.protocol.events import Failure, Refusal, Result
+from prereg.protocol.folder import LEDGER, PRIVATE, PROTOCOL, RUNS, STAGING, write_atomically
+from prereg.protocol.freezing import settle_lock
+from prereg.protocol.history import History
+from prereg.protocol.ledger import Clock, Journal, Ledger, Notebook
+from prereg.protocol.verification import check_remains, no_study
+from prereg.runner.watching import Watcher
+
+KILLED = "it was killed, or the machine stopped, before it finished"
+
+
+@contextmanager
+def exclusive(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[Journal]:
+    """Wait for the study, and give its journal. The operating system frees the lock of a process that dies."""
+    if not (folder / PROTOCOL).is_file() and not (folder / LEDGER).is_file():
+        raise no_study(folder)
+    if not (folder / PRIVATE / ".gitignore").is_file():
+        write_atomically(folder / PRIVATE / ".gitignore", b"*\n")
+    lock = FileLock(folder / PRIVATE / "busy")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        watcher.note("Waiting for another prereg command in this study to finish.")
+        lock.acquire()
+    try:
+        journal = Journal(folder, clock)
+        # Nothing may be added to a ledger that was cut, or restoring it would lose that.
+        check_remains(folder, journal.ledger)
+        _recover(journal, watcher)
+        yield journal
+    finally:
+        lock.release()
+
+
+@contextmanager
+def refusals_logged(journal: Journal, command: str) -> Iterator[None]:
+    """Record a refusal of a frozen study."""
+    try:
+        yield
+    except IntegrityError as error:
+        if journal.ledger.entries:
+            with suppress(OSError):
+                journal.record(Refusal(command=command, reason=error.record))
+        raise
+
+
+def publish(journal: Notebook, run: str, ledger: Ledger, files: Mapping[str, bytes]) -> Path:
+    """Stage a bundle, record its result, and only then move it into view."""
+    staged = journal.folder / STAGING / run
+    try:
+        write_folder(files, staged)
+    except BaseException:
+        shutil.rmtree(staged, ignore_errors=True)
+        raise
+    journal.commit(ledger)
+    return _move_into_view(journal.folder, staged)
+
+
+def _move_into_view(folder: Path, staged: Path) -> Path:
+    (folder / RUNS).mkdir(exist_ok=True)
+    return staged.rename(folder / RUNS / staged.name)
+
+
+def _recover(journal: Journal, watcher: Watcher) -> None:
+    settle_lock(journal)
+    attempts = History(journal.ledger).attempts if journal.ledger.entries else {}
+    for staged in sorted((journal.folder / STAGING).glob("*")):
+        if staged.name in attempts and isinstance(attempts[staged.name].end, Result):
+            _move_into_view(journal.folder, staged)
+            watcher.note(f"Run {staged.name} had finished when it was stopped. Its bundle is now in {RUNS}/.")
+        else:
+            shutil.rmtree(staged)
+    for run, attempt in attempts.items():
+        if attempt.end is None:
+            journal.record(Failure(run=run, reason=KILLED))
+            watcher.note(f"Run {run} never finished. The ledger now says so.")

@@ -1,0 +1,201 @@
+"""Gets each panel's prices from where the protocol says, and describes them for the ledger."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from prereg.marketdata import snapshot, yahoo
+from prereg.marketdata.bars import Bars, Request
+from prereg.marketdata.canonical import canonical_sha256
+from prereg.marketdata.files import Catalog, read_files
+from prereg.marketdata.simulated import simulate
+from prereg.protocol import events
+from prereg.protocol.data import FileSource, RandomWalkSource, RateCash
+from prereg.protocol.document import Protocol
+from prereg.protocol.errors import DataError, IntegrityError, UsageError, suggestion
+from prereg.protocol.folder import PRIVATE, read_if_present, sha256, write_atomically
+from prereg.protocol.ledger import Notebook
+from prereg.strategies.features import request_of
+
+Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
+Data = Paths | Mapping[str, Paths] | None
+"""Price files or folders for every panel; strings of the form `PANEL=PATH`; or a mapping from panel to paths."""
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What a rehearsal assumes of the market."""
+
+    annual_volatility: float = 0.2
+    correlation: float = 0.5
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not (0 < self.annual_volatility <= 2 and 0 <= self.correlation < 1 and self.seed >= 0):
+            raise UsageError(
+                "Expected a volatility above 0 and up to 2, a correlation from 0 to below 1, and a seed from 0."
+            )
+
+
+def paths_by_panel(data: Data, protocol: Protocol) -> dict[str, tuple[Path, ...]]:
+    """A panel's own paths if it was given any, or else those given for all."""
+    own: dict[str, list[Path]] = {}
+    for panel, paths in data.items() if isinstance(data, Mapping) else [("", data or ())]:
+        for path in [paths] if isinstance(paths, str | PathLike) else paths:
+            name, equals, rest = str(path).partition("=")
+            if not panel and equals and (name in protocol.panels or (name.isidentifier() and not Path(path).exists())):
+                own.setdefault(name, []).append(Path(rest).expanduser().absolute())
+            else:
+                own.setdefault(panel, []).append(Path(path).expanduser().absolute())
+    check_panels([name for name in own if name], protocol)
+    for path in (path for paths in own.values() for path in paths if not path.exists()):
+        raise DataError(f"{path} does not exist.", "Give the path of a price file, or of a folder of them.")
+    return {name: tuple(own.get(name, own.get("", ()))) for name in protocol.panels}
+
+
+def check_panels(names: Sequence[str], protocol: Protocol) -> None:
+    """Refuse a panel that the protocol does not have."""
+    for name in (name for name in names if name not in protocol.panels):
+        known = ", ".join(protocol.panels)
+        raise UsageError(
+            f"There is no panel {name!r}.{suggestion(name, protocol.panels)}", f"The protocol has: {known}."
+        )
+
+
+class Prices:
+    """One run's access to prices. A set of files is read once, however many panels it serves."""
+
+    def __init__(
+        self,
+        protocol: Protocol,
+        journal: Notebook,
+        paths: Mapping[str, tuple[Path, ...]],
+        pinned: Mapping[str, str],
+        session: object | None = None,
+        simulation: Simulation | None = None,
+    ) -> None:
+        self.protocol, self.journal, self.paths, self.pinned = protocol, journal, paths, pinned
+        self.session, self.simulation = session, simulation
+        self._catalogs: dict[tuple[Path, ...], Catalog] = {}
+
+    def check_available(self, panels: Sequence[str]) -> None:
+        """Refuse to start without the files that a panel needs."""
+        if isinstance(self.protocol.data.source, FileSource) and not self.simulation:
+            for panel in (panel for panel in panels if not self.paths[panel]):
+                if not self.pinned:
+                    raise UsageError(f"Panel {panel} takes its prices from files.", "Give them with --data PATH.")
+                for name in (name for name in self.pinned if not (self.journal.folder / name).is_file()):
+                    raise DataError(f"The pinned price file {name} is absent.", "Put it back, or give it with --data.")
+
+    def read(self, panel: str, run: str) -> tuple[Bars, events.Retrieval]:
+        """A panel's bars, and the entry that describes them."""
+        request, source = request_of(self.protocol, panel), self.protocol.data.source
+        asked = request.sha256
+        described: dict[str, object] = {"stand_in": False, "provider": {}, "files": (), "snapshot_sha256": None}
+        if self.simulation or (isinstance(source, RandomWalkSource) and not self.paths[panel]):
+            bars = self._simulated(panel, request, described)
+        elif self.paths[panel] or isinstance(source, FileSource):
+            bars = self._from_files(panel, request, described)
+        else:
+            bars = self._from_provider(request, asked, run, described)
+        closes = canonical_sha256(bars)
+        others = [sha256(_comparable(bars.fields[field]).data) for field in sorted(bars.fields) if field != "close"]
+        digests = {
+            "request_sha256": asked,
+            "input_sha256": closes,
+            "bars_sha256": sha256(" ".join([closes, *others]).encode()),
+        }
+        return bars, events.Retrieval.model_validate({"run": run, "panel": panel, **digests, **described})
+
+    def files(self) -> list[Path]:
+        """Everything that was given with `--data`."""
+        return sorted({path.resolve() for paths in self.paths.values() for path in paths})
+
+    def release(self) -> None:
+        """Free the files, once every panel has been read."""
+        self._catalogs.clear()
+
+    def _simulated(self, panel: str, request: Request, described: dict[str, object]) -> Bars:
+        source, year, cash = (
+            self.protocol.data.source,
+            self.protocol.data.sessions_per_year,
+            self.protocol.panels[panel].cash,
+        )
+        if isinstance(source, RandomWalkSource):
+            stream, volatility, correlation = [source.seed], source.daily_volatility, 0.0
+            if self.simulation:
+                stream.append(self.simulation.seed + 1)
+        else:
+            assert self.simulation is not None
+            stream, correlation = [self.simulation.seed], self.simulation.correlation
+            volatility = self.simulation.annual_volatility / year**0.5
+        described["origin"] = "simulated" if self.simulation else "random_walk"
+        described["provider"] = {
+            "daily_volatility": f"{volatility:.6g}",
+            "correlation": f"{correlation:g}",
+            "seed": str(stream),
+        }
+        return simulate(
+            request,
+            np.random.default_rng([*stream, *panel.encode()]),
+            daily_volatility=volatility,
+            correlation=correlation,
+            sessions_per_year=year,
+            cash=cash if isinstance(cash, str) else None,
+            rate_scale=100 if isinstance(cash, RateCash) and cash.unit == "percent" else 1,
+        )
+
+    def _from_files(self, panel: str, request: Request, described: dict[str, object]) -> Bars:
+        paths = self.paths[panel] or tuple(self.journal.folder / name for name in self.pinned)
+        if paths not in self._catalogs:
+            rates = [each.cash.symbol for each in self.protocol.panels.values() if isinstance(each.cash, RateCash)]
+            self._catalogs[paths] = read_files(paths, self.protocol.data.reading, rates)
+        catalog = self._catalogs[paths]
+        bars, files = catalog.select(request), catalog.sources(request)
+        unpinned = bool(self.pinned) and not {file.sha256 for file in files} <= set(self.pinned.values())
+        if unpinned and not self.paths[panel]:
+            raise IntegrityError("A pinned price file changed while the study was running.")
+        described["origin"] = "files"
+        described["files"] = tuple(events.SourceFile(**asdict(file)) for file in files)
+        described["stand_in"] = unpinned or not isinstance(self.protocol.data.source, FileSource)
+        return bars
+
+    def _from_provider(self, request: Request, asked: str, run: str, described: dict[str, object]) -> Bars:
+        folder = self.journal.folder / PRIVATE
+        earlier = [
+            entry.event for entry in self.journal.ledger.entries if getattr(entry.event, "request_sha256", "") == asked
+        ]
+        for event in earlier:
+            if isinstance(event, events.Retrieval) and (content := read_snapshot(self.journal.folder, event)):
+                described.update(origin="snapshot", provider=event.provider, snapshot_sha256=event.snapshot_sha256)
+                return snapshot.load(content)
+        bars = yahoo.retrieve(
+            request,
+            folder / "provider",
+            lambda attempt: self.journal.record(events.Request(run=run, request_sha256=asked, **asdict(attempt))),
+            self.session,
+            finished={e.symbol: e.sha256 for e in earlier if isinstance(e, events.Request) and e.sha256},
+        )
+        content = snapshot.dump(bars)
+        write_atomically(folder / "snapshots" / f"{sha256(content)}.bars", content)
+        provider = yahoo.describe(request) | {"terms": yahoo.PROVIDER_TERMS}
+        described.update(origin="yfinance", provider=provider, snapshot_sha256=sha256(content))
+        return bars
+
+
+def _comparable(values: np.ndarray) -> np.ndarray:
+    """With one bit pattern for NaN, which has many."""
+    return np.ascontiguousarray(np.where(np.isnan(values), -1.0, values + 0.0), dtype="<f8")
+
+
+def read_snapshot(folder: Path, retrieval: events.Retrieval) -> bytes | None:
+    """The snapshot that a retrieval left, unless it is absent. One that was edited is refused."""
+    name = f"{PRIVATE}/snapshots/{retrieval.snapshot_sha256}.bars"
+    content = read_if_present(folder / name)
+    if content is not None and sha256(content) != retrieval.snapshot_sha256:
+        fault = f"The price snapshot of {retrieval.panel} was edited."
+        raise IntegrityError(fault, f"Delete {name}. The next run retrieves again, and the ledger shows both.", fault)
+    return content

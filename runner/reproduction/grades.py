@@ -1,0 +1,53 @@
+"""What a reproduction finds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from prereg.protocol.events import Evidence
+
+Grade = Literal["different", "not established", "within tolerance", "identical"]
+
+
+def worst(grades: Iterable[Grade]) -> Grade:
+    """The grade of a whole, from those of its parts."""
+    return min(grades, key=get_args(Grade).index, default="identical")
+
+
+@dataclass(frozen=True)
+class Graded:
+    """A grade, and what led to it."""
+
+    grade: Grade
+    details: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(parts: Iterable["Graded"]) -> "Graded":
+        """Several together, the worst first."""
+        ordered = sorted(parts, key=lambda part: get_args(Grade).index(part.grade))
+        return Graded(worst(part.grade for part in ordered), tuple(line for part in ordered for line in part.details))
+
+
+@dataclass(frozen=True)
+class PanelGrades:
+    """The prices' grade only explains the other two: prices may differ where no result depends on them."""
+
+    panel: str
+    prices: Graded
+    accounts: Graded
+    """The bundled tapes, replayed on the auditor's prices."""
+    decisions: Graded
+    """The strategies, run again."""
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """Every panel's grades."""
+
+    evidence: Evidence
+    panels: tuple[PanelGrades, ...]
+
+    @property
+    def grade(self) -> Grade:
+        """The worst of all accounts and decisions."""
+        return worst(part.grade for panel in self.panels for part in (panel.accounts, panel.decisions))

@@ -1,0 +1,88 @@
+"""The no-signal null and the shuffled-label control: the whole pipeline again, many times, with nothing to find."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from prereg.artifacts.series import Statistic, column_of, rerun_statistics
+from prereg.marketdata.bars import Floats
+from prereg.marketdata.panel import Panel
+from prereg.marketdata.simulated import without_signal
+from prereg.protocol.errors import StrategyError
+from prereg.protocol.inference import Control, NoSignalNull
+from prereg.protocol.plan import Plan
+from prereg.protocol.strategies import LearnedStrategy
+from prereg.runner.pipeline import Pipeline
+from prereg.runner.watching import Watcher
+from prereg.runner.workers import Workers
+from prereg.strategies.estimators import libraries
+from prereg.strategies.fitting import FitJob, Fitted, fit
+from prereg.strategies.splits import TooShortError
+from prereg.strategies.usercode import UserCode
+
+_TASKS = 100
+
+
+@dataclass(frozen=True)
+class _Batch:
+    plan: Plan
+    name: str
+    panel: Panel
+    code: UserCode
+    control: Control
+    statistics: Sequence[Statistic]
+    draws: range
+
+
+def reruns(
+    pipeline: Pipeline, strategies: Sequence[str], workers: Workers, watcher: Watcher
+) -> dict[Control, dict[str, Floats]]:
+    """For each registered control, each statistic's value in each draw."""
+    protocol, found = pipeline.protocol, {}
+    for control, rules in protocol.controls.items():
+        if not (statistics := rerun_statistics(protocol, pipeline.name, control, strategies)):
+            continue
+        learned = [s for name in rules.strategies if isinstance(s := protocol.strategies[name], LearnedStrategy)]
+        modules = tuple(sorted({module for strategy in learned for module in libraries(strategy)}))
+        size = math.ceil(rules.draws / _TASKS)
+        parts = [range(start, min(start + size, rules.draws)) for start in range(0, rules.draws, size)]
+        shared = pipeline.plan, pipeline.name, pipeline.panel, pipeline.code, control, statistics
+        values, done = np.empty((rules.draws, len(statistics))), 0
+        for draws, rows in workers.map(_rerun, ((part, _Batch(*shared, part)) for part in parts), modules):
+            values[draws.start : draws.stop], done = rows, done + len(draws)
+            watcher.progress(f"{pipeline.name}: {control}", done, rules.draws)
+        found[control] = dict(zip(map(column_of, statistics), values.T, strict=True))
+    return found
+
+
+def _fit_here(jobs: Iterable[FitJob], _: int) -> Iterable[Fitted]:
+    return map(fit, jobs)
+
+
+def _rerun(batch: _Batch) -> list[list[float]]:
+    return [_draw(batch, number) for number in batch.draws]
+
+
+def _draw(batch: _Batch, number: int) -> list[float]:
+    """Each draw has a stream of its own, so it is the same whichever worker makes it."""
+    protocol = batch.plan.protocol
+    rules, panel = protocol.controls[batch.control], batch.panel
+    if isinstance(rules, NoSignalNull):
+        panel = without_signal(panel, np.random.default_rng([rules.seed, number]), rules.block_sessions)
+    pipeline = Pipeline(batch.plan, batch.name, panel, batch.code)
+    series, undefined = pipeline.empty_series(), set()
+    for name in dict.fromkeys(name for name, _, _ in batch.statistics):
+        wanted = {variant for strategy, variant, _ in batch.statistics if strategy == name}
+        variants = [variant for variant in protocol.variants if variant.name in wanted]
+        shuffle = None if isinstance(rules, NoSignalNull) else np.random.default_rng([rules.seed, number])
+        try:
+            deque(pipeline.decide(name, variants, _fit_here, series, shuffle), maxlen=0)
+        except TooShortError:
+            undefined.add(name)
+        except StrategyError as error:
+            where = f"In draw {number + 1} of {batch.control}: "
+            raise StrategyError(where + error.message, error.remedy, where + error.record) from error
+    return [math.nan if each[0] in undefined else series.statistic(protocol, each) for each in batch.statistics]

@@ -1,0 +1,181 @@
+"""The order of a run: start, prices, exclusions, strategies, tables, result, bundle."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from prereg.artifacts.analysis import Analysis, PanelRun, starts_digest
+from prereg.artifacts.assembly import bag_of
+from prereg.artifacts.bundle import LISTING, Bundle, BundledPanel, bundled_panel
+from prereg.artifacts.findings import findings, headlines
+from prereg.artifacts.notes import Notes, coverage, flag_notes
+from prereg.artifacts.series import Series
+from prereg.artifacts.sheet import Sheet
+from prereg.artifacts.tables import catalog
+from prereg.marketdata.bars import Bars
+from prereg.marketdata.membership import read_membership
+from prereg.marketdata.panel import align
+from prereg.marketdata.quality import Flag, screen
+from prereg.protocol.errors import PreregError, UsageError
+from prereg.protocol.events import Exclusion, Failure, PanelResult, Result, Start
+from prereg.protocol.folder import sha256
+from prereg.protocol.freezing import LIBRARIES
+from prereg.protocol.history import History
+from prereg.protocol.ledger import Notebook
+from prereg.protocol.lock import FrozenVersion, installed_versions
+from prereg.protocol.plan import Plan, extras_needed, require_extras
+from prereg.runner.environment import environment_lock, source_sha256
+from prereg.runner.exclusive import publish
+from prereg.runner.fitter import FitCache, fit_all
+from prereg.runner.pipeline import Computed, Pipeline
+from prereg.runner.prices import Prices
+from prereg.runner.reruns import reruns
+from prereg.runner.watching import Watcher
+from prereg.runner.workers import LocalWorkers, Workers
+from prereg.strategies import leakage
+from prereg.strategies.features import needs, request_of
+from prereg.strategies.usercode import UserCode
+
+_FLAGS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Means:
+    """What a run works with. None of it can change a number."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    watcher: Watcher = field(default_factory=Watcher)
+
+    @contextmanager
+    def workers(self, plan: Plan) -> Iterator[Workers]:
+        """This machine's cores, or the cluster."""
+        extras = extras_needed(plan.protocol)
+        require_extras(extras | ({"distributed"} if self.scheduler else set()))
+        if self.jobs is not None and (self.jobs < 1 or self.scheduler):
+            raise UsageError("Give a count of jobs from 1, or a scheduler, and not both.")
+        workers: Workers = LocalWorkers(self.jobs)
+        if self.scheduler:
+            from prereg.runner.cluster import ClusterWorkers
+
+            workers = ClusterWorkers(self.scheduler, installed_versions({*LIBRARIES, *extras, "xgboost-cpu"}))
+        with closing(workers):
+            yield workers
+
+
+def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> tuple[Pipeline, Notes]:
+    """Screen and align a panel's bars, and note what they cover."""
+    protocol, rates = plan.protocol, request_of(plan.protocol, name).rates
+    table = protocol.panels[name].membership
+    spells = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
+    bars, flags = screen(bars, protocol.data.flags, rates)
+    panel = align(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
+    rows_read, series = coverage(bars, rates)
+    notes = Notes(
+        rows_read=rows_read,
+        rows_kept=len(panel.dates),
+        history_rows=panel.first_evaluated,
+        series=series,
+        flags=flag_notes(flags),
+        leakage_check=None,
+        fits=(),
+        bootstrap_starts=None,
+    )
+    return Pipeline(plan, name, panel, code), notes
+
+
+def compute(
+    pipeline: Pipeline, strategies: Sequence[str], workers: Workers, cache: FitCache | None, watcher: Watcher
+) -> Computed:
+    """A panel's tapes and series, with its reruns."""
+    computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher))
+    computed.series.reruns.update(reruns(pipeline, strategies, workers, watcher))
+    return computed
+
+
+class Run:
+    """One attempt. From its start on, whatever happens is in the ledger."""
+
+    def __init__(
+        self, plan: Plan, start: Start, versions: tuple[FrozenVersion, ...], prices: Prices, means: Means
+    ) -> None:
+        self.plan, self.start, self.versions, self.prices, self.means = plan, start, versions, prices, means
+        self.journal: Notebook = prices.journal
+        self.code = UserCode(plan.code, (self.journal.folder, *prices.files()), trusted=True)
+        self.environment = environment_lock()
+
+    def carry_out(self) -> tuple[Path, Bundle]:
+        """Returns where the bundle is, and what it holds."""
+        self.prices.check_available(self.start.panels)
+        with self.means.workers(self.plan) as workers:
+            self.journal.record(self.start)
+            try:
+                return self._finish(workers)
+            except BaseException as error:
+                if not isinstance(self.journal.ledger.entries[-1].event, Result):
+                    reason = error.record if isinstance(error, PreregError) else type(error).__name__
+                    with suppress(OSError):
+                        self.journal.record(Failure(run=self.start.run, reason=reason))
+                raise
+
+    def _finish(self, workers: Workers) -> tuple[Path, Bundle]:
+        prepared = {name: self._prepare(name) for name in self.start.panels}
+        self.prices.release()
+        cache = None
+        if self.start.kind != "rehearsal":
+            cache = FitCache(self.journal, self.start.run, sha256(self.environment + source_sha256().encode()))
+        history = History(self.journal.ledger)
+        panels, sheets, results = {}, {}, {}
+        for name in self.start.panels:
+            run = PanelRun.of(name, self.plan, history, self.start.run)
+            analysis = self._analyse(run, *prepared.pop(name), workers, cache)
+            panels[name], sheets[name] = bundled_panel(analysis, self.environment), catalog.panel_sheets(analysis)
+            results[name] = panel_result(analysis, panels[name], sheets[name])
+        result = Result(run=self.start.run, panels=results, cached_fits=cache.hits if cache else 0)
+        history = History(self.journal.ledger.extended(result, self.journal.clock()))
+        finished = {
+            name: BundledPanel(PanelRun.of(name, self.plan, history, result.run), panel.notes, panel.files)
+            for name, panel in panels.items()
+        }
+        bundle = Bundle(history, self.versions, finished, catalog.combined(sheets.values()), daily_series=True)
+        return publish(self.journal, result.run, history.ledger, bag_of(bundle)), bundle
+
+    def _prepare(self, name: str) -> tuple[Pipeline, Notes]:
+        bars, retrieval = self.prices.read(name, self.start.run)
+        self.journal.record(retrieval)
+        pipeline, notes = prepare(self.plan, name, bars, self.code)
+        for flag in notes.flags[:_FLAGS_SHOWN]:
+            self.means.watcher.note(f"Flag in {name}: {Flag(**dict(flag))} ({flag.action})")
+        if notes.flags[_FLAGS_SHOWN:]:
+            self.means.watcher.note(
+                f"Flags in {name}: {len(notes.flags) - _FLAGS_SHOWN} more, in tables/data_flags.csv"
+            )
+        for strategy, reason in pipeline.exclusions().items():
+            self.journal.record(Exclusion(run=self.start.run, panel=name, strategy=strategy, reason=reason))
+        return pipeline, notes
+
+    def _analyse(
+        self, run: PanelRun, pipeline: Pipeline, notes: Notes, workers: Workers, cache: FitCache | None
+    ) -> Analysis:
+        if not run.strategies:
+            return Analysis(run, notes, {}, Series.none())
+        checked = leakage.check(pipeline.desk, run.strategies)
+        computed = compute(pipeline, run.strategies, workers, cache, self.means.watcher)
+        starts = starts_digest(run.protocol, len(computed.series.dates))
+        notes = notes.model_copy(
+            update={"leakage_check": checked, "fits": tuple(computed.fits), "bootstrap_starts": starts}
+        )
+        return Analysis(run, notes, computed.tapes, computed.series)
+
+
+def panel_result(analysis: Analysis, panel: BundledPanel, sheets: dict[str, Sheet]) -> PanelResult:
+    """What the ledger keeps of a panel, so that deleting its bundle hides nothing."""
+    return PanelResult(
+        evidence=analysis.run.evidence,
+        files_sha256=sha256(panel.files[LISTING]),
+        tables=catalog.digests(sheets),
+        headline=headlines(analysis),
+        findings=findings(analysis),
+    )

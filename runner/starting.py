@@ -1,0 +1,110 @@
+"""What must hold before a run, an exploration or a rehearsal starts."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from itertools import count
+from typing import Literal
+
+from pydantic import JsonValue
+
+from prereg.protocol.changes import protocol_changes
+from prereg.protocol.errors import IntegrityError
+from prereg.protocol.events import Result, Start
+from prereg.protocol.folder import PROTOCOL, RUNS
+from prereg.protocol.history import History
+from prereg.protocol.ledger import Journal, Notebook
+from prereg.protocol.plan import Plan, read_draft
+from prereg.protocol.verification import VerifiedProtocol
+from prereg.runner.environment import freeze_commit
+from prereg.runner.prices import Data, Prices, Simulation, check_panels, paths_by_panel
+from prereg.runner.running import Means, Run
+
+
+def registered(
+    verified: VerifiedProtocol, journal: Journal, panels: Sequence[str], data: Data, session: object, means: Means
+) -> Run:
+    """The frozen study, once its window is over."""
+    plan = Plan.of(verified.current.files)
+    if (end := plan.protocol.data.end) >= journal.clock().date():
+        fault = f"The study's window ends on {end}, so it cannot be run yet."
+        raise IntegrityError(fault, f"Run it from {end + timedelta(days=1)} (UTC) on.", fault)
+    return _frozen_run("start", plan, verified, journal, panels, data, session, means)
+
+
+def exploration(
+    verified: VerifiedProtocol,
+    journal: Journal,
+    settings: Mapping[str, JsonValue],
+    panels: Sequence[str],
+    data: Data,
+    session: object,
+    means: Means,
+) -> Run:
+    """The frozen study with some values replaced. It stops short of sessions that the registered run has yet to see."""
+    frozen, history = Plan.of(verified.current.files), History(journal.ledger)
+    plan = frozen.with_settings(settings)
+    seen = {
+        panel
+        for attempt in history.attempts.values()
+        if isinstance(attempt.end, Result) and attempt.start.kind == "start"
+        if attempt.last_substantive_freeze == history.last_substantive_freeze
+        for panel in attempt.start.panels
+    }
+    last = journal.clock().date() - timedelta(days=1)
+    if not seen >= frozen.protocol.panels.keys():
+        last = min(last, history.last_substantive_freeze.date())
+    if plan.protocol.data.end > last:
+        if last <= plan.protocol.data.evaluation_start:
+            fault = f"Sessions after {last} are prospective, and nothing else is in the evaluation window."
+            raise IntegrityError(fault, "Explore an earlier window with --set data.evaluation_start=DATE.", fault)
+        means.watcher.note(f"Sessions after {last} are prospective, so this exploration ends there.")
+        plan = plan.with_settings({"data.end": str(last)})
+    return _frozen_run("exploration", plan, verified, journal, panels, data, session, means)
+
+
+def rehearsal(notebook: Notebook, panels: Sequence[str], simulation: Simulation, means: Means) -> Run:
+    """The working files on simulated prices. No real price is read, so the study's ledger is left alone."""
+    plan = read_draft(notebook.folder).plan
+    name = f"rehearsal-{notebook.clock():%Y%m%dT%H%M%SZ}"
+    run = next(f"{name}-{n}" for n in count(1) if not (notebook.folder / RUNS / f"{name}-{n}").exists())
+    prices = Prices(plan.protocol, notebook, paths_by_panel(None, plan.protocol), {}, simulation=simulation)
+    return Run(plan, _start("rehearsal", run, plan, panels), (), prices, means)
+
+
+def _frozen_run(
+    kind: Literal["start", "exploration"],
+    plan: Plan,
+    verified: VerifiedProtocol,
+    journal: Journal,
+    panels: Sequence[str],
+    data: Data,
+    session: object,
+    means: Means,
+) -> Run:
+    version = verified.current
+    run = f"{journal.clock():%Y%m%dT%H%M%SZ}-{'run' if kind == 'start' else kind}-{len(journal.ledger.entries) + 1}"
+    start = _start(kind, run, plan, panels).model_copy(
+        update={
+            "explored": tuple(protocol_changes(version.files[PROTOCOL], plan.files[PROTOCOL])),
+            "version_changes": verified.version_changes,
+            "git_commit": freeze_commit(verified.folder, version.lock.version, version.lock_content),
+        }
+    )
+    for change in verified.version_changes:
+        means.watcher.note(f"Since the freeze, {change}. This is recorded.")
+    prices = Prices(plan.protocol, journal, paths_by_panel(data, plan.protocol), version.lock.pinned_prices, session)
+    return Run(plan, start, verified.versions, prices, means)
+
+
+def _start(kind: Literal["start", "exploration", "rehearsal"], run: str, plan: Plan, panels: Sequence[str]) -> Start:
+    check_panels(panels, plan.protocol)
+    return Start(
+        kind=kind,
+        run=run,
+        protocol_sha256=plan.protocol_sha256,
+        panels=tuple(name for name in plan.protocol.panels if not panels or name in panels),
+        trials=plan.trials(),
+        explored=(),
+        version_changes=(),
+        git_commit=None,
+    )

@@ -1,0 +1,170 @@
+"""The Python API. The command line calls this and nothing below it, so both keep the same rules.
+
+Each method imports what it needs when it is called, which is what keeps `verify` quick.
+"""
+
+import base64
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from prereg.protocol.ledger import Clock, Journal, Notebook, read_ledger, utc_now
+from prereg.protocol.verification import VerifiedProtocol, verify
+from prereg.runner.watching import Watcher
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+    from datetime import datetime
+
+    from pydantic import JsonValue
+
+    from prereg.protocol.events import Amendment
+    from prereg.protocol.lock import Lock
+    from prereg.runner.prices import Data
+    from prereg.runner.results import Results
+    from prereg.runner.standing import Status
+
+
+class Study:
+    """A study's folder. Every failure is a `PreregError` that says what to do next."""
+
+    def __init__(
+        self, folder: str | PathLike[str] = ".", *, watcher: Watcher | None = None, clock: Clock = utc_now
+    ) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        self.watcher = watcher or Watcher()
+        self._clock = clock
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.folder)!r})"
+
+    @classmethod
+    def init(cls, folder: str | PathLike[str], template: str = "starter") -> Self:
+        """Make a new, unfrozen study."""
+        from prereg.runner.scaffold import create
+
+        study = cls(folder)
+        create(study.folder, template)
+        return study
+
+    def rehearse(
+        self,
+        panels: str | Sequence[str] = (),
+        *,
+        annual_volatility: float = 0.2,
+        correlation: float = 0.5,
+        seed: int = 0,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> "Results":
+        """Run the working files on simulated prices, and find the smallest effects that the design could detect."""
+        from prereg.runner import starting
+        from prereg.runner.prices import Simulation
+        from prereg.runner.results import Results
+        from prereg.runner.running import Means
+
+        simulation, means = Simulation(annual_volatility, correlation, seed), Means(jobs, scheduler, self.watcher)
+        with self._exclusive():
+            run = starting.rehearsal(Notebook(self.folder, self._clock), _names(panels), simulation, means)
+            return Results(*run.carry_out())
+
+    def freeze(self) -> "Lock":
+        """Validate the study, and lock it as version 1."""
+        from prereg.protocol import freezing
+        from prereg.runner.drafts import checked_draft
+        from prereg.runner.exclusive import refusals_logged
+
+        with self._exclusive() as journal:
+            with refusals_logged(journal, "freeze"):
+                freezing.check_unfrozen(journal)
+            return freezing.freeze(journal, *checked_draft(self.folder, {}))
+
+    def verify(self) -> VerifiedProtocol:
+        """Check the study against its lock and ledger. Raises `IntegrityError` listing every change."""
+        return verify(self.folder, read_ledger(self.folder))
+
+    def run(
+        self,
+        panels: str | Sequence[str] = (),
+        *,
+        data: "Data" = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        session: object = None,
+    ) -> "Results":
+        """Verify, get the prices, run, and write a bundle. `session` is an HTTP session for yfinance to use."""
+        from prereg.runner import starting
+        from prereg.runner.exclusive import refusals_logged
+        from prereg.runner.results import Results
+        from prereg.runner.running import Means
+
+        with self._exclusive() as journal:
+            with refusals_logged(journal, "run"):
+                verified, means = verify(self.folder, journal.ledger), Means(jobs, scheduler, self.watcher)
+                run = starting.registered(verified, journal, _names(panels), data, session, means)
+            return Results(*run.carry_out())
+
+    def explore(
+        self,
+        settings: "Mapping[str, JsonValue]",
+        panels: str | Sequence[str] = (),
+        *,
+        data: "Data" = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        session: object = None,
+    ) -> "Results":
+        """Run with values replaced, such as `{"execution.cost_bps": 5}`. It counts as a trial, and is labelled so."""
+        from prereg.runner import starting
+        from prereg.runner.exclusive import refusals_logged
+        from prereg.runner.results import Results
+        from prereg.runner.running import Means
+
+        with self._exclusive() as journal:
+            with refusals_logged(journal, "explore"):
+                verified, means = verify(self.folder, journal.ledger), Means(jobs, scheduler, self.watcher)
+                run = starting.exploration(verified, journal, settings, _names(panels), data, session, means)
+            return Results(*run.carry_out())
+
+    def amend(self, reason: str) -> "Amendment":
+        """Accept the current edits as a new version, and keep the old one."""
+        from prereg.protocol import freezing
+        from prereg.protocol.verification import intact_versions
+        from prereg.runner.drafts import checked_draft
+
+        with self._exclusive() as journal:
+            pinned = intact_versions(self.folder, journal.ledger)[-1].lock.pinned_prices
+            return freezing.amend(journal, *checked_draft(self.folder, pinned), reason)
+
+    def status(self) -> "Status":
+        """Where the study stands, its history, and the next step."""
+        from prereg.runner.standing import status
+
+        return status(self.folder, self._clock().date())
+
+    def stamp(self, url: str) -> "datetime":
+        """Have an RFC 3161 authority sign the time at which the lock and the ledger so far existed."""
+        from urllib.parse import urlsplit
+
+        from prereg.artifacts.timestamp import request_stamp, stamped_time
+        from prereg.protocol.events import Stamp
+        from prereg.protocol.folder import sha256
+        from prereg.runner.exclusive import refusals_logged
+
+        with self._exclusive() as journal:
+            with refusals_logged(journal, "stamp"):
+                lock = verify(self.folder, journal.ledger).current.lock_content
+            message = Stamp.message(sha256(lock), journal.ledger.head)
+            token = request_stamp(url, message)
+            journal.record(Stamp(authority=urlsplit(url).hostname or "", token_base64=base64.b64encode(token).decode()))
+            return stamped_time(token, message)
+
+    def _exclusive(self) -> "AbstractContextManager[Journal]":
+        from prereg.runner.exclusive import exclusive
+
+        return exclusive(self.folder, self._clock, self.watcher)
+
+
+def _names(panels: str | Sequence[str]) -> Sequence[str]:
+    return [panels] if isinstance(panels, str) else panels
