@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/prereg demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist loadfile
+	$(BIN)/pytest --numprocesses auto --dist loadgroup
 
 # mypy and import-linter cannot follow an editable install's import hook, so they read the rooms through links.
 lint: .venv/installed-dev build/rooms

@@ -1,9 +1,13 @@
-"""Every test fails if it tries to reach another machine."""
+"""Every test fails if it tries to reach another machine. The ETF study is run once for all that need it."""
 
 import sys
 
+import pytest
 from fake_yahoo import no_real_session  # noqa: F401
 from hypothesis import settings
+from support import SHARED
+
+from prereg.runner import Study
 
 settings.register_profile("repeatable", deadline=None, derandomize=True, database=None)
 settings.load_profile("repeatable")
@@ -25,3 +29,11 @@ def pytest_runtest_teardown():
     # A library may swallow the exception above, so the attempt itself fails the test.
     attempts, _attempts[:] = list(_attempts), []
     assert not attempts, f"connections to other machines: {attempts}"
+
+
+@pytest.fixture(scope="session")
+def etf_run(tmp_path_factory):
+    """Both panels on the real prices. Mark a test that uses it with `xdist_group("etf")`, and leave the study as it is."""
+    study = Study.init(tmp_path_factory.mktemp("etf"), "etf-contracts")
+    study.freeze()
+    return study.run(data=SHARED / "data" / "etfs")
