@@ -30,8 +30,14 @@ def audit(
 
 def sound_bundle(path: str | PathLike[str]) -> Bundle:
     """A bundle's contents. Raises `IntegrityError` if its audit fails."""
-    found = audit(path)
+    return sound(audit(path), str(path))
+
+
+def sound(found: Audit, subject: str) -> Bundle:
+    """What was audited. Raises `IntegrityError` if any claim failed."""
     if found.bundle is None:
         faults = [detail for claim in found.claims if claim.status == "failed" for detail in claim.details]
-        raise IntegrityError("\n  ".join([f"{path} fails its audit:", *faults[:_FAULTS_SHOWN]]), "See `prereg audit`.")
+        raise IntegrityError(
+            "\n  ".join([f"{subject} fails its audit:", *faults[:_FAULTS_SHOWN]]), "See `prereg audit`."
+        )
     return found.bundle

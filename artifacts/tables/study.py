@@ -18,6 +18,7 @@ ABOUT = {
     "is listed beside it. The estimate is the subject less what it is tested against, or less the mean of its null.",
     DEVIATIONS: "Every departure from the first plan: what, before, after, why and when.",
 }
+KEYS = {HYPOTHESES: ("panel", "hypothesis", "standing"), DEVIATIONS: ("kind", "what")}
 _CLAIM = ("panel", "hypothesis", "standing", "statement", "family", "level", "method", "subject", "against", "metric")
 _OUTCOME = ("estimate", "standard_error", "lower", "upper", "p_value", "adjusted_p", "adjusted_p_opposite", "verdict")
 _Found = Mapping[str, tuple[Finding, Attempt]]

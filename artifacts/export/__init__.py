@@ -1,0 +1,1 @@
+"""A study's results or plan, in the forms that journals and registries take."""

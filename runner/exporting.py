@@ -1,0 +1,149 @@
+"""Exporting a study or a bundle. It only reads them, and adds nothing to the ledger."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Literal, get_args
+
+from prereg.artifacts.analysis import PanelRun
+from prereg.artifacts.assembly import bag_of
+from prereg.artifacts.audit.claims import audit_files
+from prereg.artifacts.bag import DECLARATION
+from prereg.artifacts.bundle import Bundle
+from prereg.artifacts.export.registry import registry_document
+from prereg.artifacts.packing import write_folder, zip_bytes
+from prereg.artifacts.tables import catalog
+from prereg.protocol.errors import IntegrityError, UsageError
+from prereg.protocol.events import Evidence
+from prereg.protocol.folder import RUNS, STAGING
+from prereg.protocol.history import History
+from prereg.protocol.ledger import read_ledger
+from prereg.protocol.verification import intact_versions, verify
+from prereg.runner.auditing import sound, sound_bundle
+
+Format = Literal["zip", "latex", "registry"]
+_FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", "": "latex"}
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What was written. A registry document holds no result, so it has no evidence label and no runs."""
+
+    path: Path
+    format: Format
+    evidence: Evidence | None
+    runs: Mapping[str, str]
+    """The run that each panel comes from."""
+    pending: tuple[str, ...]
+    daily_series: bool
+
+
+def export(
+    output: str | PathLike[str],
+    *,
+    study: str | PathLike[str] = ".",
+    bundle: str | PathLike[str] | None = None,
+    format: Format | None = None,
+    for_auditor: bool = False,
+) -> Exported:
+    """Write a zip, a folder of LaTeX or a registry's document. Results are each panel's binding run, or `bundle`."""
+    path, folder = Path(output).expanduser().absolute(), Path(study).expanduser().resolve()
+    form = _format(path, format, for_auditor)
+    _check_free(path)
+    if form == "registry":
+        _write(path, {path.name: _registry(folder, bundle)})
+        return Exported(path, form, None, {}, (), daily_series=False)
+    contents = _binding_runs(folder) if bundle is None else sound_bundle(bundle)
+    if not for_auditor:
+        panels = {name: panel.without_series() for name, panel in contents.panels.items()}
+        contents = replace(contents, panels=panels, daily_series=False)
+    elif not contents.daily_series:
+        raise UsageError("The bundle is a publishable export, with no daily series.", "Export the run's own bundle.")
+    if form == "zip":
+        files = bag_of(contents)
+        sound(audit_files(files), "The export")
+        top = f"bundle-{contents.history.ledger.head[:12]}{'-for-auditor' if for_auditor else ''}"
+        _write(path, {path.name: zip_bytes(files, top)})
+    else:
+        from prereg.artifacts.export.latex import latex_files
+
+        _write(path, {f"{path.name}/{name}": content for name, content in latex_files(contents).items()})
+    runs = {name: panel.run.attempt.start.run for name, panel in contents.panels.items()}
+    return Exported(path, form, contents.evidence, runs, tuple(contents.pending), for_auditor)
+
+
+def _format(path: Path, given: Format | None, for_auditor: bool) -> Format:
+    form = given or _FORMAT_OF_SUFFIX.get(path.suffix.lower())
+    if form is None or form not in get_args(Format):
+        raise UsageError(
+            f"Cannot tell what to export to {path.name}.",
+            "Name a .zip, a .md for a registry or a folder for LaTeX, or give --format zip, registry or latex.",
+        )
+    if for_auditor and form != "zip":
+        raise UsageError("Only a zip can hold the daily series that --for-auditor keeps.", "Name a .zip.")
+    return form
+
+
+def _check_free(path: Path) -> None:
+    if os.path.lexists(path):
+        raise UsageError(f"{path} already exists, and an export never overwrites.", "Choose another name.")
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}.", "Create it first.")
+    for parent in (parent for parent in path.resolve().parents if (parent / DECLARATION).is_file()):
+        raise UsageError(f"{parent} is a bundle, and a new file would fail its audit.", "Export to another folder.")
+
+
+def _write(path: Path, files: Mapping[str, bytes]) -> None:
+    """`files` are named from the folder that holds `path`. They appear there whole, or not at all."""
+    with tempfile.TemporaryDirectory(prefix=".prereg-export-", dir=path.parent) as staging:
+        write_folder(files, Path(staging))
+        _check_free(path)
+        Path(staging, path.name).rename(path)
+
+
+def _registry(folder: Path, bundle: str | PathLike[str] | None) -> bytes:
+    if bundle is None:
+        ledger = read_ledger(folder)
+        versions = verify(folder, ledger).versions
+        return registry_document(History(ledger), versions)
+    contents = sound_bundle(bundle)
+    if not contents.versions:
+        raise UsageError(
+            "This bundle is a rehearsal, so it holds no frozen plan.", "Freeze the study, and export that."
+        )
+    return registry_document(contents.history, contents.versions)
+
+
+def _binding_runs(folder: Path) -> Bundle:
+    """Each panel's first finished run, under the study's whole ledger."""
+    ledger = read_ledger(folder)
+    versions, history = intact_versions(folder, ledger), History(ledger)
+    if not history.binding:
+        raise UsageError(
+            "The study has no finished run to export.",
+            "Run it first, export its plan to a .md file, or name an exploration or a rehearsal with --bundle.",
+        )
+    runs = {name: attempt.start.run for name, attempt in history.binding.items()}
+    sources = {run: _bundle_of(folder, run, history) for run in dict.fromkeys(runs.values())}
+    panels = {}
+    for name, run in runs.items():
+        own = sources[run].panels[name]
+        panels[name] = replace(own, run=PanelRun.of(name, own.run.plan, history, run))
+    sheets = catalog.combined(catalog.of_panel(sources[run].panel_sheets, name) for name, run in runs.items())
+    return Bundle(history, versions, panels, sheets, all(source.daily_series for source in sources.values()))
+
+
+def _bundle_of(folder: Path, run: str, history: History) -> Bundle:
+    panels = [name for name, attempt in history.binding.items() if attempt.start.run == run]
+    remedy = "Restore that folder. A later run never takes its place; to export one for what it is, use --bundle."
+    # A run that was killed just after its result still has its bundle in the staging folder.
+    for path in (path for path in (folder / RUNS / run, folder / STAGING / run) if path.is_dir()):
+        found = sound_bundle(path)
+        own = {name for name, panel in found.panels.items() if panel.run.attempt.start.run == run}
+        if not own.issuperset(panels) or not history.ledger.content.startswith(found.history.ledger.content):
+            raise IntegrityError(f"{RUNS}/{run} is not the bundle that this study's ledger records.", remedy)
+        return found
+    raise IntegrityError(f"The binding run of {', '.join(panels)} is {run}, and {RUNS}/{run} is missing.", remedy)
