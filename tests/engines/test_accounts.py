@@ -1,0 +1,169 @@
+"""Both engines against a naive ledger of shares and cash, and against `bt`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markets import accounts_of, nav, panel_of
+from scipy.optimize import brentq
+
+from prereg.engines.accounts import RuinError
+from prereg.protocol.errors import IntegrityError
+
+LAGS = {"same_close": -1, "signal_close": 0, "next_close": 1, "next_open": 1, "open_to_close": 1}
+
+
+class Book:
+    """Shares and cash, one trade at a time."""
+
+    def __init__(self, assets, cost):
+        self.shares, self.marks, self.cash, self.cost, self.traded = np.zeros(assets), np.ones(assets), 1.0, cost, 0.0
+
+    @property
+    def value(self):
+        return self.cash + self.shares @ self.marks
+
+    def mark(self, prices):
+        self.marks = np.where(np.isnan(prices), self.marks, prices)
+
+    def trade(self, target, frozen):
+        held, value = self.shares * self.marks, self.value
+
+        def wanted(after):
+            return np.where(frozen, held, after * target)
+
+        after = brentq(lambda v: v - value + self.cost * np.abs(wanted(v) - held).sum(), 0, 2 * value, xtol=1e-300)
+        self.traded += np.abs(wanted(after) - held).sum() / value
+        self.shares, self.cash = wanted(after) / self.marks, after - wanted(after).sum()
+
+
+def naive(panel, targets, cost_bps, borrow_bps, fill, delay):
+    at_open = fill in ("next_open", "open_to_close")
+    orders = {row + LAGS[fill] + delay: np.array(weights) for row, weights in targets.items()}
+    close, book, standing, rows = panel.close, Book(len(panel.symbols), cost_bps / 1e4), None, []
+    last = np.array([np.flatnonzero(~np.isnan(column))[-1] for column in close.T])
+    first = (~np.isnan(close)).argmax(axis=0)
+    for row in range(len(close)):
+        before, book.traded = book.value, 0.0
+        shorts = -np.minimum(book.shares * book.marks, 0).sum()
+        book.cash = book.cash * (1 + panel.cash_returns[row]) - shorts * borrow_bps / 1e4 / 252
+        book.marks[row == last + 1] *= 1 + panel.delisting_return
+        book.marks[row > last + 1] *= 1 + panel.cash_returns[row]
+        listed = (first <= row) & (row <= last)
+        paused = listed & np.isnan(close[row])
+        standing = orders.get(row, standing if fill == "open_to_close" else None)
+        book.mark(np.where(np.isnan(close[row]), np.nan, panel.fields["open"][row]) if at_open else close[row])
+        if standing is not None:
+            book.trade(standing * listed, paused)
+        book.mark(close[row])
+        if standing is not None and fill == "open_to_close":
+            book.trade(0 * standing, paused)
+        rows.append((book.value / before - 1, book.traded))
+    return np.array(rows).T
+
+
+@st.composite
+def cases(draw, ragged=False):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    days, assets = draw(st.integers(4, 40)), draw(st.integers(1, 5))
+    close = 50 * np.exp(rng.normal(0, 0.02, (days, assets)).cumsum(axis=0))
+    opens = close * np.exp(rng.normal(0, 0.01, close.shape))
+    if ragged:
+        missing = rng.random(close.shape) < 0.25
+        missing[rng.integers(0, days, assets), np.arange(assets)] = False
+        close[missing] = np.nan
+    rows = np.flatnonzero(rng.random(days) < draw(st.sampled_from([0.1, 0.5, 1])))
+    low = draw(st.sampled_from([0, -1]))
+    targets = {row: rng.uniform(low, 1, assets) * (rng.random(assets) < 0.7) * 1.5 / assets for row in rows.tolist()}
+    return panel_of(close, rng.uniform(-1e-4, 5e-4, days), opens, delisting_return=-0.3), targets
+
+
+CONVENTIONS = st.tuples(
+    st.sampled_from([0, 13, 300]), st.sampled_from([0, 500]), st.sampled_from(list(LAGS)), st.integers(0, 2)
+)
+
+
+@given(st.one_of(cases(), cases(ragged=True)), CONVENTIONS)
+def test_the_event_engine_keeps_the_same_books_as_a_naive_loop(case, conventions):
+    accounts = accounts_of(*case, *conventions[:3], delay_sessions=conventions[3])
+    returns, traded = naive(*case, *conventions)
+    assert accounts.net_return == pytest.approx(returns, abs=1e-13)
+    assert accounts.traded_notional == pytest.approx(traded, abs=1e-13)
+
+
+@given(cases(), st.sampled_from([0, 13]), st.sampled_from([0, 500]))
+def test_the_vectorized_engine_follows_its_formula(case, cost_bps, borrow_bps):
+    panel, targets = case
+    held, expected = np.zeros(len(panel.symbols)), [panel.cash_returns[0]]
+    for row in range(1, len(panel.dates)):
+        gross = held @ (panel.close[row] / panel.close[row - 1] - 1) + (1 - held.sum()) * panel.cash_returns[row]
+        gross += np.minimum(held, 0).sum() * borrow_bps / 1e4 / 252
+        new = targets.get(row - 1, held)
+        expected.append((1 + gross) * (1 - cost_bps / 1e4 * np.abs(new - held).sum()) - 1)
+        held = new
+    found = accounts_of(panel, targets, cost_bps, borrow_bps, vectorized=True)
+    assert found.net_return == pytest.approx(expected, abs=1e-14)
+
+
+@given(st.one_of(cases(), cases(ragged=True)), CONVENTIONS, st.booleans())
+def test_accounts_reconcile(case, conventions, vectorized):
+    found = accounts_of(*case, *conventions[:3], vectorized=vectorized)
+    assert found.net_return == pytest.approx(found.asset_contribution + found.cash_contribution - found.cost, abs=1e-14)
+    assert (found.cost >= -1e-18).all()
+    assert (found.traded_notional / 2 - 1e-15 <= found.one_way_turnover).all()
+    assert (found.one_way_turnover <= found.traded_notional + 1e-15).all()
+
+
+def test_the_identity_check_fails_when_it_should():
+    accounts = accounts_of(panel_of([10, 11, 12, 13]), {0: 1}, cost_bps=13)
+    with pytest.raises(IntegrityError, match="row 2"):
+        replace(accounts, cost=accounts.cost * 0.999).check_identity()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_event_engine_agrees_with_bt(seed):
+    import bt
+
+    rng = np.random.default_rng(seed)
+    panel = panel_of(100 * np.exp(rng.normal(0, 0.015, (300, 6)).cumsum(axis=0)))
+    rows = np.sort(rng.choice(298, 30, replace=False))
+    weights = rng.dirichlet(np.ones(7), len(rows))[:, :6] * (rng.choice([-1, 1], (len(rows), 6)) if seed % 2 else 1)
+    prices = pd.DataFrame(panel.close, pd.DatetimeIndex(panel.dates).as_unit("ns"), panel.symbols)
+    algos = [bt.algos.WeighTarget(pd.DataFrame(weights, prices.index[rows + 1], prices.columns)), bt.algos.Rebalance()]
+    test = bt.Backtest(bt.Strategy("tape", algos), prices, initial_capital=1e6, integer_positions=False)
+    test.run()
+    theirs = test.strategy.values.loc[prices.index].to_numpy() / 1e6
+    assert nav(accounts_of(panel, dict(zip(rows, weights, strict=True)))) == pytest.approx(theirs, rel=0, abs=1e-12)
+
+
+def test_blocks_of_a_wide_panel_join_up():
+    rng = np.random.default_rng(0)
+    panel = panel_of(np.exp(rng.normal(0, 0.02, (70, 2000)).cumsum(axis=0)), 1e-4)
+    targets = {row: rng.uniform(-1, 1, 2000) / 1000 for row in range(0, 70, 2)}
+    expected = naive(panel, targets, 13, 100, "next_close", 0)[0]
+    assert accounts_of(panel, targets, 13, 100).net_return == pytest.approx(expected, abs=1e-13)
+
+
+def test_a_delisted_holding_takes_the_declared_return_and_then_earns_cash():
+    panel = panel_of([[10, 1], [10, 1], [np.nan, 1], [np.nan, 1]], cash=0.01, delisting_return=-0.3)
+    assert accounts_of(panel, {0: (1, 0)}).net_return[2:] == pytest.approx([-0.3, 0.01], abs=1e-15)
+
+
+def test_a_total_loss_on_part_of_the_account_is_survived():
+    panel = panel_of([[10, 1], [10, 1], [np.nan, 1], [np.nan, 1], [np.nan, 1]], delisting_return=-1)
+    assert nav(accounts_of(panel, {0: (0.5, 0.5), 2: (0, 1)}))[-1] == pytest.approx(0.5, abs=1e-15)
+
+
+def test_the_first_same_close_fill_precedes_the_window_and_so_does_its_cost():
+    accounts = accounts_of(panel_of([10, 10, 11], first_evaluated=2), {2: 1}, cost_bps=13, fill="same_close")
+    assert (accounts.net_return[0], accounts.cost[0]) == pytest.approx((0.1, 0), abs=1e-15)
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_an_account_that_loses_everything_is_an_error_with_its_row(vectorized):
+    with pytest.raises(RuinError) as ruin:
+        accounts_of(panel_of([10, 10, 10, 25, 5]), {0: -1}, vectorized=vectorized)
+    assert ruin.value.row == 3
