@@ -14,7 +14,6 @@ from prereg.protocol.inference import BUY_AND_HOLD, CASH, UNFILTERED
 from prereg.protocol.learning import (
     BarrierLabel,
     Baseline,
-    Estimator,
     Events,
     GridSearch,
     HoldoutSplit,
@@ -22,6 +21,7 @@ from prereg.protocol.learning import (
     Range,
     ReturnLabel,
     RollingSplit,
+    UserFunction,
     WalkForwardSplit,
 )
 from prereg.protocol.strategies import (
@@ -140,9 +140,13 @@ def _portfolio(protocol: Protocol, strategy: Scorer) -> Faults:
     portfolio, execution = strategy.portfolio, protocol.execution
     if (strategy.label is None) != (strategy.sample is None):
         yield "label: `label` and `sample` go together"
+    if strategy.label and strategy.label.kind == "log_return" and protocol.data.delisting_return == -1:
+        yield 'label.kind: a data.delisting_return of -1 has no logarithm; use "return"'
     parts = isinstance(strategy.sample, Events), isinstance(strategy.label, BarrierLabel), portfolio.kind == "trades"
     if any(parts) and not all(parts):
         yield "portfolio: an events sample, a triple_barrier label and a trades portfolio go together"
+    if isinstance(portfolio, ThresholdPortfolio) and execution.max_gross < 1:
+        yield "portfolio: threshold needs an execution.max_gross of at least 1"
     if isinstance(portfolio, ThresholdPortfolio) and portfolio.short_at is not None:
         if portfolio.short_at >= portfolio.long_at:
             yield "portfolio.short_at: expected less than long_at"
@@ -191,6 +195,8 @@ def _model(strategy: LearnedStrategy) -> Faults:
         yield f"model.kind: {model.kind} needs a return or log_return label"
     if strategy.calibration and regression:
         yield "calibration: only probabilities are calibrated"
+    if isinstance(model, UserFunction) and "seed" in {*model.params, *(search.space if search else ())}:
+        yield "model.params.seed: `seeds` already sets it"
     if search is None:
         return
     if isinstance(model, Baseline):
@@ -202,7 +208,7 @@ def _model(strategy: LearnedStrategy) -> Faults:
     if isinstance(search, GridSearch) and math.prod(map(len, search.space.values())) > _LARGEST_GRID:
         yield f"search.space: more than {_LARGEST_GRID:,} combinations"
     for name, values in search.space.items():
-        if isinstance(model, Estimator) and name in model.params:
+        if not isinstance(model, Baseline) and name in model.params:
             yield f"search.space.{name}: model.params already fixes it"
         if isinstance(values, Range) and not (0 if values.log else -1e18) < values.low < values.high < 1e18:
             yield f"search.space.{name}: expected low below high, and above zero on a log scale"

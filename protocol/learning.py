@@ -75,7 +75,7 @@ Label = Annotated[ReturnLabel | DirectionLabel | BarrierLabel, Field(discriminat
 
 class _Split(Strict):
     minimum_training_dates: Count
-    """The fewest distinct dates that any fit may train on, after purging."""
+    """The fewest distinct training dates that a fold may have, after purging. A search or calibration divides them."""
     if_too_short: Literal["stop", "exclude"]
     """Refuse the run, or exclude this strategy alone and log that."""
 
@@ -155,7 +155,7 @@ class Estimator(Strict):
         "catboost",
     ]
     params: dict[Identifier, Parameter]
-    """The library's own parameters. The runner sets the seed and the threads."""
+    """The library's own parameters. The runner sets the seed and the threads, and early stopping is refused."""
     standardize: bool
     """Scale each feature by its training mean and standard deviation."""
 

@@ -86,8 +86,10 @@ class Desk:
         return self._labels[key]
 
     def prepare(self, name: str) -> None:
-        """Make a learned strategy's splits. Raises `TooShortError`."""
-        strategy = self.protocol.strategies[name]
+        """Make a learned strategy's splits, which may raise `TooShortError`, or see that a rule has its history."""
+        strategy = self.scorer(name)
+        if isinstance(strategy, ExpressionStrategy):
+            self._unfitted(name, strategy)
         if isinstance(strategy, LearnedStrategy) and name not in self._learners and (found := self.labels(strategy)):
             samples = self._sample_rows(strategy)
             self._learners[name] = Learner(name, strategy, self.panel, self.evaluator, found, samples, self.rows)

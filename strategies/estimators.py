@@ -8,7 +8,7 @@ import numpy as np
 
 from prereg.marketdata.bars import Floats
 from prereg.protocol.errors import ProtocolError, suggestion
-from prereg.protocol.learning import Baseline, Estimator, Parameter, ReturnLabel
+from prereg.protocol.learning import Baseline, Estimator, Parameter, Range, ReturnLabel
 from prereg.protocol.strategies import LearnedStrategy
 
 # The module, then the names of the regressor and the classifier in it.
@@ -24,6 +24,7 @@ _CLASSES = {
     "catboost": ("catboost", "CatBoostRegressor", "CatBoostClassifier"),
 }
 _FIXED: dict[str, dict[str, Parameter]] = {
+    "hist_gradient_boosting": {"early_stopping": False},
     "lightgbm": {"n_jobs": 1, "verbose": -1, "deterministic": True, "force_col_wise": True},
     "xgboost": {"n_jobs": 1, "verbosity": 0},
     "catboost": {"thread_count": 1, "verbose": False, "allow_writing_files": False},
@@ -40,7 +41,8 @@ _ALLOWED = {
     "catboost": f"{_SHARED} iterations depth l2_leaf_reg rsm bootstrap_type bagging_temperature random_strength "
     "min_data_in_leaf grow_policy loss_function border_count",
 }
-_THE_RUNNERS = ("random_state", "n_jobs", "verbose", "warm_start")
+_THE_RUNNERS = ("random_state", "n_jobs", "verbose", "warm_start", "copy_X")
+_EARLY_STOPPING = ("early_stopping", "n_iter_no_change", "validation_fraction")
 
 
 class LeastSquares:
@@ -80,7 +82,12 @@ def build(model: Estimator, params: Mapping[str, Parameter], *, classify: bool, 
         _check_names(model, params, _ALLOWED[model.kind].split())
     else:
         _check_names(model, params, [name for name in kind().get_params() if name not in _THE_RUNNERS])
-    return kind(**params, **_FIXED.get(model.kind, {}), random_state=seed)
+    for name in (name for name in _EARLY_STOPPING if params.get(name)):
+        raise ProtocolError(
+            f"{name}: early stopping validates on random rows, whose labels overlap those it trains on.",
+            "Choose the number of trees with `search`, which purges its folds.",
+        )
+    return kind(**{**params, **_FIXED.get(model.kind, {})}, random_state=seed)
 
 
 def libraries(strategy: LearnedStrategy) -> tuple[str, ...]:
@@ -93,12 +100,15 @@ def libraries(strategy: LearnedStrategy) -> tuple[str, ...]:
 def check_parameters(strategy: LearnedStrategy) -> None:
     """Refuse a misspelt parameter now, while correcting it costs no amendment."""
     if isinstance(strategy.model, Estimator):
-        params = strategy.model.params | dict.fromkeys(strategy.search.space if strategy.search else ())
+        space = strategy.search.space if strategy.search else {}
+        params = strategy.model.params | {
+            name: values.high if isinstance(values, Range) else max(values, key=bool) for name, values in space.items()
+        }
         build(strategy.model, params, classify=not isinstance(strategy.label, ReturnLabel), seed=0)
 
 
 def _check_names(model: Estimator, params: Mapping[str, Parameter], known: list[str]) -> None:
-    for name in params.keys() - known:
+    for name in sorted(params.keys() - known):
         raise ProtocolError(
             f"{model.kind} takes no parameter {name!r}.{suggestion(name, known)}",
             f"It takes: {', '.join(sorted(known)) or 'none'}.",

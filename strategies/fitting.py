@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,12 +75,23 @@ def fit(job: FitJob) -> Fitted:
             chosen = best_params(strategy.search, job.stream[0], lambda params: _score(job, train, params, x, y))
         predict, importance = train(chosen, x, y)
         predictions = predict(np.concatenate([job.new, job.x[job.held_out]]) if len(job.held_out) else job.new)
-    if predictions.shape != (len(job.new) + len(job.held_out),) or not np.isfinite(predictions).all():
-        fault = f"{job.doing}: the model did not predict one finite number for each row."
-        raise StrategyError(fault, "Check its parameters and its features' scale.", fault)
-    if len(job.held_out) and strategy.calibration and strategy.calibration.method != "none":
+        if not np.isfinite(predictions).all():
+            fault = f"{job.doing}: the model did not predict a finite number for each row."
+            raise StrategyError(fault, "Check its parameters and its features' scale.", fault)
+        if isinstance(strategy.model, UserFunction):
+            _check_rows_stand_alone(job, predict, predictions)
+    # Shuffled labels can leave the held-out rows with one class, on which no calibrator can be fitted.
+    if strategy.calibration and strategy.calibration.method != "none" and len(np.unique(job.y[job.held_out])) > 1:
         predictions = _calibrated(strategy.calibration.method, predictions, job.y[job.held_out])
     return Fitted(predictions[: len(job.new)], predictions[len(job.new) :], importance, chosen)
+
+
+def _check_rows_stand_alone(job: FitJob, predict: _Predict, together: Floats) -> None:
+    """A fold's test dates are predicted in one call, so a user's estimator could read later ones among them."""
+    for count in {1, max(len(job.new) // 2, 1)}:
+        if not np.allclose(predict(job.new[:count]), together[:count], rtol=1e-6, atol=1e-5 * together.std()):
+            fault = f"{job.doing}: the model reads the future: a prediction changes when later rows are removed."
+            raise StrategyError(fault, "Predict each row from that row alone. Learn any scaling in `fit`.", fault)
 
 
 @contextmanager
@@ -90,9 +102,13 @@ def _trainer(job: FitJob) -> Iterator[_Train]:
     elif isinstance(model, UserFunction):
         assert job.code is not None
         with loaded(job.code, model, job.doing) as call:
-            yield lambda params, x, y: _train(
-                call.function(seed=seed, **(model.params | params)), x.copy(), y.copy(), classify, standardize=False
-            )
+
+            def train(params: Params, x: Floats, y: Floats) -> tuple[_Predict, Floats]:
+                estimator = call.function(seed=seed, **deepcopy(model.params | params))
+                predict, importance = _train(estimator, x.copy(), y.copy(), classify, standardize=False)
+                return lambda new: _one_for_each_row(job, predict(new.copy()), len(new), classify), importance
+
+            yield train
     else:
         with _library_errors(job, model):
             yield lambda params, x, y: _train(
@@ -100,6 +116,13 @@ def _trainer(job: FitJob) -> Iterator[_Train]:
                 *(x, y, classify),
                 standardize=model.standardize,
             )
+
+
+def _one_for_each_row(job: FitJob, predictions: Floats, rows: int, classify: bool) -> Floats:
+    if predictions.size != rows or (classify and ((predictions < 0) | (predictions > 1)).any()):
+        fault = f"{job.doing}: the model did not predict one {'probability' if classify else 'number'} for each row."
+        raise StrategyError(fault, "Follow scikit-learn's `predict`, or `predict_proba` for a direction.", fault)
+    return predictions.ravel()
 
 
 @contextmanager
@@ -140,7 +163,7 @@ def _train(estimator: Any, x: Floats, y: Floats, classify: bool, *, standardize:
 
     def predict(new: Floats) -> Floats:
         raw = estimator.predict_proba(scaled(new))[:, 1] if classify else estimator.predict(scaled(new))
-        return np.asarray(raw, dtype=np.float64)
+        return np.array(raw, dtype=np.float64)
 
     estimator.fit(scaled(x), y.astype(np.int64) if classify else y)
     importance = np.ravel(getattr(estimator, "coef_", getattr(estimator, "feature_importances_", ()))).astype(

@@ -16,6 +16,7 @@ from prereg.strategies.records import LeakageCheck
 # Expressions and labels are causal by construction, so a few cuts guard against our own faults.
 _CUTS_OF_EXPRESSIONS = 2
 _CUTS_OF_USER_CODE = 24
+_CUTS_AT_RARE_ROWS = 6
 
 
 def cut_rows(panel: Panel, count: int) -> list[int]:
@@ -24,13 +25,22 @@ def cut_rows(panel: Panel, count: int) -> list[int]:
     return sorted({panel.first_evaluated + int(f * (len(panel.dates) - 1 - panel.first_evaluated)) for f in fractions})
 
 
+def _rare_rows(panel: Panel) -> list[int]:
+    """Where a leak that seldom fires would: on the eve of the largest rises and falls, and where a price is missing."""
+    close, first = panel.close[panel.first_evaluated :], panel.first_evaluated
+    moves = np.nan_to_num(close[1:] / close[:-1] - 1)
+    eves = [np.argsort(sizes, kind="stable")[:_CUTS_AT_RARE_ROWS] for sizes in (moves.min(axis=1), -moves.max(axis=1))]
+    holes = np.flatnonzero((np.isnan(close[:-1]) & ~np.isnan(close[1:])).any(axis=1))[:_CUTS_AT_RARE_ROWS]
+    return [first + int(row) for row in np.concatenate([*eves, holes])]
+
+
 def check(desk: Desk, names: Sequence[str]) -> LeakageCheck:
     """Recompute what these strategies read on shortened histories. Raises `StrategyError` if anything differs."""
     panel, protocol = desk.panel, desk.protocol
     scorers = {name: scorer for name in names if (scorer := desk.scorer(name))}
     read = {used for scorer in scorers.values() for used in protocol.names_read_by(scorer)}
     own = {name: f for name, f in protocol.features.items() if name in read and isinstance(f, PythonFeature)}
-    own_cuts = cut_rows(panel, _CUTS_OF_USER_CODE) if own else []
+    own_cuts = sorted({*cut_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel)}) if own else []
     for name, feature in own.items():
         whole = desk.evaluator.evaluate(name)
         for early in features.python_feature(name, feature, panel, own_cuts, desk.code):
@@ -68,13 +78,13 @@ def _compare(what: str, early: Floats, whole: Floats, panel: Panel) -> None:
     late = whole[: len(early)]
     differs = (early != late) & ~(np.isnan(early) & np.isnan(late))
     if differs.any():
-        scale = np.nanmax(np.abs(late), initial=0)
-        differs &= ~np.isclose(early, late, rtol=1e-9, atol=1e-12 * scale)
+        # Rounding is judged against the typical size, since one outlier would excuse every difference.
+        sizes = np.abs(late[np.abs(late) > 0])
+        differs &= ~np.isclose(early, late, rtol=1e-9, atol=1e-11 * np.median(sizes) if len(sizes) else 0)
     for row, column in np.argwhere(differs)[-1:]:
         fault = (
             f"{what} reads the future: its value for {panel.symbols[column]} on {panel.dates[row]} changes when "
             f"the prices after {panel.dates[len(early) - 1]} are removed."
         )
-        raise StrategyError(
-            fault, "Look for a negative shift, a centred window, a backfill or a whole-sample mean.", fault
-        )
+        remedy = "Look for a negative shift, a centred window, a backfill, a whole-sample mean, or unseeded randomness."
+        raise StrategyError(fault, remedy, fault)

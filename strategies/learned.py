@@ -75,14 +75,20 @@ class Learner:
 
     def _parts(self, sampled: np.ndarray) -> Iterator[_Part]:
         groups: dict[int | None, Rows] = {None: np.arange(len(self.rows))}
-        if self.strategy.pooling == "per_asset" and len(self.rows):
+        if self.strategy.pooling == "per_asset" and (self.rows >= self.panel.first_evaluated).any():
             order = np.argsort(self.columns, kind="stable")
             assets, starts = np.unique(self.columns[order], return_index=True)
-            groups = dict(zip(assets.tolist(), np.split(order, starts[1:]), strict=True))
+            every = zip(assets.tolist(), np.split(order, starts[1:]), strict=True)
+            # An asset that left before the evaluation needs no model.
+            groups = {asset: own for asset, own in every if self.rows[own[-1]] >= self.panel.first_evaluated}
         for asset, own in groups.items():
             spans = splits.Spans(self.rows[own], self.ends[own], sampled[own], ~np.isnan(self.y[own]))
-            for fold in splits.folds(self.strategy.split, spans, self.panel):
-                yield self._nested(fold.number, asset, own[fold.train], own[fold.test])
+            try:
+                for fold in splits.folds(self.strategy.split, spans, self.panel):
+                    yield self._nested(fold.number, asset, own[fold.train], own[fold.test])
+            except splits.TooShortError as short:
+                whose = "" if asset is None else f"for {self.panel.symbols[asset]}, "
+                raise splits.TooShortError(f"{whose}{short}") from None
 
     def _nested(self, number: int, asset: int | None, train: Rows, test: Rows) -> _Part:
         calibration, search = self.strategy.calibration, self.strategy.search

@@ -148,10 +148,11 @@ def reliability(a: Analysis) -> Rows:
                 yield name, n, names, stated / names, ups / names
 
 
-@table("strategy other metric", "difference newey_west_t two_sided_p holm_p")
+@table("strategy other metric", "dates observations other_observations difference newey_west_t two_sided_p holm_p")
 def model_comparisons(a: Analysis) -> Rows:
     """Paired differences, on common dates, between strategies with one label. Holm's adjustment covers each metric's
-    pairs. These are description; only registered hypotheses get verdicts."""
+    pairs. Unequal observations mean that one side scored assets that the other did not. These are description; only
+    registered hypotheses get verdicts."""
     scored, labels = _families(a, "names"), {name: label_of(s) for name, s in a.protocol.strategies.items()}
     pairs = [(one, other) for one, other in combinations(scored, 2) if labels[one] == labels[other]]
     for metric in ("ic", "accuracy", "log_loss"):
@@ -159,7 +160,9 @@ def model_comparisons(a: Analysis) -> Rows:
         tests = [clustered_test((scored[x], metric), (scored[y], metric), _rules(a).newey_west_lags) for x, y in own]
         chances = [test.p_values("two_sided")[0] for test in tests]
         for pair, test, chance, adjusted in zip(own, tests, chances, holm(chances), strict=True):
-            yield *pair, metric, test.estimate, test.statistic, chance, adjusted
+            dates = np.intersect1d(*(scored[name][0].dates for name in pair))
+            counts = [round(scored[name][0].on(dates).total("names")) for name in pair]
+            yield *pair, metric, len(dates), *counts, test.estimate, test.statistic, chance, adjusted
 
 
 @table(
