@@ -1,7 +1,6 @@
 """Carries out one panel's registered tests."""
 
 import math
-from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -14,12 +13,15 @@ from prereg.protocol.events import Finding, Headline
 from prereg.protocol.execution import BASELINE
 from prereg.protocol.folder import sha256
 from prereg.protocol.inference import BUY_AND_HOLD, CASH, UNFILTERED, Control, Hypothesis, Metric, split_series
+from prereg.protocol.testability import label_overlap
+from prereg.protocol.testability import panel_share as panel_share
 from prereg.stats import families, significance
 from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores, clustered_test
 from prereg.stats.significance import Tails
 
 EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
 _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
+_DEPENDENT = "this test takes calls to be independent; these share sessions, so it rejects too often"
 
 
 def design_digests(protocol: Protocol) -> dict[str, str]:
@@ -31,12 +33,6 @@ def design_digests(protocol: Protocol) -> dict[str, str]:
         )
     by_family = {name: sha256("\n".join(parts).encode()) for name, parts in members.items()}
     return {name: sha256(f"{name} {by_family[h.family]}".encode()) for name, h in protocol.hypotheses.items()}
-
-
-def panel_share(protocol: Protocol, hypothesis: Hypothesis) -> float:
-    """The part of a family's level that a panel gets. Panels have calendars of their own, so draws are not joint."""
-    panels = Counter(h.panel for h in protocol.hypotheses.values() if h.family == hypothesis.family)
-    return panels[hypothesis.panel] / panels.total()
 
 
 def findings(analysis: Analysis) -> dict[str, Finding]:
@@ -68,9 +64,8 @@ def findings(analysis: Analysis) -> dict[str, Finding]:
             found[name] = _finding(digests[name], estimate, alone.standard_error, chances, joint)
         else:
             tails = _tails(analysis, hypothesis)
-            found[name] = _finding(
-                digests[name], tails.estimate, tails.standard_error, tails.p_values(hypothesis.side), None
-            )
+            chances, note = tails.p_values(hypothesis.side), _caveat(protocol, hypothesis, tails)
+            found[name] = _finding(digests[name], tails.estimate, tails.standard_error, chances, None, note)
     return found
 
 
@@ -109,6 +104,13 @@ def _finding(
         upper=defined(joint.upper) if joint else None,
         note=note or (_UNDEFINED if math.isnan(error) else ""),
     )
+
+
+def _caveat(protocol: Protocol, hypothesis: Hypothesis, tails: Tails) -> str:
+    if hypothesis.test not in ("binomial", "kupiec", "t", "random_selection") or math.isnan(tails.standard_error):
+        return ""
+    overlap = label_overlap(protocol, split_series(hypothesis.subject)[0])
+    return _DEPENDENT if overlap or len(protocol.panels[hypothesis.panel].symbols) > 1 else ""
 
 
 def _contrast(analysis: Analysis, hypothesis: Hypothesis) -> tuple[float, Floats]:

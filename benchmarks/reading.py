@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from benchmarks.timing import Ratio, best_of
 
+from benchmarks.timing import Ratio, best_of
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.canonical import canonical_chunks
 from prereg.marketdata.files import read_files

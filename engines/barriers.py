@@ -26,28 +26,25 @@ def exits(panel: Panel, rows: Rows, columns: Rows, sides: Floats, widths: Floats
     """Scan the `sessions` rows after each event, which must have at least one.
 
     A trade leaves at the barrier, or at the open if that gaps through it. When one bar touches both barriers their
-    order is unknown, and the trade takes the loss.
+    order is unknown, and the trade takes the loss. A bar's range includes its open and close, whatever its high and
+    low say.
     """
-    opens, highs, lows, closes = (panel.fields[field].ravel() for field in ("open", "high", "low", "close"))
+    opens, closes = panel.fields["open"].ravel(), panel.close.ravel()
+    highs = np.maximum(panel.fields["high"].ravel(), np.maximum(opens, closes))
+    lows = np.minimum(panel.fields["low"].ravel(), np.minimum(opens, closes))
     width, last = len(panel.symbols), len(panel.dates) - 1
-    entry = opens[(rows + 1) * width + columns]
+    cell, last_cell = (rows + 1) * width + columns, last * width + columns
+    entry = opens[cell]
     upper, lower = entry * (1 + widths), entry * (1 - widths)
-    end = np.minimum(rows + sessions, last)
-    timed_out = rows + sessions <= last
-    row = end.copy()
-    # From the last session back to the first, so that the earliest touch is written last.
-    for step in range(sessions, 0, -1):
-        scanned = np.minimum(rows + step, last)
-        cell = scanned * width + columns
-        np.copyto(row, scanned, where=(highs[cell] >= upper) | (lows[cell] <= lower))
-    cell = row * width + columns
+    # A trade moves on to the next row until it touches, and then stays there.
+    for _ in range(sessions - 1):
+        cell += width * ((highs[cell] < upper) & (lows[cell] > lower) & (cell < last_cell))
     opening, above, below = opens[cell], highs[cell] >= upper, lows[cell] <= lower
-    gapped = (above & (opening >= upper)) | (below & (opening <= lower))
+    gapped, touched = (opening >= upper) | (opening <= lower), above | below
     both = above & below & ~gapped
-    up = np.where(gapped, opening >= upper, np.where(both, sides < 0, above))
-    touched = above | below
-    price = np.where(touched, np.where(gapped, opening, np.where(up, upper, lower)), closes[cell])
-    outcome = np.where(
-        touched, np.where(both, BOTH, np.where(up, UPPER, LOWER)), np.where(timed_out, TIMEOUT, STILL_OPEN)
-    )
-    return Exits(row, entry, price, outcome.astype(np.int8))
+    up = (opening >= upper) | (both & (sides < 0)) | (above & ~below)
+    price = np.where(gapped, opening, np.where(touched, np.where(up, upper, lower), closes[cell]))
+    outcome = np.full(len(rows), TIMEOUT, dtype=np.int8)
+    for code, where in ((STILL_OPEN, rows + sessions > last), (LOWER, touched), (UPPER, up), (BOTH, both)):
+        outcome += where * (code - outcome)
+    return Exits(cell // width, entry, price, outcome)

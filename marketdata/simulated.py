@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from prereg.marketdata.bars import Bars, Field, Floats, Request
-from prereg.marketdata.panel import Panel, Rows
+from prereg.marketdata.panel import Mask, Panel, Rows
 
 _ANNUAL_CASH_RETURN = 0.02
 _OVERNIGHT_SHARE = 0.2
@@ -47,18 +47,6 @@ def simulate(
     return Bars(dates, request.symbols, {field: fields[field] for field in request.fields})
 
 
-def without_signal(panel: Panel, rng: np.random.Generator, block_sessions: int) -> Panel:
-    """The panel rebuilt from whole dates, drawn with replacement in circular blocks, each series' mean return removed.
-
-    The calendar, membership, missing prices and cash stay where they were.
-    """
-    moves = len(panel.dates) - 1
-    starts = rng.integers(0, moves, size=-(-moves // block_sessions))
-    drawn = np.concatenate([[0], 1 + ((starts[:, None] + np.arange(block_sessions)) % moves).ravel()[:moves]])
-    context = {name: replace(c, fields=_rebuilt(c.fields, drawn, rng)) for name, c in panel.context.items()}
-    return replace(panel, fields=_rebuilt(panel.fields, drawn, rng), context=context)
-
-
 def jittered(panel: Panel, rng: np.random.Generator, noise: float) -> Panel:
     """The panel with every value off by a tiny share, as in another download."""
 
@@ -69,27 +57,70 @@ def jittered(panel: Panel, rng: np.random.Generator, noise: float) -> Panel:
     return replace(panel, fields=shaken(panel.fields), context=context)
 
 
-def _rebuilt(fields: Mapping[Field, Floats], drawn: Rows, rng: np.random.Generator) -> dict[Field, Floats]:
-    close = fields["close"]
-    growth = np.full_like(close, np.nan)
-    growth[1:] = close[1:] / close[:-1]
-    usable, priced = ~np.isnan(growth), ~np.isnan(close)
-    growth /= np.where(usable.any(axis=0), np.nansum(growth, axis=0), 1) / np.maximum(usable.sum(axis=0), 1)
-    source = np.repeat(drawn[:, None], close.shape[1], axis=1)
-    # Where a drawn date has no move for an asset, that asset takes one of its own other dates.
-    for column in np.flatnonzero(~usable[1:].all(axis=0) & usable.any(axis=0)):
-        unusable = ~usable[drawn, column]
-        source[unusable, column] = rng.choice(np.flatnonzero(usable[:, column]), size=unusable.sum())
-    steps = np.take_along_axis(growth, source, axis=0)
-    first = priced.argmax(axis=0), np.arange(close.shape[1])
-    steps[~priced | np.isnan(steps)] = 1.0
-    steps[first] = close[first]
-    rebuilt = np.where(priced, np.cumprod(steps, axis=0), np.nan)
-    others: dict[Field, Floats] = {
-        field: np.where(priced, np.take_along_axis(values, source, axis=0), np.nan)
-        if field == "volume"
-        else rebuilt * np.take_along_axis(values / close, source, axis=0)
-        for field, values in fields.items()
-        if field != "close"
-    }
-    return {"close": rebuilt, **others}
+class WithoutSignal:
+    """Rebuilds a panel from whole dates, drawn with replacement in circular blocks, each series' mean return removed.
+
+    The calendar, membership, missing prices, price adjustments and cash stay where they were.
+    """
+
+    def __init__(self, panel: Panel, block_sessions: int) -> None:
+        self._panel, self._block_sessions = panel, block_sessions
+        growth = panel.close[1:] / panel.close[:-1]
+        market = np.nansum(growth - 1, axis=1) / np.maximum((~np.isnan(growth)).sum(axis=1), 1)
+        self._assets = _Moves(panel.fields, market)
+        self._context = {name: _Moves(series.fields, market) for name, series in panel.context.items()}
+
+    def draw(self, rng: np.random.Generator) -> Panel:
+        """One such panel."""
+        panel, block = self._panel, self._block_sessions
+        moves = len(panel.dates) - 1
+        drawn = ((rng.integers(0, moves, size=(-(-moves // block), 1)) + np.arange(block)) % moves).ravel()[:moves]
+        context = {name: replace(c, fields=self._context[name].rebuilt(drawn)) for name, c in panel.context.items()}
+        return replace(panel, fields=self._assets.rebuilt(drawn), context=context)
+
+
+class _Moves:
+    """Every row after the first, as the growth of its close and the shape of its bar."""
+
+    def __init__(self, fields: Mapping[Field, Floats], market: Floats) -> None:
+        close = fields["close"]
+        self._fields, self._missing = fields, {field: np.isnan(values) for field, values in fields.items()}
+        self._first = self._missing["close"].argmin(axis=0), np.arange(close.shape[1])
+        growth = close[1:] / close[:-1]
+        shapes: dict[Field, Floats] = {
+            field: values[1:] if field == "volume" else values[1:] / close[1:]
+            for field, values in fields.items()
+            if field not in ("close", "raw_close")
+        }
+        source = _whole_bars(np.isnan(sum(shapes.values(), growth)), market)
+        self._shapes = {field: np.take_along_axis(values, source, axis=0) for field, values in shapes.items()}
+        self._growth = np.nan_to_num(np.take_along_axis(growth, source, axis=0), nan=1.0)
+        self._growth /= self._growth.mean(axis=0)
+
+    def rebuilt(self, drawn: Rows) -> dict[Field, Floats]:
+        real, missing = self._fields, self._missing
+        close = np.concatenate([real["close"][:1], self._growth.take(drawn, axis=0)])
+        close[missing["close"]] = 1.0
+        close[self._first] = real["close"][self._first]
+        fields: dict[Field, Floats] = {"close": np.cumprod(close, axis=0, out=close)}
+        for field, shapes in self._shapes.items():
+            later = shapes.take(drawn, axis=0)
+            fields[field] = np.concatenate([real[field][:1], later if field == "volume" else later * close[1:]])
+        if "raw_close" in real:
+            fields["raw_close"] = close * (real["raw_close"] / real["close"])
+        for field, values in fields.items():
+            values[missing[field]] = np.nan
+        return fields
+
+
+def _whole_bars(lacking: Mask, market: Floats) -> Rows:
+    """Each cell's own row, or where it lacks a bar, the series' row on which the market moved most alike.
+
+    A row picked at random would cut a late listing loose from the market, and a portfolio's null would be too narrow.
+    """
+    source = np.repeat(np.arange(len(market))[:, None], lacking.shape[1], axis=1)
+    by_move = np.argsort(market, kind="stable")
+    for column in np.flatnonzero(lacking.any(axis=0) & ~lacking.all(axis=0)):
+        own, holes = by_move[~lacking[by_move, column]], lacking[:, column]
+        source[holes, column] = own[np.searchsorted((market[own][1:] + market[own][:-1]) / 2, market[holes])]
+    return source

@@ -1,6 +1,6 @@
 """Checks that each registered test can be carried out, and could come out either way."""
 
-from collections import Counter
+import math
 from collections.abc import Iterator
 
 from prereg.protocol.document import Protocol
@@ -27,10 +27,10 @@ def faults(protocol: Protocol) -> Faults:
     """Each test that cannot be run as written, after the path of the key at fault."""
     yield from _scoring(protocol)
     yield from _controls(protocol)
-    sizes = Counter(hypothesis.family for hypothesis in protocol.hypotheses.values())
-    yield from (f"families.{name}: no hypothesis belongs to it" for name in protocol.families if name not in sizes)
+    used = {hypothesis.family for hypothesis in protocol.hypotheses.values()}
+    yield from (f"families.{name}: no hypothesis belongs to it" for name in protocol.families if name not in used)
     for name, hypothesis in protocol.hypotheses.items():
-        found = list(_references(protocol, hypothesis)) or list(_test(protocol, hypothesis, sizes[hypothesis.family]))
+        found = list(_references(protocol, hypothesis)) or list(_test(protocol, hypothesis))
         yield from (f"hypotheses.{name}.{fault}" for fault in found)
 
 
@@ -40,6 +40,26 @@ def unregistrable(protocol: Protocol) -> Faults:
     for name, strategy in protocol.strategies.items():
         if causality(strategy) == "not causal" and name not in covered:
             yield f"strategies.{name}.split: k-fold finds skill in noise, so list it in no_signal_null.strategies"
+
+
+def family_of(protocol: Protocol, hypothesis: Hypothesis) -> list[Hypothesis]:
+    """A hypothesis and all that it is tested together with."""
+    return [other for other in protocol.hypotheses.values() if other.family == hypothesis.family]
+
+
+def panel_share(protocol: Protocol, hypothesis: Hypothesis) -> float:
+    """The part of a family's level that a panel gets. Panels have calendars of their own, so draws are not joint."""
+    panels = [other.panel for other in family_of(protocol, hypothesis)]
+    return panels.count(hypothesis.panel) / len(panels)
+
+
+def label_overlap(protocol: Protocol, name: str) -> int:
+    """How many of the next scored dates have a label that shares sessions with this date's."""
+    strategy = protocol.strategies[name]
+    if not isinstance(strategy, Scorer) or strategy.label is None:
+        return 0
+    step = {"monthly": 21, "weekly": 5}.get(protocol.schedule.kind, getattr(protocol.schedule, "sessions", 1))
+    return (strategy.label.sessions - 1) // (step if strategy.sample == "schedule" else 1)
 
 
 def _scoring(protocol: Protocol) -> Faults:
@@ -60,12 +80,8 @@ def _scoring(protocol: Protocol) -> Faults:
             yield f"scoring.{key}: required when a strategy has a {kind} label, and meaningless otherwise"
     if (scoring.quantiles or 0) > (scoring.minimum_names or 0):
         yield "scoring.quantiles: expected at most scoring.minimum_names"
-    step = {"monthly": 21, "weekly": 5}.get(protocol.schedule.kind, getattr(protocol.schedule, "sessions", 1))
-    for name, strategy in labelled.items():
-        overlap = (
-            (strategy.label.sessions - 1) // (step if strategy.sample == "schedule" else 1) if strategy.label else 0
-        )
-        if scoring.newey_west_lags < overlap:
+    for name in labelled:
+        if scoring.newey_west_lags < (overlap := label_overlap(protocol, name)):
             yield f"scoring.newey_west_lags: the labels of {name} overlap, so expected at least {overlap}"
 
 
@@ -102,7 +118,7 @@ def _sides(hypothesis: Hypothesis) -> dict[str, tuple[str, str]]:
     return sides
 
 
-def _test(protocol: Protocol, hypothesis: Hypothesis, family_size: int) -> Faults:
+def _test(protocol: Protocol, hypothesis: Hypothesis) -> Faults:
     test, metric, sides = hypothesis.test, hypothesis.metric, _sides(hypothesis)
     strategies = {name: protocol.strategies[name] for name, _ in sides.values()}
     if metric not in METRICS_OF_TEST[test]:
@@ -112,8 +128,7 @@ def _test(protocol: Protocol, hypothesis: Hypothesis, family_size: int) -> Fault
         yield 'test: a max_t family takes bootstrap tests only; set the family\'s method to "holm"'
     if sides["subject"] == sides.get("against"):
         yield "against: the same series as the subject"
-    if test != "no_signal_null" and any(causality(s) == "not causal" for s in strategies.values()):
-        yield 'test: a k-fold strategy can be judged only by "no_signal_null"'
+    yield from _validity(protocol, hypothesis, any(causality(s) == "not causal" for s in strategies.values()))
     if test == "kupiec" and hypothesis.side != "two_sided":
         yield 'side: the Kupiec test is "two_sided"'
     if test in _ONE_SERIES_TESTS and len(seed_names(strategies[sides["subject"][0]])) > 1:
@@ -127,7 +142,19 @@ def _test(protocol: Protocol, hypothesis: Hypothesis, family_size: int) -> Fault
         if any(variant != BASELINE for _, variant in sides.values()):
             yield f"subject: {metric} judges predictions, which have no variants"
     yield from _against(hypothesis, "against" in sides)
-    yield from _draws(protocol, hypothesis, set(strategies), family_size)
+    yield from _draws(protocol, hypothesis, set(strategies))
+
+
+def _validity(protocol: Protocol, hypothesis: Hypothesis, sees_the_future: bool) -> Faults:
+    """Tests that would run, and would find skill in noise."""
+    several_assets = len(protocol.panels[hypothesis.panel].symbols) > 1
+    if sees_the_future and hypothesis.test != "no_signal_null":
+        yield 'test: a k-fold strategy can be judged only by "no_signal_null"'
+    # Resampling takes chance correlations for real ones, so reruns are riskier and show less of k-fold's bias.
+    if sees_the_future and several_assets and hypothesis.metric == "sharpe":
+        yield 'metric: on several assets, the null understates a k-fold strategy\'s Sharpe ratio; test its "return"'
+    if several_assets and hypothesis.test == "shifted_selection":
+        yield 'test: shifted_selection slides the events of one asset; on several, use "no_signal_null"'
 
 
 def _against(hypothesis: Hypothesis, is_strategy: bool) -> Faults:
@@ -154,7 +181,7 @@ def _against(hypothesis: Hypothesis, is_strategy: bool) -> Faults:
         yield f"against: the {test} test is run against {wanted}"
 
 
-def _draws(protocol: Protocol, hypothesis: Hypothesis, strategies: set[str], family_size: int) -> Faults:
+def _draws(protocol: Protocol, hypothesis: Hypothesis, strategies: set[str]) -> Faults:
     draws = None
     if hypothesis.test in ("no_signal_null", "shuffled_labels"):
         reruns = protocol.controls.get(hypothesis.test)
@@ -166,6 +193,9 @@ def _draws(protocol: Protocol, hypothesis: Hypothesis, strategies: set[str], fam
         draws = protocol.uncertainty.draws
     elif hypothesis.test.endswith("_selection") and protocol.scoring and protocol.scoring.selection:
         draws = protocol.scoring.selection.draws
-    needed = family_size * (2 if hypothesis.side == "two_sided" else 1) / protocol.families[hypothesis.family].level
-    if draws is not None and draws + 1 < needed - 1e-9:
-        yield f"test: with {draws} draws it could never pass its family's level; expected at least {needed - 1:.0f}"
+    level, family = protocol.families[hypothesis.family].level, family_of(protocol, hypothesis)
+    needed = len(family) * (2 if hypothesis.side == "two_sided" and hypothesis.test != "bootstrap" else 1) / level
+    if protocol.families[hypothesis.family].method == "max_t":
+        needed = 1 / (level * panel_share(protocol, hypothesis))
+    if draws is not None and draws < (fewest := math.ceil(needed - 1e-9) - 1):
+        yield f"test: with {draws} draws it could not pass its family's level by itself; expected at least {fewest}"

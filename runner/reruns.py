@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from prereg.artifacts.series import Statistic, column_of, rerun_statistics
+from prereg.engines.accounts import RuinError
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
-from prereg.marketdata.simulated import without_signal
+from prereg.marketdata.simulated import WithoutSignal
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.inference import Control, NoSignalNull
 from prereg.protocol.plan import Plan
@@ -63,26 +64,29 @@ def _fit_here(jobs: Iterable[FitJob], _: int) -> Iterable[Fitted]:
 
 
 def _rerun(batch: _Batch) -> list[list[float]]:
-    return [_draw(batch, number) for number in batch.draws]
-
-
-def _draw(batch: _Batch, number: int) -> list[float]:
     """Each draw has a stream of its own, so it is the same whichever worker makes it."""
-    protocol = batch.plan.protocol
-    rules, panel = protocol.controls[batch.control], batch.panel
-    if isinstance(rules, NoSignalNull):
-        panel = without_signal(panel, np.random.default_rng([rules.seed, number]), rules.block_sessions)
-    pipeline = Pipeline(batch.plan, batch.name, panel, batch.code)
+    rules = batch.plan.protocol.controls[batch.control]
+    if not isinstance(rules, NoSignalNull):
+        return [_draw(batch, number, batch.panel, [rules.seed, number]) for number in batch.draws]
+    noise = WithoutSignal(batch.panel, rules.block_sessions)
+    return [_draw(batch, n, noise.draw(np.random.default_rng([rules.seed, n])), None) for n in batch.draws]
+
+
+def _draw(batch: _Batch, number: int, panel: Panel, shuffle_seed: list[int] | None) -> list[float]:
+    """A strategy that has too few events to fit in this draw, or that loses everything, has undefined statistics."""
+    protocol, pipeline = batch.plan.protocol, Pipeline(batch.plan, batch.name, panel, batch.code)
     series, undefined = pipeline.empty_series(), set()
     for name in dict.fromkeys(name for name, _, _ in batch.statistics):
         wanted = {variant for strategy, variant, _ in batch.statistics if strategy == name}
         variants = [variant for variant in protocol.variants if variant.name in wanted]
-        shuffle = None if isinstance(rules, NoSignalNull) else np.random.default_rng([rules.seed, number])
+        shuffle = np.random.default_rng(shuffle_seed) if shuffle_seed else None
         try:
             deque(pipeline.decide(name, variants, _fit_here, series, shuffle), maxlen=0)
         except TooShortError:
             undefined.add(name)
         except StrategyError as error:
-            where = f"In draw {number + 1} of {batch.control}: "
-            raise StrategyError(where + error.message, error.remedy, where + error.record) from error
+            if not isinstance(error.__context__, RuinError):
+                where = f"In draw {number + 1} of {batch.control}: "
+                raise StrategyError(where + error.message, error.remedy, where + error.record) from error
+            undefined.add(name)
     return [math.nan if each[0] in undefined else series.statistic(protocol, each) for each in batch.statistics]

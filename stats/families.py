@@ -84,11 +84,11 @@ def verdict(adjusted_p: float, adjusted_p_opposite: float, level: float) -> Verd
     return "contradicted" if adjusted_p_opposite <= level + 1e-12 else "inconclusive"
 
 
-def detectable_effect(standard_error: float, margin: float, power: float) -> float:
-    """The true effect that clears `margin`, the distance an estimate must have from zero, with chance `power`."""
-    return margin + float(special.ndtri(power)) * standard_error
+def detectable_effect(standard_error: float, distance: float, power: float) -> float:
+    """The true effect whose estimate lies further than `distance` from zero with chance `power`."""
+    return distance + float(special.ndtri(power)) * standard_error
 
 
-def normal_margin(standard_error: float, level: float, side: Side) -> float:
-    """The distance from zero at which a normal estimate is significant."""
-    return -float(special.ndtri(level / 2 if side == "two_sided" else level)) * standard_error
+def margin(standard_error: float, level: float, side: Side, freedom: float = math.inf) -> float:
+    """The distance from zero at which an estimate is significant by Student's test."""
+    return -float(special.stdtrit(freedom, level / 2 if side == "two_sided" else level)) * standard_error

@@ -9,6 +9,9 @@ from scipy import special
 from prereg.protocol.inference import Side
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
 
+# A difference of two sums is rounding residue when it is this far below them.
+_SCATTER_RESOLUTION = 1e-12
+
 
 @dataclass(frozen=True)
 class Tails:
@@ -40,21 +43,31 @@ def student(estimate: float, standard_error: float, freedom: float) -> Tails:
     return Tails(estimate, standard_error, t, float(special.stdtr(freedom, -t)), float(special.stdtr(freedom, t)))
 
 
-def newey_west(estimate: float, influence: Floats, lags: int) -> Tails:
-    """Test a mean over dates, given each date's centred contribution. With no lags, it clusters by date."""
+def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) -> Tails:
+    """Test a mean over dates, given each date's centred contribution. With no lags, it clusters by date.
+
+    Bartlett weights lose up to a third of the variance of labels that overlap. So the first `overlap` lags count in
+    full, and what centring takes from the variance is put back. The result is never below Newey and West's own.
+    """
     dates = len(influence)
     if dates < 2 * (lags + 1):
         return Tails(estimate)
-    products = [(influence[lag:] * influence[: dates - lag]).sum() for lag in range(lags + 1)]
-    variance = products[0] + 2 * sum((1 - lag / (lags + 1)) * products[lag] for lag in range(1, lags + 1))
-    return student(estimate, math.sqrt(max(variance, 0)) / dates, effective_freedom(dates, lags + 1))
+    products = np.array([(influence[lag:] * influence[: dates - lag]).sum() for lag in range(lags + 1)])
+    remaining = np.arange(lags, 0, -1)
+    variance, freedom = products[0] + 2 * remaining / (lags + 1) @ products[1:], effective_freedom(dates, lags + 1)
+    if overlap:
+        weights = np.minimum(remaining / (lags + 1 - overlap), 1)
+        variance = max(variance, (products[0] + 2 * weights @ products[1:]) / (1 - (1 + 2 * weights.sum()) / dates))
+        freedom = dates / float(1 + 2 * weights @ weights)
+    return student(estimate, math.sqrt(max(variance, 0)) / dates, freedom)
 
 
 def t_test(total: float, total_of_squares: float, count: float, against: float) -> Tails:
     """The one-sample t-test, which takes observations to be independent."""
     if count < 2:
         return Tails(total / count - against if count else math.nan)
-    variance = max(total_of_squares - total**2 / count, 0) / (count - 1)
+    scatter = total_of_squares - total**2 / count
+    variance = scatter / (count - 1) if scatter > _SCATTER_RESOLUTION * total_of_squares else 0.0
     return student(total / count - against, math.sqrt(variance / count), count - 1)
 
 

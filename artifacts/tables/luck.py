@@ -12,14 +12,22 @@ from prereg.artifacts.sheet import Cell
 from prereg.artifacts.tables.portfolios import contrast
 from prereg.artifacts.tables.spec import Rows, table
 from prereg.marketdata.bars import Floats
+from prereg.protocol.events import Finding
 from prereg.protocol.execution import BASELINE
-from prereg.protocol.inference import ACCOUNT_METRICS
+from prereg.protocol.inference import ACCOUNT_METRICS, Hypothesis
+from prereg.protocol.strategies import causality
+from prereg.protocol.testability import family_of
 from prereg.stats import families, selection
 from prereg.stats.bootstrap import percentile_interval
-from prereg.stats.significance import against_draws
+from prereg.stats.significance import against_draws, effective_freedom
 
 POWER = 0.8
 _HISTOGRAM_BINS = 20
+
+
+def _tradable(a: Analysis) -> list[str]:
+    """A k-fold strategy earns real money on noise, which no correction for selection removes."""
+    return [name for name in a.run.strategies if causality(a.protocol.strategies[name]) != "not causal"]
 
 
 @table(
@@ -29,10 +37,11 @@ _HISTOGRAM_BINS = 20
 )
 def deflated_sharpe(a: Analysis) -> Rows:
     """The chance that a baseline's true Sharpe ratio is above the best that so many trials give by luck. The trials'
-    variance is that of the panel's strategies, or a Sharpe ratio's sampling variance if that is larger."""
-    year = a.protocol.data.sessions_per_year
-    sharpes = [s for name in a.run.strategies if not math.isnan(s := a.family(name, BASELINE, "cash_excess_sharpe"))]
-    for name, seed in a.run.seeded():
+    variance is that of the panel's strategies, or a Sharpe ratio's sampling variance if that is larger. K-fold
+    strategies are left out."""
+    year, names = a.protocol.data.sessions_per_year, _tradable(a)
+    sharpes = [s for name in names if not math.isnan(s := a.family(name, BASELINE, "cash_excess_sharpe"))]
+    for name, seed in (pair for pair in a.run.seeded() if pair[0] in names):
         variance = max(float(np.var(sharpes, ddof=1)) / year if len(sharpes) > 1 else 0, 1 / (a.sessions - 1))
         excess = a.series.accounts[name, seed, BASELINE].net_return - a.series.cash_returns
         found = selection.deflated_sharpe(excess, a.run.trials, variance)
@@ -42,13 +51,14 @@ def deflated_sharpe(a: Analysis) -> Rows:
 
 @table("benchmark", "distinct_strategies replications lower_p consistent_p upper_p", resampled=True)
 def predictive_ability(a: Analysis) -> Rows:
-    """Hansen's test that none of the panel's baselines has a higher mean return than the benchmark."""
-    if (test := a.protocol.predictive_ability) and a.run.strategies:
+    """Hansen's test that none of the panel's baselines has a higher mean return than the benchmark. K-fold strategies
+    are left out."""
+    if (test := a.protocol.predictive_ability) and (names := _tradable(a)):
         accounts, rules = a.series.accounts, a.protocol.uncertainty
         benchmark = a.series.cash_returns if test.benchmark == "cash" else accounts[PASSIVE].net_return
         returns = [
             np.mean([accounts[name, seed, BASELINE].net_return for seed in seeds_of(a.protocol, name)], axis=0)
-            for name in a.run.strategies
+            for name in names
         ]
         count, chances = selection.predictive_ability(
             benchmark, np.column_stack(returns), rules.block_sessions, test.draws, rules.seed
@@ -95,25 +105,23 @@ def detectable_effects(a: Analysis) -> Rows:
     protocol = a.protocol
     for name, found in findings(a).items():
         hypothesis, error = protocol.hypotheses[name], found.standard_error or math.nan
-        level = protocol.families[hypothesis.family].level
-        size = sum(other.family == hypothesis.family for other in protocol.hypotheses.values())
-        bound = found.upper if hypothesis.side == "less" else found.lower
-        margin = families.normal_margin(error, level / size, hypothesis.side)
-        if bound is not None and found.estimate is not None:
-            margin = abs(found.estimate - bound)
-        yield (
-            "hypothesis",
-            name,
-            hypothesis.metric,
-            level,
-            POWER,
-            error,
-            families.detectable_effect(error, margin, POWER),
-        )
+        effect = families.detectable_effect(error, _margin(a, hypothesis, found), POWER)
+        yield "hypothesis", name, hypothesis.metric, protocol.families[hypothesis.family].level, POWER, error, effect
     for name in a.run.strategies:
         for switch, *pair in (variant.contrast for variant in protocol.variants[1:]):
             for metric in ACCOUNT_METRICS:
                 draws = contrast(a, name, pair[0], pair[1], metric, protocol.uncertainty.block_sessions)[1]
                 error = float(np.nanstd(draws)) if np.isfinite(draws).any() else math.nan
-                effect = families.detectable_effect(error, families.normal_margin(error, 0.05, "two_sided"), POWER)
+                effect = families.detectable_effect(error, families.margin(error, 0.05, "two_sided"), POWER)
                 yield "contrast", f"{name}: {switch}", metric, 0.05, POWER, error, effect
+
+
+def _margin(a: Analysis, hypothesis: Hypothesis, found: Finding) -> float:
+    """How far from zero an estimate must lie to be supported, when no other member of its family is."""
+    bound = found.upper if hypothesis.side == "less" else found.lower
+    if bound is not None and found.estimate is not None:
+        return abs(found.estimate - bound)
+    level = a.protocol.families[hypothesis.family].level / len(family_of(a.protocol, hypothesis))
+    freedom = effective_freedom(a.sessions, a.protocol.uncertainty.block_sessions)
+    error = found.standard_error or math.nan
+    return families.margin(error, level, hypothesis.side, freedom if hypothesis.test == "bootstrap" else math.inf)
