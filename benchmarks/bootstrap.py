@@ -21,7 +21,7 @@ def measure(scratch: Path) -> Iterator[Ratio]:
     returns, cash = rng.normal(4e-4, 0.01, (SESSIONS, sum(FAMILIES))), rng.uniform(0, 2e-4, SESSIONS)
     edges = np.cumsum(FAMILIES) - FAMILIES
 
-    def draw(block: int, draws: int) -> np.ndarray:
+    def draw(block: int, draws: int) -> tuple[np.ndarray, np.ndarray]:
         found = bootstrap(
             returns, returns, cash, FAMILIES, block_sessions=block, draws=draws, seed=SEED, sessions_per_year=252
         )

@@ -28,7 +28,7 @@ def timed(*command: object, cwd: Path | None = None) -> float:
 
 
 def watched(*command: object, cwd: Path | None = None) -> Cost:
-    """As `timed`, with the peak resident memory of the command or any one of its children, sampled 20 times a second."""
+    """As `timed`, with the peak resident memory of the command or any one child, sampled 20 times a second."""
     start, peak = time.perf_counter(), 0
     with psutil.Popen(list(map(str, command)), cwd=cwd, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:

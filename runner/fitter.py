@@ -86,11 +86,13 @@ def fit_all(
     if first := next(waiting, None):
         task = f"{first[1].doing.partition(' on ')[0]}: fits"
         watcher.progress(task, len(results), count)
-        for (position, key), fitted in workers.map(fit, chain([first], waiting), libraries(first[1].strategy)):
-            results[position] = fitted
-            watcher.progress(task, len(results), count)
+        try:
+            for (position, key), fitted in workers.map(fit, chain([first], waiting), libraries(first[1].strategy)):
+                results[position] = fitted
+                if cache:
+                    cache.put(key, fitted)
+                watcher.progress(task, len(results), count)
+        finally:
             if cache:
-                cache.put(key, fitted)
-    if cache:
-        cache.save()
+                cache.save()
     return [results[position] for position in range(count)]

@@ -89,16 +89,19 @@ def bootstrap(
     centre = excess.mean(axis=0)
     centred = excess - centre
     floor = np.maximum(SMALLEST_SPREAD**2, _VARIANCE_RESOLUTION * centred.var(axis=0))
-    series = np.column_stack([centred, centred**2, explained, cash_returns])
+    # A draw's mean of the first column bounds every series' own gap in that draw. The second checks the sums themselves.
+    identity = np.abs(returns - explained).sum(axis=1), explained.sum(axis=1)
+    series = np.column_stack([centred, centred**2, cash_returns, *identity])
     sizes = np.array(family_sizes)
     edges = np.cumsum(sizes) - sizes
     out = np.empty((2 * len(sizes) + 1, draws))
     done = 0
     for sums in resampled_sums(series, block_sessions, draws, seed):
         sums /= sessions
-        shift, squares, parts, cash = np.split(sums, [count, 2 * count, 3 * count], axis=1)
+        shift, squares, cash, gaps, parts = np.split(sums, [count, *range(2 * count, 2 * count + 3)], axis=1)
         mean = centre + shift
-        if not np.abs(mean + cash - parts).max() <= _IDENTITY_TOLERANCE:
+        total = (mean + cash).sum(axis=1, keepdims=True)
+        if not (gaps + np.abs(total - parts)).max() <= _IDENTITY_TOLERANCE:
             raise IntegrityError("In a bootstrap draw, a net return is not the sum of its contributions.")
         variance = (squares - shift**2) * (sessions / (sessions - 1))
         sharpe = mean * np.sqrt(sessions_per_year / np.where(variance > floor, variance, np.nan))

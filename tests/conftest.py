@@ -33,7 +33,7 @@ def pytest_runtest_teardown():
 
 @pytest.fixture(scope="session")
 def etf_run(tmp_path_factory):
-    """Both panels on the real prices. Mark a test that uses it with `xdist_group("etf")`, and leave the study as it is."""
+    """Both panels on the real prices. Mark its tests with `xdist_group("etf")`, and leave the study as it is."""
     study = Study.init(tmp_path_factory.mktemp("etf"), "etf-contracts")
     study.freeze()
     return study.run(data=SHARED / "data" / "etfs")
