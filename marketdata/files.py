@@ -10,6 +10,7 @@ import numpy as np
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Request
+from prereg.marketdata.membership import read_membership
 from prereg.marketdata.prices import PriceFile, read_prices
 from prereg.marketdata.series import Series, assemble, spacing
 from prereg.marketdata.tables import listing
@@ -139,7 +140,19 @@ def read_files(paths: Sequence[Path], settings: Sequence[ReadSettings], rates: C
     read = []
     for file in files:
         try:
-            read.append(read_prices(file.read_bytes(), file.name, settings_for(file.name, settings), rate_keys))
+            content = file.read_bytes()
+            read.append(read_prices(content, file.name, settings_for(file.name, settings), rate_keys))
+        except DataError:
+            if file in paths or not _is_membership(content, file.name, settings):
+                raise
         except MemoryError:
             raise limits.out_of_memory(file.name) from None
     return Catalog(read)
+
+
+def _is_membership(content: bytes, name: str, settings: Sequence[ReadSettings]) -> bool:
+    """A folder of prices often holds its index's membership table too."""
+    try:
+        return bool(read_membership(content, name, settings))
+    except DataError:
+        return False

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
         UsageError,
     )
     from prereg.runner.auditing import audit
+    from prereg.runner.exporting import Exported, export
+    from prereg.runner.inspecting import Inspection, inspect
     from prereg.runner.reproduction.grades import Reproduction
     from prereg.runner.reproduction.rerunning import reproduce
     from prereg.runner.results import Results
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "DataError",
+    "Exported",
     "History",
+    "Inspection",
     "IntegrityError",
     "PreregError",
     "ProtocolError",
@@ -39,10 +43,16 @@ __all__ = [
     "UsageError",
     "Watcher",
     "audit",
+    "export",
+    "inspect",
     "reproduce",
 ]
 
 _HOMES = {
+    "Inspection": "runner.inspecting",
+    "inspect": "runner.inspecting",
+    "Exported": "runner.exporting",
+    "export": "runner.exporting",
     "Audit": "artifacts.audit.claims",
     "Reproduction": "runner.reproduction.grades",
     "audit": "runner.auditing",

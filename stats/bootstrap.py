@@ -89,7 +89,7 @@ def bootstrap(
     centre = excess.mean(axis=0)
     centred = excess - centre
     floor = np.maximum(SMALLEST_SPREAD**2, _VARIANCE_RESOLUTION * centred.var(axis=0))
-    # A draw's mean of the first column bounds every series' own gap in that draw. The second checks the sums themselves.
+    # A draw's mean of the first column bounds every series' gap in that draw. The second checks the sums themselves.
     identity = np.abs(returns - explained).sum(axis=1), explained.sum(axis=1)
     series = np.column_stack([centred, centred**2, cash_returns, *identity])
     sizes = np.array(family_sizes)

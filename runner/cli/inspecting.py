@@ -51,30 +51,21 @@ def inspect(paths: tuple[Path, ...], as_csv: bool, as_json: bool, **chosen: str 
 
     A protocol freezes the same settings under data.reading.
     """
-    from pydantic import ValidationError
-
-    from prereg.marketdata.canonical import canonical_chunks, canonical_sha256
-    from prereg.marketdata.files import read_files
-    from prereg.marketdata.survey import survey
-    from prereg.protocol.reading import ReadSettings
+    from prereg.marketdata.canonical import canonical_chunks
+    from prereg.runner import inspecting
 
     if as_csv and as_json:
         raise UsageError("--csv and --json both print on standard output.", "Choose one.")
-    try:
-        settings = ReadSettings.model_validate(chosen)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise UsageError(f"--{str(first['loc'][0]).replace('_', '-')}: {first['msg']}.") from None
-    catalog = read_files(paths, [settings])
-    found = survey(catalog)
+    inspection = inspecting.inspect(*paths, **chosen)
+    catalog, found = inspection.catalog, inspection.survey
     if as_json:
-        say_json(_document(catalog, found, canonical_sha256(found.bars)))
+        say_json(_document(catalog, found, inspection.input_sha256))
     elif as_csv:
         for chunk in canonical_chunks(found.bars):
             click.echo(chunk, nl=False)
         _say_doubts(found, err=True)
     else:
-        _say_summary(catalog, found, canonical_sha256(found.bars))
+        _say_summary(catalog, found, inspection.input_sha256)
         _say_doubts(found, err=False)
 
 
