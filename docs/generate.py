@@ -90,7 +90,8 @@ def _model(name: str, node: Schema, models: Schema, seen: set[str]) -> Iterator[
     for key, field in sorted(node["properties"].items(), key=lambda item: item[0] != "kind"):
         optional = key not in node.get("required", ())
         kind = _kind(field).removesuffix(", null") if optional else _kind(field)
-        yield f"| `{key}`{' (optional)' * optional} | {kind} | {_prose(field.get('description', ''))} |"
+        about = field.get("description") or models.get(next(_references(field), ""), {}).get("description", "")
+        yield f"| `{key}`{' (optional)' * optional} | {kind} | {_prose(about)} |"
     yield ""
     for other in _references(node):
         if other not in seen:
@@ -126,7 +127,8 @@ def _tables() -> Iterator[str]:
         yield f"## {name}\n\n{about} Always written.\n"
     for name, table in catalog.TABLES.items():
         keys, values = (", ".join(f"`{column}`" for column in part) for part in (("panel", *table.keys), table.values))
-        yield f"## {name}\n\n{table.about}{' Always written.' * table.always}\n\n- One row for each: {keys}\n- Values: {values}\n"
+        yield f"## {name}\n\n{table.about}{' Always written.' * table.always}\n"
+        yield f"- One row for each: {keys}\n- Values: {values}\n"
 
 
 def generated_files() -> dict[str, bytes]:
