@@ -17,6 +17,7 @@ from prereg.protocol.execution import BASELINE, Variant
 from prereg.protocol.inference import BUY_AND_HOLD
 from prereg.protocol.plan import Plan
 from prereg.protocol.strategies import LearnedStrategy
+from prereg.runner.watching import Watcher
 from prereg.stats.bootstrap import check_block
 from prereg.stats.selection import selection_draws
 from prereg.strategies.decisions import Decided, Desk
@@ -72,10 +73,11 @@ class Pipeline:
         evaluated = slice(self.panel.first_evaluated, None)
         return Series(self.panel.dates[evaluated], self.panel.cash_returns[evaluated])
 
-    def compute(self, strategies: Sequence[str], fitter: Fitter) -> Computed:
+    def compute(self, strategies: Sequence[str], fitter: Fitter, watcher: Watcher) -> Computed:
         """Every strategy under every variant, one tape in memory at a time."""
         computed, scoring = Computed(self.empty_series()), self.protocol.scoring
-        for name in strategies:
+        for done, name in enumerate(strategies):
+            watcher.progress(f"{self.name}: strategies", done, len(strategies))
             for universe, decided in self.decide(name, self.protocol.variants, fitter, computed.series):
                 computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
                 if universe == BASELINE and not any(fit.strategy == name for fit in computed.fits[-1:]):
@@ -83,6 +85,7 @@ class Pipeline:
                 if universe == BASELINE and decided.events and scoring and scoring.selection:
                     draws = selection_draws(*decided.events, scoring.selection.draws, scoring.selection.seed)
                     computed.series.selections[name, decided.seed] = draws
+        watcher.progress(f"{self.name}: strategies", len(strategies), len(strategies))
         computed.series.accounts[PASSIVE] = self.buy_and_hold()
         return computed
 

@@ -90,7 +90,7 @@ def compute(
     pipeline: Pipeline, strategies: Sequence[str], workers: Workers, cache: FitCache | None, watcher: Watcher
 ) -> Computed:
     """A panel's tapes and series, with its reruns."""
-    computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher))
+    computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher), watcher)
     computed.series.reruns.update(reruns(pipeline, strategies, workers, watcher))
     return computed
 

@@ -42,17 +42,25 @@ class Terminal(Watcher):
 
     def note(self, text: str) -> None:
         """Print a line."""
+        self._clear()
         say(text, err=True)
 
     def progress(self, task: str, done: int, total: int) -> None:
-        """Move the bar."""
+        """Show one bar, of the latest task."""
         if not sys.stderr.isatty():
             return
         from tqdm import tqdm
 
         if self._bar is None or (self._bar.desc, self._bar.total) != (task, total):
-            self._bar = tqdm(desc=task, total=total, initial=done, leave=False, position=0, unit="")
+            self._clear()
+            layout = "{desc} {bar:30} {n}/{total}, {remaining} left"
+            self._bar = tqdm(desc=task, total=total, initial=done, leave=False, bar_format=layout)
+            click.get_current_context().call_on_close(self._clear)
         self._bar.update(done - self._bar.n)
         if done == total:
+            self._clear()
+
+    def _clear(self) -> None:
+        if self._bar is not None:
             self._bar.close()
             self._bar = None
