@@ -49,9 +49,14 @@ class LeastSquares:
     """Ordinary least squares with an intercept. Importing scikit-learn would take longer than such a study's run."""
 
     def fit(self, x: Floats, y: Floats) -> Self:
-        """Find the coefficients."""
+        """Solve on the features' correlations, so that none is mistaken for a redundant one because of its units."""
         centre = x.mean(axis=0)
-        self.coef_ = np.linalg.lstsq(x - centre, y - y.mean())[0]
+        centred = x - centre
+        products = centred.T @ centred
+        size = np.sqrt(products.diagonal())
+        scale = np.where(size > 1e-9 * np.abs(centre) * len(x) ** 0.5, size, np.inf)
+        correlations, moments = products / np.outer(scale, scale), (y - y.mean()) @ centred / scale
+        self.coef_ = np.linalg.lstsq(correlations, moments, rcond=1e-12)[0] / scale
         self.intercept_ = y.mean() - centre @ self.coef_
         return self
 

@@ -15,6 +15,7 @@ from prereg.strategies.records import LeakageCheck
 
 # Expressions and labels are causal by construction, so a few cuts guard against our own faults.
 _CUTS_OF_EXPRESSIONS = 2
+_ROWS_BEFORE_A_CUT = 63
 _CUTS_OF_USER_CODE = 24
 _CUTS_AT_RARE_ROWS = 6
 
@@ -50,8 +51,10 @@ def check(desk: Desk, names: Sequence[str]) -> LeakageCheck:
     cuts = cut_rows(panel, _CUTS_OF_EXPRESSIONS) if scorers else []
     for cut in cuts:
         short = Desk(desk.plan, panel.until(cut), desk.code)
+        since = max(cut - _ROWS_BEFORE_A_CUT, 0)
         for text in texts:
-            _compare(f"The expression {text}", short.evaluator.evaluate(text), desk.evaluator.evaluate(text), panel)
+            early, whole = short.evaluator.evaluate(text, since), desk.evaluator.evaluate(text, since)
+            _compare(f"The expression {text}", early, whole, panel)
         for name in labelled.values():
             _check_label(name, scorers[name], short, desk)
     return LeakageCheck(
@@ -71,11 +74,12 @@ def _check_label(name: str, strategy: Scorer, short: Desk, desk: Desk) -> None:
     ended = (
         (whole.ends[:rows] < rows) & (np.arange(rows)[:, None] + strategy.label.sessions < rows) & ~np.isnan(claimed)
     )
-    _compare(f"The label of {name}", np.where(ended, early.returns, claimed), claimed, desk.panel)
+    _compare(f"The label of {name}", np.where(ended, early.returns, claimed), whole.returns, desk.panel)
 
 
 def _compare(what: str, early: Floats, whole: Floats, panel: Panel) -> None:
-    late = whole[: len(early)]
+    """Both start on one row, and `whole` runs to the panel's end."""
+    late, dates = whole[: len(early)], panel.dates[-len(whole) :]
     differs = (early != late) & ~(np.isnan(early) & np.isnan(late))
     if differs.any():
         # Rounding is judged against the typical size, since one outlier would excuse every difference.
@@ -83,8 +87,8 @@ def _compare(what: str, early: Floats, whole: Floats, panel: Panel) -> None:
         differs &= ~np.isclose(early, late, rtol=1e-9, atol=1e-11 * np.median(sizes) if len(sizes) else 0)
     for row, column in np.argwhere(differs)[-1:]:
         fault = (
-            f"{what} reads the future: its value for {panel.symbols[column]} on {panel.dates[row]} changes when "
-            f"the prices after {panel.dates[len(early) - 1]} are removed."
+            f"{what} reads the future: its value for {panel.symbols[column]} on {dates[row]} changes when "
+            f"the prices after {dates[len(early) - 1]} are removed."
         )
         remedy = "Look for a negative shift, a centred window, a backfill, a whole-sample mean, or unseeded randomness."
         raise StrategyError(fault, remedy, fault)

@@ -61,7 +61,8 @@ class Learner:
         if isinstance(strategy.split, HoldoutSplit):
             rows = rows[panel.dates[rows] >= np.datetime64(strategy.split.train_start)]
         usable = panel.members[rows] if labels.sides is None else labels.sides[rows] != 0
-        features = [evaluator.evaluate(text)[rows] for text in strategy.features]
+        since = int(rows.min(initial=len(panel.dates)))
+        features = [evaluator.evaluate(text, since)[rows - since] for text in strategy.features]
         for values in features:
             usable &= ~np.isnan(values)
         positions, self.columns = np.nonzero(usable)
