@@ -15,6 +15,8 @@ _WORDS_ONLY = re.compile(
     r"\$schema|title|disclosure\.already_seen|data\.publication_rights|hypotheses\.[^.]+\.statement"
 )
 _LONGEST_VALUE = 300
+# A user's function sees the order of its parameters and context series, and a search walks its space in order.
+_ORDER_MATTERS = {"params", "context", "space"}
 
 
 def file_changes(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> list[Change]:
@@ -75,8 +77,8 @@ def _value_changes(before: JsonValue, after: JsonValue, path: tuple[str, ...] = 
         else:
             old, new = (jsontext.shown(side[key]) if key in side else ABSENT for side in (before, after))
             yield _change((*path, key), old, new)
-    # A user's function sees the order of its parameters; nothing else depends on the order of keys.
-    if "params" in path and [key for key in before if key in after] != [key for key in after if key in before]:
+    reordered = [key for key in before if key in after] != [key for key in after if key in before]
+    if reordered and not _ORDER_MATTERS.isdisjoint(path):
         yield _change(path, "", "keys in another order")
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import symtable
+import sys
 from collections.abc import Iterator
 from importlib.util import decode_source
 from pathlib import PurePosixPath
@@ -30,8 +31,19 @@ def local_modules(file: str, read: Reader) -> tuple[dict[str, bytes], set[str]]:
             for root in PurePosixPath(name).parents[level - 1 : level] if level else import_roots(file):
                 for depth in range(len(parts) + 1):
                     stem = root.joinpath(*parts[:depth])
-                    waiting += [f"{stem}.py", f"{stem}/__init__.py"] if stem.parts else []
+                    candidates = [f"{stem}.py", f"{stem}/__init__.py"] if stem.parts else []
+                    if depth and not level and parts[0] in sys.stdlib_module_names:
+                        _refuse_hidden(name, parts[0], [found for found in candidates if read(found) is not None])
+                    waiting += candidates
     return modules, imported
+
+
+def _refuse_hidden(importer: str, module: str, local: list[str]) -> None:
+    if local:
+        raise StrategyError(
+            f"{importer} imports {module!r}, which is both {local[0]} and a part of Python's own library.",
+            "Give yours another name.",
+        )
 
 
 def _imports(name: str, source: bytes) -> Iterator[tuple[int, list[str]]]:

@@ -1,8 +1,10 @@
 """The one family of errors. Each says what was found and what to do next, and carries its exit status."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import ClassVar
+from typing import ClassVar, Self
 
 
 class PreregError(Exception):
@@ -65,6 +67,28 @@ class UnavailableError(PreregError):
 
     exit_status = 5
     category = "service unavailable"
+
+
+class DiskError(PreregError):
+    """The operating system would not read or write a file."""
+
+    category = "cannot read or write"
+
+    @classmethod
+    def of(cls, error: OSError) -> Self:
+        """The ledger is told the cause, and not the path."""
+        cause = os.strerror(error.errno) if error.errno else type(error).__name__
+        where = f" ({error.filename})" if error.filename else ""
+        return cls(f"{error.strerror or error}{where}.", "Fix that, then run the command again.", cause)
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    """Bring the operating system's errors into the family."""
+    try:
+        yield
+    except OSError as error:
+        raise DiskError.of(error) from error
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

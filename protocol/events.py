@@ -92,6 +92,14 @@ class SourceFile(Strict):
     column: str
 
 
+class Binding(Strict):
+    """A request for prices, and the hashes of its answer, as in `Retrieval`."""
+
+    request_sha256: Digest
+    input_sha256: Digest
+    bars_sha256: Digest
+
+
 class Retrieval(Strict):
     """A panel's prices were read."""
 
@@ -110,6 +118,8 @@ class Retrieval(Strict):
     provider: dict[str, str]
     files: tuple[SourceFile, ...]
     snapshot_sha256: Digest | None
+    also_binds: Binding | None = None
+    """The registered request, where an exploration asked for something else from files that could answer it too."""
 
 
 class Exclusion(Strict):

@@ -2,9 +2,8 @@
 
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
-
-from pydantic import JsonValue
+from collections.abc import Mapping
+from importlib import metadata
 
 from prereg.protocol import jsontext, testability
 from prereg.protocol.changes import file_changes, pinned_changes
@@ -25,6 +24,7 @@ from prereg.protocol.ledger import Journal
 from prereg.protocol.lock import ABSENT, RUNNER, Lock, installed_versions, version_changes
 from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Draft, extras_needed
+from prereg.protocol.privacy import path_faults, without_paths
 from prereg.protocol.verification import intact_versions
 
 PLACEHOLDER = "TODO"
@@ -61,7 +61,7 @@ def amend(journal: Journal, draft: Draft, pinned_prices: Mapping[str, str], reas
     amendment = Amendment(
         lock_sha256=sha256(_content(lock)),
         protocol_sha256=lock.protocol_sha256,
-        reason=reason.strip().encode(errors="replace").decode(),
+        reason=without_paths(reason.strip().encode(errors="replace").decode()),
         changes=(*changes, *version_changes(last.lock.versions)),
     )
     _commit(journal, draft, lock, amendment)
@@ -84,15 +84,18 @@ def _lock(journal: Journal, draft: Draft, pinned_prices: Mapping[str, str], vers
     plan = draft.plan
     prose = enumerate(plan.files[PROSE].splitlines(), 1)
     places = [
-        *_placeholders(jsontext.load(plan.files[PROTOCOL]), ()),
+        *(path for path, text in jsontext.strings(jsontext.load(plan.files[PROTOCOL])) if text.startswith(PLACEHOLDER)),
         *(f"{PROSE}, line {number}" for number, line in prose if PLACEHOLDER.encode() in line),
     ]
     refuse(f"{place}: a {PLACEHOLDER} placeholder is left; write your own words" for place in places)
+    refuse(path_faults(plan.files))
     refuse(testability.unregistrable(plan.protocol))
     refuse(
         f"pins.{pin.what}: {pin.after} is installed, not {pin.before}" for pin in version_changes(plan.protocol.pins)
     )
-    optional = installed_versions((draft.imported - sys.stdlib_module_names) | _distributions(draft))
+    if pinned_prices and (end := plan.protocol.data.end) > journal.clock().date():
+        refuse([f"data.source.pinned: no file can yet hold prices up to {end}; leave it out, and give --data then"])
+    optional = installed_versions(_distributions(draft))
     return Lock(
         format=1,
         version=version,
@@ -106,16 +109,13 @@ def _lock(journal: Journal, draft: Draft, pinned_prices: Mapping[str, str], vers
 
 
 def _distributions(draft: Draft) -> set[str]:
+    """Those that the models need, and those that supply what the code imports, as `PyYAML` does `yaml`."""
     extras = extras_needed(draft.plan.protocol)
-    return extras | ({"xgboost-cpu"} if "xgboost" in extras else set())
-
-
-def _placeholders(value: JsonValue, path: tuple[str | int, ...]) -> Iterator[str]:
-    if isinstance(value, str) and value.startswith(PLACEHOLDER):
-        yield jsontext.dotted(path)
-    members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, member in members:
-        yield from _placeholders(member, (*path, key))
+    imported = draft.imported - sys.stdlib_module_names - {"prereg", "sklearn", *LIBRARIES}
+    imported -= {part.removesuffix(".py") for name in draft.plan.files for part in name.split("/")}
+    suppliers = metadata.packages_distributions() if imported else {}
+    names = {name for module in imported for name in suppliers.get(module, [module])}
+    return names | extras | ({"xgboost-cpu"} if "xgboost" in extras else set())
 
 
 def _content(lock: Lock) -> bytes:

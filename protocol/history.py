@@ -7,6 +7,7 @@ from typing import Literal
 
 from prereg.protocol.events import (
     Amendment,
+    Binding,
     Change,
     Evidence,
     Exclusion,
@@ -22,7 +23,7 @@ from prereg.protocol.ledger import Entry, Ledger
 
 Timing = Literal["before data", "after data", "after results"]
 _WEAKEST_FIRST: tuple[Evidence, ...] = ("rehearsal", "exploratory", "deviated", "registered")
-_CLOCK_SLACK = timedelta(days=1)
+CLOCK_SLACK = timedelta(days=1)
 
 
 def weakest(labels: set[Evidence]) -> Evidence:
@@ -89,13 +90,15 @@ class History:
         self.version = 0
         self.timing: Timing = "before data"
         self.last_substantive_freeze = ledger.entries[0].time
+        self.run_as_it_stands: set[str] = set()
+        """The panels with a finished run since the last substantive freeze."""
         self._amended_after_data = False
-        self._first_prices: dict[str, Retrieval] = {}
+        self._first_prices: dict[str, Retrieval | Binding] = {}
         self._deviations: list[Deviation] = []
         self.disorder: list[str] = []
         """Entries that no honest study could have in this order."""
         for before, entry in zip((ledger.entries[0], *ledger.entries), ledger.entries, strict=False):
-            if before.time - entry.time > _CLOCK_SLACK:
+            if before.time - entry.time > CLOCK_SLACK:
                 self.disorder.append(f"entry {entry.number} is dated more than a day before the entry above it")
             self._take(entry)
 
@@ -132,7 +135,8 @@ class History:
             for change in event.changes:
                 self._note(entry, "amendment" if change.substantive else "clarification", change, event.reason)
             if event.substantive:
-                self.last_substantive_freeze = entry.time
+                self.last_substantive_freeze = max(entry.time, self.last_substantive_freeze)
+                self.run_as_it_stands.clear()
                 self._amended_after_data |= self.timing != "before data"
 
     def _take_start(self, entry: Entry, start: Start) -> None:
@@ -174,6 +178,8 @@ class History:
         attempt.retrievals[event.panel], attempt.retrieval_times[event.panel] = event, entry.time
         if self.timing == "before data":
             self.timing = "after data"
+        if event.also_binds:
+            self._first_prices.setdefault(event.also_binds.request_sha256, event.also_binds)
         for kind, change, reason in _price_deviations(
             event, self._first_prices.setdefault(event.request_sha256, event)
         ):
@@ -190,6 +196,7 @@ class History:
             return
         for panel, found in result.panels.items():
             self.binding.setdefault(panel, attempt)
+            self.run_as_it_stands.add(panel)
             for finding in found.findings.values():
                 self.findings.setdefault(finding.design_sha256, (finding, attempt))
 
@@ -200,7 +207,7 @@ class History:
         )
 
 
-def _price_deviations(event: Retrieval, first: Retrieval) -> Iterator[tuple[str, Change, str]]:
+def _price_deviations(event: Retrieval, first: Retrieval | Binding) -> Iterator[tuple[str, Change, str]]:
     if event.stand_in:
         files = ", ".join(file.name for file in event.files[:5]) + (", ..." if event.files[5:] else "")
         change = Change(what="data.source", before="the registered source", after=files, substantive=True)

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from prereg.protocol.errors import suggestion
 
 DEEPEST_NESTING = 32
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _UNTAKEN_BRANCH = ("string_type", "literal_error", "model_type", "dict_type", "float_type", "int_type", "tuple_type")
 
 
@@ -54,6 +55,8 @@ def _checked(value: object, path: tuple[str | int, ...]) -> JsonValue:
     if isinstance(value, _Pairs):
         members: dict[str, JsonValue] = {}
         for key, member in value:
+            if _SURROGATE.search(key):
+                raise ValueError(f"{dotted(path)}: the key {key!a:.80} holds half of a Unicode character")
             if key in members:
                 raise ValueError(f"{dotted((*path, key))}: the key appears twice. Keep one.")
             members[key] = _checked(member, (*path, key))
@@ -62,8 +65,19 @@ def _checked(value: object, path: tuple[str | int, ...]) -> JsonValue:
         return [_checked(item, (*path, index)) for index, item in enumerate(value)]
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{dotted(path)}: expected a finite number, found {value}")
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise ValueError(f"{dotted(path)}: the text holds half of a Unicode character")
     assert value is None or isinstance(value, str | int | float)
     return value
+
+
+def strings(value: JsonValue, path: tuple[str | int, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Every text in a document, after its path."""
+    if isinstance(value, str):
+        yield dotted(path), value
+    members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, member in members:
+        yield from strings(member, (*path, key))
 
 
 def dotted(path: Iterable[str | int]) -> str:

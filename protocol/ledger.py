@@ -10,15 +10,18 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field, ValidationError
 
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.events import Digest, Event
+from prereg.protocol.events import Digest, Event, Failure, Refusal
 from prereg.protocol.folder import LEDGER, LEDGER_COPY, read_if_present, sha256, write_durably
+from prereg.protocol.privacy import without_paths
 from prereg.protocol.strict import Strict
 
 Clock = Callable[[], datetime]
 _ORIGIN = "0" * 64
+_LONGEST_REASON = 4_000
 _OWN_HASH = re.compile(rb',"sha256":"([0-9a-f]{64})"}')
 _OWN_HASH_BYTES = len(',"sha256":""}') + 64
 _RESTORE = f"Restore it from {LEDGER_COPY}, from version control, or from the latest bundle's data/study folder."
+_KEEP_LINE_ENDINGS = "If Git converted them, commit a .gitattributes with the line `* -text`, and clone again."
 
 
 def utc_now() -> datetime:
@@ -64,8 +67,9 @@ def parse_ledger(content: bytes) -> Ledger:
     for number, line in enumerate(lines, 1):
         own = _OWN_HASH.fullmatch(line[-_OWN_HASH_BYTES:])
         if own is None or own[1].decode() != sha256(line[:-_OWN_HASH_BYTES] + b"}"):
-            fault = "has Windows line endings" if line.endswith(b"\r") else "was edited: it does not match its hash"
-            raise IntegrityError(f"{LEDGER}: line {number} {fault}.", _RESTORE)
+            if line.endswith(b"\r"):
+                raise IntegrityError(f"{LEDGER}: line {number} has Windows line endings.", _KEEP_LINE_ENDINGS)
+            raise IntegrityError(f"{LEDGER}: line {number} was edited: it does not match its hash.", _RESTORE)
         try:
             entry = Entry.model_validate_json(line)
         except ValidationError:
@@ -106,6 +110,8 @@ class Notebook:
 
     def record(self, event: Event) -> None:
         """Append one event."""
+        if isinstance(event, Refusal | Failure):
+            event = event.model_copy(update={"reason": without_paths(event.reason[:_LONGEST_REASON])})
         self.commit(self.ledger.extended(event, self.clock()))
 
     def commit(self, ledger: Ledger) -> None:
@@ -119,17 +125,23 @@ class Journal(Notebook):
     def __init__(self, folder: Path, clock: Clock) -> None:
         super().__init__(folder, clock)
         self.ledger = read_ledger(folder)
-        self._copied = len(read_if_present(folder / LEDGER_COPY) or b"")
+        self._size: int | None = _size(folder / LEDGER)
+        """What the file should measure. It is unknown after a write that failed."""
 
     def commit(self, ledger: Ledger) -> None:
         """Append what `ledger` adds to the current one."""
         self._copy()
-        written = len(self.ledger.content)
+        if self._size not in (None, _size(self.folder / LEDGER)):
+            raise IntegrityError(f"Another program changed {LEDGER} while this command ran.", "See `prereg status`.")
+        written, self._size = len(self.ledger.content), None
         write_durably(self.folder / LEDGER, ledger.content[written:], at=written)
-        self.ledger = ledger
+        self.ledger, self._size = ledger, len(ledger.content)
         self._copy()
 
     def _copy(self) -> None:
-        if not 0 < self._copied == len(self.ledger.content):
-            write_durably(self.folder / LEDGER_COPY, self.ledger.content[self._copied :], at=self._copied)
-            self._copied = len(self.ledger.content)
+        if not 0 < (copied := _size(self.folder / LEDGER_COPY)) == len(self.ledger.content):
+            write_durably(self.folder / LEDGER_COPY, self.ledger.content[copied:], at=copied)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0

@@ -92,7 +92,7 @@ def _version(name: str) -> str:
         return platform.python_version()
     # Reading a distribution's metadata parses its whole description, which would double the time of `verify`.
     for distribution in metadata.distributions(name=name):
-        for line in (distribution.read_text("METADATA") or "").splitlines():
+        for line in (distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or "").splitlines():
             if line.startswith("Version: "):
                 return line.removeprefix("Version: ")
     return ABSENT

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
+from datetime import date
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
@@ -15,9 +17,9 @@ from prereg.protocol.data import FileSource
 from prereg.protocol.document import Protocol
 from prereg.protocol.errors import ProtocolError, UsageError, suggestion
 from prereg.protocol.folder import FROZEN, LEDGER, LOCK, PRIVATE, PROSE, PROTOCOL, RUNS, read_if_present, sha256
-from prereg.protocol.learning import EXTRAS
+from prereg.protocol.learning import EXTRAS, UserFunction
 from prereg.protocol.parsing import parse_protocol
-from prereg.protocol.strategies import LearnedStrategy, TapeStrategy
+from prereg.protocol.strategies import LearnedStrategy, Strategy, TapeStrategy
 
 LARGEST_FROZEN_FILE_BYTES = 200 * 2**20
 
@@ -61,8 +63,14 @@ class Plan:
         """The plan with some of its protocol's values replaced, by dotted path."""
         document = jsontext.load(self.files[PROTOCOL])
         for path, value in settings.items():
-            _assign(document, path, value)
-        content = json.dumps(document, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+            _assign(document, path, deepcopy(value))
+        try:
+            text = json.dumps(document, indent=2, ensure_ascii=False, default=_plain)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise UsageError(
+                f"A setting is not a JSON value: {error}.", "Give numbers, text, lists or dicts."
+            ) from None
+        content = text.encode(errors="backslashreplace") + b"\n"
         return self.of({**self.files, PROTOCOL: content})
 
     def trials(self) -> tuple[str, ...]:
@@ -73,17 +81,27 @@ class Plan:
             exclude={"data": {"publication_rights"}},
             exclude_defaults=True,
         )
+        shared += "".join(sha256(self.files[p.membership.file]) for p in protocol.panels.values() if p.membership)
         return tuple(
-            sha256(
-                f"{shared}{s.model_dump_json(exclude_defaults=True)}{self.code.sha256}".encode()
-                + self.files.get(_tape(s), b"")
-            )
+            sha256(f"{shared}{s.model_dump_json(exclude_defaults=True)}{self._files_behind(s)}".encode())
             for s in protocol.strategies.values()
         )
 
+    def _files_behind(self, strategy: Strategy) -> str:
+        if isinstance(strategy, TapeStrategy):
+            return sha256(self.files[strategy.file])
+        features = map(self.protocol.features.get, self.protocol.names_read_by(strategy))
+        parts = (strategy.model if isinstance(strategy, LearnedStrategy) else strategy, *features)
+        return self.code.sha256 if any(isinstance(part, UserFunction) for part in parts) else ""
 
-def _tape(strategy: object) -> str:
-    return strategy.file if isinstance(strategy, TapeStrategy) else ""
+
+def _plain(value: object) -> object:
+    """What a notebook is likely to hand over: a date, or one of NumPy's numbers or arrays."""
+    if isinstance(value, date):
+        return f"{value:%Y-%m-%d}"
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"found {type(value).__name__}")
 
 
 def _assign(document: JsonValue, path: str, value: JsonValue) -> None:
@@ -91,7 +109,7 @@ def _assign(document: JsonValue, path: str, value: JsonValue) -> None:
     *parents, last = path.split(".")
     for depth, key in enumerate([*parents, last]):
         final = depth == len(parents)
-        if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
+        if isinstance(node, list) and key.isdecimal() and len(key) < 10 and int(key) < len(node):
             if final:
                 node[int(key)] = value
             node = node[int(key)]
@@ -131,6 +149,10 @@ def read_draft(folder: Path) -> Draft:
     files = {PROTOCOL: require(PROTOCOL, "Name a study with --study, or start one with `prereg init`.")}
     protocol = parse_protocol(files[PROTOCOL])
     files[PROSE] = require(PROSE, "Write the plan in prose there.")
+    try:
+        files[PROSE].decode()
+    except UnicodeDecodeError:
+        raise ProtocolError(f"{PROSE} is not UTF-8 text.", "Save the file with the UTF-8 encoding.") from None
     for name in sorted(protocol.declared_files()):
         _check_freezable(name, protocol)
         files[name] = require(name, "The protocol names it; add the file or correct the name.")

@@ -17,7 +17,7 @@ from prereg.protocol.folder import (
     frozen_path,
     read_if_present,
 )
-from prereg.protocol.ledger import Ledger, parse_ledger
+from prereg.protocol.ledger import Ledger, parse_ledger, read_ledger
 from prereg.protocol.lock import FrozenVersion, read_versions, version_changes
 
 
@@ -88,10 +88,12 @@ def check_remains(folder: Path, ledger: Ledger) -> None:
         for path in sorted(folder.glob(f"{RUNS}/*/data/study/{LEDGER}"))
         if not path.parents[2].name.startswith(REHEARSAL_PREFIX) and _tells_of_more(path.read_bytes(), ledger)
     ]
-    if remains:
+    # A command that is running may have added to the ledger since it was read.
+    if remains and read_ledger(folder).head == ledger.head:
         raise IntegrityError(
             f"{LEDGER} was cut or deleted: it has no record of {', '.join(remains)}.",
-            "Restore it from version control or from the latest bundle's data/study folder.",
+            "Restore it from version control or from the latest bundle's data/study folder. "
+            "A new study needs a new folder, and another study's bundle does not belong in this one.",
         )
 
 

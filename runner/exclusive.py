@@ -8,11 +8,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from prereg.artifacts.packing import write_folder
-from prereg.protocol.errors import IntegrityError
+from prereg.protocol.errors import DiskError, IntegrityError, UsageError, disk_errors
 from prereg.protocol.events import Failure, Refusal, Result
 from prereg.protocol.folder import LEDGER, PRIVATE, PROTOCOL, RUNS, STAGING, write_atomically
 from prereg.protocol.freezing import settle_lock
-from prereg.protocol.history import History
+from prereg.protocol.history import CLOCK_SLACK, History
 from prereg.protocol.ledger import Clock, Journal, Ledger, Notebook
 from prereg.protocol.verification import check_remains, no_study
 from prereg.runner.watching import Watcher
@@ -25,8 +25,20 @@ def exclusive(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[Journal]
     """Wait for the study, and give its journal. The operating system frees the lock of a process that dies."""
     if not (folder / PROTOCOL).is_file() and not (folder / LEDGER).is_file():
         raise no_study(folder)
-    if not (folder / PRIVATE / ".gitignore").is_file():
-        write_atomically(folder / PRIVATE / ".gitignore", b"*\n")
+    with disk_errors(), _locked(folder, watcher):
+        if not (folder / PRIVATE / ".gitignore").is_file():
+            write_atomically(folder / PRIVATE / ".gitignore", b"*\n")
+        journal = Journal(folder, clock)
+        # Nothing may be added to a ledger that was cut, or restoring it would lose that.
+        check_remains(folder, journal.ledger)
+        _check_clock(journal)
+        _recover(journal, watcher)
+        yield journal
+
+
+@contextmanager
+def _locked(folder: Path, watcher: Watcher) -> Iterator[None]:
+    (folder / PRIVATE).mkdir(exist_ok=True)
     lock = FileLock(folder / PRIVATE / "busy")
     try:
         lock.acquire(timeout=0)
@@ -34,13 +46,18 @@ def exclusive(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[Journal]
         watcher.note("Waiting for another prereg command in this study to finish.")
         lock.acquire()
     try:
-        journal = Journal(folder, clock)
-        # Nothing may be added to a ledger that was cut, or restoring it would lose that.
-        check_remains(folder, journal.ledger)
-        _recover(journal, watcher)
-        yield journal
+        yield
     finally:
         lock.release()
+
+
+def _check_clock(journal: Journal) -> None:
+    """An entry dated before the one above it would fail every later audit."""
+    if journal.ledger.entries and (last := journal.ledger.entries[-1].time) - (now := journal.clock()) > CLOCK_SLACK:
+        raise IntegrityError(
+            f"This machine's clock says {now:%Y-%m-%d}, and the ledger's last entry is dated {last:%Y-%m-%d}.",
+            "Correct the clock. Nothing was recorded.",
+        )
 
 
 @contextmanager
@@ -60,8 +77,10 @@ def publish(journal: Notebook, run: str, ledger: Ledger, files: Mapping[str, byt
     staged = journal.folder / STAGING / run
     try:
         write_folder(files, staged)
-    except BaseException:
+    except BaseException as error:
         shutil.rmtree(staged, ignore_errors=True)
+        if isinstance(error, UsageError) and isinstance(error.__cause__, OSError):
+            raise DiskError.of(error.__cause__) from error
         raise
     journal.commit(ledger)
     return _move_into_view(journal.folder, staged)
@@ -75,7 +94,7 @@ def _move_into_view(folder: Path, staged: Path) -> Path:
 def _recover(journal: Journal, watcher: Watcher) -> None:
     settle_lock(journal)
     attempts = History(journal.ledger).attempts if journal.ledger.entries else {}
-    for staged in sorted((journal.folder / STAGING).glob("*")):
+    for staged in sorted((journal.folder / STAGING).glob("*/")):
         if staged.name in attempts and isinstance(attempts[staged.name].end, Result):
             _move_into_view(journal.folder, staged)
             watcher.note(f"Run {staged.name} had finished when it was stopped. Its bundle is now in {RUNS}/.")

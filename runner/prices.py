@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from prereg.marketdata import snapshot, yahoo
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.canonical import canonical_sha256
-from prereg.marketdata.files import Catalog, read_files
+from prereg.marketdata.files import Catalog, price_files, read_files
 from prereg.marketdata.simulated import simulate
 from prereg.protocol import events
 from prereg.protocol.data import FileSource, RandomWalkSource, RateCash
@@ -23,6 +23,7 @@ from prereg.strategies.features import request_of
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
 Data = Paths | Mapping[str, Paths] | None
 """Price files or folders for every panel; strings of the form `PANEL=PATH`; or a mapping from panel to paths."""
+_LONGEST_HOLIDAY = np.timedelta64(10, "D")
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Prices:
     ) -> None:
         self.protocol, self.journal, self.paths, self.pinned = protocol, journal, paths, pinned
         self.session, self.simulation = session, simulation
+        self.registered: Protocol | None = None
+        """The frozen protocol, when an exploration may read all of its window."""
         self._catalogs: dict[tuple[Path, ...], Catalog] = {}
 
     def check_available(self, panels: Sequence[str]) -> None:
@@ -89,6 +92,17 @@ class Prices:
                     raise UsageError(f"Panel {panel} takes its prices from files.", "Give them with --data PATH.")
                 for name in (name for name in self.pinned if not (self.journal.folder / name).is_file()):
                     raise DataError(f"The pinned price file {name} is absent.", "Put it back, or give it with --data.")
+
+    def check_not_frozen(self, frozen: Mapping[str, bytes]) -> None:
+        """Refuse price files that the study also declares: its code would see the future, and bundles hold them."""
+        sizes = {len(content) for content in frozen.values()}
+        alike = [file for path in self.files() for file in price_files(path) if file.stat().st_size in sizes]
+        for file in alike:
+            for name in (name for name, content in frozen.items() if content == file.read_bytes()):
+                raise DataError(
+                    f"{file} is frozen with the study as {name}, so it cannot also supply the prices.",
+                    "A strategy gets prices from `history` alone. Amend the protocol to leave the file out.",
+                )
 
     def read(self, panel: str, run: str) -> tuple[Bars, events.Retrieval]:
         """A panel's bars, and the entry that describes them."""
@@ -101,13 +115,7 @@ class Prices:
             bars = self._from_files(panel, request, described)
         else:
             bars = self._from_provider(request, asked, run, described)
-        closes = canonical_sha256(bars)
-        others = [sha256(_comparable(bars.fields[field]).data) for field in sorted(bars.fields) if field != "close"]
-        digests = {
-            "request_sha256": asked,
-            "input_sha256": closes,
-            "bars_sha256": sha256(" ".join([closes, *others]).encode()),
-        }
+        digests = dict(_binding(request, bars))
         return bars, events.Retrieval.model_validate({"run": run, "panel": panel, **digests, **described})
 
     def files(self) -> list[Path]:
@@ -158,10 +166,45 @@ class Prices:
         unpinned = bool(self.pinned) and not {file.sha256 for file in files} <= set(self.pinned.values())
         if unpinned and not self.paths[panel]:
             raise IntegrityError("A pinned price file changed while the study was running.")
+        if self.pinned and not unpinned:
+            self._check_all_pinned(catalog)
+        described["also_binds"] = self._registered_binding(panel, request, catalog)
         described["origin"] = "files"
         described["files"] = tuple(events.SourceFile(**asdict(file)) for file in files)
         described["stand_in"] = unpinned or not isinstance(self.protocol.data.source, FileSource)
         return bars
+
+    def _check_all_pinned(self, catalog: Catalog) -> None:
+        """Leaving out one pinned file, or swapping the names of two, would give other prices under the same hashes."""
+        given = {(file.name, file.sha256) for file in catalog.files}
+        for name, digest in self.pinned.items() if len(self.pinned) > 1 else ():
+            if (PurePosixPath(name).name, digest) not in given:
+                raise DataError(
+                    f"The files given are pinned ones, but {name} is not among them under its own name.",
+                    "Give every pinned file, named as it was at the freeze.",
+                    "only some of the pinned files were given",
+                )
+
+    def _registered_binding(self, panel: str, request: Request, catalog: Catalog) -> events.Binding | None:
+        """Exploring other dates or symbols is a look at these files too, so the registered run is held to them."""
+        frozen = self.registered
+        if frozen is None or panel not in frozen.panels or not isinstance(frozen.data.source, FileSource):
+            return None
+        registered = request_of(frozen, panel)
+        if self.pinned or registered == request or frozen.data.reading != self.protocol.data.reading:
+            return None
+        try:
+            bars = catalog.select(registered)
+        except DataError:
+            return None
+        # A file that stops well short of the registered window is not the one that the run was going to use.
+        short = bars.dates[-1] < np.datetime64(registered.end) - _LONGEST_HOLIDAY
+        late = bars.dates[0] > np.datetime64(registered.start) + _LONGEST_HOLIDAY
+        return (
+            None
+            if (short and request.end < registered.end) or (late and request.start > registered.start)
+            else _binding(registered, bars)
+        )
 
     def _from_provider(self, request: Request, asked: str, run: str, described: dict[str, object]) -> Bars:
         folder = self.journal.folder / PRIVATE
@@ -184,6 +227,13 @@ class Prices:
         provider = yahoo.describe(request) | {"terms": yahoo.PROVIDER_TERMS}
         described.update(origin="yfinance", provider=provider, snapshot_sha256=sha256(content))
         return bars
+
+
+def _binding(request: Request, bars: Bars) -> events.Binding:
+    closes = canonical_sha256(bars)
+    others = [sha256(_comparable(bars.fields[field]).data) for field in sorted(bars.fields) if field != "close"]
+    everything = sha256(" ".join([closes, *others]).encode())
+    return events.Binding(request_sha256=request.sha256, input_sha256=closes, bars_sha256=everything)
 
 
 def _comparable(values: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from prereg.artifacts.sheet import Sheet
 from prereg.artifacts.tables.study import hypotheses
 from prereg.artifacts.timeline import Moment, timeline
 from prereg.protocol.data import FileSource
+from prereg.protocol.document import Protocol
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.events import Result
 from prereg.protocol.folder import PROTOCOL, RUNS, STAGING
@@ -65,6 +66,7 @@ def _of_frozen(folder: Path, history: History, plans: list[Plan], today: date) -
             read_snapshot(folder, retrieval)
     except IntegrityError as error:
         problems.append(error)
+    notes += [*_window_notes(history, protocol), *(f"The ledger's {fault}." for fault in history.disorder)]
     binding = {name: history.binding.get(name) for name in {**protocol.panels, **history.binding}}
     pending = [name for name, attempt in binding.items() if attempt is None]
     verdicts: Sheet = hypotheses(history, plans)
@@ -92,6 +94,19 @@ def _bundle_notes(folder: Path, history: History) -> list[str]:
             notes.append(f"Run {run} finished, and the next run will move its bundle into {RUNS}/.")
         elif isinstance(attempt.end, Result) and not (folder / RUNS / run).is_dir():
             notes.append(f"The bundle of {run} is absent from {RUNS}/. The ledger keeps its figures.")
+    return notes
+
+
+def _window_notes(history: History, protocol: Protocol) -> list[str]:
+    data, frozen = protocol.data, history.last_substantive_freeze.date()
+    if data.end <= frozen:
+        notes = [f"Every session is retrospective: the window ended by the last substantive freeze, on {frozen}."]
+    elif data.evaluation_start > frozen:
+        notes = [f"Every evaluated session is prospective: the last substantive freeze was on {frozen}."]
+    else:
+        notes = [f"Sessions up to {frozen} are retrospective. Only those after it, up to {data.end}, are prospective."]
+    if stale := [name for name in protocol.panels if name in history.binding and name not in history.run_as_it_stands]:
+        notes.append(f"{', '.join(stale)}: not run since the last amendment. A new run is listed beside the first.")
     return notes
 
 

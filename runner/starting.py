@@ -9,11 +9,13 @@ from pydantic import JsonValue
 
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.events import Result, Start
+from prereg.protocol.events import Start
 from prereg.protocol.folder import PROTOCOL, RUNS
 from prereg.protocol.history import History
 from prereg.protocol.ledger import Journal, Notebook
+from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Plan, read_draft
+from prereg.protocol.privacy import path_faults
 from prereg.protocol.verification import VerifiedProtocol
 from prereg.runner.environment import freeze_commit
 from prereg.runner.prices import Data, Prices, Simulation, check_panels, paths_by_panel
@@ -43,15 +45,9 @@ def exploration(
     """The frozen study with some values replaced. It stops short of sessions that the registered run has yet to see."""
     frozen, history = Plan.of(verified.current.files), History(journal.ledger)
     plan = frozen.with_settings(settings)
-    seen = {
-        panel
-        for attempt in history.attempts.values()
-        if isinstance(attempt.end, Result) and attempt.start.kind == "start"
-        if attempt.last_substantive_freeze == history.last_substantive_freeze
-        for panel in attempt.start.panels
-    }
+    refuse(path_faults({PROTOCOL: plan.files[PROTOCOL]}))
     last = journal.clock().date() - timedelta(days=1)
-    if not seen >= frozen.protocol.panels.keys():
+    if not history.run_as_it_stands >= frozen.protocol.panels.keys():
         last = min(last, history.last_substantive_freeze.date())
     if plan.protocol.data.end > last:
         if last <= plan.protocol.data.evaluation_start:
@@ -59,7 +55,10 @@ def exploration(
             raise IntegrityError(fault, "Explore an earlier window with --set data.evaluation_start=DATE.", fault)
         means.watcher.note(f"Sessions after {last} are prospective, so this exploration ends there.")
         plan = plan.with_settings({"data.end": str(last)})
-    return _frozen_run("exploration", plan, verified, journal, panels, data, session, means)
+    run = _frozen_run("exploration", plan, verified, journal, panels, data, session, means)
+    if frozen.protocol.data.end <= last:
+        run.prices.registered = frozen.protocol
+    return run
 
 
 def rehearsal(notebook: Notebook, panels: Sequence[str], simulation: Simulation, means: Means) -> Run:
@@ -93,6 +92,7 @@ def _frozen_run(
     for change in verified.version_changes:
         means.watcher.note(f"Since the freeze, {change}. This is recorded.")
     prices = Prices(plan.protocol, journal, paths_by_panel(data, plan.protocol), version.lock.pinned_prices, session)
+    prices.check_not_frozen(plan.files)
     return Run(plan, start, verified.versions, prices, means)
 
 

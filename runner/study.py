@@ -5,17 +5,18 @@ Each method imports what it needs when it is called, which is what keeps `verify
 
 import base64
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from prereg.protocol.errors import disk_errors
 from prereg.protocol.ledger import Clock, Journal, Notebook, read_ledger, utc_now
 from prereg.protocol.verification import VerifiedProtocol, verify
 from prereg.runner.watching import Watcher
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
-    from datetime import datetime
 
     from pydantic import JsonValue
 
@@ -34,7 +35,7 @@ class Study:
     ) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self.watcher = watcher or Watcher()
-        self._clock = clock
+        self._clock: Clock = lambda: clock().astimezone(UTC)
 
     def __repr__(self) -> str:
         return f"Study({str(self.folder)!r})"
@@ -45,7 +46,8 @@ class Study:
         from prereg.runner.scaffold import create
 
         study = cls(folder)
-        create(study.folder, template)
+        with disk_errors():
+            create(study.folder, template)
         return study
 
     def rehearse(
@@ -74,15 +76,19 @@ class Study:
         from prereg.protocol import freezing
         from prereg.runner.drafts import checked_draft
         from prereg.runner.exclusive import refusals_logged
+        from prereg.runner.scaffold import add_missing_git_rules
 
         with self._exclusive() as journal:
             with refusals_logged(journal, "freeze"):
                 freezing.check_unfrozen(journal)
-            return freezing.freeze(journal, *checked_draft(self.folder, {}))
+            draft, pinned = checked_draft(self.folder, {})
+            add_missing_git_rules(self.folder)
+            return freezing.freeze(journal, draft, pinned)
 
     def verify(self) -> VerifiedProtocol:
         """Check the study against its lock and ledger. Raises `IntegrityError` listing every change."""
-        return verify(self.folder, read_ledger(self.folder))
+        with disk_errors():
+            return verify(self.folder, read_ledger(self.folder))
 
     def run(
         self,
@@ -132,18 +138,21 @@ class Study:
         from prereg.protocol import freezing
         from prereg.protocol.verification import intact_versions
         from prereg.runner.drafts import checked_draft
+        from prereg.runner.exclusive import refusals_logged
 
         with self._exclusive() as journal:
-            pinned = intact_versions(self.folder, journal.ledger)[-1].lock.pinned_prices
+            with refusals_logged(journal, "amend"):
+                pinned = intact_versions(self.folder, journal.ledger)[-1].lock.pinned_prices
             return freezing.amend(journal, *checked_draft(self.folder, pinned), reason)
 
     def status(self) -> "Status":
         """Where the study stands, its history, and the next step."""
         from prereg.runner.standing import status
 
-        return status(self.folder, self._clock().date())
+        with disk_errors():
+            return status(self.folder, self._clock().date())
 
-    def stamp(self, url: str) -> "datetime":
+    def stamp(self, url: str) -> datetime:
         """Have an RFC 3161 authority sign the time at which the lock and the ledger so far existed."""
         from urllib.parse import urlsplit
 

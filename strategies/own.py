@@ -25,15 +25,17 @@ def python_weights(
     params = deepcopy(strategy.params) | ({} if seed is None else {"seed": seed})
     weights = np.zeros((len(rows), len(panel.symbols)))
     column, index = {symbol: n for n, symbol in enumerate(panel.symbols)}, pd.Index(panel.symbols)
-    with loaded(code, strategy, f"Strategy {name}") as call:
+    with loaded(code, strategy, f"Strategy {name}", seed or 0) as call:
         for target, row, history in zip(weights, rows, histories(panel, strategy.fields, rows.tolist()), strict=True):
             call.doing = f"Strategy {name} on {panel.dates[row]}"
             answer = call.function(history, **params)
             if isinstance(answer, pd.Series) and answer.dtype == np.float64 and answer.index.equals(index):
                 target[:] = answer.to_numpy()
             elif cause := _copy_weights(answer, target, column):
-                fault = f"{call.doing} ({strategy.file}, function {strategy.function}): {cause}"
-                raise StrategyError(fault, "Return a dict or a Series of numbers by symbol; {} is all cash.", fault)
+                where = f"{call.doing} ({strategy.file}, function {strategy.function})"
+                remedy = "Return a dict or a Series of numbers by symbol; {} is all cash."
+                # What it returned may be a price, so the ledger is not told.
+                raise StrategyError(f"{where}: {cause}", remedy, f"{where}: it did not return weights by symbol.")
     return weights
 
 
@@ -56,7 +58,8 @@ def tape_weights(name: str, given: Weights, panel: Panel) -> tuple[Rows, Floats]
     """The decisions inside the evaluation window. One dated between sessions was made after the session before it."""
     column = {symbol_key(symbol): n for n, symbol in enumerate(panel.symbols)}
     rows = panel.rows_of(given.dates)
-    inside = (rows >= panel.first_evaluated) & (given.dates <= panel.dates[-1]) & (np.diff(rows, append=-1) != 0)
+    rows[given.dates > panel.dates[-1]] = -1
+    inside = (rows >= panel.first_evaluated) & (np.diff(rows, append=-1) != 0)
     if not inside.any():
         fault = f"Strategy {name}: its tape has no decision between {panel.dates[panel.first_evaluated]} and the end."
         raise StrategyError(fault, "Check the tape's dates.", fault)

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from prereg.protocol.errors import PreregError
+from prereg.protocol.errors import PreregError, UsageError, disk_errors
 from prereg.runner.cli.output import say, say_json
 
 _MODULE_OF_COMMAND = {
@@ -51,16 +51,27 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        prereg()
+        with disk_errors():
+            status = prereg(standalone_mode=False)
+        sys.exit(status)
     except PreregError as error:
         _fail(error)
-    except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
-        _fail(PreregError(f"{error.strerror or error}{where}.", "Fix that, then run the command again."))
+    except click.ClickException as error:
+        _say_as_json(UsageError(error.format_message()))
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        _fail(PreregError("Interrupted.", "`prereg status` shows what was recorded."))
+    except MemoryError:
+        _fail(PreregError("This machine ran out of memory.", "Use fewer --jobs, or run one --panel at a time."))
+
+
+def _say_as_json(error: PreregError) -> None:
+    if "--json" in sys.argv:
+        say_json({"error": error.category, "message": error.message, "remedy": error.remedy})
 
 
 def _fail(error: PreregError) -> None:
-    if "--json" in sys.argv:
-        say_json({"error": error.category, "message": error.message, "remedy": error.remedy})
+    _say_as_json(error)
     say(f"error: {error}", err=True)
     sys.exit(error.exit_status)
