@@ -68,12 +68,25 @@ _current: ContextVar[Confinement | None] = ContextVar("confinement", default=Non
 @contextmanager
 def confined(rules: Confinement) -> Iterator[None]:
     """Hold this thread to the rules."""
+    from pyarrow import parquet
+
+    # pandas reads Parquet through this, in C++ and so out of the hook's sight.
+    read_table = parquet.read_table
+
+    def checked_read_table(source: object, *arguments: object, **options: object) -> object:
+        if isinstance(source, str | os.PathLike) and _current.get() is rules:
+            path = Path(source).resolve()
+            for file in (file for file in (path, *path.rglob("*")) if file.is_file()):
+                rules.check_open(file, os.O_RDONLY)
+        return read_table(source, *arguments, **options)
+
     _watch()
-    token = _current.set(rules)
+    token, parquet.read_table = _current.set(rules), checked_read_table
     try:
         yield
     finally:
         _current.reset(token)
+        parquet.read_table = read_table
 
 
 @cache

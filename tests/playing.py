@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from support import changed, make_study, small_protocol
 
-from prereg.protocol.ledger import read_ledger
+from prereg.protocol.ledger import read_ledger, utc_now
 
 RULE = (
     "from helper import SHARE\n\n\ndef decide(history, window):\n"
@@ -49,9 +49,9 @@ def own_protocol(**changes):
     return changed(protocol, **changes)
 
 
-def own_study(folder, clock=None, files=(), freeze=True, **changes):
+def own_study(folder, clock=utc_now, files=(), freeze=True, watcher=None, **changes):
     files = {"rule.py": RULE, "helper.py": HELPER} | dict(files)
-    return make_study(folder, own_protocol(**changes), files, freeze, **({"clock": clock} if clock else {}))
+    return make_study(folder, own_protocol(**changes), files, freeze, clock=clock, watcher=watcher)
 
 
 def edit(study, **changes):

@@ -1,6 +1,5 @@
 """Fifteen ways to slip past a freeze. Each is refused, or shows in `status` and in the next bundle."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -226,5 +225,6 @@ def test_stretch_an_old_window_to_end_tomorrow(tmp_path, prices):
         study.run(data=prices, jobs=1)
     calendar.day = "2020-01-01"
     results = study.run(data=prices, jobs=1)
-    print({name: list(table) for name, table in results.tables.items()})
-    assert json.loads("false")
+    (sessions,) = (table for table in results.tables.values() if "prospective_sessions" in table)
+    assert list(sessions["prospective_sessions"]) == [1]
+    assert list(sessions["retrospective_sessions"]) == [len(walks()["2017-01-02":"2019-12-30"])]
