@@ -22,6 +22,7 @@ from prereg.marketdata.quality import screen
 from prereg.protocol.plan import Plan, read_draft
 from prereg.runner import Study
 from prereg.runner.pipeline import Pipeline
+from prereg.runner.watching import Watcher
 from prereg.strategies.features import needs, request_of
 from prereg.strategies.fitting import fit
 from prereg.strategies.usercode import UserCode
@@ -59,7 +60,7 @@ def _same_work(plan: Plan) -> tuple[float, float]:
     spells = read_membership(plan.files["membership.csv"], "membership.csv", ())
     panel = align(bars, protocol.data, protocol.panels[PANEL], needs(protocol, PANEL), spells)
     pipeline = Pipeline(plan, PANEL, panel, UserCode(plan.code, (), trusted=False))
-    series = pipeline.compute(["least_squares"], lambda jobs, _: map(fit, jobs)).series
+    series = pipeline.compute(["least_squares"], lambda jobs, _: map(fit, jobs), Watcher()).series
     key = "least_squares", "averaged"
     return series.scores[key].metric("ic"), 252 * series.accounts[*key, "baseline"].net_return.mean()
 

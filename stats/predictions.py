@@ -86,7 +86,7 @@ def quotient(above: float, below: float) -> float:
 
 
 def clustered_test(
-    subject: tuple[Sequence[Scores], str], against: tuple[Sequence[Scores], str] | float, lags: int
+    subject: tuple[Sequence[Scores], str], against: tuple[Sequence[Scores], str] | float, lags: int, overlap: int = 0
 ) -> Tails:
     """Newey-West over dates, of a ratio averaged over seeds, less a number or less another ratio on common dates."""
     sides = [(1.0, subject)] if isinstance(against, float | int) else [(1.0, subject), (-1.0, against)]
@@ -97,4 +97,4 @@ def clustered_test(
             value, contribution = scores.on(dates).ratio(name)
             estimate += sign * value / len(seeds)
             influence += sign * contribution / len(seeds)
-    return newey_west(estimate, influence, lags)
+    return newey_west(estimate, influence, lags, overlap)

@@ -12,6 +12,7 @@ from prereg.artifacts.tables.spec import Rows, table
 from prereg.protocol.inference import Metric, Scoring, Side
 from prereg.protocol.learning import ReturnLabel
 from prereg.protocol.strategies import LearnedStrategy, label_of
+from prereg.protocol.testability import label_overlap
 from prereg.stats import significance
 from prereg.stats.families import holm
 from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores, clustered_test, quotient
@@ -88,15 +89,19 @@ def feature_importance(a: Analysis) -> Rows:
             yield name, fold, feature, own[0].test_start, mean
 
 
-@table("strategy seed", "dates observations mean_ic naive_t newey_west_t newey_west_lags two_sided_p")
+@table(
+    "strategy seed", "dates observations mean_ic naive_t newey_west_t newey_west_lags overlap_corrected_t two_sided_p"
+)
 def information_coefficients(a: Analysis) -> Rows:
-    """The mean rank correlation of scores and labels. The naive t ignores that labels overlap."""
+    """The mean rank correlation of scores and labels. The naive t ignores that labels overlap, and Newey-West's
+    counts the overlap in part. The corrected t counts it in full, as hypotheses do, and gives the p-value."""
     for key, scores in _scored(a, "ic").items():
         ic, lags = scores.columns["ic"], _rules(a).newey_west_lags
         naive = significance.t_test(float(ic.sum()), float((ic * ic).sum()), len(ic), 0.0)
-        robust = clustered_test(([scores], "ic"), 0.0, lags)
+        plain, full = (clustered_test(([scores], "ic"), 0.0, lags, n) for n in (0, label_overlap(a.protocol, key[0])))
         counts = len(ic), round(scores.total("names"))
-        yield *key, *counts, robust.estimate, naive.statistic, robust.statistic, lags, robust.p_values("two_sided")[0]
+        statistics = naive.statistic, plain.statistic, lags, full.statistic
+        yield *key, *counts, plain.estimate, *statistics, full.p_values("two_sided")[0]
 
 
 @table("strategy month", "dates mean_ic")
@@ -134,7 +139,8 @@ def classification_metrics(a: Analysis) -> Rows:
         counts = len(scores.dates), round(scores.total("names")), quotient(scores.total("ups"), scores.total("names"))
         quality = scores.metric("accuracy"), scores.balanced_accuracy(), *map(scores.metric, judged)
         pooled = single_series_test(a, key, "binomial", "accuracy", 0.5).greater
-        clustered = clustered_test(([scores], "accuracy"), 0.5, _rules(a).newey_west_lags).greater
+        lags = _rules(a).newey_west_lags, label_overlap(a.protocol, key[0])
+        clustered = clustered_test(([scores], "accuracy"), 0.5, *lags).greater
         yield *key, *counts, *quality, scores.calibration_error(_rules(a).probability_bins or 0), pooled, clustered
 
 
@@ -148,21 +154,29 @@ def reliability(a: Analysis) -> Rows:
                 yield name, n, names, stated / names, ups / names
 
 
-@table("strategy other metric", "dates observations other_observations difference newey_west_t two_sided_p holm_p")
+@table(
+    "strategy other metric",
+    "dates observations other_observations difference newey_west_t overlap_corrected_t two_sided_p holm_p",
+)
 def model_comparisons(a: Analysis) -> Rows:
     """Paired differences, on common dates, between strategies with one label. Holm's adjustment covers each metric's
     pairs. Unequal observations mean that one side scored assets that the other did not. These are description; only
     registered hypotheses get verdicts."""
     scored, labels = _families(a, "names"), {name: label_of(s) for name, s in a.protocol.strategies.items()}
     pairs = [(one, other) for one, other in combinations(scored, 2) if labels[one] == labels[other]]
+
+    def paired(one: str, other: str, metric: str, overlap: int) -> significance.Tails:
+        return clustered_test((scored[one], metric), (scored[other], metric), _rules(a).newey_west_lags, overlap)
+
     for metric in ("ic", "accuracy", "log_loss"):
         own = [pair for pair in pairs if isinstance(labels[pair[0]], ReturnLabel) == (metric == "ic")]
-        tests = [clustered_test((scored[x], metric), (scored[y], metric), _rules(a).newey_west_lags) for x, y in own]
+        tests = [paired(*pair, metric, min(label_overlap(a.protocol, name) for name in pair)) for pair in own]
         chances = [test.p_values("two_sided")[0] for test in tests]
         for pair, test, chance, adjusted in zip(own, tests, chances, holm(chances), strict=True):
             dates = np.intersect1d(*(scored[name][0].dates for name in pair))
             counts = [round(scored[name][0].on(dates).total("names")) for name in pair]
-            yield *pair, metric, len(dates), *counts, test.estimate, test.statistic, chance, adjusted
+            statistics = paired(*pair, metric, 0).statistic, test.statistic
+            yield *pair, metric, len(dates), *counts, test.estimate, *statistics, chance, adjusted
 
 
 @table(
