@@ -75,7 +75,7 @@ class Stage:
         status = study.status()
         assert status.state != "tampered", status.problems
         for bundle in study.folder.glob("runs/*"):
-            assert "result" in kinds and not audit(bundle).failed
+            assert "result" in kinds and audit(bundle).consistent
         if command != "run" and {"freeze": "freeze", "amend": "amendment"}[command] not in kinds:
             self.do(study, command)
         study.verify()

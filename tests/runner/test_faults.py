@@ -41,7 +41,7 @@ def test_a_kill_between_the_result_and_the_rename_is_completed(stage):
     assert not list(study.folder.glob("runs/*")) and any("will move" in note for note in study.status().notes)
     stage.do(study, "run")
     assert "had finished" in study.watcher.notes[0]
-    assert [audit(bundle).failed for bundle in study.folder.glob("runs/*")] == [False, False]
+    assert [audit(bundle).consistent for bundle in study.folder.glob("runs/*")] == [True, True]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -119,6 +119,6 @@ def test_edits_and_a_clean_during_a_run_change_nothing(tmp_path):
         (tmp_path / "study/helper.py").write_bytes(b"raise SystemExit\n")
 
     study, prices = meddled(tmp_path, act)
-    assert not audit(study.run(data=prices, jobs=1).path).failed
+    assert audit(study.run(data=prices, jobs=1).path).consistent
     (study.folder / "helper.py").write_bytes(HELPER.encode())
     assert study.status().state == "finished"

@@ -32,7 +32,7 @@ def study(tmp_path):
 
 def passes_audit(results):
     found = audit(results.path)
-    assert not found.failed, found
+    assert found.consistent, found
     return results
 
 
