@@ -1,14 +1,91 @@
-"""Draws a bundle's pages."""
+"""Draws a bundle's pages from its tables, notes, plan and ledger, and never from its daily series.
 
-from collections.abc import Mapping
+An audit draws them again and compares bytes, so nothing here may depend on the machine, the time or a hash's order.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined, Template
+from markupsafe import Markup
 
 from prereg.artifacts.bundle import Bundle
-from prereg.artifacts.sheet import Sheet
+from prereg.artifacts.report import learning, luck, overview, performance, record, switches
+from prereg.artifacts.report.blocks import Block, Figure, Panel, Section, badge
+from prereg.artifacts.report.cells import Tables
+from prereg.artifacts.report.quotes import misquoted
+from prereg.artifacts.report.readme import readme
+from prereg.artifacts.report.wording import EVIDENCE, some
+
+__all__ = ["misquoted", "pages"]
+
+_MOST_PANELS = 6
+# Controls, which XML forbids; marks that reorder the text around them; and what UTF-8 cannot hold.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def pages(bundle: Bundle) -> dict[str, bytes]:
-    return {"report.html": b"", "README.md": b""}
+    """`report.html`, `README.md` and each `figures/NAME.svg`."""
+    tables = Tables(bundle.sheets)
+    panels = [Panel(panel.run, tables) for panel in bundle.panels.values()]
+    sections = [section for section in _sections(bundle, tables, panels) if section.blocks]
+    figures = {block.name: block for section in sections for block in section.blocks if isinstance(block, Figure)}
+    cautions = overview.cautions(bundle, tables, panels)
+    if rest := [panel.name for panel in panels[_MOST_PANELS:]]:
+        cautions.append(("Many panels", f"For {some(rest)}, this page has the main results, and tables/ has the rest."))
+    report = _template().render(
+        title=bundle.plan.protocol.title,
+        evidence=bundle.evidence,
+        meaning=EVIDENCE[bundle.evidence],
+        protocol_sha256=bundle.plan.protocol_sha256,
+        cards=overview.cards(bundle, tables, panels),
+        cautions=cautions,
+        sections=sections,
+        style=Markup(_source("report.css")),
+    )
+    texts = {"report.html": report, "README.md": readme(bundle, list(figures))}
+    texts |= {f"figures/{name}.svg": f"{figure.svg}\n" for name, figure in figures.items()}
+    return {name: _UNSAFE.sub("\N{REPLACEMENT CHARACTER}", text).encode() for name, text in texts.items()}
 
 
-def misquoted(report: bytes, sheets: Mapping[str, Sheet]) -> list[str]:
-    return []
+def _sections(bundle: Bundle, tables: Tables, every: Sequence[Panel]) -> list[Section]:
+    panels = every[:_MOST_PANELS]
+    return [
+        luck.detectable(panels),
+        luck.hypotheses(bundle, tables),
+        luck.nulls(panels),
+        performance.results(every),
+        learning.predictions(panels),
+        learning.trades(panels),
+        switches.effects(panels),
+        performance.growth(panels),
+        performance.costs(panels),
+        switches.agreement(panels),
+        performance.seeds(panels),
+        luck.selection(panels),
+        learning.fitting(panels),
+        record.data(bundle, every),
+        record.deviations(bundle, tables),
+        record.plan(bundle),
+        record.timeline(bundle),
+        record.hashes(bundle, panels),
+        record.limits(),
+    ]
+
+
+def _runs(blocks: Sequence[Block]) -> list[tuple[str, list[Block]]]:
+    """Neighbours of one kind together, so that figures can sit side by side."""
+    return [(kind, list(run)) for kind, run in groupby(blocks, lambda block: block.kind)]
+
+
+def _source(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    return environment.from_string(_source("report.html.jinja"), {"badge": badge, "runs": _runs})
