@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from prereg.artifacts.analysis import PanelRun
 from prereg.artifacts.report.canvas import Canvas
 from prereg.artifacts.report.cells import Quote, Row, Tables
+from prereg.protocol.strategies import causality
 
 MOST_ROWS = 120
 MOST_STRATEGIES = 20
@@ -18,7 +19,7 @@ _T = TypeVar("_T")
 
 def html(template: str, *words: object) -> Markup:
     """Our own markup, with anything at all put in its `{}` as text."""
-    return Markup(template).format(*words)
+    return Markup(template.format(*map(escape, words)))
 
 
 def badge(word: Words) -> Markup:
@@ -102,7 +103,7 @@ Block = Note | Facts | Figure | Listing
 
 def breakable(name: str) -> Markup:
     """A name that may wrap after an underscore."""
-    return Markup(str(Markup.escape(name)).replace("_", "_<wbr>"))
+    return Markup(str(escape(name)).replace("_", "_<wbr>"))
 
 
 def listing(
@@ -126,7 +127,7 @@ def interval(heading: str, lower: str, upper: str, form: str) -> Column:
     """A column of two cells in brackets."""
 
     def both(row: Row) -> Markup:
-        return Markup(f"[{row.quote(lower, form).__html__()}, {row.quote(upper, form).__html__()}]")
+        return html("[{}, {}]", row.quote(lower, form), row.quote(upper, form))
 
     return Column(heading, both, form)
 
@@ -144,8 +145,10 @@ class Section:
 class Panel:
     """One panel's run and its rows."""
 
-    def __init__(self, run: PanelRun, tables: Tables) -> None:
+    def __init__(self, run: PanelRun, tables: Tables, later: bool) -> None:
         self.run, self.name, self.protocol, self._tables = run, run.name, run.protocol, tables
+        self.later = later
+        """Whether an earlier registered run of the panel binds."""
         self.strategies = run.strategies[:MOST_STRATEGIES]
         """Those that figures show: the protocol's first, never the best."""
 
@@ -157,9 +160,15 @@ class Panel:
         """The same, for the strategies that figures show, in their order."""
         return [row for name in self.strategies for row in self.rows(table, strategy=name, **matching)]
 
+    def named(self, strategy: str) -> str:
+        """A strategy's name, with a warning if its figures may rest on the future."""
+        kind = causality(self.protocol.strategies[strategy]) if strategy in self.protocol.strategies else "enforced"
+        return strategy + {"enforced": "", "not causal": " (not causal)", "not established": " (tape)"}[kind]
+
     def canvas(self, title: str, subtitle: str) -> Canvas:
         """A new figure, stamped with the panel's label."""
-        return Canvas(title, subtitle, self.run.evidence, f"{self.name}, protocol {self.run.plan.protocol_sha256[:12]}")
+        label = self.run.evidence + ", not binding" * self.later
+        return Canvas(title, subtitle, label, f"{self.name}, protocol {self.run.plan.protocol_sha256[:12]}")
 
     def figure(self, name: str, canvas: Canvas, caption: str = "") -> Figure:
         """A finished figure. No name of a panel or a strategy holds a dot, so no two files share a name."""

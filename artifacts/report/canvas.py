@@ -129,7 +129,7 @@ class Canvas:
         """Finish the figure with its evidence label, which travels with it wherever it is pasted."""
         self.line([(LEFT, self.y + 4), (RIGHT, self.y + 4)], GRID)
         self.text(LEFT, self.y + 17, f"Evidence: {self._evidence}", size=10, bold=True)
-        self.text(RIGHT, self.y + 17, fitted(self._source, 300, 9), "end", colour=MUTED, size=9)
+        self.text(RIGHT, self.y + 17, fitted(self._source, 240, 9), "end", colour=MUTED, size=9)
         height = round(self.y + 24)
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" '

@@ -51,8 +51,8 @@ def forest(
 ) -> None:
     """Estimates with their intervals, on a scale of their own."""
     if heading:
-        canvas.text(LEFT, canvas.y + 11, fitted(heading, RIGHT - LEFT - 30), bold=True)
-        canvas.y += 16
+        canvas.text(LEFT, canvas.y + 14, fitted(heading, RIGHT - LEFT - 30), bold=True)
+        canvas.y += 19
     ends = [end for e in lines for pair in (e.interval, *e.others, e.ticks, [e.value]) for end in pair]
     axis, left, right = linear([reference, *ends], unit), label_room(e.label for e in lines), RIGHT - 62
     pitch = 17 + 3 * max((len(e.others) for e in lines), default=0)

@@ -16,7 +16,7 @@ from prereg.artifacts.report.blocks import (
     cut_short,
     spread,
 )
-from prereg.artifacts.report.canvas import BLUE, GREY, MUTED, ORANGE, SKY
+from prereg.artifacts.report.canvas import BLUE, GREY, MUTED, ORANGE, SKY, Point
 from prereg.artifacts.report.cells import P_VALUE, Row, fitting_form, grouped
 from prereg.artifacts.report.charts import Curve, Tile
 from prereg.artifacts.report.performance import STRATEGY, series
@@ -36,7 +36,7 @@ _IC = (
     Column("Mean IC", "mean_ic", "+.4f"),
     Column("Naive t", "naive_t", ".2f"),
     Column("Newey-West t", "newey_west_t", ".2f"),
-    Column("Corrected for overlap", "overlap_corrected_t", ".2f"),
+    Column("Corrected t", "overlap_corrected_t", ".2f"),
     Column("Lags", "newey_west_lags", ".0f"),
     Column("Two-sided p", "two_sided_p", P_VALUE),
 )
@@ -57,9 +57,10 @@ _COMPARISONS = (
     STRATEGY,
     Column("Less", "other"),
     Column("Metric", "metric"),
+    Column("Dates", "dates", ",.0f"),
     Column("Difference", "difference", "+.4f"),
     Column("Newey-West t", "newey_west_t", ".2f"),
-    Column("Corrected for overlap", "overlap_corrected_t", ".2f"),
+    Column("Corrected t", "overlap_corrected_t", ".2f"),
     Column("Two-sided p", "two_sided_p", P_VALUE),
     Column("Holm p", "holm_p", P_VALUE),
 )
@@ -120,18 +121,22 @@ def _ranking(panel: Panel) -> Iterator[Block]:
     if not names:
         return
     yield Note(
-        "The IC is the rank correlation of scores and labels on a date. The naive t ignores that labels overlap."
+        "The IC is the rank correlation of scores and labels on a date. The naive t ignores that labels "
+        "overlap, and Newey-West's counts the overlap in part. The corrected t counts it in full, and gives the p."
     )
     days = scales.calendar(day for name in names[:_MOST_MODELS] for day, _ in months[name])
     heights = scales.linear([0, *(ic for name in names[:_MOST_MODELS] for _, ic in months[name])])
     labels = [row.value("mean_label") for row in panel.rows("quantile_returns")]
     returns = scales.linear([0, *(1.15 * label for label in labels if label)], "%")
     for name in names[:_MOST_MODELS]:
-        own = grouped(panel.rows("ic_by_month"), "strategy")[name]
         canvas = panel.canvas(f"{name}: IC over time", "Mean rank correlation of scores and labels")
-        canvas.legend([("thin", GREY, "each month"), ("line", BLUE, f"mean of the last {_SMOOTHING_MONTHS} months")])
-        zero = Curve([(days.low, 0), (days.high, 0)], MUTED, 1)
-        charts.lines(canvas, [Curve(months[name], GREY, 0.8), zero, _smoothed(own)], days, heights, 140)
+        if len(months[name]) < 2 * _SMOOTHING_MONTHS:
+            canvas.legend([("line", BLUE, "each month")])
+            curves = [Curve(months[name], dotted=True)]
+        else:
+            canvas.legend([("thin", GREY, "each month"), ("line", BLUE, f"mean of {_SMOOTHING_MONTHS} months")])
+            curves = [Curve(months[name], GREY, 0.8), _smoothed(months[name])]
+        charts.lines(canvas, [Curve([(days.low, 0), (days.high, 0)], MUTED, 1), *curves], days, heights, 140)
         yield panel.figure(f"ic.{name}", canvas)
         if rows := panel.rows("quantile_returns", strategy=name):
             canvas, form = (
@@ -149,9 +154,7 @@ def _ranking(panel: Panel) -> Iterator[Block]:
     yield from cut_short(len(names), _MOST_MODELS, "scored strategies", "ic_by_month")
 
 
-def _smoothed(rows: Sequence[Row]) -> Curve:
-    pairs = [(scales.day_of(row["month"]), row.value("mean_ic")) for row in rows]
-    known = [(day, ic) for day, ic in pairs if day is not None and ic is not None]
+def _smoothed(known: Sequence[Point]) -> Curve:
     windows = [known[end - _SMOOTHING_MONTHS : end] for end in range(_SMOOTHING_MONTHS, len(known) + 1)]
     return Curve([(window[-1][0], math.fsum(ic for _, ic in window) / len(window)) for window in windows])
 

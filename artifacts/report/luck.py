@@ -24,12 +24,14 @@ from prereg.artifacts.report.cells import P_VALUE, Row, Tables, grouped
 from prereg.artifacts.report.learning import TAPE
 from prereg.artifacts.report.performance import STRATEGY
 from prereg.artifacts.report.wording import metric_form, metric_name, metric_unit
+from prereg.artifacts.sheet import NUMBER
 from prereg.protocol.inference import ACCOUNT_METRICS
 from prereg.protocol.strategies import LearnedStrategy
 
 _MOST_HISTOGRAMS = 10
 _SIDES = {"greater": "is above", "less": "is below", "two_sided": "differs from"}
 _CONTROLS = {"no_signal_null": "with no signal", "shuffled_labels": "with shuffled labels"}
+_TESTS = {"newey_west": "Newey-West", "kupiec": "Kupiec", "no_signal_null": "no-signal null"}
 _CHANCE = {"accuracy": 0.5, "auc": 0.5, "win_rate": 0.5, "brier": None, "log_loss": None}
 _SELECTION = (
     "The deflated Sharpe ratio is the chance that a true Sharpe ratio is above the best that so many trials give by "
@@ -84,21 +86,23 @@ def hypotheses(bundle: Bundle, tables: Tables) -> Section:
 
 def _claim(row: Row) -> Words:
     other = row["against"] or ("zero" if row["test"] in ("bootstrap", "newey_west", "t") else "its null")
+    if not NUMBER.fullmatch(other) and row["against"]:
+        other = f"that of {other}"
     test = f"{metric_name(row['metric'])} of {row['subject']} {_SIDES.get(row['side'], '')} {other}"
     return html(
-        '<div class="claim"><b>{}</b> {}<small>{}: {}; {} test{}</small></div>',
+        '<div class="claim"><b>{}</b> {}<small>{}: {}; {} test.</small>{}</div>',
         breakable(row["hypothesis"]),
         row["statement"],
         row["panel"],
         test,
-        row["test"].replace("_", " "),
-        f". Note: {row['note']}" if row["note"] else "",
+        _TESTS.get(row["test"], row["test"].replace("_", " ")),
+        html('<small class="warning">Note: {}</small>', row["note"]) if row["note"] else "",
     )
 
 
 def _verdict(row: Row) -> Words:
     words = badge(row.quote("verdict")), row.quote("standing"), row.quote("evidence"), row["protocol_sha256"][:8]
-    return html("{}<small>{}, {}<br>protocol {}</small>", *words)
+    return html('{}<small class="whole">{}, {}<br>protocol {}</small>', *words)
 
 
 def _bounds(row: Row) -> Words:

@@ -47,18 +47,21 @@ def cards(bundle: Bundle, tables: Tables, panels: Sequence[Panel]) -> list[Card]
 
 def excerpt(text: str, most: int = _LONGEST_EXCERPT) -> str:
     """The start of a long text."""
-    return text if len(text) <= most else text[:most] + "\u2026"
+    if len(text) <= most:
+        return text
+    words = text[:most].rpartition(" ")[0]
+    return (words if len(words) > most // 2 else text[:most]) + "\u2026"
 
 
 def _promised(bundle: Bundle) -> Card:
     protocol = (bundle.frozen_plans[-1] if bundle.versions else bundle.plan).protocol
     data, tests = protocol.data, len(protocol.hypotheses)
     answer = f"{count(len(protocol.strategies), 'strategy', 'strategies')} on {count(len(protocol.panels), 'panel')}"
-    lines: list[str] = [
-        f"Evaluated from {data.evaluation_start} to {data.end}, at {protocol.execution.cost_bps:g} bp a trade, with "
-        f"{count(len(protocol.switches), 'switch', 'switches')} and "
-        f"{count(tests, 'hypothesis', 'hypotheses') if tests else 'no hypothesis'}."
-    ]
+    design = (
+        f"at a cost of {protocol.execution.cost_bps:g} bp, with {count(len(protocol.switches), 'switch', 'switches')} "
+        f"and {count(tests, 'hypothesis', 'hypotheses')}"
+    )
+    lines: list[str] = [html("From <time>{}</time> to <time>{}</time>, {}.", data.evaluation_start, data.end, design)]
     if bundle.versions:
         times = [moment(version.lock.time) for version in bundle.versions]
         later = f" This is version {len(times)}, of {times[-1]}." if times[1:] else ""
@@ -68,7 +71,7 @@ def _promised(bundle: Bundle) -> Card:
     else:
         lines.append("This is a rehearsal of the working files. It binds nobody.")
     prior = count(protocol.disclosure.prior_trials, "earlier trial")
-    lines.append(html("Already seen, after {}: <q>{}</q>", prior, excerpt(protocol.disclosure.already_seen, 150)))
+    lines.append(html("{} declared. Already seen: <q>{}</q>", prior, excerpt(protocol.disclosure.already_seen, 150)))
     return Card("What was promised", "plan", answer, lines)
 
 
@@ -100,11 +103,18 @@ def _range(panel: Panel) -> Iterator[str]:
     """The lowest beside the highest, so that the first screen does not pick a winner."""
     rows = [row for row in panel.rows("family_summary", variant=BASELINE) if row.value(SHARPE) is not None]
     rows.sort(key=lambda row: row.value(SHARPE) or 0)
+    causal = [row for row in rows if not panel.named(row["strategy"]).endswith("(not causal)")]
+    aside, rows = ", k-fold aside" * (len(causal) < len(rows)), causal
     if not rows:
-        yield html("{}: no Sharpe ratio is defined.", breakable(panel.name))
+        yield html("{}{}: no Sharpe ratio is defined.", breakable(panel.name), aside)
     for passive in panel.rows(BUY_AND_HOLD) if rows else ():
         ends = [html("<b>{}</b>", row.quote(SHARPE, ".2f")) for row in dict.fromkeys([rows[0], rows[-1]])]
-        figures = breakable(panel.name), "s" * (len(ends) > 1), Markup(" to ").join(ends), passive.quote(SHARPE, ".2f")
+        figures = (
+            breakable(panel.name + aside),
+            "s" * (len(ends) > 1),
+            Markup(" to ").join(ends),
+            passive.quote(SHARPE, ".2f"),
+        )
         yield html("{}: net Sharpe ratio{} of {}, against {} for buy-and-hold.", *figures)
 
 
@@ -132,19 +142,17 @@ def _deviation(kind: str, rows: Sequence[Row]) -> str:
 
 def cautions(bundle: Bundle, tables: Tables, panels: Sequence[Panel]) -> list[tuple[str, str]]:
     """What changes how the numbers may be read, each under a few words."""
-    return [*_standing(bundle), *_sessions(bundle, tables), *_doubts(bundle, panels), *_attempts(bundle)]
+    return [*_standing(bundle, panels), *_sessions(bundle, tables), *_doubts(bundle, panels), *_attempts(bundle)]
 
 
-def _standing(bundle: Bundle) -> Iterator[tuple[str, str]]:
+def _standing(bundle: Bundle, panels: Sequence[Panel]) -> Iterator[tuple[str, str]]:
     binding = bundle.history.binding
-    own = {run.name: run.attempt for run in bundle.runs}
-    later = [name for name, a in own.items() if a.start.kind == "start" and binding.get(name, a) is not a]
-    if later:
+    if later := [panel.name for panel in panels if panel.later]:
         first = some(list(dict.fromkeys(binding[name].start.run for name in later)))
         yield "Not binding", f"This is a later run of {some(later)}. The first binds, and keeps its verdicts: {first}."
     if bundle.pending:
         yield "Pending", f"No registered run has finished for {some(bundle.pending)}. Verdicts in its families wait."
-    if elsewhere := [name for name in binding if name not in own]:
+    if elsewhere := [name for name in binding if name not in bundle.panels]:
         yield "Elsewhere", f"The results of {some(elsewhere)} are in another bundle."
     excluded = [
         f"{'all' if e.strategy is None else e.strategy} on {e.panel} ({excerpt(e.reason)})"

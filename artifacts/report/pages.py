@@ -12,6 +12,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
+from prereg.artifacts.analysis import PanelRun
 from prereg.artifacts.bundle import Bundle
 from prereg.artifacts.report import learning, luck, overview, performance, record, switches
 from prereg.artifacts.report.blocks import Block, Figure, Panel, Section, badge
@@ -30,7 +31,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 def pages(bundle: Bundle) -> dict[str, bytes]:
     """`report.html`, `README.md` and each `figures/NAME.svg`."""
     tables = Tables(bundle.sheets)
-    panels = [Panel(panel.run, tables) for panel in bundle.panels.values()]
+    panels = [Panel(panel.run, tables, _is_later(bundle, panel.run)) for panel in bundle.panels.values()]
     sections = [section for section in _sections(bundle, tables, panels) if section.blocks]
     figures = {block.name: block for section in sections for block in section.blocks if isinstance(block, Figure)}
     cautions = overview.cautions(bundle, tables, panels)
@@ -49,6 +50,10 @@ def pages(bundle: Bundle) -> dict[str, bytes]:
     texts = {"report.html": report, "README.md": readme(bundle, list(figures))}
     texts |= {f"figures/{name}.svg": f"{figure.svg}\n" for name, figure in figures.items()}
     return {name: _UNSAFE.sub("\N{REPLACEMENT CHARACTER}", text).encode() for name, text in texts.items()}
+
+
+def _is_later(bundle: Bundle, run: PanelRun) -> bool:
+    return run.attempt.start.kind == "start" and bundle.history.binding[run.name] is not run.attempt
 
 
 def _sections(bundle: Bundle, tables: Tables, every: Sequence[Panel]) -> list[Section]:

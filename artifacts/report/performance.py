@@ -9,6 +9,7 @@ from prereg.artifacts.report.blocks import (
     Column,
     Panel,
     Section,
+    breakable,
     by_panel,
     cut_short,
     spread,
@@ -34,9 +35,8 @@ _SUMMARY = (
     Column("Volatility", "annualized_volatility", ".1%"),
     Column("Deepest drawdown", "max_drawdown", ".1%"),
     Column("Turnover a year", "annualized_one_way_turnover", ".1f"),
-    Column("Exposure", "mean_risky_exposure", ".0%"),
+    Column("Gross exposure", "mean_risky_exposure", ".0%"),
 )
-_MOST_POINTS = 400
 
 
 def results(panels: Sequence[Panel]) -> Section:
@@ -61,13 +61,13 @@ def growth(panels: Sequence[Panel]) -> Section:
 
 def costs(panels: Sequence[Panel]) -> Section:
     """Gross against net."""
-    lead = "How much of each strategy's return its trading costs take, and its return at every registered cost level."
+    lead = "How much of each strategy's return its trading costs take, and its Sharpe ratio at other registered cost levels."
     return Section("costs", "Gross against net", lead, by_panel(panels, _gross_and_net, _cost_levels))
 
 
 def seeds(panels: Sequence[Panel]) -> Section:
     """How far seeds disagree."""
-    lead = "The same strategy on the same prices, with only its random seed changed. Intervals elsewhere omit this."
+    lead = "The same strategy on the same prices, with only its random seed changed. No interval includes this."
     return Section("seeds", "Seed dispersion", lead, by_panel(panels, _seeds))
 
 
@@ -76,7 +76,9 @@ def _baselines(panel: Panel) -> Iterator[Block]:
     for column, name, title, unit, form in OUTCOMES if rows else ():
         ends = f"{name}_ci_95_lower", f"{name}_ci_95_upper"
         lines = [
-            Estimate(r["strategy"], r.value(column), r.quote(column, form), (r.value(ends[0]), r.value(ends[1])))
+            Estimate(
+                panel.named(r["strategy"]), r.value(column), r.quote(column, form), (r.value(ends[0]), r.value(ends[1]))
+            )
             for r in rows
         ]
         lines += [
@@ -94,19 +96,19 @@ def _summary(panel: Panel) -> list[Block]:
         row for name in panel.run.strategies for row in panel.rows("family_summary", strategy=name, variant=BASELINE)
     ]
     passive = panel.rows(BUY_AND_HOLD)
-    columns = [Column("Strategy", lambda row: "buy and hold" if row in passive else STRATEGY.of(row)), *_SUMMARY]
+    columns = [
+        Column("Strategy", lambda row: "buy and hold" if row in passive else breakable(panel.named(row["strategy"]))),
+        *_SUMMARY,
+    ]
     if any(row["note"] for row in rows + passive):
         columns.append(Column("Note", "note"))
     return panel.listing("Baselines", "family_summary", columns, rows + passive)
 
 
 def series(rows: Sequence[Row], across: str, up: str) -> list[Point]:
-    """Points over time, thinned if they are more than a figure can show."""
+    """Points over time."""
     pairs = [(scales.day_of(row[across]), row.value(up)) for row in rows]
-    points = [(day, value) for day, value in pairs if day is not None and value is not None]
-    if len(points) <= _MOST_POINTS:
-        return points
-    return sorted({*spread(points, _MOST_POINTS), min(points, key=lambda point: point[1])})
+    return [(day, value) for day, value in pairs if day is not None and value is not None]
 
 
 def _growth(panel: Panel) -> Iterator[Block]:
@@ -120,7 +122,7 @@ def _growth(panel: Panel) -> Iterator[Block]:
     wealth = scales.logarithmic(nav for points in navs.values() for _, nav in points)
     depth = scales.linear([0, *(fall for points in falls.values() for _, fall in points)], "%", 3)
     for name in panel.strategies:
-        canvas = panel.canvas(name, "Growth of 1 (above) and drawdown (below)")
+        canvas = panel.canvas(panel.named(name), "Growth of 1 (above) and drawdown (below)")
         compared: Legend = [("dashed", ORANGE, "comparator")] if navs[name, "costed_comparator"] else []
         canvas.legend([("line", BLUE, "strategy"), *compared, ("thin", GREY, "buy and hold")])
         for points, axis, height in ((navs, wealth, 130), (falls, depth, 56)):
@@ -150,7 +152,7 @@ def _gross_and_net(panel: Panel) -> Iterator[Block]:
             gross = same[0].value(RETURN) if same else None
         elif net is not None and paid is not None and sessions and sessions >= 1:
             gross = net + paid / sessions * panel.protocol.data.sessions_per_year
-        lines.append(Estimate(row["strategy"], net, row.quote(RETURN, ".2%"), (net, gross), ticks=[gross]))
+        lines.append(Estimate(panel.named(row["strategy"]), net, row.quote(RETURN, ".2%"), (net, gross), ticks=[gross]))
     if lines:
         cost = panel.protocol.execution.cost_bps
         canvas = panel.canvas("Gross against net", f"Annual return at {cost:g} bp on buys plus sells, and without")
@@ -168,7 +170,10 @@ def _cost_levels(panel: Panel) -> Iterator[Block]:
         }
         largest = max((abs(row.value(SHARPE) or 0) for own in rows.values() for row in own), default=0) or 1
         tiles = [
-            (name, [charts.Tile((row.value(SHARPE) or 0) / largest, row.quote(SHARPE, ".2f")) for row in own])
+            (
+                panel.named(name),
+                [charts.Tile(0.6 * (row.value(SHARPE) or 0) / largest, row.quote(SHARPE, ".2f")) for row in own],
+            )
             for name, own in rows.items()
         ]
         canvas = panel.canvas("Sharpe ratio by cost level", "Blue is above zero, and orange below")

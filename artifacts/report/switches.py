@@ -139,7 +139,7 @@ def _sensitivity(panel: Panel) -> Iterator[Block]:
         changed += flips
         unsettled += same if flips else []
     yield Note(
-        f"Block-length sensitivity: with blocks of {some(others)} sessions in place of "
+        f"Block-length sensitivity: with blocks of {' or '.join(others)} sessions in place of "
         f"{panel.protocol.uncertainty.block_sessions}, {changed or 'none'} of these {2 * len(rows):,} intervals "
         f"{'changes' if changed < 2 else 'change'} between including and excluding zero."
     )
@@ -208,7 +208,7 @@ def _conformance(panel: Panel) -> Iterator[Block]:
     forms = {"max_absolute_daily_return_difference": ".3%", "final_wealth_difference": "+.4f"}
     largest = {column: max(max(abs(row.value(column) or 0) for row in rows), 1e-9) for column in forms}
     tiles = [
-        (tape_name(row), [Tile(0.75 * (row.value(c) or 0) / largest[c], row.quote(c, f)) for c, f in forms.items()])
+        (tape_name(row), [Tile(0.6 * (row.value(c) or 0) / largest[c], row.quote(c, f)) for c, f in forms.items()])
         for row in rows[:_MOST_TAPES]
     ]
     canvas = panel.canvas("Engine conformance", "Vectorized less event-driven, for each tape; shaded within a column")
