@@ -36,10 +36,11 @@ PUBLISHED_TREES = {
 
 
 def _study(scratch: Path, template: str, strategy: str) -> Study:
-    """A template, frozen with one strategy, at its published size, and no switch or hypothesis."""
+    """A template, frozen with one strategy, at its published size, and no switch, control or hypothesis."""
     study = Study.init(tempfile.mkdtemp(dir=scratch), template)
     path = study.folder / "protocol.json"
     protocol = json.loads(path.read_bytes()) | {"switches": [], "families": {}, "hypotheses": {}}
+    protocol.pop("shuffled_labels", None)
     kept = protocol["strategies"][strategy]
     protocol["strategies"] = {strategy: kept}
     if strategy == "least_squares":

@@ -112,9 +112,9 @@ class Learner:
     def predict(
         self, fitter: Fitter, code: UserCode, round_trip_cost: float, shuffle: np.random.Generator | None
     ) -> tuple[dict[str, Predictions], "Callable[[], list[FitRecord]]"]:
-        """Predictions by seed name, and a way to describe the fits. `shuffle` permutes each fit's training labels."""
+        """Predictions by seed name, and a way to describe the fits. `shuffle` displaces each fit's training labels."""
         seeds = self.strategy.seeds
-        taught = [part.train if shuffle is None else shuffle.permutation(part.train) for part in self.parts]
+        taught = [part.train if shuffle is None else self._displaced(part.train, shuffle) for part in self.parts]
         fitted = list(fitter(self._jobs(taught, code), len(self.parts) * len(seeds)))
         by_part = [fitted[start : start + len(seeds)] for start in range(0, len(fitted), len(seeds))]
         names, thresholds = seed_names(self.strategy), {}
@@ -132,6 +132,16 @@ class Learner:
             for index, (part, results) in enumerate(zip(self.parts, by_part, strict=True))
             for position, (seed, result) in enumerate(zip(seeds, results, strict=True))
         ]
+
+    def _displaced(self, train: Rows, shuffle: np.random.Generator) -> Rows:
+        """Lay the assets' labels end to end, and rotate them by one random step.
+
+        A permutation of single rows would also break the labels' overlap and their common moves, and then reruns vary
+        too little: on noise with 21-session labels, a 5% test rejected a quarter of the time.
+        """
+        by_asset, moved = np.argsort(self.columns[train], kind="stable"), np.empty_like(train)
+        moved[by_asset] = np.roll(train[by_asset], shuffle.integers(len(train)))
+        return moved
 
     def _blank(self) -> Predictions:
         scores = np.full(self.panel.close.shape, np.nan)
