@@ -18,6 +18,7 @@ from prereg.protocol.history import Attempt, History
 from prereg.protocol.inference import BUY_AND_HOLD, CASH, Metric
 from prereg.protocol.plan import Plan
 from prereg.stats import bootstrap
+from prereg.stats.bootstrap import Draws
 from prereg.stats.metrics import outcomes
 
 SURVIVORS = "survivors"
@@ -90,7 +91,7 @@ class Analysis:
     def __init__(self, run: PanelRun, notes: Notes, tapes: Mapping[TapeKey, StoredTape], series: Series) -> None:
         self.run, self.protocol, self.notes, self.tapes, self.series = run, run.protocol, notes, tapes, series
         self.sessions = len(series.dates)
-        self._draws: dict[int, bootstrap.Draws] = {}
+        self._draws: dict[int, Draws] = {}
 
     @cached_property
     def metrics(self) -> dict[tuple[str, str, str], dict[str, float]]:
@@ -116,15 +117,25 @@ class Analysis:
         values = self.seed_values(strategy, variant, outcome)
         return sum(values) / len(values)
 
+    def estimate(self, strategy: str, variant: str, metric: Metric) -> float:
+        """A family's return or Sharpe ratio."""
+        outcome = "annualized_arithmetic_return" if metric == "return" else "cash_excess_sharpe"
+        return self.family(strategy, variant, outcome)
+
+    @property
+    def block_lengths(self) -> list[int]:
+        """The main one first."""
+        rules = self.protocol.uncertainty
+        return list(dict.fromkeys([rules.block_sessions, *rules.sensitivity_block_sessions]))
+
     def resampled(self, strategy: str, variant: str, metric: Metric, block_sessions: int) -> tuple[float, Floats]:
         """A family's return or Sharpe ratio, and its value in each joint draw. Cash has a Sharpe ratio of zero."""
-        draws = self._bootstrap(block_sessions)
+        draws = self.bootstrap(block_sessions)
         if strategy == CASH:
             cash = self.protocol.data.sessions_per_year * float(self.series.cash_returns.mean())
             return (cash, draws.cash_returns) if metric == "return" else (0.0, np.zeros_like(draws.cash_returns))
-        outcome = "annualized_arithmetic_return" if metric == "return" else "cash_excess_sharpe"
         by_family = draws.returns if metric == "return" else draws.sharpes
-        return self.family(strategy, variant, outcome), by_family[self._families[strategy, variant]]
+        return self.estimate(strategy, variant, metric), by_family[self._families[strategy, variant]]
 
     @cached_property
     def _families(self) -> dict[tuple[str, str], int]:
@@ -132,7 +143,8 @@ class Analysis:
         pairs = [*((name, v.name) for name in self.run.strategies for v in variants), (BUY_AND_HOLD, PASSIVE[2])]
         return {pair: position for position, pair in enumerate(pairs)}
 
-    def _bootstrap(self, block_sessions: int) -> bootstrap.Draws:
+    def bootstrap(self, block_sessions: int) -> Draws:
+        """Every family's joint draws, made once for each block length."""
         if block_sessions not in self._draws:
             families = [
                 [self.series.accounts[name, seed, variant] for seed in seeds_of(self.protocol, name)]

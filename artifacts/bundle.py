@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
@@ -33,6 +34,8 @@ NOTES = "notes.json"
 LISTING = "SHA256SUMS"
 ENVIRONMENT = "environment.txt"
 SERIES = "series/"
+_DRAWING_ROOMS = ("artifacts", "protocol", "stats", "strategies")
+_SOURCE = (".py", ".jinja", ".css", ".json")
 
 
 class Index(Strict):
@@ -49,9 +52,9 @@ class Index(Strict):
 
 @cache
 def renderer_sha256() -> str:
-    """A hash of this room's source, templates and schemas."""
-    room = Path(__file__).parent
-    files = sorted(path for path in room.rglob("*") if path.suffix in (".py", ".jinja", ".css", ".json"))
+    """A hash of the source and templates that a report can depend on, here and in the rooms below."""
+    rooms = [Path(import_module(f"prereg.{room}").__path__[0]) for room in _DRAWING_ROOMS]
+    files = [path for room in rooms for path in sorted(room.rglob("*"), key=Path.as_posix) if path.suffix in _SOURCE]
     return sha256(b"".join(path.read_bytes().replace(b"\r\n", b"\n") for path in files))
 
 
@@ -62,6 +65,12 @@ class BundledPanel:
     run: PanelRun
     notes: Notes
     files: Mapping[str, bytes]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of the distributions that the run says were installed, by their names in lower case."""
+        pins = (line.partition("==") for line in self.files[ENVIRONMENT].decode(errors="replace").splitlines())
+        return {name.lower(): version for name, _, version in pins if version}
 
     def without_series(self) -> "BundledPanel":
         """What may be published."""

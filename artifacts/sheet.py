@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 Cell = str | int | float | date | np.datetime64 | None
-NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]\d+)?")
+NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]\d+)?", re.ASCII)
 _LONGEST_CELL = 32_000
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front keeps it text.
 _FORMULA = re.compile(r"[=+\-@\t\r\n']| +[=+\-@]")
@@ -54,7 +54,8 @@ class Sheet:
     def content(self) -> bytes:
         """The CSV file."""
         stream = io.StringIO()
-        rows = ([f"'{c}" if _FORMULA.match(c) and not NUMBER.fullmatch(c) else c for c in row] for row in self.rows)
+        guarded = {c: f"'{c}" for c in set().union(*self.rows) if _FORMULA.match(c) and not NUMBER.fullmatch(c)}
+        rows = [[guarded.get(cell, cell) for cell in row] for row in self.rows] if guarded else self.rows
         csv.writer(stream, lineterminator="\n").writerows([self.columns, *rows])
         return stream.getvalue().encode()
 
@@ -64,5 +65,8 @@ class Sheet:
 
     def where(self, **matching: str) -> Self:
         """The table of the rows that have these values."""
-        wanted = [(self.columns.index(column), value) for column, value in matching.items()]
-        return type(self)(self.columns, tuple(r for r in self.rows if all(r[n] == value for n, value in wanted)))
+        rows = self.rows
+        for column, value in matching.items():
+            position = self.columns.index(column)
+            rows = tuple([row for row in rows if row[position] == value])
+        return type(self)(self.columns, rows)

@@ -3,7 +3,8 @@
 from os import PathLike
 from pathlib import Path
 
-from prereg.artifacts.audit.claims import Audit, audit_files
+from prereg.artifacts.audit.claims import audit_files
+from prereg.artifacts.audit.outcome import Audit
 from prereg.artifacts.bundle import Bundle
 from prereg.artifacts.container import read_container
 from prereg.artifacts.report.pages import pages
@@ -36,8 +37,7 @@ def sound_bundle(path: str | PathLike[str]) -> Bundle:
 def sound(found: Audit, subject: str) -> Bundle:
     """What was audited. Raises `IntegrityError` if any claim failed."""
     if found.bundle is None:
-        faults = [detail for claim in found.claims if claim.status == "failed" for detail in claim.details]
         raise IntegrityError(
-            "\n  ".join([f"{subject} fails its audit:", *faults[:_FAULTS_SHOWN]]), "See `prereg audit`."
+            "\n  ".join([f"{subject} fails its audit:", *found.faults[:_FAULTS_SHOWN]]), "See `prereg audit`."
         )
     return found.bundle

@@ -12,7 +12,7 @@ from prereg.artifacts.sheet import Sheet
 from prereg.artifacts.tables.catalog import TABLES
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.events import Result
-from prereg.protocol.folder import LEDGER, PROTOCOL
+from prereg.protocol.folder import LEDGER, PROSE, PROTOCOL
 from prereg.protocol.history import Attempt, History
 from prereg.protocol.ledger import parse_ledger
 from prereg.protocol.lock import FrozenVersion, read_versions
@@ -20,6 +20,8 @@ from prereg.protocol.plan import Plan
 
 LARGEST_DOCUMENT_BYTES = 256 * 2**20
 _LARGEST_INDEX_BYTES = 2**16
+_MOST_ROWS = 400 * 366
+"""Every day between the first and the last that a protocol may name."""
 
 
 def required(payload: Mapping[str, bytes], name: str, limit: int = LARGEST_DOCUMENT_BYTES) -> bytes:
@@ -50,12 +52,12 @@ def read_history(payload: Mapping[str, bytes]) -> History:
     return History(ledger)
 
 
-def read_bundle(payload: Mapping[str, bytes], index: Index, history: History) -> Bundle:
+def read_bundle(payload: Mapping[str, bytes], index: Index, history: History, sheets: Mapping[str, Sheet]) -> Bundle:
     """The contents. Tables and panel files are taken as they stand, for the audit to check."""
     rehearsal = history.ledger.entries[0].event.kind == "rehearsal" and not history.version
     versions = () if rehearsal else read_versions(lambda name: payload.get(STUDY + name), history.ledger)
     plans: dict[str, Plan] = {}
-    panels = {}
+    panels, faults = {}, []
     for name, run in index.runs.items():
         attempt = history.attempts.get(run)
         if attempt is None or not isinstance(attempt.end, Result) or name not in attempt.end.panels:
@@ -63,8 +65,13 @@ def read_bundle(payload: Mapping[str, bytes], index: Index, history: History) ->
         plan = plans[run] = plans.get(run) or _plan(payload, versions, attempt)
         if name not in plan.protocol.panels or (attempt.start.kind != "start" and len(set(index.runs.values())) > 1):
             raise IntegrityError(f"data/{INDEX}: run {run} cannot stand for {name} here.")
-        panels[name] = _panel(payload, PanelRun.of(name, plan, history, run))
-    return Bundle(history, versions, panels, _sheets(payload), index.daily_series)
+        try:
+            panels[name] = _panel(payload, PanelRun.of(name, plan, history, run))
+        except IntegrityError as error:
+            faults.append(error.message)
+    if faults:
+        raise IntegrityError("\n".join(faults))
+    return Bundle(history, versions, panels, sheets, index.daily_series)
 
 
 def _plan(payload: Mapping[str, bytes], versions: tuple[FrozenVersion, ...], attempt: Attempt) -> Plan:
@@ -73,7 +80,9 @@ def _plan(payload: Mapping[str, bytes], versions: tuple[FrozenVersion, ...], att
     else:
         files = {name.removeprefix(STUDY): c for name, c in payload.items() if name.startswith(STUDY)}
         files = {name: content for name, content in files.items() if name != LEDGER}
-        required(payload, STUDY + PROTOCOL)
+        declared = Plan.of(files | {PROTOCOL: required(payload, STUDY + PROTOCOL)}).protocol.declared_files()
+        files = {name: c for name, c in files.items() if name in (PROTOCOL, PROSE, *declared) or name.endswith(".py")}
+        required(payload, STUDY + PROSE)
     if attempt.exploratory:
         files[PROTOCOL] = required(payload, EXPLORED)
     plan = Plan.of(files)
@@ -91,6 +100,8 @@ def _panel(payload: Mapping[str, bytes], run: PanelRun) -> BundledPanel:
         notes = Notes.model_validate_json(required(payload, folder + NOTES))
     except ValidationError as error:
         raise IntegrityError(f"data/{folder}{NOTES} is malformed: {error.errors()[0]['msg']}.") from None
+    if not 0 <= notes.history_rows <= notes.rows_kept <= notes.rows_read <= _MOST_ROWS:
+        raise IntegrityError(f"data/{folder}{NOTES} counts rows that no prices could have.")
     return BundledPanel(
         run, notes, {name.removeprefix(folder): c for name, c in payload.items() if name.startswith(folder)}
     )
@@ -107,9 +118,14 @@ def read_sheet(payload: Mapping[str, bytes], name: str, columns: tuple[str, ...]
     return sheet
 
 
-def _sheets(payload: Mapping[str, bytes]) -> dict[str, Sheet]:
-    return {
-        name: read_sheet(payload, name, table.columns)
-        for name, table in TABLES.items()
-        if table.always or f"tables/{name}.csv" in payload
-    }
+def read_sheets(payload: Mapping[str, bytes]) -> tuple[dict[str, Sheet], list[str]]:
+    """The panels' tables, and their faults. One that cannot be read is taken as empty, so that the audit goes on."""
+    sheets, faults = {}, []
+    for name, table in TABLES.items():
+        if table.always or f"tables/{name}.csv" in payload:
+            try:
+                sheets[name] = read_sheet(payload, name, table.columns)
+            except IntegrityError as error:
+                sheets[name] = Sheet(table.columns, ())
+                faults.append(error.message)
+    return sheets, faults

@@ -1,92 +1,91 @@
 """Computes a panel's tables again from its bundled series and tapes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 
 import numpy as np
 
 from prereg.artifacts.analysis import Analysis, TapeKey, starts_digest
-from prereg.artifacts.bundle import ENVIRONMENT, SERIES, BundledPanel
-from prereg.artifacts.findings import findings, headlines
+from prereg.artifacts.bundle import BundledPanel
 from prereg.artifacts.series import Series, read_series
-from prereg.artifacts.sheet import Sheet
-from prereg.artifacts.tables import catalog
-from prereg.artifacts.tables.comparison import but_for_rounding, differences, exactly
+from prereg.artifacts.tables import catalog, luck, results
+from prereg.artifacts.tables.comparison import Difference
 from prereg.engines import tape as tapes
 from prereg.protocol.errors import IntegrityError, StrategyError
-from prereg.protocol.strict import Strict
 
-Faults = Iterator[str]
+Tapes = dict[TapeKey, tuple[tapes.StoredTape, tapes.Tape]]
+PLAIN = (*(name for name, table in catalog.TABLES.items() if not table.resampled), results.HEADLINES)
+RESAMPLED = (*(name for name, table in catalog.TABLES.items() if table.resampled), results.FINDINGS)
 
 
 def read_tapes(panel: BundledPanel) -> Iterator[tuple[TapeKey, tapes.StoredTape, tapes.Tape]]:
     """Each tape, which must be canonical and within the protocol's symbols, dates and limits."""
-    protocol = panel.run.protocol
-    symbols = tuple(sorted(protocol.panels[panel.run.name].symbols))
+    protocol, faults = panel.run.protocol, []
+    shape = tuple(sorted(protocol.panels[panel.run.name].symbols)), protocol.execution.max_gross
     first, last = np.datetime64(protocol.data.evaluation_start), np.datetime64(protocol.data.end)
     for key, name in panel.run.tape_files().items():
         try:
             stored, tape = tapes.load(panel.files.get(name, b""), protocol.execution.tape_form)
+            inside = len(tape.dates) and first <= tape.dates[0] and tape.dates[-1] <= last
+            if (tape.symbols, tape.max_gross) != shape or not inside:
+                raise ValueError("its symbols, dates or cap are not the protocol's")
             tapes.check_weights(tape, protocol.execution, key[0])
-            if tape.symbols != symbols or not len(tape.dates) or tape.dates[0] < first or tape.dates[-1] > last:
-                raise ValueError("its symbols or dates are not the protocol's")
         except (ValueError, StrategyError) as error:
-            raise IntegrityError(f"data/panels/{panel.run.name}/{name}: {error!s:.200}") from None
-        yield key, stored, tape
+            faults.append(f"data/panels/{panel.run.name}/{name}: {' '.join(str(error).split()):.200}")
+        else:
+            yield key, stored, tape
+    if faults:
+        raise IntegrityError("\n".join(faults))
 
 
-def read_analysis(panel: BundledPanel) -> Analysis:
-    """A panel's series and tapes, checked for shape and for the accounting identity."""
+def read_analysis(panel: BundledPanel, stored: dict[TapeKey, tapes.StoredTape]) -> Analysis:
+    """A panel's series, checked for their shape."""
     run, notes = panel.run, panel.notes
     if not run.strategies:
         return Analysis(run, notes, {}, Series.none())
     try:
         series = read_series(panel.files, run.protocol, run.name, run.strategies)
-        first, last = series.dates[0].item(), series.dates[-1].item()
-        in_window = run.protocol.data.evaluation_start <= first and last <= run.protocol.data.end
-        if not in_window or len(series.dates) != notes.rows_kept - notes.history_rows:
-            raise ValueError("the series do not cover the protocol's evaluation rows")
-        for key, accounts in series.accounts.items():
-            try:
-                accounts.check_identity()
-            except IntegrityError as error:
-                raise ValueError(f"{SERIES}accounts/{'.'.join(key)}.csv: {error}") from None
     except ValueError as error:
-        raise IntegrityError(f"data/panels/{run.name}: {error}") from None
-    return Analysis(run, notes, {key: stored for key, stored, _ in read_tapes(panel)}, series)
+        raise IntegrityError("\n".join(f"data/panels/{run.name}/{line}" for line in error.args)) from None
+    if len(series.dates) != notes.rows_kept - notes.history_rows:
+        raise IntegrityError(f"data/panels/{run.name}: the series do not have the rows that notes.json counts.")
+    return Analysis(run, notes, stored, series)
 
 
-def has_other_stream(panel: BundledPanel, analysis: Analysis) -> bool:
-    """Whether the author's NumPy drew other random numbers than this one does. The same version cannot."""
-    if not panel.run.strategies or panel.notes.bootstrap_starts == starts_digest(panel.run.protocol, analysis.sessions):
-        return False
-    if f"\nnumpy=={np.__version__}\n".encode() in panel.files[ENVIRONMENT]:
-        raise IntegrityError(f"The bootstrap of {panel.run.name} did not use the protocol's seed.")
-    return True
+def resample(analyses: Iterable[Analysis]) -> None:
+    """Do the bootstraps side by side. They take longer than all else, and outside the interpreter's lock."""
+
+    def draw(analysis: Analysis, block_sessions: int) -> None:
+        with np.errstate(all="ignore"):
+            analysis.bootstrap(block_sessions)
+
+    # One that fails is done again, and reported, by the first table that needs it.
+    with ThreadPoolExecutor(2) as pool:
+        for analysis in (analysis for analysis in analyses if analysis.run.strategies):
+            for block_sessions in analysis.block_lengths[: None if analysis.protocol.switches else 1]:
+                pool.submit(draw, analysis, block_sessions)
 
 
-def table_faults(analysis: Analysis, found: Mapping[str, Sheet], altered: list[str], *, resampled: bool) -> Faults:
-    """The tables that need the random stream, or the others. In one already known to be altered, any digit counts."""
-    names = [name for name, table in catalog.TABLES.items() if table.resampled == resampled]
-    expected = catalog.panel_sheets(analysis, names)
-    for name in names:
-        table = catalog.TABLES[name]
-        both = found.get(name, Sheet(table.columns, ())), expected.get(name, Sheet(table.columns, ()))
-        keys = ("panel", *table.keys)
-        beyond_rounding = list(differences(name, keys, *both, but_for_rounding))
-        yield from beyond_rounding or (differences(name, keys, *both, exactly) if name in altered else ())
-    recorded = analysis.run.result
-    if resampled:
-        yield from _ledger_faults(analysis.run.name, recorded.findings, findings(analysis))
-    else:
-        yield from _ledger_faults(analysis.run.name, recorded.headline, headlines(analysis))
+def has_other_stream(panel: BundledPanel) -> bool:
+    """Whether the run says that it drew other random numbers than this NumPy does."""
+    sessions = panel.notes.rows_kept - panel.notes.history_rows
+    return bool(panel.run.strategies) and panel.notes.bootstrap_starts != starts_digest(panel.run.protocol, sessions)
 
 
-def _ledger_faults(panel: str, recorded: Mapping[str, Strict], expected: Mapping[str, Strict]) -> Faults:
-    for name in {**expected, **recorded}:
-        found, right = (side[name].model_dump() if name in side else {} for side in (recorded, expected))
-        for key in {**right, **found}:
-            pair = found.get(key), right.get(key)
-            if pair[0] != pair[1] and not (
-                isinstance(pair[0], float) and isinstance(pair[1], float) and but_for_rounding(key, pair[0], pair[1])
-            ):
-                yield f"The ledger's {key} of {name} on {panel} is {pair[0]}, and the series give {pair[1]}."
+def other_library(panel: BundledPanel, difference: Difference) -> str | None:
+    """The library whose other version can explain a difference. Saying so buys no more than sampling error."""
+    if not results.is_sampling_error(difference, panel.run.protocol):
+        return None
+    if has_other_stream(panel):
+        return "numpy"
+    # `arch` makes the draws of its own test, so no digest of ours covers them.
+    own_draws = difference.source == results.source_of(luck.predictive_ability.name)
+    return "arch" if own_draws and panel.versions.get("arch") != metadata.version("arch") else None
+
+
+def unexplained(found: Iterable[Difference], altered: Collection[str]) -> list[Difference]:
+    """Those beyond rounding first. In a table that is known to be altered, any digit counts."""
+    suspect = set(map(results.source_of, altered))
+    kept = [difference for difference in found if difference.source in suspect or not difference.is_rounding]
+    return sorted(kept, key=lambda difference: difference.is_rounding)

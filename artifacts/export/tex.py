@@ -47,7 +47,7 @@ def escaped(text: str) -> str:
 def _character(char: str) -> str:
     if char in _SPECIAL or " " <= char <= "~":
         return _SPECIAL.get(char, char)
-    letter, *marks = unicodedata.normalize("NFD", char)
+    letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"\\preregchar{{{ord(char):04X}}}"

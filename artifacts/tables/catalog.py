@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from prereg.artifacts.analysis import Analysis
+from prereg.artifacts.analysis import Analysis, PanelRun
 from prereg.artifacts.sheet import Sheet
 from prereg.artifacts.tables import data, luck, portfolios, predictions
 from prereg.artifacts.tables.spec import Table
@@ -16,12 +16,17 @@ TABLES = {
 }
 
 
+def stamps(run: PanelRun) -> tuple[str, str, str]:
+    """What each of a panel's rows ends with."""
+    return run.plan.protocol_sha256, run.retrieval.input_sha256, run.evidence
+
+
 def panel_sheets(analysis: Analysis, names: Iterable[str] = TABLES) -> dict[str, Sheet]:
     """One panel's rows of each table that has any."""
     run = analysis.run
-    stamps = run.plan.protocol_sha256, run.retrieval.input_sha256, run.evidence
+    own = stamps(run)
     sheets = {
-        name: Sheet.of(TABLES[name].columns, ((run.name, *row, *stamps) for row in TABLES[name].rows(analysis)))
+        name: Sheet.of(TABLES[name].columns, ((run.name, *row, *own) for row in TABLES[name].rows(analysis)))
         for name in names
     }
     return {name: sheet for name, sheet in sheets.items() if sheet.rows}

@@ -64,7 +64,7 @@ def contract_effects(a: Analysis) -> Rows:
     for name in a.run.strategies:
         for variant in a.protocol.variants[1:]:
             switch, added, subtracted = variant.contrast
-            for block in dict.fromkeys([rules.block_sessions, *rules.sensitivity_block_sessions]):
+            for block in a.block_lengths:
                 both = [contrast(a, name, added, subtracted, metric, block) for metric in ACCOUNT_METRICS]
                 figures = [figure for value, draws in both for figure in (value, *percentile_interval(draws))]
                 design = a.sessions, len(seeds_of(a.protocol, name)), rules.draws, rules.seed

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from prereg.artifacts.analysis import PanelRun
-from prereg.artifacts.findings import design_digests, panel_share
+from prereg.artifacts.findings import design_digests
 from prereg.artifacts.sheet import Cell, Sheet
 from prereg.artifacts.tables.spec import STAMPS
 from prereg.protocol.document import Protocol
 from prereg.protocol.events import Finding, Verdict
 from prereg.protocol.history import Attempt, History, weakest
 from prereg.protocol.plan import Plan
+from prereg.protocol.testability import panel_share
 from prereg.stats.families import holm, verdict
 
 HYPOTHESES, DEVIATIONS = "hypotheses", "deviations"

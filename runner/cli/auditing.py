@@ -1,5 +1,6 @@
 """Commands for an auditor."""
 
+import gc
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -12,7 +13,7 @@ from prereg.runner.cli.options import PATH, data_option, worker_options
 from prereg.runner.cli.output import Terminal, json_option, say, say_json
 
 if TYPE_CHECKING:
-    from prereg.artifacts.audit.claims import Audit
+    from prereg.artifacts.audit.outcome import Audit
 
 _DETAILS_SHOWN = 200
 
@@ -44,6 +45,8 @@ def say_audit(found: "Audit") -> None:
 @json_option
 def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: bool) -> None:
     """Check a bundle, folder or zip, with nothing else at hand. No code in it is run."""
+    # The process is short, and collecting garbage while libraries load would add a tenth to it.
+    gc.disable()
     from prereg.runner import auditing
 
     found = auditing.audit(bundle, tsa_root=tsa_root, report=report)

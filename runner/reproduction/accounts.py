@@ -1,116 +1,105 @@
-"""Grades the prices, and the bundled tapes replayed on them."""
+"""Grades the bundled tapes, replayed on the auditor's prices."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from prereg.artifacts.analysis import Analysis
 from prereg.artifacts.audit.recomputing import read_tapes
 from prereg.artifacts.bundle import BundledPanel
-from prereg.artifacts.notes import Coverage
+from prereg.artifacts.notes import Notes
 from prereg.artifacts.series import PASSIVE, Series, read_series
-from prereg.artifacts.sheet import Sheet
-from prereg.artifacts.tables import catalog, luck, portfolios
-from prereg.artifacts.tables.comparison import Tolerance, but_for_rounding, differences
+from prereg.artifacts.tables import data, luck, portfolios, results
 from prereg.artifacts.tables.spec import Table
+from prereg.marketdata.panel import Mask
 from prereg.runner.pipeline import Pipeline
+from prereg.runner.reproduction import noise
 from prereg.runner.reproduction.grades import Graded
 
-# Two downloads differ in about the seventh digit of a price, so by a few millionths in a day's return. That noise
-# cancels over time, and a forger's nudge does not, which is why the running total has a limit of its own.
+# A download's noise moves a day's return by a few millionths. It cancels over time, and a forger's nudge does not,
+# which is why the running total has a limit of its own.
 DAILY = 2e-5
 RUNNING_TOTAL = 1e-4
 ROUNDING = 1e-11
-TABLE = 1e-4
-P_VALUE = 0.005
-YEAR = 5e-6
-ACCOUNT_TABLES = [
+ACCOUNT_FIGURES = (
     *(table.name for table in vars(portfolios).values() if isinstance(table, Table)),
     luck.deflated_sharpe.name,
     luck.predictive_ability.name,
-    "panels",
-]
-
-
-def graded_prices(theirs: Sequence[Coverage], ours: Sequence[Coverage], *, same_hash: bool) -> Graded:
-    """Point to each symbol and year in which two sets of closes disagree by more than a download's noise."""
-    if same_hash:
-        return Graded("identical")
-    lines, own = [], {series.symbol: series for series in ours}
-    for series in theirs:
-        found = own.get(series.symbol, series)
-        years = [
-            year
-            for year in sorted(series.years.keys() | found.years.keys())
-            if not (a := series.years.get(year))
-            or not (b := found.years.get(year))
-            or max(abs(a.log_return - b.log_return), abs(a.mean_log_path - b.mean_log_path)) > YEAR
-        ]
-        lines += [f"{series.symbol} differs in {', '.join(years)}."] if years else []
-        if found.present != series.present:
-            lines.append(f"{series.symbol} has {found.present} prices here, and had {series.present}.")
-    near = ("The input hash differs, and no symbol's closes differ by more than a download's noise in any year.",)
-    return Graded("different", tuple(lines)) if lines else Graded("within tolerance", near)
+    data.panels.name,
+    results.HEADLINES,
+)
+_ROW_COUNTS = ("rows_read", "rows_kept", "rows_dropped", "history_rows")
+_Key = tuple[str, str, str]
 
 
 def graded_accounts(
-    panel: BundledPanel, sheets: Mapping[str, Sheet], pipeline: Pipeline, *, daily_series: bool, same_prices: bool
+    panel: BundledPanel,
+    found: results.Figures,
+    pipeline: Pipeline,
+    notes: Notes,
+    *,
+    daily_series: bool,
+    same_prices: bool,
 ) -> Graded:
     """Replay every tape under every variant, and compare with the daily series, if bundled, and the tables."""
-    run, series, tapes = panel.run, pipeline.empty_series(), {}
+    run = panel.run
+    bundled = read_series(panel.files, run.protocol, run.name, run.strategies) if daily_series else None
+    series, ours = _replayed(panel, pipeline, notes)
+    cells = noise.cells_apart(ACCOUNT_FIGURES, found, ours)
+    days = list(_daily_faults(bundled, series, ROUNDING, {}))
+    if not cells and not days:
+        return Graded("identical")
+    if not same_prices:
+        # How much history there was changes no account. The prices' grade shows it.
+        cells = [cell for cell in cells if cell.column not in _ROW_COUNTS]
+        spread = noise.Spread(run.protocol, ours, same_prices=False)
+        touchy = {key: np.zeros(len(series.dates), dtype=bool) for key in series.accounts}
+        for number in range(noise.RULE_JITTERS + 1):
+            if number:
+                other, figures = _replayed(panel, noise.shaken(pipeline, number, noise.RULE_NOISE), notes)
+                spread.observe(figures)
+                _mark_touchy(touchy, series, other)
+            cells, days = spread.beyond(cells), list(_daily_faults(bundled, series, DAILY, touchy))
+            if not cells and not days:
+                break
+    parts = [Graded("different", tuple(days))] if days else []
+    return Graded.of([*parts, *noise.other_draws(panel, cells), Graded("within tolerance")])
+
+
+def _replayed(panel: BundledPanel, pipeline: Pipeline, notes: Notes) -> tuple[Series, results.Figures]:
+    series, tapes = pipeline.empty_series(), {}
     for key, stored, tape in read_tapes(panel):
         tapes[key] = stored
-        series.accounts.update(pipeline.accounts(key, tape, run.protocol.variants))
+        series.accounts.update(pipeline.accounts(key, tape, panel.run.protocol.variants))
     series.accounts[PASSIVE] = pipeline.buy_and_hold()
-    bundled = read_series(panel.files, run.protocol, run.name, run.strategies) if daily_series else None
-    fresh = catalog.panel_sheets(Analysis(run, panel.notes, tapes, series), ACCOUNT_TABLES)
-
-    def faults(daily: float, total: float, same: Tolerance) -> tuple[str, ...]:
-        days = _daily_faults(bundled, series, daily, total) if bundled else ()
-        return *days, *table_faults(ACCOUNT_TABLES, sheets, fresh, same)
-
-    if not (beyond_rounding := faults(ROUNDING, math.inf, but_for_rounding)):
-        return Graded("identical")
-    beyond_noise = beyond_rounding if same_prices else faults(DAILY, RUNNING_TOTAL, _but_for_noise)
-    return Graded("different", beyond_noise) if beyond_noise else Graded("within tolerance")
+    return series, results.computed(Analysis(panel.run, notes, tapes, series), ACCOUNT_FIGURES)
 
 
-def _but_for_noise(column: str, found: float, expected: float) -> bool:
-    return math.isclose(found, expected, rel_tol=TABLE, abs_tol=P_VALUE if column.endswith("_p") else TABLE)
+def _mark_touchy(touchy: Mapping[_Key, Mask], ours: Series, jittered: Series) -> None:
+    """Mark each account from the first row on which noise decides a trade, as when a price grazes a barrier."""
+    for key, accounts in ours.accounts.items():
+        leverage = max(1, accounts.risky_exposure.max())
+        apart = np.abs(jittered.accounts[key].traded_notional - accounts.traded_notional) > 50 * DAILY * leverage
+        apart |= np.abs(jittered.accounts[key].net_return - accounts.net_return) > 10 * DAILY * leverage
+        touchy[key][:] |= np.logical_or.accumulate(apart)
 
 
-def _daily_faults(bundled: Series, replayed: Series, daily: float, total: float) -> Iterator[str]:
-    if not np.array_equal(bundled.dates, replayed.dates):
-        yield f"The evaluation sessions differ, first on {np.setxor1d(bundled.dates, replayed.dates)[0]}."
+def _daily_faults(bundled: Series | None, ours: Series, limit: float, touchy: Mapping[_Key, Mask]) -> Iterator[str]:
+    if bundled is None:
         return
-    if not np.allclose(bundled.cash_returns, replayed.cash_returns, rtol=0, atol=daily):
-        yield "The cash returns differ."
-    for key, accounts in replayed.accounts.items():
+    if not np.array_equal(bundled.dates, ours.dates):
+        yield f"The evaluation sessions differ, first on {np.setxor1d(bundled.dates, ours.dates)[0]}."
+        return
+    if (apart := np.abs(bundled.cash_returns - ours.cash_returns) > limit).any():
+        yield f"The cash return differs, first on {ours.dates[apart.argmax()]}."
+    for key, accounts in ours.accounts.items():
         theirs, leverage = bundled.accounts[key], max(1, accounts.risky_exposure.max())
         for name, values in accounts.columns.items():
-            gap = theirs.columns[name] - values
-            apart = np.abs(gap) > daily * leverage
+            gap = np.where(touchy.get(key, False), 0, theirs.columns[name] - values)
+            apart = np.abs(gap) > limit * leverage
             if name == "net_return":
-                apart |= np.abs(np.cumsum(gap)) > total * leverage
+                apart |= np.abs(np.cumsum(gap)) > RUNNING_TOTAL * leverage
             if apart.any():
-                first = replayed.dates[apart.argmax()]
+                first = ours.dates[apart.argmax()]
                 yield f"{' '.join(key)}: {name} differs from {first} on, by up to {np.abs(gap).max():.2g}."
                 break
-
-
-def table_faults(
-    names: Iterable[str], bundled: Mapping[str, Sheet], fresh: Mapping[str, Sheet], same: Tolerance
-) -> Iterator[str]:
-    """Cells of the bundle that the rerun does not give. Digests of returns change with any bit, so are left out."""
-    for name in names:
-        table = catalog.TABLES[name]
-        kept = [n for n, column in enumerate(table.columns) if not column.endswith("_return_sha256")]
-        found, expected = (
-            Sheet.of(
-                [table.columns[n] for n in kept],
-                ([row[n] for n in kept] for row in side[name].rows) if name in side else (),
-            )
-            for side in (bundled, fresh)
-        )
-        yield from differences(name, ("panel", *table.keys), found, expected, same)

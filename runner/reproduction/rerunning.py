@@ -1,27 +1,32 @@
 """The order of a reproduction: audit, prices, accounts, decisions, verdicts."""
 
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from prereg.artifacts.analysis import Analysis
-from prereg.artifacts.bundle import ENVIRONMENT, Bundle, BundledPanel
+from prereg.artifacts.analysis import Analysis, PanelRun
+from prereg.artifacts.bundle import Bundle, BundledPanel
 from prereg.artifacts.findings import findings
-from prereg.artifacts.tables import catalog
+from prereg.artifacts.tables import catalog, results
 from prereg.artifacts.tables.study import verdicts
 from prereg.protocol.document import Protocol, PythonFeature
 from prereg.protocol.errors import ProtocolError, StrategyError, UsageError
+from prereg.protocol.freezing import LIBRARIES
 from prereg.protocol.learning import UserFunction
 from prereg.protocol.ledger import Notebook, utc_now
+from prereg.protocol.lock import installed_versions
+from prereg.protocol.plan import extras_needed
 from prereg.protocol.strategies import LearnedStrategy
 from prereg.runner.auditing import sound_bundle
-from prereg.runner.environment import environment_lock
 from prereg.runner.fitter import fit_all
+from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Data, Prices, paths_by_panel
-from prereg.runner.reproduction.accounts import graded_accounts, graded_prices
+from prereg.runner.reproduction.accounts import graded_accounts
 from prereg.runner.reproduction.decisions import Rerun
 from prereg.runner.reproduction.grades import Graded, PanelGrades, Reproduction
+from prereg.runner.reproduction.inputs import are_same, graded_prices
 from prereg.runner.running import Means, compute, prepare
 from prereg.runner.watching import Watcher
 from prereg.strategies import leakage
@@ -42,19 +47,19 @@ def reproduce(
     contents, means = sound_bundle(bundle), Means(jobs, scheduler, watcher or Watcher())
     if not contents.versions:
         raise UsageError("This bundle is a rehearsal, so it has no real prices to reproduce.")
-    grades, sources = [], {}
+    # Panels may come from different versions, and `--data` may name any of them.
+    known = {name: spec for run in contents.runs for name, spec in run.protocol.panels.items()}
+    paths = paths_by_panel(data, contents.plan.protocol.model_copy(update={"panels": known}))
     with tempfile.TemporaryDirectory(prefix="prereg-reproduce-", ignore_cleanup_errors=True) as scratch:
+        notebook = Notebook(Path(scratch), utc_now)
+        by_run = {run.attempt.start.run: Prices(run.protocol, notebook, paths, {}, session) for run in contents.runs}
+        sources = {run.name: by_run[run.attempt.start.run] for run in contents.runs}
+        for name, prices in sources.items():
+            prices.check_available([name])
+        grades = []
         for name, panel in contents.panels.items():
-            protocol, run = panel.run.protocol, panel.run.attempt.start.run
-            if run not in sources:
-                sources[run] = Prices(
-                    protocol, Notebook(Path(scratch), utc_now), paths_by_panel(data, protocol), {}, session
-                )
-            sources[run].check_available([name])
-            off_limits = (Path(bundle).resolve(), *sources[run].files())
-            grades.append(
-                _panel(contents, panel, sources[run], UserCode(panel.run.plan.code, off_limits, trust_code), means)
-            )
+            code = UserCode(panel.run.plan.code, (Path(bundle).resolve(), *sources[name].files()), trust_code)
+            grades.append(_panel(contents, panel, sources[name], code, means))
     return Reproduction(contents.evidence, tuple(grades))
 
 
@@ -62,41 +67,63 @@ def _panel(bundle: Bundle, panel: BundledPanel, prices: Prices, code: UserCode, 
     run = panel.run
     bars, retrieval = prices.read(run.name, run.attempt.start.run)
     pipeline, notes = prepare(run.plan, run.name, bars, code)
-    same_prices = retrieval.bars_sha256 == run.retrieval.bars_sha256
-    closes = graded_prices(panel.notes.series, notes.series, same_hash=same_prices)
-    sheets = catalog.of_panel(bundle.panel_sheets, run.name)
+    found = results.recorded(run, catalog.of_panel(bundle.panel_sheets, run.name))
+    same, closes = are_same(run.retrieval, retrieval), graded_prices(panel, found, notes, retrieval)
     skipped = [] if code.trusted else [s for s in run.protocol.strategies_on(run.name) if _runs_python(run.protocol, s)]
-    try:
-        excluded = {e.strategy for e in run.attempt.exclusions if e.panel == run.name} - set(skipped)
-        if (found := set(pipeline.exclusions(skipped))) != excluded:
-            names = ", ".join(sorted(name or "the whole panel" for name in found ^ excluded))
-            raise ProtocolError(f"On these prices the frozen rules exclude differently: {names}.")
-        if not run.strategies:
-            return PanelGrades(run.name, closes, Graded("identical"), Graded("identical"))
-        accounts = graded_accounts(panel, sheets, pipeline, daily_series=bundle.daily_series, same_prices=same_prices)
-    except UntrustedError:
-        accounts = Graded("not established", ("Its barriers need the bundle's Python. Add --trust-code to run that.",))
-    except (ProtocolError, StrategyError) as error:
-        return PanelGrades(run.name, closes, *[Graded("different", (error.message,))] * 2)
-    with means.workers(run.plan) as workers:
-        strategies, fitter = (
-            [s for s in run.strategies if s not in skipped],
-            partial(fit_all, workers, None, means.watcher),
-        )
-        try:
-            leakage.check(pipeline.desk, strategies)
-            computed = compute(pipeline, strategies, workers, None, means.watcher)
-            rerun = Rerun(panel, sheets, pipeline, computed, fitter, same_prices)
-            parts = [rerun.graded(name) for name in strategies]
-        except StrategyError as error:
-            return PanelGrades(run.name, closes, accounts, Graded("different", (error.message,)))
+    # Other prices may differ where no result depends on them. The same ones must have been described truly.
+    accounts = [Graded("different", ("The bundle misdescribes these very prices.",))] * (same and bool(closes.details))
+    decisions = []
     if skipped:
         why = f"{', '.join(skipped)}: not rerun, nor were the panel's tests. Read the code, then add --trust-code."
-        return PanelGrades(run.name, closes, accounts, Graded.of([*parts, Graded("not established", (why,))]))
-    analysis = Analysis(run, notes.model_copy(update={"fits": tuple(computed.fits)}), computed.tapes, computed.series)
-    exact = same_prices and panel.files[ENVIRONMENT] == environment_lock() and Graded.of(parts).grade == "identical"
-    parts += [rerun.graded_tables(analysis, exact=exact), _graded_verdicts(bundle, analysis)]
-    return PanelGrades(run.name, closes, accounts, Graded.of(parts))
+        decisions.append(Graded("not established", (why,)))
+    try:
+        _check_exclusions(run, pipeline, skipped)
+        if run.strategies:
+            daily = bundle.daily_series
+            accounts.append(graded_accounts(panel, found, pipeline, notes, daily_series=daily, same_prices=same))
+    except UntrustedError:
+        accounts.append(Graded("not established", ("Its barriers need the bundle's Python. Add --trust-code.",)))
+    except (ProtocolError, StrategyError) as error:
+        return PanelGrades(run.name, closes, *[Graded("different", (error.message,))] * 2)
+    if strategies := [name for name in run.strategies if name not in skipped]:
+        with means.workers(run.plan) as workers:
+            try:
+                leakage.check(pipeline.desk, strategies)
+                computed = compute(pipeline, strategies, workers, None, means.watcher)
+                rerun = Rerun(
+                    panel, found, pipeline, notes, computed, partial(fit_all, workers, None, means.watcher), same
+                )
+                decisions += [rerun.graded(name) for name in strategies]
+                if not skipped:
+                    decisions += _graded_tests(bundle, rerun, Graded.of([*accounts, *decisions]))
+            except StrategyError as error:
+                decisions.append(Graded("different", (error.message,)))
+    return PanelGrades(run.name, closes, Graded.of(accounts), _with_versions(Graded.of(decisions), panel))
+
+
+def _check_exclusions(run: PanelRun, pipeline: Pipeline, skipped: Sequence[str]) -> None:
+    excluded = {e.strategy for e in run.attempt.exclusions if e.panel == run.name} - set(skipped)
+    if differing := excluded ^ set(pipeline.exclusions(skipped)):
+        names = ", ".join(sorted(name or "the whole panel" for name in differing))
+        raise ProtocolError(f"On these prices the frozen rules exclude differently: {names}.")
+
+
+def _graded_tests(bundle: Bundle, rerun: Rerun, so_far: Graded) -> list[Graded]:
+    """Grading the figures may fit every model several times more, which is pointless once the panel has failed."""
+    figures = Graded("not established", ("Fits, predictions and nulls were not compared.",))
+    if so_far.grade != "different":
+        figures = rerun.graded_figures()
+    return [figures, _graded_verdicts(bundle, rerun.analysis(rerun.computed))]
+
+
+def _with_versions(decisions: Graded, panel: BundledPanel) -> Graded:
+    if decisions.grade != "different":
+        return decisions
+    ours = installed_versions(
+        name for name in (*LIBRARIES, *extras_needed(panel.run.protocol)) if name in panel.versions
+    )
+    hints = [f"{n} is {v} here, and was {panel.versions[n]}." for n, v in ours.items() if v != panel.versions[n]]
+    return Graded(decisions.grade, (*decisions.details, *hints))
 
 
 def _runs_python(protocol: Protocol, name: str) -> bool:
