@@ -11,7 +11,6 @@ from prereg.protocol.document import Protocol
 from prereg.protocol.events import Finding, Headline
 
 HEADLINES, FINDINGS = "the ledger's headlines", "the ledger's findings"
-NULL_TABLES = luck.null_tests.name, luck.null_distributions.name
 Figures = dict[str, Sheet]
 """By a table's name, `HEADLINES` or `FINDINGS`."""
 

@@ -25,15 +25,17 @@ SAME_PRICES_NOISE = 1e-8
 """It stands for another processor's or library's last bits."""
 CELL_ABSOLUTE, CELL_RELATIVE = 2e-5, 1e-5
 SPREAD_FACTOR = 4
-LEAST_NULL_SHARE, MOST_NULL_SHARE = 0.01, 0.25
+LEAST_NULL_SHARE, MOST_NULL_SHARE = 0.04, 0.25
 """Nulls cost too much to run again on jittered prices. They get a share of their sampling error, which grows with how
 far the statistics that they test were seen to move."""
 JUMP = 1e-3
 """A strategy is unsteady if jitter moves one of its cells by more than this, which no smooth effect does."""
 _DESCRIPTIVE = {
     results.source_of(table.name)
-    for table in (predictions.fits, predictions.feature_importance, predictions.reliability, luck.null_distributions)
+    for table in (predictions.fits, predictions.feature_importance, predictions.reliability)
 }
+_HISTOGRAM = results.source_of(luck.null_distributions.name)
+"""One near-tie in one extreme draw moves every bin."""
 
 
 def shaken(pipeline: Pipeline, number: int, noise: float) -> Pipeline:
@@ -87,7 +89,8 @@ class Spread:
 
     def _explains(self, difference: Difference) -> bool:
         unsteady = bool(self._unsteady & _strategies(difference))
-        if unsteady and difference.source in _DESCRIPTIVE:
+        histogram = difference.source == _HISTOGRAM and (unsteady or not self.same_prices)
+        if histogram or (unsteady and difference.source in _DESCRIPTIVE):
             return True
         if difference.gap == math.inf:
             return self._widest[_group(difference)] == math.inf

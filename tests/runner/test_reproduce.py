@@ -94,7 +94,8 @@ def graded(bundle, folder, data):
 @pytest.mark.parametrize("form", [lambda bundle: bundle, published], ids=["whole", "publishable"])
 @pytest.mark.parametrize(("which", "grade"), [("same", "identical"), ("noisy", "within tolerance")])
 def test_an_honest_bundle_passes(results, prices, tmp_path, form, which, grade):
-    assert graded(form(results.bundle), tmp_path, prices[which])[0] == grade
+    found, details = graded(form(results.bundle), tmp_path, prices[which])
+    assert found == grade, details
 
 
 def test_a_real_change_exits_3_and_points_to_the_symbol_and_year(results, tmp_path):
