@@ -38,9 +38,10 @@ class Tape:
 def check_weights(tape: Tape, execution: Execution, strategy: str) -> None:
     """Refuse what the protocol forbids, naming the first date. Nothing is ever clipped."""
 
-    def refuse(row: int, cause: str, remedy: str) -> None:
-        fault = f"Strategy {strategy} on {tape.dates[row]}: {cause}."
-        raise StrategyError(fault, remedy, record=fault)
+    def refuse(row: int, cause: str, remedy: str, figure: str = "") -> None:
+        # A figure stays out of the ledger: a rule with a bug may have returned a price as its weight.
+        fault = f"Strategy {strategy} on {tape.dates[row]}: {cause}"
+        raise StrategyError(f"{fault}{figure}.", remedy, record=f"{fault}.")
 
     gross = np.abs(tape.weights).sum(axis=1)
     for row in np.flatnonzero(~np.isfinite(gross))[:1]:
@@ -51,8 +52,8 @@ def check_weights(tape: Tape, execution: Execution, strategy: str) -> None:
             symbol = tape.symbols[tape.weights[row].argmin()]
             refuse(row, f"the weight of {symbol} is negative", "Allow that in execution.shorts, or stay long.")
     for row in np.flatnonzero(gross > execution.max_gross + GROSS_TOLERANCE)[:1]:
-        cause = f"gross exposure is {gross[row]:.13g}, above execution.max_gross of {execution.max_gross:g}"
-        refuse(row, cause, "Scale the weights down, or raise the cap.")
+        cause = f"gross exposure is above execution.max_gross of {execution.max_gross:g}"
+        refuse(row, cause, "Scale the weights down, or raise the cap.", f": it is {gross[row]:.13g}")
 
 
 @dataclass(frozen=True)

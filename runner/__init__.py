@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from prereg.artifacts.audit.claims import Audit
     from prereg.protocol.errors import (
         DataError,
+        DiskError,
         IntegrityError,
         PreregError,
         ProtocolError,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "DataError",
+    "DiskError",
     "Exported",
     "History",
     "Inspection",

@@ -18,7 +18,7 @@ from prereg.marketdata.bars import Bars
 from prereg.marketdata.membership import read_membership
 from prereg.marketdata.panel import align
 from prereg.marketdata.quality import Flag, screen
-from prereg.protocol.errors import PreregError, UsageError
+from prereg.protocol.errors import DiskError, PreregError, UsageError
 from prereg.protocol.events import Exclusion, Failure, PanelResult, Result, Start
 from prereg.protocol.folder import sha256
 from prereg.protocol.freezing import LIBRARIES
@@ -115,9 +115,8 @@ class Run:
                 return self._finish(workers)
             except BaseException as error:
                 if not isinstance(self.journal.ledger.entries[-1].event, Result):
-                    reason = error.record if isinstance(error, PreregError) else type(error).__name__
                     with suppress(OSError):
-                        self.journal.record(Failure(run=self.start.run, reason=reason))
+                        self.journal.record(Failure(run=self.start.run, reason=_reason(error)))
                 raise
 
     def _finish(self, workers: Workers) -> tuple[Path, Bundle]:
@@ -132,7 +131,7 @@ class Run:
             run = PanelRun.of(name, self.plan, history, self.start.run)
             analysis = self._analyse(run, *prepared.pop(name), workers, cache)
             panels[name], sheets[name] = bundled_panel(analysis, self.environment), catalog.panel_sheets(analysis)
-            results[name] = panel_result(analysis, panels[name], sheets[name])
+            results[name] = _panel_result(analysis, panels[name], sheets[name])
         result = Result(run=self.start.run, panels=results, cached_fits=cache.hits if cache else 0)
         history = History(self.journal.ledger.extended(result, self.journal.clock()))
         finished = {
@@ -170,7 +169,14 @@ class Run:
         return Analysis(run, notes, computed.tapes, computed.series)
 
 
-def panel_result(analysis: Analysis, panel: BundledPanel, sheets: dict[str, Sheet]) -> PanelResult:
+def _reason(error: BaseException) -> str:
+    """For the ledger, so with no path or price in it."""
+    if isinstance(error, OSError | PreregError):
+        return (DiskError.of(error) if isinstance(error, OSError) else error).record
+    return "it was interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
+
+
+def _panel_result(analysis: Analysis, panel: BundledPanel, sheets: dict[str, Sheet]) -> PanelResult:
     """What the ledger keeps of a panel, so that deleting its bundle hides nothing."""
     return PanelResult(
         evidence=analysis.run.evidence,

@@ -1,9 +1,11 @@
 """Spreads independent tasks over this machine's cores. Results never depend on where a task ran."""
 
+import os
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, TypeVar
@@ -19,6 +21,8 @@ _IDLE_SECONDS = 20
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+# A new Python imports from its working directory first. That may be a study with a `signal.py`, or a stranger's bundle.
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 
 
 class Workers(Protocol):
@@ -40,6 +44,18 @@ def load(modules: tuple[str, ...]) -> None:
         import_module(module)
 
 
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """The pool's own helper processes take no environment but this one's."""
+    added = _SAFE_PATH.keys() - os.environ.keys()
+    os.environ.update({name: _SAFE_PATH[name] for name in added})
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
 class LocalWorkers:
     """This process works too, beside `jobs - 1` others that join in once they have started."""
 
@@ -57,7 +73,10 @@ class LocalWorkers:
         if (task := board.take()) is None:
             return
         modules = (function.__module__, *modules)
-        threading.Thread(target=self._recruit, args=(board, function, modules), daemon=True).start()
+        if self._jobs != 1:
+            # Here, not on the thread: two threads that import one package can each see half of it.
+            import_module("joblib")
+            threading.Thread(target=self._recruit, args=(board, function, modules), daemon=True).start()
         try:
             load(modules)
             with threadpool_limits(1):
@@ -77,15 +96,17 @@ class LocalWorkers:
                 self._pool.shutdown(wait=True, kill_workers=True)  # type: ignore[call-arg]
 
     def _recruit(self, board: "_Board", function: Callable[[Any], Any], modules: tuple[str, ...]) -> None:
-        if self._jobs == 1 or board.over.wait(0 if self._pool else _PATIENCE_SECONDS):
+        if board.over.wait(0 if self._pool else _PATIENCE_SECONDS):
             return
         from joblib.externals import loky
 
         others = (self._jobs or loky.cpu_count()) - 1
-        with self._starting:
+        with self._starting, _safe_path():
             if self._closed or not others:
                 return
-            self._pool = pool = self._pool or loky.ProcessPoolExecutor(others, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+            self._pool = pool = self._pool or loky.ProcessPoolExecutor(
+                others, timeout=_IDLE_SECONDS, env=_ONE_THREAD | _SAFE_PATH
+            )
             try:
                 ready = [pool.submit(load, modules) for _ in range(others)]
             except BrokenExecutor:

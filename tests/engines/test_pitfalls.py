@@ -76,7 +76,12 @@ def test_an_asset_left_out_is_sold():
 
 @pytest.mark.parametrize(
     ("weights", "cause"),
-    [((0.6, 0.6), "gross exposure is 1.2"), ((1.000001, 0), "1.000001"), ((np.nan, 1), "nan"), ((-0.1, 0), "negative")],
+    [
+        ((0.6, 0.6), "max_gross of 1: it is 1.2"),
+        ((1.000001, 0), "1.000001"),
+        ((np.nan, 1), "nan"),
+        ((-0.1, 0), "negative"),
+    ],
 )
 def test_bad_weights_are_refused_with_their_date(weights, cause):
     tape = tape_of(panel_of([[10, 10]] * 3), {0: (0.5, 0.5), 1: weights})

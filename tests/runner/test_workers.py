@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import changed, make_study, saved, small_protocol, walks
+from support import changed, cli, make_study, saved, small_protocol, walks
 
 from prereg.runner import IntegrityError, StrategyError, UnavailableError, Watcher, cluster, reproduce
 from prereg.runner.scaffold import template_files
@@ -81,6 +81,14 @@ def kill_local_workers():
 
 def test_two_jobs_give_the_same_bytes(tmp_path, prices, serial):
     assert tables(make_study(tmp_path, PROTOCOL, FILES).run(data=prices, jobs=2)) == serial
+
+
+def test_new_processes_import_nothing_from_the_working_directory(tmp_path, prices):
+    study = make_study(tmp_path / "study", small_protocol(strategies__own=OWN), FILES)
+    for module in ("joblib", "signal", "multiprocessing"):
+        (study.folder / f"{module}.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')", encoding="utf-8")
+    assert cli("run", "--data", prices, "--jobs", 2, cwd=study.folder).stderr == ""
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_local_worker_may_be_killed(tmp_path, prices, serial):
