@@ -177,7 +177,7 @@ class Bundle:
     def _provenance(self) -> bytes:
         panels = {
             run.name: {
-                **run.retrieval.model_dump(mode="json", exclude={"kind", "panel"}),
+                **run.retrieval.model_dump(mode="json", exclude={"kind", "panel"}, exclude_defaults=True),
                 "retrieved": run.attempt.retrieval_times[run.name].isoformat(),
                 "publication_rights": run.protocol.data.publication_rights,
                 "git_commit_of_freeze": run.attempt.start.git_commit,

@@ -33,7 +33,7 @@ def longtables(name: str, about: str, keys: Sequence[str], sheet: Sheet, evidenc
         parts = [part for group in groups for part in _parts(group, keys)]
     else:
         parts = [(r"p{\dimexpr\linewidth-2\tabcolsep}", f"No rows. Evidence: {evidence}.")]
-    lines = [r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}"]
+    lines = [r"\begingroup\scriptsize", r"\tabcolsep=3pt \extrarowheight=1.5pt \LTcapwidth=\linewidth"]
     for position, (layout, body) in enumerate(parts):
         # Every longtable takes a number, and only the first part should.
         lines += [r"\addtocounter{table}{-1}"] * bool(position)
@@ -82,6 +82,6 @@ def _part(columns: Sequence[_Column], heading: str) -> tuple[str, str]:
         for column in columns
     )
     names = " & ".join(tex.escaped(column.name.replace("_", " ")) for column in columns)
-    head = rf"\multicolumn{{{len(columns)}}}{{p{{0.95\linewidth}}}}{{{heading}}}\\ \toprule {names}\\ \midrule"
+    head = rf"\multicolumn{{{len(columns)}}}{{p{{0.95\linewidth}}}}{{{heading}}}\\ \hline {names}\\ \hline"
     rows = (" & ".join(row) + r"\\" for row in zip(*(column.cells for column in columns), strict=True))
-    return layout, "\n".join([rf"{head}\endfirsthead", rf"{head}\endhead", *rows, r"\bottomrule"])
+    return layout, "\n".join([rf"{head}\endfirsthead", rf"{head}\endhead", *rows, r"\hline"])
