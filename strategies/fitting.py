@@ -104,7 +104,7 @@ def _trainer(job: FitJob) -> Iterator[_Train]:
         with loaded(job.code, model, job.doing) as call:
 
             def train(params: Params, x: Floats, y: Floats) -> tuple[_Predict, Floats]:
-                estimator = call.function(seed=seed, **deepcopy(model.params | params))
+                estimator = call.function(seed=seed, **deepcopy({**model.params, **params}))
                 predict, importance = _train(estimator, x.copy(), y.copy(), classify, standardize=False)
                 return lambda new: _one_for_each_row(job, predict(new.copy()), len(new), classify), importance
 

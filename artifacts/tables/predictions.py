@@ -173,7 +173,7 @@ def model_comparisons(a: Analysis) -> Rows:
         tests = [paired(*pair, metric, min(label_overlap(a.protocol, name) for name in pair)) for pair in own]
         chances = [test.p_values("two_sided")[0] for test in tests]
         for pair, test, chance, adjusted in zip(own, tests, chances, holm(chances), strict=True):
-            dates = np.intersect1d(*(scored[name][0].dates for name in pair))
+            dates = np.intersect1d(scored[pair[0]][0].dates, scored[pair[1]][0].dates)
             counts = [round(scored[name][0].on(dates).total("names")) for name in pair]
             statistics = paired(*pair, metric, 0).statistic, test.statistic
             yield *pair, metric, len(dates), *counts, test.estimate, *statistics, chance, adjusted
