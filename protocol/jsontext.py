@@ -14,6 +14,12 @@ from prereg.protocol.errors import suggestion
 DEEPEST_NESTING = 32
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNTAKEN_BRANCH = ("string_type", "literal_error", "model_type", "dict_type", "float_type", "int_type", "tuple_type")
+_MOST_FAULTS_READ = 200
+_LONGEST_INTEGER = 300
+_PATTERNS = {
+    "^[A-Za-z][A-Za-z0-9_-]{0,63}$": "a name of up to 64 letters, digits, _ and -, starting with a letter",
+    "^[A-Za-z_][A-Za-z0-9_]{0,63}$": "a name of up to 64 letters, digits and _, not starting with a digit",
+}
 
 
 class _Pairs(list[tuple[str, object]]):
@@ -24,7 +30,7 @@ def load(content: bytes) -> JsonValue:
     """Parse one document. Raises `ValueError` with the line or the path of the fault."""
     try:
         text = content.decode("utf-8-sig")
-        return _checked(json.loads(text, object_pairs_hook=_Pairs), ())
+        return _checked(json.loads(text, object_pairs_hook=_Pairs, parse_int=_integer), ())
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line}: not UTF-8 text. Save the file with the UTF-8 encoding.") from None
@@ -32,6 +38,11 @@ def load(content: bytes) -> JsonValue:
         raise ValueError(_syntax_fault(error)) from None
     except RecursionError:
         raise ValueError(f"nested more than {DEEPEST_NESTING} levels deep") from None
+
+
+def _integer(digits: str) -> float:
+    """One too long for any use becomes infinite, and is then refused by its path."""
+    return int(digits) if len(digits) < _LONGEST_INTEGER else math.inf
 
 
 def _syntax_fault(error: json.JSONDecodeError) -> str:
@@ -46,7 +57,13 @@ def _syntax_fault(error: json.JSONDecodeError) -> str:
         hint = ' Use straight double quotes (").'
     elif after.startswith(("True", "False", "None")):
         hint = " Write true, false or null."
-    return f"line {error.lineno}, column {error.colno}: {error.msg}.{hint}"
+    elif "escape" in error.msg:
+        hint = " Write / in a path, and \\\\ for a backslash."
+    elif "',' delimiter" in error.msg and after.startswith(('"', "{")):
+        hint = " Is a comma missing before this?"
+    elif re.match(r"\.?[0-9]", after):
+        hint = " Write numbers as 0.5 or 5000."
+    return f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}.{hint}"
 
 
 def _checked(value: object, path: tuple[str | int, ...]) -> JsonValue:
@@ -92,8 +109,8 @@ def shown(value: JsonValue) -> str:
 
 def located(error: ValidationError, document: JsonValue, known_keys: Iterable[str] = ()) -> list[str]:
     """One sentence for each fault, after its path in `document`."""
-    found = [(_path(detail, document), detail) for detail in error.errors(include_url=False)]
-    return list(dict.fromkeys(_sentences(found[:200], list(known_keys))))
+    found = [(_path(detail, document), detail) for detail in error.errors(include_url=False)[:_MOST_FAULTS_READ]]
+    return list(dict.fromkeys(_sentences(found, list(known_keys))))
 
 
 def _path(detail: ErrorDetails, document: JsonValue) -> tuple[str | int, ...]:
@@ -101,9 +118,9 @@ def _path(detail: ErrorDetails, document: JsonValue) -> tuple[str | int, ...]:
     path: list[str | int] = []
     node, parts, tagged = document, detail["loc"], False
     for position, part in enumerate(parts, 1):
-        members: Mapping[Any, JsonValue] = (
-            dict(enumerate(node)) if isinstance(node, list) else node if isinstance(node, dict) else {}
-        )
+        members: Mapping[Any, JsonValue] = node if isinstance(node, dict) else {}
+        if isinstance(node, list) and isinstance(part, int) and part < len(node):
+            members = {part: node[part]}
         if members.get("kind") == part and not tagged and position < len(parts):
             tagged = True
         elif part in members:
@@ -115,23 +132,27 @@ def _path(detail: ErrorDetails, document: JsonValue) -> tuple[str | int, ...]:
 
 
 def _sentences(found: list[tuple[tuple[str | int, ...], ErrorDetails]], known_keys: list[str]) -> Iterator[str]:
+    def beside(path: tuple[str | int, ...], kind: str) -> list[str]:
+        return [str(place[-1]) for place, other in found if other["type"] == kind and place[:-1] == path[:-1]]
+
     for path, detail in found:
-        rivals = [other for place, other in found if other is not detail and place[: len(path)] == path]
-        if detail["type"] in _UNTAKEN_BRANCH and any(_ranks_above(other, detail) for other in rivals):
-            continue
-        if detail["type"] == "extra_forbidden":
-            missing = [str(p[-1]) for p, other in found if other["type"] == "missing" and p[:-1] == path[:-1]]
+        here = [other for place, other in found if place == path]
+        deeper = any(place[: len(path)] == path != place for place, _ in found)
+        if detail["type"] in _UNTAKEN_BRANCH:
+            meant = [one for one in here if not any(_ranks_above(other, one) for other in here if other is not one)]
+            if detail in meant and not deeper:
+                yield f"{dotted(path)}: {_expected_and_found(meant)}"
+        elif detail["type"] == "extra_forbidden":
             others = [key for key in known_keys if key != path[-1]]
-            hint = suggestion(str(path[-1]), missing) or suggestion(str(path[-1]), others)
+            hint = suggestion(str(path[-1]), beside(path, "missing")) or suggestion(str(path[-1]), others)
             yield f"{dotted(path)}: unknown key.{hint}"
         elif detail["type"] == "missing":
-            yield f"{dotted(path)}: this key is required"
+            if not suggestion(str(path[-1]), beside(path, "extra_forbidden")):
+                yield f"{dotted(path)}: this key is required. Add it."
         elif detail["type"] == "value_error":
             yield f"{dotted(path)}: {detail['msg'].removeprefix('Value error, ')}"
-        elif detail["type"] == "too_short" and rivals:
-            continue
-        else:
-            yield f"{dotted(path)}: {_expected_and_found(detail)}"
+        elif not (detail["type"] == "too_short" and deeper):
+            yield f"{dotted(path)}: {_expected_and_found([detail])}"
 
 
 def _ranks_above(other: ErrorDetails, detail: ErrorDetails) -> bool:
@@ -140,12 +161,29 @@ def _ranks_above(other: ErrorDetails, detail: ErrorDetails) -> bool:
     return other["type"] not in _UNTAKEN_BRANCH or (wrote_a_word and detail["type"] != "literal_error")
 
 
-def _expected_and_found(detail: ErrorDetails) -> str:
+def _expected_and_found(branches: list[ErrorDetails]) -> str:
+    detail = branches[0]
     context = detail.get("ctx", {})
     value = context.get("tag", detail["input"])
     choices = re.findall(r"'([^']*)'", str(context.get("expected", context.get("expected_tags", ""))))
     hint = suggestion(value, choices) if isinstance(value, str) else ""
     if detail["type"] == "union_tag_not_found":
-        return 'the key "kind" is required'
-    expected = f"kind should be one of {', '.join(choices)}" if "tag" in context else detail["msg"]
-    return f"{expected}; found {value!r:.80}.{hint}"
+        near = [key for key in value if suggestion(key, ["kind"])] if isinstance(value, dict) else []
+        return 'the key "kind" is required.' + (f" Is {near[0]!r} misspelt?" if near else "")
+    if isinstance(value, str) and any(branch["type"] in ("int_type", "float_type") for branch in branches):
+        hint = " Write a number without quotes."
+    elif isinstance(value, str) and detail["type"] in ("dict_type", "model_type"):
+        hint = f' Did you mean {{"kind": {shown(value):.80}}}?'
+    elif detail["type"] == "tuple_type":
+        hint = " Put the values in square brackets."
+    expected = " or ".join(dict.fromkeys(map(_expected, branches)))
+    return f"expected {expected}; found {json.dumps(value, ensure_ascii=False, default=str):.80}.{hint}"
+
+
+def _expected(detail: ErrorDetails) -> str:
+    context = detail.get("ctx", {})
+    if "tag" in context:
+        return f"a kind among {context['expected_tags']}"
+    if "pattern" in context:
+        return _PATTERNS.get(context["pattern"], f"text like {context['pattern']}")
+    return re.sub(r"^\w+ should (be|have) | after validation", "", detail["msg"])

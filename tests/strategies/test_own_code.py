@@ -179,7 +179,7 @@ def test_the_price_file_cannot_also_be_a_declared_file(tmp_path, prices):
         ("return history.close.iloc[-1] * float('inf')", "weight of AAA is inf"),
         ("return {'AAB': 1}", "'AAB' is not one of the panel's symbols. Did you mean 'AAA'"),
         ("return {history.close.iloc[-1, 0]: 1}", "is not one of the panel's symbols"),
-        ("return {'AAA': 0.6, 'BBB': 0.6}", r"gross exposure is 1\.2"),
+        ("return {'AAA': 0.6, 'BBB': 0.6}", r"gross exposure .* it is 1\.2"),
         ("return {'AAA': history.close.iloc[-1, 0]}", "gross exposure"),
         ("return {'AAA': -0.1}", "negative"),
         ("return {'AAA': '0.5'}", "is str, not a number"),
@@ -327,7 +327,7 @@ def test_a_tapes_dates_never_move_a_fill_earlier(tmp_path, prices):
     ("text", "told"),
     [
         ("date,AAA,ZZZ\n2017-03-01,0.5,0.5\n", "on 2017-03-01: 'ZZZ' is not one"),
-        ("date,AAA,BBB\n2017-03-01,60,40\n", "on 2017-03-01: gross exposure is 100"),
+        ("date,AAA,BBB\n2017-03-01,60,40\n", "on 2017-03-01: gross exposure .* it is 100"),
         ("date,AAA\n2012-03-01,1\n", "no decision between"),
         ("date,AAA,BBB\n2017-03-01,1,0\n2017-04-03,,1\n", "blank"),
     ],
