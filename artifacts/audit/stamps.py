@@ -10,9 +10,9 @@ from prereg.artifacts.bundle import Bundle
 from prereg.artifacts.timestamp import stamped_time, verify_stamp
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.events import Amendment, Request, Retrieval
+from prereg.protocol.history import CLOCK_SLACK
 
 _ORDINARY_DRIFT = timedelta(minutes=5)
-_WORST_CLOCK = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def stamp_remarks(bundle: Bundle, root_certificates: bytes | None) -> Iterator[s
             f"it was stamped {'after prices were read' if after_prices else 'before the first prices in the ledger'}."
         )
         first = min(entries[entry.number - 1 :], key=lambda each: each.time)
-        if time - first.time > _WORST_CLOCK:
+        if time - first.time > CLOCK_SLACK:
             yield f"Ledger entry {first.number} is backdated to {first.time:%Y-%m-%d}: its stamp is of {time:%Y-%m-%d}."
     if not stamps:
         yield Doubt("There is no timestamp. Times come from the author's clock.")

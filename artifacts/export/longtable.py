@@ -1,7 +1,7 @@
 """A result table as LaTeX. One that is too wide for a page is cut into parts, each with the keys and the evidence."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from prereg.artifacts.export import tex
@@ -12,6 +12,8 @@ _GUTTER_CHARACTERS = 2
 _WIDEST_KEY = 18
 _WIDEST_TEXT = 30
 _HASH_DIGITS = 12
+_DESIGN = ("panel", "observations", "replications", "seed", "protocol_sha256", "input_sha256")
+"""Where all rows agree on one of these, it goes above them."""
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,30 @@ def longtables(name: str, about: str, keys: Sequence[str], sheet: Sheet, evidenc
 
 def _parts(sheet: Sheet, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
     cells = dict(zip(sheet.columns, zip(*sheet.rows, strict=True), strict=True))
-    common = [name for name in ("panel", "protocol_sha256", "input_sha256") if len(set(cells[name])) == 1]
+    design = [name for name in _DESIGN if name in cells and (name == "panel" or name not in keys)]
+    common = [name for name in design if len(set(cells[name])) == 1]
     heading = ", ".join(f"{name} {_shown(name, cells[name][0])}" for name in common if cells[name][0])
     columns = [_column(name, own, name in keys) for name, own in cells.items() if name not in common and any(own)]
     left, label = [c for c in columns if c.name in keys], [c for c in columns if c.name == "evidence"]
     room = _PAGE_CHARACTERS - sum(column.characters for column in left + label)
     groups: list[list[_Column]] = [[]]
-    for column in (column for column in columns if column.name not in (*keys, "evidence")):
-        if groups[-1] and sum(each.characters for each in (*groups[-1], column)) > room:
+    for unit in _units(column for column in columns if column.name not in (*keys, "evidence")):
+        if groups[-1] and sum(each.characters for each in groups[-1] + unit) > room:
             groups.append([])
-        groups[-1].append(column)
+        groups[-1] += unit
     for group in groups:
         yield _part(left + group + label, tex.escaped(heading))
+
+
+def _units(columns: Iterable[_Column]) -> list[list[_Column]]:
+    """An interval stays beside its estimate."""
+    units: list[list[_Column]] = []
+    for column in columns:
+        if units and column.name.endswith(("lower", "upper")):
+            units[-1].append(column)
+        else:
+            units.append([column])
+    return units
 
 
 def _shown(column: str, cell: str) -> str:

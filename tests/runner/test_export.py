@@ -108,7 +108,8 @@ def test_no_price_level_path_user_or_host_is_in_a_bundle(tmp_path, monkeypatch):
     """The prices are flagged, and the study's own code fails once with a price and a path in its message."""
     frame = (walks() * 7001).round(2)
     frame.iloc[700, 0] *= 3
-    code = "import os\n\ndef decide(history):\n    if os.environ['FAIL']:\n        raise ValueError(history.close.iloc[-1], __file__)\n    return {}\n"
+    code = "import os\n\ndef decide(history):\n    assert not os.environ['FAIL'], (history.close, __file__)\n"
+    code += "    return {}\n"
     own = {"kind": "python", "file": "rule.py", "function": "decide", "params": {}}
     study = make_study(tmp_path / "study", small_protocol(strategies__own=own), {"rule.py": code})
     data = saved(frame, tmp_path / "prices.csv")
