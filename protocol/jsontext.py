@@ -166,7 +166,7 @@ def _expected_and_found(branches: list[ErrorDetails]) -> str:
     context = detail.get("ctx", {})
     value = context.get("tag", detail["input"])
     choices = re.findall(r"'([^']*)'", str(context.get("expected", context.get("expected_tags", ""))))
-    hint = suggestion(value, choices) if isinstance(value, str) else ""
+    hint = suggestion(value.lower(), choices) if isinstance(value, str) else ""
     if detail["type"] == "union_tag_not_found":
         near = [key for key in value if suggestion(key, ["kind"])] if isinstance(value, dict) else []
         return 'the key "kind" is required.' + (f" Is {near[0]!r} misspelt?" if near else "")

@@ -101,7 +101,7 @@ def outcome(tmp_path_factory):
     return of
 
 
-@pytest.mark.parametrize("path", leaves(BASE), ids=lambda path: ".".join(map(str, path)))
+@pytest.mark.parametrize("path", list(leaves(BASE)), ids=lambda path: ".".join(map(str, path)))
 def test_a_changed_value_changes_a_result_or_is_refused(outcome, path):
     name = ".".join(map(str, path))
     before = changed(BASE, **CASES.get(name, {}))
