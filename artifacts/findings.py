@@ -151,14 +151,13 @@ def _tails(analysis: Analysis, hypothesis: Hypothesis) -> Tails:
     seeds, scoring = scores_of(analysis, strategy), analysis.protocol.scoring
     assert scoring is not None
     if test == "newey_west":
+        other: tuple[list[Scores], str] | float = (seeds, UNFILTERED_WIN_RATE)
+        overlap = label_overlap(analysis.protocol, strategy)
         if not isinstance(against, str):
-            return clustered_test((seeds, metric), against or 0.0, scoring.newey_west_lags)
-        other = (
-            (seeds, UNFILTERED_WIN_RATE)
-            if against == UNFILTERED
-            else (scores_of(analysis, split_series(against)[0]), metric)
-        )
-        return clustered_test((seeds, metric), other, scoring.newey_west_lags)
+            other = against or 0.0
+        elif against != UNFILTERED:
+            other = scores_of(analysis, split_series(against)[0]), metric
+        return clustered_test((seeds, metric), other, scoring.newey_west_lags, overlap)
     number = against if isinstance(against, float | int) else seeds[0].ratio(UNFILTERED_WIN_RATE)[0] if against else 0.0
     return single_series_test(analysis, (strategy, seeds_of(analysis.protocol, strategy)[0]), test, metric, number)
 

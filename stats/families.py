@@ -32,7 +32,8 @@ def max_t(
     """Single-step tests from the largest standardised deviation in each joint draw (one row for each estimate).
 
     Blocks understate a variance by `block / sessions`, and estimate it with few degrees of freedom. Both are corrected
-    for, or a short study would reject too often.
+    for, or a short study would reject too often. So would a strategy with rare crashes, whose draws have a short tail
+    on the side of the claim: the longer of the two tails is used for both.
     """
     usable = ~np.isnan(estimates) & (np.isnan(draws).mean(axis=1) <= _MOST_UNDEFINED_DRAWS)
     spread = np.zeros(len(estimates))
@@ -49,23 +50,19 @@ def max_t(
         np.sort(np.nan_to_num(np.where(both[usable, None], np.abs(z), direction * z), nan=np.inf).max(axis=0))
         for direction in (1, -1)
     )
-    freedom = effective_freedom(sessions, block_sessions)
-    rank = math.floor(level * (len(toward) + 1) + 1e-9)
+    largest, freedom = np.maximum(toward, away), effective_freedom(sessions, block_sessions)
+    rank = math.floor(level * (len(largest) + 1) + 1e-9)
+    critical = float(special.stdtrit(freedom, special.ndtr(largest[-rank]))) if rank else math.inf
 
-    def chance(largest: Floats, t: float) -> float:
+    def chance(t: float) -> float:
         normal = -special.ndtri(special.stdtr(freedom, -t))
         return float(1 + len(largest) - np.searchsorted(largest, normal)) / (len(largest) + 1)
-
-    def critical(largest: Floats) -> float:
-        return float(special.stdtrit(freedom, special.ndtr(largest[-rank]))) if rank else math.inf
 
     for index in np.flatnonzero(usable).tolist():
         estimate, error = float(estimates[index]), float(spread[index]) / math.sqrt(1 - block_sessions / sessions)
         t = abs(estimate) / error if both[index] else sign[index] * estimate / error
-        near, far = critical(toward) * error, critical(toward if both[index] else away) * error
-        below, above = (far, near) if sides[index] == "less" else (near, far)
-        opposite = 1.0 if both[index] else chance(away, -t)
-        results[index] = Simultaneous(error, chance(toward, t), opposite, estimate - below, estimate + above)
+        opposite, reach = 1.0 if both[index] else chance(-t), critical * error
+        results[index] = Simultaneous(error, chance(t), opposite, estimate - reach, estimate + reach)
     return results
 
 
