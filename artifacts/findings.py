@@ -13,8 +13,7 @@ from prereg.protocol.events import Finding, Headline
 from prereg.protocol.execution import BASELINE
 from prereg.protocol.folder import sha256
 from prereg.protocol.inference import BUY_AND_HOLD, CASH, UNFILTERED, Control, Hypothesis, Metric, split_series
-from prereg.protocol.testability import label_overlap
-from prereg.protocol.testability import panel_share as panel_share
+from prereg.protocol.testability import label_overlap, panel_share
 from prereg.stats import families, significance
 from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores, clustered_test
 from prereg.stats.significance import Tails

@@ -79,7 +79,7 @@ class Scoring(Strict):
 
 
 class Reruns(Strict):
-    """Rerun strategies, with every fit and selection, on training labels that were shuffled."""
+    """Rerun strategies, with every fit and selection, on training labels moved to other dates and assets."""
 
     strategies: Annotated[tuple[Name, ...], Field(min_length=1), Distinct]
     """Which strategies."""

@@ -1,4 +1,5 @@
 """The no-signal null, through the pipeline."""
+# ruff: noqa: T201  (the rates that are printed are those in docs/tests.md)
 
 from contextlib import closing
 

@@ -1,4 +1,5 @@
 """Single tests and their families, against published figures, SciPy and statsmodels."""
+# ruff: noqa: T201  (the rates that are printed are those in docs/tests.md)
 
 import math
 
@@ -10,6 +11,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from prereg.stats import families
+from prereg.stats.bootstrap import bootstrap
 from prereg.stats.significance import against_draws, binomial, kupiec, newey_west, t_test
 
 
@@ -109,3 +111,15 @@ def test_max_t_does_not_test_a_constant_or_an_often_undefined_estimate():
     draws[0], draws[1, :20] = 9, np.nan
     found = families.max_t(np.full(3, 9.0), draws, ["greater"] * 3, 0.05, 1000, 10)
     assert [each.p_value for each in found] == [1, 1, 0.001]
+
+
+def test_the_documented_limit_rare_crashes_break_the_level_of_a_return_test_and_not_of_a_sharpe_test():
+    rng, studies, rejected = np.random.default_rng(0), 1000, []
+    for seed in range(studies):
+        x = rng.normal(0.001, 0.003, (500, 1)) - 0.1 * (rng.random((500, 1)) < 0.01)
+        draws = bootstrap(x, x, np.zeros(500), [1], block_sessions=21, draws=199, seed=seed, sessions_per_year=1)
+        both = (x.mean(axis=0), draws.returns), (x.mean(axis=0) / x.std(ddof=1), draws.sharpes)
+        rejected.append([families.max_t(*each, ["greater"], 0.05, 500, 21)[0].p_value <= 0.05 for each in both])
+    by_return, by_sharpe = np.mean(rejected, axis=0)
+    print(f"rare crashes: return {by_return}, sharpe {by_sharpe}")
+    assert by_sharpe < 0.05 < by_return

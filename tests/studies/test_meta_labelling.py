@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from luck import analysed, fair_bars, meta_protocol, meta_strategy, pipeline_of, plan_of
+from luck import analysed, fair_bars, found_on, meta_protocol, meta_strategy, pipeline_of, plan_of
 from support import ROOT, SHARED, changed, make_study, needs_shared
 
 from prereg.engines import barriers
@@ -72,6 +72,23 @@ def test_the_cap_skips_trades_in_the_accounts_and_not_in_the_tests():
     series = analysed(plan, "main", bars).series
     assert 1 < series.accounts["capped", "deterministic", "baseline"].risky_exposure.max() < 1.05
     assert {scores.total("taken") for scores in series.scores.values()} == {len(desk.rows) - 5}
+
+
+def test_a_planted_signal_is_found_through_search_calibration_and_threshold():
+    plan = plan_of(QUICK)
+    bars = fair_bars(plan, "gold", np.random.default_rng(0))
+    gold, vix = (bars.symbols.index(symbol) for symbol in ("GOLDBEES.NS", "^INDIAVIX"))
+    # Gold trends while VIX is above its mean, and reverts while it is below.
+    level = pd.Series(bars.fields["close"][:, vix])
+    regime, walk = np.sign(level - level.rolling(20, 1).mean()), np.log(bars.fields["close"][:, gold])
+    tilt = np.zeros(len(walk))
+    for row in range(6, len(walk)):
+        trend = walk[row - 1] + tilt[row - 1] - walk[row - 6] - tilt[row - 6]
+        tilt[row] = tilt[row - 1] + 0.005 * regime[row - 1] * np.sign(trend)
+    bars.fields["open"][1:, gold] *= np.exp(tilt[:-1])
+    for field in ("high", "low", "close"):
+        bars.fields[field][:, gold] *= np.exp(tilt)
+    assert found_on(plan, "gold", bars)["gold_shifted"].p_value < 0.05 / 3
 
 
 def test_the_template_freezes_as_it_is_and_rehearses(tmp_path):
