@@ -82,6 +82,7 @@ class Curve(NamedTuple):
     points: Sequence[Point]
     colour: str = BLUE
     width: float = 1.7
+    """With 0 the points stand alone, and are hollow."""
     dashed: bool = False
     dotted: bool = False
 
@@ -93,9 +94,9 @@ def lines(canvas: Canvas, curves: Sequence[Curve], x: Axis, y: Axis, height: flo
     canvas.y_axis(y, _PLOT_LEFT, bottom)
     for curve in curves:
         points = [(x.at(across, _PLOT_LEFT, RIGHT), y.at(up, bottom, top)) for across, up in curve.points]
-        canvas.line(points, curve.colour, curve.width, curve.dashed)
+        canvas.line(points if curve.width else (), curve.colour, curve.width, curve.dashed)
         for point in points if curve.dotted or len(points) == 1 else ():
-            canvas.dot(*point, curve.colour, radius=2.2)
+            canvas.dot(*point, curve.colour, filled=curve.width > 0, radius=2.2)
     canvas.y = bottom + (18 if labelled else 10)
 
 

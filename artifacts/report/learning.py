@@ -16,7 +16,7 @@ from prereg.artifacts.report.blocks import (
     cut_short,
     spread,
 )
-from prereg.artifacts.report.canvas import BLUE, GREY, MUTED, ORANGE, SKY, Point
+from prereg.artifacts.report.canvas import BLUE, GREY, MUTED, ORANGE, SKY, Legend, Point
 from prereg.artifacts.report.cells import P_VALUE, Row, fitting_form, grouped
 from prereg.artifacts.report.charts import Curve, Tile
 from prereg.artifacts.report.performance import STRATEGY, series
@@ -29,6 +29,7 @@ _MOST_FOLDS = 16
 _MOST_COLUMNS = 24
 _MOST_FEATURES = 48
 _SMOOTHING_MONTHS = 12
+_FEW_CALLS = 30
 TAPE = Column("Strategy (seed)", lambda row: breakable(tape_name(row)))
 _IC = (
     TAPE,
@@ -165,15 +166,21 @@ def _probabilities(panel: Panel) -> Iterator[Block]:
     if names:
         yield Note(
             "Both p-values ask whether accuracy is above one half. The pooled binomial takes calls on one date to be "
-            "independent, which overstates the evidence, and is shown only for comparison."
+            "independent, which overstates the evidence, and is shown only for comparison. Calling every day up also "
+            "beats one half in a rising market, so compare the accuracy with the share up."
         )
     for name in names[:_MOST_MODELS]:
         rows = panel.rows("reliability", strategy=name)
         bins = [[row.value(column) or 0 for column in ("mean_probability", "share_up", "observations")] for row in rows]
         axis = scales.linear([0, 1], "%", 5)
         canvas = panel.canvas(f"{name}: reliability", "How often the label was 1 (above), and the calls in each bin")
-        canvas.legend([("line", BLUE, "observed"), ("dashed", GREY, "perfect calibration")])
-        curves = [Curve([(0, 0), (1, 1)], GREY, 1, dashed=True), Curve([(p, up) for p, up, _ in bins], dotted=True)]
+        few: Legend = [("ring", BLUE, f"under {_FEW_CALLS} calls")]
+        canvas.legend([("line", BLUE, "observed"), *few, ("dashed", GREY, "perfect calibration")])
+        curves = [
+            Curve([(0, 0), (1, 1)], GREY, 1, dashed=True),
+            Curve([(p, up) for p, up, size in bins if size >= _FEW_CALLS], dotted=True),
+            Curve([(p, up) for p, up, size in bins if size < _FEW_CALLS], width=0, dotted=True),
+        ]
         charts.lines(canvas, curves, axis, axis, 150, labelled=False)
         calls = scales.linear([0, *(size for _, _, size in bins)], steps=2)
         charts.lines(canvas, [Curve([(p, 0), (p, size)], SKY, 6) for p, _, size in bins], axis, calls, 40)

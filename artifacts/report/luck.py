@@ -25,13 +25,13 @@ from prereg.artifacts.report.learning import TAPE
 from prereg.artifacts.report.performance import STRATEGY
 from prereg.artifacts.report.wording import metric_form, metric_name, metric_unit
 from prereg.artifacts.sheet import NUMBER
-from prereg.protocol.inference import ACCOUNT_METRICS
 from prereg.protocol.strategies import LearnedStrategy
 
 _MOST_HISTOGRAMS = 10
 _SIDES = {"greater": "is above", "less": "is below", "two_sided": "differs from"}
 _CONTROLS = {"no_signal_null": "with no signal", "shuffled_labels": "with shuffled labels"}
 _TESTS = {"newey_west": "Newey-West", "kupiec": "Kupiec", "no_signal_null": "no-signal null"}
+_ALWAYS_DRAWN = ("accuracy", "ic", "sharpe", "sharpe_minus_costed_comparator")
 _CHANCE = {"accuracy": 0.5, "auc": 0.5, "win_rate": 0.5, "brier": None, "log_loss": None}
 _SELECTION = (
     "The deflated Sharpe ratio is the chance that a true Sharpe ratio is above the best that so many trials give by "
@@ -136,8 +136,9 @@ def nulls(panels: Sequence[Panel]) -> Section:
     """The reruns on noise."""
     lead = (
         "What this exact procedure reports when there is nothing to find, with every fit and selection redone. A "
-        "distribution that sits away from the dashed line shows a bias of the procedure itself, so judge the observed "
-        "value against the distribution and not against the line. The p-values are not adjusted."
+        "distribution that sits away from the dashed line shows what the procedure and its costs give by themselves, "
+        "so judge the observed value against the distribution and not against the line. The p-values are not adjusted. "
+        "The tables have every statistic."
     )
     return Section("nulls", "Against no signal", lead, by_panel(panels, _distributions, _null_table))
 
@@ -159,21 +160,19 @@ def selection(panels: Sequence[Panel]) -> Section:
 
 def _distributions(panel: Panel) -> Iterator[Block]:
     for control, words in _CONTROLS.items():
-        by_statistic = grouped(panel.rows("null_tests", control=control), "statistic")
-        known = [
-            name for name in by_statistic if name.isascii() and name.replace(".", "").replace("-", "").isidentifier()
-        ]
-        for statistic in sorted(known, key=lambda name: name.partition("_minus_")[0] in ACCOUNT_METRICS)[:12]:
-            rows, name, chance = by_statistic[statistic], metric_name(statistic), _CHANCE.get(statistic, 0.0)
-            draws = panel.protocol.controls.get("no_signal_null" if control == "no_signal_null" else "shuffled_labels")
-            subtitle = f"{draws.draws if draws else 0:,} reruns of each strategy, on a common scale"
+        tested = [h.metric for h in panel.protocol.hypotheses_on(panel.name).values() if h.test == control]
+        for statistic in dict.fromkeys([*tested, *_ALWAYS_DRAWN]):
+            if not (rows := panel.rows("null_tests", control=control, statistic=statistic)):
+                continue
+            name, chance = metric_name(statistic), _CHANCE.get(statistic, 0.0)
+            subtitle = f"{rows[0].quote('draws', ',.0f').text} reruns of each strategy, on a common scale"
             canvas = panel.canvas(f"{name[0].upper()}{name[1:]} {words}", subtitle)
             line: Legend = [] if chance is None else [("dashed", INK, "one half" if chance else "zero")]
             canvas.legend([("box", SKY, "reruns"), ("dot", BLUE, "their mean"), ("tick", ORANGE, "observed"), *line])
             drawn = [_histogram(panel, row) for row in rows[:_MOST_HISTOGRAMS]]
             charts.histograms(canvas, drawn, metric_unit(statistic), chance)
             yield panel.figure(f"{control}.{statistic}", canvas)
-        most = max(map(len, by_statistic.values()), default=0)
+        most = len(panel.rows("null_tests", control=control, statistic="sharpe"))
         yield from cut_short(most, _MOST_HISTOGRAMS, "strategies", "null_tests")
 
 

@@ -71,7 +71,7 @@ def _promised(bundle: Bundle) -> Card:
     else:
         lines.append("This is a rehearsal of the working files. It binds nobody.")
     prior = count(protocol.disclosure.prior_trials, "earlier trial")
-    lines.append(html("{} declared. Already seen: <q>{}</q>", prior, excerpt(protocol.disclosure.already_seen, 150)))
+    lines.append(html("Declared: {}. Already seen: <q>{}</q>", prior, excerpt(protocol.disclosure.already_seen, 150)))
     return Card("What was promised", "plan", answer, lines)
 
 
@@ -88,7 +88,8 @@ def _found(bundle: Bundle, tables: Tables, panels: Sequence[Panel]) -> Card:
         lines += [] if registered else ["These verdicts do not bind."]
     else:
         answer = "Estimates, with no verdict" if live else "No result"
-    lines += [line for panel in live[: 2 if claims else _MOST_LINES] for line in _range(panel)]
+    lines += [line for panel in live[:_MOST_LINES] for line in _range(panel)]
+    lines += [f"The results below have {count(len(live) - _MOST_LINES, 'more panel')}."] * (len(live) > _MOST_LINES)
     lines += [] if live else ["A frozen rule excluded everything in this run."]
     effects = [row for panel in live for row in main_effects(panel)]
     if effects and not claims:

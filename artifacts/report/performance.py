@@ -61,7 +61,7 @@ def growth(panels: Sequence[Panel]) -> Section:
 
 def costs(panels: Sequence[Panel]) -> Section:
     """Gross against net."""
-    lead = "How much of each strategy's return its trading costs take, and its Sharpe ratio at other registered cost levels."
+    lead = "How much of each strategy's return its costs take, and its Sharpe ratio at other registered cost levels."
     return Section("costs", "Gross against net", lead, by_panel(panels, _gross_and_net, _cost_levels))
 
 

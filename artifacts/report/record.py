@@ -25,7 +25,7 @@ from prereg.artifacts.report.blocks import (
     listing,
 )
 from prereg.artifacts.report.canvas import ORANGE, SKY
-from prereg.artifacts.report.cells import Row, Tables
+from prereg.artifacts.report.cells import Row, Tables, grouped
 from prereg.artifacts.report.learning import TAPE
 from prereg.artifacts.report.overview import excerpt
 from prereg.artifacts.report.scales import day_of
@@ -34,6 +34,7 @@ from prereg.artifacts.timeline import timeline as moments
 from prereg.protocol.folder import PROSE, sha256
 from prereg.protocol.strategies import causality
 
+_FEW_FLAGS = 12
 _MOST_SERIES = 30
 _MOST_DEVIATIONS = 500
 _MOST_MOMENTS = 300
@@ -59,7 +60,7 @@ def data(bundle: Bundle, panels: Sequence[Panel]) -> Section:
     def parts(panel: Panel) -> Iterator[Block]:
         yield Facts([*_source(panel), *_rows(panel), ("Leakage check", _leakage(bundle, panel)), *_causality(panel)])
         yield from _coverage(bundle, panel)
-        yield from panel.listing("Data-quality flags", "data_flags", _FLAGS)
+        yield from _flags(panel)
 
     lead = "The bundle holds no prices. Suspect ones are flagged and handled by a frozen rule, and never repaired."
     return Section("data", "Data and causality", lead, by_panel(panels, parts))
@@ -91,6 +92,23 @@ def _rows(panel: Panel) -> Iterator[tuple[str, Words]]:
         "Quality",
         f"{coverage}. {count(flags, 'flag') if flags else 'No flag'} {'were' if flags > 1 else 'was'} raised.",
     )
+
+
+def _flags(panel: Panel) -> Iterator[Block]:
+    """Many flags are summed up first, so that hundreds of one kind cannot hide one of another."""
+    flags = panel.rows("data_flags")
+    if many := len(flags) > _FEW_FLAGS:
+        kinds = grouped(flags, "kind")
+        columns = [
+            Column("Kind", "kind"),
+            Column("Flags", lambda row: f"{len(kinds[row['kind']]):,}", ",.0f"),
+            Column("Symbols", lambda row: some(list(grouped(kinds[row["kind"]], "symbol")))),
+            Column("The first", lambda row: f"{row['symbol']}, {row['first']}: {row['detail']}"),
+            Column("Frozen rule", "action"),
+        ]
+        yield from panel.listing("Data-quality flags, by kind", "data_flags", columns, [own[0] for own in kinds.values()])
+        flags = sorted(flags, key=lambda row: len(kinds[row["kind"]]))
+    yield from panel.listing("Each data-quality flag", "data_flags", _FLAGS, flags, folded=many)
 
 
 def _leakage(bundle: Bundle, panel: Panel) -> str:

@@ -72,8 +72,8 @@ def metric_form(statistic: str) -> str:
 
 
 def count(number: int, one: str, many: str = "") -> str:
-    """Such as "1 strategy" or "2 strategies"."""
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+    """Such as "no strategies", "1 strategy" or "2 strategies"."""
+    return f"{f'{number:,}' if number else 'no'} {one if number == 1 else many or one + 's'}"
 
 
 def some(names: Sequence[str], most: int = 6) -> str:
