@@ -27,7 +27,7 @@ class Quote(NamedTuple):
 def shown(value: float, form: str) -> str:
     """A number in one of Python's formats, or as a p-value. Zero has no sign."""
     if form == P_VALUE:
-        return f"<{_SMALLEST_P}" if value < _SMALLEST_P else f"{value:.4f}"
+        return f"<{_SMALLEST_P}" if 0 <= value < _SMALLEST_P else shown(value, ".4f")
     text = format(value, form if abs(value) < _LARGEST_PLAIN else ".2e")
     if not text.strip("+-0.%"):
         return text.lstrip("+-")

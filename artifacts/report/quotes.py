@@ -17,6 +17,8 @@ _MARK = re.compile(r"""data-cell\s{0,99}=\s{0,99}["']""", re.ASCII | re.IGNORECA
 _QUOTATION = re.compile(r'(\w{1,99})/([1-9]\d{0,8})/(\w{1,99})">([^<]{0,999})</[a-z]{1,9}>(?![\d%]|[.,]\d)', re.ASCII)
 _FIGURE = re.compile(r"(<?)([+-]?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?(?:e[+-]\d{1,3})?)(%?)", re.ASCII)
 _EXACT = Context(prec=2_100)
+_LARGEST_BOUND = Decimal("0.001")
+"""Only a tiny p-value may be shown as less than something."""
 _MOST_FAULTS = 1_000
 
 
@@ -56,6 +58,8 @@ def _agrees(text: str, cell: str) -> bool:
     shown = Decimal(figure[2].replace(",", "")).scaleb(-2 if figure[3] else 0, _EXACT)
     value = Decimal(stored[2].replace(",", ""))
     if figure[1]:
-        return value < shown
+        return 0 <= value < shown <= _LARGEST_BOUND
+    if not shown and "e" in figure[2]:
+        return not value
     half_unit = Decimal((0, (5,), int(shown.as_tuple().exponent) - 1))
     return _EXACT.subtract(shown, value).copy_abs() <= half_unit

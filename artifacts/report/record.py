@@ -106,7 +106,9 @@ def _flags(panel: Panel) -> Iterator[Block]:
             Column("The first", lambda row: f"{row['symbol']}, {row['first']}: {row['detail']}"),
             Column("Frozen rule", "action"),
         ]
-        yield from panel.listing("Data-quality flags, by kind", "data_flags", columns, [own[0] for own in kinds.values()])
+        yield from panel.listing(
+            "Data-quality flags, by kind", "data_flags", columns, [own[0] for own in kinds.values()]
+        )
         flags = sorted(flags, key=lambda row: len(kinds[row["kind"]]))
     yield from panel.listing("Each data-quality flag", "data_flags", _FLAGS, flags, folded=many)
 

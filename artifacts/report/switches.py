@@ -19,6 +19,7 @@ from prereg.artifacts.report.canvas import BLUE, GREY, ORANGE, Legend
 from prereg.artifacts.report.cells import Row, fitting_form, grouped
 from prereg.artifacts.report.charts import Estimate, Tile
 from prereg.artifacts.report.performance import OUTCOMES, STRATEGY
+from prereg.artifacts.report.scales import Unit
 from prereg.artifacts.report.wording import count, some
 from prereg.protocol.execution import BASELINE, Variant
 
@@ -27,6 +28,7 @@ _PREFIXES = {"return": "annualized_mean", "sharpe": "sharpe"}
 _MOST_SWITCHES = 12
 _MOST_OTHER_BLOCKS = 3
 _MOST_TAPES = 40
+_LINES_ON_A_PAGE = 40
 _MEANINGS = {
     "same_close": "Earns the return of the session that gave the signal. This is look-ahead, and cannot be traded.",
     "signal_close": "Trades at the very close that gave the signal.",
@@ -96,24 +98,32 @@ def is_clear(row: Row, outcome: str) -> bool:
 
 
 def _forests(panel: Panel) -> Iterator[Block]:
-    switches, block = _switches(panel), str(panel.protocol.uncertainty.block_sessions)
-    others = _other_blocks(panel)[:_MOST_OTHER_BLOCKS]
-    for _, name, title, unit, _ in OUTCOMES if switches and panel.strategies else ():
-        value, (lower, upper) = f"{_PREFIXES[name]}_difference", _ends(_PREFIXES[name])
-        canvas = panel.canvas(f"{title}: effect of each switch", f"95% intervals, from blocks of {block} sessions")
-        thin: Legend = [("thin", GREY, f"blocks of {', then '.join(others)}")] if others else []
-        canvas.legend([("dot", BLUE, "excludes zero"), ("ring", BLUE, "includes zero"), *thin])
-        for switch in (variant.contrast[0] for variant in switches[:_MOST_SWITCHES]):
-            rows = panel.of_strategies(_EFFECTS, switch=switch, block_length=block)
-            form, lines = fitting_form([row.value(value) for row in rows], unit), []
-            for row in rows:
-                same = panel.rows(_EFFECTS, strategy=row["strategy"], switch=switch)
-                spans = [(r.value(lower), r.value(upper)) for r in same if r["block_length"] in others]
-                main = row.value(value), row.quote(value, form), (row.value(lower), row.value(upper))
-                lines.append(Estimate(row["strategy"], *main, is_clear(row, name), spans))
-            charts.forest(canvas, lines, unit, switch.replace("_minus_", " \N{MINUS SIGN} "))
-        yield panel.figure(f"effects-{name}", canvas)
-    yield from cut_short(len(switches) if panel.strategies else 0, _MOST_SWITCHES, "switches", _EFFECTS)
+    """As many switches to a figure as fit on a printed page."""
+    switches = [variant.contrast[0] for variant in _switches(panel)] if panel.strategies else []
+    drawn, size = switches[:_MOST_SWITCHES], max(_LINES_ON_A_PAGE // (len(panel.strategies) + 2), 1)
+    block, others = panel.protocol.uncertainty.block_sessions, _other_blocks(panel)[:_MOST_OTHER_BLOCKS]
+    thin: Legend = [("thin", GREY, f"blocks of {', then '.join(others)}")] if others else []
+    for part, start in enumerate(range(0, len(drawn), size), 1):
+        for _, name, title, unit, _ in OUTCOMES:
+            canvas = panel.canvas(f"{title}: effect of each switch", f"95% intervals, from blocks of {block} sessions")
+            canvas.legend([("dot", BLUE, "excludes zero"), ("ring", BLUE, "includes zero"), *thin])
+            for switch in drawn[start : start + size]:
+                lines = _estimates(panel, switch, name, unit, others)
+                charts.forest(canvas, lines, unit, switch.replace("_minus_", " \N{MINUS SIGN} "))
+            yield panel.figure(f"effects-{name}" + f"-{part}" * (part > 1), canvas)
+    yield from cut_short(len(switches), _MOST_SWITCHES, "switches", _EFFECTS)
+
+
+def _estimates(panel: Panel, switch: str, outcome: str, unit: Unit, others: Sequence[str]) -> list[Estimate]:
+    value, (lower, upper) = f"{_PREFIXES[outcome]}_difference", _ends(_PREFIXES[outcome])
+    rows = panel.of_strategies(_EFFECTS, switch=switch, block_length=str(panel.protocol.uncertainty.block_sessions))
+    form, lines = fitting_form([row.value(value) for row in rows], unit), []
+    for row in rows:
+        same = panel.rows(_EFFECTS, strategy=row["strategy"], switch=switch)
+        spans = [(each.value(lower), each.value(upper)) for each in same if each["block_length"] in others]
+        main = row.value(value), row.quote(value, form), (row.value(lower), row.value(upper))
+        lines.append(Estimate(panel.named(row["strategy"]), *main, is_clear(row, outcome), spans))
+    return lines
 
 
 def _effect_columns(*first: Column) -> list[Column]:

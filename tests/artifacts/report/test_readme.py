@@ -1,0 +1,70 @@
+"""The bundle's README, as a Markdown reader shows it and as a shell runs it."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import reports
+from markdown_it import MarkdownIt
+from support import PREREG, make_study, saved, small_protocol, walks
+
+pytestmark = pytest.mark.xdist_group("reports")
+
+
+def parsed(results):
+    return MarkdownIt("commonmark").enable("table").parse((results.path / "data/README.md").read_text(encoding="utf-8"))
+
+
+def commands(results):
+    return "".join(token.content for token in parsed(results) if token.type == "fence")
+
+
+def follow(results, folder, prices):
+    """Run every command of the README in a copy of the bundle, and return the tables that they made again."""
+    shutil.copytree(results.path, folder / "bag")
+    shutil.copy(prices, folder / "prices.csv")
+    path = {"PATH": f"{Path(PREREG).parent}{os.pathsep}{os.environ['PATH']}"}
+    script = commands(results).replace("PRICES", "../prices.csv")
+    done = subprocess.run(["bash", "-exc", script], cwd=folder / "bag", env=os.environ | path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    (again,) = (folder / "study-copy/runs").glob("*-run-*")
+    return again / "data/tables"
+
+
+@pytest.mark.skipif(not shutil.which("sha256sum"), reason="needs a shell with sha256sum")
+@pytest.mark.parametrize("pinned", [False, True])
+def test_its_commands_work_and_make_the_same_tables(tmp_path, pinned):
+    prices = saved(walks(), tmp_path / "walks.csv")
+    protocol = small_protocol(data__source={"kind": "files", "pinned": ["in/it's $x.csv"] * pinned})
+    study = make_study(tmp_path / "study", protocol, {"in/it's $x.csv": prices.read_text(encoding="utf-8")})
+    results = study.run(data=None if pinned else prices, jobs=1)
+    again = follow(results, tmp_path, prices)
+    assert all(word in commands(results) for word in ("audit", "reproduce", "rehearse"))
+    for name in ("family_summary.csv", "contract_effects.csv"):
+        assert (again / name).read_bytes() == (results.path / "data/tables" / name).read_bytes()
+
+
+def test_the_authors_words_stay_text():
+    tokens, plain = parsed(reports.hostile()), parsed(reports.one_panel())
+    inline = [child for token in tokens for child in token.children or ()]
+    assert not {"html_block", "html_inline", "link_open", "image"} & {token.type for token in tokens + inline}
+    assert [t.tag for t in tokens if t.type == "heading_open"] == [t.tag for t in plain if t.type == "heading_open"]
+    spans = [token.content for token in inline if token.type == "code_inline"]
+    assert reports.HOSTILE_SYMBOL in spans and sum(reports.HOSTILE in span for span in spans) == 2
+    assert commands(reports.hostile()) == commands(reports.one_panel())
+
+
+def test_it_names_every_table_the_prices_and_the_run_time():
+    results = reports.one_panel()
+    text = (results.path / "data/README.md").read_text(encoding="utf-8")
+    assert all(f"`tables/{file.name}`" in text for file in (results.path / "data/tables").iterdir())
+    assert hashlib.sha256(reports.prices_of(results).read_bytes()).hexdigest() in text
+    assert f"`{results.path.name}` took " in text
+
+
+def test_only_a_study_with_python_asks_for_trust():
+    assert "--trust-code" in commands(reports.two_panels())
+    assert "--trust-code" not in commands(reports.one_panel())
