@@ -170,7 +170,9 @@ def _rehearsed(folder, template, panel, symbols, strategies, **changes):
 @_study
 def cross_sectional(folder):
     changes = {"panels__sp500__membership": ..., "switches": ["zero_cost"]}
-    return _rehearsed(folder, "cross-sectional", "sp500", 60, ["least_squares", "least_squares_nine", "momentum"], **changes)
+    return _rehearsed(
+        folder, "cross-sectional", "sp500", 60, ["least_squares", "least_squares_nine", "momentum"], **changes
+    )
 
 
 @_study

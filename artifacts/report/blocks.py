@@ -97,6 +97,13 @@ class Listing:
     left_out: int = 0
     folded: bool = False
 
+    def cell_tags(self, named: bool) -> list[Markup]:
+        """The tag that opens each column's cells. A named cell can be shown without the table's head."""
+        return [
+            html("<td{}{}>", Markup(' class="n"' * numeric), html(' data-name="{}"', heading) if named else "")
+            for heading, numeric in self.headings
+        ]
+
 
 Block = Note | Facts | Figure | Listing
 
@@ -140,6 +147,8 @@ class Section:
     title: str
     lead: str
     blocks: Sequence[Block]
+    wordy: bool = False
+    """Its tables hold sentences, so a phone stacks each row's cells."""
 
 
 class Panel:

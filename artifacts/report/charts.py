@@ -54,6 +54,10 @@ def forest(
         canvas.text(LEFT, canvas.y + 14, fitted(heading, RIGHT - LEFT - 30), bold=True)
         canvas.y += 19
     ends = [end for e in lines for pair in (e.interval, *e.others, e.ticks, [e.value]) for end in pair]
+    if heading and all(end == 0 for end in ends):
+        canvas.text(LEFT, canvas.y + 10, "No effect on any strategy", colour=MUTED)
+        canvas.y += 20
+        return
     axis, left, right = linear([reference, *ends], unit), label_room(e.label for e in lines), RIGHT - 62
     pitch = 17 + 3 * max((len(e.others) for e in lines), default=0)
     bottom = canvas.y + pitch * len(lines)

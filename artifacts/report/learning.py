@@ -17,7 +17,7 @@ from prereg.artifacts.report.blocks import (
     spread,
 )
 from prereg.artifacts.report.canvas import BLUE, GREY, MUTED, ORANGE, SKY, Legend, Point
-from prereg.artifacts.report.cells import P_VALUE, Row, fitting_form, grouped
+from prereg.artifacts.report.cells import P_VALUE, Row, fitting_form, grouped, shown
 from prereg.artifacts.report.charts import Curve, Tile
 from prereg.artifacts.report.performance import STRATEGY, series
 from prereg.artifacts.report.switches import tape_name
@@ -241,7 +241,7 @@ def _importances(panel: Panel) -> Iterator[Block]:
         canvas = panel.canvas(f"{name}: features by fold", f"{columns}, averaged over seeds and assets")
         negative = any(mean < 0 for own in means.values() for mean in own)
         shades = [(charts.SHADES[0], -largest)] * negative + [(charts.SHADES[4], 0), (charts.SHADES[8], largest)]
-        canvas.legend([("box", colour, f"{value:.3g}") for colour, value in shades])
+        canvas.legend([("box", colour, shown(value, ".3g")) for colour, value in shades])
         named = [start if n % (len(starts) // 8 + 1) == 0 else "" for n, start in enumerate(starts)]
         charts.matrix(canvas, named, [(f, [Tile(mean / largest) for mean in means[f]]) for f in order])
         yield panel.figure(f"features.{name}", canvas, _feature_caption(panel, name, len(means)))

@@ -23,8 +23,10 @@ from prereg.artifacts.report.canvas import BLUE, INK, ORANGE, SKY, Legend
 from prereg.artifacts.report.cells import P_VALUE, Row, Tables, grouped
 from prereg.artifacts.report.learning import TAPE
 from prereg.artifacts.report.performance import STRATEGY
-from prereg.artifacts.report.wording import metric_form, metric_name, metric_unit
+from prereg.artifacts.report.wording import EVIDENCE, metric_form, metric_name, metric_unit
 from prereg.artifacts.sheet import NUMBER
+from prereg.protocol.events import Evidence
+from prereg.protocol.history import weakest
 from prereg.protocol.strategies import LearnedStrategy
 
 _MOST_HISTOGRAMS = 10
@@ -35,7 +37,8 @@ _ALWAYS_DRAWN = ("accuracy", "ic", "sharpe", "sharpe_minus_costed_comparator")
 _CHANCE = {"accuracy": 0.5, "auc": 0.5, "win_rate": 0.5, "brier": None, "log_loss": None}
 _SELECTION = (
     "The deflated Sharpe ratio is the chance that a true Sharpe ratio is above the best that so many trials give by "
-    "luck. The trials are those that the author declared before the freeze, plus those in the ledger."
+    "luck. The trials are those that the author declared before the freeze, plus those in the ledger. K-fold "
+    "strategies are left out."
 )
 _DEFLATED = (
     TAPE,
@@ -71,7 +74,7 @@ def hypotheses(bundle: Bundle, tables: Tables) -> Section:
         Column("Claim", _claim),
         Column("Verdict", _verdict),
         _in_units("Estimate", "estimate"),
-        *([Column("Simultaneous bounds", _bounds, "by metric")] if any(r["lower"] or r["upper"] for r in rows) else []),
+        *([Column("Joint bounds", _bounds, "by metric")] if any(r["lower"] or r["upper"] for r in rows) else []),
         Column("p", "p_value", P_VALUE),
         Column("Adjusted p", "adjusted_p", P_VALUE),
     ]
@@ -80,8 +83,13 @@ def hypotheses(bundle: Bundle, tables: Tables) -> Section:
         for rule, same in grouped(own, "level").items():
             methods = " and ".join(grouped(same, "method")).replace("max_t", "max-t").replace("holm", "Holm")
             title = f"Family {family}: {methods} at level {rule}"
-            blocks += listing(title, bundle.evidence, "hypotheses", same, columns, most=len(same))
-    return Section("hypotheses", "Hypotheses", lead, blocks)
+            blocks += listing(title, label_of_verdicts(bundle, same), "hypotheses", same, columns, most=len(same))
+    return Section("hypotheses", "Hypotheses", lead, blocks, wordy=True)
+
+
+def label_of_verdicts(bundle: Bundle, rows: Sequence[Row]) -> Evidence:
+    """A verdict can rest on a run that is not in the bundle, and that has a weaker label."""
+    return weakest({bundle.evidence, *(label for label in EVIDENCE if any(row["evidence"] == label for row in rows))})
 
 
 def _claim(row: Row) -> Words:

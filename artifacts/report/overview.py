@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -9,10 +10,11 @@ from markupsafe import Markup
 from prereg.artifacts.bundle import Bundle
 from prereg.artifacts.report.blocks import Panel, badge, breakable, html
 from prereg.artifacts.report.cells import Row, Tables, grouped
+from prereg.artifacts.report.luck import label_of_verdicts
 from prereg.artifacts.report.performance import SHARPE
 from prereg.artifacts.report.switches import is_clear, main_effects
-from prereg.artifacts.report.wording import count, moment, some
-from prereg.protocol.events import Result, Stamp
+from prereg.artifacts.report.wording import count, metric_form, metric_name, moment, some
+from prereg.protocol.events import Amendment, Event, Freeze, Request, Result, Retrieval, Stamp
 from prereg.protocol.execution import BASELINE
 from prereg.protocol.inference import BUY_AND_HOLD
 from prereg.protocol.strategies import causality
@@ -54,25 +56,37 @@ def excerpt(text: str, most: int = _LONGEST_EXCERPT) -> str:
 
 
 def _promised(bundle: Bundle) -> Card:
-    protocol = (bundle.frozen_plans[-1] if bundle.versions else bundle.plan).protocol
-    data, tests = protocol.data, len(protocol.hypotheses)
+    """The plan as it stood when prices were first read. What was amended after that was not promised."""
+    every = [entry.event for entry in bundle.history.ledger.entries]
+    blind = list(takewhile(lambda e: not (isinstance(e, Retrieval) or (isinstance(e, Request) and e.sha256)), every))
+    version = sum(isinstance(event, Freeze | Amendment) for event in blind)
+    protocol = (bundle.frozen_plans[version - 1] if version else bundle.plan).protocol
+    data, disclosure = protocol.data, bundle.plan.protocol.disclosure
     answer = f"{count(len(protocol.strategies), 'strategy', 'strategies')} on {count(len(protocol.panels), 'panel')}"
     design = (
         f"at a cost of {protocol.execution.cost_bps:g} bp, with {count(len(protocol.switches), 'switch', 'switches')} "
-        f"and {count(tests, 'hypothesis', 'hypotheses')}"
+        f"and {count(len(protocol.hypotheses), 'hypothesis', 'hypotheses')}"
     )
     lines: list[str] = [html("From <time>{}</time> to <time>{}</time>, {}.", data.evaluation_start, data.end, design)]
-    if bundle.versions:
-        times = [moment(version.lock.time) for version in bundle.versions]
-        later = f" This is version {len(times)}, of {times[-1]}." if times[1:] else ""
-        stamped = any(isinstance(entry.event, Stamp) for entry in bundle.history.ledger.entries)
-        clock = "The ledger holds a timestamp, for an audit to check." if stamped else "No timestamp vouches for that."
-        lines.append(f"Frozen {times[0]}, by the author's clock.{later} {clock}")
+    if version:
+        frozen = f"Frozen {moment(bundle.versions[version - 1].lock.time)}, by the author's clock"
+        if len(bundle.versions) > 1:
+            frozen += f": version {version} of {len(bundle.versions)}, the last before any price was read"
+        lines.append(f"{frozen}. {_stamped(blind, every)}")
     else:
         lines.append("This is a rehearsal of the working files. It binds nobody.")
-    prior = count(protocol.disclosure.prior_trials, "earlier trial")
-    lines.append(html("Declared: {}. Already seen: <q>{}</q>", prior, excerpt(protocol.disclosure.already_seen, 150)))
+    prior = count(disclosure.prior_trials, "earlier trial")
+    lines.append(html("Declared: {}. Already seen: <q>{}</q>", prior, excerpt(disclosure.already_seen, 150)))
     return Card("What was promised", "plan", answer, lines)
+
+
+def _stamped(blind: Sequence[Event], every: Sequence[Event]) -> str:
+    locked = max(n for n, event in enumerate(blind) if isinstance(event, Freeze | Amendment))
+    if any(isinstance(event, Stamp) for event in blind[locked:]):
+        return "It was timestamped before the ledger's first prices; an audit can check the token."
+    if any(isinstance(event, Stamp) for event in every[len(blind) :]):
+        return "It was timestamped only after prices had been read."
+    return "No timestamp vouches for that."
 
 
 def _found(bundle: Bundle, tables: Tables, panels: Sequence[Panel]) -> Card:
@@ -86,6 +100,12 @@ def _found(bundle: Bundle, tables: Tables, panels: Sequence[Panel]) -> Card:
         if len(claims) <= _MOST_LINES:
             lines += [html("{} {}", badge(row.quote("verdict")), breakable(row["hypothesis"])) for row in claims]
         lines += [] if registered else ["These verdicts do not bind."]
+        if (label := label_of_verdicts(bundle, claims)) != bundle.evidence:
+            lines.append(html("Some verdicts rest on another run, which is {}.", badge(label)))
+        for row in tables.rows("detectable_effects", kind="hypothesis")[:1]:
+            effect = row.quote("smallest_detectable_effect", metric_form(row["metric"]))
+            words = '{} needs a true effect of <b>{}</b> in {} to be <a href="#detectable">detected</a>.'
+            lines.append(html(words, breakable(row["name"]), effect, metric_name(row["metric"])))
     else:
         answer = "Estimates, with no verdict" if live else "No result"
     lines += [line for panel in live[:_MOST_LINES] for line in _range(panel)]
@@ -126,7 +146,7 @@ def _deviated(bundle: Bundle, tables: Tables) -> Card:
         return Card("What deviated", "deviations", "Nothing", [words if bundle.versions else "Nothing is frozen here."])
     lines = [_deviation(kind, own) for kind, own in grouped(rows, "kind").items()]
     if bundle.evidence == "registered":
-        lines.append("None of these changes the evidence label.")
+        lines.append("The evidence label stands.")
     return Card("What deviated", "deviations", count(len(rows), "deviation"), lines)
 
 

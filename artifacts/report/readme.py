@@ -57,7 +57,7 @@ def _about(bundle: Bundle) -> Iterator[str]:
     yield f"- Deviations: {len(bundle.sheets[study.DEVIATIONS].rows) or 'none'}"
     if bundle.pending:
         yield f"- Pending, with no finished run: {', '.join(map(_literal, bundle.pending))}"
-    yield "\nOpen `report.html` for the results. It needs no network."
+    yield "\nOpen `report.html` for the results. It needs no network. Paths are inside `data/`, except in commands."
 
 
 def _availability(bundle: Bundle) -> Iterator[str]:
@@ -86,8 +86,9 @@ def _availability(bundle: Bundle) -> Iterator[str]:
 
 
 def _environment(bundle: Bundle) -> Iterator[str]:
-    system, *pins = bundle.panels[bundle.runs[-1].name].files[ENVIRONMENT].decode(errors="replace").split("\n")
-    runner = next((pin for pin in pins if pin.startswith(f"{RUNNER}==")), RUNNER)
+    latest = bundle.panels[bundle.runs[-1].name]
+    system = latest.files[ENVIRONMENT].decode(errors="replace").partition("\n")[0]
+    runner = f"{RUNNER} {latest.versions.get(RUNNER, '')}"
     yield "## Environment and run time\n"
     yield f"It ran under {_literal(system.removeprefix('# '))}, with {_literal(runner)}. `environment.txt` pins every"
     yield f"library. Install `{RUNNER}` from its repository: the package named `prereg` on PyPI is unrelated.\n"

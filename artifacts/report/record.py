@@ -44,11 +44,11 @@ _FLAGS = (
     Column("Kind", "kind"),
     Column("Dates", lambda row: html("<time>{}</time> to <time>{}</time>", row["first"], row["last"])),
     Column("Sessions", "sessions", ",.0f"),
-    Column("What was seen", "detail"),
+    Column("What was seen", lambda row: html('<div class="claim">{}</div>', row["detail"])),
     Column("Frozen rule", "action"),
 )
 _CAUSALITY = {
-    "enforced": "The runner gave {} only the past, and owned the execution lag.",
+    "enforced": "For {}. Expressions and Python rules cannot read a later row, and the runner owns the execution lag.",
     "not established": "The weights of {} were made elsewhere. Nothing here shows that they used only the past.",
     "not causal": "The fits of {} also trained on dates after those that they predict.",
 }
@@ -126,6 +126,15 @@ def _leakage(bundle: Bundle, panel: Panel) -> str:
 
 
 def _causality(panel: Panel) -> Iterator[tuple[str, Words]]:
+    protocol = panel.protocol
+    own = {name for name, feature in protocol.features.items() if not isinstance(feature, str)}
+    if users := [
+        name for name in panel.run.strategies if own and own & protocol.names_read_by(protocol.strategies[name])
+    ]:
+        yield (
+            "Python features",
+            f"Those of {some(users, 12)} see all the dates at once. Only the check above guards them.",
+        )
     for kind, words in _CAUSALITY.items():
         if names := [name for name in panel.run.strategies if causality(panel.protocol.strategies[name]) == kind]:
             yield "Not causal" if kind == "not causal" else f"Causality {kind}", words.format(some(names, 12))
@@ -175,12 +184,14 @@ def deviations(bundle: Bundle, tables: Tables) -> Section:
     when = Column("When", lambda row: html("<b>{}</b><small><time>{}</time></small>", row.quote("timing"), row["time"]))
     columns = [Column("What", what), prose("before"), prose("after"), prose("reason"), when]
     rows = tables.rows("deviations")
-    blocks = listing("Deviations", bundle.evidence, "deviations", rows, columns, most=_MOST_DEVIATIONS)
+    blocks = listing(
+        "Each departure from the first plan", bundle.evidence, "deviations", rows, columns, most=_MOST_DEVIATIONS
+    )
     lead = (
         "The ledger writes these, and their timing, by itself. The label becomes deviated if a parameter or code is "
         "amended after any price was read, a file stands in for the provider, or the prices differ from the first ones."
     )
-    return Section("deviations", "Deviations", lead, blocks or [Note("There are none.")])
+    return Section("deviations", "Deviations", lead, blocks or [Note("There are none.")], wordy=True)
 
 
 def plan(bundle: Bundle) -> Section:
@@ -243,7 +254,7 @@ def timeline(bundle: Bundle) -> Section:
     lead = (
         "Every freeze, refusal, start and result, up to this bundle. Cached fits and successful requests are left out."
     )
-    return Section("timeline", "Timeline", lead, [table])
+    return Section("timeline", "Timeline", lead, [table], wordy=True)
 
 
 def hashes(bundle: Bundle, panels: Sequence[Panel]) -> Section:

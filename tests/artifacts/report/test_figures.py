@@ -49,6 +49,9 @@ def test_each_switch_has_its_own_scale_and_its_marks_read_as_the_table():
     for start, end in pairwise([*starts, None]):
         facet, switch = drawn[start:end], drawn[start].text.replace(" \N{MINUS SIGN} ", "_minus_")
         rows = effects.query(f"panel == 'main' and block_length == 21 and switch == '{switch}'")
+        if facet[1].text == "No effect on any strategy":
+            assert not rows.filter(like="annualized_mean").to_numpy().any()
+            continue
         line = np.polyfit(*ticks(facet).T, 1)
         dots = [shape for shape in facet if shape.get("cx")]
         bars = [points(shape)[:, 0] for shape in facet if shape.get("d") and shape.get("stroke") == BLUE]
@@ -58,7 +61,7 @@ def test_each_switch_has_its_own_scale_and_its_marks_read_as_the_table():
         np.testing.assert_allclose(np.polyval(line, np.array(bars)), ends, atol=0.3 * line[0])
         assert [dot.get("fill") == BLUE for dot in dots] == [low > 1e-12 or high < -1e-12 for low, high in ends]
         spans.append(line[0])
-    assert len(spans) == 5 and max(spans) > 10 * min(spans)
+    assert len(spans) == 4 and max(spans) > 10 * min(spans)
 
 
 def test_the_growth_curve_reads_as_the_table():

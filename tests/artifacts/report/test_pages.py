@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 
 import pytest
 import reports
+from local_tsa import LocalAuthority, needs_openssl
 from reports import STUDIES, Page
-from support import make_study, saved, small_protocol, walks
+from support import changed, make_study, saved, small_protocol, walks
 
 from prereg.artifacts.bag import bag_files
 from prereg.artifacts.report.pages import misquoted, pages
@@ -88,9 +89,18 @@ def test_another_locale_zone_and_hash_seed_draw_the_same_bytes():
         ("pending", ["2 pending", "No registered run has finished for other"], ["inconclusive"]),
         ("all_excluded", ["A frozen rule excluded everything", "all on main"], ["Sharpe ratio of"]),
         ("explored", ["do not bind", "execution.cost_bps, 13 \u2192 5", "1 finished run"], ["Not binding"]),
-        ("hostile", ["This is a later run", "Amended (after results)", "Suspect prices", "version 2"], ["Pending"]),
+        (
+            "hostile",
+            ["This is a later run", "Amended (after results)", "Suspect prices", "version 1 of 2"],
+            ["Pending"],
+        ),
+        ("hostile", ["at a cost of 13 bp", "No timestamp vouches"], ["at a cost of 5 bp"]),
         ("partly_prospective", ["261 prospective sessions and 521 retrospective"], ["Every session had passed"]),
-        ("rehearsal", ["binds nobody", "No session here is from a market"], ["Frozen 2", "Retrospective"]),
+        (
+            "rehearsal",
+            ["binds nobody", "needs a true effect of", "No session here is from a market"],
+            ["Frozen 2", "Retrospective"],
+        ),
         ("no_signal_null", ["nobody could have traded mean_rule_kfold", "k-fold aside"], ["made elsewhere"]),
     ],
 )
@@ -147,6 +157,32 @@ def test_cached_fits_and_the_leakage_check_are_reported(tmp_path):
     assert "cache" not in Page(first)["header"] and "3 fits came from the author's cache" in Page(second)["header"]
     assert "1 expression and 1 label were recomputed" in Page(first)["data"]
     assert "not binding" in (second.path / "data/figures/main.baseline-sharpe.svg").read_text(encoding="utf-8")
+
+
+@needs_openssl
+@pytest.mark.parametrize("early", [True, False])
+def test_a_timestamp_counts_only_if_it_came_before_the_prices(tmp_path, early):
+    study, data = make_study(tmp_path / "study"), saved(walks(), tmp_path / "prices.csv")
+    if not early:
+        study.run(data=data, jobs=1)
+    with LocalAuthority(tmp_path) as authority:
+        study.stamp(authority.url)
+    header = Page(study.run(data=data, jobs=1))["header"]
+    assert ("timestamped before the ledger's first prices" in header) == early
+    assert ("timestamped only after prices had been read" in header) != early
+
+
+def test_a_verdict_keeps_the_weaker_label_of_another_panels_run(tmp_path):
+    there = reports.CLAIM | {"panel": "other", "against": "cash", "side": "greater"}
+    protocol = small_protocol(**reports.TESTED, panels__other=reports.PANEL, hypotheses__there=there)
+    study = make_study(tmp_path / "study", changed(protocol, panels__other__symbols=["AAA", "BBB"]))
+    first, second = saved(walks(), tmp_path / "first.csv"), saved(walks(seed=1), tmp_path / "second.csv")
+    study.explore({"execution.cost_bps": 5}, "other", data=first, jobs=1)
+    study.run("other", data=second, jobs=1)
+    page = Page(study.run("main", data=first, jobs=1))
+    assert "Evidence: registered" in page["header"] and "another run, which is deviated" in page["header"]
+    assert "The results of other are in another bundle" in page["header"]
+    assert "Evidence: deviated" in page["hypotheses"]
 
 
 def test_a_large_study_makes_a_small_page_that_says_what_it_leaves_out():
