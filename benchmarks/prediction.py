@@ -31,7 +31,7 @@ PRICES = SHARED / "data" / "stocks" / "us_large_caps.parquet"
 PANEL, REPEATS = "sp500", 5
 PUBLISHED_TREES = {
     "cross-sectional": {"max_iter": 539, "learning_rate": 0.0935, "max_leaf_nodes": 27, "max_depth": None},
-    "direction": {"max_iter": 400, "learning_rate": 0.02},
+    "direction": {"max_iter": 400, "max_features": 0.6, "max_bins": 255},
 }
 
 

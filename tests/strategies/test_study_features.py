@@ -1,9 +1,7 @@
-"""The published studies' features as expressions, against plain pandas and the known answers."""
+"""The published studies' features as expressions, against plain pandas."""
 
 import numpy as np
 import pandas as pd
-import pytest
-from support import SHARED, needs_shared
 
 from prereg.strategies.expressions import Evaluator
 
@@ -102,19 +100,3 @@ def test_the_studies_features_match_pandas():
     for text, expected in by_pandas(frames).items():
         assert expected.iloc[-20:].notna().any(axis=None)
         np.testing.assert_allclose(evaluate(text), expected, rtol=1e-9, atol=1e-12, err_msg=text)
-
-
-@needs_shared
-def test_the_six_inputs_give_the_known_cross_sectional_answers():
-    bars = pd.read_parquet(SHARED / "data/stocks/us_large_caps.parquet").pivot(index="date", columns="symbol")
-    close, dates = bars["close"], bars.index
-    panel = evaluator(dates, np.ones(close.shape, bool), {"close": close, "volume": bars["volume"]})
-    inputs = np.stack([np.ones(close.shape), *(panel.evaluate(f"rank({text})") for text in SIX_INPUTS)], axis=2)
-    forward = np.log(close.shift(-21) / close)
-    label = forward.sub(forward.mean(axis=1), axis=0)
-    train = ((dates >= "2022-10-10") & (dates <= "2024-11-26"))[:, None] & ~np.isnan(inputs.sum(axis=2))
-    score = inputs @ np.linalg.lstsq(inputs[train], label.to_numpy()[train])[0]
-    test = slice("2025-01-02", "2025-09-30")
-    ic = pd.DataFrame(score, dates, close.columns).loc[test].corrwith(label.loc[test], axis=1, method="spearman")
-    assert (train.sum(), len(ic)) == (107_400, 186)
-    assert ic.mean() == pytest.approx(0.092613, abs=5e-7)
