@@ -110,6 +110,11 @@ def _system() -> list[Path]:
     return [Path(os.path.expanduser(place)).resolve() for place in places]  # noqa: PTH111 (a user may have no home)
 
 
+def _is_pythons_own(name: str, opener: object) -> bool:
+    """Python looks up the source of a warning or a syntax error, and tries each entry of its import path as a zip."""
+    return opener == "tokenize" or name.startswith("<") or (name in sys.path and not Path(name).is_file())
+
+
 @cache
 def _watch() -> None:
     def watch(event: str, arguments: tuple[Any, ...]) -> None:
@@ -120,8 +125,7 @@ def _watch() -> None:
                 rules.refuse("use the network", str(arguments[1][0]))
             return
         name = "" if isinstance(arguments[0], int) else os.fsdecode(arguments[0])
-        # Python looks up the source of a warning, a traceback or a syntax error by itself.
-        if name and not name.startswith(("<", ":memory:")) and sys._getframe(1).f_globals.get("__name__") != "tokenize":
+        if name not in ("", ":memory:") and not _is_pythons_own(name, sys._getframe(1).f_globals.get("__name__")):
             rules.check_open(Path(name).resolve(), arguments[2] if event == "open" else 0)
 
     # Both open files of their own, so they must be ready before the hook needs them.

@@ -105,6 +105,12 @@ def test_dataclasses_pickle(tmp_path, prices, file):
     assert share(study_of(tmp_path, {file: PICKLES}, file), prices) == 0.25
 
 
+def test_an_editable_installs_entry_in_the_import_path_is_no_file(tmp_path, prices, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, "__editable__.some.finder.__path_hook__"])
+    rule = f"import importlib.metadata\nlist(importlib.metadata.distributions())\n{QUARTER}{HALF}"
+    assert share(study_of(tmp_path, {"rule.py": rule}), prices) == 0.25
+
+
 def test_a_helper_that_python_would_hide_is_refused_before_the_freeze(tmp_path):
     with pytest.raises(StrategyError, match=r"'signal', which is both signal\.py and"):
         study_of(tmp_path, {"rule.py": "from signal import SHARE\n" + HALF, "signal.py": QUARTER})
