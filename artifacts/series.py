@@ -180,7 +180,8 @@ def _read(files: Mapping[str, bytes], name: str, names: Sequence[str]) -> tuple[
     try:
         kinds = {column: pa.date32() if column == "date" else pa.float64() for column in names}
         options = csv.ConvertOptions(column_types=kinds, null_values=[])
-        table = csv.read_csv(pa.BufferReader(files[name]), convert_options=options).combine_chunks()
+        reading = csv.ReadOptions(use_threads=False)
+        table = csv.read_csv(pa.BufferReader(files[name]), reading, convert_options=options).combine_chunks()
     except (ValueError, pa.ArrowException) as error:
         raise ValueError(f"{name} is malformed: {str(error)[:200]!r}.") from None
     columns: dict[str, Any] = {

@@ -127,11 +127,15 @@ class _Auditor:
 
     def report(self, bundle: Bundle, index: Index) -> Iterator[str]:
         page = loading.required(self.payload, "report.html")
-        drawn = drawn_files(bundle) if index.renderer_sha256 == renderer_sha256() else {}
+        # Whoever drew the bundle's own, a consistent bundle is one from which a fresh report can be drawn.
+        try:
+            drawn = drawn_files(bundle)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise IntegrityError(f"No report can be drawn from data/tables: {error!r:.200}") from None
         # Where every panel was excluded, a page has no number to quote.
-        if page != drawn.get("report.html") and any(run.strategies for run in bundle.runs):
+        if page != drawn["report.html"] and any(run.strategies for run in bundle.runs):
             yield from misquoted(page, bundle.sheets)
-        if not drawn:
+        if index.renderer_sha256 != renderer_sha256():
             yield Doubt(
                 "The bundle says that another version of prereg drew them, so only the report's marked numbers were "
                 "compared with the tables. Trust none of its pages: read one from `prereg audit --report FILE`."

@@ -45,11 +45,12 @@ def say_audit(found: "Audit") -> None:
 @json_option
 def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: bool) -> None:
     """Check a bundle, folder or zip, with nothing else at hand. No code in it is run."""
-    # The process is short, and collecting garbage while libraries load would add a tenth to it.
+    # The process is short, and collecting garbage as libraries load, and again at exit, would add a fifth to it.
     gc.disable()
     from prereg.runner import auditing
 
     found = auditing.audit(bundle, tsa_root=tsa_root, report=report)
+    gc.freeze()
     if as_json:
         evidence = found.bundle and found.bundle.evidence
         say_json(

@@ -18,7 +18,7 @@ from prereg.protocol.strategies import LearnedStrategy
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.reproduction import noise
 from prereg.runner.reproduction.accounts import ACCOUNT_FIGURES
-from prereg.runner.reproduction.grades import Graded
+from prereg.runner.reproduction.grades import Grade, Graded
 from prereg.runner.reproduction.inputs import INPUT_TABLES
 from prereg.runner.watching import Watcher
 from prereg.strategies.learned import Fitter
@@ -26,7 +26,8 @@ from prereg.strategies.learned import Fitter
 WEIGHT = 1e-4
 FLIPS_FACTOR = 2
 EFFECT_FACTOR = 3
-LARGEST_SHARPE_EFFECT = 0.25
+CHAOTIC_SHARE, CHAOTIC_SHARPE = 0.05, 0.05
+"""A model is chaotic if jitter alone flips more of its decisions, or moves its Sharpe ratio further."""
 _SAME_WEIGHT = 1e-12
 _FLIPS_SHOWN = 10
 _DECISION_FIGURES = (*(n for n in catalog.TABLES if n not in (*ACCOUNT_FIGURES, *INPUT_TABLES)), results.FINDINGS)
@@ -45,6 +46,8 @@ class Rerun:
     fitter: Fitter
     same_prices: bool
     _jitters: dict[tuple[str, int], Computed] = field(default_factory=dict)
+    _chaotic: dict[str, str] = field(default_factory=dict)
+    """What jitter was seen to do to each chaotic model."""
 
     def graded(self, name: str) -> Graded:
         """One strategy's tapes. A flipped decision passes only if noise is seen to flip as much."""
@@ -68,8 +71,8 @@ class Rerun:
         ]
         for key, flipped in flips.items():
             lines += _described(key, fresh[key], theirs[key], flipped)
-        excused = abs(effect) <= LARGEST_SHARPE_EFFECT and self._within_noise(name, ours, theirs, count, abs(effect))
-        return Graded("within tolerance" if excused else "different", tuple(lines))
+        grade = self._grade_of_flips(name, ours, theirs, count, abs(effect))
+        return Graded(grade, (*lines, *([self._chaotic[name]] if name in self._chaotic else [])))
 
     def analysis(self, computed: Computed) -> Analysis:
         """The statistics of what was computed here."""
@@ -83,10 +86,17 @@ class Rerun:
             return Graded("identical")
         spread = noise.Spread(self.pipeline.protocol, ours, same_prices=self.same_prices)
         for number in range(noise.MODEL_JITTERS):
-            if not (cells := spread.beyond(cells)):
+            cells = spread.beyond(cells)
+            if all(noise.strategies_of(cell) & self._chaotic.keys() for cell in cells):
                 break
             spread.observe(results.computed(self.analysis(self._all_jittered(number)), _DECISION_FIGURES))
-        return Graded.of([*noise.other_draws(self.panel, spread.beyond(cells)), Graded("within tolerance")])
+        parts, steady = [Graded("within tolerance")], []
+        for cell in spread.beyond(cells):
+            if chaotic := sorted(noise.strategies_of(cell) & self._chaotic.keys()):
+                parts.append(Graded("not established", (self._chaotic[chaotic[0]], str(cell))))
+            else:
+                steady.append(cell)
+        return Graded.of([*parts, *noise.other_draws(self.panel, steady)])
 
     def _statistic(self, computed: Computed, name: str, metric: Metric) -> float:
         return float(np.nan_to_num(computed.series.statistic(self.pipeline.protocol, (name, BASELINE, metric))))
@@ -104,6 +114,7 @@ class Rerun:
             download = noise.MODEL_NOISE if self._is_learned(name) else noise.RULE_NOISE
             pipeline = noise.shaken(self.pipeline, number, noise.SAME_PRICES_NOISE if self.same_prices else download)
             self._jitters[name, number] = pipeline.compute([name], self.fitter, Watcher())
+            self._note_chaos(name, self._jitters[name, number])
         return self._jitters[name, number]
 
     def _all_jittered(self, number: int) -> Computed:
@@ -116,22 +127,42 @@ class Rerun:
             whole.fits.extend(part.fits)
         return whole
 
-    def _within_noise(self, name: str, ours: _Weights, theirs: _Weights, count: int, effect: float) -> bool:
+    def _moved(self, name: str, other: Computed) -> tuple[_Weights, dict[TapeKey, Mask], float]:
+        """A jittered run's weights, the decisions that it flips, and how far it moves the Sharpe ratio."""
+        weights = {key: stored.tape().weights for key, stored in other.tapes.items()}
+        flips = {key: _flipped(self.computed.tapes[key].tape().weights, weights[key]) for key in weights}
+        return (
+            weights,
+            flips,
+            abs(self._statistic(other, name, "sharpe") - self._statistic(self.computed, name, "sharpe")),
+        )
+
+    def _note_chaos(self, name: str, other: Computed) -> None:
+        if self._is_learned(name) and name not in self._chaotic:
+            _, flips, effect = self._moved(name, other)
+            if (share := _count(flips) / sum(map(len, flips.values()))) > CHAOTIC_SHARE or effect > CHAOTIC_SHARPE:
+                self._chaotic[name] = (
+                    f"{name} is chaotic: noise alone flips {share:.1%} of its decisions, and moves its Sharpe ratio by "
+                    f"{effect:.2f}. Only the author's own prices and libraries can establish its figures."
+                )
+
+    def _grade_of_flips(self, name: str, ours: _Weights, theirs: _Weights, count: int, effect: float) -> Grade:
         """A rule's flips must each be met again. A model's scatter, so they must only be as few and as small."""
         low, high, most_flips, most_effect = dict(ours), dict(ours), 0, noise.CELL_ABSOLUTE
-        sharpe = self._statistic(self.computed, name, "sharpe")
         for number in range(noise.MODEL_JITTERS if self._is_learned(name) else noise.RULE_JITTERS):
-            other = self._jittered(name, number)
-            weights = {key: stored.tape().weights for key, stored in other.tapes.items()}
+            weights, flips, moved = self._moved(name, self._jittered(name, number))
             for key in ours:
                 low[key], high[key] = np.minimum(low[key], weights[key]), np.maximum(high[key], weights[key])
-            most_flips = max(most_flips, _count({key: _flipped(ours[key], weights[key]) for key in ours}))
-            most_effect = max(most_effect, abs(self._statistic(other, name, "sharpe") - sharpe))
+            most_flips, most_effect = max(most_flips, _count(flips)), max(most_effect, moved)
+            if effect > EFFECT_FACTOR * most_effect:
+                continue
+            # Noise that can do this much could also hide a forgery.
+            if name in self._chaotic:
+                return "not established"
             met = all(((low[key] - WEIGHT <= theirs[key]) & (theirs[key] <= high[key] + WEIGHT)).all() for key in ours)
-            as_few = self._is_learned(name) and count <= FLIPS_FACTOR * most_flips
-            if (met or as_few) and effect <= EFFECT_FACTOR * most_effect:
-                return True
-        return False
+            if met or (self._is_learned(name) and count <= FLIPS_FACTOR * most_flips):
+                return "within tolerance" if met or effect <= CHAOTIC_SHARPE else "not established"
+        return "different"
 
 
 def _flipped(ours: Floats, theirs: Floats) -> Mask:

@@ -25,7 +25,8 @@ class Graded:
     def of(parts: Iterable["Graded"]) -> "Graded":
         """Several together, the worst first."""
         ordered = sorted(parts, key=lambda part: get_args(Grade).index(part.grade))
-        return Graded(worst(part.grade for part in ordered), tuple(line for part in ordered for line in part.details))
+        lines = dict.fromkeys(line for part in ordered for line in part.details)
+        return Graded(worst(part.grade for part in ordered), tuple(lines))
 
 
 @dataclass(frozen=True)

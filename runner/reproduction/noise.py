@@ -53,7 +53,8 @@ def cells_apart(names: Collection[str], found: results.Figures, ours: results.Fi
     return [each for each in compared if not each.is_rounding and not each.column.endswith("_return_sha256")]
 
 
-def _strategies(difference: Difference) -> set[str]:
+def strategies_of(difference: Difference) -> set[str]:
+    """Those that a cell's row names."""
     named = (difference.cells.get(column) for column in ("strategy", "other", "subject", "against"))
     return {split_series(name)[0] for name in named if name}
 
@@ -77,7 +78,7 @@ class Spread:
         for moved in cells_apart([*{**self.ours, **jittered_figures}], jittered_figures, self.ours):
             self._widest[_group(moved)] = max(self._widest[_group(moved)], moved.gap)
             if not moved.within(JUMP, JUMP) and not moved.is_p_value:
-                self._unsteady |= _strategies(moved)
+                self._unsteady |= strategies_of(moved)
             if moved.column == "observed" and moved.gap < math.inf and moved.cells["null_95_lower"]:
                 width = float(moved.cells["null_95_upper"]) - float(moved.cells["null_95_lower"])
                 name = moved.cells["strategy"]
@@ -88,7 +89,7 @@ class Spread:
         return [difference for difference in differences if not self._explains(difference)]
 
     def _explains(self, difference: Difference) -> bool:
-        unsteady = bool(self._unsteady & _strategies(difference))
+        unsteady = bool(self._unsteady & strategies_of(difference))
         histogram = difference.source == _HISTOGRAM and (unsteady or not self.same_prices)
         if histogram or (unsteady and difference.source in _DESCRIPTIVE):
             return True
@@ -101,7 +102,7 @@ class Spread:
             # Any count of draws may gain or lose the one that was nearest its threshold.
             allowed += 2 if difference.column.endswith("draws") else 2.01 / draws * difference.is_p_value
             if difference.cells.get("control", difference.cells.get("test")) in self.protocol.controls:
-                moved = max(self._null_widths[name] for name in _strategies(difference))
+                moved = max(self._null_widths[name] for name in strategies_of(difference))
                 share = min(LEAST_NULL_SHARE + moved * math.sqrt(draws), MOST_NULL_SHARE)
                 allowed += share * difference.sampling_error(draws)
         return difference.within(max(allowed, CELL_ABSOLUTE), CELL_RELATIVE)

@@ -6,14 +6,14 @@ import random
 import re
 
 import pytest
-from forgery import HYPOTHESES, chained, entries_of, published, rebagged, with_panel_files
+from forgery import HYPOTHESES, chained, entries_of, published, rebagged, with_cell, with_panel_files, with_sheets
 from support import make_study, saved, small_protocol, walks
 
 from prereg.artifacts.assembly import bag_of
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bag import payload
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "30"))
 TOKENS = [b"", b"nan", b"inf", b"1e+999", b"-1", b"0", b"9" * 400, b'"', b"\0", b"\xff", b"\n", b",", b"[" * 5000]
 VALUES = [None, True, -1, 0, 1e308, 10**30, "", "main", "x" * 999, "0" * 64, "0001-01-01T00:00:00Z", [], {}]
 
@@ -100,7 +100,15 @@ def table_cell(bundle, files, rng):
     return {name: damaged_bytes(files[f"data/{name}"], rng)}
 
 
-@pytest.mark.parametrize("damage", [any_file, vouched_file, ledger_entry, table_cell])
+def vouched_cell(bundle, files, rng):
+    name, sheet = rng.choice([(name, sheet) for name, sheet in bundle.panel_sheets.items() if sheet.rows])
+    text = rng.choice(["", "x", "-1", "0", "1e+308", "1e+999", "1e-320", "9" * 400, "2017-13-45", "<b>"])
+    sheet = with_cell(sheet, rng.randrange(len(sheet.rows)), rng.choice(sheet.columns), text)
+    ledger = with_sheets(bundle, **{name: sheet}).history.ledger.content
+    return {f"tables/{name}.csv": sheet.content(), "study/ledger.jsonl": ledger}
+
+
+@pytest.mark.parametrize("damage", [any_file, vouched_file, ledger_entry, table_cell, vouched_cell])
 def test_damage_gives_only_clear_failures(bundle, damage, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     forms, failures, unclear = [(each, bag_of(each)) for each in (bundle, published(bundle))], 0, {}

@@ -32,7 +32,6 @@ from prereg.runner.running import prepare
 from prereg.strategies.features import request_of
 from prereg.strategies.usercode import UserCode
 
-KEY = "trend", "deterministic", "baseline"
 LABEL = {"kind": "return", "entry": "signal_close", "sessions": 5, "demean": False}
 SCORED = {
     "strategies__score": {
@@ -138,16 +137,17 @@ def test_what_cannot_be_reproduced_is_refused(results, tmp_path):
         reproduce(tmp_path / "bundle")
 
 
-def retraded(prices, change):
+def retraded(prices, change, seed="deterministic"):
     """A forger's edit: other decisions, accounted for honestly on the real prices."""
+    key = "trend", seed, "baseline"
 
     def edit(analysis):
-        plan, tape = analysis.run.plan, analysis.tapes[KEY].tape()
+        plan, tape = analysis.run.plan, analysis.tapes[key].tape()
         bars = read_files([prices], ()).select(request_of(plan.protocol, "main"))
         pipeline, _ = prepare(plan, "main", bars, UserCode(plan.code, (), trusted=False))
         tape = replace(tape, weights=change(tape.weights.copy()))
-        analysis.tapes[KEY] = store(tape, "records")
-        analysis.series.accounts.update(pipeline.accounts(KEY, tape, plan.protocol.variants))
+        analysis.tapes[key] = store(tape, "records")
+        analysis.series.accounts.update(pipeline.accounts(key, tape, plan.protocol.variants))
 
     return edit
 
@@ -211,16 +211,23 @@ def test_a_steady_model_is_allowed_no_flip(prices, tmp_path):
     bundle = study.run(data=prices["same"], jobs=1).bundle
     assert graded(bundle, tmp_path / "honest", prices["noisy"])[0] == "within tolerance"
 
-    def flipped(analysis):
-        analysis.tapes[KEY] = analysis.tapes.pop(("trend", "1", "baseline"))
-        retraded(prices["same"], one_flip)(analysis)
-        analysis.tapes["trend", "1", "baseline"] = analysis.tapes.pop(KEY)
-        analysis.series.accounts["trend", "1", "baseline"] = analysis.series.accounts.pop(KEY)
-
+    flipped = retraded(prices["same"], one_flip, seed="1")
     grade, details = graded(rebuilt(bundle, flipped, environment=b"#\nscikit-learn==0.1\n"), tmp_path, prices["noisy"])
     assert grade == "different"
     assert "1 of 157 decisions differ" in details
     assert "and was 0.1" in details
+
+
+def test_a_chaotic_model_is_not_established_and_still_cannot_see_the_future(prices, tmp_path):
+    protocol = learned({"kind": "ridge", "params": {"alpha": 0.01}})
+    protocol["strategies"]["trend"]["features"] = ["sign(exp(log(close)) - close)"]  # nothing but a last bit
+    bundle = make_study(tmp_path / "study", protocol).run(data=prices["same"], jobs=1).bundle
+    grade, details = graded(bundle, tmp_path / "honest", prices["noisy"])
+    assert grade == "not established"
+    assert "trend is chaotic" in details
+    ahead = (walks().shift(-6) / walks().shift(-1)).fillna(1).loc["2017-01-02"::5].to_numpy()
+    forged = rebuilt(bundle, retraded(prices["same"], lambda _: np.eye(3)[ahead.argmax(axis=1)], seed="1"))
+    assert graded(forged, tmp_path, prices["noisy"])[0] == "different"
 
 
 def test_an_exact_tie_may_fall_either_way(tmp_path):
