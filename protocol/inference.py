@@ -108,7 +108,7 @@ class PredictiveAbility(Strict):
 class Family(Strict):
     """Hypotheses whose chance of any false "supported" is held to one level."""
 
-    level: Annotated[float, Field(gt=0, le=0.25)]
+    level: Annotated[float, Field(ge=1e-9, le=0.25)]
     """The family-wise error rate."""
     method: Literal["max_t", "holm"]
     """`max_t` gives simultaneous bounds from the bootstrap's draws. `holm` takes any mix of tests."""

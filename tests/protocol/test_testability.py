@@ -52,6 +52,7 @@ RANKED = expression("close", sample="daily", label={**DIRECTION, "kind": "return
         ({"no_signal_null__strategies": ["tape"]}, "tape is a tape"),
         ({"shuffled_labels": {"strategies": ["plain"], "draws": 19, "seed": 0}}, "plain is not trained on labels"),
         ({"families__spare": {"level": 0.05, "method": "holm"}}, "families.spare: no hypothesis belongs"),
+        ({"families__f__level": 1e-320}, "families.f.level"),
     ],
 )
 def test_sections_that_cannot_be_used(changes, message):
