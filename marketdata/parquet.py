@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from prereg.marketdata import limits
 from prereg.marketdata.grids import Grid
+from prereg.protocol.errors import DataError
 
 
 def read_parquet(content: bytes, name: str) -> Grid:
@@ -27,7 +28,19 @@ def read_parquet(content: bytes, name: str) -> Grid:
     limits.PARQUET_BYTES.check(sum(map(_text_bytes, table.columns)), name)
     # pandas stores its index last, and two-level headers are read from the dates rightwards.
     table = table.select(sorted(range(table.num_columns), key=lambda at: table.field(at).name.startswith("('")))
-    return Grid(name, [_plain(column) for column in table.columns], _levels(table.column_names))
+    columns = [_plain(column) for column in table.columns]
+    for heading, column in zip(table.column_names, columns, strict=True):
+        if pa.types.is_date(column.type):
+            _check_years(column, f"{name}, column {heading!r:.60}")
+    return Grid(name, columns, _levels(table.column_names))
+
+
+def _check_years(dates: pa.ChunkedArray, where: str) -> None:
+    """Parquet can hold dates that Python cannot."""
+    try:
+        pc.min_max(dates).as_py()
+    except OverflowError:
+        raise DataError(f"{where}: a date is outside the years 1 to 9999.", "Correct it, or its unit.") from None
 
 
 def _text_bytes(column: pa.ChunkedArray) -> int:

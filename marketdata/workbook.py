@@ -37,7 +37,7 @@ def read_workbook(content: bytes, name: str, settings: ReadSettings) -> list[Gri
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             columns = [pa.chunked_array([map(_text, cells)], pa.string()) for cells in zip(*rows, strict=True)]
             grids.append(Grid(f"{name}, sheet {title!r}", columns))
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise DataError(f"{name} is not a workbook that can be read: {error}", FORMATS) from error
     return grids
 
