@@ -55,7 +55,7 @@ def forest(
         canvas.y += 19
     ends = [end for e in lines for pair in (e.interval, *e.others, e.ticks, [e.value]) for end in pair]
     if heading and all(end == 0 for end in ends):
-        canvas.text(LEFT, canvas.y + 10, "No effect on any strategy", colour=MUTED)
+        canvas.text(LEFT, canvas.y + 10, "No effect on any strategy drawn", colour=MUTED)
         canvas.y += 20
         return
     axis, left, right = linear([reference, *ends], unit), label_room(e.label for e in lines), RIGHT - 62

@@ -220,9 +220,7 @@ def _folds(panel: Panel) -> Iterator[Block]:
         charts.timeline(canvas, rows)
         notes = [f"Shared by {some(names)}."] * (len(names) > 1)
         if any(causality(panel.protocol.strategies[name]) == "not causal" for name in names):
-            notes.append(
-                "K-fold trains on both sides of a test fold. The fold, its purge and its embargo are left out."
-            )
+            notes.append("K-fold trains on both sides of a test fold. Its purge and embargo are not drawn.")
         yield panel.figure(f"folds.{names[0]}", canvas, " ".join(notes))
     yield from cut_short(len(users), _MOST_MODELS, "sets of folds", "fits")
 

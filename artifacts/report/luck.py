@@ -76,7 +76,7 @@ def hypotheses(bundle: Bundle, tables: Tables) -> Section:
         _in_units("Estimate", "estimate"),
         *([Column("Joint bounds", _bounds, "by metric")] if any(r["lower"] or r["upper"] for r in rows) else []),
         Column("p", "p_value", P_VALUE),
-        Column("Adjusted p", "adjusted_p", P_VALUE),
+        Column("Adjusted p", _adjusted, P_VALUE),
     ]
     blocks: list[Block] = []
     for family, own in grouped(rows, "family").items():
@@ -111,6 +111,11 @@ def _claim(row: Row) -> Words:
 def _verdict(row: Row) -> Words:
     words = badge(row.quote("verdict")), row.quote("standing"), row.quote("evidence"), row["protocol_sha256"][:8]
     return html('{}<small class="whole">{}, {}<br>protocol {}</small>', *words)
+
+
+def _adjusted(row: Row) -> Words:
+    own, opposite = row.quote("adjusted_p", P_VALUE), row.quote("adjusted_p_opposite", P_VALUE)
+    return html("{}<small>opposite: {}</small>", own, opposite) if row["verdict"] == "contradicted" else own
 
 
 def _bounds(row: Row) -> Words:

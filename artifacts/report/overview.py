@@ -102,7 +102,10 @@ def _found(bundle: Bundle, tables: Tables, panels: Sequence[Panel]) -> Card:
         lines += [] if registered else ["These verdicts do not bind."]
         if (label := label_of_verdicts(bundle, claims)) != bundle.evidence:
             lines.append(html("Some verdicts rest on another run, which is {}.", badge(label)))
-        for row in tables.rows("detectable_effects", kind="hypothesis")[:1]:
+        if noted := sum(row["verdict"] == "supported" and bool(row["note"]) for row in claims):
+            lines.append(f"Read the warning beside {count(noted, 'supported verdict')}.")
+        powers = tables.rows("detectable_effects", kind="hypothesis")
+        for row in [row for row in powers if (row.value("standard_error") or 0) > 1e-9][:1]:
             effect = row.quote("smallest_detectable_effect", metric_form(row["metric"]))
             words = '{} needs a true effect of <b>{}</b> in {} to be <a href="#detectable">detected</a>.'
             lines.append(html(words, breakable(row["name"]), effect, metric_name(row["metric"])))
@@ -129,7 +132,8 @@ def _range(panel: Panel) -> Iterator[str]:
     if not rows:
         yield html("{}{}: no Sharpe ratio is defined.", breakable(panel.name), aside)
     for passive in panel.rows(BUY_AND_HOLD) if rows else ():
-        ends = [html("<b>{}</b>", row.quote(SHARPE, ".2f")) for row in dict.fromkeys([rows[0], rows[-1]])]
+        quotes = {quote.text: quote for quote in (rows[0].quote(SHARPE, ".2f"), rows[-1].quote(SHARPE, ".2f"))}
+        ends = [html("<b>{}</b>", quote) for quote in quotes.values()]
         figures = (
             breakable(panel.name + aside),
             "s" * (len(ends) > 1),

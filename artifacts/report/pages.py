@@ -15,7 +15,7 @@ from markupsafe import Markup
 from prereg.artifacts.analysis import PanelRun
 from prereg.artifacts.bundle import Bundle
 from prereg.artifacts.report import learning, luck, overview, performance, record, switches
-from prereg.artifacts.report.blocks import Block, Figure, Panel, Section, badge
+from prereg.artifacts.report.blocks import MOST_STRATEGIES, Block, Figure, Panel, Section, badge
 from prereg.artifacts.report.cells import Tables
 from prereg.artifacts.report.quotes import misquoted
 from prereg.artifacts.report.readme import readme
@@ -37,6 +37,8 @@ def pages(bundle: Bundle) -> dict[str, bytes]:
     cautions = overview.cautions(bundle, tables, panels)
     if rest := [panel.name for panel in panels[_MOST_PANELS:]]:
         cautions.append(("Many panels", f"For {some(rest)}, this page has the main results, and tables/ has the rest."))
+    if any(panel.run.strategies != panel.strategies for panel in panels):
+        cautions.append(("Many strategies", f"Figures show the protocol's first {MOST_STRATEGIES} on each panel."))
     report = _template().render(
         title=bundle.plan.protocol.title,
         evidence=bundle.evidence,

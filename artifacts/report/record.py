@@ -48,7 +48,7 @@ _FLAGS = (
     Column("Frozen rule", "action"),
 )
 _CAUSALITY = {
-    "enforced": "For {}. Expressions and Python rules cannot read a later row, and the runner owns the execution lag.",
+    "enforced": "For {}. Expressions and Python rules are given no later row, and the runner owns the execution lag.",
     "not established": "The weights of {} were made elsewhere. Nothing here shows that they used only the past.",
     "not causal": "The fits of {} also trained on dates after those that they predict.",
 }

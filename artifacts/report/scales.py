@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from typing import Literal
 
 from prereg.artifacts.report.cells import exponent, shown
@@ -25,7 +26,8 @@ class Axis:
     def at(self, value: float, start: float, end: float) -> float:
         """Where a value falls between two coordinates. For a logarithmic axis the range holds logarithms."""
         place = _ln(value) if self.logarithmic else value
-        return start + (end - start) * min(max((place - self.low) / (self.high - self.low), 0.0), 1.0)
+        share = (place - self.low) / (self.high - self.low)
+        return start if share < 0 else end if share > 1 else start + (end - start) * share
 
 
 def linear(values: Iterable[float | None], unit: Unit = "f", steps: int = 4) -> Axis:
@@ -63,6 +65,7 @@ def _ln(value: float) -> float:
     return power * _LN_2 + 2 * z * (1 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7 + square / 9))))
 
 
+@lru_cache(maxsize=4_096)
 def day_of(text: str) -> float | None:
     """The number of a date, or of the middle of a month."""
     try:

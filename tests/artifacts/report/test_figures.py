@@ -49,7 +49,7 @@ def test_each_switch_has_its_own_scale_and_its_marks_read_as_the_table():
     for start, end in pairwise([*starts, None]):
         facet, switch = drawn[start:end], drawn[start].text.replace(" \N{MINUS SIGN} ", "_minus_")
         rows = effects.query(f"panel == 'main' and block_length == 21 and switch == '{switch}'")
-        if facet[1].text == "No effect on any strategy":
+        if facet[1].text == "No effect on any strategy drawn":
             assert not rows.filter(like="annualized_mean").to_numpy().any()
             continue
         line = np.polyfit(*ticks(facet).T, 1)

@@ -131,6 +131,7 @@ def test_a_study_gets_the_figures_of_its_kind(name, figures):
     ("name", "source", "column"),
     [
         ("meta_labelling", "hypotheses", "verdict"),
+        ("one_panel", "hypotheses", "adjusted_p_opposite"),
         ("meta_labelling", "trade_tests", "shifted_selection_p"),
         ("direction", "classification_metrics", "date_clustered_p"),
         ("cross_sectional", "information_coefficients", "newey_west_t"),
@@ -183,6 +184,14 @@ def test_a_verdict_keeps_the_weaker_label_of_another_panels_run(tmp_path):
     assert "Evidence: registered" in page["header"] and "another run, which is deviated" in page["header"]
     assert "The results of other are in another bundle" in page["header"]
     assert "Evidence: deviated" in page["hypotheses"]
+
+
+def test_strategies_past_the_limit_are_counted_and_listed(tmp_path):
+    strategies = {f"rule_{n}": {"kind": "ts_momentum", "lookback_sessions": 5 + n} for n in range(22)}
+    study = make_study(tmp_path / "study", small_protocol(strategies=strategies, switches=[]), freeze=False)
+    page = Page(study.rehearse(jobs=1))
+    assert "Figures show the protocol's first 20" in page["header"] and "The first 20 of 22" in page["results"]
+    assert "rule_21" in page["results"] and "rule_19" in page["growth"] and "rule_20" not in page["growth"]
 
 
 def test_a_large_study_makes_a_small_page_that_says_what_it_leaves_out():
