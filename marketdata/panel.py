@@ -3,15 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Bars, Dates, Field, Floats, Request
-from prereg.marketdata.membership import Spell
 from prereg.marketdata.vocabulary import symbol_key
 from prereg.protocol import data as spec
 from prereg.protocol.errors import DataError
+
+if TYPE_CHECKING:
+    # An audit needs panels' types, and not the file readers behind this.
+    from prereg.marketdata.membership import Spell
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
@@ -103,7 +107,7 @@ def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
     )
 
 
-def align(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: Sequence[Spell]) -> Panel:
+def align(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: Sequence["Spell"]) -> Panel:
     """Keep the rows that the protocol's alignment allows. Nothing is filled or substituted."""
     symbols = tuple(sorted(panel.symbols))
     column = {symbol: index for index, symbol in enumerate(bars.symbols)}
@@ -161,7 +165,7 @@ def _check_fields_exist(symbols: Sequence[str], fields: Mapping[Field, Floats]) 
             )
 
 
-def _membership(dates: Dates, symbols: tuple[str, ...], spells: Sequence[Spell], table: spec.Membership) -> Mask:
+def _membership(dates: Dates, symbols: tuple[str, ...], spells: Sequence["Spell"], table: spec.Membership) -> Mask:
     members = np.zeros((len(dates), len(symbols)), dtype=bool)
     column = {symbol_key(symbol): index for index, symbol in enumerate(symbols)}
     renames, unlisted = {symbol_key(old): symbol_key(new) for old, new in table.renames.items()}, set(column)

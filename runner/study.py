@@ -100,16 +100,7 @@ class Study:
         session: object = None,
     ) -> "Results":
         """Verify, get the prices, run, and write a bundle. `session` is an HTTP session for yfinance to use."""
-        from prereg.runner import starting
-        from prereg.runner.exclusive import refusals_logged
-        from prereg.runner.results import Results
-        from prereg.runner.running import Means
-
-        with self._exclusive() as journal:
-            with refusals_logged(journal, "run"):
-                verified, means = verify(self.folder, journal.ledger), Means(jobs, scheduler, self.watcher)
-                run = starting.registered(verified, journal, _names(panels), data, session, means)
-            return Results(*run.carry_out())
+        return self._run_frozen(None, panels, data, jobs, scheduler, session)
 
     def explore(
         self,
@@ -122,16 +113,7 @@ class Study:
         session: object = None,
     ) -> "Results":
         """Run with values replaced, such as `{"execution.cost_bps": 5}`. It counts as a trial, and is labelled so."""
-        from prereg.runner import starting
-        from prereg.runner.exclusive import refusals_logged
-        from prereg.runner.results import Results
-        from prereg.runner.running import Means
-
-        with self._exclusive() as journal:
-            with refusals_logged(journal, "explore"):
-                verified, means = verify(self.folder, journal.ledger), Means(jobs, scheduler, self.watcher)
-                run = starting.exploration(verified, journal, settings, _names(panels), data, session, means)
-            return Results(*run.carry_out())
+        return self._run_frozen(settings, panels, data, jobs, scheduler, session)
 
     def amend(self, reason: str) -> "Amendment":
         """Accept the current edits as a new version, and keep the old one."""
@@ -168,6 +150,30 @@ class Study:
             token = request_stamp(url, message)
             journal.record(Stamp(authority=urlsplit(url).hostname or "", token_base64=base64.b64encode(token).decode()))
             return stamped_time(token, message)
+
+    def _run_frozen(
+        self,
+        settings: "Mapping[str, JsonValue] | None",
+        panels: str | Sequence[str],
+        data: "Data",
+        jobs: int | None,
+        scheduler: str | None,
+        session: object,
+    ) -> "Results":
+        from prereg.runner import starting
+        from prereg.runner.exclusive import refusals_logged
+        from prereg.runner.results import Results
+        from prereg.runner.running import Means
+
+        inputs = _names(panels), data, session, Means(jobs, scheduler, self.watcher)
+        with self._exclusive() as journal:
+            with refusals_logged(journal, "run" if settings is None else "explore"):
+                verified = verify(self.folder, journal.ledger)
+                if settings is None:
+                    run = starting.registered(verified, journal, *inputs)
+                else:
+                    run = starting.exploration(verified, journal, settings, *inputs)
+            return Results(*run.carry_out())
 
     def _exclusive(self) -> "AbstractContextManager[Journal]":
         from prereg.runner.exclusive import exclusive
