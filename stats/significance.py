@@ -97,6 +97,8 @@ def against_draws(observed: float, draws: Floats) -> Tails:
     if math.isnan(observed) or len(defined) < 2:
         return Tails(math.nan)
     ties = 1e-12 * max(1, abs(observed))
+    if np.abs(defined - observed).max() <= ties:
+        return Tails(0.0)
     beyond = (~(draws < observed - ties)).sum(), (~(draws > observed + ties)).sum()
     greater, less = (float(1 + count) / (len(draws) + 1) for count in beyond)
     return Tails(observed - float(defined.mean()), float(defined.std(ddof=1)), observed, greater, less)

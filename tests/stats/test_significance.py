@@ -50,6 +50,11 @@ def test_what_has_no_spread_or_no_observations_is_never_significant():
     assert {(tails.greater, tails.less) for tails in undefined} == {(1, 1)}
 
 
+def test_draws_that_all_equal_the_statistic_give_no_standard_error():
+    tails = against_draws(0.3, 0.3 + np.arange(99) * 1e-17)
+    assert math.isnan(tails.standard_error) and (tails.greater, tails.less) == (1, 1)
+
+
 def test_ties_and_undefined_draws_count_against_a_claim():
     tails = against_draws(2.0, np.array([0, 1, 1, 1, 1, 2 - 1e-15, 3, np.nan, -1]))
     assert (tails.greater, tails.less) == (4 / 10, 9 / 10)

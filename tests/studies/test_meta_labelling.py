@@ -94,7 +94,8 @@ def test_a_planted_signal_is_found_through_search_calibration_and_threshold():
 def test_the_template_freezes_as_it_is_and_rehearses(tmp_path):
     assert Study.init(tmp_path / "whole", "meta-labelling").freeze()
     tables = make_study(tmp_path / "quick", QUICK, freeze=False).rehearse("gold", jobs=1).tables
-    assert (tables["detectable_effects"].query("kind == 'hypothesis'")["smallest_detectable_effect"] > 0).sum() == 5
+    effects = tables["detectable_effects"].query("kind == 'hypothesis'").set_index("name")["smallest_detectable_effect"]
+    assert len(effects) == 5 and effects["gold_t"] > 0 and (effects.dropna() > 1e-4).all()
 
 
 @on_real_prices
