@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 ROOMS := protocol marketdata stats engines strategies artifacts runner
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+# An ordinary install compiles the source. An editable one does not, and some environments forbid it at import.
+COMPILE := $(BIN)/python -m compileall -q $(ROOMS)
 
 .PHONY: demo test lint benchmark generated
 
@@ -9,6 +11,7 @@ demo: .venv/installed
 	$(BIN)/prereg demo
 
 test: .venv/installed-dev
+	$(COMPILE)
 	$(BIN)/pytest --numprocesses auto --dist loadgroup
 
 # mypy and import-linter cannot follow an editable install's import hook, so they read the rooms through links.
@@ -19,6 +22,7 @@ lint: .venv/installed-dev build/rooms
 	PYTHONPATH=build/rooms $(BIN)/lint-imports
 
 benchmark: .venv/installed-benchmark
+	$(COMPILE)
 	$(BIN)/python -m benchmarks
 
 generated: .venv/installed

@@ -24,7 +24,7 @@ def read_parquet(content: bytes, name: str) -> Grid:
     limits.PARQUET_BYTES.check(sum(group.total_byte_size for group in groups), name)
     flat = [column.name for column in about.schema.to_arrow_schema() if not pa.types.is_nested(column.type)]
     # Text stays encoded until it is measured: one long string, repeated, takes no room in the file.
-    table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=flat).read(flat, use_threads=False)
+    table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=flat).read(flat)
     limits.PARQUET_BYTES.check(sum(map(_text_bytes, table.columns)), name)
     # pandas stores its index last, and two-level headers are read from the dates rightwards.
     table = table.select(sorted(range(table.num_columns), key=lambda at: table.field(at).name.startswith("('")))

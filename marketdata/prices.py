@@ -109,7 +109,9 @@ def _rows_by_symbol(dated: Dated, symbol_position: int | None) -> list[tuple[str
         ascending = (dated.dates[1:] >= dated.dates[:-1]).all()
         return [("", slice(None) if ascending else np.argsort(dated.dates, kind="stable"))]
     symbols, codes = dated.table.symbols(symbol_position)
-    order = np.lexsort((dated.dates.view(np.int64), codes))
+    # One stable sort on a combined key is quick when the file is already in order, as most are.
+    days = dated.dates.view(np.int64)
+    order = np.argsort((codes.astype(np.int64) << 32) + days, kind="stable")
     return list(zip(symbols, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True))
 
 
