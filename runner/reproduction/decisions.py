@@ -62,9 +62,10 @@ class Rerun:
         if all(np.abs(ours[key] - theirs[key]).max() <= _SAME_WEIGHT for key in ours):
             return Graded("identical")
         flips = {key: _flipped(ours[key], theirs[key]) for key in ours}
-        if not (count := _count(flips)):
+        count, effect = _count(flips), self._effect(name, "cash_excess_sharpe")
+        # Nudges too small to count as flips still add up, over many assets and dates, if made with hindsight.
+        if not count and abs(effect) <= noise.CELL_ABSOLUTE:
             return Graded("within tolerance", (f"{name}: no weight differs by more than {WEIGHT:g}.",))
-        effect = self._effect(name, "cash_excess_sharpe")
         lines = [
             f"{name}: {count} of {sum(map(len, flips.values()))} decisions differ. With ours, the Sharpe ratio changes "
             f"by {effect:+.4f} and the annual return by {self._effect(name, 'annualized_arithmetic_return'):+.3%}."
@@ -151,6 +152,8 @@ class Rerun:
         low, high, most_flips, most_effect = dict(ours), dict(ours), 0, noise.CELL_ABSOLUTE
         for number in range(noise.MODEL_JITTERS if self._is_learned(name) else noise.RULE_JITTERS):
             weights, flips, moved = self._moved(name, self._jittered(name, number))
+            if _count(flips) and not count and not self._is_learned(name):
+                continue  # What a flip does is no measure of what smaller changes may.
             for key in ours:
                 low[key], high[key] = np.minimum(low[key], weights[key]), np.maximum(high[key], weights[key])
             most_flips, most_effect = max(most_flips, _count(flips)), max(most_effect, moved)

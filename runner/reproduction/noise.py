@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,8 @@ from prereg.artifacts.audit.recomputing import other_library
 from prereg.artifacts.bundle import BundledPanel
 from prereg.artifacts.tables import luck, predictions, results
 from prereg.artifacts.tables.comparison import Difference
+from prereg.marketdata.bars import Field, Floats
+from prereg.marketdata.panel import Panel
 from prereg.marketdata.simulated import jittered
 from prereg.protocol.document import Protocol
 from prereg.protocol.inference import split_series
@@ -41,10 +43,21 @@ _HISTOGRAM = results.source_of(luck.null_distributions.name)
 def shaken(pipeline: Pipeline, number: int, noise: float) -> Pipeline:
     """The plan on one copy of the prices that differs as another download would."""
     rng = np.random.default_rng(number)
-    panel = jittered(pipeline.panel, rng, noise)
+    panel = _rounded(pipeline.panel, 4 * noise) if number == 1 else jittered(pipeline.panel, rng, noise)
     if isinstance(pipeline.protocol.panels[pipeline.name].cash, str):
         panel = replace(panel, cash_returns=panel.cash_returns + np.diff(rng.normal(0, noise, len(panel.dates) + 1)))
     return Pipeline(pipeline.plan, pipeline.name, panel, pipeline.code)
+
+
+def _rounded(panel: Panel, step: float) -> Panel:
+    """Prices on a fine grid. Two that were equal in the author's download meet again, as jitter never has them."""
+
+    def on_grid(fields: Mapping[Field, Floats]) -> dict[Field, Floats]:
+        with np.errstate(all="ignore"):
+            return {f: np.sign(x) * np.exp(step * np.round(np.log(np.abs(x)) / step)) for f, x in fields.items()}
+
+    context = {name: replace(series, fields=on_grid(series.fields)) for name, series in panel.context.items()}
+    return replace(panel, fields=on_grid(panel.fields), context=context)
 
 
 def cells_apart(names: Collection[str], found: results.Figures, ours: results.Figures) -> list[Difference]:

@@ -191,7 +191,7 @@ def weaker_null(analysis):
 def test_a_consistent_forgery_fails(results, prices, tmp_path, form, edit, fault):
     forged = rebuilt(form(results.bundle), edit) if form is with_other_hashes else form(rebuilt(results.bundle, edit))
     grade, details = graded(forged, tmp_path, prices["same" if form is with_other_hashes else "noisy"])
-    assert grade == "different"
+    assert grade == "different", details
     assert fault in details
 
 
@@ -206,6 +206,32 @@ def test_one_decision_made_with_hindsight_fails(results, prices, tmp_path):
     assert "1 of 36 decisions differ" in panel.decisions.details[0]
 
 
+def test_tiny_nudges_made_with_hindsight_fail(prices, tmp_path):
+    study = make_study(tmp_path / "study", small_protocol(schedule={"kind": "daily"}, switches=[]))
+    falls = (walks().shift(-2) < walks().shift(-1)).loc["2017-01-02":].to_numpy()
+    nudged = retraded(prices["same"], lambda weights: weights - 9e-5 * (falls & (weights > 0)))
+    grade, details = graded(rebuilt(study.run(data=prices["same"], jobs=1).bundle, nudged), tmp_path, prices["noisy"])
+    assert grade == "different", details
+    assert "0 of 782 decisions differ" in details
+
+
+def test_a_tie_that_only_the_author_had_does_not_fail(tmp_path):
+    """A feature is undefined where a price repeats exactly, so the author trained on fewer rows."""
+    frame = walks()
+    frame.iloc[101:500:40] = frame.iloc[100:499:40].to_numpy()
+    protocol = learned({"kind": "ridge", "params": {"alpha": 0.01}})
+    protocol["strategies"]["trend"]["features"].append("diff(close, 1) / abs(diff(close, 1))")
+    bundle = make_study(tmp_path / "study", protocol).run(data=saved(frame, tmp_path / "a.csv"), jobs=1).bundle
+    grade, details = graded(bundle, tmp_path, saved(another_download(frame), tmp_path / "b.csv"))
+    assert grade != "different", details
+
+
+def test_weights_that_move_smoothly_with_prices_pass(prices, tmp_path):
+    sized = {"kind": "expression", "score": "0.001 / std(change(close, 1), 20)", "portfolio": {"kind": "weights"}}
+    study = make_study(tmp_path / "study", small_protocol(strategies={"trend": sized}, switches=[]))
+    assert graded(study.run(data=prices["same"], jobs=1).bundle, tmp_path, prices["noisy"])[0] == "within tolerance"
+
+
 def test_a_steady_model_is_allowed_no_flip(prices, tmp_path):
     study = make_study(tmp_path / "study", learned({"kind": "ridge", "params": {"alpha": 0.01}}))
     bundle = study.run(data=prices["same"], jobs=1).bundle
@@ -213,7 +239,7 @@ def test_a_steady_model_is_allowed_no_flip(prices, tmp_path):
 
     flipped = retraded(prices["same"], one_flip, seed="1")
     grade, details = graded(rebuilt(bundle, flipped, environment=b"#\nscikit-learn==0.1\n"), tmp_path, prices["noisy"])
-    assert grade == "different"
+    assert grade == "different", details
     assert "1 of 157 decisions differ" in details
     assert "and was 0.1" in details
 
@@ -252,7 +278,7 @@ def test_figures_that_only_a_publishable_export_leaves_unchecked_are_checked(res
         "sharpe_ci_95_lower": with_sheets(bundle, baseline_intervals=narrower),
     }.items():
         grade, details = graded(forged, tmp_path / name, prices["noisy"])
-        assert grade == "different"
+        assert grade == "different", details
         assert f"column {name}" in details
 
 
@@ -273,7 +299,7 @@ def test_notes_and_hashes_must_be_true_of_the_same_prices(results, prices, tmp_p
     }
     for fault, forged in forgeries.items():
         grade, details = graded(forged, tmp_path / fault, prices["same"])
-        assert grade == "different"
+        assert grade == "different", details
         assert fault in details
 
 
@@ -281,7 +307,7 @@ def test_a_false_exclusion_fails(prices, tmp_path):
     study = make_study(tmp_path / "study")
     bundle = study.run(data=saved(walks(start="2016-10-01"), tmp_path / "short.csv"), jobs=1).bundle
     grade, details = graded(bundle, tmp_path, prices["same"])
-    assert grade == "different"
+    assert grade == "different", details
     assert "exclude differently: the whole panel" in details
 
 
