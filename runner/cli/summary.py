@@ -82,7 +82,14 @@ def say_results(results: Results) -> None:
             say(f"\nThis is a later run of {run.name}. The one that binds is {first.start.run}.")
     verdicts = [("hypothesis", "hypothesis", ""), ("estimate", "estimate", "+.4f"), ("adjusted p", "adjusted_p", ".4f")]
     labels = [("verdict", "verdict", ""), ("standing", "standing", ""), ("evidence", "evidence", "")]
-    _section("Hypotheses", sheets["hypotheses"].records(), [*verdicts, *labels])
+    rows = [
+        row | {"adjusted_p": row["adjusted_p_opposite"]} if row["verdict"] == "contradicted" else row
+        for row in sheets["hypotheses"].records()
+    ]
+    opposite = " (a contradicted one shows the p-value of its opposite)" * any(
+        r["verdict"] == "contradicted" for r in rows
+    )
+    _section(f"Hypotheses{opposite}", rows, [*verdicts, *labels])
     if "detectable_effects" in sheets:
         columns = [
             ("panel", "panel", ""),

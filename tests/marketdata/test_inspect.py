@@ -46,4 +46,4 @@ def test_a_bad_open_leaves_the_close_usable(prices):
 
 
 def test_wrong_options_exit_2(prices):
-    assert "--encoding" in cli("inspect", prices, "--encoding", "morse", expect=2).stderr
+    assert "encoding: 'morse' is not" in cli("inspect", prices, "--encoding", "morse", expect=2).stderr
