@@ -34,7 +34,12 @@ JUMP = 1e-3
 """A strategy is unsteady if jitter moves one of its cells by more than this, which no smooth effect does."""
 _DESCRIPTIVE = {
     results.source_of(table.name)
-    for table in (predictions.fits, predictions.feature_importance, predictions.reliability)
+    for table in (
+        predictions.fits,
+        predictions.feature_importance,
+        predictions.reliability,
+        predictions.model_comparisons,
+    )
 }
 _HISTOGRAM = results.source_of(luck.null_distributions.name)
 """One near-tie in one extreme draw moves every bin."""
