@@ -1,7 +1,6 @@
 """What a run noted about a panel's prices and fits. It is published, so it holds no price level and no daily series."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import date
 
 import numpy as np
@@ -33,18 +32,6 @@ class Coverage(Strict):
     years: dict[str, YearSummary]
 
 
-class FlagNote(Strict):
-    """A stretch of suspect prices, and what the protocol did about it."""
-
-    symbol: str
-    kind: str
-    first: date
-    last: date
-    sessions: int
-    detail: str
-    action: str
-
-
 class Notes(Strict):
     """A panel's `notes.json`."""
 
@@ -52,16 +39,11 @@ class Notes(Strict):
     rows_kept: int
     history_rows: int
     series: tuple[Coverage, ...]
-    flags: tuple[FlagNote, ...]
+    flags: tuple[Flag, ...]
     leakage_check: LeakageCheck | None
     fits: tuple[FitRecord, ...]
     bootstrap_starts: Digest | None
     """Of the first draws' block starts. NumPy does not promise the same stream in every version."""
-
-
-def flag_notes(flags: Sequence[Flag]) -> tuple[FlagNote, ...]:
-    """Flags as they are stored."""
-    return tuple(FlagNote(**asdict(flag)) for flag in flags)
 
 
 def coverage(bars: Bars, rates: Sequence[str]) -> tuple[int, tuple[Coverage, ...]]:

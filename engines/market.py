@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Mask, Panel
+from prereg.marketdata.panel import LATE_SESSIONS, Mask, Panel
 
 CELLS_IN_CACHE = 2**15
 """The engines work on blocks of about this many prices, which stay in the processor's cache."""
@@ -43,7 +43,7 @@ class Market:
         """One step for each row."""
         panel = self.panel
         years = np.full(len(panel.dates), 1 / panel.sessions_per_year)
-        return _steps(panel.close, panel.cash_returns, years, panel.delisting_return)
+        return _steps(panel.close, panel.cash_returns, years, panel.delisting_return, LATE_SESSIONS)
 
     @cached_property
     def opens_and_closes(self) -> Steps:
@@ -53,10 +53,12 @@ class Market:
         prices = np.stack([opens, panel.close], axis=1).reshape(-1, len(panel.symbols))
         overnight = np.tile([1.0, 0.0], len(panel.dates))
         cash_returns = np.repeat(panel.cash_returns, 2) * overnight
-        return _steps(prices, cash_returns, overnight / panel.sessions_per_year, panel.delisting_return)
+        return _steps(
+            prices, cash_returns, overnight / panel.sessions_per_year, panel.delisting_return, 2 * LATE_SESSIONS
+        )
 
 
-def _steps(prices: Floats, cash_returns: Floats, years: Floats, delisting_return: float) -> Steps:
+def _steps(prices: Floats, cash_returns: Floats, years: Floats, delisting_return: float, late_steps: int) -> Steps:
     missing = np.isnan(prices)
     if not missing.any():
         return Steps(prices, cash_returns, years, None, None)
@@ -65,6 +67,7 @@ def _steps(prices: Floats, cash_returns: Floats, years: Floats, delisting_return
     for column in np.flatnonzero(missing.any(axis=0)):
         priced = np.flatnonzero(~missing[:, column])
         first, after = (priced[0], priced[-1] + 1) if len(priced) else (len(prices), len(prices))
+        after = len(prices) if len(prices) - after <= late_steps else after
         marks[:first, column] = 1.0
         marks[first:after, column] = np.repeat(prices[priced, column], np.diff(priced, append=after))
         if after < len(prices):

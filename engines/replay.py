@@ -12,7 +12,7 @@ from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Mask, Rows
 from prereg.protocol.execution import Fill, Variant
 
-_LAG_SESSIONS: dict[Fill, int] = {
+LAG_SESSIONS: dict[Fill, int] = {
     "same_close": -1,
     "signal_close": 0,
     "next_close": 1,
@@ -26,7 +26,7 @@ def replay(tape: Tape, market: Market, variant: Variant) -> Accounts:
     panel = market.panel
     decisions = panel.rows_of(tape.dates)
     weights = equal_weights(panel.members[decisions], tape.weights.sum(axis=1)) if variant.comparator else tape.weights
-    rows = decisions + _LAG_SESSIONS[variant.fill] + variant.delay_sessions
+    rows = decisions + LAG_SESSIONS[variant.fill] + variant.delay_sessions
     # Of two decisions that fall on one row, the later stands.
     filled = (rows >= 0) & (rows < len(panel.dates)) & (np.diff(rows, append=rows[-1:] + 1) > 0)
     rows, weights = rows[filled], _chosen(weights, filled)

@@ -19,8 +19,13 @@ if TYPE_CHECKING:
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
+LATE_SESSIONS = 5
+"""An asset that lacks no more than this many last prices is late or halted, and not delisted."""
 _STALEST_RATE_DAYS = 45
 _HIGHEST_ANNUAL_RATE = 2.0
+_LONGEST_CLOSURE_WEEKDAYS = 6
+_DAYS_TO_JUDGE_A_CALENDAR = 90
+_CALENDAR_SLACK = 1.25
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,12 @@ class Panel:
     def close(self) -> Floats:
         """The adjusted closes."""
         return self.fields["close"]
+
+    @property
+    def delisted(self) -> list[str]:
+        """The assets whose prices end early, and whose holders get the delisting return."""
+        ended = np.isnan(self.close[-LATE_SESSIONS - 1 :]).all(axis=0)
+        return [self.symbols[n] for n in np.flatnonzero(ended) if not np.isnan(self.close[:, n]).all()]
 
     def rows_of(self, dates: Dates) -> Rows:
         """The last row on or before each date."""
@@ -211,3 +222,26 @@ def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
     if len(lacking):
         return f"no row in {len(lacking)} evaluation month(s), the first being {lacking[0]}"
     return "fewer than three evaluation rows" if len(panel.dates) - panel.first_evaluated < 3 else None
+
+
+def check_calendar(panel: Panel, data: spec.Data, name: str) -> None:
+    """Refuse prices that would quietly shorten the frozen window, or be annualised by the wrong count."""
+    dates = panel.dates[panel.first_evaluated :]
+    edges = {
+        "start": (np.datetime64(data.evaluation_start), dates[0]),
+        "end": (dates[-1] + 1, np.datetime64(data.end) + 1),
+    }
+    for edge, (first, after) in edges.items():
+        if np.busday_count(first, after) > _LONGEST_CLOSURE_WEEKDAYS:
+            fault = f"Panel {name} has no row from {first} to {after - 1}, at the {edge} of its evaluation window."
+            raise DataError(fault, "Give prices that cover the window, or amend its dates.", fault)
+    days = int((dates[-1] - dates[0]).astype(int))
+    yearly = 365.25 * (len(dates) - 1) / days
+    if (
+        days >= _DAYS_TO_JUDGE_A_CALENDAR
+        and not 1 / _CALENDAR_SLACK < yearly / data.sessions_per_year < _CALENDAR_SLACK
+    ):
+        fault = (
+            f"Panel {name} has about {yearly:.0f} rows a year, and data.sessions_per_year is {data.sessions_per_year}."
+        )
+        raise DataError(fault, "Every annual figure would be wrong. Check the prices, or amend that setting.", fault)

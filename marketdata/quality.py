@@ -1,7 +1,6 @@
 """Flags on suspect prices. Nothing is repaired: a flag stops the run, is reported, or makes its prices missing."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from prereg.marketdata.bars import Bars, Dates, Floats
 from prereg.protocol.errors import DataError
 from prereg.protocol.reading import FlagRules
+from prereg.protocol.strict import Strict
 
 JUMP_FACTOR = 1.8
 """A two-for-one split, even on a day that the price rises by a tenth."""
@@ -30,8 +30,7 @@ _Finding = tuple[str, _Rows, str]
 _SHOWN = 10
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(Strict):
     """A stretch of one symbol's suspect prices. Flags are published, so `detail` never holds a price level."""
 
     symbol: str
@@ -63,7 +62,17 @@ def screen(bars: Bars, rules: FlagRules, rates: Collection[str] = ()) -> tuple[B
             findings += [("bars", np.arange(*run), detail) for run in _runs(unbracketed[:, column])]
         for kind, rows, detail in findings:
             first, last = bars.dates[rows[[0, -1]]].tolist()
-            flags.append(Flag(symbol, kind, first, last, len(rows), detail, getattr(rules, kind)))
+            flags.append(
+                Flag(
+                    symbol=symbol,
+                    kind=kind,
+                    first=first,
+                    last=last,
+                    sessions=len(rows),
+                    detail=detail,
+                    action=getattr(rules, kind),
+                )
+            )
             if flags[-1].action == "drop":
                 dropped.append((rows, column))
         flags += _gaps(symbol, bars.dates[priced], rules.gap)
@@ -128,7 +137,15 @@ def _gaps(symbol: str, dates: Dates, action: str) -> Iterator[Flag]:
         if (count := int(np.busday_count(dates[at] + 1, dates[at + 1]))) >= GAP_WEEKDAYS:
             first = np.busday_offset(dates[at] + 1, 0, "forward").item()
             last = np.busday_offset(dates[at + 1] - 1, 0, "backward").item()
-            yield Flag(symbol, "gap", first, last, count, f"no price for {count} weekdays", action)
+            yield Flag(
+                symbol=symbol,
+                kind="gap",
+                first=first,
+                last=last,
+                sessions=count,
+                detail=f"no price for {count} weekdays",
+                action=action,
+            )
 
 
 def _unbracketed(bars: Bars) -> NDArray[np.bool_] | None:

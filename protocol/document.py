@@ -132,6 +132,20 @@ class Protocol(Strict):
             waiting += [text for name in new if isinstance(text := self.features.get(name), str)]
         return found
 
+    def python_features_of(self, strategy: Strategy) -> dict[str, PythonFeature]:
+        """The user's own features that a strategy reads."""
+        read = self.names_read_by(strategy)
+        return {name: f for name, f in self.features.items() if name in read and isinstance(f, PythonFeature)}
+
+    def causality(self, name: str) -> Literal["enforced", "spot-checked", "not established", "not causal"]:
+        """Whether a strategy's decisions used only the past. The user's features see all dates at once."""
+        strategy = self.strategies[name]
+        if isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold":
+            return "not causal"
+        if isinstance(strategy, TapeStrategy):
+            return "not established"
+        return "spot-checked" if self.python_features_of(strategy) else "enforced"
+
 
 def expressions_of(strategy: Strategy) -> list[str]:
     """The expressions written in a strategy."""

@@ -210,10 +210,3 @@ def seed_names(strategy: Strategy) -> tuple[str, ...]:
 def label_of(strategy: Strategy) -> Label | None:
     """What a strategy predicts, if it says."""
     return strategy.label if isinstance(strategy, Scorer) else None
-
-
-def causality(strategy: Strategy) -> Literal["enforced", "not established", "not causal"]:
-    """Whether its decisions used only the past."""
-    if isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold":
-        return "not causal"
-    return "not established" if isinstance(strategy, TapeStrategy) else "enforced"

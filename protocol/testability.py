@@ -17,7 +17,7 @@ from prereg.protocol.inference import (
     split_series,
 )
 from prereg.protocol.learning import BarrierLabel, ReturnLabel
-from prereg.protocol.strategies import LearnedStrategy, Scorer, TapeStrategy, causality, label_of, seed_names
+from prereg.protocol.strategies import LearnedStrategy, Scorer, TapeStrategy, label_of, seed_names
 
 Faults = Iterator[str]
 _ONE_SERIES_TESTS = ("binomial", "kupiec", "t", "random_selection", "shifted_selection")
@@ -37,8 +37,8 @@ def faults(protocol: Protocol) -> Faults:
 def unregistrable(protocol: Protocol) -> Faults:
     """What may be explored but never frozen."""
     covered = protocol.no_signal_null.strategies if protocol.no_signal_null else ()
-    for name, strategy in protocol.strategies.items():
-        if causality(strategy) == "not causal" and name not in covered:
+    for name in protocol.strategies:
+        if protocol.causality(name) == "not causal" and name not in covered:
             yield f"strategies.{name}.split: k-fold finds skill in noise, so list it in no_signal_null.strategies"
 
 
@@ -128,7 +128,7 @@ def _test(protocol: Protocol, hypothesis: Hypothesis) -> Faults:
         yield 'test: a max_t family takes bootstrap tests only; set the family\'s method to "holm"'
     if sides["subject"] == sides.get("against"):
         yield "against: the same series as the subject"
-    yield from _validity(protocol, hypothesis, any(causality(s) == "not causal" for s in strategies.values()))
+    yield from _validity(protocol, hypothesis, any(protocol.causality(s) == "not causal" for s in strategies))
     if test == "kupiec" and hypothesis.side != "two_sided":
         yield 'side: the Kupiec test is "two_sided"'
     if test in _ONE_SERIES_TESTS and len(seed_names(strategies[sides["subject"][0]])) > 1:

@@ -32,15 +32,29 @@ def checked_draft(folder: Path, pinned_before: Mapping[str, str]) -> tuple[Draft
 
 
 def _check_tables(plan: Plan) -> None:
-    tapes = [s.file for s in plan.protocol.strategies.values() if isinstance(s, TapeStrategy)]
-    tables = [panel.membership.file for panel in plan.protocol.panels.values() if panel.membership]
-    if tapes or tables:
-        from prereg.marketdata.membership import read_membership
-        from prereg.marketdata.weights import read_weights
+    """A fault in a tape or a membership table that shows without prices must not cost an amendment."""
+    protocol = plan.protocol
+    for panel_name, panel in protocol.panels.items():
+        if table := panel.membership:
+            from prereg.marketdata.membership import read_membership
 
-        for names, read in ((tapes, read_weights), (tables, read_membership)):
-            for name in names:
-                read(plan.files[name], name, plan.protocol.data.reading)
+            read_membership(plan.files[table.file], table.file, protocol.data.reading)
+        for name, strategy in protocol.strategies_on(panel_name).items():
+            if isinstance(strategy, TapeStrategy):
+                _check_tape(plan, name, strategy.file, tuple(sorted(panel.symbols)))
+
+
+def _check_tape(plan: Plan, name: str, file: str, symbols: tuple[str, ...]) -> None:
+    import numpy as np
+
+    from prereg.engines.tape import Tape, check_weights
+    from prereg.marketdata.weights import read_weights
+    from prereg.strategies.own import tape_weights
+
+    data, execution = plan.protocol.data, plan.protocol.execution
+    days = np.arange(np.datetime64(data.evaluation_start), np.datetime64(data.end) + 1)
+    positions, weights = tape_weights(name, read_weights(plan.files[file], file, data.reading), days, symbols)
+    check_weights(Tape(days[positions], symbols, weights, execution.max_gross), execution, name)
 
 
 def _pinned(folder: Path, source: FileSource, before: Mapping[str, str]) -> dict[str, str]:

@@ -51,7 +51,7 @@ class Inspection:
         import pandas as pd
 
         columns = ["symbol", "kind", "first", "last", "sessions", "detail"]
-        return pd.DataFrame(list(map(asdict, self.survey.flags)), columns=columns)
+        return pd.DataFrame(list(map(dict, self.survey.flags)), columns=columns)
 
     def __repr__(self) -> str:
         return f"Inspection({len(self.survey.flags)} flags)\n{self.coverage}"

@@ -44,7 +44,10 @@ class Simulation:
 def paths_by_panel(data: Data, protocol: Protocol) -> dict[str, tuple[Path, ...]]:
     """A panel's own paths if it was given any, or else those given for all."""
     own: dict[str, list[Path]] = {}
-    for panel, paths in data.items() if isinstance(data, Mapping) else [("", data or ())]:
+    for panel, paths in data.items() if isinstance(data, Mapping) else [("", () if data is None else data)]:
+        if not isinstance(paths, str | PathLike | Sequence):
+            found = f"`data` takes paths, whose bytes can be hashed; found {type(paths).__name__}."
+            raise UsageError(found, 'Save the prices first, as with frame.to_parquet("prices.parquet").')
         for path in [paths] if isinstance(paths, str | PathLike) else paths:
             name, equals, rest = str(path).partition("=")
             if not panel and equals and (name in protocol.panels or (name.isidentifier() and not Path(path).exists())):

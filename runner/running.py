@@ -10,14 +10,15 @@ from prereg.artifacts.analysis import Analysis, PanelRun, starts_digest
 from prereg.artifacts.assembly import bag_of
 from prereg.artifacts.bundle import LISTING, Bundle, BundledPanel, bundled_panel
 from prereg.artifacts.findings import findings, headlines
-from prereg.artifacts.notes import Notes, coverage, flag_notes
+from prereg.artifacts.notes import Notes, coverage
 from prereg.artifacts.series import Series
 from prereg.artifacts.sheet import Sheet
 from prereg.artifacts.tables import catalog
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.membership import read_membership
 from prereg.marketdata.panel import align
-from prereg.marketdata.quality import Flag, screen
+from prereg.marketdata.quality import screen
+from prereg.marketdata.tables import listing
 from prereg.protocol.errors import DiskError, PreregError, UsageError
 from prereg.protocol.events import Exclusion, Failure, PanelResult, Result, Start
 from prereg.protocol.folder import sha256
@@ -78,7 +79,7 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> tuple[Pipeline
         rows_kept=len(panel.dates),
         history_rows=panel.first_evaluated,
         series=series,
-        flags=flag_notes(flags),
+        flags=flags,
         leakage_check=None,
         fits=(),
         bootstrap_starts=None,
@@ -131,7 +132,7 @@ class Run:
             run = PanelRun.of(name, self.plan, history, self.start.run)
             analysis = self._analyse(run, *prepared.pop(name), workers, cache)
             panels[name], sheets[name] = bundled_panel(analysis, self.environment), catalog.panel_sheets(analysis)
-            results[name] = _panel_result(analysis, panels[name], sheets[name])
+            results[name] = panel_result(analysis, panels[name], sheets[name])
         result = Result(run=self.start.run, panels=results, cached_fits=cache.hits if cache else 0)
         history = History(self.journal.ledger.extended(result, self.journal.clock()))
         finished = {
@@ -146,11 +147,13 @@ class Run:
         self.journal.record(retrieval)
         pipeline, notes = prepare(self.plan, name, bars, self.code)
         for flag in notes.flags[:_FLAGS_SHOWN]:
-            self.means.watcher.note(f"Flag in {name}: {Flag(**dict(flag))} ({flag.action})")
+            self.means.watcher.note(f"Flag in {name}: {flag} ({flag.action})")
         if notes.flags[_FLAGS_SHOWN:]:
             self.means.watcher.note(
                 f"Flags in {name}: {len(notes.flags) - _FLAGS_SHOWN} more, in tables/data_flags.csv"
             )
+        if delisted := pipeline.panel.delisted:
+            self.means.watcher.note(f"In {name}, taken as delisted because their prices end early: {listing(delisted)}")
         for strategy, reason in pipeline.exclusions().items():
             self.journal.record(Exclusion(run=self.start.run, panel=name, strategy=strategy, reason=reason))
         return pipeline, notes
@@ -176,7 +179,7 @@ def _reason(error: BaseException) -> str:
     return "it was interrupted" if isinstance(error, KeyboardInterrupt) else type(error).__name__
 
 
-def _panel_result(analysis: Analysis, panel: BundledPanel, sheets: dict[str, Sheet]) -> PanelResult:
+def panel_result(analysis: Analysis, panel: BundledPanel, sheets: dict[str, Sheet]) -> PanelResult:
     """What the ledger keeps of a panel, so that deleting its bundle hides nothing."""
     return PanelResult(
         evidence=analysis.run.evidence,

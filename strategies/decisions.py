@@ -151,7 +151,9 @@ class Desk:
         for seed in seed_names(strategy):
             if isinstance(strategy, TapeStrategy):
                 given = read_weights(self.plan.files[strategy.file], strategy.file, self.protocol.data.reading)
-                tape = self.tape(*own.tape_weights(name, given, self.panel))
+                first = self.panel.first_evaluated
+                positions, weights = own.tape_weights(name, given, self.panel.dates[first:], self.panel.symbols)
+                tape = self.tape(first + positions, weights)
             else:
                 assert isinstance(strategy, PythonStrategy)
                 number = int(seed) if strategy.seeds else None

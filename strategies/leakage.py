@@ -6,7 +6,7 @@ import numpy as np
 
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
-from prereg.protocol.document import PythonFeature, expressions_of
+from prereg.protocol.document import expressions_of
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.strategies import Scorer
 from prereg.strategies import features
@@ -39,8 +39,7 @@ def check(desk: Desk, names: Sequence[str]) -> LeakageCheck:
     """Recompute what these strategies read on shortened histories. Raises `StrategyError` if anything differs."""
     panel, protocol = desk.panel, desk.protocol
     scorers = {name: scorer for name in names if (scorer := desk.scorer(name))}
-    read = {used for scorer in scorers.values() for used in protocol.names_read_by(scorer)}
-    own = {name: f for name, f in protocol.features.items() if name in read and isinstance(f, PythonFeature)}
+    own = {name: f for scorer in scorers.values() for name, f in protocol.python_features_of(scorer).items()}
     own_cuts = sorted({*cut_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel)}) if own else []
     for name, feature in own.items():
         whole = desk.evaluator.evaluate(name)
@@ -74,6 +73,8 @@ def _check_label(name: str, strategy: Scorer, short: Desk, desk: Desk) -> None:
     ended = (
         (whole.ends[:rows] < rows) & (np.arange(rows)[:, None] + strategy.label.sessions < rows) & ~np.isnan(claimed)
     )
+    # At the cut it is too soon to tell a delisting from a pause.
+    ended &= ~(np.isnan(early.returns) & np.isnan(short.panel.close[-1]))
     _compare(f"The label of {name}", np.where(ended, early.returns, claimed), whole.returns, desk.panel)
 
 

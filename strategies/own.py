@@ -1,6 +1,6 @@
 """Weights that the user supplies: from a Python function, or from a tape made elsewhere."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from numbers import Real
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from prereg.engines.tape import Tape
-from prereg.marketdata.bars import Floats
+from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.panel import Panel, Rows
 from prereg.marketdata.vocabulary import symbol_key
 from prereg.marketdata.weights import Weights
@@ -54,24 +54,27 @@ def _copy_weights(answer: object, target: Floats, column: Mapping[str, int]) -> 
     return None
 
 
-def tape_weights(name: str, given: Weights, panel: Panel) -> tuple[Rows, Floats]:
-    """The decisions inside the evaluation window. One dated between sessions was made after the session before it."""
-    column = {symbol_key(symbol): n for n, symbol in enumerate(panel.symbols)}
-    rows = panel.rows_of(given.dates)
-    rows[given.dates > panel.dates[-1]] = -1
-    inside = (rows >= panel.first_evaluated) & (np.diff(rows, append=-1) != 0)
-    if not inside.any():
-        fault = f"Strategy {name}: its tape has no decision between {panel.dates[panel.first_evaluated]} and the end."
+def tape_weights(name: str, given: Weights, sessions: Dates, symbols: Sequence[str]) -> tuple[Rows, Floats]:
+    """A tape's decisions, by position among the evaluation sessions.
+
+    One dated between sessions was made after the session before it, and the last on a session stands. The target that
+    was standing when the window opened is its first decision.
+    """
+    if not ((sessions[0] <= given.dates) & (given.dates <= sessions[-1])).any():
+        fault = f"Strategy {name}: its tape has no decision between {sessions[0]} and {sessions[-1]}."
         raise StrategyError(fault, "Check the tape's dates.", fault)
-    weights = np.zeros((inside.sum(), len(panel.symbols)))
-    for symbol, values in zip(given.symbols, given.values[inside].T, strict=True):
+    column = {symbol_key(symbol): n for n, symbol in enumerate(symbols)}
+    rows = np.maximum(np.searchsorted(sessions, given.dates[given.dates <= sessions[-1]], side="right") - 1, 0)
+    kept = np.flatnonzero(np.diff(rows, append=-1))
+    weights = np.zeros((len(kept), len(symbols)))
+    for symbol, values in zip(given.symbols, given.values[kept].T, strict=True):
         if symbol in column:
             weights[:, column[symbol]] = values
         elif values.any():
-            date = given.dates[inside][(values != 0).argmax()]
+            date = given.dates[kept][(values != 0).argmax()]
             fault = f"Strategy {name} on {date}: {symbol!r} is not one of the panel's symbols."
             raise StrategyError(fault + suggestion(symbol, column), 'Correct it, or name the tape\'s "panels".', fault)
-    return rows[inside], weights
+    return rows[kept], weights
 
 
 def check_eligible(name: str, tape: Tape, panel: Panel) -> None:

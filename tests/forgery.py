@@ -15,7 +15,7 @@ from prereg.artifacts.sheet import Sheet
 from prereg.artifacts.tables import catalog
 from prereg.protocol.history import History
 from prereg.protocol.ledger import parse_ledger
-from prereg.runner.running import _panel_result
+from prereg.runner.running import panel_result
 
 HYPOTHESES = {
     "families": {"main": {"level": 0.05, "method": "max_t"}},
@@ -110,7 +110,7 @@ def rebuilt(bundle, edit=lambda analysis: None, name="main", environment=None):
     analysis = Analysis(read.run, read.notes, read.tapes, read.series)
     written, own = bundled_panel(analysis, environment or panel.files[ENVIRONMENT]), catalog.panel_sheets(analysis)
     sheets = catalog.combined(own if n == name else catalog.of_panel(bundle.panel_sheets, n) for n in bundle.panels)
-    result = _panel_result(analysis, written, own).model_dump(mode="json")
+    result = panel_result(analysis, written, own).model_dump(mode="json")
     bundle = replace(bundle, panels={**bundle.panels, name: written}, panel_sheets=sheets)
     return with_result(bundle, name, lambda old: old.update(result))
 

@@ -19,7 +19,6 @@ from prereg.artifacts.tables import catalog, results
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.events import Result
 from prereg.protocol.history import History
-from prereg.protocol.strategies import causality
 
 STATEMENTS = {
     "files": "Every file has the checksum in the bag's manifests",
@@ -177,7 +176,7 @@ def _causality(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("The runner enforces it on its own machine; `prereg reproduce` repeats that.")
     for run in bundle.runs:
         for name in run.strategies:
-            if (found := causality(run.protocol.strategies[name])) != "enforced":
+            if (found := run.protocol.causality(name)) != "enforced":
                 yield Doubt(f"{name}: {found}.")
 
 

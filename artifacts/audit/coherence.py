@@ -7,7 +7,7 @@ import numpy as np
 from prereg.artifacts.analysis import SURVIVORS, Analysis, TapeKey
 from prereg.artifacts.series import PASSIVE, Series, file_name
 from prereg.engines.accounts import Accounts
-from prereg.engines.replay import _LAG_SESSIONS as LAG_SESSIONS
+from prereg.engines.replay import LAG_SESSIONS as LAG_SESSIONS
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.protocol.document import Protocol

@@ -9,7 +9,6 @@ from markupsafe import Markup, escape
 from prereg.artifacts.analysis import PanelRun
 from prereg.artifacts.report.canvas import Canvas
 from prereg.artifacts.report.cells import Quote, Row, Tables
-from prereg.protocol.strategies import causality
 
 MOST_ROWS = 120
 MOST_STRATEGIES = 20
@@ -171,8 +170,8 @@ class Panel:
 
     def named(self, strategy: str) -> str:
         """A strategy's name, with a warning if its figures may rest on the future."""
-        kind = causality(self.protocol.strategies[strategy]) if strategy in self.protocol.strategies else "enforced"
-        return strategy + {"enforced": "", "not causal": " (not causal)", "not established": " (tape)"}[kind]
+        kind = self.protocol.causality(strategy) if strategy in self.protocol.strategies else "enforced"
+        return strategy + {"not causal": " (not causal)", "not established": " (tape)"}.get(kind, "")
 
     def canvas(self, title: str, subtitle: str) -> Canvas:
         """A new figure, stamped with the panel's label."""

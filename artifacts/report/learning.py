@@ -22,7 +22,7 @@ from prereg.artifacts.report.charts import Curve, Tile
 from prereg.artifacts.report.performance import STRATEGY, series
 from prereg.artifacts.report.switches import tape_name
 from prereg.artifacts.report.wording import count, some
-from prereg.protocol.strategies import LearnedStrategy, causality
+from prereg.protocol.strategies import LearnedStrategy
 
 _MOST_MODELS = 8
 _MOST_FOLDS = 16
@@ -219,7 +219,7 @@ def _folds(panel: Panel) -> Iterator[Block]:
         )
         charts.timeline(canvas, rows)
         notes = [f"Shared by {some(names)}."] * (len(names) > 1)
-        if any(causality(panel.protocol.strategies[name]) == "not causal" for name in names):
+        if any(panel.protocol.causality(name) == "not causal" for name in names):
             notes.append("K-fold trains on both sides of a test fold. Its purge and embargo are not drawn.")
         yield panel.figure(f"folds.{names[0]}", canvas, " ".join(notes))
     yield from cut_short(len(users), _MOST_MODELS, "sets of folds", "fits")

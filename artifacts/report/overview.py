@@ -17,7 +17,6 @@ from prereg.artifacts.report.wording import count, metric_form, metric_name, mom
 from prereg.protocol.events import Amendment, Event, Freeze, Request, Result, Retrieval, Stamp
 from prereg.protocol.execution import BASELINE
 from prereg.protocol.inference import BUY_AND_HOLD
-from prereg.protocol.strategies import causality
 
 _MOST_LINES = 4
 _LONGEST_EXCERPT = 240
@@ -215,7 +214,7 @@ def _session_counts(row: Row) -> list[object]:
 
 
 def _doubts(bundle: Bundle, panels: Sequence[Panel]) -> Iterator[tuple[str, str]]:
-    kinds = {name: causality(run.protocol.strategies[name]) for run in bundle.runs for name in run.strategies}
+    kinds = {name: run.protocol.causality(name) for run in bundle.runs for name in run.strategies}
     if names := [name for name, kind in kinds.items() if kind == "not causal"]:
         words = "K-fold trains on later dates too, so nobody could have traded"
         yield "Not causal", f"{words} {some(names)}. Judge such results only against the no-signal null."

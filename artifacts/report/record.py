@@ -1,4 +1,4 @@
-"""The record behind the numbers: data, causality, deviations, the plan, the timeline, hashes and limits."""
+"""The record behind the numbers: data, deviations, the plan, the timeline, hashes and limits."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,7 +32,6 @@ from prereg.artifacts.report.scales import day_of
 from prereg.artifacts.report.wording import LIMITS, ORIGINS, count, moment, some
 from prereg.artifacts.timeline import timeline as moments
 from prereg.protocol.folder import PROSE, sha256
-from prereg.protocol.strategies import causality
 
 _FEW_FLAGS = 12
 _MOST_SERIES = 30
@@ -49,6 +48,7 @@ _FLAGS = (
 )
 _CAUSALITY = {
     "enforced": "For {}. Expressions and Python rules are given no later row, and the runner owns the execution lag.",
+    "spot-checked": "The Python features of {} see all the dates at once. Only the check above guards them.",
     "not established": "The weights of {} were made elsewhere. Nothing here shows that they used only the past.",
     "not causal": "The fits of {} also trained on dates after those that they predict.",
 }
@@ -126,17 +126,8 @@ def _leakage(bundle: Bundle, panel: Panel) -> str:
 
 
 def _causality(panel: Panel) -> Iterator[tuple[str, Words]]:
-    protocol = panel.protocol
-    own = {name for name, feature in protocol.features.items() if not isinstance(feature, str)}
-    if users := [
-        name for name in panel.run.strategies if own and own & protocol.names_read_by(protocol.strategies[name])
-    ]:
-        yield (
-            "Python features",
-            f"Those of {some(users, 12)} see all the dates at once. Only the check above guards them.",
-        )
     for kind, words in _CAUSALITY.items():
-        if names := [name for name in panel.run.strategies if causality(panel.protocol.strategies[name]) == kind]:
+        if names := [name for name in panel.run.strategies if panel.protocol.causality(name) == kind]:
             yield "Not causal" if kind == "not causal" else f"Causality {kind}", words.format(some(names, 12))
 
 

@@ -15,7 +15,6 @@ from prereg.marketdata.bars import Floats
 from prereg.protocol.events import Finding
 from prereg.protocol.execution import BASELINE
 from prereg.protocol.inference import ACCOUNT_METRICS, Hypothesis
-from prereg.protocol.strategies import causality
 from prereg.protocol.testability import family_of
 from prereg.stats import families, selection
 from prereg.stats.bootstrap import percentile_interval
@@ -27,7 +26,7 @@ _HISTOGRAM_BINS = 20
 
 def _tradable(a: Analysis) -> list[str]:
     """A k-fold strategy earns real money on noise, which no correction for selection removes."""
-    return [name for name in a.run.strategies if causality(a.protocol.strategies[name]) != "not causal"]
+    return [name for name in a.run.strategies if a.protocol.causality(name) != "not causal"]
 
 
 @table(

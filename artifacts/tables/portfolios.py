@@ -12,7 +12,6 @@ from prereg.marketdata.bars import Floats
 from prereg.protocol.execution import BASELINE
 from prereg.protocol.folder import sha256
 from prereg.protocol.inference import ACCOUNT_METRICS, BUY_AND_HOLD, Metric
-from prereg.protocol.strategies import causality
 from prereg.stats import metrics
 from prereg.stats.bootstrap import percentile_interval
 
@@ -120,7 +119,7 @@ def target_tapes(a: Analysis) -> Rows:
     """The hash of each tape's canonical form, and whether its decisions used only the past."""
     for name, seed in a.run.seeded():
         tape = a.tapes[name, seed, BASELINE]
-        yield name, seed, tape.sha256, tape.decisions, tape.records, causality(a.protocol.strategies[name])
+        yield name, seed, tape.sha256, tape.decisions, tape.records, a.protocol.causality(name)
 
 
 @table("strategy variant metric", "family_size mean standard_deviation minimum maximum", always=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,9 +69,6 @@ def inspect(paths: tuple[Path, ...], as_csv: bool, as_json: bool, **chosen: str 
 
 
 def _document(catalog: "Catalog", found: "Survey", digest: str) -> dict[str, object]:
-    def dated(items: list[tuple[str, object]]) -> dict[str, object]:
-        return {key: str(value) if isinstance(value, date) else value for key, value in items if key != "action"}
-
     about = ("name", "sha256", "layout", "column", "decimal", "skipped_rows")
     return {
         "input_sha256": digest,
@@ -81,8 +77,8 @@ def _document(catalog: "Catalog", found: "Survey", digest: str) -> dict[str, obj
         "last": str(found.bars.dates[-1]),
         "dates": len(found.bars.dates),
         "files": [{key: getattr(file, key) for key in about} for file in catalog.files],
-        "coverage": [asdict(entry, dict_factory=dated) for entry in found.coverage],
-        "flags": [asdict(flag, dict_factory=dated) for flag in found.flags],
+        "coverage": [asdict(entry) for entry in found.coverage],
+        "flags": [flag.model_dump(mode="json", exclude={"action"}) for flag in found.flags],
         "warnings": found.warnings,
     }
 

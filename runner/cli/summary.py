@@ -1,6 +1,7 @@
 """A run's main results in a terminal."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from prereg.artifacts.sheet import NUMBER, Sheet
 from prereg.protocol.events import Result
@@ -90,6 +91,8 @@ def say_results(results: Results) -> None:
         r["verdict"] == "contradicted" for r in rows
     )
     _section(f"Hypotheses{opposite}", rows, [*verdicts, *labels])
+    for note, named in groupby((row for row in rows[:_MOST_ROWS] if row["note"]), key=lambda row: row["note"]):
+        say(f"  {', '.join(dict.fromkeys(row['hypothesis'] for row in named))}: {note}")
     if "detectable_effects" in sheets:
         columns = [
             ("panel", "panel", ""),

@@ -34,7 +34,8 @@ def graded_prices(panel: BundledPanel, found: results.Figures, notes: Notes, ret
     if lines:
         return Graded("different", (*lines, *noted))
     near = "The hashes differ, and no symbol's closes differ by more than a download's noise in any year."
-    return Graded("within tolerance", (near, *noted))
+    flags = ["The flags or the coverage differ, as they do when noise breaks a run of equal prices."] if noted else []
+    return Graded("within tolerance", (near, *flags))
 
 
 def _years_apart(theirs: Sequence[Coverage], ours: Sequence[Coverage], limit: float) -> Iterator[str]:

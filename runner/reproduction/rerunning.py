@@ -11,7 +11,7 @@ from prereg.artifacts.bundle import Bundle, BundledPanel
 from prereg.artifacts.findings import findings
 from prereg.artifacts.tables import catalog, results
 from prereg.artifacts.tables.study import verdicts
-from prereg.protocol.document import Protocol, PythonFeature
+from prereg.protocol.document import Protocol
 from prereg.protocol.errors import ProtocolError, StrategyError, UsageError
 from prereg.protocol.freezing import LIBRARIES
 from prereg.protocol.learning import UserFunction
@@ -128,9 +128,8 @@ def _with_versions(decisions: Graded, panel: BundledPanel) -> Graded:
 
 def _runs_python(protocol: Protocol, name: str) -> bool:
     strategy = protocol.strategies[name]
-    features = (protocol.features.get(read) for read in protocol.names_read_by(strategy))
     own = strategy.model if isinstance(strategy, LearnedStrategy) else strategy
-    return isinstance(own, UserFunction) or any(isinstance(feature, PythonFeature) for feature in features)
+    return isinstance(own, UserFunction) or bool(protocol.python_features_of(strategy))
 
 
 def _graded_verdicts(bundle: Bundle, analysis: Analysis) -> Graded:

@@ -45,6 +45,7 @@ def naive(panel, targets, cost_bps, borrow_bps, fill, delay):
     orders = {row + LAGS[fill] + delay: np.array(weights) for row, weights in targets.items()}
     close, book, standing, rows = panel.close, Book(len(panel.symbols), cost_bps / 1e4), None, []
     last = np.array([np.flatnonzero(~np.isnan(column))[-1] for column in close.T])
+    last[last >= len(close) - 6] = len(close) - 1
     first = (~np.isnan(close)).argmax(axis=0)
     for row in range(len(close)):
         before, book.traded = book.value, 0.0
@@ -73,6 +74,7 @@ def cases(draw, ragged=False):
     opens = close * np.exp(rng.normal(0, 0.01, close.shape))
     if ragged:
         missing = rng.random(close.shape) < 0.25
+        missing[rng.integers(0, 2 * days) :, 0] = True
         missing[rng.integers(0, days, assets), np.arange(assets)] = False
         close[missing] = np.nan
     rows = np.flatnonzero(rng.random(days) < draw(st.sampled_from([0.1, 0.5, 1])))
@@ -148,12 +150,17 @@ def test_blocks_of_a_wide_panel_join_up():
 
 
 def test_a_delisted_holding_takes_the_declared_return_and_then_earns_cash():
-    panel = panel_of([[10, 1], [10, 1], [np.nan, 1], [np.nan, 1]], cash=0.01, delisting_return=-0.3)
-    assert accounts_of(panel, {0: (1, 0)}).net_return[2:] == pytest.approx([-0.3, 0.01], abs=1e-15)
+    panel = panel_of([[10, 1]] * 2 + [[np.nan, 1]] * 6, cash=0.01, delisting_return=-0.3)
+    assert accounts_of(panel, {0: (1, 0)}).net_return[2:4] == pytest.approx([-0.3, 0.01], abs=1e-15)
+
+
+def test_a_few_missing_last_prices_are_no_delisting():
+    panel = panel_of([[10, 1]] * 2 + [[np.nan, 1]] * 5, delisting_return=-1)
+    assert (panel.delisted, nav(accounts_of(panel, {0: (1, 0)}))[-1]) == ([], 1)
 
 
 def test_a_total_loss_on_part_of_the_account_is_survived():
-    panel = panel_of([[10, 1], [10, 1], [np.nan, 1], [np.nan, 1], [np.nan, 1]], delisting_return=-1)
+    panel = panel_of([[10, 1]] * 2 + [[np.nan, 1]] * 6, delisting_return=-1)
     assert nav(accounts_of(panel, {0: (0.5, 0.5), 2: (0, 1)}))[-1] == pytest.approx(0.5, abs=1e-15)
 
 

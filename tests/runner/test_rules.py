@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import make_study, saved, small_protocol, walks
 
 from prereg.artifacts.audit.recomputing import read_analysis, read_tapes
-from prereg.runner import DataError, StrategyError
+from prereg.runner import DataError, StrategyError, UsageError
 
 SYMBOLS = ["NA", "TRUE", "0050", "b", "A.X", "Z"]
 PRICES = walks(SYMBOLS, seed=5)
@@ -162,3 +162,26 @@ def test_each_switch_is_the_baseline_of_a_protocol_that_changes_that_one_thing(t
 def test_buy_and_hold_is_bought_once_at_the_first_fill(tmp_path):
     expected = (PRICES.iloc[-1] / PRICES.loc["2017-01-03"]).mean() / 1.0013 - 1
     assert run(tmp_path).tables["buy_and_hold"]["total_return"].item() == pytest.approx(expected, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("prices", "changes", "cause"),
+    [
+        (PRICES[:"2019-12-04"], {}, "no row from 2019-12-05 to 2019-12-31, at the end"),
+        (
+            PRICES.drop(PRICES["2017-01-01":"2017-01-20"].index),
+            {},
+            "no row from 2017-01-02 to 2017-01-22, at the start",
+        ),
+        (PRICES, {"data__sessions_per_year": 365}, "about 261 rows a year"),
+        (PRICES.resample("D").interpolate(), {}, "about 365 rows a year"),
+    ],
+)
+def test_prices_must_cover_the_window_on_the_declared_calendar(tmp_path, prices, changes, cause):
+    with pytest.raises(DataError, match=cause):
+        run(tmp_path, prices, **changes)
+
+
+def test_a_frame_in_place_of_a_file_is_told_how_to_become_one(tmp_path):
+    with pytest.raises(UsageError, match="to_parquet"):
+        make_study(tmp_path).run(data=PRICES)

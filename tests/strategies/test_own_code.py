@@ -326,7 +326,9 @@ def test_a_tape_gives_the_numbers_of_the_rule_that_made_it(tmp_path, prices):
 def test_a_tapes_dates_never_move_a_fill_earlier(tmp_path, prices):
     text = "date,AAA\n2016-06-01,0.1\n2017-01-06,0.2\n2017-01-08,0.3\n2019-12-31,0.4\n2020-01-02,0.5\n"
     tape = weights(tape_study(tmp_path / "study", text).run(data=prices, jobs=1))["AAA"]
-    assert tape.to_dict() == {pd.Timestamp("2017-01-06"): 0.3, pd.Timestamp("2019-12-31"): 0.4}
+    assert tape.to_dict() == {
+        pd.Timestamp(day): w for day, w in [("2017-01-02", 0.1), ("2017-01-06", 0.3), ("2019-12-31", 0.4)]
+    }
 
 
 @pytest.mark.parametrize(
@@ -338,6 +340,6 @@ def test_a_tapes_dates_never_move_a_fill_earlier(tmp_path, prices):
         ("date,AAA,BBB\n2017-03-01,1,0\n2017-04-03,,1\n", "blank"),
     ],
 )
-def test_a_bad_tape_is_refused(tmp_path, prices, text, told):
+def test_a_bad_tape_is_refused_at_the_freeze(tmp_path, text, told):
     with pytest.raises((StrategyError, DataError), match=told):
-        tape_study(tmp_path / "study", text).run(data=prices, jobs=1)
+        tape_study(tmp_path / "study", text)
