@@ -23,7 +23,7 @@ LATE_SESSIONS = 5
 """An asset that lacks no more than this many last prices is late or halted, and not delisted."""
 _STALEST_RATE_DAYS = 45
 _HIGHEST_ANNUAL_RATE = 2.0
-_LONGEST_CLOSURE_WEEKDAYS = 6
+_LONGEST_CLOSURE_WEEKDAYS = 3
 _DAYS_TO_JUDGE_A_CALENDAR = 90
 _CALENDAR_SLACK = 1.25
 
@@ -224,6 +224,10 @@ def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
     return "fewer than three evaluation rows" if len(panel.dates) - panel.first_evaluated < 3 else None
 
 
+class CalendarError(DataError):
+    """Prices do not fit the frozen dates. Like a file that cannot be read, they bind nothing."""
+
+
 def check_calendar(panel: Panel, data: spec.Data, name: str) -> None:
     """Refuse prices that would quietly shorten the frozen window, or be annualised by the wrong count."""
     dates = panel.dates[panel.first_evaluated :]
@@ -234,7 +238,7 @@ def check_calendar(panel: Panel, data: spec.Data, name: str) -> None:
     for edge, (first, after) in edges.items():
         if np.busday_count(first, after) > _LONGEST_CLOSURE_WEEKDAYS:
             fault = f"Panel {name} has no row from {first} to {after - 1}, at the {edge} of its evaluation window."
-            raise DataError(fault, "Give prices that cover the window, or amend its dates.", fault)
+            raise CalendarError(fault, "Give prices that cover the window, or amend its dates.", fault)
     days = int((dates[-1] - dates[0]).astype(int))
     yearly = 365.25 * (len(dates) - 1) / days
     if (
@@ -244,4 +248,6 @@ def check_calendar(panel: Panel, data: spec.Data, name: str) -> None:
         fault = (
             f"Panel {name} has about {yearly:.0f} rows a year, and data.sessions_per_year is {data.sessions_per_year}."
         )
-        raise DataError(fault, "Every annual figure would be wrong. Check the prices, or amend that setting.", fault)
+        raise CalendarError(
+            fault, "Every annual figure would be wrong. Check the prices, or amend that setting.", fault
+        )

@@ -67,6 +67,8 @@ def _data(protocol: Protocol) -> Faults:
         for symbol, count in Counter(map(str.upper, panel.symbols)).items():
             if count > 1:
                 yield f"panels.{name}.symbols: {symbol} is listed twice, since letter case is ignored"
+        if panel.cash in ("zero", "none"):
+            yield f'panels.{name}.cash: that would be read as a symbol; write {{"kind": "zero"}}'
         if not protocol.strategies_on(name):
             yield f"panels.{name}: no strategy runs on it"
         for old, new in panel.membership.renames.items() if panel.membership else ():

@@ -11,7 +11,7 @@ from prereg.artifacts.series import PASSIVE, Series
 from prereg.engines.accounts import Accounts
 from prereg.engines.replay import equal_weights
 from prereg.engines.tape import StoredTape, Tape, store
-from prereg.marketdata.panel import Panel, check_calendar, exclusion_reason
+from prereg.marketdata.panel import Panel, exclusion_reason
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.execution import BASELINE, Variant
 from prereg.protocol.inference import BUY_AND_HOLD
@@ -51,7 +51,6 @@ class Pipeline:
         """Why the panel (None), or a strategy, is left out. What cannot be run is refused here, before any fit."""
         if reason := exclusion_reason(self.panel, self.protocol.data):
             return {None: reason}
-        check_calendar(self.panel, self.protocol.data, self.name)
         rules, sessions = self.protocol.uncertainty, len(self.panel.dates) - self.panel.first_evaluated
         check_block(sessions, max(rules.block_sessions, 0, *rules.sensitivity_block_sessions))
         if self.protocol.no_signal_null:

@@ -16,7 +16,7 @@ from prereg.artifacts.sheet import Sheet
 from prereg.artifacts.tables import catalog
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.membership import read_membership
-from prereg.marketdata.panel import align
+from prereg.marketdata.panel import CalendarError, align, check_calendar, exclusion_reason
 from prereg.marketdata.quality import screen
 from prereg.marketdata.tables import listing
 from prereg.protocol.errors import DiskError, PreregError, UsageError
@@ -73,6 +73,8 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> tuple[Pipeline
     spells = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
     bars, flags = screen(bars, protocol.data.flags, rates)
     panel = align(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
+    if not exclusion_reason(panel, protocol.data):
+        check_calendar(panel, protocol.data, name)
     rows_read, series = coverage(bars, rates)
     notes = Notes(
         rows_read=rows_read,
@@ -144,8 +146,13 @@ class Run:
 
     def _prepare(self, name: str) -> tuple[Pipeline, Notes]:
         bars, retrieval = self.prices.read(name, self.start.run)
+        try:
+            pipeline, notes = prepare(self.plan, name, bars, self.code)
+        except BaseException as error:
+            if not isinstance(error, CalendarError):
+                self.journal.record(retrieval)
+            raise
         self.journal.record(retrieval)
-        pipeline, notes = prepare(self.plan, name, bars, self.code)
         for flag in notes.flags[:_FLAGS_SHOWN]:
             self.means.watcher.note(f"Flag in {name}: {flag} ({flag.action})")
         if notes.flags[_FLAGS_SHOWN:]:
@@ -156,6 +163,7 @@ class Run:
             self.means.watcher.note(f"In {name}, taken as delisted because their prices end early: {listing(delisted)}")
         for strategy, reason in pipeline.exclusions().items():
             self.journal.record(Exclusion(run=self.start.run, panel=name, strategy=strategy, reason=reason))
+            self.means.watcher.note(f"Excluded {strategy or 'every strategy'} on {name}: {reason}")
         return pipeline, notes
 
     def _analyse(

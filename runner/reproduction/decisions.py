@@ -26,7 +26,7 @@ from prereg.strategies.learned import Fitter
 WEIGHT = 1e-4
 FLIPS_FACTOR = 2
 EFFECT_FACTOR = 3
-CHAOTIC_SHARE, CHAOTIC_SHARPE = 0.05, 0.05
+CHAOTIC_SHARE, CHAOTIC_SHARPE = 0.2, 0.05
 """A model is chaotic if jitter alone flips more of its decisions, or moves its Sharpe ratio further."""
 _SAME_WEIGHT = 1e-12
 _FLIPS_SHOWN = 10

@@ -108,7 +108,7 @@ def test_a_missing_price_drops_its_row_and_is_never_a_zero_return(tmp_path):
     prices.loc["2018-03-06":"2018-03-07", "Z"] = np.nan
     everything = {"all_in": {"kind": "expression", "score": "1 / 6", "portfolio": {"kind": "weights"}}}
     results = run(tmp_path, prices, strategies=everything, schedule={"kind": "daily"}, execution__cost_bps=0)
-    series = read_analysis(results.bundle.panels["main"]).series
+    series = read_analysis(results.bundle.panels["main"], {}).series
     returns = pd.Series(series.accounts["all_in", "deterministic", "baseline"].net_return, series.dates)
     assert returns["2018-03-08"] == pytest.approx((prices.loc["2018-03-08"] / prices.loc["2018-03-05"]).mean() - 1)
     assert results.tables["panels"]["rows_dropped"].item() == 2
@@ -129,7 +129,7 @@ def test_cash_earns_the_rate_known_at_the_previous_close(tmp_path, unit, day_cou
     file = saved(rates * (100 if unit == "percent" else 1), tmp_path / "rates.csv")
     cash = {"kind": "rate", "symbol": "BILL", "unit": unit, "day_count": day_count}
     results = run(tmp_path, more=[file], panels__main__cash=cash, data__sessions_per_year=260)
-    series = read_analysis(results.bundle.panels["main"]).series
+    series = read_analysis(results.bundle.panels["main"], {}).series
     earned = pd.Series(series.cash_returns, series.dates)
     assert earned["2018-06-01":"2018-06-04"].tolist() == pytest.approx([friday, monday], rel=1e-12)
 
@@ -185,3 +185,11 @@ def test_prices_must_cover_the_window_on_the_declared_calendar(tmp_path, prices,
 def test_a_frame_in_place_of_a_file_is_told_how_to_become_one(tmp_path):
     with pytest.raises(UsageError, match="to_parquet"):
         make_study(tmp_path).run(data=PRICES)
+
+
+def test_a_refused_short_file_binds_nothing(tmp_path):
+    study = make_study(tmp_path / "study")
+    with pytest.raises(DataError, match="at the end"):
+        study.run(data=saved(walks()[:"2019-12-23"], tmp_path / "stale.csv"), jobs=1)
+    assert study.run(data=saved(walks(), tmp_path / "whole.csv"), jobs=1).evidence == "registered"
+    assert "failure" in [moment.kind for moment in study.status().history]
