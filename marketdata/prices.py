@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import chain, compress
+from itertools import chain, compress, pairwise
 from pathlib import PurePath
 
 import numpy as np
@@ -109,10 +109,11 @@ def _rows_by_symbol(dated: Dated, symbol_position: int | None) -> list[tuple[str
         ascending = (dated.dates[1:] >= dated.dates[:-1]).all()
         return [("", slice(None) if ascending else np.argsort(dated.dates, kind="stable"))]
     symbols, codes = dated.table.symbols(symbol_position)
-    # One stable sort on a combined key is quick when the file is already in order, as most are.
-    days = dated.dates.view(np.int64)
-    order = np.argsort((codes.astype(np.int64) << 32) + days, kind="stable")
-    return list(zip(symbols, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True))
+    key = (codes.astype(np.int64) << 32) + dated.dates.view(np.int64)
+    spans = [slice(*edges) for edges in pairwise([0, *np.cumsum(np.bincount(codes)).tolist()])]
+    # A file that is already in this order, as many are, is not copied.
+    order = None if (key[1:] >= key[:-1]).all() else np.argsort(key, kind="stable")
+    return [(symbol, span if order is None else order[span]) for symbol, span in zip(symbols, spans, strict=True)]
 
 
 def _fields(

@@ -99,6 +99,9 @@ def _stop_if_ruled(flags: list[Flag]) -> None:
 
 def _runs(marked: NDArray[np.bool_], shortest: int = 1) -> list[list[int]]:
     """The start and stop of each run of marked places."""
+    places = np.flatnonzero(marked)
+    if not (places[shortest - 1 :] - places[: max(len(places) - shortest + 1, 0)] == shortest - 1).any():
+        return []
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
     runs: list[list[int]] = edges[edges[:, 1] - edges[:, 0] >= shortest].tolist()
     return runs

@@ -90,12 +90,12 @@ class Table:
 
     def symbols(self, position: int) -> tuple[list[str], Rows]:
         """A column's distinct symbols in ascending order, and each row's place among them."""
-        column = self.columns[position]
-        distinct = pc.unique(column)
+        encoded = self.columns[position].dictionary_encode(null_encoding="encode").combine_chunks()
+        distinct = encoded.dictionary
         limits.SYMBOLS.check(len(distinct), self.name)
         keys = np.array([symbol_key(text) for text in texts(distinct.cast(pa.string()))], dtype=object)
         names, places = np.unique(keys, return_inverse=True)
-        codes = places[pc.index_in(column, distinct).to_numpy()]
+        codes = places[encoded.indices.to_numpy()]
         if len(names) and not names[0]:
             raise DataError(f"{self.where(int(np.argmin(codes)))}: the symbol is blank.", "Fill it in.")
         return list(names), codes
