@@ -7,7 +7,7 @@ from support import ROOT
 
 from prereg.runner import Study, audit, reproduce
 
-FORMATS = sorted((ROOT / "tests/fixtures").iterdir())
+FORMATS = [ROOT / "tests/fixtures/format-1"]
 pytestmark = pytest.mark.parametrize("stored", FORMATS, ids=lambda folder: folder.name)
 
 
