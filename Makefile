@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ROOMS := protocol marketdata stats engines strategies artifacts runner
+ROOMS := protocol marketdata stats engines strategies analysis artifacts runner
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 # An ordinary install compiles the source. An editable one does not, and some environments forbid it at import.
 COMPILE := $(BIN)/python -m compileall -q $(ROOMS)
@@ -28,8 +28,8 @@ benchmark: .venv/installed-benchmark
 generated: .venv/installed
 	$(BIN)/python docs/generate.py
 
-build/rooms:
-	mkdir -p $@/prereg
+build/rooms: Makefile
+	rm -rf $@ && mkdir -p $@/prereg
 	for room in $(ROOMS); do ln -s ../../../$$room $@/prereg/$$room; done
 
 $(BIN)/python:

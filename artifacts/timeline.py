@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from prereg.protocol import events
-from prereg.protocol.history import History
+from prereg.protocol.ledger import events
+from prereg.protocol.ledger.state import StudyState
 
 _MOST_HEADLINES = 8
 
@@ -20,7 +20,7 @@ class Moment:
     text: str
 
 
-def timeline(history: History) -> Iterator[Moment]:
+def timeline(history: StudyState) -> Iterator[Moment]:
     """The study's history, earliest first."""
     version = 0
     for entry in history.ledger.entries:
@@ -30,7 +30,7 @@ def timeline(history: History) -> Iterator[Moment]:
             yield Moment(entry.number, entry.time, "clarification" if clarifies else entry.event.kind, text)
 
 
-def _describe(event: events.Event, version: int, history: History) -> str:
+def _describe(event: events.Event, version: int, history: StudyState) -> str:
     match event:
         case events.Freeze():
             return f"version 1, protocol {event.protocol_sha256[:12]}"
@@ -57,7 +57,7 @@ def _describe(event: events.Event, version: int, history: History) -> str:
     return ""
 
 
-def _result(panel: str, result: events.Result, history: History) -> str:
+def _result(panel: str, result: events.Result, history: StudyState) -> str:
     found = result.panels[panel]
     binds = panel in history.binding and history.binding[panel].start.run == result.run
     sharpes = [

@@ -13,7 +13,7 @@ from prereg.engines.market import Market
 from prereg.engines.replay import replay
 from prereg.engines.tape import Tape
 from prereg.marketdata.panel import Panel
-from prereg.protocol.execution import Variant
+from prereg.protocol.spec.execution import Variant
 
 COST_BPS = 13
 

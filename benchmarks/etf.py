@@ -12,15 +12,15 @@ from sklearn.ensemble import GradientBoostingRegressor
 
 from benchmarks.processes import PREREG, SHARED, timed, watched
 from benchmarks.timing import Ratio, best_of
-from prereg.artifacts.analysis import Analysis
+from prereg.analysis.panel import Analysis
+from prereg.analysis.series import PASSIVE
+from prereg.analysis.tables import catalog
 from prereg.artifacts.audit.recomputing import read_tapes
-from prereg.artifacts.series import PASSIVE
-from prereg.artifacts.tables import catalog
-from prereg.marketdata.files import read_files
+from prereg.marketdata.readers.catalog import read_files
 from prereg.runner import Study
-from prereg.runner.running import prepare
-from prereg.strategies.features import request_of
-from prereg.strategies.usercode import UserCode
+from prereg.runner.run import prepare
+from prereg.strategies.features.names import request_of
+from prereg.strategies.user_code.loading import UserCode
 
 PRICES = SHARED / "data" / "etfs"
 PANEL = "us_sector_etfs"

@@ -13,7 +13,7 @@ from benchmarks.timing import Ratio, best_of
 from prereg.engines import barriers
 from prereg.marketdata.bars import Floats, Request
 from prereg.marketdata.panel import Panel
-from prereg.marketdata.simulated import simulate
+from prereg.marketdata.sources.simulated import simulate
 from prereg.runner import Study
 
 RULES = ("ts_momentum", "cross_sectional_momentum", "short_term_reversal")

@@ -15,17 +15,17 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from benchmarks import plain_pandas
 from benchmarks.processes import SHARED
 from benchmarks.timing import Ratio, best_of
-from prereg.marketdata.files import read_files
-from prereg.marketdata.membership import read_membership
-from prereg.marketdata.panel import align
+from prereg.marketdata.alignment import align
 from prereg.marketdata.quality import screen
+from prereg.marketdata.readers.catalog import read_files
+from prereg.marketdata.readers.membership import read_membership
 from prereg.protocol.plan import Plan, read_draft
 from prereg.runner import Study
 from prereg.runner.pipeline import Pipeline
-from prereg.runner.watching import Watcher
-from prereg.strategies.features import needs, request_of
-from prereg.strategies.fitting import fit
-from prereg.strategies.usercode import UserCode
+from prereg.runner.progress import Watcher
+from prereg.strategies.features.names import needs, request_of
+from prereg.strategies.learning.fitting import fit
+from prereg.strategies.user_code.loading import UserCode
 
 PRICES = SHARED / "data" / "stocks" / "us_large_caps.parquet"
 PANEL, REPEATS = "sp500", 5

@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks.timing import Ratio, best_of
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.canonical import canonical_chunks
-from prereg.marketdata.files import read_files
+from prereg.marketdata.readers.catalog import read_files
 
 SYMBOLS, SESSIONS = 500, 5_000
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from prereg.artifacts import formats
-from prereg.artifacts.tables import catalog, study
+from prereg.analysis.tables import catalog, study
+from prereg.artifacts.bundle import formats
 from prereg.protocol.parsing import json_schema
 from prereg.runner.cli.main import prereg
 
@@ -135,7 +135,7 @@ def generated_files() -> dict[str, bytes]:
     """Each file's content, by its path in the repository."""
     pages = {"protocol": _protocol(), "commands": _commands(), "tables": _tables()}
     return {
-        **{f"artifacts/schemas/{name}.schema.json": formats.generated(name) for name in formats.MODELS},
+        **{f"artifacts/bundle/schemas/{name}.schema.json": formats.generated(name) for name in formats.MODELS},
         **{f"docs/{name}.md": "\n".join([NOTICE, *lines]).encode() for name, lines in pages.items()},
     }
 

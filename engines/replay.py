@@ -10,7 +10,7 @@ from prereg.engines.market import Market
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Mask, Rows
-from prereg.protocol.execution import Fill, Variant
+from prereg.protocol.spec.execution import Fill, Variant
 
 LAG_SESSIONS: dict[Fill, int] = {
     "same_close": -1,

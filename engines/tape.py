@@ -11,8 +11,8 @@ import orjson
 
 from prereg.marketdata.bars import Dates, Floats
 from prereg.protocol.errors import ProtocolError, StrategyError
-from prereg.protocol.execution import Execution
 from prereg.protocol.folder import sha256
+from prereg.protocol.spec.execution import Execution
 
 Form = Literal["records", "compact"]
 GROSS_TOLERANCE = 1e-12

@@ -6,7 +6,7 @@ from prereg.engines.accounts import Accounts, RuinError
 from prereg.engines.barriers import STILL_OPEN, Exits
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel, Rows
-from prereg.protocol.execution import Variant
+from prereg.protocol.spec.execution import Variant
 
 
 def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, variant: Variant) -> Accounts:

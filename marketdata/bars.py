@@ -4,16 +4,15 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prereg.protocol.folder import sha256
+from prereg.protocol.spec.fields import PriceField
 
 Floats = NDArray[np.float64]
 Dates = NDArray[np.datetime64]
-Field = Literal["close", "open", "high", "low", "volume", "raw_close"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Request:
     symbols: tuple[str, ...]
     start: date
     end: date
-    fields: tuple[Field, ...] = ("close",)
+    fields: tuple[PriceField, ...] = ("close",)
     rates: tuple[str, ...] = ()
     """Those of `symbols` that are interest rates: they may be zero or negative, and are kept as written."""
     may_be_absent: tuple[str, ...] = ()
@@ -44,4 +43,4 @@ class Bars:
 
     dates: Dates
     symbols: tuple[str, ...]
-    fields: Mapping[Field, Floats]
+    fields: Mapping[PriceField, Floats]

@@ -6,14 +6,15 @@ from hashlib import sha256
 import numpy as np
 import orjson
 
-from prereg.marketdata.bars import Bars, Field, Floats
+from prereg.marketdata.bars import Bars, Floats
+from prereg.protocol.spec.fields import PriceField
 
 _CELLS_IN_A_CHUNK = 50_000
 # In this range `repr` uses no exponent, and orjson writes the same shortest digits much faster.
 _PLAIN_FROM, _PLAIN_BELOW = 1e-4, 1e16
 
 
-def canonical_chunks(bars: Bars, field: Field = "close") -> Iterator[bytes]:
+def canonical_chunks(bars: Bars, field: PriceField = "close") -> Iterator[bytes]:
     """`date` and the symbols, then a line for each date with the `repr` of each value, or a blank for a missing one."""
     yield ",".join(["date", *map(_quoted, bars.symbols)]).encode() + b"\n"
     step = max(1, _CELLS_IN_A_CHUNK // max(1, len(bars.symbols)))
@@ -23,7 +24,7 @@ def canonical_chunks(bars: Bars, field: Field = "close") -> Iterator[bytes]:
         yield b"".join(b"%b,%b\n" % pair for pair in zip(dates.tolist(), lines, strict=True))
 
 
-def canonical_sha256(bars: Bars, field: Field = "close") -> str:
+def canonical_sha256(bars: Bars, field: PriceField = "close") -> str:
     """The SHA-256 of the canonical form."""
     digest = sha256()
     for chunk in canonical_chunks(bars, field):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Bars, Dates, Floats
 from prereg.protocol.errors import DataError
-from prereg.protocol.reading import FlagRules
+from prereg.protocol.spec.reading import FlagRules
 from prereg.protocol.strict import Strict
 
 JUMP_FACTOR = 1.8

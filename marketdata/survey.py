@@ -6,12 +6,13 @@ from typing import get_args
 
 import numpy as np
 
-from prereg.marketdata.bars import Bars, Field, Request
-from prereg.marketdata.files import Catalog
+from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.quality import Flag, screen
-from prereg.marketdata.series import spacing
+from prereg.marketdata.readers.catalog import Catalog
+from prereg.marketdata.readers.series import spacing
 from prereg.protocol.errors import DataError
-from prereg.protocol.reading import FlagRules
+from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.reading import FlagRules
 
 _REPORT_ALL = FlagRules(spike="report", stale="report", bars="report", jump="report", gap="report")
 
@@ -53,7 +54,9 @@ def survey(catalog: Catalog) -> Survey:
     bars = catalog.select_at_any_spacing(request)
     if not len(bars.dates):
         raise DataError(f"{catalog.files[0].name} has dates but no prices.", "Export the data again.")
-    present: tuple[Field, ...] = tuple(name for name in get_args(Field) if any(name in one.fields for one in series))
+    present: tuple[PriceField, ...] = tuple(
+        name for name in get_args(PriceField) if any(name in one.fields for one in series)
+    )
     full, warnings = bars, []
     try:
         full = catalog.select_at_any_spacing(replace(request, fields=present)) if present[1:] else bars

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pydantic import JsonValue
 
 from prereg.protocol import jsontext
-from prereg.protocol.events import Change
 from prereg.protocol.folder import PROSE, PROTOCOL, sha256
+from prereg.protocol.ledger.events import Change
 from prereg.protocol.lock import ABSENT
 
 _WORDS_ONLY = re.compile(

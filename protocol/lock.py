@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field, ValidationError
 
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.events import Amendment, Change, Digest, Freeze
 from prereg.protocol.folder import LEDGER, LOCK, PROSE, PROTOCOL, frozen_path, sha256
-from prereg.protocol.ledger import Ledger
+from prereg.protocol.ledger.chain import Ledger
+from prereg.protocol.ledger.events import Amendment, Change, Digest, Freeze
 from prereg.protocol.strict import Strict
 
 RUNNER = "prereg-backtest"

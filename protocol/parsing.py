@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from prereg.protocol import coherence, jsontext, testability
-from prereg.protocol.document import Protocol
+from prereg.protocol import jsontext
 from prereg.protocol.errors import ProtocolError
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.validation import hypotheses, sections
 
 LARGEST_PROTOCOL_BYTES = 4 * 2**20
 _MOST_FAULTS_SHOWN = 20
@@ -27,8 +28,8 @@ def parse_protocol(content: bytes) -> Protocol:
         schema = json_schema()
         keys = {key for model in (schema, *schema["$defs"].values()) for key in model.get("properties", ())}
         raise _invalid(jsontext.located(error, document, sorted(keys))) from None
-    refuse(coherence.faults(protocol))
-    refuse(testability.faults(protocol))
+    refuse(sections.faults(protocol))
+    refuse(hypotheses.faults(protocol))
     return protocol
 
 

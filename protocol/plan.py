@@ -12,14 +12,15 @@ from typing import Self
 
 from pydantic import JsonValue
 
-from prereg.protocol import code, jsontext
-from prereg.protocol.data import FileSource
-from prereg.protocol.document import Protocol
+from prereg.protocol import imports as code
+from prereg.protocol import jsontext
 from prereg.protocol.errors import ProtocolError, UsageError, suggestion
 from prereg.protocol.folder import FROZEN, LEDGER, LOCK, PRIVATE, PROSE, PROTOCOL, RUNS, read_if_present, sha256
-from prereg.protocol.learning import EXTRAS, UserFunction
 from prereg.protocol.parsing import parse_protocol
-from prereg.protocol.strategies import LearnedStrategy, Strategy, TapeStrategy
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.learning import EXTRAS, UserFunction
+from prereg.protocol.spec.sources import FileSource
+from prereg.protocol.spec.strategies import LearnedStrategy, Strategy, TapeStrategy
 
 LARGEST_FROZEN_FILE_BYTES = 200 * 2**20
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from prereg.protocol.changes import file_changes, pinned_changes
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.events import Amendment, Change, Freeze
 from prereg.protocol.folder import (
     LEDGER,
     LOCK,
@@ -17,7 +16,9 @@ from prereg.protocol.folder import (
     frozen_path,
     read_if_present,
 )
-from prereg.protocol.ledger import Ledger, parse_ledger, read_ledger
+from prereg.protocol.ledger.chain import Ledger, parse_ledger
+from prereg.protocol.ledger.events import Amendment, Change, Freeze
+from prereg.protocol.ledger.storage import read_ledger
 from prereg.protocol.lock import FrozenVersion, read_versions, version_changes
 
 

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from prereg.runner.auditing import audit
     from prereg.runner.exporting import Exported, export
     from prereg.runner.inspecting import Inspection, inspect
+    from prereg.runner.progress import Watcher
     from prereg.runner.reproduction.grades import Reproduction
     from prereg.runner.reproduction.rerunning import reproduce
     from prereg.runner.results import Results
-    from prereg.runner.standing import Status
+    from prereg.runner.status import Status
     from prereg.runner.study import Study
-    from prereg.runner.watching import Watcher
-    from prereg.strategies.history import History
+    from prereg.strategies.user_code.history import History
 
 __all__ = [
     "Audit",
@@ -59,11 +59,11 @@ _HOMES = {
     "Reproduction": "runner.reproduction.grades",
     "audit": "runner.auditing",
     "reproduce": "runner.reproduction.rerunning",
-    "History": "strategies.history",
+    "History": "strategies.user_code.history",
     "Results": "runner.results",
-    "Status": "runner.standing",
+    "Status": "runner.status",
     "Study": "runner.study",
-    "Watcher": "runner.watching",
+    "Watcher": "runner.progress",
 }
 
 if not TYPE_CHECKING:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.audit.outcome import Audit
-from prereg.artifacts.bundle import Bundle
-from prereg.artifacts.container import read_container
+from prereg.artifacts.bundle.container import read_container
+from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.pages import pages
 from prereg.protocol.errors import IntegrityError, UsageError
 from prereg.protocol.folder import write_atomically

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from prereg.artifacts.member_names import name_faults
-from prereg.protocol.data import FileSource
+from prereg.artifacts.bundle.member_names import name_faults
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.folder import file_sha256, frozen_path
 from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Draft, Plan, extras_needed, read_draft, require_extras
-from prereg.protocol.strategies import LearnedStrategy, TapeStrategy
+from prereg.protocol.spec.sources import FileSource
+from prereg.protocol.spec.strategies import LearnedStrategy, TapeStrategy
 
 
 def checked_draft(folder: Path, pinned_before: Mapping[str, str]) -> tuple[Draft, dict[str, str]]:
@@ -21,7 +21,7 @@ def checked_draft(folder: Path, pinned_before: Mapping[str, str]) -> tuple[Draft
     _check_tables(draft.plan)
     for name, strategy in protocol.strategies.items():
         if isinstance(strategy, LearnedStrategy):
-            from prereg.strategies.estimators import check_parameters
+            from prereg.strategies.learning.estimators import check_parameters
 
             try:
                 check_parameters(strategy)
@@ -36,7 +36,7 @@ def _check_tables(plan: Plan) -> None:
     protocol = plan.protocol
     for panel_name, panel in protocol.panels.items():
         if table := panel.membership:
-            from prereg.marketdata.membership import read_membership
+            from prereg.marketdata.readers.membership import read_membership
 
             read_membership(plan.files[table.file], table.file, protocol.data.reading)
         for name, strategy in protocol.strategies_on(panel_name).items():
@@ -48,8 +48,8 @@ def _check_tape(plan: Plan, name: str, file: str, symbols: tuple[str, ...]) -> N
     import numpy as np
 
     from prereg.engines.tape import Tape, check_weights
-    from prereg.marketdata.weights import read_weights
-    from prereg.strategies.own import tape_weights
+    from prereg.marketdata.readers.weights import read_weights
+    from prereg.strategies.user_code.rules import tape_weights
 
     data, execution = plan.protocol.data, plan.protocol.execution
     days = np.arange(np.datetime64(data.evaluation_start), np.datetime64(data.end) + 1)
@@ -59,7 +59,7 @@ def _check_tape(plan: Plan, name: str, file: str, symbols: tuple[str, ...]) -> N
 
 def _pinned(folder: Path, source: FileSource, before: Mapping[str, str]) -> dict[str, str]:
     """A clone that lacks the prices can still be amended: what is absent keeps the hash that it had."""
-    from prereg.marketdata.files import price_files
+    from prereg.marketdata.readers.catalog import price_files
 
     pinned: dict[str, str] = {}
     for name in source.pinned:

@@ -30,7 +30,7 @@ def environment_lock() -> bytes:
 def source_sha256() -> str:
     """A hash of the runner's own computing code, which can change while its version number does not."""
     rooms = [Path(import_module(f"prereg.{room}").__path__[0]) for room in _COMPUTING_ROOMS]
-    files = [path for room in rooms for path in sorted(room.glob("*.py"))]
+    files = [path for room in rooms for path in sorted(room.rglob("*.py"))]
     return sha256(b"".join(path.read_bytes().replace(b"\r\n", b"\n") for path in files))
 
 

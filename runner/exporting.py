@@ -8,19 +8,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, get_args
 
-from prereg.artifacts.analysis import PanelRun
-from prereg.artifacts.assembly import bag_of
+from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.tables.sheets import combined, of_panel
 from prereg.artifacts.audit.claims import audit_files
-from prereg.artifacts.bag import DECLARATION
-from prereg.artifacts.bundle import Bundle
+from prereg.artifacts.bundle.assembly import bag_of
+from prereg.artifacts.bundle.bag import DECLARATION
+from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.bundle.packing import write_folder, zip_bytes
 from prereg.artifacts.export.registry import registry_document
-from prereg.artifacts.packing import write_folder, zip_bytes
-from prereg.artifacts.tables import catalog
 from prereg.protocol.errors import IntegrityError, UsageError
-from prereg.protocol.events import Evidence
 from prereg.protocol.folder import RUNS, STAGING
-from prereg.protocol.history import History
-from prereg.protocol.ledger import read_ledger
+from prereg.protocol.ledger.state import StudyState
+from prereg.protocol.ledger.storage import read_ledger
+from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.verification import intact_versions, verify
 from prereg.runner.auditing import sound, sound_bundle
 
@@ -65,7 +65,7 @@ def export(
     if form == "zip":
         files = bag_of(contents)
         sound(audit_files(files), "The export")
-        top = f"bundle-{contents.history.ledger.head[:12]}{'-for-auditor' if for_auditor else ''}"
+        top = f"bundle-{contents.state.ledger.head[:12]}{'-for-auditor' if for_auditor else ''}"
         _write(path, {path.name: zip_bytes(files, top)})
     else:
         from prereg.artifacts.export.latex import latex_files
@@ -108,19 +108,19 @@ def _registry(folder: Path, bundle: str | PathLike[str] | None) -> bytes:
     if bundle is None:
         ledger = read_ledger(folder)
         versions = verify(folder, ledger).versions
-        return registry_document(History(ledger), versions)
+        return registry_document(StudyState(ledger), versions)
     contents = sound_bundle(bundle)
     if not contents.versions:
         raise UsageError(
             "This bundle is a rehearsal, so it holds no frozen plan.", "Freeze the study, and export that."
         )
-    return registry_document(contents.history, contents.versions)
+    return registry_document(contents.state, contents.versions)
 
 
 def _binding_runs(folder: Path) -> Bundle:
     """Each panel's first finished run, under the study's whole ledger."""
     ledger = read_ledger(folder)
-    versions, history = intact_versions(folder, ledger), History(ledger)
+    versions, history = intact_versions(folder, ledger), StudyState(ledger)
     if not history.binding:
         raise UsageError(
             "The study has no finished run to export.",
@@ -132,18 +132,18 @@ def _binding_runs(folder: Path) -> Bundle:
     for name, run in runs.items():
         own = sources[run].panels[name]
         panels[name] = replace(own, run=PanelRun.of(name, own.run.plan, history, run))
-    sheets = catalog.combined(catalog.of_panel(sources[run].panel_sheets, name) for name, run in runs.items())
+    sheets = combined(of_panel(sources[run].panel_sheets, name) for name, run in runs.items())
     return Bundle(history, versions, panels, sheets, all(source.daily_series for source in sources.values()))
 
 
-def _bundle_of(folder: Path, run: str, history: History) -> Bundle:
+def _bundle_of(folder: Path, run: str, history: StudyState) -> Bundle:
     panels = [name for name, attempt in history.binding.items() if attempt.start.run == run]
     remedy = "Restore that folder. A later run never takes its place; to export one for what it is, use --bundle."
     # A run that was killed just after its result still has its bundle in the staging folder.
     for path in (path for path in (folder / RUNS / run, folder / STAGING / run) if path.is_dir()):
         found = sound_bundle(path)
         own = {name for name, panel in found.panels.items() if panel.run.attempt.start.run == run}
-        if not own.issuperset(panels) or not history.ledger.content.startswith(found.history.ledger.content):
+        if not own.issuperset(panels) or not history.ledger.content.startswith(found.state.ledger.content):
             raise IntegrityError(f"{RUNS}/{run} is not the bundle that this study's ledger records.", remedy)
         return found
     raise IntegrityError(f"The binding run of {', '.join(panels)} is {run}, and {RUNS}/{run} is missing.", remedy)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from prereg.marketdata.canonical import canonical_sha256
-from prereg.marketdata.files import Catalog, read_files
+from prereg.marketdata.readers.catalog import Catalog, read_files
 from prereg.marketdata.survey import Survey, survey
 from prereg.protocol import jsontext
 from prereg.protocol.errors import UsageError
-from prereg.protocol.reading import ReadSettings
+from prereg.protocol.spec.reading import ReadSettings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,25 +6,26 @@ from functools import cached_property
 
 import numpy as np
 
-from prereg.artifacts.analysis import SURVIVORS, TapeKey
-from prereg.artifacts.series import PASSIVE, Series
+from prereg.analysis.panel_run import SURVIVORS, TapeKey
+from prereg.analysis.series import PASSIVE, Series
 from prereg.engines.accounts import Accounts
 from prereg.engines.replay import equal_weights
 from prereg.engines.tape import StoredTape, Tape, store
-from prereg.marketdata.panel import Panel, exclusion_reason
+from prereg.marketdata.calendar import exclusion_reason
+from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import ProtocolError
-from prereg.protocol.execution import BASELINE, Variant
-from prereg.protocol.inference import BUY_AND_HOLD
 from prereg.protocol.plan import Plan
-from prereg.protocol.strategies import LearnedStrategy
-from prereg.runner.watching import Watcher
+from prereg.protocol.spec.execution import BASELINE, Variant
+from prereg.protocol.spec.inference import BUY_AND_HOLD
+from prereg.protocol.spec.strategies import LearnedStrategy
+from prereg.runner.progress import Watcher
 from prereg.stats.bootstrap import check_block
 from prereg.stats.selection import selection_draws
-from prereg.strategies.decisions import Decided, Desk
-from prereg.strategies.learned import Fitter
-from prereg.strategies.records import FitRecord
-from prereg.strategies.splits import TooShortError
-from prereg.strategies.usercode import UserCode
+from prereg.strategies.backtest import Backtest, Decided
+from prereg.strategies.learning.learner import Fitter
+from prereg.strategies.learning.records import FitRecord
+from prereg.strategies.learning.splits import TooShortError
+from prereg.strategies.user_code.loading import UserCode
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,11 @@ class Pipeline:
 
     def __init__(self, plan: Plan, name: str, panel: Panel, code: UserCode) -> None:
         self.plan, self.protocol, self.name, self.panel, self.code = plan, plan.protocol, name, panel, code
-        self.desk = Desk(plan, panel, code)
+        self.backtest = Backtest(plan, panel, code)
 
     @cached_property
-    def _survivors(self) -> Desk:
-        return Desk(self.plan, self.panel.of_survivors(), self.code)
+    def _survivors(self) -> Backtest:
+        return Backtest(self.plan, self.panel.of_survivors(), self.code)
 
     def exclusions(self, skipped: Sequence[str] = ()) -> dict[str | None, str]:
         """Why the panel (None), or a strategy, is left out. What cannot be run is refused here, before any fit."""
@@ -58,8 +59,8 @@ class Pipeline:
         excluded: dict[str | None, str] = {}
         for name, strategy in self.protocol.strategies_on(self.name).items():
             try:
-                for desk in self._desks(self.protocol.variants).values() if name not in skipped else ():
-                    desk.prepare(name)
+                for backtest in self._backtests(self.protocol.variants).values() if name not in skipped else ():
+                    backtest.prepare(name)
             except TooShortError as short:
                 if isinstance(strategy, LearnedStrategy) and strategy.split.if_too_short == "stop":
                     fault = f"Strategy {name} on {self.name} has too little history: {short}."
@@ -98,8 +99,8 @@ class Pipeline:
         shuffle: np.random.Generator | None = None,
     ) -> Iterator[tuple[str, Decided]]:
         """Each of a strategy's decisions, with its universe. Their accounts and scores are added to `series`."""
-        for universe, desk in self._desks(variants).items():
-            for decided in desk.decide(name, fitter, shuffle):
+        for universe, backtest in self._backtests(variants).items():
+            for decided in backtest.decide(name, fitter, shuffle):
                 series.accounts.update(self.accounts((name, decided.seed, universe), decided.tape, variants))
                 if decided.scores and universe == BASELINE:
                     series.scores[name, decided.seed] = decided.scores
@@ -109,17 +110,17 @@ class Pipeline:
         """One tape under those of the variants that trade it."""
         name, seed, universe = key
         return {
-            (name, seed, variant.name): self.desk.accounts(name, tape, variant)
+            (name, seed, variant.name): self.backtest.accounts(name, tape, variant)
             for variant in variants
             if variant.survivors == (universe == SURVIVORS)
         }
 
     def buy_and_hold(self) -> Accounts:
         """Equal weights in the members at the first decision, never rebalanced."""
-        baseline, first = self.protocol.variants[0], self.desk.rows[:1]
-        tape = self.desk.tape(first, equal_weights(self.panel.members[first], np.ones(1)))
+        baseline, first = self.protocol.variants[0], self.backtest.rows[:1]
+        tape = self.backtest.tape(first, equal_weights(self.panel.members[first], np.ones(1)))
         fill = "next_open" if baseline.trades_at_open else baseline.fill
-        return self.desk.accounts(BUY_AND_HOLD, tape, Variant(BASELINE, baseline.cost_bps, 0.0, fill))
+        return self.backtest.accounts(BUY_AND_HOLD, tape, Variant(BASELINE, baseline.cost_bps, 0.0, fill))
 
-    def _desks(self, variants: Sequence[Variant]) -> Mapping[str, Desk]:
-        return {BASELINE: self.desk, **({SURVIVORS: self._survivors} if any(v.survivors for v in variants) else {})}
+    def _backtests(self, variants: Sequence[Variant]) -> Mapping[str, Backtest]:
+        return {BASELINE: self.backtest, **({SURVIVORS: self._survivors} if any(v.survivors for v in variants) else {})}

@@ -7,18 +7,19 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from prereg.marketdata import snapshot, yahoo
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.canonical import canonical_sha256
-from prereg.marketdata.files import Catalog, price_files, read_files
-from prereg.marketdata.simulated import simulate
-from prereg.protocol import events
-from prereg.protocol.data import FileSource, RandomWalkSource, RateCash
-from prereg.protocol.document import Protocol
+from prereg.marketdata.readers.catalog import Catalog, price_files, read_files
+from prereg.marketdata.sources import snapshot, yahoo
+from prereg.marketdata.sources.simulated import simulate
 from prereg.protocol.errors import DataError, IntegrityError, UsageError, suggestion
 from prereg.protocol.folder import PRIVATE, read_if_present, sha256, write_atomically
-from prereg.protocol.ledger import Notebook
-from prereg.strategies.features import request_of
+from prereg.protocol.ledger import events
+from prereg.protocol.ledger.storage import MemoryLedger
+from prereg.protocol.spec.data import RateCash
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.sources import FileSource, RandomWalkSource
+from prereg.strategies.features.names import request_of
 
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
 Data = Paths | Mapping[str, Paths] | None
@@ -75,13 +76,13 @@ class Prices:
     def __init__(
         self,
         protocol: Protocol,
-        journal: Notebook,
+        log: MemoryLedger,
         paths: Mapping[str, tuple[Path, ...]],
         pinned: Mapping[str, str],
         session: object | None = None,
         simulation: Simulation | None = None,
     ) -> None:
-        self.protocol, self.journal, self.paths, self.pinned = protocol, journal, paths, pinned
+        self.protocol, self.log, self.paths, self.pinned = protocol, log, paths, pinned
         self.session, self.simulation = session, simulation
         self.registered: Protocol | None = None
         """The frozen protocol, when an exploration may read all of its window."""
@@ -93,7 +94,7 @@ class Prices:
             for panel in (panel for panel in panels if not self.paths[panel]):
                 if not self.pinned:
                     raise UsageError(f"Panel {panel} takes its prices from files.", "Give them with --data PATH.")
-                for name in (name for name in self.pinned if not (self.journal.folder / name).is_file()):
+                for name in (name for name in self.pinned if not (self.log.folder / name).is_file()):
                     raise DataError(f"The pinned price file {name} is absent.", "Put it back, or give it with --data.")
 
     def check_not_frozen(self, frozen: Mapping[str, bytes]) -> None:
@@ -160,7 +161,7 @@ class Prices:
         )
 
     def _from_files(self, panel: str, request: Request, described: dict[str, object]) -> Bars:
-        paths = self.paths[panel] or tuple(self.journal.folder / name for name in self.pinned)
+        paths = self.paths[panel] or tuple(self.log.folder / name for name in self.pinned)
         if paths not in self._catalogs:
             rates = [each.cash.symbol for each in self.protocol.panels.values() if isinstance(each.cash, RateCash)]
             self._catalogs[paths] = read_files(paths, self.protocol.data.reading, rates)
@@ -210,18 +211,18 @@ class Prices:
         )
 
     def _from_provider(self, request: Request, asked: str, run: str, described: dict[str, object]) -> Bars:
-        folder = self.journal.folder / PRIVATE
+        folder = self.log.folder / PRIVATE
         earlier = [
-            entry.event for entry in self.journal.ledger.entries if getattr(entry.event, "request_sha256", "") == asked
+            entry.event for entry in self.log.ledger.entries if getattr(entry.event, "request_sha256", "") == asked
         ]
         for event in earlier:
-            if isinstance(event, events.Retrieval) and (content := read_snapshot(self.journal.folder, event)):
+            if isinstance(event, events.Retrieval) and (content := read_snapshot(self.log.folder, event)):
                 described.update(origin="snapshot", provider=event.provider, snapshot_sha256=event.snapshot_sha256)
                 return snapshot.load(content)
         bars = yahoo.retrieve(
             request,
             folder / "provider",
-            lambda attempt: self.journal.record(events.Request(run=run, request_sha256=asked, **asdict(attempt))),
+            lambda attempt: self.log.record(events.Request(run=run, request_sha256=asked, **asdict(attempt))),
             self.session,
             finished={e.symbol: e.sha256 for e in earlier if isinstance(e, events.Request) and e.sha256},
         )

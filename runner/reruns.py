@@ -7,22 +7,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prereg.artifacts.series import Statistic, column_of, rerun_statistics
+from prereg.analysis.series import Statistic, column_of, rerun_statistics
 from prereg.engines.accounts import RuinError
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
-from prereg.marketdata.simulated import WithoutSignal
+from prereg.marketdata.resampling import WithoutSignal
 from prereg.protocol.errors import StrategyError
-from prereg.protocol.inference import Control, NoSignalNull
 from prereg.protocol.plan import Plan
-from prereg.protocol.strategies import LearnedStrategy
+from prereg.protocol.spec.inference import Control, NoSignalNull
+from prereg.protocol.spec.strategies import LearnedStrategy
 from prereg.runner.pipeline import Pipeline
-from prereg.runner.watching import Watcher
-from prereg.runner.workers import Workers
-from prereg.strategies.estimators import libraries
-from prereg.strategies.fitting import FitJob, Fitted, fit
-from prereg.strategies.splits import TooShortError
-from prereg.strategies.usercode import UserCode
+from prereg.runner.progress import Watcher
+from prereg.runner.workers.local import Workers
+from prereg.strategies.learning.estimators import libraries
+from prereg.strategies.learning.fitting import FitJob, Fitted, fit
+from prereg.strategies.learning.splits import TooShortError
+from prereg.strategies.user_code.loading import UserCode
 
 _TASKS = 100
 

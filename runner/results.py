@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from prereg.artifacts.bundle import Bundle
-from prereg.artifacts.sheet import Sheet
+from prereg.analysis.sheet import Sheet
+from prereg.artifacts.bundle.contents import Bundle
 from prereg.protocol.errors import suggestion
-from prereg.protocol.events import Evidence
+from prereg.protocol.run_kinds import Evidence
 
 if TYPE_CHECKING:
     import pandas as pd

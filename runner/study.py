@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from prereg.protocol.errors import disk_errors
-from prereg.protocol.ledger import Clock, Journal, Notebook, read_ledger, utc_now
+from prereg.protocol.ledger.storage import Clock, FileLedger, MemoryLedger, read_ledger, utc_now
 from prereg.protocol.verification import VerifiedProtocol, verify
-from prereg.runner.watching import Watcher
+from prereg.runner.progress import Watcher
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from pydantic import JsonValue
 
-    from prereg.protocol.events import Amendment
+    from prereg.protocol.ledger.events import Amendment
     from prereg.protocol.lock import Lock
     from prereg.runner.prices import Data
     from prereg.runner.results import Results
-    from prereg.runner.standing import Status
+    from prereg.runner.status import Status
 
 
 class Study:
@@ -61,29 +61,29 @@ class Study:
         scheduler: str | None = None,
     ) -> "Results":
         """Run the working files on simulated prices, and find the smallest effects that the design could detect."""
-        from prereg.runner import starting
+        from prereg.runner import preflight
+        from prereg.runner.options import RunOptions
         from prereg.runner.prices import Simulation
         from prereg.runner.results import Results
-        from prereg.runner.running import Means
 
-        simulation, means = Simulation(annual_volatility, correlation, seed), Means(jobs, scheduler, self.watcher)
+        simulation, means = Simulation(annual_volatility, correlation, seed), RunOptions(jobs, scheduler, self.watcher)
         with self._exclusive():
-            run = starting.rehearsal(Notebook(self.folder, self._clock), _names(panels), simulation, means)
-            return Results(*run.carry_out())
+            run = preflight.rehearsal(MemoryLedger(self.folder, self._clock), _names(panels), simulation, means)
+            return Results(*run.execute())
 
     def freeze(self) -> "Lock":
         """Validate the study, and lock it as version 1."""
         from prereg.protocol import freezing
         from prereg.runner.drafts import checked_draft
-        from prereg.runner.exclusive import refusals_logged
+        from prereg.runner.locking import refusals_logged
         from prereg.runner.scaffold import add_missing_git_rules
 
-        with self._exclusive() as journal:
-            with refusals_logged(journal, "freeze"):
-                freezing.check_unfrozen(journal)
+        with self._exclusive() as log:
+            with refusals_logged(log, "freeze"):
+                freezing.check_unfrozen(log)
             draft, pinned = checked_draft(self.folder, {})
             add_missing_git_rules(self.folder)
-            return freezing.freeze(journal, draft, pinned)
+            return freezing.freeze(log, draft, pinned)
 
     def verify(self) -> VerifiedProtocol:
         """Check the study against its lock and ledger. Raises `IntegrityError` listing every change."""
@@ -120,16 +120,16 @@ class Study:
         from prereg.protocol import freezing
         from prereg.protocol.verification import intact_versions
         from prereg.runner.drafts import checked_draft
-        from prereg.runner.exclusive import refusals_logged
+        from prereg.runner.locking import refusals_logged
 
-        with self._exclusive() as journal:
-            with refusals_logged(journal, "amend"):
-                pinned = intact_versions(self.folder, journal.ledger)[-1].lock.pinned_prices
-            return freezing.amend(journal, *checked_draft(self.folder, pinned), reason)
+        with self._exclusive() as log:
+            with refusals_logged(log, "amend"):
+                pinned = intact_versions(self.folder, log.ledger)[-1].lock.pinned_prices
+            return freezing.amend(log, *checked_draft(self.folder, pinned), reason)
 
     def status(self) -> "Status":
         """Where the study stands, its history, and the next step."""
-        from prereg.runner.standing import status
+        from prereg.runner.status import status
 
         with disk_errors():
             return status(self.folder, self._clock().date())
@@ -139,16 +139,16 @@ class Study:
         from urllib.parse import urlsplit
 
         from prereg.artifacts.timestamp import request_stamp, stamped_time
-        from prereg.protocol.events import Stamp
         from prereg.protocol.folder import sha256
-        from prereg.runner.exclusive import refusals_logged
+        from prereg.protocol.ledger.events import Stamp
+        from prereg.runner.locking import refusals_logged
 
-        with self._exclusive() as journal:
-            with refusals_logged(journal, "stamp"):
-                lock = verify(self.folder, journal.ledger).current.lock_content
-            message = Stamp.message(sha256(lock), journal.ledger.head)
+        with self._exclusive() as log:
+            with refusals_logged(log, "stamp"):
+                lock = verify(self.folder, log.ledger).current.lock_content
+            message = Stamp.message(sha256(lock), log.ledger.head)
             token = request_stamp(url, message)
-            journal.record(Stamp(authority=urlsplit(url).hostname or "", token_base64=base64.b64encode(token).decode()))
+            log.record(Stamp(authority=urlsplit(url).hostname or "", token_base64=base64.b64encode(token).decode()))
             return stamped_time(token, message)
 
     def _run_frozen(
@@ -160,23 +160,23 @@ class Study:
         scheduler: str | None,
         session: object,
     ) -> "Results":
-        from prereg.runner import starting
-        from prereg.runner.exclusive import refusals_logged
+        from prereg.runner import preflight
+        from prereg.runner.locking import refusals_logged
+        from prereg.runner.options import RunOptions
         from prereg.runner.results import Results
-        from prereg.runner.running import Means
 
-        inputs = _names(panels), data, session, Means(jobs, scheduler, self.watcher)
-        with self._exclusive() as journal:
-            with refusals_logged(journal, "run" if settings is None else "explore"):
-                verified = verify(self.folder, journal.ledger)
+        inputs = _names(panels), data, session, RunOptions(jobs, scheduler, self.watcher)
+        with self._exclusive() as log:
+            with refusals_logged(log, "run" if settings is None else "explore"):
+                verified = verify(self.folder, log.ledger)
                 if settings is None:
-                    run = starting.registered(verified, journal, *inputs)
+                    run = preflight.registered(verified, log, *inputs)
                 else:
-                    run = starting.exploration(verified, journal, settings, *inputs)
-            return Results(*run.carry_out())
+                    run = preflight.exploration(verified, log, settings, *inputs)
+            return Results(*run.execute())
 
-    def _exclusive(self) -> "AbstractContextManager[Journal]":
-        from prereg.runner.exclusive import exclusive
+    def _exclusive(self) -> "AbstractContextManager[FileLedger]":
+        from prereg.runner.locking import exclusive
 
         return exclusive(self.folder, self._clock, self.watcher)
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from prereg.protocol.events import Verdict
-from prereg.protocol.inference import Side
+from prereg.protocol.ledger.events import Verdict
+from prereg.protocol.spec.inference import Side
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
-from prereg.stats.significance import effective_freedom
+from prereg.stats.significance import effective_degrees_of_freedom
 
 _MOST_UNDEFINED_DRAWS = 0.01
 
@@ -50,7 +50,7 @@ def max_t(
         np.sort(np.nan_to_num(np.where(both[usable, None], np.abs(z), direction * z), nan=np.inf).max(axis=0))
         for direction in (1, -1)
     )
-    largest, freedom = np.maximum(toward, away), effective_freedom(sessions, block_sessions)
+    largest, freedom = np.maximum(toward, away), effective_degrees_of_freedom(sessions, block_sessions)
     rank = math.floor(level * (len(largest) + 1) + 1e-9)
     critical = float(special.stdtrit(freedom, special.ndtr(largest[-rank]))) if rank else math.inf
 

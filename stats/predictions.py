@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from prereg.protocol.inference import Metric
+from prereg.protocol.spec.inference import Metric
 from prereg.stats.metrics import Floats
-from prereg.stats.significance import Tails, newey_west, t_test
+from prereg.stats.significance import TestResult, newey_west, t_test
 
 UNFILTERED_WIN_RATE = "unfiltered_win_rate"
 _RATIOS = {
@@ -57,7 +57,7 @@ class Scores:
             return quotient(self.trade_t_test(0.0).statistic, math.sqrt(self.total("taken")))
         return self.ratio(metric)[0]
 
-    def trade_t_test(self, against: float) -> Tails:
+    def trade_t_test(self, against: float) -> TestResult:
         """The t-test of the taken trades' net returns."""
         return t_test(self.total("taken_return"), self.total("taken_return_squares"), self.total("taken"), against)
 
@@ -87,7 +87,7 @@ def quotient(above: float, below: float) -> float:
 
 def clustered_test(
     subject: tuple[Sequence[Scores], str], against: tuple[Sequence[Scores], str] | float, lags: int, overlap: int = 0
-) -> Tails:
+) -> TestResult:
     """Newey-West over dates, of a ratio averaged over seeds, less a number or less another ratio on common dates."""
     sides = [(1.0, subject)] if isinstance(against, float | int) else [(1.0, subject), (-1.0, against)]
     dates = np.intersect1d(sides[0][1][0][0].dates, sides[-1][1][0][0].dates)

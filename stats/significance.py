@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from prereg.protocol.inference import Side
+from prereg.protocol.spec.inference import Side
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
 
 # A difference of two sums is rounding residue when it is this far below them.
@@ -14,8 +14,8 @@ _SCATTER_RESOLUTION = 1e-12
 
 
 @dataclass(frozen=True)
-class Tails:
-    """The outcome of one test. One that cannot be made has NaN figures and both chances at 1."""
+class TestResult:
+    """The outcome of one test. One that cannot be made has NaN figures and both p_values at 1."""
 
     estimate: float
     standard_error: float = math.nan
@@ -30,20 +30,20 @@ class Tails:
         return (self.greater, self.less) if side == "greater" else (self.less, self.greater)
 
 
-def effective_freedom(observations: int, bandwidth: int) -> float:
+def effective_degrees_of_freedom(observations: int, bandwidth: int) -> float:
     """The degrees of freedom of a variance estimated with Bartlett weights, or with blocks, of this length."""
     return max(min(observations - 1, 1.5 * observations / bandwidth), 1)
 
 
-def student(estimate: float, standard_error: float, freedom: float) -> Tails:
+def student(estimate: float, standard_error: float, freedom: float) -> TestResult:
     """Student's test that `estimate` is zero."""
     if not standard_error > SMALLEST_SPREAD or math.isnan(estimate):
-        return Tails(estimate)
+        return TestResult(estimate)
     t = estimate / standard_error
-    return Tails(estimate, standard_error, t, float(special.stdtr(freedom, -t)), float(special.stdtr(freedom, t)))
+    return TestResult(estimate, standard_error, t, float(special.stdtr(freedom, -t)), float(special.stdtr(freedom, t)))
 
 
-def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) -> Tails:
+def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) -> TestResult:
     """Test a mean over dates, given each date's centred contribution. With no lags, it clusters by date.
 
     Bartlett weights lose up to a third of the variance of labels that overlap. So the first `overlap` lags count in
@@ -51,10 +51,13 @@ def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) 
     """
     dates = len(influence)
     if dates < 2 * (lags + 1):
-        return Tails(estimate)
+        return TestResult(estimate)
     products = np.array([(influence[lag:] * influence[: dates - lag]).sum() for lag in range(lags + 1)])
     remaining = np.arange(lags, 0, -1)
-    variance, freedom = products[0] + 2 * remaining / (lags + 1) @ products[1:], effective_freedom(dates, lags + 1)
+    variance, freedom = (
+        products[0] + 2 * remaining / (lags + 1) @ products[1:],
+        effective_degrees_of_freedom(dates, lags + 1),
+    )
     if overlap:
         weights = np.minimum(remaining / (lags + 1 - overlap), 1)
         variance = max(variance, (products[0] + 2 * weights @ products[1:]) / (1 - (1 + 2 * weights.sum()) / dates))
@@ -62,43 +65,43 @@ def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) 
     return student(estimate, math.sqrt(max(variance, 0)) / dates, freedom)
 
 
-def t_test(total: float, total_of_squares: float, count: float, against: float) -> Tails:
+def t_test(total: float, total_of_squares: float, count: float, against: float) -> TestResult:
     """The one-sample t-test, which takes observations to be independent."""
     if count < 2:
-        return Tails(total / count - against if count else math.nan)
+        return TestResult(total / count - against if count else math.nan)
     scatter = total_of_squares - total**2 / count
     variance = scatter / (count - 1) if scatter > _SCATTER_RESOLUTION * total_of_squares else 0.0
     return student(total / count - against, math.sqrt(variance / count), count - 1)
 
 
-def binomial(successes: int, trials: int, rate: float) -> Tails:
+def binomial(successes: int, trials: int, rate: float) -> TestResult:
     """The exact binomial test, which takes trials to be independent."""
     if not trials or not 0 < rate < 1:
-        return Tails(math.nan)
+        return TestResult(math.nan)
     greater, less = special.bdtrc(successes - 1, trials, rate), special.bdtr(successes, trials, rate)
     error = math.sqrt(rate * (1 - rate) / trials)
-    return Tails(successes / trials - rate, error, successes, float(greater), float(less))
+    return TestResult(successes / trials - rate, error, successes, float(greater), float(less))
 
 
-def kupiec(successes: int, trials: int, rate: float) -> Tails:
+def kupiec(successes: int, trials: int, rate: float) -> TestResult:
     """Kupiec's likelihood-ratio test. Its two-sided p-value is the chi-square one."""
     if not trials or not 0 < rate < 1:
-        return Tails(math.nan)
+        return TestResult(math.nan)
     observed = successes / trials
     ratio = 2 * trials * float(special.rel_entr(observed, rate) + special.rel_entr(1 - observed, 1 - rate))
     z = math.copysign(math.sqrt(max(ratio, 0)), observed - rate)
     error = math.sqrt(rate * (1 - rate) / trials)
-    return Tails(observed - rate, error, ratio, float(special.ndtr(-z)), float(special.ndtr(z)))
+    return TestResult(observed - rate, error, ratio, float(special.ndtr(-z)), float(special.ndtr(z)))
 
 
-def against_draws(observed: float, draws: Floats) -> Tails:
+def against_draws(observed: float, draws: Floats) -> TestResult:
     """Where a statistic falls among its draws under a null. An undefined draw counts against the claim."""
     defined = draws[~np.isnan(draws)]
     if math.isnan(observed) or len(defined) < 2:
-        return Tails(math.nan)
+        return TestResult(math.nan)
     ties = 1e-12 * max(1, abs(observed))
     if np.abs(defined - observed).max() <= ties:
-        return Tails(0.0)
+        return TestResult(0.0)
     beyond = (~(draws < observed - ties)).sum(), (~(draws > observed + ties)).sum()
     greater, less = (float(1 + count) / (len(draws) + 1) for count in beyond)
-    return Tails(observed - float(defined.mean()), float(defined.std(ddof=1)), observed, greater, less)
+    return TestResult(observed - float(defined.mean()), float(defined.std(ddof=1)), observed, greater, less)

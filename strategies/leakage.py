@@ -6,12 +6,12 @@ import numpy as np
 
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
-from prereg.protocol.document import expressions_of
 from prereg.protocol.errors import StrategyError
-from prereg.protocol.strategies import Scorer
-from prereg.strategies import features
-from prereg.strategies.decisions import Desk
-from prereg.strategies.records import LeakageCheck
+from prereg.protocol.spec.document import expressions_of
+from prereg.protocol.spec.strategies import Scorer
+from prereg.strategies.backtest import Backtest
+from prereg.strategies.features import names as features
+from prereg.strategies.learning.records import LeakageCheck
 
 # Expressions and labels are causal by construction, so a few cuts guard against our own faults.
 _CUTS_OF_EXPRESSIONS = 2
@@ -35,27 +35,27 @@ def _rare_rows(panel: Panel) -> list[int]:
     return [first + int(row) for row in np.concatenate([*eves, holes])]
 
 
-def check(desk: Desk, names: Sequence[str]) -> LeakageCheck:
+def check(backtest: Backtest, names: Sequence[str]) -> LeakageCheck:
     """Recompute what these strategies read on shortened histories. Raises `StrategyError` if anything differs."""
-    panel, protocol = desk.panel, desk.protocol
-    scorers = {name: scorer for name in names if (scorer := desk.scorer(name))}
+    panel, protocol = backtest.panel, backtest.protocol
+    scorers = {name: scorer for name in names if (scorer := backtest.scorer(name))}
     own = {name: f for scorer in scorers.values() for name, f in protocol.python_features_of(scorer).items()}
     own_cuts = sorted({*cut_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel)}) if own else []
     for name, feature in own.items():
-        whole = desk.evaluator.evaluate(name)
-        for early in features.python_feature(name, feature, panel, own_cuts, desk.code):
+        whole = backtest.evaluator.evaluate(name)
+        for early in features.python_feature(name, feature, panel, own_cuts, backtest.code):
             _compare(f"Feature {name} ({feature.file})", np.where(np.isinf(early), np.nan, early), whole, panel)
     texts = dict.fromkeys(text for scorer in scorers.values() for text in expressions_of(scorer))
     labelled = {(scorer.label, scorer.sample): name for name, scorer in scorers.items() if scorer.label}
     cuts = cut_rows(panel, _CUTS_OF_EXPRESSIONS) if scorers else []
     for cut in cuts:
-        short = Desk(desk.plan, panel.until(cut), desk.code)
+        short = Backtest(backtest.plan, panel.until(cut), backtest.code)
         since = max(cut - _ROWS_BEFORE_A_CUT, 0)
         for text in texts:
-            early, whole = short.evaluator.evaluate(text, since), desk.evaluator.evaluate(text, since)
+            early, whole = short.evaluator.evaluate(text, since), backtest.evaluator.evaluate(text, since)
             _compare(f"The expression {text}", early, whole, panel)
         for name in labelled.values():
-            _check_label(name, scorers[name], short, desk)
+            _check_label(name, scorers[name], short, backtest)
     return LeakageCheck(
         expressions=len(texts),
         labels=len(labelled),
@@ -65,9 +65,9 @@ def check(desk: Desk, names: Sequence[str]) -> LeakageCheck:
     )
 
 
-def _check_label(name: str, strategy: Scorer, short: Desk, desk: Desk) -> None:
+def _check_label(name: str, strategy: Scorer, short: Backtest, backtest: Backtest) -> None:
     """A label that claims to have ended by the cut must be known from the prices up to it."""
-    early, whole, rows = short.labels(strategy), desk.labels(strategy), len(short.panel.dates)
+    early, whole, rows = short.labels(strategy), backtest.labels(strategy), len(short.panel.dates)
     assert early and whole and strategy.label
     claimed = whole.returns[:rows]
     ended = (
@@ -75,7 +75,7 @@ def _check_label(name: str, strategy: Scorer, short: Desk, desk: Desk) -> None:
     )
     # At the cut it is too soon to tell a delisting from a pause.
     ended &= ~(np.isnan(early.returns) & np.isnan(short.panel.close[-1]))
-    _compare(f"The label of {name}", np.where(ended, early.returns, claimed), whole.returns, desk.panel)
+    _compare(f"The label of {name}", np.where(ended, early.returns, claimed), whole.returns, backtest.panel)
 
 
 def _compare(what: str, early: Floats, whole: Floats, panel: Panel) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from prereg.marketdata.panel import Panel, Rows
-from prereg.protocol.execution import EverySchedule, Schedule
+from prereg.protocol.spec.execution import EverySchedule, Schedule
 
 
 def scheduled_rows(panel: Panel, schedule: Schedule) -> Rows:

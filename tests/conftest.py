@@ -3,11 +3,12 @@
 import sys
 
 import pytest
-from fake_yahoo import no_real_session  # noqa: F401
 from hypothesis import settings
-from support import SHARED
 
 from prereg.runner import Study
+
+from support import SHARED
+from support.fake_yahoo import no_real_session  # noqa: F401
 
 settings.register_profile("repeatable", deadline=None, derandomize=True, database=None)
 settings.load_profile("repeatable")

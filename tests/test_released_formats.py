@@ -3,9 +3,10 @@
 import shutil
 
 import pytest
-from support import ROOT
 
 from prereg.runner import Study, audit, reproduce
+
+from support import ROOT
 
 FORMATS = [ROOT / "tests/fixtures/format-1"]
 pytestmark = pytest.mark.parametrize("stored", FORMATS, ids=lambda folder: folder.name)

@@ -6,19 +6,20 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from prereg.artifacts import bag
-from prereg.artifacts.analysis import Analysis
-from prereg.artifacts.assembly import drawn_files
-from prereg.artifacts.audit import coherence, loading, promises, published, recomputing, record
+from prereg.analysis import results
+from prereg.analysis.panel import Analysis
+from prereg.analysis.tables.sheets import of_panel, table_digests
+from prereg.artifacts.audit import account_checks, file_checks, ledger_checks, loading, published, recomputing
 from prereg.artifacts.audit.outcome import Audit as Audit
 from prereg.artifacts.audit.outcome import Check, Claim, Doubt
-from prereg.artifacts.audit.stamps import stamp_remarks
-from prereg.artifacts.bundle import Bundle, BundledPanel, Index, renderer_sha256
+from prereg.artifacts.audit.stamp_checks import stamp_remarks
+from prereg.artifacts.bundle import bag
+from prereg.artifacts.bundle.assembly import drawn_files
+from prereg.artifacts.bundle.contents import Bundle, BundledPanel, Index, renderer_sha256
 from prereg.artifacts.report.pages import misquoted
-from prereg.artifacts.tables import catalog, results
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.events import Result
-from prereg.protocol.history import History
+from prereg.protocol.ledger.events import Result
+from prereg.protocol.ledger.state import StudyState
 
 STATEMENTS = {
     "files": "Every file has the checksum in the bag's manifests",
@@ -45,12 +46,12 @@ class _Panel:
 
     def __init__(self, bundle: Bundle, panel: BundledPanel) -> None:
         self.panel, self.run, self.daily_series = panel, panel.run, bundle.daily_series
-        self.sheets = catalog.of_panel(bundle.panel_sheets, panel.run.name)
+        self.sheets = of_panel(bundle.panel_sheets, panel.run.name)
 
     @cached_property
     def altered(self) -> list[str]:
         """The tables whose rows do not have the hash in the ledger."""
-        found, recorded = catalog.digests(self.sheets), self.run.result.tables
+        found, recorded = table_digests(self.sheets), self.run.result.tables
         return [name for name in {**recorded, **found} if found.get(name) != recorded.get(name)]
 
     @cached_property
@@ -62,7 +63,7 @@ class _Panel:
         return recomputing.read_analysis(self.panel, {key: stored for key, (stored, _) in self.tapes.items()})
 
     def record(self) -> Iterator[str]:
-        yield from record.listing_faults(self.panel, daily_series=self.daily_series)
+        yield from file_checks.listing_faults(self.panel, daily_series=self.daily_series)
         for name in self.altered:
             yield f"data/tables/{name}.csv: the rows of {self.run.name} are not those that the ledger records."
 
@@ -70,7 +71,7 @@ class _Panel:
         if not self.daily_series:
             yield _NO_SERIES
             return
-        yield from coherence.series_faults(self.analysis, {key: tape for key, (_, tape) in self.tapes.items()})
+        yield from account_checks.series_faults(self.analysis, {key: tape for key, (_, tape) in self.tapes.items()})
 
     def tables(self) -> Iterator[str]:
         found, names = results.recorded(self.run, self.sheets), recomputing.PLAIN
@@ -106,13 +107,13 @@ class _Panel:
 class _Auditor:
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self.payload = bag.payload(files)
-        self.history: History | None = None
+        self.history: StudyState | None = None
         self.read: tuple[Bundle, Index] | None = None
 
     def ledger(self) -> Iterator[str]:
         self.history = loading.read_history(self.payload)
         yield from (f"Ledger {fault}." for fault in self.history.disorder)
-        yield from promises.order_faults(self.history)
+        yield from ledger_checks.order_faults(self.history)
 
     def formats(self) -> Iterator[str]:
         sheets, faults = loading.read_sheets(self.payload)
@@ -122,7 +123,7 @@ class _Auditor:
             yield Doubt("The bundle could not be read this far.")
             return
         self.read = loading.read_bundle(self.payload, index, self.history, sheets), index
-        yield from record.format_faults(self.read[0])
+        yield from file_checks.format_faults(self.read[0])
 
     def report(self, bundle: Bundle, index: Index) -> Iterator[str]:
         page = loading.required(self.payload, "report.html")
@@ -140,7 +141,7 @@ class _Auditor:
                 "compared with the tables. Trust none of its pages: read one from `prereg audit --report FILE`."
             )
             return
-        for name in sorted(drawn.keys() | filter(record.is_drawn, self.payload)):
+        for name in sorted(drawn.keys() | filter(file_checks.is_drawn, self.payload)):
             if self.payload.get(name) != drawn.get(name):
                 yield f"data/{name} {'is not what the tables give' if name in self.payload else 'is missing'}."
 
@@ -151,18 +152,21 @@ class _Auditor:
             return [partial(check, panel) for panel in panels]
 
         return {
-            "freeze": [partial(promises.version_faults, bundle), partial(promises.run_faults, bundle)],
-            "record": [*each(_Panel.record), partial(record.stray_rows, bundle, [panel.sheets for panel in panels])],
+            "freeze": [partial(ledger_checks.version_faults, bundle), partial(ledger_checks.run_faults, bundle)],
+            "record": [
+                *each(_Panel.record),
+                partial(file_checks.stray_rows, bundle, [panel.sheets for panel in panels]),
+            ],
             "series": each(_Panel.series),
             "tables": each(_Panel.tables),
             "intervals": [partial(_resample, panels), *each(_Panel.intervals)],
-            "derived": [partial(record.derived_faults, bundle, index, self.payload)],
+            "derived": [partial(file_checks.derived_faults, bundle, index, self.payload)],
             "report": [partial(self.report, bundle, index)],
-            "panels": [partial(promises.panel_remarks, bundle)],
+            "panels": [partial(ledger_checks.panel_remarks, bundle)],
             "timestamp": [partial(stamp_remarks, bundle, root_certificates)],
             "causality": [partial(_causality, bundle)],
             "prices": [partial(_prices, bundle)],
-            "attempts": [partial(_attempts, bundle.history, index)],
+            "attempts": [partial(_attempts, bundle.state, index)],
         }
 
 
@@ -187,7 +191,7 @@ def _prices(bundle: Bundle) -> Iterator[Doubt]:
             yield Doubt(f"It also checks that a frozen rule excludes {exclusion.strategy or 'all'} on {run.name}.")
 
 
-def _attempts(history: History, index: Index) -> Iterator[Doubt]:
+def _attempts(history: StudyState, index: Index) -> Iterator[Doubt]:
     yield Doubt("No bundle can show this.")
     for run, attempt in history.attempts.items():
         if run not in index.runs.values():

@@ -4,17 +4,27 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
-from prereg.artifacts.analysis import PanelRun
-from prereg.artifacts.bundle import ENVIRONMENT, EXPLORED, INDEX, LISTING, NOTES, STUDY, Bundle, BundledPanel, Index
-from prereg.artifacts.formats import schema_faults
-from prereg.artifacts.notes import Notes
-from prereg.artifacts.sheet import Sheet
-from prereg.artifacts.tables.catalog import TABLES
+from prereg.analysis.notes import Notes
+from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.sheet import Sheet
+from prereg.analysis.tables.catalog import TABLES
+from prereg.artifacts.bundle.contents import (
+    ENVIRONMENT,
+    EXPLORED,
+    INDEX,
+    LISTING,
+    NOTES,
+    STUDY,
+    Bundle,
+    BundledPanel,
+    Index,
+)
+from prereg.artifacts.bundle.formats import schema_faults
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.events import Result
 from prereg.protocol.folder import LEDGER, PROSE, PROTOCOL
-from prereg.protocol.history import Attempt, History
-from prereg.protocol.ledger import parse_ledger
+from prereg.protocol.ledger.chain import parse_ledger
+from prereg.protocol.ledger.events import Result
+from prereg.protocol.ledger.state import Attempt, StudyState
 from prereg.protocol.lock import FrozenVersion, read_versions
 from prereg.protocol.plan import Plan
 
@@ -44,15 +54,15 @@ def read_index(payload: Mapping[str, bytes]) -> Index:
     return index
 
 
-def read_history(payload: Mapping[str, bytes]) -> History:
+def read_history(payload: Mapping[str, bytes]) -> StudyState:
     """The ledger, whose chain must hold."""
     ledger = parse_ledger(required(payload, STUDY + LEDGER))
     if not ledger.entries:
         raise IntegrityError(f"data/{STUDY}{LEDGER} is empty.")
-    return History(ledger)
+    return StudyState(ledger)
 
 
-def read_bundle(payload: Mapping[str, bytes], index: Index, history: History, sheets: Mapping[str, Sheet]) -> Bundle:
+def read_bundle(payload: Mapping[str, bytes], index: Index, history: StudyState, sheets: Mapping[str, Sheet]) -> Bundle:
     """The contents. Tables and panel files are taken as they stand, for the audit to check."""
     rehearsal = history.ledger.entries[0].event.kind == "rehearsal" and not history.version
     versions = () if rehearsal else read_versions(lambda name: payload.get(STUDY + name), history.ledger)

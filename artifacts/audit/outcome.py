@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from prereg.artifacts.bundle import Bundle
+from prereg.artifacts.bundle.contents import Bundle
 from prereg.protocol.errors import PreregError, UsageError
 
 Status = Literal["verified", "failed", "not established"]

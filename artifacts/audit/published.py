@@ -8,17 +8,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from prereg.artifacts.analysis import Analysis, TapeKey
-from prereg.artifacts.bundle import BundledPanel
-from prereg.artifacts.series import PASSIVE, Series
-from prereg.artifacts.sheet import NUMBER, Sheet
-from prereg.artifacts.tables import catalog, data, portfolios, predictions, results
-from prereg.artifacts.tables.comparison import Difference
-from prereg.artifacts.tables.spec import STAMPS
+from prereg.analysis import results
+from prereg.analysis.comparison import Difference
+from prereg.analysis.panel import Analysis
+from prereg.analysis.panel_run import TapeKey
+from prereg.analysis.series import PASSIVE, Series
+from prereg.analysis.sheet import NUMBER, Sheet
+from prereg.analysis.tables import catalog, data, portfolios, predictions
+from prereg.analysis.tables.spec import STAMPS
+from prereg.artifacts.bundle.contents import BundledPanel
 from prereg.engines.tape import StoredTape
 from prereg.marketdata.bars import Floats
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.inference import CASH, Metric, split_series
+from prereg.protocol.spec.inference import CASH, Metric, split_series
 
 SOURCE = portfolios.seed_variant_metrics.name
 _FROM_NOTES = (

@@ -6,11 +6,13 @@ from importlib import metadata
 
 import numpy as np
 
-from prereg.artifacts.analysis import Analysis, TapeKey, starts_digest
-from prereg.artifacts.bundle import BundledPanel
-from prereg.artifacts.series import Series, read_series
-from prereg.artifacts.tables import catalog, luck, results
-from prereg.artifacts.tables.comparison import Difference
+from prereg.analysis import results
+from prereg.analysis.comparison import Difference
+from prereg.analysis.panel import Analysis, starts_digest
+from prereg.analysis.panel_run import TapeKey
+from prereg.analysis.series import Series, read_series
+from prereg.analysis.tables import catalog, inference
+from prereg.artifacts.bundle.contents import BundledPanel
 from prereg.engines import tape as tapes
 from prereg.protocol.errors import IntegrityError, StrategyError
 
@@ -80,7 +82,7 @@ def other_library(panel: BundledPanel, difference: Difference) -> str | None:
     if has_other_stream(panel):
         return "numpy"
     # `arch` makes the draws of its own test, so no digest of ours covers them.
-    own_draws = difference.source == results.source_of(luck.predictive_ability.name)
+    own_draws = difference.source == results.source_of(inference.predictive_ability.name)
     return "arch" if own_draws and panel.versions.get("arch") != metadata.version("arch") else None
 
 

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from prereg.artifacts.bundle import Bundle
+from prereg.analysis.sheet import Sheet
+from prereg.analysis.tables import catalog, study
+from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.export import tex
 from prereg.artifacts.export.longtable import longtables
 from prereg.artifacts.report.pages import pages
 from prereg.artifacts.report.pdf import figure_pdf
-from prereg.artifacts.sheet import Sheet
-from prereg.artifacts.tables import catalog, study
 
 _LONGEST_SHOWN_ROWS = 400
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from prereg.analysis.sheet import Sheet
 from prereg.artifacts.export import tex
-from prereg.artifacts.sheet import Sheet
 
 _PAGE_CHARACTERS = 100
 _GUTTER_CHARACTERS = 2

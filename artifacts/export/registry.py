@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import BaseModel
 
-from prereg.protocol.document import Protocol
-from prereg.protocol.events import Amendment, Stamp
 from prereg.protocol.folder import LOCK, PROSE, PROTOCOL, sha256
-from prereg.protocol.history import History
+from prereg.protocol.ledger.events import Amendment, Stamp
+from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
+from prereg.protocol.spec.document import Protocol
 
 _SIDES = {"greater": "is greater than", "less": "is less than", "two_sided": "differs from"}
 _COLLECTED = {
@@ -21,7 +21,7 @@ _COLLECTED = {
 }
 
 
-def registry_document(history: History, versions: Sequence[FrozenVersion]) -> bytes:
+def registry_document(history: StudyState, versions: Sequence[FrozenVersion]) -> bytes:
     """The latest version. It holds no result, and says so if there already is one."""
     version = versions[-1]
     protocol = Plan.of(version.files).protocol
@@ -72,7 +72,7 @@ def _bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
-def _collected(history: History, protocol: Protocol) -> Iterator[str]:
+def _collected(history: StudyState, protocol: Protocol) -> Iterator[str]:
     data, frozen = protocol.data, history.last_substantive_freeze.date()
     yield _COLLECTED[history.timing]
     if data.source.kind == "random_walk":
@@ -139,7 +139,7 @@ def _exclusions(protocol: Protocol) -> Iterator[str]:
     )
 
 
-def _amendments(history: History) -> Iterator[str]:
+def _amendments(history: StudyState) -> Iterator[str]:
     changes = [
         f"{d.time:%Y-%m-%d}, {d.kind} {d.timing}: {_text(d.what)}: {_text(d.before)} to {_text(d.after)}. "
         f"Reason: {_text(d.reason)}"
@@ -150,7 +150,7 @@ def _amendments(history: History) -> Iterator[str]:
     yield _bullets(changes) if amended else "None."
 
 
-def _hashes(history: History, version: FrozenVersion) -> Iterator[str]:
+def _hashes(history: StudyState, version: FrozenVersion) -> Iterator[str]:
     lock, entries = version.lock, history.ledger.entries
     digests = {**lock.files, **lock.pinned_prices, LOCK: sha256(version.lock_content)}
     yield _fenced("".join(f"{digest}  {name}\n" for name, digest in digests.items()).encode(), "text")

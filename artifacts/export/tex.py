@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from prereg.artifacts.sheet import NUMBER
+from prereg.analysis.sheet import NUMBER
 
 _SPECIAL = {
     **{char: f"\\{char}" for char in "#$%&{}"},

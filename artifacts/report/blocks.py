@@ -6,7 +6,7 @@ from typing import ClassVar, TypeVar
 
 from markupsafe import Markup, escape
 
-from prereg.artifacts.analysis import PanelRun
+from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.report.canvas import Canvas
 from prereg.artifacts.report.cells import Quote, Row, Tables
 

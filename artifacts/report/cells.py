@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import NamedTuple
 
-from prereg.artifacts.sheet import NUMBER, Sheet
+from prereg.analysis.sheet import NUMBER, Sheet
 
 MINUS = "\N{MINUS SIGN}"
 UNDEFINED = "n/a"

@@ -22,7 +22,7 @@ from prereg.artifacts.report.charts import Curve, Tile
 from prereg.artifacts.report.performance import STRATEGY, series
 from prereg.artifacts.report.switches import tape_name
 from prereg.artifacts.report.wording import count, some
-from prereg.protocol.strategies import LearnedStrategy
+from prereg.protocol.spec.strategies import LearnedStrategy
 
 _MOST_MODELS = 8
 _MOST_FOLDS = 16

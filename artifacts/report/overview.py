@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from prereg.artifacts.bundle import Bundle
+from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.blocks import Panel, badge, breakable, html
 from prereg.artifacts.report.cells import Row, Tables, grouped
-from prereg.artifacts.report.luck import label_of_verdicts
+from prereg.artifacts.report.inference import label_of_verdicts
 from prereg.artifacts.report.performance import SHARPE
 from prereg.artifacts.report.switches import is_clear, main_effects
 from prereg.artifacts.report.wording import count, metric_form, metric_name, moment, some
-from prereg.protocol.events import Amendment, Event, Freeze, Request, Result, Retrieval, Stamp
-from prereg.protocol.execution import BASELINE
-from prereg.protocol.inference import BUY_AND_HOLD
+from prereg.protocol.ledger.events import Amendment, Event, Freeze, Request, Result, Retrieval, Stamp
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import BUY_AND_HOLD
 
 _MOST_LINES = 4
 _LONGEST_EXCERPT = 240
@@ -56,7 +56,7 @@ def excerpt(text: str, most: int = _LONGEST_EXCERPT) -> str:
 
 def _promised(bundle: Bundle) -> Card:
     """The plan as it stood when prices were first read. What was amended after that was not promised."""
-    every = [entry.event for entry in bundle.history.ledger.entries]
+    every = [entry.event for entry in bundle.state.ledger.entries]
     blind = list(takewhile(lambda e: not (isinstance(e, Retrieval) or (isinstance(e, Request) and e.sha256)), every))
     version = sum(isinstance(event, Freeze | Amendment) for event in blind)
     protocol = (bundle.frozen_plans[version - 1] if version else bundle.plan).protocol
@@ -170,7 +170,7 @@ def cautions(bundle: Bundle, tables: Tables, panels: Sequence[Panel]) -> list[tu
 
 
 def _standing(bundle: Bundle, panels: Sequence[Panel]) -> Iterator[tuple[str, str]]:
-    binding = bundle.history.binding
+    binding = bundle.state.binding
     if later := [panel.name for panel in panels if panel.later]:
         first = some(list(dict.fromkeys(binding[name].start.run for name in later)))
         yield "Not binding", f"This is a later run of {some(later)}. The first binds, and keeps its verdicts: {first}."
@@ -234,7 +234,7 @@ def _attempts(bundle: Bundle) -> Iterator[tuple[str, str]]:
         else "finished run"
         if isinstance(attempt.end, Result)
         else "unfinished run"
-        for run, attempt in bundle.history.attempts.items()
+        for run, attempt in bundle.state.attempts.items()
         if run not in own
     )
     if others:

@@ -12,9 +12,9 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
-from prereg.artifacts.analysis import PanelRun
-from prereg.artifacts.bundle import Bundle
-from prereg.artifacts.report import learning, luck, overview, performance, record, switches
+from prereg.analysis.panel_run import PanelRun
+from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.report import inference, learning, overview, performance, record, switches
 from prereg.artifacts.report.blocks import MOST_STRATEGIES, Block, Figure, Panel, Section, badge
 from prereg.artifacts.report.cells import Tables
 from prereg.artifacts.report.quotes import misquoted
@@ -55,15 +55,15 @@ def pages(bundle: Bundle) -> dict[str, bytes]:
 
 
 def _is_later(bundle: Bundle, run: PanelRun) -> bool:
-    return run.attempt.start.kind == "start" and bundle.history.binding[run.name] is not run.attempt
+    return run.attempt.start.kind == "start" and bundle.state.binding[run.name] is not run.attempt
 
 
 def _sections(bundle: Bundle, tables: Tables, every: Sequence[Panel]) -> list[Section]:
     panels = every[:_MOST_PANELS]
     return [
-        luck.detectable(panels),
-        luck.hypotheses(bundle, tables),
-        luck.nulls(panels),
+        inference.detectable(panels),
+        inference.hypotheses(bundle, tables),
+        inference.nulls(panels),
         performance.results(every),
         learning.predictions(panels),
         learning.trades(panels),
@@ -72,7 +72,7 @@ def _sections(bundle: Bundle, tables: Tables, every: Sequence[Panel]) -> list[Se
         performance.costs(panels),
         switches.agreement(panels),
         performance.seeds(panels),
-        luck.selection(panels),
+        inference.selection(panels),
         learning.fitting(panels),
         record.data(bundle, every),
         record.deviations(bundle, tables),

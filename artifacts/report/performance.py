@@ -18,8 +18,8 @@ from prereg.artifacts.report.canvas import BLUE, GREY, ORANGE, Legend, Point
 from prereg.artifacts.report.cells import Row
 from prereg.artifacts.report.charts import Curve, Estimate
 from prereg.artifacts.report.scales import Unit
-from prereg.protocol.execution import BASELINE
-from prereg.protocol.inference import BUY_AND_HOLD
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import BUY_AND_HOLD
 
 RETURN, SHARPE = "annualized_arithmetic_return", "cash_excess_sharpe"
 STRATEGY = Column("Strategy", "strategy")

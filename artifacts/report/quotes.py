@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from decimal import Context, Decimal
 from html import unescape
 
+from prereg.analysis.sheet import Sheet
 from prereg.artifacts.report.cells import MINUS, UNDEFINED
-from prereg.artifacts.sheet import Sheet
 
 _MARK = re.compile(r"""data-cell\s{0,99}=\s{0,99}["']""", re.ASCII | re.IGNORECASE)
 # A digit right after the closing tag would read as part of the number.

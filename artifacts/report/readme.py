@@ -6,11 +6,11 @@ The author's words appear only inside code spans, and never in a command or a ta
 import re
 from collections.abc import Iterator, Sequence
 
-from prereg.artifacts.bundle import ENVIRONMENT, Bundle
+from prereg.analysis.tables import study
+from prereg.analysis.tables.catalog import TABLES
+from prereg.artifacts.bundle.contents import ENVIRONMENT, Bundle
 from prereg.artifacts.report.wording import EVIDENCE, LIMITS, ORIGINS, count, moment, some
-from prereg.artifacts.tables import study
-from prereg.artifacts.tables.catalog import TABLES
-from prereg.protocol.events import Result
+from prereg.protocol.ledger.events import Result
 from prereg.protocol.lock import RUNNER
 
 _MOST_FILES = 20

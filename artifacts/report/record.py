@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from prereg.artifacts.bundle import Bundle
+from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report import charts
 from prereg.artifacts.report.blocks import (
     MOST_ROWS,
@@ -228,7 +228,7 @@ def plan(bundle: Bundle) -> Section:
 
 def timeline(bundle: Bundle) -> Section:
     """The ledger in words."""
-    every = list(moments(bundle.history))
+    every = list(moments(bundle.state))
     # Retries and refusals can be many, and must not crowd out a freeze or a result.
     kept = sorted(every, key=lambda m: (m.kind in ("request", "refusal", "retrieval"), m.number))[:_MOST_MOMENTS]
     rows = [
@@ -260,7 +260,7 @@ def hashes(bundle: Bundle, panels: Sequence[Panel]) -> Section:
             facts.append((f"Protocol, version {version.lock.version}", code(version.lock.protocol_sha256)))
         facts.append((f"Lock, version {version.lock.version}", code(sha256(version.lock_content))))
     facts += [(name, code(sha256(content))) for name, content in list(bundle.plan.code.files.items())[:MOST_ROWS]]
-    facts.append(("Ledger's head", code(bundle.history.ledger.head)))
+    facts.append(("Ledger's head", code(bundle.state.ledger.head)))
     commits = dict.fromkeys(run.attempt.start.git_commit for run in bundle.runs)
     facts += [("Git commit of the freeze", code(commit)) for commit in commits if commit]
     for run in bundle.runs:

@@ -21,7 +21,7 @@ from prereg.artifacts.report.charts import Estimate, Tile
 from prereg.artifacts.report.performance import OUTCOMES, STRATEGY
 from prereg.artifacts.report.scales import Unit
 from prereg.artifacts.report.wording import count, some
-from prereg.protocol.execution import BASELINE, Variant
+from prereg.protocol.spec.execution import BASELINE, Variant
 
 _EFFECTS = "contract_effects"
 _PREFIXES = {"return": "annualized_mean", "sharpe": "sharpe"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from prereg.artifacts.report.scales import Unit
-from prereg.protocol.events import Evidence
+from prereg.protocol.run_kinds import Evidence
 
 EVIDENCE: dict[Evidence, str] = {
     "registered": "The frozen plan was run as frozen, on the prices that first bound it.",

@@ -11,7 +11,7 @@ from prereg.protocol.errors import UsageError
 from prereg.runner.cli.output import json_option, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from prereg.marketdata.files import Catalog
+    from prereg.marketdata.readers.catalog import Catalog
     from prereg.marketdata.survey import Survey
 
 _SHOWN = 30

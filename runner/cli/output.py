@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from prereg.runner.watching import Watcher
+from prereg.runner.progress import Watcher
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on standard output.")
 

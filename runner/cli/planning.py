@@ -47,11 +47,11 @@ def freeze(study: Study, as_json: bool) -> None:
 @json_option
 def amend(reason: str, study: Study, as_json: bool) -> None:
     """Accept the current edits as a new version, keeping the old one."""
-    from prereg.protocol.history import History
-    from prereg.protocol.ledger import read_ledger
+    from prereg.protocol.ledger.state import StudyState
+    from prereg.protocol.ledger.storage import read_ledger
 
     amendment = study.amend(reason)
-    history = History(read_ledger(study.folder))
+    history = StudyState(read_ledger(study.folder))
     kind = "amendment" if amendment.substantive else "clarification"
     if as_json:
         return say_json(

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from prereg.artifacts.sheet import NUMBER, Sheet
-from prereg.protocol.events import Result
+from prereg.analysis.sheet import NUMBER, Sheet
+from prereg.protocol.ledger.events import Result
 from prereg.runner.cli.output import say, say_json, say_table
 from prereg.runner.results import Results
 
@@ -78,7 +78,7 @@ def say_results(results: Results) -> None:
     say(bundle.plan.protocol.title)
     for run in bundle.runs:
         _panel(run.name, sheets, str(run.protocol.uncertainty.block_sessions))
-        first = bundle.history.binding.get(run.name)
+        first = bundle.state.binding.get(run.name)
         if first and first is not run.attempt and run.attempt.start.kind == "start":
             say(f"\nThis is a later run of {run.name}. The one that binds is {first.start.run}.")
     verdicts = [("hypothesis", "hypothesis", ""), ("estimate", "estimate", "+.4f"), ("adjusted p", "adjusted_p", ".4f")]

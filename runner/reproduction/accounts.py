@@ -4,17 +4,19 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from prereg.artifacts.analysis import Analysis
+from prereg.analysis import results
+from prereg.analysis.notes import Notes
+from prereg.analysis.panel import Analysis
+from prereg.analysis.series import PASSIVE, Series, read_series
+from prereg.analysis.tables import data, inference, portfolios
+from prereg.analysis.tables.spec import Table
 from prereg.artifacts.audit.recomputing import read_tapes
-from prereg.artifacts.bundle import BundledPanel
-from prereg.artifacts.notes import Notes
-from prereg.artifacts.series import PASSIVE, Series, read_series
-from prereg.artifacts.tables import data, luck, portfolios, results
-from prereg.artifacts.tables.spec import Table
+from prereg.artifacts.bundle.contents import BundledPanel
 from prereg.marketdata.panel import Mask
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.reproduction import noise
 from prereg.runner.reproduction.grades import Graded
+from prereg.runner.reproduction.perturbation import perturbed
 
 # A download's noise moves a day's return by a few millionths. It cancels over time, and a forger's nudge does not,
 # which is why the running total has a limit of its own.
@@ -23,8 +25,8 @@ RUNNING_TOTAL = 1e-4
 ROUNDING = 1e-11
 ACCOUNT_FIGURES = (
     *(table.name for table in vars(portfolios).values() if isinstance(table, Table)),
-    luck.deflated_sharpe.name,
-    luck.predictive_ability.name,
+    inference.deflated_sharpe.name,
+    inference.predictive_ability.name,
     data.panels.name,
     results.HEADLINES,
 )
@@ -53,13 +55,13 @@ def graded_accounts(
         # How much history there was changes no account. The prices' grade shows it.
         cells = [cell for cell in cells if cell.column not in _ROW_COUNTS]
         spread = noise.Spread(run.protocol, ours, same_prices=False)
-        touchy = {key: np.zeros(len(series.dates), dtype=bool) for key in series.accounts}
+        unstable = {key: np.zeros(len(series.dates), dtype=bool) for key in series.accounts}
         for number in range(noise.RULE_JITTERS + 1):
             if number:
-                other, figures = _replayed(panel, noise.shaken(pipeline, number, noise.RULE_NOISE), notes)
+                other, figures = _replayed(panel, perturbed(pipeline, number, noise.RULE_NOISE), notes)
                 spread.observe(figures)
-                _mark_touchy(touchy, series, other)
-            cells, days = spread.beyond(cells), list(_daily_faults(bundled, series, DAILY, touchy))
+                _mark_unstable(unstable, series, other)
+            cells, days = spread.beyond(cells), list(_daily_faults(bundled, series, DAILY, unstable))
             if not cells and not days:
                 break
     parts = [Graded("different", tuple(days))] if days else []
@@ -75,16 +77,16 @@ def _replayed(panel: BundledPanel, pipeline: Pipeline, notes: Notes) -> tuple[Se
     return series, results.computed(Analysis(panel.run, notes, tapes, series), ACCOUNT_FIGURES)
 
 
-def _mark_touchy(touchy: Mapping[_Key, Mask], ours: Series, jittered: Series) -> None:
+def _mark_unstable(unstable: Mapping[_Key, Mask], ours: Series, jittered: Series) -> None:
     """Mark each account from the first row on which noise decides a trade, as when a price grazes a barrier."""
     for key, accounts in ours.accounts.items():
         leverage = max(1, accounts.risky_exposure.max())
         apart = np.abs(jittered.accounts[key].traded_notional - accounts.traded_notional) > 50 * DAILY * leverage
         apart |= np.abs(jittered.accounts[key].net_return - accounts.net_return) > 10 * DAILY * leverage
-        touchy[key][:] |= np.logical_or.accumulate(apart)
+        unstable[key][:] |= np.logical_or.accumulate(apart)
 
 
-def _daily_faults(bundled: Series | None, ours: Series, limit: float, touchy: Mapping[_Key, Mask]) -> Iterator[str]:
+def _daily_faults(bundled: Series | None, ours: Series, limit: float, unstable: Mapping[_Key, Mask]) -> Iterator[str]:
     if bundled is None:
         return
     if not np.array_equal(bundled.dates, ours.dates):
@@ -95,7 +97,7 @@ def _daily_faults(bundled: Series | None, ours: Series, limit: float, touchy: Ma
     for key, accounts in ours.accounts.items():
         theirs, leverage = bundled.accounts[key], max(1, accounts.risky_exposure.max())
         for name, values in accounts.columns.items():
-            gap = np.where(touchy.get(key, False), 0, theirs.columns[name] - values)
+            gap = np.where(unstable.get(key, False), 0, theirs.columns[name] - values)
             apart = np.abs(gap) > limit * leverage
             if name == "net_return":
                 apart |= np.abs(np.cumsum(gap)) > RUNNING_TOTAL * leverage

@@ -5,23 +5,26 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from prereg.artifacts.analysis import Analysis, TapeKey
-from prereg.artifacts.bundle import BundledPanel
-from prereg.artifacts.notes import Notes
-from prereg.artifacts.tables import catalog, results
+from prereg.analysis import results
+from prereg.analysis.notes import Notes
+from prereg.analysis.panel import Analysis
+from prereg.analysis.panel_run import TapeKey
+from prereg.analysis.tables import catalog
+from prereg.artifacts.bundle.contents import BundledPanel
 from prereg.engines import tape as tapes
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Mask
-from prereg.protocol.execution import BASELINE
-from prereg.protocol.inference import Metric
-from prereg.protocol.strategies import LearnedStrategy
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import Metric
+from prereg.protocol.spec.strategies import LearnedStrategy
 from prereg.runner.pipeline import Computed, Pipeline
+from prereg.runner.progress import Watcher
 from prereg.runner.reproduction import noise
 from prereg.runner.reproduction.accounts import ACCOUNT_FIGURES
 from prereg.runner.reproduction.grades import Grade, Graded
 from prereg.runner.reproduction.inputs import INPUT_TABLES
-from prereg.runner.watching import Watcher
-from prereg.strategies.learned import Fitter
+from prereg.runner.reproduction.perturbation import perturbed
+from prereg.strategies.learning.learner import Fitter
 
 WEIGHT = 1e-4
 FLIPS_FACTOR = 2
@@ -113,7 +116,7 @@ class Rerun:
     def _jittered(self, name: str, number: int) -> Computed:
         if (name, number) not in self._jitters:
             download = noise.MODEL_NOISE if self._is_learned(name) else noise.RULE_NOISE
-            pipeline = noise.shaken(self.pipeline, number, noise.SAME_PRICES_NOISE if self.same_prices else download)
+            pipeline = perturbed(self.pipeline, number, noise.SAME_PRICES_NOISE if self.same_prices else download)
             self._jitters[name, number] = pipeline.compute([name], self.fitter, Watcher())
             self._note_chaos(name, self._jitters[name, number])
         return self._jitters[name, number]

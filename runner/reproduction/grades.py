@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from prereg.protocol.events import Evidence
+from prereg.protocol.run_kinds import Evidence
 
 Grade = Literal["different", "not established", "within tolerance", "identical"]
 

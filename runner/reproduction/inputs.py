@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from prereg.artifacts.analysis import Analysis
-from prereg.artifacts.bundle import BundledPanel
-from prereg.artifacts.notes import Coverage, Notes
-from prereg.artifacts.series import Series
-from prereg.artifacts.tables import data, results
-from prereg.protocol.events import Retrieval
+from prereg.analysis import results
+from prereg.analysis.notes import Notes
+from prereg.analysis.panel import Analysis
+from prereg.analysis.series import Series
+from prereg.analysis.tables import data
+from prereg.artifacts.bundle.contents import BundledPanel
+from prereg.marketdata.coverage import Coverage
+from prereg.protocol.ledger.events import Retrieval
 from prereg.runner.reproduction.grades import Graded
 
 YEAR = 5e-6

@@ -2,21 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator
 
-import numpy as np
-
+from prereg.analysis import results
+from prereg.analysis.comparison import Difference
+from prereg.analysis.tables import inference, predictions
 from prereg.artifacts.audit.recomputing import other_library
-from prereg.artifacts.bundle import BundledPanel
-from prereg.artifacts.tables import luck, predictions, results
-from prereg.artifacts.tables.comparison import Difference
-from prereg.marketdata.bars import Field, Floats
-from prereg.marketdata.panel import Panel
-from prereg.marketdata.simulated import jittered
-from prereg.protocol.document import Protocol
-from prereg.protocol.inference import split_series
-from prereg.runner.pipeline import Pipeline
+from prereg.artifacts.bundle.contents import BundledPanel
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.inference import split_series
 from prereg.runner.reproduction.grades import Graded
 
 # Two downloads differ in about the seventh digit of a price. One near-tie must be hit again to be excused, which takes
@@ -41,28 +35,8 @@ _DESCRIPTIVE = {
         predictions.model_comparisons,
     )
 }
-_HISTOGRAM = results.source_of(luck.null_distributions.name)
+_HISTOGRAM = results.source_of(inference.null_distributions.name)
 """One near-tie in one extreme draw moves every bin."""
-
-
-def shaken(pipeline: Pipeline, number: int, noise: float) -> Pipeline:
-    """The plan on one copy of the prices that differs as another download would."""
-    rng = np.random.default_rng(number)
-    panel = _rounded(pipeline.panel, 4 * noise) if number == 1 else jittered(pipeline.panel, rng, noise)
-    if isinstance(pipeline.protocol.panels[pipeline.name].cash, str):
-        panel = replace(panel, cash_returns=panel.cash_returns + np.diff(rng.normal(0, noise, len(panel.dates) + 1)))
-    return Pipeline(pipeline.plan, pipeline.name, panel, pipeline.code)
-
-
-def _rounded(panel: Panel, step: float) -> Panel:
-    """Prices on a fine grid. Two that were equal in the author's download meet again, as jitter never has them."""
-
-    def on_grid(fields: Mapping[Field, Floats]) -> dict[Field, Floats]:
-        with np.errstate(all="ignore"):
-            return {f: np.sign(x) * np.exp(step * np.round(np.log(np.abs(x)) / step)) for f, x in fields.items()}
-
-    context = {name: replace(series, fields=on_grid(series.fields)) for name, series in panel.context.items()}
-    return replace(panel, fields=on_grid(panel.fields), context=context)
 
 
 def cells_apart(names: Collection[str], found: results.Figures, ours: results.Figures) -> list[Difference]:

@@ -6,31 +6,34 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from prereg.artifacts.analysis import Analysis, PanelRun
-from prereg.artifacts.bundle import Bundle, BundledPanel
-from prereg.artifacts.findings import findings
-from prereg.artifacts.tables import catalog, results
-from prereg.artifacts.tables.study import verdicts
-from prereg.protocol.document import Protocol
+from prereg.analysis import results
+from prereg.analysis.panel import Analysis
+from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.tables.sheets import of_panel
+from prereg.analysis.tables.study import verdicts
+from prereg.analysis.tests.findings import findings
+from prereg.artifacts.bundle.contents import Bundle, BundledPanel
 from prereg.protocol.errors import ProtocolError, StrategyError, UsageError
 from prereg.protocol.freezing import LIBRARIES
-from prereg.protocol.learning import UserFunction
-from prereg.protocol.ledger import Notebook, utc_now
+from prereg.protocol.ledger.storage import MemoryLedger, utc_now
 from prereg.protocol.lock import installed_versions
 from prereg.protocol.plan import extras_needed
-from prereg.protocol.strategies import LearnedStrategy
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.learning import UserFunction
+from prereg.protocol.spec.strategies import LearnedStrategy
 from prereg.runner.auditing import sound_bundle
-from prereg.runner.fitter import fit_all
+from prereg.runner.fit_cache import fit_all
+from prereg.runner.options import RunOptions
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Data, Prices, paths_by_panel
+from prereg.runner.progress import Watcher
 from prereg.runner.reproduction.accounts import graded_accounts
 from prereg.runner.reproduction.decisions import Rerun
 from prereg.runner.reproduction.grades import Graded, PanelGrades, Reproduction
 from prereg.runner.reproduction.inputs import are_same, graded_prices
-from prereg.runner.running import Means, compute, prepare
-from prereg.runner.watching import Watcher
+from prereg.runner.run import compute, prepare
 from prereg.strategies import leakage
-from prereg.strategies.usercode import UntrustedError, UserCode
+from prereg.strategies.user_code.loading import UntrustedError, UserCode
 
 
 def reproduce(
@@ -44,15 +47,15 @@ def reproduce(
     watcher: Watcher | None = None,
 ) -> Reproduction:
     """Run a bundle again, without cached fits. With no `data`, prices are retrieved as its protocol says."""
-    contents, means = sound_bundle(bundle), Means(jobs, scheduler, watcher or Watcher())
+    contents, means = sound_bundle(bundle), RunOptions(jobs, scheduler, watcher or Watcher())
     if not contents.versions:
         raise UsageError("This bundle is a rehearsal, so it has no real prices to reproduce.")
     # Panels may come from different versions, and `--data` may name any of them.
     known = {name: spec for run in contents.runs for name, spec in run.protocol.panels.items()}
     paths = paths_by_panel(data, contents.plan.protocol.model_copy(update={"panels": known}))
     with tempfile.TemporaryDirectory(prefix="prereg-reproduce-", ignore_cleanup_errors=True) as scratch:
-        notebook = Notebook(Path(scratch), utc_now)
-        by_run = {run.attempt.start.run: Prices(run.protocol, notebook, paths, {}, session) for run in contents.runs}
+        log = MemoryLedger(Path(scratch), utc_now)
+        by_run = {run.attempt.start.run: Prices(run.protocol, log, paths, {}, session) for run in contents.runs}
         sources = {run.name: by_run[run.attempt.start.run] for run in contents.runs}
         for name, prices in sources.items():
             prices.check_available([name])
@@ -63,11 +66,11 @@ def reproduce(
     return Reproduction(contents.evidence, tuple(grades))
 
 
-def _panel(bundle: Bundle, panel: BundledPanel, prices: Prices, code: UserCode, means: Means) -> PanelGrades:
+def _panel(bundle: Bundle, panel: BundledPanel, prices: Prices, code: UserCode, means: RunOptions) -> PanelGrades:
     run = panel.run
     bars, retrieval = prices.read(run.name, run.attempt.start.run)
     pipeline, notes = prepare(run.plan, run.name, bars, code)
-    found = results.recorded(run, catalog.of_panel(bundle.panel_sheets, run.name))
+    found = results.recorded(run, of_panel(bundle.panel_sheets, run.name))
     same, closes = are_same(run.retrieval, retrieval), graded_prices(panel, found, notes, retrieval)
     skipped = [] if code.trusted else [s for s in run.protocol.strategies_on(run.name) if _runs_python(run.protocol, s)]
     # Other prices may differ where no result depends on them. The same ones must have been described truly.
@@ -88,7 +91,7 @@ def _panel(bundle: Bundle, panel: BundledPanel, prices: Prices, code: UserCode, 
     if strategies := [name for name in run.strategies if name not in skipped]:
         with means.workers(run.plan) as workers:
             try:
-                leakage.check(pipeline.desk, strategies)
+                leakage.check(pipeline.backtest, strategies)
                 computed = compute(pipeline, strategies, workers, None, means.watcher)
                 rerun = Rerun(
                     panel, found, pipeline, notes, computed, partial(fit_all, workers, None, means.watcher), same
@@ -134,7 +137,7 @@ def _runs_python(protocol: Protocol, name: str) -> bool:
 
 def _graded_verdicts(bundle: Bundle, analysis: Analysis) -> Graded:
     """However small the differences, a result whose verdict changes has not been reproduced."""
-    recorded = {digest: finding for digest, (finding, _) in bundle.history.findings.items()}
+    recorded = {digest: finding for digest, (finding, _) in bundle.state.findings.items()}
     theirs, ours = (
         verdicts(analysis.protocol, recorded | {finding.design_sha256: finding for finding in own.values()})
         for own in (analysis.run.result.findings, findings(analysis))

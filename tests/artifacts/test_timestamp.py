@@ -10,11 +10,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from asn1crypto import cms, pem, tsp
 from cryptography import x509
-from local_tsa import TIME_STAMPING, Identity, LocalAuthority, needs_openssl, serving
 
 from prereg.artifacts import timestamp
 from prereg.artifacts.timestamp import request_stamp, stamped_time, verify_stamp
 from prereg.protocol.errors import IntegrityError, UnavailableError, UsageError
+
+from support.local_tsa import TIME_STAMPING, Identity, LocalAuthority, needs_openssl, serving
 
 pytestmark = needs_openssl
 MESSAGE = b"the lock and the ledger's head"

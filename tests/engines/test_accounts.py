@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from markets import accounts_of, nav, panel_of
 from scipy.optimize import brentq
 
 from prereg.engines.accounts import RuinError
 from prereg.protocol.errors import IntegrityError
+
+from support.markets import accounts_of, nav, panel_of
 
 LAGS = {"same_close": -1, "signal_close": 0, "next_close": 1, "next_open": 1, "open_to_close": 1}
 

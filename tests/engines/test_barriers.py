@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from markets import nav, panel_of
 
 from prereg.engines import barriers, trades
 from prereg.engines.accounts import RuinError
 from prereg.engines.barriers import BOTH, LOWER, STILL_OPEN, TIMEOUT, UPPER
-from prereg.protocol.execution import Variant
+from prereg.protocol.spec.execution import Variant
+
+from support.markets import nav, panel_of
 
 QUIET = 100, 101, 99, 100
 

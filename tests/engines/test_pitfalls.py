@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 import pytest
-from markets import accounts_of, nav, panel_of, tape_of
 
 from prereg.engines.tape import check_weights
 from prereg.protocol.errors import StrategyError
-from prereg.protocol.execution import Execution
+from prereg.protocol.spec.execution import Execution
 from prereg.stats.metrics import outcomes, ranks
+
+from support.markets import accounts_of, nav, panel_of, tape_of
 
 LONG_ONLY = Execution(cost_bps=0, fill="next_close", max_gross=1, shorts="forbidden", tape_form="records")
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from prereg.marketdata import snapshot
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.canonical import canonical_chunks
+from prereg.marketdata.sources import snapshot
 from prereg.protocol.errors import DataError
 
 matrices = arrays(np.float64, array_shapes(min_dims=2, max_dims=2))
@@ -61,7 +61,8 @@ def test_a_damaged_snapshot_is_refused(damage):
 
 def test_hashing_screening_and_resuming_need_no_heavy_library():
     code = (
-        "import sys; from prereg.marketdata import canonical, quality, snapshot, yahoo;"
+        "import sys; from prereg.marketdata import canonical, quality;"
+        "from prereg.marketdata.sources import snapshot, yahoo;"
         "print([name for name in ('pandas', 'pyarrow', 'yfinance') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"[]"

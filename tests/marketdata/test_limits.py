@@ -9,9 +9,10 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import PREREG
 
 from prereg.marketdata import limits
+
+from support import PREREG
 
 
 def huge(path):

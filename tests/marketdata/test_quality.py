@@ -6,7 +6,7 @@ import pytest
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.quality import screen
 from prereg.protocol.errors import DataError
-from prereg.protocol.reading import FlagRules
+from prereg.protocol.spec.reading import FlagRules
 
 DATES = np.busday_offset("2024-01-01", np.arange(100))
 KINDS = ("spike", "stale", "bars", "jump", "gap")

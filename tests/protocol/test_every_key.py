@@ -8,11 +8,12 @@ import operator
 import numpy as np
 import pandas as pd
 import pytest
-from support import changed, make_study, walks
 
 from prereg.protocol.changes import protocol_changes
 from prereg.runner import PreregError
 from prereg.runner.scaffold import template_files
+
+from support import changed, make_study, walks
 
 LEARNED = "strategies__learned_gbrt"
 BASE = changed(

@@ -2,11 +2,12 @@
 
 import pyarrow as pa
 import pytest
-from fuzzing import KINDS, fuzz
 from pyarrow import parquet
 
-from prereg.marketdata.files import read_files
+from prereg.marketdata.readers.catalog import read_files
 from prereg.runner import DataError
+
+from support.fuzzing import KINDS, fuzz
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -5,12 +5,13 @@ import os
 import shutil
 
 import pytest
-from faults import COMMANDS, Stage, at_each_write, exit_status, full_disk, kill, random_kills
-from playing import HELPER, events, own_study
 
-from prereg.protocol.history import History
-from prereg.protocol.ledger import read_ledger
+from prereg.protocol.ledger.state import StudyState
+from prereg.protocol.ledger.storage import read_ledger
 from prereg.runner import IntegrityError, Watcher, audit
+
+from support.faults import COMMANDS, Stage, at_each_write, exit_status, full_disk, kill, random_kills
+from support.lifecycle import HELPER, events, own_study
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="the faults are played in forks"),
@@ -76,7 +77,7 @@ def test_eight_runs_at_once(stage):
     study = stage.study("run")
     assert [exit_status(pid) for pid in [stage.start(study, "run") for _ in range(8)]] == [0] * 8
     assert [event.kind for event in events(study.folder)] == ["freeze", *["start", "retrieval", "result"] * 8]
-    assert len(list(study.folder.glob("runs/*"))) == 8 and not History(read_ledger(study.folder)).disorder
+    assert len(list(study.folder.glob("runs/*"))) == 8 and not StudyState(read_ledger(study.folder)).disorder
 
 
 def test_eight_freezes_at_once(stage):

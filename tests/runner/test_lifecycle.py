@@ -7,14 +7,15 @@ from datetime import date
 
 import numpy as np
 import pytest
-from fake_yahoo import FakeYahoo
-from local_tsa import LocalAuthority, needs_openssl, serving
-from playing import PANEL, Calendar, assert_private, bundled, edit, events, own_study
-from support import cli, make_study, saved, small_protocol, walks
 
-from prereg.marketdata import yahoo
+from prereg.marketdata.sources import yahoo
 from prereg.protocol.folder import sha256
 from prereg.runner import DataError, IntegrityError, ProtocolError, Study, UnavailableError, UsageError, audit
+
+from support import cli, make_study, saved, small_protocol, walks
+from support.fake_yahoo import FakeYahoo
+from support.lifecycle import PANEL, Calendar, assert_private, bundled, edit, events, own_study
+from support.local_tsa import LocalAuthority, needs_openssl, serving
 
 YAHOO = {"kind": "yfinance"}
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs the git program")

@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from predicting import DIRECTION, RETURN, fit_here, pipeline_of, prices, protocol_of
 from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
-from support import make_study, saved
 
 from prereg.runner import audit
 from prereg.stats.predictions import clustered_test
 from prereg.stats.significance import binomial
-from prereg.strategies import scoring
-from prereg.strategies.decisions import Desk
+from prereg.strategies.backtest import Backtest
+from prereg.strategies.learning import scoring
+
+from support import make_study, saved
+from support.predicting import DIRECTION, RETURN, fit_here, pipeline_of, prices, protocol_of
 
 CLOSE = prices()
 TOP = {"kind": "top", "count": 1, "above": None}
@@ -151,7 +152,7 @@ def test_on_correlated_noise_the_clustered_test_keeps_its_level_and_the_pooled_b
     for _ in range(draws):
         steps = 0.01 * (rng.normal(size=(len(CLOSE), 1)) + rng.normal(size=(len(CLOSE), len(symbols))))
         panel = replace(first.panel, fields={"close": np.exp(steps.cumsum(axis=0))})
-        scores = next(Desk(first.plan, panel, first.code).decide("sign", fit_here)).scores
+        scores = next(Backtest(first.plan, panel, first.code).decide("sign", fit_here)).scores
         pooled = binomial(round(scores.total("correct")), round(scores.total("names")), 0.5)
         rejected += np.array([clustered_test(([scores], "accuracy"), 0.5, 5).greater, pooled.greater]) <= 0.05
     clustered, pooled = rejected / draws

@@ -6,12 +6,13 @@ import itertools
 import numpy as np
 import pytest
 from arch.bootstrap import SPA
-from luck import sampling_error
 from scipy import stats
 
 from prereg.stats.metrics import mean_over_spread
 from prereg.stats.selection import deflated_sharpe, predictive_ability, selection_draws
 from prereg.stats.significance import against_draws, binomial
+
+from support.inference import sampling_error
 
 
 @pytest.mark.parametrize("trials", [1, 2, 100, 10**9])
@@ -49,8 +50,8 @@ def test_predictive_ability_is_archs_seeded_test_of_losses(returns):
 def test_copies_of_the_benchmark_or_of_a_strategy_change_nothing(returns):
     expected = predictive_ability(returns[:, 0], returns[:, 1:], 10, 200, 7)
     assert predictive_ability(returns[:, 0], returns[:, [0, 1, 2, 1, 3]], 10, 200, 7) == expected
-    count, chances = predictive_ability(returns[:, 0], returns[:, :1] + 1e-17, 10, 200, 7)
-    assert count == 0 and np.isnan(chances).all()
+    count, p_values = predictive_ability(returns[:, 0], returns[:, :1] + 1e-17, 10, 200, 7)
+    assert count == 0 and np.isnan(p_values).all()
 
 
 def test_a_volatile_strategy_does_not_hide_a_steady_one(returns):

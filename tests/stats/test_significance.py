@@ -6,13 +6,14 @@ import math
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from luck import sampling_error
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from prereg.stats import families
 from prereg.stats.bootstrap import bootstrap
 from prereg.stats.significance import against_draws, binomial, kupiec, newey_west, t_test
+
+from support.inference import sampling_error
 
 
 def test_the_known_answers_for_39_wins_of_59():
@@ -82,8 +83,8 @@ def test_counting_the_overlap_in_full_holds_the_level_that_bartlett_weights_miss
 def test_holm_matches_statsmodels_and_the_published_family():
     rng = np.random.default_rng(0)
     for size in range(1, 13):
-        chances = (rng.random(size) ** 4).round(2)
-        assert families.holm(chances) == pytest.approx(multipletests(chances, method="holm")[1])
+        p_values = (rng.random(size) ** 4).round(2)
+        assert families.holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
     assert round(families.holm([0.009168544, 0.4721, 0.3725])[0], 4) == 0.0275
 
 

@@ -3,7 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from predicting import (
+
+from prereg.protocol.errors import StrategyError
+from prereg.strategies import leakage
+from prereg.strategies.features import timeseries
+from prereg.strategies.learning.labels import Labels, labels
+
+from support import make_study, saved
+from support.predicting import (
     DIRECTION,
     ENOUGH,
     RAGGED,
@@ -15,11 +22,6 @@ from predicting import (
     prices,
     protocol_of,
 )
-from support import make_study, saved
-
-from prereg.protocol.errors import StrategyError
-from prereg.strategies import decisions, leakage, timeseries
-from prereg.strategies.labels import Labels, labels
 
 LEAKS = {
     "tomorrow": "c.shift(-1) / c",
@@ -52,7 +54,7 @@ def with_feature(formula):
 
 def checked(formula):
     protocol, files = with_feature(formula)
-    return leakage.check(pipeline_of(protocol, eventful(), files).desk, ["model"])
+    return leakage.check(pipeline_of(protocol, eventful(), files).backtest, ["model"])
 
 
 @pytest.mark.parametrize("kind", LEAKS)
@@ -89,7 +91,7 @@ def test_an_estimator_that_reads_other_test_rows_is_caught(answer):
 def test_an_operator_of_ours_that_looked_ahead_would_be_caught(monkeypatch):
     monkeypatch.setitem(timeseries.ALONG_TIME, "change", lambda runs, n: np.roll(runs.x, -n, axis=0))
     with pytest.raises(StrategyError, match=r"The expression change\(close, 1\) .* FFF on 2016-01-01 changes"):
-        leakage.check(pipeline_of(protocol_of({"model": learned()}), prices()).desk, ["model"])
+        leakage.check(pipeline_of(protocol_of({"model": learned()}), prices()).backtest, ["model"])
 
 
 def test_a_label_that_understated_its_end_would_be_caught(monkeypatch):
@@ -97,9 +99,9 @@ def test_a_label_that_understated_its_end_would_be_caught(monkeypatch):
         found = labels(*arguments)
         return Labels(found.values, found.returns, found.ends - 1)
 
-    monkeypatch.setattr(decisions, "labels", understated)
+    monkeypatch.setattr("prereg.strategies.backtest.labels", understated)
     with pytest.raises(StrategyError, match="The label of model reads the future"):
-        leakage.check(pipeline_of(protocol_of({"model": learned()}), prices()).desk, ["model"])
+        leakage.check(pipeline_of(protocol_of({"model": learned()}), prices()).backtest, ["model"])
 
 
 @pytest.mark.parametrize("cut", [261, 300, 411])

@@ -6,12 +6,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from fake_yahoo import FakeYahoo
-from support import ROOT, SHARED, needs_shared
 
 from prereg.artifacts.audit.recomputing import read_tapes
 from prereg.runner import Study
 from prereg.runner.scaffold import template_files
+
+from support import ROOT, SHARED, needs_shared
+from support.fake_yahoo import FakeYahoo
 
 PANELS = ("us_sector_etfs", "country_equity_etfs")
 LEARNED = "learned_gbrt"

@@ -7,15 +7,16 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from luck import analysed, fair_bars, found_on, meta_protocol, meta_strategy, pipeline_of, plan_of
-from support import ROOT, SHARED, changed, make_study, needs_shared
 
 from prereg.engines import barriers
-from prereg.marketdata.files import read_files
+from prereg.marketdata.readers.catalog import read_files
 from prereg.protocol.errors import DataError
 from prereg.runner import Study, audit, reproduce
 from prereg.runner.scaffold import template_files
-from prereg.strategies.features import request_of
+from prereg.strategies.features.names import request_of
+
+from support import ROOT, SHARED, changed, make_study, needs_shared
+from support.inference import analysed, fair_bars, found_on, meta_protocol, meta_strategy, pipeline_of, plan_of
 
 INDIA = SHARED / "data" / "stocks" / "india.parquet"
 TEMPLATE = json.loads(template_files("meta-labelling")["protocol.json"])
@@ -39,12 +40,12 @@ def on_real_prices(test):
 
 @needs_shared
 def test_the_triple_barrier_known_answer():
-    desk = pipeline_of(*india(changed(QUICK, data__end="2025-12-31", **nifty_alone()), "nifty")).desk
-    found = desk.labels(desk.protocol.strategies["nifty_unfiltered"])
+    backtest = pipeline_of(*india(changed(QUICK, data__end="2025-12-31", **nifty_alone()), "nifty")).backtest
+    found = backtest.labels(backtest.protocol.strategies["nifty_unfiltered"])
     cells = np.nonzero(~np.isnan(found.values))
-    widths = desk.evaluator.evaluate("1.5 * s20")[cells]
-    outcomes = Counter(barriers.exits(desk.panel, *cells, found.sides[cells], widths, 5).outcome.tolist())
-    assert (len(desk.panel.dates), len(cells[0]), (found.sides[cells] > 0).sum()) == (2464, 1671, 1026)
+    widths = backtest.evaluator.evaluate("1.5 * s20")[cells]
+    outcomes = Counter(barriers.exits(backtest.panel, *cells, found.sides[cells], widths, 5).outcome.tolist())
+    assert (len(backtest.panel.dates), len(cells[0]), (found.sides[cells] > 0).sum()) == (2464, 1671, 1026)
     assert outcomes == {barriers.UPPER: 680, barriers.LOWER: 702, barriers.BOTH: 6, barriers.TIMEOUT: 283}
     assert (found.values[cells].sum(), round(found.returns[cells].mean(), 8)) == (828, 0.00017584)
 
@@ -62,16 +63,18 @@ def nifty_alone():
 def test_the_cap_skips_trades_in_the_accounts_and_not_in_the_tests():
     plan = plan_of(meta_protocol({"capped": meta_strategy(weight=0.5), "roomy": meta_strategy(weight=0.2)}))
     bars = fair_bars(plan, "main", np.random.default_rng(0))
-    desk = pipeline_of(plan, "main", bars).desk
-    ends = desk.labels(plan.protocol.strategies["capped"]).ends[:, 0]
+    backtest = pipeline_of(plan, "main", bars).backtest
+    ends = backtest.labels(plan.protocol.strategies["capped"]).ends[:, 0]
     admitted = []
-    for row in desk.rows:
+    for row in backtest.rows:
         admitted += [row] * int(sum(ends[earlier] > row for earlier in admitted) < 2)
-    (decided,) = desk.decide("capped", None)
-    assert desk.rows[decided.tape.weights[:, 0] != 0].tolist() == admitted and len(admitted) < 0.8 * len(desk.rows)
+    (decided,) = backtest.decide("capped", None)
+    assert backtest.rows[decided.tape.weights[:, 0] != 0].tolist() == admitted and len(admitted) < 0.8 * len(
+        backtest.rows
+    )
     series = analysed(plan, "main", bars).series
     assert 1 < series.accounts["capped", "deterministic", "baseline"].risky_exposure.max() < 1.05
-    assert {scores.total("taken") for scores in series.scores.values()} == {len(desk.rows) - 5}
+    assert {scores.total("taken") for scores in series.scores.values()} == {len(backtest.rows) - 5}
 
 
 def test_a_planted_signal_is_found_through_search_calibration_and_threshold():
@@ -111,9 +114,9 @@ def test_the_bad_gold_prices_are_flagged_and_dropped_or_else_stop_the_run(result
 
 @needs_shared
 def test_the_rupee_reaches_the_other_models_a_session_late():
-    desk = pipeline_of(*india(QUICK, "gold")).desk
-    closes = pd.read_parquet(INDIA).query("symbol == 'INR=X'").set_index("date")["close"].loc[desk.panel.dates]
-    np.testing.assert_array_equal(desk.evaluator.evaluate("rupee.close")[:, 0], closes.shift())
+    backtest = pipeline_of(*india(QUICK, "gold")).backtest
+    closes = pd.read_parquet(INDIA).query("symbol == 'INR=X'").set_index("date")["close"].loc[backtest.panel.dates]
+    np.testing.assert_array_equal(backtest.evaluator.evaluate("rupee.close")[:, 0], closes.shift())
 
 
 @on_real_prices

@@ -4,12 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from luck import analysed, plan_of, with_returns
-from support import changed, make_study
 
 from prereg.marketdata.bars import Bars
 from prereg.runner import Study, audit, reproduce
 from prereg.runner.scaffold import template_files
+
+from support import changed, make_study
+from support.inference import analysed, plan_of, with_returns
 
 TEMPLATE = json.loads(template_files("no-signal-null")["protocol.json"])
 SPA = {"benchmark": "cash", "draws": 19}

@@ -5,9 +5,10 @@ import os
 import shutil
 
 import pytest
-import reports
 from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
+
+from support import reports
 
 pytestmark = pytest.mark.xdist_group("reports")
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"

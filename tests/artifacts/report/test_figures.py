@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import reports
 from hypothesis import given
 from hypothesis import strategies as st
 from pypdf import PdfReader
@@ -16,6 +15,8 @@ from pypdf import PdfReader
 from prereg.artifacts.report import scales
 from prereg.artifacts.report.canvas import BLUE, GRID, INK, ORANGE
 from prereg.artifacts.report.pdf import figure_pdf
+
+from support import reports
 
 pytestmark = pytest.mark.xdist_group("reports")
 PLAIN = {"svg", "title", "rect", "g", "text", "path", "circle"}

@@ -10,15 +10,15 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-import reports
-from local_tsa import LocalAuthority, needs_openssl
-from reports import STUDIES, Page
-from support import changed, make_study, saved, small_protocol, walks
 
-from prereg.artifacts.bag import bag_files
+from prereg.analysis.sheet import Sheet
+from prereg.artifacts.bundle.bag import bag_files
 from prereg.artifacts.report.pages import misquoted, pages
-from prereg.artifacts.sheet import Sheet
 from prereg.runner import audit
+
+from support import changed, make_study, reports, saved, small_protocol, walks
+from support.local_tsa import LocalAuthority, needs_openssl
+from support.reports import STUDIES, Page
 
 pytestmark = pytest.mark.xdist_group("reports")
 every_study = pytest.mark.parametrize("name", STUDIES)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from prereg.analysis.sheet import Sheet
 from prereg.artifacts.report.cells import P_VALUE, Tables
 from prereg.artifacts.report.pages import misquoted
-from prereg.artifacts.sheet import Sheet
 
 
 def faults(cell, text, mark="t/1/x"):

@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import reports
 from markdown_it import MarkdownIt
-from support import PREREG, make_study, saved, small_protocol, walks
+
+from support import PREREG, make_study, reports, saved, small_protocol, walks
 
 pytestmark = pytest.mark.xdist_group("reports")
 

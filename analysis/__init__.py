@@ -1,0 +1,1 @@
+"""From accounts to tests and result tables."""

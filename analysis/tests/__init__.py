@@ -1,0 +1,1 @@
+"""The hypothesis tests that a protocol can register."""

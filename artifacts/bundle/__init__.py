@@ -1,0 +1,1 @@
+"""A bundle's contents, and its form as a BagIt bag."""

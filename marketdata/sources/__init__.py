@@ -1,0 +1,1 @@
+"""The sources of prices that a protocol can name."""

@@ -1,0 +1,211 @@
+"""What the ledger records. Nothing here holds a price level or a path of the author's machine."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from prereg.protocol.run_kinds import Evidence, RunKindName
+from prereg.protocol.strict import Strict
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+RunId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
+Verdict = Literal["supported", "contradicted", "inconclusive", "pending"]
+
+
+class Change(Strict):
+    """One difference between two states of a study."""
+
+    what: str
+    before: str
+    after: str
+    substantive: bool
+    """Whether it can change a number."""
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.before} -> {self.after}" if self.before else f"{self.what}: {self.after}"
+
+
+class Freeze(Strict):
+    """The first version was locked."""
+
+    kind: Literal["freeze"] = "freeze"
+    lock_sha256: Digest
+    protocol_sha256: Digest
+
+
+class Amendment(Strict):
+    """Edits were accepted as the next version."""
+
+    kind: Literal["amendment"] = "amendment"
+    lock_sha256: Digest
+    protocol_sha256: Digest
+    reason: str
+    changes: tuple[Change, ...]
+
+    @property
+    def substantive(self) -> bool:
+        """False for a clarification."""
+        return any(change.substantive for change in self.changes)
+
+
+class Refusal(Strict):
+    """A command was stopped before it read any price."""
+
+    kind: Literal["refusal"] = "refusal"
+    command: str
+    reason: str
+
+
+class Start(Strict):
+    """A run or an exploration began. A rehearsal has a ledger of its own, inside its bundle."""
+
+    kind: RunKindName
+    run: RunId
+    protocol_sha256: Digest
+    """Of the protocol as run, which for an exploration is not the frozen one."""
+    panels: tuple[str, ...]
+    trials: tuple[Digest, ...]
+    """One digest for each strategy, of everything that decides its returns. Distinct digests count as trials."""
+    explored: tuple[Change, ...]
+    version_changes: tuple[Change, ...]
+    git_commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None
+    """The commit that holds this version's lock, if there is one."""
+
+
+class Request(Strict):
+    """The provider was asked for one symbol."""
+
+    kind: Literal["request"] = "request"
+    run: RunId
+    request_sha256: Digest
+    symbol: str
+    number: int
+    outcome: str
+    sha256: Digest | None
+
+
+class SourceFile(Strict):
+    """A file that supplied prices."""
+
+    name: str
+    sha256: Digest
+    column: str
+
+
+class Binding(Strict):
+    """A request for prices, and the hashes of its answer, as in `Retrieval`."""
+
+    request_sha256: Digest
+    input_sha256: Digest
+    bars_sha256: Digest
+
+
+class Retrieval(Strict):
+    """A panel's prices were read."""
+
+    kind: Literal["retrieval"] = "retrieval"
+    run: RunId
+    panel: str
+    request_sha256: Digest
+    """Of the symbols, fields and dates asked for. The first answer to a request binds."""
+    input_sha256: Digest
+    """Of the canonical closes."""
+    bars_sha256: Digest
+    """Of every field that was used."""
+    origin: Literal["yfinance", "snapshot", "files", "random_walk", "simulated"]
+    stand_in: bool
+    """Whether files replaced the registered source."""
+    provider: dict[str, str]
+    files: tuple[SourceFile, ...]
+    snapshot_sha256: Digest | None
+    also_binds: Binding | None = None
+    """The registered request, where an exploration asked for something else from files that could answer it too."""
+
+
+class Exclusion(Strict):
+    """A frozen rule left out a panel, or one strategy on it."""
+
+    kind: Literal["exclusion"] = "exclusion"
+    run: RunId
+    panel: str
+    strategy: str | None
+    reason: str
+
+
+class Fits(Strict):
+    """A batch of fits was cached. Only batches named here are ever reused."""
+
+    kind: Literal["fits"] = "fits"
+    run: RunId
+    sha256: Digest
+    count: int
+
+
+class Failure(Strict):
+    """A run ended without a result."""
+
+    kind: Literal["failure"] = "failure"
+    run: RunId
+    reason: str
+
+
+class Headline(Strict):
+    """A strategy's baseline figures."""
+
+    annualized_arithmetic_return: float | None
+    cash_excess_sharpe: float | None
+
+
+class Finding(Strict):
+    """What one panel says about one hypothesis, before its family is complete."""
+
+    design_sha256: Digest
+    """Of the hypothesis and its family, so that an amended claim is a new one."""
+    estimate: float | None
+    standard_error: float | None
+    p_value: float
+    p_opposite: float
+    """The p-value of the opposite claim."""
+    max_t_p_value: float | None
+    max_t_p_opposite: float | None
+    lower: float | None
+    upper: float | None
+    note: str
+
+
+class PanelResult(Strict):
+    """What a run found on one panel."""
+
+    evidence: Evidence
+    files_sha256: Digest
+    """Of the listing of the panel's tapes, series and records in the bundle."""
+    tables: dict[str, Digest]
+    """Of the panel's rows in each table."""
+    headline: dict[str, Headline]
+    findings: dict[str, Finding]
+
+
+class Result(Strict):
+    """A run finished."""
+
+    kind: Literal["result"] = "result"
+    run: RunId
+    panels: dict[str, PanelResult]
+    cached_fits: int
+    """How many fits were taken from the cache."""
+
+
+class Stamp(Strict):
+    """An authority signed the time at which the lock and the previous entry existed."""
+
+    kind: Literal["stamp"] = "stamp"
+    authority: str
+    token_base64: str
+
+    @staticmethod
+    def message(lock_sha256: str, ledger_head: str) -> bytes:
+        """The bytes that are stamped."""
+        return f"protocol.lock {lock_sha256}\nledger.jsonl head {ledger_head}\n".encode()
+
+
+Event = Freeze | Amendment | Refusal | Start | Request | Retrieval | Exclusion | Fits | Failure | Result | Stamp

@@ -1,0 +1,89 @@
+"""Where prices come from, and the panels made of them."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from prereg.protocol.spec.reading import FlagRules, ReadSettings
+from prereg.protocol.spec.sources import FileSource, RandomWalkSource, YahooSource
+from prereg.protocol.spec.values import Distinct, Identifier, Sessions, StudyPath, Symbol, Text
+from prereg.protocol.strict import Strict
+
+Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2199, 12, 31))]
+
+
+class Data(Strict):
+    """The source, the dates and the rules for imperfect prices."""
+
+    source: Annotated[YahooSource | FileSource | RandomWalkSource, Field(discriminator="kind")]
+    """Where the prices come from."""
+    start: Day
+    """The first date read. Dates before `evaluation_start` are history only."""
+    evaluation_start: Day
+    """The first date whose return counts."""
+    end: Day
+    """The last date, included. A study cannot run until this day is over."""
+    sessions_per_year: Annotated[int, Field(ge=200, le=366)]
+    """Annualises every figure: 252 for most exchanges, 365 for markets that never close."""
+    minimum_history_sessions: Sessions
+    """A panel with fewer rows before evaluation is excluded."""
+    alignment: Literal["complete_rows", "ragged"]
+    """Keep only dates on which every series has a price, or let assets start, pause and end."""
+    delisting_return: Annotated[float, Field(ge=-1, le=1)] | None = None
+    """What a holder gets after an asset's last price. Required for ragged panels."""
+    flags: FlagRules
+    """What each kind of suspicious price does."""
+    reading: Annotated[tuple[ReadSettings, ...], Field(max_length=100)] = ()
+    """Settings for files that are ambiguous."""
+    publication_rights: Text
+    """What you may publish of these prices, in your own words."""
+
+
+class RateCash(Strict):
+    """Cash earns the latest annual rate that was known at the previous close."""
+
+    kind: Literal["rate"]
+    symbol: Symbol
+    """The series that holds the rate."""
+    unit: Literal["percent", "fraction"]
+    """Whether 5% is written 5 or 0.05."""
+    day_count: Literal["actual_360", "actual_365", "sessions"]
+    """Accrue by calendar days, or by one `sessions_per_year`-th each session."""
+
+
+class ZeroCash(Strict):
+    """Cash earns nothing."""
+
+    kind: Literal["zero"]
+
+
+class Context(Strict):
+    """A series that features may read and that is not traded."""
+
+    symbol: Symbol
+    """The series. It may also be one of the panel's assets."""
+    lag_sessions: Annotated[int, Field(ge=0, le=1_000)]
+    """How late its values arrive: 1 for a market that closes after this panel's."""
+
+
+class Membership(Strict):
+    """Point-in-time membership: an asset is eligible from the day it is added to the day before it is removed."""
+
+    file: StudyPath
+    """A table of symbol, added and removed. It is frozen with the study."""
+    renames: dict[Symbol, Symbol]
+    """From a symbol in the table to the symbol that the prices use."""
+
+
+class Panel(Strict):
+    """One universe of assets."""
+
+    symbols: Annotated[tuple[Symbol, ...], Field(min_length=1, max_length=10_000), Distinct]
+    """The risky assets."""
+    cash: Symbol | Annotated[RateCash | ZeroCash, Field(discriminator="kind")]
+    """A symbol whose daily return cash earns, an interest rate, or zero."""
+    context: dict[Identifier, Context] = Field(default_factory=dict)
+    """Further series by name. An expression reads one as `name.close`."""
+    membership: Membership | None = None
+    """Without it, every asset is eligible whenever it has a price."""

@@ -1,0 +1,159 @@
+"""The protocol: every choice that affects a number."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from prereg.protocol.spec import expressions
+from prereg.protocol.spec.data import Data, Panel
+from prereg.protocol.spec.execution import Execution, Schedule, Switch, Variant, variants
+from prereg.protocol.spec.fields import OptionalField
+from prereg.protocol.spec.inference import (
+    Control,
+    Family,
+    Hypothesis,
+    NoSignalNull,
+    PredictiveAbility,
+    Reruns,
+    Scoring,
+    Uncertainty,
+)
+from prereg.protocol.spec.learning import BarrierLabel, Events, UserFunction
+from prereg.protocol.spec.strategies import LearnedStrategy, Scorer, Strategy, TapeStrategy
+from prereg.protocol.spec.values import Expression, Identifier, Name, Text
+from prereg.protocol.strict import Strict
+
+
+class Disclosure(Strict):
+    """What came before the freeze."""
+
+    already_seen: Text
+    """Which of these prices and results you had looked at."""
+    prior_trials: Annotated[int, Field(ge=0, le=10**9)]
+    """How many strategies or settings you had tried. The deflated Sharpe ratio counts them."""
+
+
+class PythonFeature(UserFunction):
+    """Your own feature, called as `function(history, **params)`. It returns a DataFrame shaped like `history.close`,
+    and is recomputed on shortened histories to catch leaks."""
+
+    fields: tuple[OptionalField, ...] = ()
+    """What `history` holds beside `close`."""
+
+
+class Protocol(Strict):
+    """A study's whole design."""
+
+    schema_file: str | None = Field(default=None, alias="$schema")
+    """Where editors find this schema. The runner does not read it."""
+    format: Literal[1]
+    """The version of this format."""
+    title: Annotated[str, Field(min_length=1, max_length=300)]
+    """The study's name."""
+    disclosure: Disclosure
+    """What came before the freeze."""
+    data: Data
+    """The prices."""
+    panels: Annotated[dict[Name, Panel], Field(min_length=1, max_length=100)]
+    """The universes, by name."""
+    schedule: Schedule
+    """When strategies decide."""
+    features: Annotated[dict[Identifier, Expression | PythonFeature], Field(max_length=2_000)] = Field(
+        default_factory=dict
+    )
+    """Named expressions and functions, for use in any expression."""
+    strategies: Annotated[dict[Name, Strategy], Field(min_length=1, max_length=500)]
+    """The strategies, by name."""
+    execution: Execution
+    """The baseline's conventions."""
+    switches: Annotated[tuple[Switch, ...], Field(max_length=100)]
+    """Each changes one convention, and is contrasted with the baseline."""
+    uncertainty: Uncertainty
+    """The bootstrap."""
+    scoring: Scoring | None = None
+    """Has strategies with a label judged as predictions."""
+    no_signal_null: NoSignalNull | None = None
+    """What this exact procedure reports on noise."""
+    shuffled_labels: Reruns | None = None
+    """What the learned strategies report when their training labels mean nothing."""
+    predictive_ability: PredictiveAbility | None = None
+    """The test of superior predictive ability, across each panel's strategies."""
+    families: dict[Name, Family] = Field(default_factory=dict)
+    """Groups of hypotheses, by name."""
+    hypotheses: Annotated[dict[Name, Hypothesis], Field(max_length=1_000)] = Field(default_factory=dict)
+    """The claims, by name."""
+    pins: dict[Identifier | Name, Text] = Field(default_factory=dict)
+    """Exact versions by distribution name, such as `prereg-backtest` or `numpy`. Any other version is refused."""
+
+    @property
+    def variants(self) -> tuple[Variant, ...]:
+        """The baseline first, then each switch's variants."""
+        return variants(self.execution, self.schedule, self.switches)
+
+    @property
+    def controls(self) -> dict[Control, Reruns]:
+        """The registered kinds of rerun."""
+        both: dict[Control, Reruns | None] = {
+            "no_signal_null": self.no_signal_null,
+            "shuffled_labels": self.shuffled_labels,
+        }
+        return {name: control for name, control in both.items() if control}
+
+    def strategies_on(self, panel: str) -> dict[str, Strategy]:
+        """The strategies that run on one panel."""
+        return {name: s for name, s in self.strategies.items() if s.panels is None or panel in s.panels}
+
+    def hypotheses_on(self, panel: str) -> dict[str, Hypothesis]:
+        """The hypotheses about one panel."""
+        return {name: h for name, h in self.hypotheses.items() if h.panel == panel}
+
+    def user_functions(self) -> Iterator[UserFunction]:
+        """Every function of the user's that a run calls."""
+        for part in (*self.features.values(), *self.strategies.values()):
+            function = part.model if isinstance(part, LearnedStrategy) else part
+            if isinstance(function, UserFunction):
+                yield function
+
+    def declared_files(self) -> set[str]:
+        """The study's files that the protocol names, other than prices."""
+        return {
+            *(name for function in self.user_functions() for name in (function.file, *function.files)),
+            *(s.file for s in self.strategies.values() if isinstance(s, TapeStrategy)),
+            *(panel.membership.file for panel in self.panels.values() if panel.membership),
+        }
+
+    def names_read_by(self, strategy: Strategy) -> set[str]:
+        """Every field, context series and named feature that a strategy's expressions reach."""
+        found: set[str] = set()
+        waiting = expressions_of(strategy)
+        while waiting:
+            new = expressions.names(expressions.parse(waiting.pop())) - found
+            found |= new
+            waiting += [text for name in new if isinstance(text := self.features.get(name), str)]
+        return found
+
+    def python_features_of(self, strategy: Strategy) -> dict[str, PythonFeature]:
+        """The user's own features that a strategy reads."""
+        read = self.names_read_by(strategy)
+        return {name: f for name, f in self.features.items() if name in read and isinstance(f, PythonFeature)}
+
+    def causality(self, name: str) -> Literal["enforced", "spot-checked", "not established", "not causal"]:
+        """Whether a strategy's decisions used only the past. The user's features see all dates at once."""
+        strategy = self.strategies[name]
+        if isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold":
+            return "not causal"
+        if isinstance(strategy, TapeStrategy):
+            return "not established"
+        return "spot-checked" if self.python_features_of(strategy) else "enforced"
+
+
+def expressions_of(strategy: Strategy) -> list[str]:
+    """The expressions written in a strategy."""
+    if not isinstance(strategy, Scorer):
+        return []
+    return [
+        *(strategy.features if isinstance(strategy, LearnedStrategy) else [strategy.score]),
+        *([strategy.sample.side] if isinstance(strategy.sample, Events) else []),
+        *([strategy.label.width] if isinstance(strategy.label, BarrierLabel) else []),
+    ]

@@ -1,0 +1,142 @@
+"""How uncertainty is measured, and which claims are put to the test."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.values import Distinct, Draws, Name, Seed, Sessions, Text
+from prereg.protocol.strict import Strict
+
+BUY_AND_HOLD = "buy_and_hold"
+CASH = "cash"
+UNFILTERED = "unfiltered"
+
+Metric = Literal[
+    "return", "sharpe", "ic", "accuracy", "auc", "brier", "log_loss", "win_rate", "trade_return", "trade_sharpe"
+]
+Control = Literal["no_signal_null", "shuffled_labels"]
+Test = Literal["bootstrap", "newey_west", "binomial", "kupiec", "t", "random_selection", "shifted_selection", Control]
+Side = Literal["greater", "less", "two_sided"]
+
+ACCOUNT_METRICS: tuple[Metric, ...] = ("return", "sharpe")
+_CLASS_METRICS: tuple[Metric, ...] = ("accuracy", "auc", "brier", "log_loss")
+METRICS_OF_LABEL: dict[str, tuple[Metric, ...]] = {
+    "return": ("ic",),
+    "log_return": ("ic",),
+    "direction": _CLASS_METRICS,
+    "triple_barrier": (*_CLASS_METRICS, "win_rate", "trade_return", "trade_sharpe"),
+}
+METRICS_OF_TEST: dict[Test, tuple[Metric, ...]] = {
+    "bootstrap": ACCOUNT_METRICS,
+    "newey_west": ("ic", "accuracy", "brier", "log_loss", "win_rate", "trade_return"),
+    "binomial": ("accuracy", "win_rate"),
+    "kupiec": ("accuracy", "win_rate"),
+    "t": ("trade_return",),
+    "random_selection": ("trade_sharpe",),
+    "shifted_selection": ("trade_sharpe",),
+    "no_signal_null": get_args(Metric),
+    "shuffled_labels": get_args(Metric),
+}
+Series = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*(:[a-z0-9_.-]+)?$")]
+
+
+class Uncertainty(Strict):
+    """The joint circular block bootstrap."""
+
+    draws: Draws
+    """How many resamples."""
+    block_sessions: Sessions
+    """The block length of the main intervals and of hypotheses."""
+    sensitivity_block_sessions: Annotated[tuple[Sessions, ...], Field(max_length=20), Distinct]
+    """Further block lengths, reported beside it."""
+    seed: Seed
+    """Seeds the draws, afresh for each block length."""
+
+
+class SelectionTest(Strict):
+    """Taking as many events as the model did, at random or by shifting its choices in time."""
+
+    draws: Draws
+    """How many selections."""
+    seed: Seed
+    """Seeds them."""
+
+
+class Scoring(Strict):
+    """How predictions are judged. Each optional key is required exactly when a label needs it."""
+
+    newey_west_lags: Annotated[int, Field(ge=0, le=1_000)]
+    """Counted in scored dates. It must cover the overlap of the labels."""
+    minimum_names: Annotated[int, Field(ge=3, le=10_000)] | None = None
+    """Return labels: a date with fewer names has no IC."""
+    quantiles: Annotated[int, Field(ge=2, le=20)] | None = None
+    """Return labels: how many groups the mean label is reported for."""
+    probability_bins: Annotated[int, Field(ge=2, le=50)] | None = None
+    """Direction and barrier labels: equal-width bins for reliability and calibration error."""
+    selection: SelectionTest | None = None
+    """Barrier labels: the random and shifted selection tests."""
+
+
+class Reruns(Strict):
+    """Rerun strategies, with every fit and selection, on training labels moved to other dates and assets."""
+
+    strategies: Annotated[tuple[Name, ...], Field(min_length=1), Distinct]
+    """Which strategies."""
+    draws: Annotated[int, Field(ge=19, le=100_000)]
+    """How many reruns. The smallest possible p-value is 1 / (draws + 1)."""
+    seed: Seed
+    """Seeds the reruns."""
+
+
+class NoSignalNull(Reruns):
+    """Rerun strategies, with every feature, fit and selection, on prices rebuilt from demeaned, resampled dates."""
+
+    block_sessions: Sessions
+    """1 draws single dates. Longer blocks keep volatility clusters, and any signal shorter than a block."""
+
+
+class PredictiveAbility(Strict):
+    """Hansen's test that no strategy's mean return beats a benchmark's."""
+
+    benchmark: Literal["cash", "buy_and_hold"]
+    """What there is to beat."""
+    draws: Annotated[int, Field(ge=19, le=100_000)]
+    """How many resamples, with `uncertainty`'s block length and seed."""
+
+
+class Family(Strict):
+    """Hypotheses whose chance of any false "supported" is held to one level."""
+
+    level: Annotated[float, Field(ge=1e-9, le=0.25)]
+    """The family-wise error rate."""
+    method: Literal["max_t", "holm"]
+    """`max_t` gives simultaneous bounds from the bootstrap's draws. `holm` takes any mix of tests."""
+
+
+class Hypothesis(Strict):
+    """A claim that `metric` of `subject`, minus that of `against`, lies on one side of zero."""
+
+    statement: Text | None = None
+    """The claim in words, for the report."""
+    family: Name
+    """One of `families`."""
+    panel: Name
+    """One of `panels`."""
+    subject: Series
+    """A strategy, or `strategy:variant`."""
+    against: Series | float | None = None
+    """Another strategy or variant, `buy_and_hold`, `cash`, a number, or `unfiltered` (all events' win rate). A test
+    that draws its own reference needs none."""
+    metric: Metric
+    """What is compared."""
+    side: Side
+    """What is claimed. A smaller `brier` or `log_loss` is better."""
+    test: Test
+    """How the p-value is found."""
+
+
+def split_series(series: str) -> tuple[str, str]:
+    """The strategy and the variant that a hypothesis names."""
+    strategy, _, variant = series.partition(":")
+    return strategy, variant or BASELINE

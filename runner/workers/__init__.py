@@ -1,0 +1,1 @@
+"""Runs independent tasks on this machine's cores, or on a cluster."""

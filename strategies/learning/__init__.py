@@ -1,0 +1,1 @@
+"""Labels, splits, fits and the scoring of predictions."""

@@ -1,0 +1,93 @@
+"""Studies run in memory, through the pipeline, the findings and the verdicts, so that a test can afford hundreds."""
+
+import json
+from types import SimpleNamespace
+
+import numpy as np
+
+from prereg.analysis.panel import Analysis
+from prereg.analysis.tables.study import verdicts
+from prereg.analysis.tests.findings import findings
+from prereg.marketdata.bars import Bars
+from prereg.marketdata.sources.simulated import simulate
+from prereg.protocol.plan import Plan
+from prereg.runner.progress import Watcher
+from prereg.runner.run import compute, prepare
+from prereg.runner.workers.local import LocalWorkers
+from prereg.strategies.features.names import request_of
+from prereg.strategies.user_code.loading import UserCode
+
+from support import small_protocol
+
+SHORTS = {"borrow_bps_per_year": 0}
+
+
+def plan_of(protocol):
+    return Plan.of({"protocol.json": json.dumps(protocol).encode()})
+
+
+def free_protocol(**changes):
+    """Two years of evaluation with no costs and no switches, so that a fair game has a mean of exactly zero."""
+    base = {"data__start": "2016-09-01", "data__end": "2018-12-31", "data__minimum_history_sessions": 60}
+    base |= {"execution__cost_bps": 0, "execution__shorts": SHORTS, "execution__tape_form": "compact", "switches": []}
+    return small_protocol(**base | {"uncertainty__sensitivity_block_sessions": []} | changes)
+
+
+def expression(score, portfolio=None, **more):
+    return {"kind": "expression", "score": score, "portfolio": portfolio or {"kind": "weights"}, **more}
+
+
+def claim(subject, against=None, metric="return", test="bootstrap", side="greater", family="f", panel="main"):
+    keys = {"family": family, "panel": panel, "subject": subject, "metric": metric, "side": side, "test": test}
+    return keys | ({} if against is None else {"against": against})
+
+
+def meta_strategy(score="1", take_at=1, weight=0.25, side="sign(change(close, 5))"):
+    label = {"kind": "triple_barrier", "width": "1.5 * std(change(close, 1), 20)", "sessions": 5}
+    portfolio = {"kind": "trades", "weight": weight, "take_at": take_at}
+    return expression(score, portfolio, sample={"kind": "events", "side": side}, label=label)
+
+
+def meta_protocol(strategies, **changes):
+    scoring = {"newey_west_lags": 8, "probability_bins": 2, "selection": {"draws": 199, "seed": 1}}
+    base = {"panels__main__symbols": ["AAA"], "schedule": {"kind": "daily"}, "execution__fill": "next_open"}
+    return free_protocol(**base | {"strategies": strategies, "scoring": scoring} | changes)
+
+
+def fair_bars(plan, panel, rng, annual_drift=0.0, volatility=0.2):
+    """A rehearsal's prices, with each asset's expected return set to `annual_drift`."""
+    daily = volatility / np.sqrt(252)
+    market = {"daily_volatility": daily, "correlation": 0.5, "sessions_per_year": 252, "cash": None, "rate_scale": 1}
+    bars = simulate(request_of(plan.protocol, panel), rng, **market)
+    trend = np.exp((np.log1p(annual_drift / 252) - daily**2 / 2) * np.arange(len(bars.dates)))[:, None]
+    return Bars(bars.dates, bars.symbols, {field: values * trend for field, values in bars.fields.items()})
+
+
+def with_returns(bars, returns):
+    return Bars(bars.dates, bars.symbols, {"close": 100 * np.cumprod(1 + returns, axis=0)})
+
+
+def pipeline_of(plan, panel, bars):
+    return prepare(plan, panel, bars, UserCode(plan.code, (), trusted=True))[0]
+
+
+def analysed(plan, panel, bars):
+    """Everything but the ledger and the bundle."""
+    pipeline, names = pipeline_of(plan, panel, bars), list(plan.protocol.strategies_on(panel))
+    assert not pipeline.exclusions()
+    computed = compute(pipeline, names, LocalWorkers(1), None, Watcher())
+    run = SimpleNamespace(name=panel, protocol=plan.protocol, strategies=names)
+    return Analysis(run, None, computed.tapes, computed.series)
+
+
+def found_on(plan, panel, bars):
+    return findings(analysed(plan, panel, bars))
+
+
+def ruled(plan, *by_panel):
+    """Each hypothesis's verdict, from each panel's findings."""
+    return verdicts(plan.protocol, {f.design_sha256: f for found in by_panel for f in found.values()})
+
+
+def sampling_error(rate, count):
+    return np.sqrt(rate * (1 - rate) / count)
