@@ -1,4 +1,7 @@
-"""Where prices come from, and the panels made of them."""
+"""The protocol's `data` section (the source, the dates, the rules for imperfect prices) and its `panels`.
+
+A panel is one universe of assets, with the series that its cash earns and any others that its features read.
+"""
 
 from datetime import date
 from typing import Annotated, Literal
@@ -6,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from prereg.protocol.spec.reading import FlagRules, ReadSettings
-from prereg.protocol.spec.sources import FileSource, RandomWalkSource, YahooSource
+from prereg.protocol.spec.sources import Source
 from prereg.protocol.spec.values import Distinct, Identifier, Sessions, StudyPath, Symbol, Text
 from prereg.protocol.strict import Strict
 
@@ -16,7 +19,7 @@ Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2199, 12, 31))]
 class Data(Strict):
     """The source, the dates and the rules for imperfect prices."""
 
-    source: Annotated[YahooSource | FileSource | RandomWalkSource, Field(discriminator="kind")]
+    source: Annotated[Source, Field(discriminator="kind")]
     """Where the prices come from."""
     start: Day
     """The first date read. Dates before `evaluation_start` are history only."""
