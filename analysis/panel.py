@@ -44,7 +44,7 @@ class Analysis:
         """One outcome, for each of a family's seeds."""
         return [self.metrics[strategy, seed, variant][outcome] for seed in seeds_of(self.protocol, strategy)]
 
-    def family(self, strategy: str, variant: str, outcome: str) -> float:
+    def mean_over_seeds(self, strategy: str, variant: str, outcome: str) -> float:
         """The mean of the seeds' outcomes."""
         values = self.seed_values(strategy, variant, outcome)
         return sum(values) / len(values)
@@ -52,7 +52,7 @@ class Analysis:
     def estimate(self, strategy: str, variant: str, metric: Metric) -> float:
         """A family's return or Sharpe ratio."""
         outcome = "annualized_arithmetic_return" if metric == "return" else "cash_excess_sharpe"
-        return self.family(strategy, variant, outcome)
+        return self.mean_over_seeds(strategy, variant, outcome)
 
     @property
     def block_lengths(self) -> list[int]:

@@ -10,6 +10,7 @@ from prereg.protocol import jsontext
 from prereg.protocol.folder import PROSE, PROTOCOL, sha256
 from prereg.protocol.ledger.events import Change
 from prereg.protocol.lock import ABSENT
+from prereg.protocol.migration import migrated
 
 _WORDS_ONLY = re.compile(
     r"\$schema|title|disclosure\.already_seen|data\.publication_rights|hypotheses\.[^.]+\.statement"
@@ -60,7 +61,7 @@ def _first_changed_line(old: bytes, new: bytes) -> str:
 def protocol_changes(old: bytes, new: bytes) -> list[Change]:
     """The values that differ between two protocols."""
     try:
-        before, after = jsontext.load(old), jsontext.load(new)
+        before, after = migrated(jsontext.load(old)), migrated(jsontext.load(new))
     except ValueError as error:
         return [Change(what=PROTOCOL, before="", after=f"no longer valid JSON ({error})", substantive=True)]
     return list(_value_changes(before, after))

@@ -1,5 +1,6 @@
 """From bytes to a protocol, and the schema that editors use."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,47 +8,71 @@ from pydantic import BaseModel, ValidationError
 
 from prereg.protocol import jsontext
 from prereg.protocol.errors import ProtocolError
+from prereg.protocol.migration import migrated
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.validation import hypotheses, sections
+from prereg.protocol.validation import rules
 
 LARGEST_PROTOCOL_BYTES = 4 * 2**20
 _MOST_FAULTS_SHOWN = 20
 
 
-def parse_protocol(content: bytes) -> Protocol:
-    """The protocol in these bytes. Raises `ProtocolError` with the path of every fault."""
+def parse_keys(content: bytes) -> Protocol:
+    """The protocol in these bytes, of any released format, with each key checked for its type and range alone.
+
+    This is all that is asked of a stored protocol. Raises `ProtocolError` with the path of every fault.
+    """
     if len(content) > LARGEST_PROTOCOL_BYTES:
-        refuse([f"larger than the limit of {LARGEST_PROTOCOL_BYTES // 2**20} MB"])
+        raise _invalid([f"larger than the limit of {LARGEST_PROTOCOL_BYTES // 2**20} MB"])
     try:
-        document = jsontext.load(content)
+        document = migrated(jsontext.load(content))
     except ValueError as error:
         raise _invalid([str(error)]) from None
     try:
-        protocol = Protocol.model_validate_json(content.decode("utf-8-sig"))
+        # A strict model takes dates and tuples from JSON text only.
+        return Protocol.model_validate_json(json.dumps(document))
     except ValidationError as error:
-        schema = json_schema()
-        keys = {key for model in (schema, *schema["$defs"].values()) for key in model.get("properties", ())}
-        raise _invalid(jsontext.located(error, document, sorted(keys))) from None
-    refuse(sections.faults(protocol))
-    refuse(hypotheses.faults(protocol))
+        raise _invalid(jsontext.located(error, document, _known_keys())) from None
+
+
+def parse_protocol(content: bytes, frozen: bytes | None = None, *, to_freeze: bool = False) -> Protocol:
+    """A protocol that someone has just written or edited, held to today's validation rules.
+
+    Args:
+        content: The new protocol.
+        frozen: The frozen protocol that it changes, if any. A fault that this one has too is let through, unless
+            the key at fault was changed.
+        to_freeze: Whether to apply the rules that only a freeze or an amendment must meet.
+    """
+    protocol = parse_keys(content)
+    earlier = None
+    if frozen is not None:
+        earlier = rules.Earlier.of(parse_keys(frozen), frozen, content)
+    refuse(rules.faults(protocol, earlier, rules.latest_version(), to_freeze=to_freeze))
     return protocol
 
 
 def refuse(faults: Iterable[str]) -> None:
     """Raise `ProtocolError` if there is any fault."""
-    if found := list(dict.fromkeys(faults)):
+    found = list(dict.fromkeys(faults))
+    if found:
         raise _invalid(found)
-
-
-def _invalid(faults: list[str]) -> ProtocolError:
-    lines = [f"  {fault}" for fault in faults[:_MOST_FAULTS_SHOWN]]
-    if len(faults) > _MOST_FAULTS_SHOWN:
-        lines.append(f"  and {len(faults) - _MOST_FAULTS_SHOWN} more")
-    return ProtocolError(
-        "\n".join(["The protocol cannot be used:", *lines]), "Correct it; `prereg schema` describes every key."
-    )
 
 
 def json_schema(model: type[BaseModel] = Protocol) -> dict[str, Any]:
     """The JSON Schema of the protocol, or of another stored document."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
+
+
+def _known_keys() -> list[str]:
+    """Every key of every section, to suggest in place of a misspelt one."""
+    schema = json_schema()
+    sections = [schema, *schema["$defs"].values()]
+    return sorted({key for section in sections for key in section.get("properties", ())})
+
+
+def _invalid(faults: list[str]) -> ProtocolError:
+    lines = ["The protocol cannot be used:"]
+    lines += [f"  {fault}" for fault in faults[:_MOST_FAULTS_SHOWN]]
+    if len(faults) > _MOST_FAULTS_SHOWN:
+        lines.append(f"  and {len(faults) - _MOST_FAULTS_SHOWN} more")
+    return ProtocolError("\n".join(lines), "Correct it; `prereg schema` describes every key.")

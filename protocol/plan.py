@@ -1,22 +1,20 @@
-"""A protocol together with the exact bytes of every file that it runs."""
+"""A plan: a protocol together with the exact bytes of every file that it runs."""
 
 import json
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass
-from datetime import date
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import Any, Self
 
 from pydantic import JsonValue
 
-from prereg.protocol import imports as code
-from prereg.protocol import jsontext
-from prereg.protocol.errors import ProtocolError, UsageError, suggestion
+from prereg.protocol import digests, imports
+from prereg.protocol.errors import ProtocolError
 from prereg.protocol.folder import FROZEN, LEDGER, LOCK, PRIVATE, PROSE, PROTOCOL, RUNS, read_if_present, sha256
-from prereg.protocol.parsing import parse_protocol
+from prereg.protocol.parsing import parse_keys, parse_protocol
+from prereg.protocol.settings import with_settings
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.learning import EXTRAS, UserFunction
 from prereg.protocol.spec.sources import FileSource
@@ -27,7 +25,7 @@ LARGEST_FROZEN_FILE_BYTES = 200 * 2**20
 
 @dataclass(frozen=True)
 class FrozenCode:
-    """Files by their path in the study, and one hash over them all."""
+    """The user's Python and the files that it declares, by their paths in the study, with one hash over them all."""
 
     files: Mapping[str, bytes]
     sha256: str
@@ -39,88 +37,72 @@ class Plan:
 
     protocol: Protocol
     files: Mapping[str, bytes]
+    """By their paths in the study. `protocol` was parsed from the one named `protocol.json`."""
 
     @classmethod
     def of(cls, files: Mapping[str, bytes]) -> Self:
-        """The plan in a frozen version's files."""
-        protocol = parse_protocol(files[PROTOCOL])
-        if missing := sorted(protocol.declared_files() - files.keys()):
+        """The plan in stored files, such as a frozen version's. No validation rule is applied to it again."""
+        return cls._with_every_file(parse_keys(files[PROTOCOL]), files)
+
+    @classmethod
+    def _with_every_file(cls, protocol: Protocol, files: Mapping[str, bytes]) -> Self:
+        missing = sorted(protocol.declared_files() - files.keys())
+        if missing:
             raise ProtocolError(f"{', '.join(missing)}: not among the frozen files.", "New files need `prereg amend`.")
         return cls(protocol, files)
 
-    @property
+    @cached_property
     def protocol_sha256(self) -> str:
         """The hash of the protocol's bytes."""
         return sha256(self.files[PROTOCOL])
 
     @cached_property
     def code(self) -> FrozenCode:
-        """The user's Python, and the files it declares."""
+        """The user's Python, and the files that it declares."""
         declared = {name for function in self.protocol.user_functions() for name in (function.file, *function.files)}
         files = {name: self.files[name] for name in sorted(self.files) if name in declared or name.endswith(".py")}
-        return FrozenCode(files, sha256(json.dumps({name: sha256(files[name]) for name in files}).encode()))
+        hashes = {name: sha256(content) for name, content in files.items()}
+        return FrozenCode(files, sha256(json.dumps(hashes).encode()))
+
+    @cached_property
+    def design_digests(self) -> dict[str, str]:
+        """By hypothesis, a hash of it and of all that it is tested together with."""
+        return digests.design_digests(self._stored_json)
+
+    @cached_property
+    def trial_digests(self) -> tuple[str, ...]:
+        """For each strategy, in order, a hash of all that decides its baseline returns."""
+        panels = self.protocol.panels.values()
+        membership = [sha256(self.files[panel.membership.file]) for panel in panels if panel.membership]
+        files_read = {
+            name: membership + self._own_file_hashes(strategy) for name, strategy in self.protocol.strategies.items()
+        }
+        return digests.trial_digests(self._stored_json, files_read)
 
     def with_settings(self, settings: Mapping[str, JsonValue]) -> Self:
-        """The plan with some of its protocol's values replaced, by dotted path."""
-        document = jsontext.load(self.files[PROTOCOL])
-        for path, value in settings.items():
-            _assign(document, path, deepcopy(value))
-        try:
-            text = json.dumps(document, indent=2, ensure_ascii=False, default=_plain)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise UsageError(
-                f"A setting is not a JSON value: {error}.", "Give numbers, text, lists or dicts."
-            ) from None
-        content = text.encode(errors="backslashreplace") + b"\n"
-        return self.of({**self.files, PROTOCOL: content})
+        """The plan with some of its protocol's values replaced, by dotted path. The changed keys are validated."""
+        content = with_settings(self.files[PROTOCOL], settings)
+        protocol = parse_protocol(content, self.files[PROTOCOL])
+        return self._with_every_file(protocol, {**self.files, PROTOCOL: content})
 
-    def trials(self) -> tuple[str, ...]:
-        """For each strategy, a digest of all that decides its baseline returns."""
-        protocol = self.protocol
-        shared = protocol.model_dump_json(
-            include={"data", "panels", "schedule", "features", "execution"},
-            exclude={"data": {"publication_rights"}},
-            exclude_defaults=True,
-        )
-        shared += "".join(sha256(self.files[p.membership.file]) for p in protocol.panels.values() if p.membership)
-        return tuple(
-            sha256(f"{shared}{s.model_dump_json(exclude_defaults=True)}{self._files_behind(s)}".encode())
-            for s in protocol.strategies.values()
-        )
+    @property
+    def _stored_json(self) -> dict[str, Any]:
+        document: dict[str, Any] = json.loads(self.files[PROTOCOL])
+        return document
 
-    def _files_behind(self, strategy: Strategy) -> str:
+    def _own_file_hashes(self, strategy: Strategy) -> list[str]:
+        """The hash of a strategy's tape, or of the frozen code if it runs any."""
         if isinstance(strategy, TapeStrategy):
-            return sha256(self.files[strategy.file])
-        features = map(self.protocol.features.get, self.protocol.names_read_by(strategy))
-        parts = (strategy.model if isinstance(strategy, LearnedStrategy) else strategy, *features)
-        return self.code.sha256 if any(isinstance(part, UserFunction) for part in parts) else ""
+            return [sha256(self.files[strategy.file])]
+        if runs_user_code(self.protocol, strategy):
+            return [self.code.sha256]
+        return []
 
 
-def _plain(value: object) -> object:
-    """What a notebook is likely to hand over: a date, or one of NumPy's numbers or arrays."""
-    if isinstance(value, date):
-        return f"{value:%Y-%m-%d}"
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"found {type(value).__name__}")
-
-
-def _assign(document: JsonValue, path: str, value: JsonValue) -> None:
-    node = document
-    *parents, last = path.split(".")
-    for depth, key in enumerate([*parents, last]):
-        final = depth == len(parents)
-        if isinstance(node, list) and key.isdecimal() and len(key) < 10 and int(key) < len(node):
-            if final:
-                node[int(key)] = value
-            node = node[int(key)]
-        elif isinstance(node, dict) and (final or key in node):
-            if final:
-                node[key] = value
-            node = node[key]
-        else:
-            hint = suggestion(key, node) if isinstance(node, dict) else ""
-            raise UsageError(f"{path}: the protocol has no {'.'.join([*parents, last][: depth + 1])}.{hint}")
+def runs_user_code(protocol: Protocol, strategy: Strategy) -> bool:
+    """Whether the user's Python is the strategy's rule, its model, or one of its features."""
+    rule_or_model = strategy.model if isinstance(strategy, LearnedStrategy) else strategy
+    return isinstance(rule_or_model, UserFunction) or bool(protocol.python_features_of(strategy))
 
 
 @dataclass(frozen=True)
@@ -132,8 +114,14 @@ class Draft:
     """The top-level names that the user's code imports."""
 
 
-def read_draft(folder: Path) -> Draft:
-    """Read the protocol, the prose and all that they need, each once."""
+def read_draft(folder: Path, frozen: bytes | None = None, *, to_freeze: bool = False) -> Draft:
+    """Read the protocol, the prose and every file that they need, each once.
+
+    Args:
+        folder: The study.
+        frozen: The protocol of the latest frozen version, if there is one. See `parse_protocol`.
+        to_freeze: Whether to apply the validation rules that only a freeze or an amendment must meet.
+    """
 
     @cache
     def read(name: str) -> bytes | None:
@@ -143,12 +131,13 @@ def read_draft(folder: Path) -> Draft:
         return read_if_present(path)
 
     def require(name: str, remedy: str) -> bytes:
-        if (content := read(name)) is None:
+        content = read(name)
+        if content is None:
             raise ProtocolError(f"There is no {name} in {folder}.", remedy)
         return content
 
     files = {PROTOCOL: require(PROTOCOL, "Name a study with --study, or start one with `prereg init`.")}
-    protocol = parse_protocol(files[PROTOCOL])
+    protocol = parse_protocol(files[PROTOCOL], frozen, to_freeze=to_freeze)
     files[PROSE] = require(PROSE, "Write the plan in prose there.")
     try:
         files[PROSE].decode()
@@ -159,19 +148,22 @@ def read_draft(folder: Path) -> Draft:
         files[name] = require(name, "The protocol names it; add the file or correct the name.")
     imported: set[str] = set()
     for function in protocol.user_functions():
-        for name in (function.file, *(name for name in function.files if name.endswith(".py"))):
-            modules, names = code.local_modules(name, read)
+        declared_modules = [name for name in function.files if name.endswith(".py")]
+        for name in (function.file, *declared_modules):
+            modules, names = imports.local_modules(name, read)
             files |= modules
             imported |= names
-        code.check_defines(function.file, files[function.file], function.function)
+        imports.check_defines(function.file, files[function.file], function.function)
     return Draft(Plan(protocol, files), frozenset(imported))
 
 
 def _check_freezable(name: str, protocol: Protocol) -> None:
+    """Refuse a declared file that is one of the runner's own, or that holds pinned prices."""
     path = PurePosixPath(name)
     if path.parts[0] in (LOCK, LEDGER, FROZEN, RUNS, PRIVATE):
         raise ProtocolError(f"{name} belongs to the runner, so the protocol cannot declare it.")
-    if isinstance(protocol.data.source, FileSource) and any(map(path.is_relative_to, protocol.data.source.pinned)):
+    source = protocol.data.source
+    if isinstance(source, FileSource) and any(path.is_relative_to(pinned) for pinned in source.pinned):
         raise ProtocolError(
             f"{name} holds prices, so a strategy cannot declare it: it would see the future, and bundles would hold it."
         )
@@ -179,14 +171,19 @@ def _check_freezable(name: str, protocol: Protocol) -> None:
 
 def extras_needed(protocol: Protocol) -> set[str]:
     """The optional libraries that the protocol's models and searches use."""
-    learned = [strategy for strategy in protocol.strategies.values() if isinstance(strategy, LearnedStrategy)]
-    kinds = {s.model.kind for s in learned} | {s.search.kind for s in learned if s.search}
-    return {kind for kind in (*EXTRAS, "optuna") if kind in kinds}
+    kinds: set[str] = set()
+    for strategy in protocol.strategies.values():
+        if isinstance(strategy, LearnedStrategy):
+            kinds.add(strategy.model.kind)
+            if strategy.search:
+                kinds.add(strategy.search.kind)
+    return kinds & {*EXTRAS, "optuna"}
 
 
 def require_extras(names: set[str]) -> None:
-    """Refuse to go on without an optional library."""
-    if missing := sorted(name for name in names if find_spec(name) is None):
+    """Refuse to go on unless these optional libraries are installed."""
+    missing = sorted(name for name in names if find_spec(name) is None)
+    if missing:
         extras = ",".join("cluster" if name == "distributed" else name for name in missing)
         raise ProtocolError(
             f"This needs {' and '.join(missing)}, which is not installed.",

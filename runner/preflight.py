@@ -109,7 +109,7 @@ def _start(kind: Literal["start", "exploration", "rehearsal"], run: str, plan: P
         run=run,
         protocol_sha256=plan.protocol_sha256,
         panels=tuple(name for name in plan.protocol.panels if not panels or name in panels),
-        trials=plan.trials(),
+        trials=plan.trial_digests,
         explored=(),
         version_changes=(),
         git_commit=None,

@@ -39,7 +39,7 @@ def deflated_sharpe(a: Analysis) -> Rows:
     variance is that of the panel's strategies, or a Sharpe ratio's sampling variance if that is larger. K-fold
     strategies are left out."""
     year, names = a.protocol.data.sessions_per_year, _tradable(a)
-    sharpes = [s for name in names if not math.isnan(s := a.family(name, BASELINE, "cash_excess_sharpe"))]
+    sharpes = [s for name in names if not math.isnan(s := a.mean_over_seeds(name, BASELINE, "cash_excess_sharpe"))]
     for name, seed in (pair for pair in a.run.seeded() if pair[0] in names):
         variance = max(float(np.var(sharpes, ddof=1)) / year if len(sharpes) > 1 else 0, 1 / (a.sessions - 1))
         excess = a.series.accounts[name, seed, BASELINE].net_return - a.series.cash_returns

@@ -39,7 +39,7 @@ def family_summary(a: Analysis) -> Rows:
     """Each outcome's mean over a strategy's seeds."""
     for name in sorted(a.run.strategies):
         for variant in sorted(variant.name for variant in a.protocol.variants):
-            values = [a.family(name, variant, outcome) for outcome in _OUTCOMES.split()]
+            values = [a.mean_over_seeds(name, variant, outcome) for outcome in _OUTCOMES.split()]
             yield name, variant, len(seeds_of(a.protocol, name)), a.sessions, *_with_note(values)
 
 
@@ -105,7 +105,7 @@ def rank_reversals(a: Analysis) -> Rows:
     """The order of the strategies by family Sharpe ratio under each variant. Rank 1 is the highest."""
     ranks = {
         variant.name: metrics.ranks(
-            {name: a.family(name, variant.name, "cash_excess_sharpe") for name in a.run.strategies}
+            {name: a.mean_over_seeds(name, variant.name, "cash_excess_sharpe") for name in a.run.strategies}
         )
         for variant in a.protocol.variants
     }

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Cell, Sheet
 from prereg.analysis.tables.spec import STAMPS
-from prereg.analysis.tests.findings import design_digests
 from prereg.protocol.design import panel_share
 from prereg.protocol.ledger.events import Finding, Verdict
 from prereg.protocol.ledger.state import Attempt, StudyState
@@ -33,7 +32,7 @@ def hypotheses(history: StudyState, plans: Sequence[Plan], runs: Sequence[PanelR
     first, seen = history.findings if registered else {}, set()
     rows: list[tuple[Cell, ...]] = []
     for plan in reversed(plans if registered else plans[-1:]):
-        digests = design_digests(plan.protocol)
+        digests = plan.design_digests
         for family in plan.protocol.families:
             members = {name: digests[name] for name, h in plan.protocol.hypotheses.items() if h.family == family}
             designs = frozenset(members.values())
@@ -75,9 +74,9 @@ def _family(
         yield *claim, h.metric, h.side, h.test, *outcome, weakest(labels) if labels else unrun
 
 
-def verdicts(protocol: Protocol, by_digest: Mapping[str, Finding]) -> dict[str, Verdict]:
+def verdicts(plan: Plan, by_digest: Mapping[str, Finding]) -> dict[str, Verdict]:
     """The verdicts that these findings give, in the families that they complete."""
-    digests, settled = design_digests(protocol), {}
+    protocol, digests, settled = plan.protocol, plan.design_digests, {}
     for name, family in protocol.families.items():
         members = [member for member, hypothesis in protocol.hypotheses.items() if hypothesis.family == name]
         if all(digests[member] in by_digest for member in members):

@@ -9,7 +9,6 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.series import column_of, seeds_of
 from prereg.marketdata.bars import Floats
 from prereg.protocol.design import label_overlap, panel_share
-from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import Finding, Headline
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
@@ -23,20 +22,9 @@ _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
 _DEPENDENT = "this test takes calls to be independent; these share sessions, so it rejects too often"
 
 
-def design_digests(protocol: Protocol) -> dict[str, str]:
-    """For each hypothesis, a hash of it and of all that it is tested together with."""
-    members: dict[str, list[str]] = {name: [family.model_dump_json()] for name, family in protocol.families.items()}
-    for name, hypothesis in sorted(protocol.hypotheses.items()):
-        members[hypothesis.family].append(
-            name + hypothesis.model_dump_json(exclude={"statement"}, exclude_defaults=True)
-        )
-    by_family = {name: sha256("\n".join(parts).encode()) for name, parts in members.items()}
-    return {name: sha256(f"{name} {by_family[h.family]}".encode()) for name, h in protocol.hypotheses.items()}
-
-
 def findings(analysis: Analysis) -> dict[str, Finding]:
     """What the panel says about each of its hypotheses."""
-    protocol, digests = analysis.protocol, design_digests(analysis.protocol)
+    protocol, digests = analysis.protocol, analysis.run.plan.design_digests
     hypotheses = protocol.hypotheses_on(analysis.run.name)
     present = {*analysis.run.strategies, BUY_AND_HOLD, CASH, UNFILTERED}
     testable = {
@@ -72,7 +60,7 @@ def headlines(analysis: Analysis) -> dict[str, Headline]:
     """Each strategy's baseline figures, for the ledger."""
     return {
         name: Headline(
-            **{outcome: defined(analysis.family(name, BASELINE, outcome)) for outcome in Headline.model_fields}
+            **{outcome: defined(analysis.mean_over_seeds(name, BASELINE, outcome)) for outcome in Headline.model_fields}
         )
         for name in analysis.run.strategies
     }

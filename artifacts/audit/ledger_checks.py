@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from prereg.analysis.tests.findings import design_digests
 from prereg.artifacts.audit.outcome import Doubt
 from prereg.artifacts.bundle.contents import INDEX, Bundle
 from prereg.protocol.changes import file_changes, pinned_changes, protocol_changes
@@ -68,7 +67,7 @@ def run_faults(bundle: Bundle) -> Faults:
             continue
         faults = list(_result_faults(attempt, plan))
         # Only sameness is compared, so that a later runner may digest a trial in another way.
-        pairs = zip(start.trials, plan.trials(), strict=False)
+        pairs = zip(start.trials, plan.trial_digests, strict=False)
         if len(start.trials) != len(plan.protocol.strategies) or any(trials.setdefault(a, b) != b for a, b in pairs):
             faults.append("counts fewer trials than it ran")
         if start.kind != "rehearsal":
@@ -101,7 +100,7 @@ def _start_faults(attempt: Attempt, plan: Plan, version: FrozenVersion) -> Fault
 
 
 def _result_faults(attempt: Attempt, plan: Plan) -> Faults:
-    protocol, designs = plan.protocol, design_digests(plan.protocol)
+    protocol, designs = plan.protocol, plan.design_digests
     for name in (exclusion.strategy for exclusion in attempt.exclusions if exclusion.strategy is not None):
         strategy = protocol.strategies.get(name)
         if not isinstance(strategy, LearnedStrategy) or strategy.split.if_too_short == "stop":

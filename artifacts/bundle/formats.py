@@ -11,6 +11,7 @@ from prereg.artifacts.bundle.contents import Index
 from prereg.protocol import jsontext
 from prereg.protocol.ledger.chain import Entry
 from prereg.protocol.lock import Lock
+from prereg.protocol.migration import migrated
 from prereg.protocol.parsing import json_schema
 from prereg.protocol.spec.document import Protocol
 
@@ -41,6 +42,8 @@ def schema_faults(name: str, file: str, content: bytes) -> list[str]:
 
     try:
         document = jsontext.load(content)
+        if name == "protocol":
+            document = migrated(document)
     except ValueError as error:
         return [f"{file} is malformed: {error}"]
     validator = Draft202012Validator(json.loads(schema_files()[f"schemas/{name}.schema.json"]))

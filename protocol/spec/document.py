@@ -47,8 +47,8 @@ class Protocol(Strict):
 
     schema_file: str | None = Field(default=None, alias="$schema")
     """Where editors find this schema. The runner does not read it."""
-    format: Literal[1]
-    """The version of this format."""
+    format: Literal[2]
+    """The version of this format. A protocol of format 1 is read as it always was."""
     title: Annotated[str, Field(min_length=1, max_length=300)]
     """The study's name."""
     disclosure: Disclosure

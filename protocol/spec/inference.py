@@ -52,6 +52,8 @@ class Uncertainty(Strict):
     """Further block lengths, reported beside it."""
     seed: Seed
     """Seeds the draws, afresh for each block length."""
+    intervals: Literal["percentile"]
+    """How the bootstrap's draws become intervals."""
 
 
 class SelectionTest(Strict):

@@ -139,7 +139,7 @@ def _graded_verdicts(bundle: Bundle, analysis: Analysis) -> Graded:
     """However small the differences, a result whose verdict changes has not been reproduced."""
     recorded = {digest: finding for digest, (finding, _) in bundle.state.findings.items()}
     theirs, ours = (
-        verdicts(analysis.protocol, recorded | {finding.design_sha256: finding for finding in own.values()})
+        verdicts(analysis.run.plan, recorded | {finding.design_sha256: finding for finding in own.values()})
         for own in (analysis.run.result.findings, findings(analysis))
     )
     changed = [

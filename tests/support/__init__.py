@@ -44,7 +44,7 @@ def small_protocol(**changes):
     protocol["data"]["end"] = "2019-12-31"
     protocol["panels"] = {"main": {"symbols": ["AAA", "BBB", "CCC"], "cash": {"kind": "zero"}}}
     protocol["strategies"] = {"trend": {"kind": "ts_momentum", "lookback_sessions": 60}}
-    protocol["uncertainty"] = {"draws": 200, "block_sessions": 21, "sensitivity_block_sessions": [5], "seed": 1}
+    protocol["uncertainty"] |= {"draws": 200, "block_sessions": 21, "sensitivity_block_sessions": [5], "seed": 1}
     return changed(protocol, **changes)
 
 

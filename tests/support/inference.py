@@ -10,6 +10,7 @@ from prereg.analysis.tables.study import verdicts
 from prereg.analysis.tests.findings import findings
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.sources.simulated import simulate
+from prereg.protocol.parsing import parse_protocol
 from prereg.protocol.plan import Plan
 from prereg.runner.progress import Watcher
 from prereg.runner.run import compute, prepare
@@ -23,7 +24,8 @@ SHORTS = {"borrow_bps_per_year": 0}
 
 
 def plan_of(protocol):
-    return Plan.of({"protocol.json": json.dumps(protocol).encode()})
+    content = json.dumps(protocol).encode()
+    return Plan(parse_protocol(content), {"protocol.json": content})
 
 
 def free_protocol(**changes):
@@ -86,7 +88,7 @@ def found_on(plan, panel, bars):
 
 def ruled(plan, *by_panel):
     """Each hypothesis's verdict, from each panel's findings."""
-    return verdicts(plan.protocol, {f.design_sha256: f for found in by_panel for f in found.values()})
+    return verdicts(plan, {f.design_sha256: f for found in by_panel for f in found.values()})
 
 
 def sampling_error(rate, count):

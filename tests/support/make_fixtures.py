@@ -47,7 +47,9 @@ def short_protocol(**changes):
         "data__end": "2019-04-30",
         "data__minimum_history_sessions": 60,
         "data__publication_rights": "The prices are simulated, and free to share.",
-        "uncertainty": {"draws": 199, "block_sessions": 5, "sensitivity_block_sessions": [], "seed": 1},
+        "uncertainty__draws": 199,
+        "uncertainty__block_sessions": 5,
+        "uncertainty__sensitivity_block_sessions": [],
         "switches": [],
     }
     return small_protocol(**short | changes)
