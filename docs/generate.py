@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from prereg.analysis.tables import catalog, study
+from prereg.analysis.tables.spec import STAMPS
 from prereg.artifacts.bundle import formats
 from prereg.protocol.parsing import json_schema
 from prereg.runner.cli.main import prereg
@@ -126,7 +127,8 @@ def _tables() -> Iterator[str]:
     for name, about in study.ABOUT.items():
         yield f"## {name}\n\n{about} Always written.\n"
     for name, table in catalog.TABLES.items():
-        keys, values = (", ".join(f"`{column}`" for column in part) for part in (("panel", *table.keys), table.values))
+        keys = ", ".join(f"`{column}`" for column in table.key_columns)
+        values = ", ".join(f"`{column}`" for column in table.columns if column not in (*table.key_columns, *STAMPS))
         yield f"## {name}\n\n{table.about}{' Always written.' * table.always}\n"
         yield f"- One row for each: {keys}\n- Values: {values}\n"
 

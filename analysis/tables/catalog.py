@@ -1,32 +1,34 @@
-"""Every table that a panel contributes rows to."""
+"""The registry of result tables, and the step that computes a panel's rows of them."""
 
 from collections.abc import Iterable
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
-from prereg.analysis.sheet import Sheet
-from prereg.analysis.tables import data, inference, portfolios, predictions
-from prereg.analysis.tables.spec import Table
+from prereg.analysis.sheet import Sheet, text_of
+from prereg.analysis.tables import data, inference, ledger_rows, portfolios, predictions
+from prereg.analysis.tables.spec import Description, Table
 
-TABLES = {
-    table.name: table
-    for module in (portfolios, data, predictions, inference)
-    for table in vars(module).values()
-    if isinstance(table, Table)
+TABLES: dict[str, Table] = {
+    table.name: table for table in (*portfolios.TABLES, *data.TABLES, *predictions.TABLES, *inference.TABLES)
 }
+"""The tables to which each panel adds rows, in the order that bundles list them."""
+DESCRIPTIONS: dict[str, Description] = {table.name: table for table in (*ledger_rows.TABLES, *TABLES.values())}
+"""Every table, with those that follow from the ledger."""
 
 
 def stamps(run: PanelRun) -> tuple[str, str, str]:
-    """What each of a panel's rows ends with."""
+    """Return the cells that end each of a panel's rows, in the order of `spec.STAMPS`."""
     return run.plan.protocol_sha256, run.retrieval.input_sha256, run.evidence
 
 
 def panel_sheets(analysis: Analysis, names: Iterable[str] = TABLES) -> dict[str, Sheet]:
-    """One panel's rows of each table that has any."""
-    run = analysis.run
-    own = stamps(run)
-    sheets = {
-        name: Sheet.of(TABLES[name].columns, ((run.name, *row, *own) for row in TABLES[name].rows(analysis)))
-        for name in names
-    }
-    return {name: sheet for name, sheet in sheets.items() if sheet.rows}
+    """Compute one panel's rows of the named tables. A table in which it has no rows is left out."""
+    panel = analysis.run.name
+    stamp_cells = stamps(analysis.run)
+    sheets = {}
+    for name in names:
+        table = TABLES[name]
+        rows = tuple((panel, *map(text_of, cells), *stamp_cells) for cells in table.cells(table.rows(analysis)))
+        if rows:
+            sheets[name] = Sheet(table.columns, rows)
+    return sheets

@@ -1,41 +1,127 @@
 """Tables of what the prices covered, and what was suspect in them."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tables.spec import Rows, table
+from prereg.analysis.tables.spec import table
+from prereg.marketdata.coverage import Coverage
 
-_STRETCHES_SHOWN = 20
+_MOST_STRETCHES_SHOWN = 20
 
 
-@table(
-    "",
-    "status rows_read rows_kept rows_dropped history_rows evaluation_sessions first_session last_session "
-    "retrospective_sessions prospective_sessions",
-    always=True,
-)
-def panels(a: Analysis) -> Rows:
+@dataclass(frozen=True, kw_only=True)
+class PanelRow:
+    """How many rows of prices a panel had, and which of them were evaluated."""
+
+    status: str
+    rows_read: int
+    rows_kept: int
+    rows_dropped: int
+    history_rows: int
+    evaluation_sessions: int
+    first_session: date | None
+    last_session: date | None
+    retrospective_sessions: int
+    prospective_sessions: int
+
+
+@table(PanelRow, keys=(), stage="accounts", version=1, always=True)
+def panels(analysis: Analysis) -> Iterator[PanelRow]:
     """The rows of each panel. A session is prospective if it falls after the day of the last substantive freeze."""
-    attempt, dates, notes = a.run.attempt, a.series.dates, a.notes
-    frozen = np.datetime64(attempt.last_substantive_freeze.date())
-    real = attempt.start.kind == "start" and a.run.retrieval.origin != "random_walk"
-    prospective = int((dates > frozen).sum()) if real else 0
-    rows = notes.rows_read, notes.rows_kept, notes.rows_read - notes.rows_kept, notes.history_rows
-    span = (dates[0], dates[-1]) if len(dates) else (None, None)
-    yield "run" if a.run.strategies else "excluded", *rows, a.sessions, *span, a.sessions - prospective, prospective
+    notes = analysis.notes
+    dates = analysis.series.dates
+    prospective = _prospective_sessions(analysis)
+    yield PanelRow(
+        status="run" if analysis.run.strategies else "excluded",
+        rows_read=notes.rows_read,
+        rows_kept=notes.rows_kept,
+        rows_dropped=notes.rows_read - notes.rows_kept,
+        history_rows=notes.history_rows,
+        evaluation_sessions=analysis.sessions,
+        first_session=dates[0].item() if len(dates) else None,
+        last_session=dates[-1].item() if len(dates) else None,
+        retrospective_sessions=analysis.sessions - prospective,
+        prospective_sessions=prospective,
+    )
 
 
-@table("symbol", "rows_present rows_missing first_price last_price missing_dates", always=True)
-def data_coverage(a: Analysis) -> Rows:
+def _prospective_sessions(analysis: Analysis) -> int:
+    """Count the sessions after the plan's last substantive freeze. Only a binding run on a real market has any."""
+    attempt = analysis.run.attempt
+    # Files may stand in for any source, even a simulated one.
+    real_market = analysis.protocol.data.source.real_market or analysis.run.retrieval.stand_in
+    if not attempt.kind.binds or not real_market:
+        return 0
+    frozen_on = np.datetime64(attempt.last_substantive_freeze.date())
+    return int((analysis.series.dates > frozen_on).sum())
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageRow:
+    """When one symbol had prices."""
+
+    symbol: str
+    rows_present: int
+    rows_missing: int
+    first_price: date | None
+    last_price: date | None
+    missing_dates: str
+
+
+@table(CoverageRow, keys=("symbol",), stage="prices", version=1, always=True)
+def data_coverage(analysis: Analysis) -> Iterator[CoverageRow]:
     """Each series' prices among the rows read. The panel's notes list every missing stretch."""
-    for series in a.notes.series:
-        stretches = [str(first) if first == last else f"{first} to {last}" for first, last, _ in series.missing]
-        shown = "; ".join([*stretches[:_STRETCHES_SHOWN], *(["..."] if stretches[_STRETCHES_SHOWN:] else [])])
-        yield series.symbol, series.present, a.notes.rows_read - series.present, series.first, series.last, shown
+    for coverage in analysis.notes.series:
+        yield CoverageRow(
+            symbol=coverage.symbol,
+            rows_present=coverage.present,
+            rows_missing=analysis.notes.rows_read - coverage.present,
+            first_price=coverage.first,
+            last_price=coverage.last,
+            missing_dates=_missing_dates(coverage),
+        )
 
 
-@table("symbol kind first", "last sessions detail action", always=True)
-def data_flags(a: Analysis) -> Rows:
+def _missing_dates(coverage: Coverage) -> str:
+    """List the first stretches with no price, such as `2020-01-02; 2020-03-02 to 2020-03-04`."""
+    stretches = []
+    for first, last, _ in coverage.missing[:_MOST_STRETCHES_SHOWN]:
+        stretches.append(str(first) if first == last else f"{first} to {last}")
+    if len(coverage.missing) > _MOST_STRETCHES_SHOWN:
+        stretches.append("...")
+    return "; ".join(stretches)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlagRow:
+    """One stretch of a symbol's suspect prices."""
+
+    symbol: str
+    kind: str
+    first: date
+    last: date
+    sessions: int
+    detail: str
+    action: str
+
+
+@table(FlagRow, keys=("symbol", "kind", "first"), stage="prices", version=1, always=True)
+def data_flags(analysis: Analysis) -> Iterator[FlagRow]:
     """Suspect prices, and what the protocol's rule did about each."""
-    for flag in a.notes.flags:
-        yield flag.symbol, flag.kind, flag.first, flag.last, flag.sessions, flag.detail, flag.action
+    for flag in analysis.notes.flags:
+        yield FlagRow(
+            symbol=flag.symbol,
+            kind=flag.kind,
+            first=flag.first,
+            last=flag.last,
+            sessions=flag.sessions,
+            detail=flag.detail,
+            action=flag.action,
+        )
+
+
+TABLES = (panels, data_coverage, data_flags)

@@ -1,165 +1,372 @@
-"""Tables of what the portfolios earned."""
+"""Tables of what the portfolios earned.
 
-import math
+A tape is one seed's target weights over time. A variant is a set of trading conventions under which a tape is
+accounted for: the baseline, or the baseline with one convention changed by a switch. In these tables' stored names,
+"family" means the seeds of one strategy.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE, seeds_of
-from prereg.analysis.sheet import Cell
-from prereg.analysis.tables.spec import Rows, table
+from prereg.analysis.tables.columns import DateText, Digest, DrawnCount, DrawnNumber, Seed
+from prereg.analysis.tables.outcomes import OUTCOME_NAMES, Outcomes
+from prereg.analysis.tables.spec import table
 from prereg.marketdata.bars import Floats
 from prereg.protocol.folder import sha256
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import ACCOUNT_METRICS, BUY_AND_HOLD, Metric
+from prereg.protocol.spec.inference import BUY_AND_HOLD, Metric
 from prereg.stats import metrics
 from prereg.stats.bootstrap import percentile_interval
 
-_OUTCOMES = (
-    "annualized_arithmetic_return cash_excess_sharpe cagr total_return max_drawdown annualized_volatility "
-    "annualized_one_way_turnover annualized_gross_traded_notional arithmetic_cost_drag mean_risky_exposure"
-)
+
+@dataclass(frozen=True, kw_only=True)
+class SeedVariantRow:
+    """How one seed's tape did under one variant."""
+
+    strategy: str
+    seed: Seed
+    variant: str
+    observations: int
+    outcomes: Outcomes
+    note: str
 
 
-def _with_note(values: list[float]) -> tuple[Cell, ...]:
-    return *values, "Sharpe ratio undefined: returns in excess of cash do not vary" if math.isnan(values[1]) else ""
-
-
-@table("strategy seed variant", f"observations {_OUTCOMES} note", always=True)
-def seed_variant_metrics(a: Analysis) -> Rows:
+@table(SeedVariantRow, keys=("strategy", "seed", "variant"), stage="accounts", version=1, always=True)
+def seed_variant_metrics(analysis: Analysis) -> Iterator[SeedVariantRow]:
     """Every outcome of every tape under every variant."""
-    for name, seed in a.run.seeded():
-        for variant in a.protocol.variants:
-            found = a.metrics[name, seed, variant.name]
-            yield name, seed, variant.name, a.sessions, *_with_note([found[each] for each in _OUTCOMES.split()])
+    for strategy, seed in analysis.run.seeded():
+        for variant in analysis.protocol.variants:
+            outcomes = Outcomes.of(analysis.metrics[strategy, seed, variant.name])
+            yield SeedVariantRow(
+                strategy=strategy,
+                seed=seed,
+                variant=variant.name,
+                observations=analysis.sessions,
+                outcomes=outcomes,
+                note=outcomes.note,
+            )
 
 
-@table("strategy variant", f"family_size observations {_OUTCOMES} note", always=True)
-def family_summary(a: Analysis) -> Rows:
+@dataclass(frozen=True, kw_only=True)
+class SummaryRow:
+    """How one strategy did under one variant, on average over its seeds."""
+
+    strategy: str
+    variant: str
+    family_size: int
+    observations: int
+    outcomes: Outcomes
+    note: str
+
+
+@table(SummaryRow, keys=("strategy", "variant"), stage="accounts", version=1, always=True)
+def family_summary(analysis: Analysis) -> Iterator[SummaryRow]:
     """Each outcome's mean over a strategy's seeds."""
-    for name in sorted(a.run.strategies):
-        for variant in sorted(variant.name for variant in a.protocol.variants):
-            values = [a.mean_over_seeds(name, variant, outcome) for outcome in _OUTCOMES.split()]
-            yield name, variant, len(seeds_of(a.protocol, name)), a.sessions, *_with_note(values)
+    variants = sorted(variant.name for variant in analysis.protocol.variants)
+    for strategy in sorted(analysis.run.strategies):
+        for variant in variants:
+            means = Outcomes.of({name: analysis.mean_over_seeds(strategy, variant, name) for name in OUTCOME_NAMES})
+            yield SummaryRow(
+                strategy=strategy,
+                variant=variant,
+                family_size=len(seeds_of(analysis.protocol, strategy)),
+                observations=analysis.sessions,
+                outcomes=means,
+                note=means.note,
+            )
 
 
-def contrast(a: Analysis, name: str, added: str, subtracted: str, metric: Metric, block: int) -> tuple[float, Floats]:
-    """The paired difference between two variants, and its value in each draw."""
-    (value, draws), (other, other_draws) = (a.resampled(name, v, metric, block) for v in (added, subtracted))
-    return value - other, draws - other_draws
+def contrast(
+    analysis: Analysis, strategy: str, added: str, subtracted: str, metric: Metric, block_sessions: int
+) -> tuple[float, Floats]:
+    """Return a metric under variant `added` less that under `subtracted`: as observed, and in each bootstrap draw."""
+    added_value, added_draws = analysis.resampled(strategy, added, metric, block_sessions)
+    subtracted_value, subtracted_draws = analysis.resampled(strategy, subtracted, metric, block_sessions)
+    return added_value - subtracted_value, added_draws - subtracted_draws
 
 
-@table(
-    "strategy switch block_length",
-    "observations family_size replications seed annualized_mean_difference annualized_mean_ci_95_lower "
-    "annualized_mean_ci_95_upper sharpe_difference sharpe_ci_95_lower sharpe_ci_95_upper undefined_sharpe_draws",
-    always=True,
-    resampled=True,
-)
-def contract_effects(a: Analysis) -> Rows:
+@dataclass(frozen=True, kw_only=True)
+class EffectRow:
+    """What one switch does to one strategy, with intervals at one block length."""
+
+    strategy: str
+    switch: str
+    block_length: int
+    observations: int
+    family_size: int
+    replications: int
+    seed: int
+    """The bootstrap's seed, and not a strategy's."""
+    annualized_mean_difference: float
+    annualized_mean_ci_95_lower: DrawnNumber
+    annualized_mean_ci_95_upper: DrawnNumber
+    sharpe_difference: float
+    sharpe_ci_95_lower: DrawnNumber
+    sharpe_ci_95_upper: DrawnNumber
+    undefined_sharpe_draws: DrawnCount
+
+
+@table(EffectRow, keys=("strategy", "switch", "block_length"), stage="accounts", version=1, always=True, resampled=True)
+def contract_effects(analysis: Analysis) -> Iterator[EffectRow]:
     """What each switch does to return and Sharpe ratio, with 95% percentile intervals that are not adjusted for
     multiple testing."""
-    rules = a.protocol.uncertainty
-    for name in a.run.strategies:
-        for variant in a.protocol.variants[1:]:
+    protocol = analysis.protocol
+    for strategy in analysis.run.strategies:
+        for variant in protocol.variants[1:]:  # The first is the baseline.
             switch, added, subtracted = variant.contrast
-            for block in a.block_lengths:
-                both = [contrast(a, name, added, subtracted, metric, block) for metric in ACCOUNT_METRICS]
-                figures = [figure for value, draws in both for figure in (value, *percentile_interval(draws))]
-                design = a.sessions, len(seeds_of(a.protocol, name)), rules.draws, rules.seed
-                yield name, switch, block, *design, *figures, int(np.isnan(both[1][1]).sum())
-
-
-@table(
-    "strategy",
-    "annualized_arithmetic_return return_ci_95_lower return_ci_95_upper cash_excess_sharpe sharpe_ci_95_lower "
-    "sharpe_ci_95_upper",
-    resampled=True,
-)
-def baseline_intervals(a: Analysis) -> Rows:
-    """Each baseline's own return and Sharpe ratio, with 95% percentile intervals."""
-    for name in a.run.strategies:
-        both = [
-            a.resampled(name, BASELINE, metric, a.protocol.uncertainty.block_sessions) for metric in ACCOUNT_METRICS
-        ]
-        yield name, *(figure for value, draws in both for figure in (value, *percentile_interval(draws)))
-
-
-@table(
-    "strategy seed",
-    "observations max_absolute_daily_return_difference final_wealth_difference event_return_sha256 "
-    "vectorized_return_sha256",
-    always=True,
-)
-def engine_conformance(a: Analysis) -> Rows:
-    """The vectorized engine less the event-driven one. A digest is of the returns as little-endian doubles."""
-    for name, seed in a.run.seeded() if "vectorized" in a.protocol.switches else ():
-        event, vector = (a.series.accounts[name, seed, variant].net_return for variant in (BASELINE, "vectorized"))
-        wealth = metrics.growth(vector)[-1] - metrics.growth(event)[-1]
-        digests = (sha256((returns + 0.0).astype("<f8").tobytes()) for returns in (event, vector))
-        yield name, seed, a.sessions, np.abs(vector - event).max(), wealth, *digests
-
-
-@table("variant strategy", "baseline_rank variant_rank rank_change", always=True)
-def rank_reversals(a: Analysis) -> Rows:
-    """The order of the strategies by family Sharpe ratio under each variant. Rank 1 is the highest."""
-    ranks = {
-        variant.name: metrics.ranks(
-            {name: a.mean_over_seeds(name, variant.name, "cash_excess_sharpe") for name in a.run.strategies}
-        )
-        for variant in a.protocol.variants
-    }
-    for variant, rank in ranks.items():
-        for name in sorted(rank):
-            yield variant, name, ranks[BASELINE][name], rank[name], ranks[BASELINE][name] - rank[name]
-
-
-@table("strategy seed", "sha256 decision_count record_count causality", always=True)
-def target_tapes(a: Analysis) -> Rows:
-    """The hash of each tape's canonical form, and whether its decisions used only the past."""
-    for name, seed in a.run.seeded():
-        tape = a.tapes[name, seed, BASELINE]
-        yield name, seed, tape.sha256, tape.decisions, tape.records, a.protocol.causality(name)
-
-
-@table("strategy variant metric", "family_size mean standard_deviation minimum maximum", always=True)
-def seed_dispersion(a: Analysis) -> Rows:
-    """How far the seeds of one strategy disagree."""
-    for name in (name for name in a.run.strategies if len(seeds_of(a.protocol, name)) > 1):
-        for variant in a.protocol.variants:
-            for outcome in _OUTCOMES.split()[:2]:
-                values = np.array(a.seed_values(name, variant.name, outcome))
-                yield (
-                    name,
-                    variant.name,
-                    outcome,
-                    len(values),
-                    values.mean(),
-                    values.std(ddof=1),
-                    values.min(),
-                    values.max(),
+            for block in analysis.block_lengths:
+                mean, mean_draws = contrast(analysis, strategy, added, subtracted, "return", block)
+                mean_lower, mean_upper = percentile_interval(mean_draws)
+                sharpe, sharpe_draws = contrast(analysis, strategy, added, subtracted, "sharpe", block)
+                sharpe_lower, sharpe_upper = percentile_interval(sharpe_draws)
+                yield EffectRow(
+                    strategy=strategy,
+                    switch=switch,
+                    block_length=block,
+                    observations=analysis.sessions,
+                    family_size=len(seeds_of(protocol, strategy)),
+                    replications=protocol.uncertainty.draws,
+                    seed=protocol.uncertainty.seed,
+                    annualized_mean_difference=mean,
+                    annualized_mean_ci_95_lower=mean_lower,
+                    annualized_mean_ci_95_upper=mean_upper,
+                    sharpe_difference=sharpe,
+                    sharpe_ci_95_lower=sharpe_lower,
+                    sharpe_ci_95_upper=sharpe_upper,
+                    undefined_sharpe_draws=int(np.isnan(sharpe_draws).sum()),
                 )
 
 
-@table("", f"observations {_OUTCOMES} note", always=True)
-def buy_and_hold(a: Analysis) -> Rows:
-    """Equal weights, bought at the baseline's first fill and at its cost. It is description only."""
-    if a.run.strategies:
-        yield a.sessions, *_with_note([a.metrics[PASSIVE][outcome] for outcome in _OUTCOMES.split()])
+@dataclass(frozen=True, kw_only=True)
+class IntervalRow:
+    """One strategy's return and Sharpe ratio under the baseline."""
+
+    strategy: str
+    annualized_arithmetic_return: float
+    return_ci_95_lower: DrawnNumber
+    return_ci_95_upper: DrawnNumber
+    cash_excess_sharpe: float
+    sharpe_ci_95_lower: DrawnNumber
+    sharpe_ci_95_upper: DrawnNumber
 
 
-@table("strategy variant date", "nav deepest_drawdown")
-def growth(a: Analysis) -> Rows:
-    """NAV at each month's end, and the deepest drawdown within that month, each averaged over seeds."""
-    if not a.run.strategies:
+@table(IntervalRow, keys=("strategy",), stage="accounts", version=1, resampled=True)
+def baseline_intervals(analysis: Analysis) -> Iterator[IntervalRow]:
+    """Each baseline's own return and Sharpe ratio, with 95% percentile intervals."""
+    block = analysis.protocol.uncertainty.block_sessions
+    for strategy in analysis.run.strategies:
+        annual_return, return_draws = analysis.resampled(strategy, BASELINE, "return", block)
+        return_lower, return_upper = percentile_interval(return_draws)
+        sharpe, sharpe_draws = analysis.resampled(strategy, BASELINE, "sharpe", block)
+        sharpe_lower, sharpe_upper = percentile_interval(sharpe_draws)
+        yield IntervalRow(
+            strategy=strategy,
+            annualized_arithmetic_return=annual_return,
+            return_ci_95_lower=return_lower,
+            return_ci_95_upper=return_upper,
+            cash_excess_sharpe=sharpe,
+            sharpe_ci_95_lower=sharpe_lower,
+            sharpe_ci_95_upper=sharpe_upper,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConformanceRow:
+    """How far the two engines disagree on one tape."""
+
+    strategy: str
+    seed: Seed
+    observations: int
+    max_absolute_daily_return_difference: float
+    final_wealth_difference: float
+    event_return_sha256: Digest
+    vectorized_return_sha256: Digest
+
+
+@table(ConformanceRow, keys=("strategy", "seed"), stage="accounts", version=1, always=True)
+def engine_conformance(analysis: Analysis) -> Iterator[ConformanceRow]:
+    """The vectorized engine less the event-driven one. A digest is of the returns as little-endian doubles."""
+    if "vectorized" not in analysis.protocol.switches:
         return
-    months = a.series.dates.astype("datetime64[M]").astype(np.int64)
-    starts = np.flatnonzero(np.diff(months, prepend=months[0] - 1))
-    ends = np.append(starts[1:], a.sessions) - 1
-    dates = a.series.dates[ends].astype(str).tolist()
-    variants = [variant.name for variant in a.protocol.variants if variant.name == BASELINE or variant.comparator]
-    for name, variant in [*((name, v) for name in a.run.strategies for v in variants), (BUY_AND_HOLD, BASELINE)]:
-        returns = [a.series.accounts[name, seed, variant].net_return for seed in seeds_of(a.protocol, name)]
-        navs = np.mean([metrics.growth(r)[ends] for r in returns], axis=0).tolist()
-        deepest = np.mean([np.minimum.reduceat(metrics.drawdowns(r), starts) for r in returns], axis=0).tolist()
-        yield from ((name, variant, *point) for point in zip(dates, navs, deepest, strict=True))
+    for strategy, seed in analysis.run.seeded():
+        event_driven = analysis.series.accounts[strategy, seed, BASELINE].net_return
+        vectorized = analysis.series.accounts[strategy, seed, "vectorized"].net_return
+        yield ConformanceRow(
+            strategy=strategy,
+            seed=seed,
+            observations=analysis.sessions,
+            max_absolute_daily_return_difference=np.abs(vectorized - event_driven).max(),
+            final_wealth_difference=metrics.growth(vectorized)[-1] - metrics.growth(event_driven)[-1],
+            event_return_sha256=_digest(event_driven),
+            vectorized_return_sha256=_digest(vectorized),
+        )
+
+
+def _digest(returns: Floats) -> str:
+    # Adding zero turns -0.0 into 0.0, so that equal returns have equal bytes.
+    return sha256((returns + 0.0).astype("<f8").tobytes())
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankRow:
+    """One strategy's place under one variant. A positive change is a rise from its place under the baseline."""
+
+    variant: str
+    strategy: str
+    baseline_rank: int
+    variant_rank: int
+    rank_change: int
+
+
+@table(RankRow, keys=("variant", "strategy"), stage="accounts", version=1, always=True)
+def rank_reversals(analysis: Analysis) -> Iterator[RankRow]:
+    """The order of the strategies by family Sharpe ratio under each variant. Rank 1 is the highest."""
+    baseline_ranks = _sharpe_ranks(analysis, BASELINE)
+    for variant in analysis.protocol.variants:
+        ranks = _sharpe_ranks(analysis, variant.name)
+        for strategy in sorted(ranks):
+            yield RankRow(
+                variant=variant.name,
+                strategy=strategy,
+                baseline_rank=baseline_ranks[strategy],
+                variant_rank=ranks[strategy],
+                rank_change=baseline_ranks[strategy] - ranks[strategy],
+            )
+
+
+def _sharpe_ranks(analysis: Analysis, variant: str) -> dict[str, int]:
+    sharpes = {strategy: analysis.estimate(strategy, variant, "sharpe") for strategy in analysis.run.strategies}
+    return metrics.ranks(sharpes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TapeRow:
+    """One seed's tape."""
+
+    strategy: str
+    seed: Seed
+    sha256: Digest
+    decision_count: int
+    record_count: int
+    causality: str
+
+
+@table(TapeRow, keys=("strategy", "seed"), stage="accounts", version=1, always=True)
+def target_tapes(analysis: Analysis) -> Iterator[TapeRow]:
+    """The hash of each tape's canonical form, and whether its decisions used only the past."""
+    for strategy, seed in analysis.run.seeded():
+        tape = analysis.tapes[strategy, seed, BASELINE]
+        yield TapeRow(
+            strategy=strategy,
+            seed=seed,
+            sha256=tape.sha256,
+            decision_count=tape.decisions,
+            record_count=tape.records,
+            causality=analysis.protocol.causality(strategy),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DispersionRow:
+    """The spread of one outcome over a strategy's seeds."""
+
+    strategy: str
+    variant: str
+    metric: str
+    family_size: int
+    mean: float
+    standard_deviation: float
+    minimum: float
+    maximum: float
+
+
+@table(DispersionRow, keys=("strategy", "variant", "metric"), stage="accounts", version=1, always=True)
+def seed_dispersion(analysis: Analysis) -> Iterator[DispersionRow]:
+    """How far the seeds of one strategy disagree."""
+    for strategy in analysis.run.strategies:
+        if len(seeds_of(analysis.protocol, strategy)) == 1:
+            continue
+        for variant in analysis.protocol.variants:
+            for outcome in ("annualized_arithmetic_return", "cash_excess_sharpe"):
+                values = np.array(analysis.seed_values(strategy, variant.name, outcome))
+                yield DispersionRow(
+                    strategy=strategy,
+                    variant=variant.name,
+                    metric=outcome,
+                    family_size=len(values),
+                    mean=values.mean(),
+                    standard_deviation=values.std(ddof=1),
+                    minimum=values.min(),
+                    maximum=values.max(),
+                )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuyAndHoldRow:
+    """How the panel's passive portfolio did."""
+
+    observations: int
+    outcomes: Outcomes
+    note: str
+
+
+@table(BuyAndHoldRow, keys=(), stage="accounts", version=1, always=True)
+def buy_and_hold(analysis: Analysis) -> Iterator[BuyAndHoldRow]:
+    """Equal weights, bought at the baseline's first fill and at its cost. It is description only."""
+    if analysis.run.strategies:
+        outcomes = Outcomes.of(analysis.metrics[PASSIVE])
+        yield BuyAndHoldRow(observations=analysis.sessions, outcomes=outcomes, note=outcomes.note)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GrowthRow:
+    """One portfolio in one month. The date is the month's last session, and NAV starts at 1."""
+
+    strategy: str
+    variant: str
+    date: DateText
+    nav: float
+    deepest_drawdown: float
+
+
+@table(GrowthRow, keys=("strategy", "variant", "date"), stage="accounts", version=1)
+def growth(analysis: Analysis) -> Iterator[GrowthRow]:
+    """NAV at each month's end, and the deepest drawdown within that month, each averaged over seeds."""
+    if not analysis.run.strategies:
+        return
+    protocol = analysis.protocol
+    series = analysis.series
+    months = series.dates.astype("datetime64[M]").astype(np.int64)
+    month_starts = np.flatnonzero(np.diff(months, prepend=months[0] - 1))
+    month_ends = np.append(month_starts[1:], analysis.sessions) - 1
+    dates = series.dates[month_ends].astype(str).tolist()
+
+    variants = [variant.name for variant in protocol.variants if variant.name == BASELINE or variant.comparator]
+    portfolios = [(strategy, variant) for strategy in analysis.run.strategies for variant in variants]
+    portfolios.append((BUY_AND_HOLD, BASELINE))
+    for strategy, variant in portfolios:
+        by_seed = [series.accounts[strategy, seed, variant].net_return for seed in seeds_of(protocol, strategy)]
+        navs = np.mean([metrics.growth(returns)[month_ends] for returns in by_seed], axis=0)
+        troughs = np.mean(
+            [np.minimum.reduceat(metrics.drawdowns(returns), month_starts) for returns in by_seed], axis=0
+        )
+        for date, nav, trough in zip(dates, navs.tolist(), troughs.tolist(), strict=True):
+            yield GrowthRow(strategy=strategy, variant=variant, date=date, nav=nav, deepest_drawdown=trough)
+
+
+TABLES = (
+    seed_variant_metrics,
+    family_summary,
+    contract_effects,
+    baseline_intervals,
+    engine_conformance,
+    rank_reversals,
+    target_tapes,
+    seed_dispersion,
+    buy_and_hold,
+    growth,
+)

@@ -1,42 +1,125 @@
-"""How a table is declared."""
+"""How a result table is declared.
 
-from collections.abc import Callable, Iterator
+A table is a frozen dataclass for its rows, a function under `@table` that yields them for one panel, and an entry in
+its module's `TABLES`. `columns.py` says how the dataclass's fields become typed columns.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Literal, TypeVar
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.sheet import Cell
+from prereg.analysis.sheet import Cell, Sheet
+from prereg.analysis.tables.columns import Column, columns_of
 
-Rows = Iterator[tuple[Cell, ...]]
-STAMPS = ("protocol_sha256", "input_sha256", "evidence")
+Row = TypeVar("Row")
+Stage = Literal["prices", "accounts", "decisions"]
+"""The part of a reproduction that grades a table: reading the prices, replaying the stored target weights through the
+accounts, or making the strategies' decisions again."""
+
+_PANEL = Column("panel", "text")
+_STAMP_COLUMNS = (Column("protocol_sha256", "digest"), Column("input_sha256", "digest"), Column("evidence", "text"))
+STAMPS = tuple(column.name for column in _STAMP_COLUMNS)
+"""The columns that end every row. They say which protocol and prices it came from, and give its evidence label."""
 
 
-@dataclass(frozen=True)
-class Table:
-    """Every row starts with its panel and its keys, and ends with the stamps."""
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What a table holds, apart from how its rows are computed. Its columns are the fields of `row_type`."""
 
     name: str
     about: str
+    """What readers are told of it, in the reference, a bundle's README and a LaTeX caption."""
+    row_type: type
     keys: tuple[str, ...]
-    values: tuple[str, ...]
-    rows: Callable[[Analysis], Rows]
+    """The fields of `row_type` that tell one row from another."""
+    version: int
+    """The method version. Raise it whenever a change alters the table's columns or any of its cells."""
     always: bool
-    """Written even when it has no rows."""
-    resampled: bool
-    """Computed with NumPy's random stream."""
+    """Whether it is written even when it has no rows."""
+
+    @cached_property
+    def typed_columns(self) -> dict[str, Column]:
+        """Every column by its name, in the header's order."""
+        return {column.name: column for _, column in columns_of(self.row_type)}
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The header."""
-        return ("panel", *self.keys, *self.values, *STAMPS)
+        return tuple(self.typed_columns)
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        """The columns that tell one row from another in the whole table."""
+        return self.keys
+
+    def cells(self, rows: Iterable[Any]) -> Iterable[tuple[Cell, ...]]:
+        """Return the values of each instance of `row_type`, in the order of its fields."""
+        paths = [path for path, _ in columns_of(self.row_type)]
+        if len(paths) == 1:  # Given one path, `attrgetter` returns the value itself and not a tuple.
+            return ((value,) for value in map(attrgetter(paths[0]), rows))
+        return map(attrgetter(*paths), rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LedgerTable(Description):
+    """A table of the whole study, which follows from its ledger. Its rows carry their own panel and stamps."""
+
+    def sheet(self, rows: Iterable[Any]) -> Sheet:
+        """Return these instances of `row_type` as text."""
+        return Sheet.of(self.columns, self.cells(rows))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Description):
+    """A table to which each panel adds rows. The panel's name goes before a row's fields, and the stamps after."""
+
+    rows: Callable[[Analysis], Iterable[Any]]
+    """Yields one panel's instances of `row_type`."""
+    stage: Stage
+    resampled: bool
+    """Whether it is computed with NumPy's random stream."""
+
+    @cached_property
+    def typed_columns(self) -> dict[str, Column]:
+        """Every column by its name, in the header's order."""
+        own = [column for _, column in columns_of(self.row_type)]
+        return {column.name: column for column in (_PANEL, *own, *_STAMP_COLUMNS)}
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        """The columns that tell one row from another in the whole table."""
+        return (_PANEL.name, *self.keys)
 
 
 def table(
-    keys: str, values: str, *, always: bool = False, resampled: bool = False
-) -> Callable[[Callable[[Analysis], Rows]], Table]:
-    """Declare a table by the function that gives its rows, whose name and docstring it takes."""
+    row_type: type[Row],
+    *,
+    keys: tuple[str, ...],
+    stage: Stage,
+    version: int,
+    always: bool = False,
+    resampled: bool = False,
+) -> Callable[[Callable[[Analysis], Iterable[Row]]], Table]:
+    """Make a `Table` of the function that yields one panel's rows. `Table` and `Description` explain the arguments.
 
-    def declare(rows: Callable[[Analysis], Rows]) -> Table:
-        about = " ".join((rows.__doc__ or "").split())
-        return Table(rows.__name__, about, tuple(keys.split()), tuple(values.split()), rows, always, resampled)
+    The function's name becomes the table's name. Its docstring becomes the table's `about`, so write it for a reader
+    of the results.
+    """
+
+    def declare(rows: Callable[[Analysis], Iterable[Row]]) -> Table:
+        return Table(
+            name=rows.__name__,
+            about=" ".join((rows.__doc__ or "").split()),
+            row_type=row_type,
+            keys=keys,
+            version=version,
+            always=always,
+            rows=rows,
+            stage=stage,
+            resampled=resampled,
+        )
 
     return declare
