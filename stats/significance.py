@@ -1,7 +1,8 @@
-"""Single tests. Each gives the chance of so high and of so low a statistic, from which any side follows."""
+"""Tests of a single statistic. Each gives both tail probabilities, from which the p-value of any side follows."""
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,97 +12,159 @@ from prereg.stats.metrics import SMALLEST_SPREAD, Floats
 
 # A difference of two sums is rounding residue when it is this far below them.
 _SCATTER_RESOLUTION = 1e-12
+_TIE_TOLERANCE = 1e-12
+
+
+class PValues(NamedTuple):
+    """The p-value of a claim, and that of the opposite claim."""
+
+    claim: float
+    opposite: float
 
 
 @dataclass(frozen=True)
 class TestResult:
-    """The outcome of one test. One that cannot be made has NaN figures and both p_values at 1."""
+    """The result of one test. If the test could not be made, its standard error is NaN and both tails are 1."""
+
+    __test__: ClassVar[bool] = False  # Keeps pytest from collecting this class.
 
     estimate: float
+    """The observed value less its value under the null."""
     standard_error: float = math.nan
     statistic: float = math.nan
     greater: float = 1.0
+    """The probability, under the null, of a statistic at least this high."""
     less: float = 1.0
+    """The probability, under the null, of a statistic at least this low."""
 
-    def p_values(self, side: Side) -> tuple[float, float]:
-        """The p-value of the claim, and that of its opposite. A two-sided claim has no opposite."""
-        if side == "two_sided":
-            return min(2 * min(self.greater, self.less), 1.0), 1.0
-        return (self.greater, self.less) if side == "greater" else (self.less, self.greater)
+    def p_values(self, side: Side) -> PValues:
+        """Return the p-values for a claim on this side. A two-sided claim has no opposite, so that one is 1."""
+        if side == "greater":
+            return PValues(claim=self.greater, opposite=self.less)
+        if side == "less":
+            return PValues(claim=self.less, opposite=self.greater)
+        smaller_tail = min(self.greater, self.less)
+        return PValues(claim=min(2 * smaller_tail, 1.0), opposite=1.0)
 
 
 def effective_degrees_of_freedom(observations: int, bandwidth: int) -> float:
-    """The degrees of freedom of a variance estimated with Bartlett weights, or with blocks, of this length."""
+    """Return the degrees of freedom of a variance estimated with Bartlett weights, or blocks, of this length."""
     return max(min(observations - 1, 1.5 * observations / bandwidth), 1)
 
 
-def student(estimate: float, standard_error: float, freedom: float) -> TestResult:
-    """Student's test that `estimate` is zero."""
-    if not standard_error > SMALLEST_SPREAD or math.isnan(estimate):
+def student(estimate: float, standard_error: float, degrees_of_freedom: float) -> TestResult:
+    """Test that the true value of `estimate` is zero, by Student's t."""
+    if math.isnan(estimate) or math.isnan(standard_error) or standard_error <= SMALLEST_SPREAD:
         return TestResult(estimate)
     t = estimate / standard_error
-    return TestResult(estimate, standard_error, t, float(special.stdtr(freedom, -t)), float(special.stdtr(freedom, t)))
+    greater = float(special.stdtr(degrees_of_freedom, -t))
+    less = float(special.stdtr(degrees_of_freedom, t))
+    return TestResult(estimate, standard_error, t, greater, less)
 
 
 def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) -> TestResult:
-    """Test a mean over dates, given each date's centred contribution. With no lags, it clusters by date.
+    """Test that a mean over dates is zero, with a standard error that allows for autocorrelation.
 
-    Bartlett weights lose up to a third of the variance of labels that overlap. So the first `overlap` lags count in
-    full, and what centring takes from the variance is put back. The result is never below Newey and West's own.
+    The usual Bartlett weights lose up to a third of the variance of labels that overlap. So the first `overlap` lags
+    count in full, and what centring takes from the variance is put back. The variance is never below the usual one.
+
+    Args:
+        estimate: The mean.
+        influence: Each date's centred contribution to it, shape (dates,).
+        lags: How many autocovariances to include. With none, the test only clusters by date.
+        overlap: At how many of the first lags labels share sessions. With none, this is Newey and West's own test.
     """
     dates = len(influence)
     if dates < 2 * (lags + 1):
         return TestResult(estimate)
-    products = np.array([(influence[lag:] * influence[: dates - lag]).sum() for lag in range(lags + 1)])
-    remaining = np.arange(lags, 0, -1)
-    variance, freedom = (
-        products[0] + 2 * remaining / (lags + 1) @ products[1:],
-        effective_degrees_of_freedom(dates, lags + 1),
-    )
+    squares = (influence * influence).sum()
+    lagged_products = np.array([(influence[lag:] * influence[:-lag]).sum() for lag in range(1, lags + 1)])
+    taper = np.arange(lags, 0, -1)
+
+    bartlett_weights = taper / (lags + 1)
+    variance_of_sum = squares + (2 * bartlett_weights) @ lagged_products
+    degrees_of_freedom = effective_degrees_of_freedom(dates, lags + 1)
+
     if overlap:
-        weights = np.minimum(remaining / (lags + 1 - overlap), 1)
-        variance = max(variance, (products[0] + 2 * weights @ products[1:]) / (1 - (1 + 2 * weights.sum()) / dates))
-        freedom = dates / float(1 + 2 * weights @ weights)
-    return student(estimate, math.sqrt(max(variance, 0)) / dates, freedom)
+        weights = np.minimum(taper / (lags + 1 - overlap), 1)
+        left_by_centring = 1 - (1 + 2 * weights.sum()) / dates
+        corrected = (squares + (2 * weights) @ lagged_products) / left_by_centring
+        variance_of_sum = max(variance_of_sum, corrected)
+        degrees_of_freedom = dates / float(1 + (2 * weights) @ weights)
+
+    standard_error = math.sqrt(max(variance_of_sum, 0)) / dates
+    return student(estimate, standard_error, degrees_of_freedom)
 
 
 def t_test(total: float, total_of_squares: float, count: float, against: float) -> TestResult:
-    """The one-sample t-test, which takes observations to be independent."""
+    """Test that the mean of independent observations equals `against`, given their sum, sum of squares and count."""
+    if count == 0:
+        return TestResult(math.nan)
+    estimate = total / count - against
     if count < 2:
-        return TestResult(total / count - against if count else math.nan)
+        return TestResult(estimate)
     scatter = total_of_squares - total**2 / count
-    variance = scatter / (count - 1) if scatter > _SCATTER_RESOLUTION * total_of_squares else 0.0
-    return student(total / count - against, math.sqrt(variance / count), count - 1)
+    if scatter <= _SCATTER_RESOLUTION * total_of_squares:
+        return TestResult(estimate)
+    variance = scatter / (count - 1)
+    return student(estimate, math.sqrt(variance / count), count - 1)
 
 
 def binomial(successes: int, trials: int, rate: float) -> TestResult:
-    """The exact binomial test, which takes trials to be independent."""
-    if not trials or not 0 < rate < 1:
+    """Test that independent trials succeed at `rate`, by the exact binomial tails. The statistic is `successes`."""
+    if trials == 0 or not 0 < rate < 1:
         return TestResult(math.nan)
-    greater, less = special.bdtrc(successes - 1, trials, rate), special.bdtr(successes, trials, rate)
-    error = math.sqrt(rate * (1 - rate) / trials)
-    return TestResult(successes / trials - rate, error, successes, float(greater), float(less))
+    return TestResult(
+        estimate=successes / trials - rate,
+        standard_error=_standard_error_of_rate(rate, trials),
+        statistic=successes,
+        greater=float(special.bdtrc(successes - 1, trials, rate)),
+        less=float(special.bdtr(successes, trials, rate)),
+    )
 
 
 def kupiec(successes: int, trials: int, rate: float) -> TestResult:
-    """Kupiec's likelihood-ratio test. Its two-sided p-value is the chi-square one."""
-    if not trials or not 0 < rate < 1:
+    """Test that independent trials succeed at `rate`, by Kupiec's likelihood ratio, which is the statistic.
+
+    The tails are those of its signed square root, so the two-sided p-value is the usual chi-square one.
+    """
+    if trials == 0 or not 0 < rate < 1:
         return TestResult(math.nan)
     observed = successes / trials
-    ratio = 2 * trials * float(special.rel_entr(observed, rate) + special.rel_entr(1 - observed, 1 - rate))
-    z = math.copysign(math.sqrt(max(ratio, 0)), observed - rate)
-    error = math.sqrt(rate * (1 - rate) / trials)
-    return TestResult(observed - rate, error, ratio, float(special.ndtr(-z)), float(special.ndtr(z)))
+    divergence = float(special.rel_entr(observed, rate) + special.rel_entr(1 - observed, 1 - rate))
+    likelihood_ratio = 2 * trials * divergence
+    z = math.copysign(math.sqrt(max(likelihood_ratio, 0)), observed - rate)
+    return TestResult(
+        estimate=observed - rate,
+        standard_error=_standard_error_of_rate(rate, trials),
+        statistic=likelihood_ratio,
+        greater=float(special.ndtr(-z)),
+        less=float(special.ndtr(z)),
+    )
+
+
+def _standard_error_of_rate(rate: float, trials: int) -> float:
+    return math.sqrt(rate * (1 - rate) / trials)
 
 
 def against_draws(observed: float, draws: Floats) -> TestResult:
-    """Where a statistic falls among its draws under a null. An undefined draw counts against the claim."""
+    """Test a statistic by where it falls among its values in random draws under the null.
+
+    Each tail is `(1 + draws at least as extreme) / (draws + 1)`. Ties and undefined (NaN) draws count as extreme in
+    both tails, so they weigh against any claim. The estimate is `observed` less the mean of the draws.
+    """
     defined = draws[~np.isnan(draws)]
     if math.isnan(observed) or len(defined) < 2:
         return TestResult(math.nan)
-    ties = 1e-12 * max(1, abs(observed))
-    if np.abs(defined - observed).max() <= ties:
+    tolerance = _TIE_TOLERANCE * max(1, abs(observed))
+    if np.abs(defined - observed).max() <= tolerance:
         return TestResult(0.0)
-    beyond = (~(draws < observed - ties)).sum(), (~(draws > observed + ties)).sum()
-    greater, less = (float(1 + count) / (len(draws) + 1) for count in beyond)
-    return TestResult(observed - float(defined.mean()), float(defined.std(ddof=1)), observed, greater, less)
+    at_least_as_high = len(draws) - int((draws < observed - tolerance).sum())
+    at_least_as_low = len(draws) - int((draws > observed + tolerance).sum())
+    return TestResult(
+        estimate=observed - float(defined.mean()),
+        standard_error=float(defined.std(ddof=1)),
+        statistic=observed,
+        greater=(1 + at_least_as_high) / (len(draws) + 1),
+        less=(1 + at_least_as_low) / (len(draws) + 1),
+    )

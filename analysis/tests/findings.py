@@ -1,163 +1,135 @@
-"""Carries out one panel's registered tests."""
+"""Runs a panel's registered tests, and gives the findings and headline figures that the ledger records.
+
+A finding is what one panel says about one hypothesis: an estimate and its p-values. It becomes a verdict only when
+every panel of the hypothesis's family has been run.
+"""
 
 import math
-from functools import cache
-
-import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import column_of, seeds_of
-from prereg.marketdata.bars import Floats
+from prereg.analysis.tests.inputs import rerun_values, scores_of
+from prereg.analysis.tests.registry import TESTS, Outcome
 from prereg.protocol.design import label_overlap, panel_share
 from prereg.protocol.ledger.events import Finding, Headline
-from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import BUY_AND_HOLD, CASH, UNFILTERED, Control, Hypothesis, Metric, split_series
-from prereg.stats import families, significance
-from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores, clustered_test
-from prereg.stats.significance import TestResult
+from prereg.protocol.spec.inference import RESERVED_SERIES, Hypothesis, Metric, split_series
+from prereg.protocol.spec.tests import TEST_RULES
+from prereg.stats.families import Simultaneous
+from prereg.stats.significance import TestResult, against_draws
 
-EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
+__all__ = ["Tester", "findings", "headlines", "rerun_values", "scores_of", "single_series_test"]
+
+_EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
 _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
 _DEPENDENT = "this test takes calls to be independent; these share sessions, so it rejects too often"
+_NOT_TESTED = Outcome(estimate=math.nan, standard_error=math.nan, p_value=1.0, p_opposite=1.0)
 
 
 def findings(analysis: Analysis) -> dict[str, Finding]:
-    """What the panel says about each of its hypotheses."""
-    protocol, digests = analysis.protocol, analysis.run.plan.design_digests
-    hypotheses = protocol.hypotheses_on(analysis.run.name)
-    present = {*analysis.run.strategies, BUY_AND_HOLD, CASH, UNFILTERED}
-    testable = {
-        name: h
-        for name, h in hypotheses.items()
-        if all(split_series(series)[0] in present for series in (h.subject, h.against) if isinstance(series, str))
-    }
-
-    @cache
-    def together(family: str) -> dict[str, families.Simultaneous]:
-        members = {name: h for name, h in testable.items() if h.family == family}
-        level = protocol.families[family].level * panel_share(protocol, next(iter(members.values())))
-        return dict(zip(members, _max_t(analysis, list(members.values()), level), strict=True))
-
-    found = {}
-    for name, hypothesis in hypotheses.items():
-        if name not in testable:
-            found[name] = _finding(digests[name], math.nan, math.nan, (1.0, 1.0), None, EXCLUDED)
-        elif hypothesis.test == "bootstrap":
-            family = protocol.families[hypothesis.family]
-            (alone,) = _max_t(analysis, [hypothesis], family.level)
-            joint = together(hypothesis.family)[name] if family.method == "max_t" else None
-            estimate, p_values = _contrast(analysis, hypothesis)[0], (alone.p_value, alone.p_opposite)
-            found[name] = _finding(digests[name], estimate, alone.standard_error, p_values, joint)
-        else:
-            tails = _tails(analysis, hypothesis)
-            p_values, note = tails.p_values(hypothesis.side), _caveat(protocol, hypothesis, tails)
-            found[name] = _finding(digests[name], tails.estimate, tails.standard_error, p_values, None, note)
-    return found
+    """Return the finding of each of the panel's hypotheses, by name."""
+    tester = Tester(analysis)
+    return {name: tester.finding(name) for name in tester.hypotheses}
 
 
-def headlines(analysis: Analysis) -> dict[str, Headline]:
-    """Each strategy's baseline figures, for the ledger."""
-    return {
-        name: Headline(
-            **{outcome: defined(analysis.mean_over_seeds(name, BASELINE, outcome)) for outcome in Headline.model_fields}
-        )
-        for name in analysis.run.strategies
-    }
+class Tester:
+    """Tests a panel's hypotheses one at a time. The joint test of a `max_t` family is made once, when first needed."""
+
+    __test__ = False  # Keeps pytest from collecting this class.
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._protocol = analysis.protocol
+        self._design_digests = analysis.run.plan.design_digests
+        self._joint_results: dict[str, Simultaneous] = {}
+        self.hypotheses = analysis.protocol.hypotheses_on(analysis.run.name)
+
+    def finding(self, name: str) -> Finding:
+        """Return the finding of one hypothesis. This reads only what it, and a `max_t` family's others, need."""
+        hypothesis = self.hypotheses[name]
+        digest = self._design_digests[name]
+        if self._is_excluded(hypothesis):
+            return _as_finding(digest, _NOT_TESTED, None, _EXCLUDED)
+        outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
+        return _as_finding(digest, outcome, self._joint_result(name), self._note(hypothesis, outcome))
+
+    def _is_excluded(self, hypothesis: Hypothesis) -> bool:
+        """Return whether the hypothesis names a strategy that a frozen rule kept from running."""
+        available = {*self._analysis.run.strategies, *RESERVED_SERIES}
+        named = [series for series in (hypothesis.subject, hypothesis.against) if isinstance(series, str)]
+        return any(split_series(series).strategy not in available for series in named)
+
+    def _joint_result(self, name: str) -> Simultaneous | None:
+        """Return a hypothesis's part of its family's joint test on this panel, or None unless the family is `max_t`."""
+        hypothesis = self.hypotheses[name]
+        family = self._protocol.families[hypothesis.family]
+        if family.method != "max_t":
+            return None
+        if name not in self._joint_results:
+            members = {
+                member_name: member
+                for member_name, member in self.hypotheses.items()
+                if member.family == hypothesis.family and not self._is_excluded(member)
+            }
+            level = family.level * panel_share(self._protocol, hypothesis)
+            run_jointly = TESTS[hypothesis.test].run_jointly
+            assert run_jointly is not None
+            results = run_jointly(self._analysis, list(members.values()), level)
+            self._joint_results.update(zip(members, results, strict=True))
+        return self._joint_results[name]
+
+    def _note(self, hypothesis: Hypothesis, outcome: Outcome) -> str:
+        """Return the warning that goes with an outcome, or an empty string."""
+        if math.isnan(outcome.standard_error):
+            return _UNDEFINED
+        if TEST_RULES[hypothesis.test].assumes_independent_calls:
+            labels_overlap = label_overlap(self._protocol, split_series(hypothesis.subject).strategy) > 0
+            several_assets = len(self._protocol.panels[hypothesis.panel].symbols) > 1
+            if labels_overlap or several_assets:
+                return _DEPENDENT
+        return ""
 
 
-def defined(value: float) -> float | None:
-    """A number for JSON, which has no NaN or infinity."""
-    return float(value) if math.isfinite(value) else None
-
-
-def _finding(
-    digest: str,
-    estimate: float,
-    error: float,
-    p_values: tuple[float, float],
-    joint: families.Simultaneous | None,
-    note: str = "",
-) -> Finding:
+def _as_finding(design_digest: str, outcome: Outcome, joint: Simultaneous | None, note: str) -> Finding:
     return Finding(
-        design_sha256=digest,
-        estimate=defined(estimate),
-        standard_error=defined(error),
-        p_value=p_values[0],
-        p_opposite=p_values[1],
+        design_sha256=design_digest,
+        estimate=_finite_or_none(outcome.estimate),
+        standard_error=_finite_or_none(outcome.standard_error),
+        p_value=outcome.p_value,
+        p_opposite=outcome.p_opposite,
         max_t_p_value=joint.p_value if joint else None,
         max_t_p_opposite=joint.p_opposite if joint else None,
-        lower=defined(joint.lower) if joint else None,
-        upper=defined(joint.upper) if joint else None,
-        note=note or (_UNDEFINED if math.isnan(error) else ""),
+        lower=_finite_or_none(joint.lower) if joint else None,
+        upper=_finite_or_none(joint.upper) if joint else None,
+        note=note,
     )
 
 
-def _caveat(protocol: Protocol, hypothesis: Hypothesis, tails: TestResult) -> str:
-    if hypothesis.test not in ("binomial", "kupiec", "t", "random_selection") or math.isnan(tails.standard_error):
-        return ""
-    overlap = label_overlap(protocol, split_series(hypothesis.subject)[0])
-    return _DEPENDENT if overlap or len(protocol.panels[hypothesis.panel].symbols) > 1 else ""
+def headlines(analysis: Analysis) -> dict[str, Headline]:
+    """Return each strategy's baseline return and Sharpe ratio, averaged over its seeds."""
+    by_strategy = {}
+    for strategy in analysis.run.strategies:
+        figures = {
+            outcome: _finite_or_none(analysis.mean_over_seeds(strategy, BASELINE, outcome))
+            for outcome in Headline.model_fields
+        }
+        by_strategy[strategy] = Headline(**figures)
+    return by_strategy
 
 
-def _contrast(analysis: Analysis, hypothesis: Hypothesis) -> tuple[float, Floats]:
-    block = analysis.protocol.uncertainty.block_sessions
-    value, draws = analysis.resampled(*split_series(hypothesis.subject), hypothesis.metric, block)
-    if isinstance(hypothesis.against, str):
-        other, other_draws = analysis.resampled(*split_series(hypothesis.against), hypothesis.metric, block)
-        return value - other, draws - other_draws
-    return value - (hypothesis.against or 0), draws - (hypothesis.against or 0)
-
-
-def _max_t(analysis: Analysis, hypotheses: list[Hypothesis], level: float) -> list[families.Simultaneous]:
-    estimates, draws = zip(*(_contrast(analysis, hypothesis) for hypothesis in hypotheses), strict=True)
-    sides, block = [hypothesis.side for hypothesis in hypotheses], analysis.protocol.uncertainty.block_sessions
-    return families.max_t(np.array(estimates), np.array(draws), sides, level, analysis.sessions, block)
-
-
-def scores_of(analysis: Analysis, strategy: str) -> list[Scores]:
-    """A strategy's per-date statistics, for each seed."""
-    return [analysis.series.scores[strategy, seed] for seed in seeds_of(analysis.protocol, strategy)]
-
-
-def rerun_values(
-    analysis: Analysis, control: Control, subject: str, against: object, metric: Metric
-) -> tuple[float, Floats]:
-    """A statistic, or a difference of two, as observed and in each rerun."""
-    terms = [(*split_series(series), metric) for series in (subject, against) if isinstance(series, str)]
-    observed = [analysis.series.statistic(analysis.protocol, term) for term in terms]
-    draws = [analysis.series.reruns[control][column_of(term)] for term in terms]
-    return (observed[0] - observed[1], draws[0] - draws[1]) if len(terms) == 2 else (observed[0], draws[0])
-
-
-def _tails(analysis: Analysis, hypothesis: Hypothesis) -> TestResult:
-    test, metric, against = hypothesis.test, hypothesis.metric, hypothesis.against
-    if test in ("no_signal_null", "shuffled_labels"):
-        return significance.against_draws(*rerun_values(analysis, test, hypothesis.subject, against, metric))
-    strategy = split_series(hypothesis.subject)[0]
-    seeds, scoring = scores_of(analysis, strategy), analysis.protocol.scoring
-    assert scoring is not None
-    if test == "newey_west":
-        other: tuple[list[Scores], str] | float = (seeds, UNFILTERED_WIN_RATE)
-        overlap = label_overlap(analysis.protocol, strategy)
-        if not isinstance(against, str):
-            other = against or 0.0
-        elif against != UNFILTERED:
-            other = scores_of(analysis, split_series(against)[0]), metric
-        return clustered_test((seeds, metric), other, scoring.newey_west_lags, overlap)
-    number = against if isinstance(against, float | int) else seeds[0].ratio(UNFILTERED_WIN_RATE)[0] if against else 0.0
-    return single_series_test(analysis, (strategy, seeds_of(analysis.protocol, strategy)[0]), test, metric, number)
+def _finite_or_none(value: float) -> float | None:
+    """Return a number that JSON can hold, which excludes NaN and infinity."""
+    return float(value) if math.isfinite(value) else None
 
 
 def single_series_test(
     analysis: Analysis, key: tuple[str, str], test: str, metric: Metric, against: float
 ) -> TestResult:
-    """A test that counts one seed's calls or trades."""
+    """Run a test of the calls or trades of one strategy and seed (`key`), for a table that gives no verdict."""
     scores = analysis.series.scores[key]
     if test == "t":
         return scores.trade_t_test(against)
-    if test in ("binomial", "kupiec"):
-        hits, calls = ("correct", "names") if metric == "accuracy" else ("taken_wins", "taken")
-        exact = significance.binomial if test == "binomial" else significance.kupiec
-        return exact(round(scores.total(hits)), round(scores.total(calls)), against)
-    return significance.against_draws(scores.metric("trade_sharpe"), analysis.series.selections[key][test])
+    if test == "binomial":
+        return scores.binomial_test(metric, against)
+    if test == "kupiec":
+        return scores.kupiec_test(metric, against)
+    return against_draws(scores.metric("trade_sharpe"), analysis.series.selections[key][test])

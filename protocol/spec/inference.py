@@ -1,25 +1,32 @@
-"""How uncertainty is measured, and which claims are put to the test."""
+"""The protocol's keys for inference: the bootstrap, prediction scoring, nulls, and the hypotheses with their families.
 
-from typing import Annotated, Literal, get_args
+The tests that a hypothesis can name are in `tests.py`. Docstrings of models and keys become the schema's descriptions.
+"""
+
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.tests import Test
 from prereg.protocol.spec.values import Distinct, Draws, Name, Seed, Sessions, Text
 from prereg.protocol.strict import Strict
 
 BUY_AND_HOLD = "buy_and_hold"
 CASH = "cash"
 UNFILTERED = "unfiltered"
+RESERVED_SERIES = (BUY_AND_HOLD, CASH, UNFILTERED)
+"""What a hypothesis's `against` can name beside strategies. No strategy may have one of these names."""
 
 Metric = Literal[
     "return", "sharpe", "ic", "accuracy", "auc", "brier", "log_loss", "win_rate", "trade_return", "trade_sharpe"
 ]
 Control = Literal["no_signal_null", "shuffled_labels"]
-Test = Literal["bootstrap", "newey_west", "binomial", "kupiec", "t", "random_selection", "shifted_selection", Control]
+"""The sections of a protocol that have strategies run again under a null, where there is nothing to find."""
 Side = Literal["greater", "less", "two_sided"]
 
 ACCOUNT_METRICS: tuple[Metric, ...] = ("return", "sharpe")
+"""The metrics of a strategy's daily returns. Every other metric judges its predictions."""
 _CLASS_METRICS: tuple[Metric, ...] = ("accuracy", "auc", "brier", "log_loss")
 METRICS_OF_LABEL: dict[str, tuple[Metric, ...]] = {
     "return": ("ic",),
@@ -27,18 +34,10 @@ METRICS_OF_LABEL: dict[str, tuple[Metric, ...]] = {
     "direction": _CLASS_METRICS,
     "triple_barrier": (*_CLASS_METRICS, "win_rate", "trade_return", "trade_sharpe"),
 }
-METRICS_OF_TEST: dict[Test, tuple[Metric, ...]] = {
-    "bootstrap": ACCOUNT_METRICS,
-    "newey_west": ("ic", "accuracy", "brier", "log_loss", "win_rate", "trade_return"),
-    "binomial": ("accuracy", "win_rate"),
-    "kupiec": ("accuracy", "win_rate"),
-    "t": ("trade_return",),
-    "random_selection": ("trade_sharpe",),
-    "shifted_selection": ("trade_sharpe",),
-    "no_signal_null": get_args(Metric),
-    "shuffled_labels": get_args(Metric),
-}
+"""The prediction metrics that exist for each kind of label."""
+
 Series = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*(:[a-z0-9_.-]+)?$")]
+"""`strategy`, or `strategy:variant`."""
 
 
 class Uncertainty(Strict):
@@ -138,7 +137,14 @@ class Hypothesis(Strict):
     """How the p-value is found."""
 
 
-def split_series(series: str) -> tuple[str, str]:
-    """The strategy and the variant that a hypothesis names."""
+class SeriesName(NamedTuple):
+    """The two parts of a series that a hypothesis names."""
+
+    strategy: str
+    variant: str
+
+
+def split_series(series: str) -> SeriesName:
+    """Split `strategy:variant`. A strategy's name alone means its baseline."""
     strategy, _, variant = series.partition(":")
-    return strategy, variant or BASELINE
+    return SeriesName(strategy, variant or BASELINE)

@@ -1,9 +1,12 @@
-"""Checks that each registered test can be carried out, and could come out either way."""
+"""Checks that each registered test can be carried out, and could come out either way.
+
+What a particular test needs is in `protocol/spec/tests.py`. Every fault starts with the dotted path of its key.
+"""
 
 import math
 from collections.abc import Iterator
 
-from prereg.protocol.design import family_of, label_overlap, panel_share
+from prereg.protocol.design import family_of, panel_share
 from prereg.protocol.errors import suggestion
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
@@ -12,171 +15,183 @@ from prereg.protocol.spec.inference import (
     BUY_AND_HOLD,
     CASH,
     METRICS_OF_LABEL,
-    METRICS_OF_TEST,
+    RESERVED_SERIES,
     UNFILTERED,
     Hypothesis,
+    SeriesName,
     split_series,
 )
-from prereg.protocol.spec.learning import BarrierLabel, ReturnLabel
-from prereg.protocol.spec.strategies import LearnedStrategy, Scorer, TapeStrategy, label_of, seed_names
+from prereg.protocol.spec.strategies import label_of, seed_names
+from prereg.protocol.spec.tests import TEST_RULES, Reference
+from prereg.protocol.validation.inference import control_faults, scoring_faults
 
-Faults = Iterator[str]
-_ONE_SERIES_TESTS = ("binomial", "kupiec", "t", "random_selection", "shifted_selection")
+# Keeps a quotient that should be whole, such as 1 / 0.05, from being rounded up to the next number.
+_ROUNDING_TOLERANCE = 1e-9
 
 
-def faults(protocol: Protocol) -> Faults:
-    """Each test that cannot be run as written, after the path of the key at fault."""
-    yield from _scoring(protocol)
-    yield from _controls(protocol)
-    used = {hypothesis.family for hypothesis in protocol.hypotheses.values()}
-    yield from (f"families.{name}: no hypothesis belongs to it" for name in protocol.families if name not in used)
+def faults(protocol: Protocol) -> Iterator[str]:
+    """Yield a sentence for each fault in the hypotheses, and in the sections that their tests rely on."""
+    yield from scoring_faults(protocol)
+    yield from control_faults(protocol)
+
+    families_in_use = {hypothesis.family for hypothesis in protocol.hypotheses.values()}
+    for name in protocol.families:
+        if name not in families_in_use:
+            yield f"families.{name}: no hypothesis belongs to it"
+
     for name, hypothesis in protocol.hypotheses.items():
-        found = list(_references(protocol, hypothesis)) or list(_test(protocol, hypothesis))
-        yield from (f"hypotheses.{name}.{fault}" for fault in found)
+        for fault in _hypothesis_faults(protocol, hypothesis):
+            yield f"hypotheses.{name}.{fault}"
 
 
-def unregistrable(protocol: Protocol) -> Faults:
-    """What may be explored but never frozen."""
-    covered = protocol.no_signal_null.strategies if protocol.no_signal_null else ()
+def unregistrable(protocol: Protocol) -> Iterator[str]:
+    """Yield a sentence for each thing that may be explored but not frozen: a k-fold strategy without its null."""
+    run_on_noise = protocol.no_signal_null.strategies if protocol.no_signal_null else ()
     for name in protocol.strategies:
-        if protocol.causality(name) == "not causal" and name not in covered:
+        if protocol.causality(name) == "not causal" and name not in run_on_noise:
             yield f"strategies.{name}.split: k-fold finds skill in noise, so list it in no_signal_null.strategies"
 
 
-def _scoring(protocol: Protocol) -> Faults:
-    scoring = protocol.scoring
-    labelled = {name: s for name, s in protocol.strategies.items() if isinstance(s, Scorer) and s.label}
-    if scoring is None:
+def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
+    """Yield one hypothesis's faults, with paths relative to it. Stop at a fault that makes the rest meaningless."""
+    unknown_names = list(_unknown_names(protocol, hypothesis))
+    if unknown_names:
+        yield from unknown_names
         return
-    if not labelled:
-        yield "scoring: no strategy has a label"
-    returns = [isinstance(s.label, ReturnLabel) for s in labelled.values()]
-    for key, needed, kind in (
-        ("minimum_names", any(returns), "return"),
-        ("quantiles", any(returns), "return"),
-        ("probability_bins", not all(returns), "direction or triple_barrier"),
-        ("selection", any(isinstance(s.label, BarrierLabel) for s in labelled.values()), "triple_barrier"),
-    ):
-        if needed != (getattr(scoring, key) is not None):
-            yield f"scoring.{key}: required when a strategy has a {kind} label, and meaningless otherwise"
-    if (scoring.quantiles or 0) > (scoring.minimum_names or 0):
-        yield "scoring.quantiles: expected at most scoring.minimum_names"
-    for name in labelled:
-        if scoring.newey_west_lags < (overlap := label_overlap(protocol, name)):
-            yield f"scoring.newey_west_lags: the labels of {name} overlap, so expected at least {overlap}"
+
+    rules = TEST_RULES[hypothesis.test]
+    if rules.metrics != "any" and hypothesis.metric not in rules.metrics:
+        yield f"metric: the {hypothesis.test} test takes {', '.join(rules.metrics)}"
+        return
+
+    if protocol.families[hypothesis.family].method == "max_t" and not rules.allows_max_t:
+        allowed = " or ".join(name for name, other in TEST_RULES.items() if other.allows_max_t)
+        yield f'test: a max_t family takes {allowed} tests only; set the family\'s method to "holm"'
+
+    series = _strategy_series(hypothesis)
+    if series["subject"] == series.get("against"):
+        yield "against: the same series as the subject"
+
+    yield from _k_fold_faults(protocol, hypothesis)
+    yield from _design_faults(protocol, hypothesis)
+    if hypothesis.metric not in ACCOUNT_METRICS:
+        yield from _prediction_metric_faults(protocol, hypothesis)
+    if _references_of(hypothesis).isdisjoint(rules.against.references):
+        yield f"against: the {hypothesis.test} test is run against {rules.against.wording}"
+    yield from _draw_faults(protocol, hypothesis)
 
 
-def _controls(protocol: Protocol) -> Faults:
-    for control, reruns in protocol.controls.items():
-        for name in reruns.strategies:
-            strategy = protocol.strategies.get(name)
-            if strategy is None:
-                yield f"{control}.strategies: there is no strategy {name!r}.{suggestion(name, protocol.strategies)}"
-            elif isinstance(strategy, TapeStrategy):
-                yield f"{control}.strategies: {name} is a tape, which cannot decide again"
-            elif control == "shuffled_labels" and not isinstance(strategy, LearnedStrategy):
-                yield f"{control}.strategies: {name} is not trained on labels"
+def _strategy_series(hypothesis: Hypothesis) -> dict[str, SeriesName]:
+    """Return the series of the protocol's own strategies that a hypothesis names, by the key that names each."""
+    series = {"subject": split_series(hypothesis.subject)}
+    if isinstance(hypothesis.against, str) and hypothesis.against not in RESERVED_SERIES:
+        series["against"] = split_series(hypothesis.against)
+    return series
 
 
-def _references(protocol: Protocol, hypothesis: Hypothesis) -> Faults:
+def _strategy_names(hypothesis: Hypothesis) -> list[str]:
+    """Return the subject's strategy, then that of `against` if it names one."""
+    return [series.strategy for series in _strategy_series(hypothesis).values()]
+
+
+def _unknown_names(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
+    """Yield a fault for each family, panel, strategy or variant that the hypothesis names and the protocol lacks."""
     if hypothesis.family not in protocol.families:
         yield f"family: there is no family {hypothesis.family!r}.{suggestion(hypothesis.family, protocol.families)}"
     if hypothesis.panel not in protocol.panels:
         yield f"panel: there is no panel {hypothesis.panel!r}.{suggestion(hypothesis.panel, protocol.panels)}"
         return
-    strategies, variants = protocol.strategies_on(hypothesis.panel), [variant.name for variant in protocol.variants]
-    for key, (name, variant) in _sides(hypothesis).items():
-        if name not in strategies:
-            yield f"{key}: no strategy {name!r} runs on {hypothesis.panel}.{suggestion(name, strategies)}"
+    strategies = protocol.strategies_on(hypothesis.panel)
+    variants = [variant.name for variant in protocol.variants]
+    for key, (strategy, variant) in _strategy_series(hypothesis).items():
+        if strategy not in strategies:
+            yield f"{key}: no strategy {strategy!r} runs on {hypothesis.panel}.{suggestion(strategy, strategies)}"
         elif variant not in variants:
             yield f"{key}: no switch makes the variant {variant!r}.{suggestion(variant, variants)}"
 
 
-def _sides(hypothesis: Hypothesis) -> dict[str, tuple[str, str]]:
-    sides = {"subject": split_series(hypothesis.subject)}
-    if isinstance(hypothesis.against, str) and hypothesis.against not in (BUY_AND_HOLD, CASH, UNFILTERED):
-        sides["against"] = split_series(hypothesis.against)
-    return sides
+def _has_several_assets(protocol: Protocol, hypothesis: Hypothesis) -> bool:
+    return len(protocol.panels[hypothesis.panel].symbols) > 1
 
 
-def _test(protocol: Protocol, hypothesis: Hypothesis) -> Faults:
-    test, metric, sides = hypothesis.test, hypothesis.metric, _sides(hypothesis)
-    strategies = {name: protocol.strategies[name] for name, _ in sides.values()}
-    if metric not in METRICS_OF_TEST[test]:
-        yield f"metric: the {test} test takes {', '.join(METRICS_OF_TEST[test])}"
+def _k_fold_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
+    """Refuse tests that would take for skill what a k-fold strategy gains by training on the future."""
+    if not any(protocol.causality(name) == "not causal" for name in _strategy_names(hypothesis)):
         return
-    if protocol.families[hypothesis.family].method == "max_t" and test != "bootstrap":
-        yield 'test: a max_t family takes bootstrap tests only; set the family\'s method to "holm"'
-    if sides["subject"] == sides.get("against"):
-        yield "against: the same series as the subject"
-    yield from _validity(protocol, hypothesis, any(protocol.causality(s) == "not causal" for s in strategies))
-    if test == "kupiec" and hypothesis.side != "two_sided":
-        yield 'side: the Kupiec test is "two_sided"'
-    if test in _ONE_SERIES_TESTS and len(seed_names(strategies[sides["subject"][0]])) > 1:
-        yield f'test: {test} counts one set of calls; give one seed, or set average_over_seeds to "predictions"'
-    if metric not in ACCOUNT_METRICS:
-        labels = [label_of(strategy) for strategy in strategies.values()]
-        if protocol.scoring is None or not all(label and metric in METRICS_OF_LABEL[label.kind] for label in labels):
-            yield f"metric: {metric} needs `scoring`, and strategies whose label has that metric"
-        elif labels[0] != labels[-1]:
-            yield "against: a paired comparison needs the same label on both sides"
-        if any(variant != BASELINE for _, variant in sides.values()):
-            yield f"subject: {metric} judges predictions, which have no variants"
-    yield from _against(hypothesis, "against" in sides)
-    yield from _draws(protocol, hypothesis, set(strategies))
-
-
-def _validity(protocol: Protocol, hypothesis: Hypothesis, sees_the_future: bool) -> Faults:
-    """Tests that would run, and would find skill in noise."""
-    several_assets = len(protocol.panels[hypothesis.panel].symbols) > 1
-    if sees_the_future and hypothesis.test != "no_signal_null":
-        yield 'test: a k-fold strategy can be judged only by "no_signal_null"'
-    # Resampling takes chance correlations for real ones, so reruns are riskier and show less of k-fold's bias.
-    if sees_the_future and several_assets and hypothesis.metric == "sharpe":
+    if not TEST_RULES[hypothesis.test].allows_k_fold:
+        allowed = " or ".join(f'"{name}"' for name, rules in TEST_RULES.items() if rules.allows_k_fold)
+        yield f"test: a k-fold strategy can be judged only by {allowed}"
+    # Resampling takes chance correlations for real ones, so the null's draws are riskier than the real prices, and
+    # show less of k-fold's bias.
+    if hypothesis.metric == "sharpe" and _has_several_assets(protocol, hypothesis):
         yield 'metric: on several assets, the null understates a k-fold strategy\'s Sharpe ratio; test its "return"'
-    if several_assets and hypothesis.test == "shifted_selection":
-        yield 'test: shifted_selection slides the events of one asset; on several, use "no_signal_null"'
 
 
-def _against(hypothesis: Hypothesis, is_strategy: bool) -> Faults:
-    against, test = hypothesis.against, hypothesis.test
-    is_number = isinstance(against, float | int)
-    match test:
-        case "bootstrap":
-            allowed, wanted = against not in (None, UNFILTERED), "a strategy, buy_and_hold, cash or a number"
-        case "newey_west":
-            allowed = is_strategy or is_number or (against == UNFILTERED and hypothesis.metric == "win_rate")
-            wanted = "a strategy, a number, or (for win_rate) unfiltered"
-        case "binomial" | "kupiec":
-            allowed = (isinstance(against, float) and 0 < against < 1) or (
-                against == UNFILTERED and hypothesis.metric == "win_rate"
-            )
-            wanted = "a rate between 0 and 1, or (for win_rate) unfiltered"
-        case "t":
-            allowed, wanted = is_number, "a number"
-        case "random_selection" | "shifted_selection":
-            allowed, wanted = against is None, "nothing, since it draws its own reference"
-        case _:
-            allowed, wanted = against is None or is_strategy, "nothing, or another strategy or variant"
-    if not allowed:
-        yield f"against: the {test} test is run against {wanted}"
+def _design_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
+    """Check the number of assets, the side and the number of seeds against the test's rules."""
+    test = hypothesis.test
+    rules = TEST_RULES[test]
+    if rules.needs_one_asset and _has_several_assets(protocol, hypothesis):
+        yield f"test: {test} {rules.needs_one_asset}"
+    if hypothesis.side not in rules.sides:
+        allowed = " or ".join(f'"{side}"' for side in rules.sides)
+        yield f"side: the {rules.title} test is {allowed}"
+    subject = protocol.strategies[split_series(hypothesis.subject).strategy]
+    if rules.needs_one_seed and len(seed_names(subject)) > 1:
+        yield f'test: {test} counts one set of calls; give one seed, or set average_over_seeds to "predictions"'
 
 
-def _draws(protocol: Protocol, hypothesis: Hypothesis, strategies: set[str]) -> Faults:
-    draws = None
-    if hypothesis.test in ("no_signal_null", "shuffled_labels"):
-        reruns = protocol.controls.get(hypothesis.test)
-        if reruns is None or not strategies <= set(reruns.strategies):
-            yield f"test: list {' and '.join(sorted(strategies))} in {hypothesis.test}.strategies"
-        else:
-            draws = reruns.draws
-    elif hypothesis.test == "bootstrap":
-        draws = protocol.uncertainty.draws
-    elif hypothesis.test.endswith("_selection") and protocol.scoring and protocol.scoring.selection:
-        draws = protocol.scoring.selection.draws
-    level, family = protocol.families[hypothesis.family].level, family_of(protocol, hypothesis)
-    needed = len(family) * (2 if hypothesis.side == "two_sided" and hypothesis.test != "bootstrap" else 1) / level
-    if protocol.families[hypothesis.family].method == "max_t":
-        needed = 1 / (level * panel_share(protocol, hypothesis))
-    if draws is not None and draws < (fewest := math.ceil(needed - 1e-9) - 1):
+def _prediction_metric_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
+    """Check that the strategies make predictions that have the hypothesis's metric, and can be compared."""
+    metric = hypothesis.metric
+    labels = [label_of(protocol.strategies[name]) for name in _strategy_names(hypothesis)]
+    all_have_metric = all(label is not None and metric in METRICS_OF_LABEL[label.kind] for label in labels)
+    if protocol.scoring is None or not all_have_metric:
+        yield f"metric: {metric} needs `scoring`, and strategies whose label has that metric"
+    elif labels[0] != labels[-1]:
+        yield "against: a paired comparison needs the same label on both sides"
+    if any(series.variant != BASELINE for series in _strategy_series(hypothesis).values()):
+        yield f"subject: {metric} judges predictions, which have no variants"
+
+
+def _references_of(hypothesis: Hypothesis) -> set[Reference]:
+    """Return every kind of reference that the hypothesis's `against` counts as."""
+    against = hypothesis.against
+    if against is None:
+        return {"nothing"}
+    if not isinstance(against, str):
+        return {"number", "rate"} if 0 < against < 1 else {"number"}
+    if against == UNFILTERED:
+        return {"unfiltered"} if hypothesis.metric == "win_rate" else set()
+    if against in (BUY_AND_HOLD, CASH):
+        return {"benchmark"}
+    return {"strategy"}
+
+
+def _draw_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
+    """Check that the random draws which the test reads will be made, and that there are enough for it to pass."""
+    rules = TEST_RULES[hypothesis.test]
+    if rules.control is not None:
+        control = protocol.controls.get(rules.control)
+        strategies = set(_strategy_names(hypothesis))
+        if control is None or not strategies.issubset(control.strategies):
+            yield f"test: list {' and '.join(sorted(strategies))} in {rules.control}.strategies"
+            return
+    draws = rules.draws(protocol)
+    fewest = _fewest_draws(protocol, hypothesis)
+    if draws is not None and draws < fewest:
         yield f"test: with {draws} draws it could not pass its family's level by itself; expected at least {fewest}"
+
+
+def _fewest_draws(protocol: Protocol, hypothesis: Hypothesis) -> int:
+    """Return the fewest draws whose smallest p-value, 1 / (draws + 1), passes after the family's adjustment."""
+    family = protocol.families[hypothesis.family]
+    if family.method == "max_t":
+        draws_plus_one = 1 / (family.level * panel_share(protocol, hypothesis))
+    else:
+        # Holm multiplies the smallest p-value by the size of the family.
+        multiplier = len(family_of(protocol, hypothesis))
+        if hypothesis.side == "two_sided" and TEST_RULES[hypothesis.test].doubles_smaller_tail:
+            multiplier *= 2
+        draws_plus_one = multiplier / family.level
+    return math.ceil(draws_plus_one - _ROUNDING_TOLERANCE) - 1
