@@ -1,7 +1,8 @@
-"""RFC 3161 timestamps. A token here is an authority's whole response, byte for byte, as `openssl ts -verify` reads it.
+"""Requests and verifies RFC 3161 timestamps: an authority's signed statement that a message existed at a given time.
 
-`asn1crypto` reads tokens as authorities really send them; `rfc3161-client` has OpenSSL check the signature and chain.
-Both are imported on first use.
+A token here is the authority's whole response, byte for byte, as `openssl ts -verify` reads it. Two libraries are
+needed, and both are imported on first use: `asn1crypto` reads tokens as authorities really send them, and
+`rfc3161-client` has OpenSSL check the signature and the chain of certificates.
 """
 
 import hashlib
@@ -12,26 +13,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from prereg.protocol.errors import IntegrityError, UnavailableError, UsageError
 
 if TYPE_CHECKING:
+    from http.client import HTTPResponse
+
     from cryptography.x509 import Certificate
 
 TIMEOUT_SECONDS = 30.0
 MAX_TOKEN_BYTES = 256 << 10
 
-_DIGESTS = ("sha256", "sha384", "sha512")
+_ACCEPTED_HASHES = ("sha256", "sha384", "sha512")
+_LONGEST_QUOTE = 200
 
 
 @dataclass(frozen=True)
-class _Stamp:
-    """What a token says about a message that it covers. Nobody has yet vouched for it."""
+class _Claim:
+    """What a token says about a message, before its signature is checked."""
 
     time: datetime
     nonce: int | None
+    """The random number of the request that the token answers."""
 
 
 class _BadTokenError(Exception):
@@ -39,47 +44,64 @@ class _BadTokenError(Exception):
 
 
 def request_stamp(url: str, message: bytes) -> bytes:
-    """Ask the authority at `url` to stamp `message`. Only its SHA-256 and a random nonce are sent."""
+    """Ask the authority at `url` to stamp `message`, and return its token. Only a SHA-256 and a nonce are sent.
+
+    Raises:
+        UsageError: `url` is not a plain HTTP or HTTPS address.
+        UnavailableError: The authority did not answer, or did not send a token for this request.
+    """
     from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
 
     _check_url(url)
     request = TimestampRequestBuilder(message, HashAlgorithm.SHA256, nonce=True, cert_req=True).build()
     token = _post(url, request.as_bytes())
     try:
-        if _read(token, message).nonce != request.nonce:
-            raise _BadTokenError("answers another request: its nonce differs")
+        claim = _read_claim(token, message)
     except _BadTokenError as fault:
         raise _unavailable(url, f"sent a reply that {fault}") from None
+    if claim.nonce != request.nonce:
+        raise _unavailable(url, "sent a reply that answers another request: its nonce differs")
     return token
 
 
 def stamped_time(token: bytes, message: bytes) -> datetime:
-    """The time, in UTC, that a token claims for `message`. Anyone can write such a claim: see `verify_stamp`."""
+    """The time, in UTC, that a token claims for `message`. Anyone can write such a claim: see `verify_stamp`.
+
+    Raises:
+        IntegrityError: The token is malformed, or is for another message.
+    """
     with _as_integrity_error("Use the token as the authority sent it, with the bytes that were stamped."):
-        return _read(token, message).time
+        return _read_claim(token, message).time
 
 
 def verify_stamp(token: bytes, message: bytes, root_certificates: bytes) -> datetime:
-    """The time, in UTC, at which an authority under one of the PEM roots stamped `message`.
+    """The time, in UTC, at which an authority under one of the root certificates (in PEM) stamped `message`.
 
     The certificates must have been valid at that time. Revocation is not checked.
+
+    Raises:
+        UsageError: The root certificates cannot be read.
+        IntegrityError: The token is malformed, is for another message, or was not signed under these roots.
     """
     from rfc3161_client import VerifierBuilder, decode_timestamp_response
 
     # Roots only: the library trusts whatever it is handed, even as "intermediates". OpenSSL finds those in the token.
     verifier = VerifierBuilder(roots=_read_roots(root_certificates)).build()
-    stamped = stamped_time(token, message)
+    claimed_time = stamped_time(token, message)
     remedy = "Check that the root certificate is the one that this authority publishes."
-    with _as_integrity_error(remedy), _any_failure("does not verify against the root certificate"):
+    with _as_integrity_error(remedy), _as_bad_token("does not verify against the root certificate"):
         response = decode_timestamp_response(_in_strict_form(token))
         verifier.verify_message(response, message)
-        if response.tst_info.gen_time.replace(microsecond=0) != stamped.replace(microsecond=0):
+        # One library read the time that is returned, and the other the time that was verified.
+        verified_time = response.tst_info.gen_time
+        if verified_time.replace(microsecond=0) != claimed_time.replace(microsecond=0):
             raise _BadTokenError("has a time that can be read in two ways")
-    return stamped
+    return claimed_time
 
 
 @contextmanager
 def _as_integrity_error(remedy: str) -> Iterator[None]:
+    """Turn a `_BadTokenError` into the error that callers see."""
     try:
         yield
     except _BadTokenError as fault:
@@ -87,67 +109,96 @@ def _as_integrity_error(remedy: str) -> Iterator[None]:
 
 
 @contextmanager
-def _any_failure(fault: str) -> Iterator[None]:
-    """The ASN.1 and X.509 libraries parse lazily, and raise many unrelated types on malformed bytes."""
+def _as_bad_token(fault: str) -> Iterator[None]:
+    """Turn any error into a `_BadTokenError` that gives `fault` and the library's reason.
+
+    The ASN.1 and X.509 libraries parse lazily, and raise many unrelated types on malformed bytes.
+    """
     try:
-        with warnings.catch_warnings(action="ignore"):  # cryptography warns of odd certificates that go unused
+        with warnings.catch_warnings(action="ignore"):  # cryptography warns of odd certificates that go unused.
             yield
     except _BadTokenError:
         raise
     except Exception as error:
-        text = str(error)
-        openssl_reason = re.search(r"Verify error: ?([\w -]+)", text) or re.search(r'reason: "([^"]+)"', text)
-        raise _BadTokenError(f"{fault} ({_plain(openssl_reason[1] if openssl_reason else text)})") from None
+        reason = str(error)
+        openssl_reason = re.search(r"Verify error: ?([\w -]+)", reason) or re.search(r'reason: "([^"]+)"', reason)
+        if openssl_reason:
+            reason = openssl_reason[1]
+        raise _BadTokenError(f"{fault} ({_printable(reason)})") from None
 
 
-def _plain(text: str) -> str:
-    """The start of a stranger's text, safe to show in a terminal."""
-    return re.sub(r"[^ -~]", "?", text.partition("\n")[0][:200]).rstrip(".")
+def _printable(text: str) -> str:
+    """The start of an untrusted text, in printable ASCII, so that it is safe to show in a terminal."""
+    first_line = text.partition("\n")[0]
+    return re.sub(r"[^ -~]", "?", first_line[:_LONGEST_QUOTE]).rstrip(".")
 
 
-def _read(token: bytes, message: bytes) -> _Stamp:
-    from asn1crypto import core, tsp
+def _read_claim(token: bytes, message: bytes) -> _Claim:
+    """Parse a token, and check that it is a stamp of `message`. The signature is not checked."""
+    from asn1crypto import tsp
 
     if len(token) > MAX_TOKEN_BYTES:
         raise _BadTokenError(f"is over {MAX_TOKEN_BYTES >> 10} KiB")
-    with _any_failure("is not an RFC 3161 response"):
-        # Read alone, because asn1crypto's TimeStampResp demands the token that a refusal lacks.
-        status = tsp.PKIStatusInfo.load(core.Sequence.load(token, strict=True).contents).native
-        if status["status"] not in ("granted", "granted_with_mods"):
-            reasons = [str(status["status"]), *(status["status_string"] or ()), *sorted(status["fail_info"] or ())]
-            raise _BadTokenError(f"is a refusal ({_plain('; '.join(reasons))})")
-        content = tsp.TimeStampResp.load(token)["time_stamp_token"]["content"]["encap_content_info"]
+    with _as_bad_token("is not an RFC 3161 response"):
+        _check_granted(token)
+        signed_data = tsp.TimeStampResp.load(token)["time_stamp_token"]["content"]
+        content = signed_data["encap_content_info"]
         if content["content_type"].native != "tst_info":
             raise _BadTokenError("holds something other than a time")
-        info = content["content"].parsed
-        imprint = info["message_imprint"].native
-        if (digest := imprint["hash_algorithm"]["algorithm"]) not in _DIGESTS:
-            raise _BadTokenError(f"uses the hash {_plain(digest)}, not one of {', '.join(_DIGESTS)}")
-        if imprint["hashed_message"] != hashlib.new(digest, message).digest():
-            raise _BadTokenError("covers a different message")
-        stamped = info["gen_time"].native
-        if not isinstance(stamped, datetime) or stamped.tzinfo is None:
+        stamp = content["content"].parsed
+        _check_imprint(stamp["message_imprint"].native, message)
+        claimed_time = stamp["gen_time"].native
+        if not isinstance(claimed_time, datetime) or claimed_time.tzinfo is None:
             raise _BadTokenError("has no time in UTC")
-        return _Stamp(stamped.astimezone(UTC), info["nonce"].native)
+        return _Claim(claimed_time.astimezone(UTC), stamp["nonce"].native)
+
+
+def _check_granted(token: bytes) -> None:
+    """Refuse a response in which the authority declines, giving its reasons."""
+    from asn1crypto import core, tsp
+
+    # The status is read alone, because asn1crypto's TimeStampResp demands the signed part that a refusal lacks.
+    response = core.Sequence.load(token, strict=True)
+    status = tsp.PKIStatusInfo.load(response.contents).native
+    if status["status"] not in ("granted", "granted_with_mods"):
+        reasons = [str(status["status"])]
+        reasons += status["status_string"] or ()
+        reasons += sorted(status["fail_info"] or ())
+        raise _BadTokenError(f"is a refusal ({_printable('; '.join(reasons))})")
+
+
+def _check_imprint(imprint: Any, message: bytes) -> None:
+    """Check that the hash which the authority stamped is a strong one, and is that of `message`."""
+    algorithm = imprint["hash_algorithm"]["algorithm"]
+    if algorithm not in _ACCEPTED_HASHES:
+        raise _BadTokenError(f"uses the hash {_printable(algorithm)}, not one of {', '.join(_ACCEPTED_HASHES)}")
+    if imprint["hashed_message"] != hashlib.new(algorithm, message).digest():
+        raise _BadTokenError("covers a different message")
 
 
 def _in_strict_form(token: bytes) -> bytes:
-    """Rewrites only parts that no signature covers, to the one form that `rfc3161-client` parses.
+    """The token in the one form that `rfc3161-client` parses. Only parts that no signature covers are rewritten.
 
     It wants the embedded certificates sorted by their bytes, and authorities send them in the order of the chain.
     """
     from asn1crypto import cms, tsp
 
     response = tsp.TimeStampResp.load(token)
-    signed = response["time_stamp_token"]["content"]
-    for signer in signed["signer_infos"]:
-        kinds = [each["values"].native for each in signer["signed_attrs"] if each["type"].native == "content_type"]
-        if kinds != [["tst_info"]]:
-            raise _BadTokenError("was not signed as a timestamp")
-    embedded = sorted({choice.dump() for choice in signed["certificates"] if choice.name == "certificate"})
-    signed["certificates"] = cms.CertificateSet(contents=b"".join(embedded))
+    signed_data = response["time_stamp_token"]["content"]
+    for signer in signed_data["signer_infos"]:
+        _check_signed_as_timestamp(signer)
+    certificates = {choice.dump() for choice in signed_data["certificates"] if choice.name == "certificate"}
+    signed_data["certificates"] = cms.CertificateSet(contents=b"".join(sorted(certificates)))
     response["status"] = {"status": "granted"}
     return bytes(response.dump())
+
+
+def _check_signed_as_timestamp(signer: Any) -> None:
+    """Check the content type that the signature covers. The other one, beside the content, could be relabelled."""
+    attributes = signer["signed_attrs"]
+    content_types = [each["values"].native for each in attributes if each["type"].native == "content_type"]
+    if content_types != [["tst_info"]]:
+        raise _BadTokenError("was not signed as a timestamp")
 
 
 def _read_roots(pem: bytes) -> list["Certificate"]:
@@ -162,16 +213,23 @@ def _read_roots(pem: bytes) -> list["Certificate"]:
 
 def _check_url(url: str) -> None:
     remedy = "Give the authority's address as http://HOST/PATH or https://HOST/PATH."
+    if not _is_http_url(url):
+        raise UsageError(f"{url!r} is not the URL of a timestamp authority.", remedy)
+    if "@" in urlsplit(url).netloc:
+        raise UsageError("The authority's URL may not hold a user name or password.", remedy)
+
+
+def _is_http_url(url: str) -> bool:
+    """Whether this is an HTTP or HTTPS URL, in printable ASCII without spaces, that has a valid host and port."""
+    if not re.fullmatch(r"[!-~]+", url):
+        return False
     try:
         parts = urlsplit(url)
         host = (parts.hostname or "").encode("idna")
-        usable = parts.scheme in ("http", "https") and host and parts.port != 0 and re.fullmatch(r"[!-~]+", url)
+        port = parts.port
     except ValueError:
-        usable = False
-    if not usable:
-        raise UsageError(f"{url!r} is not the URL of a timestamp authority.", remedy)
-    if "@" in parts.netloc:
-        raise UsageError("The authority's URL may not hold a user name or password.", remedy)
+        return False
+    return parts.scheme in ("http", "https") and bool(host) and port != 0
 
 
 def _unavailable(url: str, what: str) -> UnavailableError:
@@ -179,24 +237,35 @@ def _unavailable(url: str, what: str) -> UnavailableError:
 
 
 def _post(url: str, query: bytes) -> bytes:
-    """The reply's body, cut just past `MAX_TOKEN_BYTES`."""
+    """Send a timestamp request, and return the body of the reply."""
     from http.client import HTTPException
     from urllib import request
 
-    opener = request.OpenerDirector()  # unlike `urlopen`, it follows no redirect and opens no other scheme
+    opener = request.OpenerDirector()  # Unlike `urlopen`, it follows no redirect and opens no other scheme.
     for handler in (request.ProxyHandler(), request.HTTPHandler(), request.HTTPSHandler(), request.UnknownHandler()):
         opener.add_handler(handler)
     post = request.Request(url, query, {"Content-Type": "application/timestamp-query"})
-    deadline, body = time.monotonic() + TIMEOUT_SECONDS, b""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     try:
         with opener.open(post, timeout=TIMEOUT_SECONDS) as reply:
             if reply.status != 200:
-                moved = f", a redirect to {_plain(reply.headers['Location'])}" if "Location" in reply.headers else ""
-                raise _unavailable(url, f"answered with HTTP {reply.status}{moved}")
-            while piece := reply.read1(MAX_TOKEN_BYTES + 1 - len(body)):
-                body += piece
-                if time.monotonic() > deadline:
-                    raise TimeoutError("timed out")
+                answer = f"answered with HTTP {reply.status}"
+                if "Location" in reply.headers:
+                    answer += f", a redirect to {_printable(reply.headers['Location'])}"
+                raise _unavailable(url, answer)
+            return _read_body(reply, deadline)
     except (OSError, HTTPException, UnicodeError) as error:
-        raise _unavailable(url, f"did not answer ({_plain(str(getattr(error, 'reason', error)))})") from error
-    return body
+        reason = getattr(error, "reason", error)
+        raise _unavailable(url, f"did not answer ({_printable(str(reason))})") from error
+
+
+def _read_body(reply: "HTTPResponse", deadline: float) -> bytes:
+    """The body, cut one byte past `MAX_TOKEN_BYTES`. A reply that trickles in past the deadline times out."""
+    body = b""
+    while True:
+        piece = reply.read1(MAX_TOKEN_BYTES + 1 - len(body))
+        if not piece:
+            return body
+        body += piece
+        if time.monotonic() > deadline:
+            raise TimeoutError("timed out")

@@ -1,11 +1,21 @@
-"""BagIt 1.0 bags (RFC 8493) in memory, as files by their POSIX paths from the bag's root."""
+"""Makes and checks BagIt 1.0 bags (RFC 8493), the form in which a bundle's files are kept.
 
-import hashlib
+A bag is held in memory, as the content of each file by its POSIX path from the bag's root. Its payload is under
+`data/`. Beside that are four "tag files":
+
+- `bagit.txt` declares the format;
+- `bag-info.txt` has `Label: value` lines, among them the Payload-Oxum, which is `<bytes>.<files>` of the payload;
+- `manifest-sha256.txt` lists the checksum of each payload file;
+- `tagmanifest-sha256.txt` lists the checksums of the other three.
+"""
+
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from prereg.artifacts.bundle.member_names import name_faults, quoted
 from prereg.protocol.errors import ProtocolError
+from prereg.protocol.folder import sha256
 
 DECLARATION = "bagit.txt"
 INFO = "bag-info.txt"
@@ -15,26 +25,53 @@ TAG_FILES = (DECLARATION, INFO, MANIFEST, TAG_MANIFEST)
 MAX_TAG_FILE_BYTES = 16 << 20
 
 _DATA = "data/"
-_DECLARED = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
+_DECLARATION_CONTENT = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
+_IN_TAG_MANIFEST = (DECLARATION, INFO, MANIFEST)
+_INFO_LABEL = re.compile(r"[A-Za-z0-9_-]+")
+_INFO_LINE_START = re.compile(r"[ \t]|[^:]+:")
+"""An indent, which continues the line before, or a label."""
+_MANIFEST_LINE = re.compile(r"(?P<digest>[0-9a-fA-F]{64})[ \t]+\*?(?P<name>[^\udc80-\udcff]+)")
+"""A line as `sha256sum` writes it. The excluded characters stand for bytes that are not UTF-8."""
+
+
+@dataclass(frozen=True)
+class _ParsedManifest:
+    """The checksums on a manifest's readable lines, by name, and a sentence on the first thing that was unreadable."""
+
+    digests: dict[str, str]
+    fault: str | None
 
 
 def bag_files(payload: Mapping[str, bytes], info: Mapping[str, str]) -> dict[str, bytes]:
-    """A whole bag around `payload`, whose names are relative to data/. Each value of `info` is put on one line."""
+    """Every file of a bag, in order of name.
+
+    Args:
+        payload: The files to put in the bag, named from `data/`.
+        info: The labels and values of `bag-info.txt`. Each value is put on one line.
+
+    Raises:
+        ProtocolError: A file has a name that is unsafe or not portable.
+    """
     if not payload:
         raise ValueError("sha256sum refuses the manifest of an empty bag")
     for label in info:
-        if not re.fullmatch(r"[A-Za-z0-9_-]+", label) or label.lower() == "payload-oxum":
+        if not _INFO_LABEL.fullmatch(label) or label.lower() == "payload-oxum":
             raise ValueError(f"{label!r} cannot be given as a label of {INFO}")
     data = {_DATA + name: content for name, content in payload.items()}
-    if faults := list(name_faults(data)):
+    faults = list(name_faults(data))
+    if faults:
         raise ProtocolError("\n".join(["Some files cannot go into a bundle:", *faults]), "Rename them.")
-    lines = [f"{label}: {' '.join(value.split())}\n" for label, value in {**info, "Payload-Oxum": _oxum(data)}.items()]
-    tags = {DECLARATION: _DECLARED, INFO: "".join(lines).encode(errors="replace"), MANIFEST: _manifest(_digests(data))}
-    return dict(sorted({**data, **tags, TAG_MANIFEST: _manifest(_digests(tags))}.items()))
+    tags = {
+        DECLARATION: _DECLARATION_CONTENT,
+        INFO: _format_info({**info, "Payload-Oxum": _oxum(data)}),
+        MANIFEST: _format_manifest(_digests(data)),
+    }
+    tags[TAG_MANIFEST] = _format_manifest(_digests(tags))
+    return dict(sorted((data | tags).items()))
 
 
 def payload(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """The files under data/, named from there."""
+    """The files under `data/`, named from there."""
     return {name.removeprefix(_DATA): content for name, content in files.items() if name.startswith(_DATA)}
 
 
@@ -42,100 +79,122 @@ def check_bag(files: Mapping[str, bytes]) -> list[str]:
     """One sentence for each way in which `files` is not a bag as `bag_files` makes them, naming the file."""
     data = {name: content for name, content in files.items() if name.startswith(_DATA)}
     faults = [f"{quoted(name)} is missing." for name in TAG_FILES if name not in files]
-    strays = sorted(files.keys() - data.keys() - set(TAG_FILES))
-    faults += [f"{quoted(name)} was added: it is outside {_DATA} and is not one of the bag's files." for name in strays]
-    if files.get(DECLARATION, _DECLARED) != _DECLARED:
+    for name in sorted(files.keys() - data.keys() - set(TAG_FILES)):
+        faults.append(f"{quoted(name)} was added: it is outside {_DATA} and is not one of the bag's files.")
+    if DECLARATION in files and files[DECLARATION] != _DECLARATION_CONTENT:
         faults.append(f"{quoted(DECLARATION)} is not the declaration of a BagIt 1.0 bag in UTF-8.")
     if TAG_MANIFEST in files:
-        faults += _tag_faults(files)
-    data_faults = list(_data_faults(files[MANIFEST], data)) if MANIFEST in files else []
-    faults += data_faults
+        faults += _tag_manifest_faults(files)
+    payload_faults: list[str] = []
+    if MANIFEST in files:
+        payload_faults += _payload_faults(files[MANIFEST], data)
+    faults += payload_faults
     if INFO in files:
-        faults += _info_faults(files[INFO], None if data_faults else _oxum(data))
+        # A damaged payload would make a right Payload-Oxum look wrong, so it is compared only with a sound one.
+        expected_oxum = None if payload_faults else _oxum(data)
+        faults += _info_faults(files[INFO], expected_oxum)
     return faults
 
 
 def _oxum(data: Mapping[str, bytes]) -> str:
-    return f"{sum(map(len, data.values()))}.{len(data)}"
+    total_bytes = sum(len(content) for content in data.values())
+    return f"{total_bytes}.{len(data)}"
 
 
 def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
-    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    return {name: sha256(content) for name, content in files.items()}
 
 
-def _manifest(digests: Mapping[str, str]) -> bytes:
+def _format_info(info: Mapping[str, str]) -> bytes:
+    lines = [f"{label}: {' '.join(value.split())}\n" for label, value in info.items()]
+    return "".join(lines).encode(errors="replace")
+
+
+def _format_manifest(digests: Mapping[str, str]) -> bytes:
     return "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)).encode()
 
 
-def _lines(content: bytes) -> list[str] | None:
-    try:
-        return content.decode().splitlines() if len(content) <= MAX_TAG_FILE_BYTES else None
-    except UnicodeDecodeError:
-        return None
-
-
-def _read_manifest(manifest: str, content: bytes) -> tuple[dict[str, str], list[str]]:
-    """The digests on a manifest's readable lines, so that one bad line hides no other fault, and its own faults."""
+def _parse_manifest(manifest_name: str, content: bytes) -> _ParsedManifest:
+    """Read every line that can be read, so that one bad line hides no other fault."""
+    malformed = f"{quoted(manifest_name)} is malformed"
     if len(content) > MAX_TAG_FILE_BYTES:
-        return {}, [f"{quoted(manifest)} is malformed: it is over {MAX_TAG_FILE_BYTES >> 20} MiB."]
-    listed: dict[str, str] = {}
-    faults: list[str] = []
+        return _ParsedManifest({}, f"{malformed}: it is over {MAX_TAG_FILE_BYTES >> 20} MiB.")
+    digests: dict[str, str] = {}
+    fault = None
     for number, line in enumerate(content.splitlines(), start=1):
-        entry = re.fullmatch(r"([0-9a-fA-F]{64})[ \t]+\*?([^\udc80-\udcff]+)", line.decode(errors="surrogateescape"))
-        if entry and entry[2] not in listed:
-            listed[entry[2]] = entry[1].lower()
-        elif not faults:
-            problem = f"lists {quoted(entry[2])} again" if entry else "is not a checksum and a name"
-            faults.append(f"{quoted(manifest)} is malformed: line {number} {problem}.")
-    return listed, faults
+        entry = _MANIFEST_LINE.fullmatch(line.decode(errors="surrogateescape"))
+        if entry is None:
+            fault = fault or f"{malformed}: line {number} is not a checksum and a name."
+        elif entry["name"] in digests:
+            fault = fault or f"{malformed}: line {number} lists {quoted(entry['name'])} again."
+        else:
+            digests[entry["name"]] = entry["digest"].lower()
+    return _ParsedManifest(digests, fault)
 
 
-def _changed(name: str, manifest: str) -> str:
-    return f"{quoted(name)} does not match its checksum in {quoted(manifest)}."
-
-
-def _data_faults(manifest: bytes, data: Mapping[str, bytes]) -> Iterator[str]:
-    listed, faults = _read_manifest(MANIFEST, manifest)
-    yield from faults
-    found = _digests(data)
-    if not listed and not found:
+def _payload_faults(manifest_content: bytes, data: Mapping[str, bytes]) -> Iterator[str]:
+    """Where the manifest and the files under `data/` disagree."""
+    manifest = _parse_manifest(MANIFEST, manifest_content)
+    if manifest.fault:
+        yield manifest.fault
+    if not manifest.digests and not data:
         yield f"{quoted(MANIFEST)} lists no file."
-    for name in sorted(listed.keys() | found.keys()):
-        if name not in listed:
+    for name in sorted(manifest.digests.keys() | data.keys()):
+        if name not in manifest.digests:
             yield f"{quoted(name)} was added: {quoted(MANIFEST)} does not list it."
         elif not name.startswith(_DATA):
             yield f"{quoted(MANIFEST)} lists {quoted(name)}, which is outside {_DATA}."
-        elif name not in found:
+        elif name not in data:
             yield f"{quoted(name)} is missing: {quoted(MANIFEST)} lists it."
-        elif found[name] != listed[name]:
-            yield _changed(name, MANIFEST)
+        elif sha256(data[name]) != manifest.digests[name]:
+            yield _checksum_fault(name, MANIFEST)
 
 
-def _tag_faults(files: Mapping[str, bytes]) -> Iterator[str]:
-    listed, faults = _read_manifest(TAG_MANIFEST, files[TAG_MANIFEST])
-    yield from faults
-    # No checksum covers the tag manifest, so an edit to it shows only if it has a single permitted form.
-    if not faults and files[TAG_MANIFEST] != _manifest(listed):
+def _tag_manifest_faults(files: Mapping[str, bytes]) -> Iterator[str]:
+    """Where the tag manifest and the other three tag files disagree."""
+    manifest = _parse_manifest(TAG_MANIFEST, files[TAG_MANIFEST])
+    if manifest.fault:
+        yield manifest.fault
+    elif files[TAG_MANIFEST] != _format_manifest(manifest.digests):
+        # No checksum covers the tag manifest, so an edit to it shows only if it has a single permitted form.
         yield f"{quoted(TAG_MANIFEST)} was rewritten: its order, spacing, case or line endings are not as exported."
-    covered = (DECLARATION, INFO, MANIFEST)
-    for name in sorted(listed.keys() - set(covered)):
+    for name in sorted(manifest.digests.keys() - set(_IN_TAG_MANIFEST)):
         yield f"{quoted(TAG_MANIFEST)} lists {quoted(name)}, which it should not."
-    found = _digests({name: files[name] for name in covered if name in files})
-    for name in covered:
-        if name not in listed:
+    for name in _IN_TAG_MANIFEST:
+        if name not in manifest.digests:
             yield f"{quoted(TAG_MANIFEST)} does not list {quoted(name)}."
-        elif name in found and found[name] != listed[name]:
-            yield _changed(name, TAG_MANIFEST)
+        elif name in files and sha256(files[name]) != manifest.digests[name]:
+            yield _checksum_fault(name, TAG_MANIFEST)
 
 
-def _info_faults(content: bytes, oxum: str | None) -> Iterator[str]:
-    """`oxum` is None when the payload is known to be at fault, which would make a right Payload-Oxum look wrong."""
-    lines = _lines(content)
-    if lines is None or not all(re.match(r"[ \t]|[^:]+:", line) for line in lines):
+def _checksum_fault(name: str, manifest_name: str) -> str:
+    return f"{quoted(name)} does not match its checksum in {quoted(manifest_name)}."
+
+
+def _info_faults(content: bytes, expected_oxum: str | None) -> Iterator[str]:
+    """What is wrong with `bag-info.txt`. If `expected_oxum` is None, any one Payload-Oxum will do."""
+    lines = _info_lines(content)
+    if lines is None:
         yield f"{quoted(INFO)} is malformed: it should be a short list of 'Label: value' lines in UTF-8."
         return
     stated = [line.partition(":")[2].strip() for line in lines if line.lower().startswith("payload-oxum:")]
     if len(stated) != 1:
         yield f"{quoted(INFO)} should have one Payload-Oxum and has {len(stated)}."
-    elif oxum is not None and stated[0] != oxum:
-        yield f"{quoted(INFO)} has the Payload-Oxum {quoted(stated[0])}, but the payload's bytes and files are {oxum}."
+    elif expected_oxum is not None and stated[0] != expected_oxum:
+        yield (
+            f"{quoted(INFO)} has the Payload-Oxum {quoted(stated[0])}, "
+            f"but the payload's bytes and files are {expected_oxum}."
+        )
+
+
+def _info_lines(content: bytes) -> list[str] | None:
+    """The lines of `bag-info.txt`, or None if it is too long, is not UTF-8 or has a line without a label."""
+    if len(content) > MAX_TAG_FILE_BYTES:
+        return None
+    try:
+        lines = content.decode().splitlines()
+    except UnicodeDecodeError:
+        return None
+    if not all(_INFO_LINE_START.match(line) for line in lines):
+        return None
+    return lines

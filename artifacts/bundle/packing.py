@@ -1,4 +1,4 @@
-"""Writes a bag's files as a folder or a zip."""
+"""Writes a bundle's files, given as their contents by relative POSIX path, to a folder or as a zip."""
 
 import io
 import os
@@ -11,21 +11,23 @@ from pathlib import Path
 from prereg.artifacts.bundle.member_names import name_faults
 from prereg.protocol.errors import UsageError
 
+_EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
+_ZIP_UNIX_SYSTEM = 3
+
 
 def write_folder(files: Mapping[str, bytes], folder: Path) -> None:
-    """Returns once the files and their names are on disk. Creates `folder` if need be, and overwrites nothing."""
+    """Write the files under `folder`, which is created if need be, and wait until they are on the disk.
+
+    Raises:
+        UsageError: A name is unsafe, a file exists already, or the disk refuses.
+    """
     _check_names(files)
-    holders = {folder / parent for name in files for parent in Path(name).parents}
     try:
-        holders |= {each.parent for each in (folder, *folder.parents) if not each.exists()}
+        changed_folders = _folders_that_gain_entries(files, folder)
         for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / name).open("xb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        for holder in holders:
-            _sync_folder(holder)
+            _write_new_file(folder / name, content)
+        for changed in changed_folders:
+            _sync_folder(changed)
     except OSError as error:
         problem = f"Cannot write {error.filename or folder}: {error.strerror}."
         raise UsageError(problem, "Check that the folder is new, may be written to, and has room.") from error
@@ -37,22 +39,41 @@ def zip_bytes(files: Mapping[str, bytes], top: str) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):
-            member = zipfile.ZipInfo(f"{top}/{name}", date_time=(1980, 1, 1, 0, 0, 0))
-            member.create_system = 3  # Unix, which is what gives the mode below its meaning
+            member = zipfile.ZipInfo(f"{top}/{name}", date_time=_EARLIEST_ZIP_TIME)
+            member.create_system = _ZIP_UNIX_SYSTEM  # This makes readers take the attributes below as a Unix mode.
             member.external_attr = (stat.S_IFREG | 0o644) << 16
             archive.writestr(member, files[name], zipfile.ZIP_DEFLATED, compresslevel=6)
     return buffer.getvalue()
 
 
 def _check_names(names: Iterable[str]) -> None:
-    for fault in name_faults(names):
+    fault = next(name_faults(names), None)
+    if fault:
         raise UsageError(f"Cannot write the bundle: {fault}", "Choose another name.")
 
 
+def _folders_that_gain_entries(names: Iterable[str], folder: Path) -> set[Path]:
+    """Every folder that will get a new file or folder. A new name survives a power cut only if its folder is synced."""
+    folders = {folder / parent for name in names for parent in Path(name).parents}
+    for path in (folder, *folder.parents):
+        if not path.exists():
+            folders.add(path.parent)
+    return folders
+
+
+def _write_new_file(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _sync_folder(folder: Path) -> None:
-    if sys.platform != "win32":  # Windows cannot open a folder as a file
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    if sys.platform == "win32":  # Windows cannot open a folder as a file.
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

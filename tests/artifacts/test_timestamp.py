@@ -39,10 +39,12 @@ def token(authority):
 
 
 def certificates(token):
+    """The bytes of each certificate that a token embeds."""
     return [each.dump() for each in tsp.TimeStampResp.load(token)["time_stamp_token"]["content"]["certificates"]]
 
 
 def embedding(token, embedded):
+    """The token with these certificates, in this order, in place of its own."""
     response = tsp.TimeStampResp.load(token)
     response["time_stamp_token"]["content"]["certificates"] = cms.CertificateSet(contents=b"".join(embedded))
     assert certificates(response.dump()) == list(embedded)
@@ -76,7 +78,7 @@ def test_embedded_certificates_may_come_in_any_order(tmp_path, intermediate, use
     with LocalAuthority(tmp_path, intermediate, use_rsa) as authority:
         token = request_stamp(authority.url, MESSAGE)
     chain = certificates(token)
-    assert len(chain) == 2 + intermediate
+    assert len(chain) == (3 if intermediate else 2)
     for order in [*itertools.permutations(chain), chain * 2]:
         found = verify_stamp(embedding(token, order), MESSAGE, authority.root.read_bytes())
         assert found == stamped_time(token, MESSAGE)
@@ -249,7 +251,12 @@ def test_a_redirect_is_not_followed(authority, status):
 def test_an_authority_that_is_silent_or_down_is_unavailable(monkeypatch):
     monkeypatch.setattr(timestamp, "TIMEOUT_SECONDS", 0.05)
     given_up = threading.Event()
-    with serving(lambda query: given_up.wait(60) and (200, {}, b"")) as url:
+
+    def answer_too_late(query):
+        given_up.wait(60)
+        return 200, {}, b""
+
+    with serving(answer_too_late) as url:
         with pytest.raises(UnavailableError, match="timed out"):
             request_stamp(url, MESSAGE)
         given_up.set()

@@ -1,4 +1,4 @@
-"""An RFC 3161 authority on loopback: `openssl ts` behind a small HTTP server, with certificates made for the test."""
+"""An RFC 3161 timestamp authority on loopback: `openssl ts` behind a small HTTP server, with fresh certificates."""
 
 import shutil
 import subprocess
@@ -37,9 +37,11 @@ def serving(answer):
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            status, headers, body = answer(self.rfile.read(int(self.headers["Content-Length"])))
+            query = self.rfile.read(int(self.headers["Content-Length"]))
+            status, headers, body = answer(query)
+            headers = {"Content-Length": str(len(body))} | headers
             self.send_response(status)
-            for name, value in ({"Content-Length": str(len(body))} | headers).items():
+            for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
@@ -48,7 +50,7 @@ def serving(answer):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True)
+        thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True)
         thread.start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/"
@@ -58,21 +60,35 @@ def serving(answer):
 
 
 class Identity:
-    """A key and its certificate, valid over `days` from today: a CA's, unless `usage` is given."""
+    """A key and its certificate. `pem` and `key_pem` hold them as text.
+
+    Args:
+        name: The subject's common name.
+        issuer: The `Identity` that signs the certificate. Without one, it signs itself.
+        usage: The extended key usage. Without one, the certificate is a certificate authority's.
+        critical: Whether `usage` is marked critical, as RFC 3161 requires.
+        days: When the certificate starts and stops being valid, in days from today.
+        key: The private key. Without one, an elliptic-curve key is made.
+    """
 
     def __init__(self, name, issuer=None, usage=None, critical=True, days=(-3650, 3650), key=None):
         self.key = key or ec.generate_private_key(ec.SECP256R1())
         self.name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
         issuer = issuer or self
-        start, end = (datetime.now(UTC) + timedelta(days=each) for each in days)
+        today = datetime.now(UTC)
         builder = x509.CertificateBuilder(
-            issuer.name, self.name, self.key.public_key(), x509.random_serial_number(), start, end
-        ).add_extension(x509.BasicConstraints(ca=usage is None, path_length=None), critical=True)
-        for identifier in (
-            x509.SubjectKeyIdentifier.from_public_key(self.key.public_key()),
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.key.public_key()),
-        ):
-            builder = builder.add_extension(identifier, critical=False)
+            issuer_name=issuer.name,
+            subject_name=self.name,
+            public_key=self.key.public_key(),
+            serial_number=x509.random_serial_number(),
+            not_valid_before=today + timedelta(days=days[0]),
+            not_valid_after=today + timedelta(days=days[1]),
+        )
+        builder = builder.add_extension(x509.BasicConstraints(ca=usage is None, path_length=None), critical=True)
+        own_key_id = x509.SubjectKeyIdentifier.from_public_key(self.key.public_key())
+        builder = builder.add_extension(own_key_id, critical=False)
+        issuer_key_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.key.public_key())
+        builder = builder.add_extension(issuer_key_id, critical=False)
         if usage:
             builder = builder.add_extension(usage, critical=critical)
         self.certificate = builder.sign(issuer.key, hashes.SHA256())
@@ -81,7 +97,15 @@ class Identity:
 
 
 class LocalAuthority:
-    """Within `with`, answers at `url`. `root` is the path of its root certificate, which its tokens also embed."""
+    """A timestamp authority that answers at `url` while it is open in a `with` statement.
+
+    `root` is the path of its root certificate, which its tokens also embed. `issuer` certified its signing key.
+
+    Args:
+        folder: Where its keys, certificates and OpenSSL settings are written.
+        intermediate: Whether an intermediate certificate stands between the root and the signing key.
+        use_rsa: Whether the signing key is RSA, and not elliptic-curve.
+    """
 
     def __init__(self, folder, intermediate=False, use_rsa=False):
         self.folder = Path(folder)
@@ -89,13 +113,13 @@ class LocalAuthority:
         self.root = self.folder / "root.pem"
         chain = [Identity("Test root")]
         if intermediate:
-            chain.append(Identity("Test intermediate", chain[0]))
+            chain.append(Identity("Test intermediate", issuer=chain[0]))
         self.issuer = chain[-1]
-        key = rsa.generate_private_key(65537, 2048) if use_rsa else None
+        key = rsa.generate_private_key(public_exponent=65537, key_size=2048) if use_rsa else None
         signer = Identity("Test time-stamping", self.issuer, TIME_STAMPING, key=key)
         files = {
             "root.pem": chain[0].pem,
-            "chain.pem": b"".join(each.pem for each in chain),
+            "chain.pem": b"".join(identity.pem for identity in chain),
             "signer.pem": signer.pem,
             "signer.key": signer.key_pem,
             "serial": b"01\n",
@@ -114,8 +138,10 @@ class LocalAuthority:
         self._stack.close()
 
     def reply(self, query):
+        """The token, or the refusal, for the bytes of a timestamp request."""
         (self.folder / "query.tsq").write_bytes(query)
         return self.openssl("ts", "-reply", "-config", "tsa.cnf", "-queryfile", "query.tsq")
 
     def openssl(self, *arguments):
+        """Run `openssl` in the authority's folder, and return its output."""
         return subprocess.run(["openssl", *arguments], cwd=self.folder, capture_output=True, check=True).stdout

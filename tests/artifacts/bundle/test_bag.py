@@ -21,7 +21,7 @@ BAG = bag_files(PAYLOAD, {"External-Description": "Ações,\nPayload-Oxum: 1.1"}
 
 
 def resealed(files):
-    """As a forger would leave it, with the tag manifest made afresh."""
+    """The files with a tag manifest that matches them again, as a forger would leave them."""
     names = sorted(name for name in files if "/" not in name and name != TAG_MANIFEST)
     lines = [f"{hashlib.sha256(files[name]).hexdigest()}  {name}\n" for name in names]
     return files | {TAG_MANIFEST: "".join(lines).encode()}
@@ -98,12 +98,14 @@ def edits(draw):
     else:
         start = draw(st.integers(0, len(old)))
         inserted = draw(st.binary(max_size=3) | st.sampled_from([b" ", b"\n", b"\r", b"*", b"a", b"A"]))
-        new = old[:start] + inserted + old[start + draw(st.integers(0, 2) | st.integers(0, 200)) :]
+        removed_bytes = draw(st.integers(0, 2) | st.integers(0, 200))
+        new = old[:start] + inserted + old[start + removed_bytes :]
     assume(new != old)
     return name, new
 
 
 def edited(changes):
+    """The bag after some `edits`."""
     return {name: content for name, content in (BAG | dict(changes)).items() if content is not None}
 
 

@@ -35,7 +35,7 @@ def entry(name, encoding=None, **attributes):
 
 
 def zipped(members, **lies):
-    """`lies` are told about the last member in the zip's directory."""
+    """A zip of (name or entry, content) pairs. `lies` replace attributes of the last member in the zip's directory."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), zipfile.ZipFile(buffer, "w") as archive:
         for name, content in members:
@@ -46,11 +46,14 @@ def zipped(members, **lies):
 
 
 def second_name(first, second):
+    """The extra field that gives the entry stored as `first` (bytes) a second name in Unicode."""
     return struct.pack("<HHBL", 0x7075, 5 + len(second.encode()), 1, zlib.crc32(first)) + second.encode()
 
 
 @pytest.fixture
 def read(tmp_path):
+    """A function that reads the bytes of a zip as a bundle, and checks that nothing was extracted to disk."""
+
     def read_zip(content):
         (tmp_path / "bundle.zip").write_bytes(content)
         try:
@@ -75,7 +78,9 @@ def test_a_folder_is_read_with_or_without_a_top_folder(tmp_path):
 
 @pytest.mark.parametrize("top", ["", "./", "my bundle/", "data/"])
 def test_zips_made_by_other_tools(read, top):
-    folders = [(f"{top}data/", b"")] + [(top, b"")] * bool(top)
+    folders = [(f"{top}data/", b"")]
+    if top:
+        folders.append((top, b""))
     windows = [(entry(top + name, "cp437", create_system=0, external_attr=0x20), BAG[name]) for name in BAG]
     assert read(zipped(folders + windows)) == BAG
     finder = [(entry(unicodedata.normalize("NFD", top + name), "utf-8"), BAG[name]) for name in BAG]
@@ -161,7 +166,9 @@ def test_two_members_cannot_share_their_bytes(read):
 def test_a_damaged_zip_is_refused_or_fails_its_check_or_is_the_same_bag(read):
     whole = zip_bytes(BAG, "top")
     for at in range(len(whole)):
-        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ (1 << at % 8)]) + whole[at + 1 :]):
+        one_bit_flipped = bytearray(whole)
+        one_bit_flipped[at] ^= 1 << at % 8
+        for damaged in (whole[:at], one_bit_flipped):
             try:
                 files = read(damaged)
             except IntegrityError:
