@@ -1,4 +1,4 @@
-"""What every source of prices ends as, and what a study asks of a source."""
+"""What a study asks of a source of prices (`Request`), and the daily prices that every source returns (`Bars`)."""
 
 import json
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ Dates = NDArray[np.datetime64]
 
 @dataclass(frozen=True)
 class Request:
-    """The series that one panel needs. Both dates are included."""
+    """The series that one panel (a universe of assets) needs, from `start` to `end`, both included."""
 
     symbols: tuple[str, ...]
     start: date
@@ -30,8 +30,9 @@ class Request:
 
     @property
     def sha256(self) -> str:
-        """Two requests with one hash should get the same prices."""
-        return sha256(json.dumps([self.symbols, str(self.start), str(self.end), self.fields]).encode())
+        """The hash of the symbols, dates and fields, by which the ledger recognises a request that is repeated."""
+        identity = [self.symbols, str(self.start), str(self.end), self.fields]
+        return sha256(json.dumps(identity).encode())
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,4 @@ class Bars:
     dates: Dates
     symbols: tuple[str, ...]
     fields: Mapping[PriceField, Floats]
+    """Each field's matrix, of shape (dates, symbols)."""

@@ -1,12 +1,19 @@
-"""Summaries of each series' prices that can be published: how many, when, and each year's return."""
+"""Summarises each series without giving away its prices: how many there are, on which dates, and each year's return.
+
+A bundle publishes these summaries, so that an auditor whose own prices differ can see where they do.
+"""
 
 from collections.abc import Sequence
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Bars, Dates, Floats
 from prereg.protocol.strict import Strict
+
+_DECIMALS = 7
 
 
 class YearSummary(Strict):
@@ -29,30 +36,51 @@ class Coverage(Strict):
     years: dict[str, YearSummary]
 
 
-def coverage(bars: Bars, rates: Sequence[str]) -> tuple[int, tuple[Coverage, ...]]:
-    """How many rows have any price, and each priced series' coverage of them."""
-    columns = [n for n, symbol in enumerate(bars.symbols) if symbol not in rates]
+class PanelCoverage(NamedTuple):
+    """The summaries of all of a panel's series."""
+
+    rows: int
+    """The number of dates on which any series has a price."""
+    series: tuple[Coverage, ...]
+
+
+def coverage(bars: Bars, rates: Sequence[str]) -> PanelCoverage:
+    """Summarise the closes of every symbol except `rates`, which are interest rates and not prices."""
+    columns = [column for column, symbol in enumerate(bars.symbols) if symbol not in rates]
     close = bars.fields["close"]
-    rows = np.flatnonzero(~np.isnan(close)[:, columns].all(axis=1))
+    all_missing = np.isnan(close)[:, columns].all(axis=1)
+    rows = np.flatnonzero(~all_missing)
     dates = bars.dates[rows]
     years = dates.astype("datetime64[Y]").astype(np.int64) + 1970
-    return len(rows), tuple(_coverage(bars.symbols[n], dates, years, close[rows, n]) for n in columns)
+    series = tuple(_series_coverage(bars.symbols[column], dates, years, close[rows, column]) for column in columns)
+    return PanelCoverage(len(rows), series)
 
 
-def _coverage(symbol: str, dates: Dates, years: np.ndarray, close: Floats) -> Coverage:
+def _series_coverage(symbol: str, dates: Dates, years: NDArray[np.int64], close: Floats) -> Coverage:
+    """Summarise one series. `dates`, their `years` and `close` have one value for each row."""
     priced = ~np.isnan(close)
-    edges = np.flatnonzero(np.diff(priced, prepend=True, append=True)).reshape(-1, 2).tolist()
-    logs, own = np.log(close[priced]), years[priced]
-    starts = np.flatnonzero(np.diff(own, prepend=0))
-    sessions, base = np.diff(starts, append=len(logs)), logs[np.maximum(starts - 1, 0)]
-    paths = np.add.reduceat(logs, starts) / sessions - base
-    totals = zip(own[starts], logs[starts + sessions - 1] - base, paths, strict=True)
-    first, last = dates[priced][[0, -1]].tolist() if priced.any() else (None, None)
+    priced_dates = dates[priced]
+    # With a price imagined before and after the series, the changes pair up as each missing stretch's start and stop.
+    changes = np.flatnonzero(np.diff(priced, prepend=True, append=True))
+    stretches = changes.reshape(-1, 2).tolist()
     return Coverage(
         symbol=symbol,
-        present=int(priced.sum()),
-        first=first,
-        last=last,
-        missing=tuple((dates[start].item(), dates[stop - 1].item(), stop - start) for start, stop in edges),
-        years={str(y): YearSummary(log_return=round(r, 7), mean_log_path=round(a, 7)) for y, r, a in totals},
+        present=len(priced_dates),
+        first=priced_dates[0].item() if priced_dates.size else None,
+        last=priced_dates[-1].item() if priced_dates.size else None,
+        missing=tuple((dates[start].item(), dates[stop - 1].item(), stop - start) for start, stop in stretches),
+        years=_year_summaries(years[priced], np.log(close[priced])),
     )
+
+
+def _year_summaries(years: NDArray[np.int64], log_prices: Floats) -> dict[str, YearSummary]:
+    """Each year's summary, measured from the last price before it. The first year is measured from its first price."""
+    starts = np.flatnonzero(np.diff(years, prepend=0))
+    sessions = np.diff(starts, append=len(log_prices))
+    base = log_prices[np.maximum(starts - 1, 0)]
+    log_returns = log_prices[starts + sessions - 1] - base
+    mean_paths = np.add.reduceat(log_prices, starts) / sessions - base
+    return {
+        str(year): YearSummary(log_return=round(log_return, _DECIMALS), mean_log_path=round(mean_path, _DECIMALS))
+        for year, log_return, mean_path in zip(years[starts], log_returns, mean_paths, strict=True)
+    }

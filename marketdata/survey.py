@@ -1,81 +1,103 @@
-"""Everything that a set of files holds, with no protocol to ask for a part of it."""
+"""Describes everything that a set of price files holds, for `prereg inspect`. It needs no protocol."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import get_args
 
 import numpy as np
 
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.quality import Flag, screen
 from prereg.marketdata.readers.catalog import Catalog
-from prereg.marketdata.readers.series import spacing
+from prereg.marketdata.readers.series import Series, spacing
 from prereg.protocol.errors import DataError
-from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.fields import FIELDS
 from prereg.protocol.spec.reading import FlagRules
 
-_REPORT_ALL = FlagRules(spike="report", stale="report", bars="report", jump="report", gap="report")
+_REPORT_EVERY_FLAG = FlagRules(spike="report", stale="report", bars="report", jump="report", gap="report")
 
 
 @dataclass(frozen=True)
-class Coverage:
-    """The dates on which one symbol has a value."""
+class SymbolSummary:
+    """When one symbol has values. Its first and last dates and values are None if it has none."""
 
     symbol: str
-    first: date | None
-    last: date | None
-    values: int
-    missing: int
-    """Dates between its first and last on which only other symbols have a value."""
-    spacing: str
-    first_value: float | None
-    last_value: float | None
+    first: date | None = None
+    last: date | None = None
+    values: int = 0
+    """The number of dates on which it has a value."""
+    missing: int = 0
+    """The number of dates between its first and last on which only other symbols have a value."""
+    spacing: str = "daily"
+    """How far apart its dates usually are: daily, weekly, monthly or sparser."""
+    first_value: float | None = None
+    last_value: float | None = None
 
 
 @dataclass(frozen=True)
 class Survey:
-    """All symbols over all dates."""
+    """The closes of all symbols over all dates, a summary of each symbol, and whatever looks wrong."""
 
     bars: Bars
-    coverage: tuple[Coverage, ...]
+    coverage: tuple[SymbolSummary, ...]
     flags: tuple[Flag, ...]
     warnings: tuple[str, ...]
 
 
 def survey(catalog: Catalog) -> Survey:
-    """A bad close is an error. A bad value in another field is a warning, since a study may not need that field."""
-    series = [one for file in catalog.files for one in file.series]
-    request = Request(
-        symbols=tuple({one.symbol: None for one in series}),
-        start=min(one.dates[0] for one in series).item(),
-        end=max(one.dates[-1] for one in series).item(),
-        rates=tuple(one.symbol for one in series if one.values == "rate"),
-    )
-    bars = catalog.select_at_any_spacing(request)
-    if not len(bars.dates):
+    """Read and screen every series in the catalog.
+
+    A bad close raises `DataError`. A bad value in another field is a warning, since a study may not need that field.
+    """
+    all_series = [series for file in catalog.files for series in file.series]
+    request = _request_for_all_closes(all_series)
+    closes = catalog.select_at_any_spacing(request)
+    if not len(closes.dates):
         raise DataError(f"{catalog.files[0].name} has dates but no prices.", "Export the data again.")
-    present: tuple[PriceField, ...] = tuple(
-        name for name in get_args(PriceField) if any(name in one.fields for one in series)
+
+    warnings = []
+    usable_bars = closes
+    fields = tuple(name for name in FIELDS if any(name in series.fields for series in all_series))
+    if len(fields) > 1:
+        try:
+            usable_bars = catalog.select_at_any_spacing(replace(request, fields=fields))
+        except DataError as error:
+            warnings.append(f"Only the close can be used. {error.message}")
+
+    summaries = tuple(_summarise(closes, column) for column in range(len(closes.symbols)))
+    not_daily = [summary for summary in summaries if summary.spacing != "daily"]
+    spacings = sorted({summary.spacing for summary in not_daily if summary.symbol not in request.rates})
+    if spacings:
+        warnings.append(f"Some prices are {' or '.join(spacings)}. A study needs daily prices, and will refuse them.")
+
+    unscreened = {*request.rates, *(summary.symbol for summary in not_daily)}
+    flags = screen(usable_bars, _REPORT_EVERY_FLAG, unscreened).flags
+    return Survey(closes, summaries, flags, tuple(warnings))
+
+
+def _request_for_all_closes(all_series: Sequence[Series]) -> Request:
+    return Request(
+        symbols=tuple(dict.fromkeys(series.symbol for series in all_series)),
+        start=min(series.dates[0] for series in all_series).item(),
+        end=max(series.dates[-1] for series in all_series).item(),
+        rates=tuple(series.symbol for series in all_series if series.values == "rate"),
     )
-    full, warnings = bars, []
-    try:
-        full = catalog.select_at_any_spacing(replace(request, fields=present)) if present[1:] else bars
-    except DataError as error:
-        warnings.append(f"Only the close can be used. {error.message}")
-    coverage = tuple(_coverage(bars, column) for column in range(len(bars.symbols)))
-    sparse = {entry.symbol: entry.spacing for entry in coverage if entry.spacing != "daily"}
-    if priced := sorted({apart for symbol, apart in sparse.items() if symbol not in request.rates}):
-        warnings.append(f"Some prices are {' or '.join(priced)}. A study needs daily prices, and will refuse them.")
-    _, flags = screen(full, _REPORT_ALL, {*request.rates, *sparse})
-    return Survey(bars, coverage, flags, tuple(warnings))
 
 
-def _coverage(bars: Bars, column: int) -> Coverage:
+def _summarise(bars: Bars, column: int) -> SymbolSummary:
+    symbol = bars.symbols[column]
     close = bars.fields["close"][:, column]
     rows = np.flatnonzero(~np.isnan(close))
     if not rows.size:
-        return Coverage(bars.symbols[column], None, None, 0, 0, "daily", None, None)
-    first, last = bars.dates[rows[[0, -1]]].tolist()
-    missing = int(rows[-1] - rows[0] + 1 - len(rows))
-    apart = spacing(bars.dates[rows])
-    return Coverage(bars.symbols[column], first, last, len(rows), missing, apart, *close[rows[[0, -1]]].tolist())
+        return SymbolSummary(symbol)
+    rows_spanned = int(rows[-1] - rows[0]) + 1
+    return SymbolSummary(
+        symbol=symbol,
+        first=bars.dates[rows[0]].item(),
+        last=bars.dates[rows[-1]].item(),
+        values=len(rows),
+        missing=rows_spanned - len(rows),
+        spacing=spacing(bars.dates[rows]),
+        first_value=close[rows[0]].item(),
+        last_value=close[rows[-1]].item(),
+    )

@@ -1,1 +1,1 @@
-"""The sources of prices that a protocol can name."""
+"""The sources of prices that a protocol can name. `interface.py` says what each must provide."""

@@ -1,19 +1,27 @@
-"""Retrieval from Yahoo Finance: one symbol at a time, with bounded retries, resuming where a failed one stopped."""
+"""The Yahoo Finance source. It downloads a request once, and answers it from a local snapshot from then on.
+
+Symbols are downloaded one at a time, with a few retries each. Every finished symbol is kept on disk until all have
+arrived, so a download that fails can be resumed. `yahoo_client.py` makes the single attempts.
+"""
 
 import json
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
-from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.readers.series import Series, assemble
 from prereg.marketdata.sources import snapshot
-from prereg.marketdata.sources.yahoo_client import HISTORY_OPTIONS, Failure, Fetch, connect
+from prereg.marketdata.sources.interface import FetchContext, Fetched, Provenance
+from prereg.marketdata.sources.yahoo_client import HISTORY_OPTIONS, SUPPLIED_FIELDS, AttemptError, YahooClient, connect
 from prereg.protocol.errors import DataError, UnavailableError
+from prereg.protocol.folder import PRIVATE, read_if_present, sha256
+from prereg.protocol.ledger import events
+from prereg.protocol.ledger.storage import MemoryLedger
+from prereg.protocol.spec.sources import YahooSource
 
 PROVIDER_TERMS = (
     "Prices came from Yahoo Finance through the unofficial yfinance library, under Yahoo's terms of service, "
@@ -25,16 +33,61 @@ BACK_OFF_SECONDS = (2.0, 8.0, 30.0)
 
 @dataclass(frozen=True)
 class Attempt:
-    """One try at one symbol. `sha256` is set once the symbol is finished, and `number` is 0 if it was resumed."""
+    """One try at one symbol, as the ledger records it."""
 
     symbol: str
     number: int
+    """Counts from 1. It is 0 if the symbol was taken from an earlier, unfinished download."""
     outcome: str
-    sha256: str | None
+    sha256: str | None = None
+    """The hash of the file in which the symbol is kept. None if the attempt failed."""
+
+
+@dataclass(frozen=True)
+class _Download:
+    """One symbol's bars, and the attempt that got them."""
+
+    bars: Bars
+    attempt: Attempt
+
+
+def fetch(source: YahooSource, request: Request, context: FetchContext) -> Fetched:
+    """The snapshot of an earlier download of this request if there is one, or else a new download."""
+    log = context.log
+    request_sha256 = request.sha256
+    for entry in log.ledger.entries:
+        event = entry.event
+        if not isinstance(event, events.Retrieval):
+            continue
+        if event.request_sha256 != request_sha256 or event.origin not in source.origins:
+            continue
+        content = snapshot.read_snapshot(log.folder, event)
+        if content:
+            provenance = Provenance("snapshot", provider=event.provider, snapshot_sha256=event.snapshot_sha256)
+            return Fetched(snapshot.load(content), provenance)
+
+    def record(attempt: Attempt) -> None:
+        log.record(events.Request(run=context.run, request_sha256=request_sha256, **asdict(attempt)))
+
+    finished = _finished_symbols(log, request_sha256)
+    bars = retrieve(request, log.folder / PRIVATE / "provider", record, context.session, finished=finished)
+    snapshot_sha256 = snapshot.write_snapshot(log.folder, bars)
+    provider = describe(request) | {"terms": PROVIDER_TERMS}
+    return Fetched(bars, Provenance("yfinance", provider=provider, snapshot_sha256=snapshot_sha256))
+
+
+def _finished_symbols(log: MemoryLedger, request_sha256: str) -> dict[str, str]:
+    """The latest hash that the ledger records for each symbol that was downloaded for this request."""
+    finished = {}
+    for entry in log.ledger.entries:
+        event = entry.event
+        if isinstance(event, events.Request) and event.request_sha256 == request_sha256 and event.sha256:
+            finished[event.symbol] = event.sha256
+    return finished
 
 
 def describe(request: Request) -> dict[str, str]:
-    """The request as the provider gets it, for the record."""
+    """The call that is made to yfinance for this request, as the ledger records it."""
     return {
         "provider": "Yahoo Finance",
         "library": f"yfinance {version('yfinance')}",
@@ -55,70 +108,121 @@ def retrieve(
     *,
     finished: Mapping[str, str] | None = None,
 ) -> Bars:
-    """Every requested symbol, or an error: an outage never yields a partial result.
+    """Download every requested symbol. An outage raises an error, and never gives a partial result.
 
-    `finished` holds the digests that earlier attempts reported. A symbol kept in `cache` is used only if it matches.
+    Args:
+        request: The symbols, dates and fields to download.
+        cache: A folder for the finished symbols and for yfinance's databases.
+        on_attempt: Called after every attempt, whether or not it succeeded.
+        session: An HTTP session for yfinance to use in place of its own.
+        sleep: Waits for a number of seconds.
+        finished: By symbol, the hashes that earlier attempts reported. A file in `cache` is used only if it matches.
+
+    Raises:
+        DataError: Yahoo has no usable prices for a symbol, or does not supply a field.
+        UnavailableError: Yahoo did not answer usefully. A later call may succeed.
     """
+    _check_fields(request)
+    finished = finished or {}
     folder = cache / "finished"
     folder.mkdir(parents=True, exist_ok=True)
-    found, files = {}, []
-    with connect(cache / "yfinance", session) as fetch:
+    series_by_symbol = {}
+    kept_files = []
+    with connect(cache / "yfinance", session) as client:
         for symbol in sorted(set(request.symbols)):
-            one = replace(
-                request,
-                symbols=(symbol,),
-                rates=(symbol,) if symbol in request.rates else (),
-                may_be_absent=(symbol,) if symbol in request.may_be_absent else (),
-            )
-            # The question is stored with its answer, so a digest cannot vouch for other dates or fields.
-            question = json.dumps(vars(one), default=str).encode() + b"\n"
-            file = folder / f"{sha256(question).hexdigest()[:32]}.bars"
-            content = file.read_bytes() if file.is_file() else b""
-            if content.startswith(question) and (digest := sha256(content).hexdigest()) == (finished or {}).get(symbol):
-                on_attempt(Attempt(symbol, 0, "resumed", digest))
+            symbol_request = _for_symbol(request, symbol)
+            # A file starts with the request that it answers, so its hash cannot vouch for other dates or fields.
+            header = json.dumps(asdict(symbol_request), default=str).encode() + b"\n"
+            file = folder / f"{sha256(header)[:32]}.bars"
+            content = read_if_present(file) or b""
+            if content.startswith(header) and sha256(content) == finished.get(symbol):
+                attempt = Attempt(symbol, number=0, outcome="resumed")
             else:
-                bars, number, outcome = _with_retries(fetch, one, on_attempt, sleep)
-                content = question + snapshot.dump(bars)
-                file.with_suffix(".part").write_bytes(content)
-                file.with_suffix(".part").replace(file)
-                on_attempt(Attempt(symbol, number, outcome, sha256(content).hexdigest()))
-            bars = snapshot.load(content[len(question) :])
-            found[symbol] = [Series(symbol, "Yahoo", bars.dates, {name: v[:, 0] for name, v in bars.fields.items()})]
-            files.append(file)
-    bars = assemble(request, found)
-    for file in files:
+                download = _download_with_retries(client, symbol_request, on_attempt, sleep)
+                attempt = download.attempt
+                content = header + snapshot.dump(download.bars)
+                _replace_file(file, content)
+            on_attempt(replace(attempt, sha256=sha256(content)))
+            series_by_symbol[symbol] = [_as_series(snapshot.load(content[len(header) :]))]
+            kept_files.append(file)
+    bars = assemble(request, series_by_symbol)
+    for file in kept_files:
         file.unlink()
     return bars
 
 
-def _with_retries(
-    fetch: Fetch, one: Request, on_attempt: Callable[[Attempt], None], sleep: Callable[[float], None]
-) -> tuple[Bars, int, str]:
-    """One symbol's bars, with the number and outcome of the attempt that got them. Failed attempts are reported."""
-    (symbol,) = one.symbols
-    one = replace(one, fields=tuple(dict.fromkeys(("close", *one.fields))))
-    for number, wait in enumerate((*BACK_OFF_SECONDS, None), 1):
+def _check_fields(request: Request) -> None:
+    for field in request.fields:
+        if field not in SUPPLIED_FIELDS:
+            raise DataError(
+                f"The protocol needs each symbol's {field}, which Yahoo does not supply.",
+                "Supply the prices in files that have it.",
+                f"no {field} from Yahoo",
+            )
+
+
+def _for_symbol(request: Request, symbol: str) -> Request:
+    """The part of a request that concerns one symbol."""
+    return replace(
+        request,
+        symbols=(symbol,),
+        rates=(symbol,) if symbol in request.rates else (),
+        may_be_absent=(symbol,) if symbol in request.may_be_absent else (),
+    )
+
+
+def _replace_file(file: Path, content: bytes) -> None:
+    """Write a whole file or nothing. There is no wait for the disk, since a damaged file is only downloaded again."""
+    partial = file.with_suffix(".part")
+    partial.write_bytes(content)
+    partial.replace(file)
+
+
+def _as_series(bars: Bars) -> Series:
+    """The only symbol of these bars."""
+    (symbol,) = bars.symbols
+    return Series(symbol, "Yahoo", bars.dates, {name: values[:, 0] for name, values in bars.fields.items()})
+
+
+def _download_with_retries(
+    client: YahooClient, request: Request, on_attempt: Callable[[Attempt], None], sleep: Callable[[float], None]
+) -> _Download:
+    """Download the request's only symbol, retrying after transient failures. Failed attempts go to `on_attempt`."""
+    (symbol,) = request.symbols
+    other_fields = [field for field in request.fields if field != "close"]
+    request = replace(request, fields=("close", *other_fields))
+    number = 1
+    while True:
         try:
-            return assemble(one, {symbol: [fetch(one)]}), number, "retrieved"
+            bars = assemble(request, {symbol: [client.download(request)]})
+            return _Download(bars, Attempt(symbol, number, "retrieved"))
         except DataError:
-            on_attempt(Attempt(symbol, number, "bad prices", None))
+            on_attempt(Attempt(symbol, number, "bad prices"))
             raise
-        except Failure as failure:
-            outcome = failure.outcome
-            if failure.kind == "absent" and one.may_be_absent:
-                return assemble(one, {}), number, outcome
-            on_attempt(Attempt(symbol, number, outcome, None))
-            if failure.kind in ("absent", "unusable"):
-                raise DataError(
-                    f"Yahoo cannot supply {symbol} from {one.start} to {one.end}: {outcome}.",
-                    "Check the symbol's spelling and its exchange suffix, or supply its prices in a file.",
-                    f"{symbol}: {outcome}",
-                ) from failure
-            if failure.kind == "early" or wait is None:
-                break
-            sleep(wait)
-    raise UnavailableError(
-        f"Yahoo did not supply {symbol} (attempt {number}: {outcome}).",
+        except AttemptError as error:
+            attempt = Attempt(symbol, number, error.outcome)
+            if error.kind == "absent" and request.may_be_absent:
+                return _Download(assemble(request, {}), attempt)
+            on_attempt(attempt)
+            if error.kind in ("absent", "unusable"):
+                raise _cannot_supply(request, attempt) from error
+            if error.kind == "too_early" or number > len(BACK_OFF_SECONDS):
+                raise _unavailable(attempt) from None
+        sleep(BACK_OFF_SECONDS[number - 1])
+        number += 1
+
+
+def _cannot_supply(request: Request, attempt: Attempt) -> DataError:
+    return DataError(
+        f"Yahoo cannot supply {attempt.symbol} from {request.start} to {request.end}: {attempt.outcome}.",
+        "Check the symbol's spelling and its exchange suffix, or supply its prices in a file.",
+        f"{attempt.symbol}: {attempt.outcome}",
+    )
+
+
+def _unavailable(attempt: Attempt) -> UnavailableError:
+    return UnavailableError(
+        f"Yahoo did not supply {attempt.symbol} (attempt {attempt.number}: {attempt.outcome}).",
         "Run the command again later. Symbols that are finished will not be fetched again.",
-        f"{symbol}: {outcome}",
+        f"{attempt.symbol}: {attempt.outcome}",
     )

@@ -1,4 +1,8 @@
-"""The price fields that a protocol can read. Every other list of them follows from this one."""
+"""The price fields that a protocol can read. To add one, add it to `OptionalField`: every other list follows from it.
+
+`close` is adjusted for splits and dividends, and `open`, `high` and `low` are on its scale. `raw_close` is the close as
+the source quotes it.
+"""
 
 from typing import Literal, get_args
 

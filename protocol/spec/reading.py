@@ -1,4 +1,4 @@
-"""How data files are to be read where they are ambiguous, and what a data-quality flag does."""
+"""The protocol's `data.reading` (how to read ambiguous files) and `data.flags` (what to do about suspect prices)."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from prereg.protocol.strict import Strict
 
 Values = Literal["prices", "returns", "percent_returns", "rate"]
+"""What the numbers in a file can be."""
 _Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -47,6 +48,7 @@ class ReadSettings(Strict):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
+        """Encode a letter as a trial: Python also has codecs, such as `hex`, that are not text encodings."""
         try:
             "a".encode(encoding or "utf-8")
         except (LookupError, ValueError):
@@ -71,14 +73,17 @@ class FlagRules(Strict):
 
 def settings_for(name: str, settings: Iterable[ReadSettings]) -> ReadSettings:
     """The settings that apply to the file of this name. Where two entries set the same key, the later one holds."""
-    merged: dict[str, object] = {}
+    name = name.casefold()
+    merged = ReadSettings()
     for entry in settings:
         pattern = (entry.files or "*").casefold()
-        if name.casefold() == pattern or fnmatchcase(name.casefold(), pattern):
-            merged |= entry.model_dump(exclude_none=True, exclude={"files"})
-    return ReadSettings.model_validate(merged)
+        # A name such as `prices[1].csv` does not match itself as a pattern.
+        if name == pattern or fnmatchcase(name, pattern):
+            merged = merged.model_copy(update=entry.model_dump(exclude_none=True, exclude={"files"}))
+    return merged
 
 
 def setting(key: str, example: str) -> str:
     """Name a setting in a message, both as an option of `prereg inspect` and as a key of the protocol."""
-    return f'--{key.replace("_", "-")} {example} (in a protocol, "{key}" in data.reading)'
+    option = key.replace("_", "-")
+    return f'--{option} {example} (in a protocol, "{key}" in data.reading)'

@@ -63,6 +63,7 @@ class RandomWalkSource(SourceModel):
 
 
 Source = YahooSource | FileSource | RandomWalkSource
+"""Every source. The schema of `data.source` and the tables below follow from this list."""
 
 
 def _kind(model: type[SourceModel]) -> str:

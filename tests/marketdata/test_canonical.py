@@ -22,10 +22,12 @@ def bars_of(close):
 
 
 def check_against_repr(close):
+    """The canonical form must be the CSV that a naive loop writes."""
     bars = bars_of(close)
     lines = [",".join(["date", *bars.symbols])]
     for day, row in zip(bars.dates.tolist(), close.tolist(), strict=True):
-        lines.append(",".join([day.isoformat(), *("" if price != price else repr(price) for price in row)]))
+        cells = ["" if np.isnan(price) else repr(price) for price in row]
+        lines.append(",".join([day.isoformat(), *cells]))
     assert b"".join(canonical_chunks(bars)).decode().split("\n") == [*lines, ""]
 
 
@@ -50,10 +52,14 @@ def test_a_snapshot_is_exact_and_ignores_memory_layout(close):
     loaded = snapshot.load(content)
     assert (loaded.symbols, loaded.dates.tolist()) == (bars.symbols, bars.dates.tolist())
     assert repr(loaded.fields["close"].tolist()) == repr(close.tolist())
-    assert snapshot.dump(bars_of(np.asfortranarray(np.where(np.isnan(close), -np.nan, close)))) == content
+    with_other_nans = np.where(np.isnan(close), -np.nan, close)
+    assert snapshot.dump(bars_of(np.asfortranarray(with_other_nans))) == content
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[:-8], lambda b: b + b"x", lambda b: b[1:], lambda b: b""])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda content: content[:-8], lambda content: content + b"x", lambda content: content[1:], lambda content: b""],
+)
 def test_a_damaged_snapshot_is_refused(damage):
     with pytest.raises(DataError, match="damaged"):
         snapshot.load(damage(snapshot.dump(bars_of(np.ones((2, 2))))))

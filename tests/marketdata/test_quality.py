@@ -13,10 +13,12 @@ KINDS = ("spike", "stale", "bars", "jump", "gap")
 
 
 def rules(**chosen):
+    """Rules that report every kind of flag but those chosen."""
     return FlagRules(**dict.fromkeys(KINDS, "report") | chosen)
 
 
 def bars_with(fault=None, volatility=0.01):
+    """Two random walks, A and B. From row 30, B has the kind of fault that is named."""
     close = 7777 * np.exp(np.random.default_rng(0).normal(0, volatility, (100, 2)).cumsum(0))
     if fault == "spike":
         close[30:32, 1] /= 100
@@ -41,9 +43,9 @@ def test_a_fault_is_reported_or_stops_the_run(kind, sessions):
     assert (flag.first, flag.last) == (DATES[30].item(), DATES[29 + sessions].item())
     with pytest.raises(DataError, match=f"B, {DATES[30]}.*{kind}"):
         screen(bars, rules(**{kind: "stop"}))
-    assert screen(bars, rules(**{kind: "stop"}), rates=["B"])[1] == ()
+    assert screen(bars, rules(**{kind: "stop"}), rates=["B"]).flags == ()
     rescaled = Bars(DATES, bars.symbols, {name: 8 * values for name, values in bars.fields.items()})
-    assert screen(rescaled, rules())[1] == (flag,), "a flag must not give away the level of prices"
+    assert screen(rescaled, rules()).flags == (flag,), "a flag must not give away the level of prices"
 
 
 @pytest.mark.parametrize(("kind", "sessions"), [("spike", 2), ("stale", 15), ("bars", 3)])
@@ -62,14 +64,19 @@ def test_dropping_blanks_every_field_of_the_flagged_rows_and_nothing_else(kind, 
 def test_only_a_move_that_looks_like_a_split_or_a_slipped_decimal_is_a_jump(factor, flagged):
     close = bars_with(volatility=0.001).fields["close"]
     close[50:, 0] *= factor
-    assert [flag.kind for flag in screen(Bars(DATES, ("A", "B"), {"close": close}), rules())[1]] == ["jump"] * flagged
+    flags = screen(Bars(DATES, ("A", "B"), {"close": close}), rules()).flags
+    assert [flag.kind for flag in flags] == (["jump"] if flagged else [])
 
 
 def test_late_starts_early_ends_and_holidays_are_no_gaps():
     bars = bars_with()
     close = bars.fields["close"]
-    close[:20, 0] = close[80:, 0] = close[25::7, 0] = close[41:45, 0] = close[:, 1] = np.nan
-    assert screen(bars, rules())[1] == ()
+    close[:20, 0] = np.nan  # A late start.
+    close[80:, 0] = np.nan  # An early end.
+    close[25::7, 0] = np.nan  # Single holidays.
+    close[41:45, 0] = np.nan  # Four days in a row.
+    close[:, 1] = np.nan  # No prices at all.
+    assert screen(bars, rules()).flags == ()
 
 
 def test_a_stretch_that_every_symbol_lacks_is_a_gap():
@@ -79,4 +86,4 @@ def test_a_stretch_that_every_symbol_lacks_is_a_gap():
 
 
 def test_a_fund_of_bills_may_stand_still_for_weeks():
-    assert screen(bars_with("stale", volatility=0.0001), rules())[1] == ()
+    assert screen(bars_with("stale", volatility=0.0001), rules()).flags == ()

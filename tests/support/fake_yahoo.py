@@ -1,20 +1,41 @@
 """Yahoo Finance as the real yfinance sees it, behind a `requests` transport that opens no socket."""
 
 import json
+import math
 from collections import defaultdict, deque
+from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pandas as pd
 import pytest
 import requests
 
-_NOT_FOUND = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
-_NOT_LISTED = {"code": "Bad Request", "description": "Data doesn't exist for startDate = 0, endDate = 1"}
+
+class _Reply(NamedTuple):
+    status: int
+    body: str | dict
+
+
+def _chart_success(chart):
+    return _Reply(200, {"chart": {"result": [chart], "error": None}})
+
+
+def _chart_error(status, code, description):
+    return _Reply(status, {"chart": {"result": None, "error": {"code": code, "description": description}}})
+
+
+_FAILED_REPLIES = {
+    404: _chart_error(404, "Not Found", "No data found, symbol may be delisted"),
+    429: _Reply(429, "Too Many Requests"),
+    "not listed": _chart_error(400, "Bad Request", "Data doesn't exist for startDate = 0, endDate = 1"),
+    "blank page": _Reply(200, ""),
+}
 
 
 class FakeYahoo(requests.adapters.BaseAdapter):
     """Serves `frame`, a wide DataFrame of adjusted closes. Pass `.session` to every retrieval.
 
+    `zones` gives the time zone of any symbol that does not trade in New York.
     Raw closes are twice the adjusted ones. Opens are 1% below the close, and highs and lows 2% either side.
     `.requests` lists every URL asked, and `.fetched` the symbol of every request for a range of prices.
     """
@@ -25,9 +46,9 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         self.zones = zones or {}
         self.requests = []
         self.fetched = []
-        self._scripts = defaultdict(deque)
-        self._lasting = {}
-        self._repeat = None
+        self._queued_failures = defaultdict(deque)
+        self._lasting_failures = {}
+        self._failure_to_repeat = None
         self.session = requests.Session()
         self.session.trust_env = False
         self.session.mount("https://", self)
@@ -40,96 +61,119 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         "whole history" (rows outside the window), or a function that edits the reply's result in place.
         """
         if times is None:
-            self._lasting[symbol] = how
+            self._lasting_failures[symbol] = how
         else:
-            self._scripts[symbol].extend([how] * times)
+            self._queued_failures[symbol].extend([how] * times)
 
     def recover(self):
         """Forget every scripted failure."""
-        self._scripts.clear()
-        self._lasting.clear()
-        self._repeat = None
+        self._queued_failures.clear()
+        self._lasting_failures.clear()
+        self._failure_to_repeat = None
 
     def close(self):
         self.recover()
 
     def send(self, request, **_):
+        """Answer any request that yfinance makes. `requests` calls this in place of opening a connection."""
         self.requests.append(request.url)
-        url = urlsplit(request.url)
-        if "/finance/chart/" in url.path:
-            status, body = self._chart(unquote(url.path.rsplit("/", 1)[1]), parse_qs(url.query))
-        elif url.path.endswith("/getcrumb"):
-            status, body = 200, "crumb"
-        elif url.path.endswith("/finance/quote"):
-            status, body = 200, {"quoteResponse": {"result": [], "error": None}}
-        else:
-            status, body = 200, "<html></html>"
+        reply = self._reply_to(urlsplit(request.url))
+        text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
         response = requests.Response()
-        response.status_code, response.url, response.request, response.encoding = status, request.url, request, "utf-8"
-        response._content = (body if isinstance(body, str) else json.dumps(body)).encode()
+        response.status_code = reply.status
+        response.url = request.url
+        response.request = request
+        response.encoding = "utf-8"
+        response._content = text.encode()
         return response
 
-    def _next_failure(self, symbol):
-        # yfinance sends a request that got an error status once more, with another cookie. Both are one attempt.
-        if self._repeat is not None:
-            how, self._repeat = self._repeat, None
-            return how
-        how = self._scripts[symbol].popleft() if self._scripts[symbol] else self._lasting.get(symbol)
-        self._repeat = how if isinstance(how, int) or how == "not listed" else None
-        return how
+    def _reply_to(self, url):
+        if "/finance/chart/" in url.path:
+            symbol = unquote(url.path.rpartition("/")[2])
+            return self._chart_reply(symbol, parse_qs(url.query))
+        if url.path.endswith("/getcrumb"):
+            return _Reply(200, "crumb")
+        if url.path.endswith("/finance/quote"):
+            return _Reply(200, {"quoteResponse": {"result": [], "error": None}})
+        return _Reply(200, "<html></html>")
 
-    def _chart(self, symbol, query):
+    def _chart_reply(self, symbol, query):
+        """The reply of the endpoint for prices, spoiled in the way that `fail` asked for."""
         if symbol not in self.frame:
-            return 404, {"chart": {"result": None, "error": _NOT_FOUND}}
-        if "period1" not in query:
-            return 200, {"chart": {"result": [self._result(symbol, 0, 0)], "error": None}}
+            return _FAILED_REPLIES[404]
+        if "period1" not in query:  # yfinance first asks without dates, to learn the exchange's time zone.
+            return _chart_success(self._chart(symbol, 0, 0))
         self.fetched.append(symbol)
         how = self._next_failure(symbol)
         if how == "disconnect":
             raise requests.ConnectionError("the connection was lost")
-        if how in (404, "not listed"):
-            status, error = (404, _NOT_FOUND) if how == 404 else (400, _NOT_LISTED)
-            return status, {"chart": {"result": None, "error": error}}
-        if isinstance(how, int) or how == "blank page":
-            return (
-                (200, "") if how == "blank page" else (how, "Too Many Requests" if how == 429 else "<html>Error</html>")
-            )
-        window = (-(2**40), 2**40) if how == "whole history" else (int(query["period1"][0]), int(query["period2"][0]))
-        result = self._result(symbol, *window)
-        indicators = result["indicators"]
-        if how == "empty":
-            result = {"meta": result["meta"], "indicators": {"quote": [{}], "adjclose": [{}]}}
-        elif how == "nulls":
-            for block in (indicators["quote"][0], indicators["adjclose"][0]):
-                block.update({name: [None] * len(values) for name, values in block.items()})
-        elif how == "no adjclose":
-            del indicators["adjclose"]
-        elif callable(how):
-            how(result)
-        return 200, {"chart": {"result": [result], "error": None}}
+        if how in _FAILED_REPLIES:
+            return _FAILED_REPLIES[how]
+        if isinstance(how, int):
+            return _Reply(how, "<html>Error</html>")
+        if how == "whole history":
+            return _chart_success(self._chart(symbol, -(2**40), 2**40))
+        chart = self._chart(symbol, int(query["period1"][0]), int(query["period2"][0]))
+        _spoil(chart, how)
+        return _chart_success(chart)
 
-    def _result(self, symbol, first, last):
+    def _next_failure(self, symbol):
+        """How the next request for this symbol is to fail, or None."""
+        if self._failure_to_repeat is not None:
+            how = self._failure_to_repeat
+            self._failure_to_repeat = None
+            return how
+        if self._queued_failures[symbol]:
+            how = self._queued_failures[symbol].popleft()
+        else:
+            how = self._lasting_failures.get(symbol)
+        # yfinance sends a request that got an error status once more, with another cookie. Both are one attempt.
+        if isinstance(how, int) or how == "not listed":
+            self._failure_to_repeat = how
+        return how
+
+    def _chart(self, symbol, start, stop):
+        """A symbol's bars in Yahoo's layout, from the Unix time `start` to just before `stop`."""
         zone = self.zones.get(symbol, "America/New_York")
-        opens = (pd.DatetimeIndex(self.frame.index) + pd.Timedelta(hours=8, minutes=30)).tz_localize(zone)
-        stamps = opens.as_unit("s").asi8
-        inside = (stamps >= first) & (stamps < last)
-        adjusted = self.frame[symbol].to_numpy(float)[inside].tolist()
+        opening_times = pd.DatetimeIndex(self.frame.index) + pd.Timedelta(hours=8, minutes=30)
+        timestamps = opening_times.tz_localize(zone).as_unit("s").asi8
+        in_window = (timestamps >= start) & (timestamps < stop)
+        adjusted = self.frame[symbol].to_numpy(float)[in_window].tolist()
 
         def scaled(factor):
-            return [None if price != price else price * factor for price in adjusted]
+            return [None if math.isnan(price) else price * factor for price in adjusted]
 
         quote = {"close": scaled(2), "open": scaled(1.98), "high": scaled(2.04), "low": scaled(1.96)}
-        quote["volume"] = [None if price != price else 1_000_000 for price in adjusted]
+        quote["volume"] = [None if math.isnan(price) else 1_000_000 for price in adjusted]
         return {
             "meta": {"currency": "USD", "instrumentType": "ETF", "exchangeTimezoneName": zone, "symbol": symbol},
-            "timestamp": stamps[inside].tolist(),
+            "timestamp": timestamps[in_window].tolist(),
             "indicators": {"quote": [quote], "adjclose": [{"adjclose": scaled(1)}]},
         }
 
 
+def _spoil(chart, how):
+    """Edit a chart in place, if `how` is one of the failures that come with a status of 200."""
+    indicators = chart["indicators"]
+    if how == "empty":
+        del chart["timestamp"]
+        chart["indicators"] = {"quote": [{}], "adjclose": [{}]}
+    elif how == "nulls":
+        for columns in (indicators["quote"][0], indicators["adjclose"][0]):
+            for name, values in columns.items():
+                columns[name] = [None] * len(values)
+    elif how == "no adjclose":
+        del indicators["adjclose"]
+    elif callable(how):
+        how(chart)
+
+
 @pytest.fixture(autouse=True)
 def no_real_session(monkeypatch):
-    """Import this into a test module. curl opens its sockets in C, out of sight of the guard in `conftest`."""
+    """Fail a test in which yfinance uses a session of its own.
+
+    That session is curl's, which opens its sockets in C, out of sight of the guard on sockets in `conftest`.
+    """
     asked = []
 
     def refuse(self, method, url, *_, **__):

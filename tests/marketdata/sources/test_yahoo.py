@@ -1,4 +1,4 @@
-"""The real yfinance over a fake transport."""
+"""Downloads from Yahoo Finance, with the real yfinance library talking to a fake transport."""
 
 import shutil
 from dataclasses import replace
@@ -12,10 +12,7 @@ from prereg.marketdata.bars import Request
 from prereg.marketdata.sources.yahoo import BACK_OFF_SECONDS, describe, retrieve
 from prereg.protocol.errors import DataError, UnavailableError
 
-from support.fake_yahoo import (
-    FakeYahoo,
-    no_real_session,  # noqa: F401
-)
+from support.fake_yahoo import FakeYahoo
 
 DAYS = pd.bdate_range("2025-12-22", "2026-01-09").drop(pd.to_datetime(["2025-12-25", "2026-01-01"]))
 FRAME = pd.DataFrame({"AAA": 50 + np.arange(len(DAYS)) / 7, "BBB": 100.0 + np.arange(len(DAYS))}, DAYS)
@@ -23,8 +20,13 @@ REQUEST = Request(("BBB", "AAA"), date(2025, 12, 22), date(2026, 1, 9))
 
 
 class Run:
+    """Calls `retrieve` against a fake Yahoo, and collects its attempts and the waits that it asks for."""
+
     def __init__(self, cache):
-        self.cache, self.yahoo, self.attempts, self.waits = cache, FakeYahoo(FRAME), [], []
+        self.cache = cache
+        self.yahoo = FakeYahoo(FRAME)
+        self.attempts = []
+        self.waits = []
 
     def __call__(self, request=REQUEST, **options):
         return retrieve(request, self.cache, self.attempts.append, self.yahoo.session, self.waits.append, **options)
@@ -65,7 +67,7 @@ def test_the_adjusted_close_is_used_and_other_fields_are_scaled_to_it(run):
         ("nulls", "no prices in the reply"),
     ],
 )
-class TestPassingFailures:
+class TestTransientFailures:
     def test_are_never_taken_for_an_absent_symbol(self, run, how, outcome):
         run.yahoo.fail("BBB", how)
         with pytest.raises(UnavailableError, match=outcome) as raised:
@@ -77,7 +79,8 @@ class TestPassingFailures:
     def test_are_followed_by_a_fresh_request(self, run, how, outcome):
         run.yahoo.fail("BBB", how, times=1)
         np.testing.assert_array_equal(run().fields["close"], FRAME)
-        assert [(a.number, a.outcome) for a in run.attempts[1:]] == [(1, outcome), (2, "retrieved")]
+        attempts = [(attempt.number, attempt.outcome) for attempt in run.attempts[1:]]
+        assert attempts == [(1, outcome), (2, "retrieved")]
 
 
 def test_an_unknown_symbol_is_bad_data_and_is_not_retried(run):
@@ -85,6 +88,12 @@ def test_an_unknown_symbol_is_bad_data_and_is_not_retried(run):
         run(replace(REQUEST, symbols=("AAA", "NOPE")))
     assert run.outcomes("NOPE") == ["no such symbol"]
     assert not run.waits
+
+
+def test_a_field_that_yahoo_lacks_is_refused_before_anything_is_sent(run):
+    with pytest.raises(DataError, match="market_cap, which Yahoo does not supply"):
+        run(replace(REQUEST, fields=("close", "market_cap")))
+    assert not run.yahoo.requests
 
 
 def test_an_isin_is_not_resolved_to_some_listing(run):
@@ -159,6 +168,7 @@ def test_an_unfinished_bar_is_refused(run):
 
 
 def interrupt(run):
+    """Leave a download that finished AAA and failed on BBB."""
     run.yahoo.fail("BBB", 429)
     with pytest.raises(UnavailableError):
         run()
