@@ -1,4 +1,7 @@
-"""What a run noted about a panel's prices and fits. It is published, so it holds no price level and no daily series."""
+"""What a run noted about a panel's prices and fits.
+
+The notes are in every export, so they hold no price level and no daily series.
+"""
 
 from prereg.marketdata.coverage import Coverage
 from prereg.marketdata.quality import Flag
@@ -11,11 +14,19 @@ class Notes(Strict):
     """A panel's `notes.json`."""
 
     rows_read: int
+    """The dates on which any of the panel's series has a price."""
     rows_kept: int
+    """Those that remain once the series are aligned."""
     history_rows: int
+    """The kept rows before the evaluation starts. The others are the evaluated sessions."""
     series: tuple[Coverage, ...]
+    """When each series had prices."""
     flags: tuple[Flag, ...]
+    """The suspect prices."""
     leakage_check: LeakageCheck | None
+    """What was computed again on shortened histories, to check that it does not use the future."""
     fits: tuple[FitRecord, ...]
+    """Every fit of a model."""
     bootstrap_starts: Digest | None
-    """Of the first draws' block starts. NumPy does not promise the same stream in every version."""
+    """A hash of the block starts in the bootstrap's first draws. It shows whether another version of NumPy gives the
+    same random stream, which NumPy does not promise."""

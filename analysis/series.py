@@ -1,13 +1,17 @@
-"""A panel's daily, per-date and per-draw series: all that its result tables are computed from."""
+"""`Series`, the arrays that a panel's result tables are computed from, and the files in which a bundle keeps them.
+
+Accounts have a row for each session, and prediction scores one for each date that had predictions. Selections and
+controls have a row for each random draw. A control repeats the whole procedure on data that hold no signal, and its
+draws are stored under the name `reruns`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from typing import Any, cast
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
+from prereg.analysis.series_csv import read_dated, read_draws, write_columns
 from prereg.engines.accounts import Accounts
 from prereg.marketdata.bars import Dates, Floats
 from prereg.protocol.spec.document import Protocol
@@ -26,187 +30,211 @@ from prereg.stats.metrics import sharpe
 from prereg.stats.predictions import Scores
 from prereg.strategies.learning import scoring
 
+AccountKey = tuple[str, str, str]
+"""A strategy, one of its seeds, and a variant of the trading conventions."""
+SeedKey = tuple[str, str]
+"""A strategy and one of its seeds."""
 Statistic = tuple[str, str, Metric]
 """A strategy, a variant and a metric."""
-PASSIVE = BUY_AND_HOLD, DETERMINISTIC, BASELINE
-_CASH = "series/cash.csv"
+
+PASSIVE: AccountKey = (BUY_AND_HOLD, DETERMINISTIC, BASELINE)
+"""The key of the buy-and-hold portfolio's accounts."""
+_CASH_FILE = "series/cash.csv"
+_SELECTION_TESTS = ("random_selection", "shifted_selection")
 
 
 @dataclass(frozen=True)
 class Series:
-    """Keyed by strategy, then seed, then variant."""
+    """One panel's series."""
 
     dates: Dates
+    """The evaluated sessions."""
     cash_returns: Floats
-    accounts: dict[tuple[str, str, str], Accounts] = field(default_factory=dict)
-    scores: dict[tuple[str, str], Scores] = field(default_factory=dict)
-    selections: dict[tuple[str, str], dict[str, Floats]] = field(default_factory=dict)
+    """What cash earned in each session."""
+    accounts: dict[AccountKey, Accounts] = field(default_factory=dict)
+    scores: dict[SeedKey, Scores] = field(default_factory=dict)
+    selections: dict[SeedKey, dict[str, Floats]] = field(default_factory=dict)
+    """By selection test, the Sharpe ratio of the trades that each draw picked with no skill."""
     reruns: dict[Control, dict[str, Floats]] = field(default_factory=dict)
-    """Each statistic's value in each rerun, by `column_of` it."""
+    """Each statistic's value in each of a control's draws, under the name that `column_of` gives it."""
 
     @staticmethod
     def none() -> "Series":
-        """What an excluded panel has."""
+        """Return series with no sessions, as an excluded panel has."""
         return Series(np.empty(0, dtype="datetime64[D]"), np.empty(0))
 
     def statistic(self, protocol: Protocol, statistic: Statistic) -> float:
-        """A family's value: the mean of its seeds'."""
+        """Return a statistic's mean over its strategy's seeds. Returns and Sharpe ratios are annualized."""
         strategy, variant, metric = statistic
-        seeds, year = seeds_of(protocol, strategy), protocol.data.sessions_per_year
-        if metric not in ACCOUNT_METRICS:
-            return float(np.mean([self.scores[strategy, seed].metric(metric) for seed in seeds]))
-        returns = [self.accounts[strategy, seed, variant].net_return for seed in seeds]
-        return float(
-            np.mean([sharpe(r, self.cash_returns, year) if metric == "sharpe" else year * r.mean() for r in returns])
-        )
+        sessions_per_year = protocol.data.sessions_per_year
+        values = []
+        for seed in seeds_of(protocol, strategy):
+            if metric == "sharpe":
+                returns = self.accounts[strategy, seed, variant].net_return
+                values.append(sharpe(returns, self.cash_returns, sessions_per_year))
+            elif metric == "return":
+                values.append(sessions_per_year * self.accounts[strategy, seed, variant].net_return.mean())
+            else:
+                values.append(self.scores[strategy, seed].metric(metric))
+        return float(np.mean(values))
 
 
 def seeds_of(protocol: Protocol, strategy: str) -> tuple[str, ...]:
-    """The seed names of a strategy, or of buy-and-hold."""
-    return (DETERMINISTIC,) if strategy == BUY_AND_HOLD else seed_names(protocol.strategies[strategy])
+    """Return the names of the seeds of a strategy, or of buy-and-hold."""
+    if strategy == BUY_AND_HOLD:
+        return (DETERMINISTIC,)
+    return seed_names(protocol.strategies[strategy])
 
 
 def column_of(statistic: Statistic) -> str:
-    """A statistic's name in a file of reruns."""
+    """Return a statistic's name in a control's file of draws, such as `trend:baseline:sharpe`."""
     return ":".join(statistic)
 
 
 def rerun_statistics(protocol: Protocol, panel: str, control: Control, strategies: Sequence[str]) -> list[Statistic]:
-    """What each rerun records: every metric of each covered strategy, its comparator's, and what hypotheses name."""
-    named = {
-        split_series(series)
-        for hypothesis in protocol.hypotheses_on(panel).values()
-        for series in (hypothesis.subject, hypothesis.against)
-        if hypothesis.test == control and isinstance(series, str)
-    }
+    """Return what each of a control's draws records, of those `strategies` that the control covers.
+
+    That is return and Sharpe ratio under the baseline, under each comparator, and under any variant that a hypothesis
+    tests with this control; and every prediction metric of a strategy whose predictions are scored.
+    """
+    tested = set()
+    for hypothesis in protocol.hypotheses_on(panel).values():
+        for term in (hypothesis.subject, hypothesis.against):
+            if hypothesis.test == control and isinstance(term, str):
+                tested.add(split_series(term))
+
     statistics: list[Statistic] = []
-    for name in (name for name in strategies if name in protocol.controls[control].strategies):
+    for strategy in strategies:
+        if strategy not in protocol.controls[control].strategies:
+            continue
         for variant in protocol.variants:
-            if variant.name == BASELINE or variant.comparator or (name, variant.name) in named:
-                statistics += [(name, variant.name, metric) for metric in ACCOUNT_METRICS]
-        if protocol.scoring and (label := label_of(protocol.strategies[name])):
-            statistics += [(name, BASELINE, metric) for metric in METRICS_OF_LABEL[label.kind]]
+            if variant.name == BASELINE or variant.comparator or (strategy, variant.name) in tested:
+                statistics += [(strategy, variant.name, metric) for metric in ACCOUNT_METRICS]
+        label = label_of(protocol.strategies[strategy])
+        if protocol.scoring and label:
+            statistics += [(strategy, BASELINE, metric) for metric in METRICS_OF_LABEL[label.kind]]
     return statistics
 
 
+def file_name(folder: str, key: Sequence[str]) -> str:
+    """Return the path of a series' file, inside its panel's folder."""
+    return f"series/{folder}/{'.'.join(key)}.csv"
+
+
 def series_files(series: Series) -> Iterator[tuple[str, bytes]]:
-    """Each series as a CSV file whose numbers read back exactly."""
-    yield _CASH, _write({"date": series.dates, "cash_return": series.cash_returns})
-    for key, accounts in series.accounts.items():
-        yield file_name("accounts", key), _write({"date": series.dates, **accounts.columns})
-    for pair, scores in series.scores.items():
-        yield file_name("predictions", pair), _write({"date": scores.dates, **scores.columns})
-    for pair, draws in series.selections.items():
-        yield file_name("selections", pair), _write(draws)
+    """Yield the path and the content of each series' file."""
+    yield _CASH_FILE, write_columns({"cash_return": series.cash_returns}, series.dates)
+    for account_key, accounts in series.accounts.items():
+        yield file_name("accounts", account_key), write_columns(accounts.columns, series.dates)
+    for seed_key, scores in series.scores.items():
+        yield file_name("predictions", seed_key), write_columns(scores.columns, scores.dates)
+    for seed_key, draws in series.selections.items():
+        yield file_name("selections", seed_key), write_columns(draws)
     for control, draws in series.reruns.items():
-        yield file_name("reruns", (control,)), _write(draws)
+        yield file_name("reruns", [control]), write_columns(draws)
 
 
-def series_layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """The folder and the key of every series that the protocol calls for, by its file's name."""
+@dataclass(frozen=True)
+class _Layout:
+    """The series that a protocol calls for on one panel: the key of each, by the path of its file."""
+
+    accounts: dict[str, AccountKey]
+    scores: dict[str, SeedKey]
+    selections: dict[str, SeedKey]
+    controls: dict[str, Control]
+
+
+def _layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> _Layout:
+    layout = _Layout(accounts={}, scores={}, selections={}, controls={})
+    for strategy in strategies:
+        label = label_of(protocol.strategies[strategy])
+        for seed in seeds_of(protocol, strategy):
+            for variant in protocol.variants:
+                account_key = (strategy, seed, variant.name)
+                layout.accounts[file_name("accounts", account_key)] = account_key
+            seed_key = (strategy, seed)
+            if protocol.scoring and label:
+                layout.scores[file_name("predictions", seed_key)] = seed_key
+            if protocol.scoring and protocol.scoring.selection and isinstance(label, BarrierLabel):
+                layout.selections[file_name("selections", seed_key)] = seed_key
+    layout.accounts[file_name("accounts", PASSIVE)] = PASSIVE
+    for control in protocol.controls:
+        if rerun_statistics(protocol, panel, control, strategies):
+            layout.controls[file_name("reruns", [control])] = control
+    return layout
+
+
+def series_layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> list[str]:
+    """Return the path of every series' file that a panel has, if `strategies` are those that ran on it."""
     if not strategies:
-        return {}
-    pairs = [(name, seed) for name in strategies for seed in seeds_of(protocol, name)]
-    wanted: list[tuple[str, tuple[str, ...]]] = [("accounts", (*p, v.name)) for p in pairs for v in protocol.variants]
-    wanted.append(("accounts", PASSIVE))
-    for pair in pairs:
-        label = label_of(protocol.strategies[pair[0]])
-        if protocol.scoring and label:
-            wanted.append(("predictions", pair))
-        if protocol.scoring and protocol.scoring.selection and isinstance(label, BarrierLabel):
-            wanted.append(("selections", pair))
-    wanted += [("reruns", (each,)) for each in protocol.controls if rerun_statistics(protocol, panel, each, strategies)]
-    return {_CASH: ("", ()), **{file_name(*each): each for each in wanted}}
+        return []
+    layout = _layout(protocol, panel, strategies)
+    return [_CASH_FILE, *layout.accounts, *layout.scores, *layout.selections, *layout.controls]
 
 
 def read_series(files: Mapping[str, bytes], protocol: Protocol, panel: str, strategies: Sequence[str]) -> Series:
-    """Read every series that the protocol calls for. Raises `ValueError` with an argument for each bad file."""
-    dates, cash = _read(files, _CASH, ["date", "cash_return"])
-    window = np.datetime64(protocol.data.evaluation_start), np.datetime64(protocol.data.end)
-    if len(dates) < 2 or dates[0] < window[0] or dates[-1] > window[1]:
-        raise ValueError(f"{_CASH} does not have the protocol's dates.")
-    series, faults = Series(dates, cash["cash_return"]), list[str]()
-    for name, (folder, key) in series_layout(protocol, panel, strategies).items():
-        try:
-            if folder == "accounts":
-                own_dates, columns = _read(files, name, ["date", *(each.name for each in fields(Accounts))])
-                if not np.array_equal(own_dates, dates):
-                    raise ValueError(f"{name} has other dates than {_CASH}.")
-                series.accounts[key[0], key[1], key[2]] = Accounts(**columns)
-            elif folder == "predictions":
-                series.scores[key[0], key[1]] = Scores(*_read(files, name, _prediction_columns(protocol, key[0])))
-            elif folder == "selections" and protocol.scoring and protocol.scoring.selection:
-                tests = ["random_selection", "shifted_selection"]
-                series.selections[key[0], key[1]] = _draws(files, name, tests, protocol.scoring.selection.draws)
-            elif folder == "reruns":
-                control = cast(Control, key[0])
-                statistics = list(map(column_of, rerun_statistics(protocol, panel, control, strategies)))
-                series.reruns[control] = _draws(files, name, statistics, protocol.controls[control].draws)
-        except ValueError as error:
-            faults += error.args
+    """Read every series that the protocol calls for, from a panel's files by their paths.
+
+    Raises:
+        ValueError: With one argument for each file that is missing or has the wrong shape.
+    """
+    series = _read_cash(files, protocol)
+    layout = _layout(protocol, panel, strategies)
+    faults: list[str] = []
+    for file, account_key in layout.accounts.items():
+        with _noting(faults):
+            series.accounts[account_key] = _read_accounts(files, file, series.dates)
+    for file, (strategy, seed) in layout.scores.items():
+        with _noting(faults):
+            series.scores[strategy, seed] = Scores(*read_dated(files, file, _score_columns(protocol, strategy)))
+    if protocol.scoring and protocol.scoring.selection:
+        for file, seed_key in layout.selections.items():
+            with _noting(faults):
+                draws = protocol.scoring.selection.draws
+                series.selections[seed_key] = read_draws(files, file, _SELECTION_TESTS, draws)
+    for file, control in layout.controls.items():
+        with _noting(faults):
+            columns = [column_of(statistic) for statistic in rerun_statistics(protocol, panel, control, strategies)]
+            series.reruns[control] = read_draws(files, file, columns, protocol.controls[control].draws)
     if faults:
         raise ValueError(*faults)
     return series
 
 
-def file_name(folder: str, key: Sequence[str]) -> str:
-    """Where a series is kept, inside the panel's folder."""
-    return f"series/{folder}/{'.'.join(key)}.csv"
-
-
-def _prediction_columns(protocol: Protocol, strategy: str) -> list[str]:
-    """Those that scoring gives, here of no dates at all."""
-    rules, label = protocol.scoring, label_of(protocol.strategies[strategy])
-    assert rules is not None
-    dates, nothing = Series.none().dates, np.empty((0, 1))
-    if isinstance(label, ReturnLabel):
-        return ["date", *scoring.ranking(dates, nothing, nothing, 1, rules.quantiles or 0).columns]
-    trades = (nothing > 0, nothing) if isinstance(label, BarrierLabel) else None
-    return ["date", *scoring.classification(dates, nothing, nothing, rules.probability_bins or 0, trades).columns]
-
-
-def _write(columns: Mapping[str, Floats | Dates]) -> bytes:
-    # Arrays are made from raw buffers, and read as such below, because pyarrow's converters import pandas.
-    arrays = [
-        pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(np.ascontiguousarray(values).astype(raw))])
-        for name, values in columns.items()
-        for kind, raw in [(pa.date32(), np.int32) if name == "date" else (pa.float64(), np.float64)]
-    ]
-    sink = pa.BufferOutputStream()
-    sink.write(",".join(columns).encode() + b"\n")
-    csv.write_csv(pa.Table.from_arrays(arrays, list(columns)), sink, csv.WriteOptions(include_header=False))
-    return bytes(sink.getvalue())
-
-
-def _read(files: Mapping[str, bytes], name: str, names: Sequence[str]) -> tuple[Dates, dict[str, Floats]]:
-    """A file with exactly these columns. One that has dates has only finite numbers."""
-    if name not in files:
-        raise ValueError(f"{name} is missing.")
-    if not files[name].startswith(",".join(names).encode() + b"\n"):
-        raise ValueError(f"{name} does not have that series' columns.")
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    """Add a `ValueError`'s messages to `faults` and go on, so that every bad file is reported."""
     try:
-        kinds = {column: pa.date32() if column == "date" else pa.float64() for column in names}
-        options = csv.ConvertOptions(column_types=kinds, null_values=[])
-        reading = csv.ReadOptions(use_threads=False)
-        table = csv.read_csv(pa.BufferReader(files[name]), reading, convert_options=options).combine_chunks()
-    except (ValueError, pa.ArrowException) as error:
-        raise ValueError(f"{name} is malformed: {str(error)[:200]!r}.") from None
-    columns: dict[str, Any] = {
-        column: np.frombuffer(chunks.chunk(0).buffers()[1], np.int32 if column == "date" else np.float64, len(table))
-        if len(table)
-        else np.empty(0)
-        for column, chunks in zip(names, table.columns, strict=True)
-    }
-    dates = columns.pop("date", np.empty(0)).astype(np.int64)
-    if (np.diff(dates) <= 0).any():
-        raise ValueError(f"{name} has dates that do not ascend.")
-    if len(dates) and not all(np.isfinite(values).all() for values in columns.values()):
-        raise ValueError(f"{name} has a value that is not a finite number.")
-    return dates.astype("datetime64[D]"), columns
+        yield
+    except ValueError as error:
+        faults.extend(error.args)
 
 
-def _draws(files: Mapping[str, bytes], name: str, names: Sequence[str], count: int) -> dict[str, Floats]:
-    columns = _read(files, name, names)[1]
-    if any(len(values) != count for values in columns.values()):
-        raise ValueError(f"{name} does not hold the protocol's {count} draws.")
-    return columns
+def _read_cash(files: Mapping[str, bytes], protocol: Protocol) -> Series:
+    """Return series that have only the sessions and the cash returns."""
+    dates, columns = read_dated(files, _CASH_FILE, ["cash_return"])
+    first_allowed = np.datetime64(protocol.data.evaluation_start)
+    last_allowed = np.datetime64(protocol.data.end)
+    if len(dates) < 2 or dates[0] < first_allowed or dates[-1] > last_allowed:
+        raise ValueError(f"{_CASH_FILE} does not have the protocol's dates.")
+    return Series(dates, columns["cash_return"])
+
+
+def _read_accounts(files: Mapping[str, bytes], file: str, sessions: Dates) -> Accounts:
+    dates, columns = read_dated(files, file, [column.name for column in fields(Accounts)])
+    if not np.array_equal(dates, sessions):
+        raise ValueError(f"{file} has other dates than {_CASH_FILE}.")
+    return Accounts(**columns)
+
+
+def _score_columns(protocol: Protocol, strategy: str) -> list[str]:
+    """Return the columns of a strategy's scores. Scoring no dates at all gives them, so they are listed only there."""
+    rules = protocol.scoring
+    assert rules is not None
+    label = label_of(protocol.strategies[strategy])
+    no_dates = Series.none().dates
+    empty = np.empty((0, 1))
+    if isinstance(label, ReturnLabel):
+        return list(scoring.ranking(no_dates, empty, empty, 1, rules.quantiles or 0).columns)
+    no_trades = (empty > 0, empty) if isinstance(label, BarrierLabel) else None
+    return list(scoring.classification(no_dates, empty, empty, rules.probability_bins or 0, no_trades).columns)
