@@ -7,37 +7,39 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prereg.analysis.sheet import Sheet
+from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.protocol.errors import suggestion
 from prereg.protocol.run_kinds import Evidence
+from prereg.protocol.spec.execution import BASELINE
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TEXT_COLUMNS = ("panel", "strategy", "other", "symbol", "asset", "feature", "hypothesis", "family", "before", "after")
+
+def _data_frame(table: StoredTable) -> "pd.DataFrame":
+    """Return a table with its numbers as numbers, blank ones as NaN, and its text exactly as it is stored."""
+    import pandas as pd
+
+    frame = pd.read_csv(io.BytesIO(table.sheet.content()), keep_default_na=False, na_values=[""])
+    for name, column in table.columns.items():
+        # A key such as `seed` is text even if all its cells are numbers, so that tables can be joined on it.
+        is_mixed_key = column.kind == "mixed" and name in table.keys
+        if column.kind in ("text", "digest") or is_mixed_key:
+            frame[name] = pd.array(table.sheet.column(name), dtype="str")
+    return frame
 
 
 class Tables(Mapping[str, "pd.DataFrame"]):
-    """Result tables by name, as DataFrames."""
+    """Result tables by name. Each becomes a DataFrame when it is asked for."""
 
     def __init__(self, sheets: Mapping[str, Sheet]) -> None:
         self.sheets = sheets
 
     def __getitem__(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
-
         if name not in self.sheets:
             raise KeyError(f"There is no table {name!r}.{suggestion(name, self.sheets)}")
-        sheet = self.sheets[name]
-        frame = pd.read_csv(io.BytesIO(sheet.content()), keep_default_na=False, na_values=[""])
-        for position, column in enumerate(sheet.columns):
-            if (
-                column in _TEXT_COLUMNS
-                or column.endswith("sha256")
-                or (column == "seed" and "block_length" not in frame)
-            ):
-                frame[column] = pd.array([row[position] for row in sheet.rows], dtype="str")
-        return frame
+        return _data_frame(StoredTable.of(name, self.sheets[name]))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.sheets)
@@ -51,19 +53,19 @@ class Tables(Mapping[str, "pd.DataFrame"]):
 
 @dataclass(frozen=True, repr=False)
 class Results:
-    """A bundle on disk, and its tables."""
+    """A finished run: the folder of its bundle, and the bundle's contents."""
 
     path: Path
     bundle: Bundle
 
     @property
     def report(self) -> Path:
-        """The page to open."""
+        """The path of the HTML report."""
         return self.path / "data" / "report.html"
 
     @property
     def evidence(self) -> Evidence:
-        """The weakest label among the panels."""
+        """The weakest of the panels' evidence labels."""
         return self.bundle.evidence
 
     @property
@@ -73,13 +75,15 @@ class Results:
 
     @property
     def summary(self) -> "pd.DataFrame":
-        """Each strategy's baseline, by panel."""
+        """Each strategy's main figures under the baseline, indexed by panel and strategy."""
         frame = self.tables["family_summary"]
         shown = ["annualized_arithmetic_return", "cash_excess_sharpe", "cagr", "max_drawdown", "evidence"]
-        return frame[frame["variant"] == "baseline"].set_index(["panel", "strategy"])[shown]
+        baselines = frame[frame["variant"] == BASELINE]
+        return baselines.set_index(["panel", "strategy"])[shown]
 
     def __repr__(self) -> str:
         return f"Results({self.path.name}, {self.evidence})\n{self.summary.round(4).to_string()}"
 
     def _repr_html_(self) -> str:
+        """Return what a notebook shows."""
         return f"<p>Run {self.path.name}: <b>{self.evidence}</b></p>{self.summary.round(4).to_html()}"

@@ -1,15 +1,14 @@
 """Turns the fields of a table's row dataclass into typed columns.
 
-A field's type gives its column's kind: `str` is text, `int` an integer, `float` a number, and so on. Any may be
-`| None`, which is written as a blank. The aliases below mark what a plain type cannot say. A field whose type is
-another dataclass stands for that class's columns, so that tables can share a group of them.
+A field's type gives its column's kind: `str` is text, `int` an integer, `float` a number, and so on. Any of these
+may be `| None`, which is written as a blank. The aliases below mark what a plain type cannot say. A field whose type
+is another dataclass stands for that class's columns, so that tables can share a group of them.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, is_dataclass
 from datetime import date, datetime
-from types import NoneType
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
 from prereg.analysis.sheet import NUMBER
 
@@ -21,6 +20,7 @@ Digest = Annotated[str | None, "digest"]
 Seed = Annotated[str, "mixed"]
 """A seed's number, or `deterministic` for a strategy that has no seeds."""
 NameOrNumber = Annotated[str | float | None, "mixed"]
+"""Such as what a hypothesis is tested against: another series, or a constant."""
 DateText = Annotated[str, "date"]
 """A day or a month that is already in ISO form."""
 DrawnNumber = Annotated[float, "number", "drawn"]
@@ -60,7 +60,7 @@ def _column(name: str, annotation: Any) -> Column:
     if get_origin(annotation) is Annotated:
         kind, *marks = annotation.__metadata__
         return Column(name, kind, drawn="drawn" in marks)
-    types = set(get_args(annotation) or [annotation]) - {NoneType}
-    if len(types) != 1 or not types <= _KIND_OF_TYPE.keys():
-        raise TypeError(f"The column {name} has the type {annotation}, which is no kind of column.")
-    return Column(name, _KIND_OF_TYPE[types.pop()])
+    for plain_type, kind in _KIND_OF_TYPE.items():
+        if annotation in (plain_type, plain_type | None):
+            return Column(name, kind)
+    raise TypeError(f"The column {name} has the type {annotation}, which is no kind of column.")

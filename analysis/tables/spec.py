@@ -19,9 +19,9 @@ Stage = Literal["prices", "accounts", "decisions"]
 """The part of a reproduction that grades a table: reading the prices, replaying the stored target weights through the
 accounts, or making the strategies' decisions again."""
 
-_PANEL = Column("panel", "text")
-_STAMP_COLUMNS = (Column("protocol_sha256", "digest"), Column("input_sha256", "digest"), Column("evidence", "text"))
-STAMPS = tuple(column.name for column in _STAMP_COLUMNS)
+PANEL_COLUMN = Column("panel", "text")
+STAMP_COLUMNS = (Column("protocol_sha256", "digest"), Column("input_sha256", "digest"), Column("evidence", "text"))
+STAMPS = tuple(column.name for column in STAMP_COLUMNS)
 """The columns that end every row. They say which protocol and prices it came from, and give its evidence label."""
 
 
@@ -86,12 +86,12 @@ class Table(Description):
     def typed_columns(self) -> dict[str, Column]:
         """Every column by its name, in the header's order."""
         own = [column for _, column in columns_of(self.row_type)]
-        return {column.name: column for column in (_PANEL, *own, *_STAMP_COLUMNS)}
+        return {column.name: column for column in (PANEL_COLUMN, *own, *STAMP_COLUMNS)}
 
     @property
     def key_columns(self) -> tuple[str, ...]:
         """The columns that tell one row from another in the whole table."""
-        return (_PANEL.name, *self.keys)
+        return (PANEL_COLUMN.name, *self.keys)
 
 
 def table(

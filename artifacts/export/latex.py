@@ -1,78 +1,126 @@
-"""A folder for a paper: tables, figures, and a macro for every cell."""
+r"""Exports a bundle as a folder of LaTeX for a paper.
+
+    macros.tex          defines \result and the other commands with which a paper quotes the results
+    tables/NAME.tex     each table, typeset
+    values/NAME.tex     each table's cells, which \result looks up
+    figures/NAME.pdf    each of the report's figures, and beside it NAME.tex, which includes it
+    main.tex            an example that shows them all
+
+Tables are exported as they are stored, so those of another release keep their own columns.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from prereg.analysis.sheet import Sheet
-from prereg.analysis.tables import catalog, study
+from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.export import tex
 from prereg.artifacts.export.longtable import longtables
 from prereg.artifacts.report.pages import pages
 from prereg.artifacts.report.pdf import figure_pdf
+from prereg.protocol.spec.execution import BASELINE
 
-_LONGEST_SHOWN_ROWS = 400
+_MOST_ROWS_IN_EXAMPLE = 400
 
 
 def latex_files(bundle: Bundle) -> dict[str, bytes]:
-    """The folder's files. `main.tex` compiles as it is."""
-    texts = {}
-    for name, sheet in bundle.sheets.items():
-        table = catalog.TABLES.get(name)
-        about, keys = (table.about, ("panel", *table.keys)) if table else (study.ABOUT[name], study.KEYS[name])
-        texts[f"tables/{name}.tex"] = longtables(name, about, keys, sheet, bundle.evidence)
-        texts[f"values/{name}.tex"] = "".join(f"{line}\n" for line in _values(name, keys, sheet))
-    figures = {PurePosixPath(name).stem: svg for name, svg in pages(bundle).items() if name.endswith(".svg")}
-    texts |= {f"figures/{name}.tex": _figure(name, bundle) for name in figures}
-    texts["main.tex"] = _main(bundle, list(figures))
-    return {
-        "macros.tex": Path(__file__).with_name("macros.tex").read_bytes(),
-        **{name: text.encode("ascii") for name, text in texts.items()},
-        **{f"figures/{name}.pdf": figure_pdf(svg) for name, svg in figures.items()},
-    }
+    """Return the folder's files by their paths. `main.tex` compiles as it is."""
+    tables = {name: StoredTable.of(name, _labelled(sheet, bundle.evidence)) for name, sheet in bundle.sheets.items()}
+    figures = {PurePosixPath(path).stem: svg for path, svg in pages(bundle).items() if path.endswith(".svg")}
+
+    sources = {}
+    for name, table in tables.items():
+        sources[f"tables/{tex.key(name)}.tex"] = longtables(table, bundle.evidence)
+        sources[f"values/{tex.key(name)}.tex"] = _text(_values(table))
+    for name in figures:
+        sources[f"figures/{name}.tex"] = _text(_figure(name, bundle.evidence))
+    sources["main.tex"] = _text(_example(bundle, tables, figures))
+
+    files = {"macros.tex": Path(__file__).with_name("macros.tex").read_bytes()}
+    files |= {path: source.encode("ascii") for path, source in sources.items()}
+    files |= {f"figures/{name}.pdf": figure_pdf(svg) for name, svg in figures.items()}
+    return files
 
 
-def _values(name: str, keys: Sequence[str], sheet: Sheet) -> Iterator[str]:
-    """A row is named by its keys. One whose keys came before has its count after them."""
+def _text(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _labelled(sheet: Sheet, evidence: str) -> Sheet:
+    """Give a sheet that has no evidence labels the bundle's, so that no number is exported without one."""
+    if "evidence" in sheet.columns:
+        return sheet
+    return Sheet((*sheet.columns, "evidence"), tuple((*row, evidence) for row in sheet.rows))
+
+
+def _named_rows(table: StoredTable) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield each row after the name by which a paper quotes it, which is its keys: `main/trend/baseline`.
+
+    If rows have the same keys, the second's name ends in `/2`, and so on.
+    """
     seen = Counter[str]()
-    for row in sheet.records():
-        label = "/".join([name, *(tex.key(row[key]) for key in keys if row[key])])
-        seen[label] += 1
-        yield rf"\preregrow{{{label}{f'/{seen[label]}' if seen[label] > 1 else ''}}}{{{row['evidence']}}}"
-        for column, cell in row.items():
-            if tex.is_number(column, cell):
-                yield rf"  \preregcell{{{column}}}{{{cell}}}{{{tex.number(cell)}}}"
-            elif cell and column not in keys:
-                yield rf"  \preregcell{{{column}}}{{}}{{{tex.escaped(cell)}}}"
+    for row in table.sheet.records():
+        name = "/".join(tex.key(row[key]) for key in table.keys if row[key])
+        seen[name] += 1
+        if seen[name] > 1:
+            name = f"{name}/{seen[name]}"
+        yield name, row
 
 
-def _figure(name: str, bundle: Bundle) -> str:
+def _values(table: StoredTable) -> Iterator[str]:
+    """Yield the lines that define each row's label and cells. A number has its full value beside its printed form."""
+    column_keys = {name: tex.key(name) for name in table.columns}
+    for row_name, row in _named_rows(table):
+        yield rf"\preregrow{{{tex.key(table.name)}/{row_name}}}{{{tex.escaped(row['evidence'])}}}"
+        for name, cell in row.items():
+            if table.columns[name].is_number(cell):
+                yield rf"  \preregcell{{{column_keys[name]}}}{{{cell}}}{{{tex.number(cell)}}}"
+            elif cell and name not in table.keys:
+                yield rf"  \preregcell{{{column_keys[name]}}}{{}}{{{tex.escaped(cell)}}}"
+
+
+def _figure(name: str, evidence: str) -> Iterator[str]:
     size = r"width=\linewidth,height=0.85\textheight,keepaspectratio"
-    return (
-        f"\\begin{{figure}}[htbp]\n\\centering\n\\includegraphics[{size}]{{\\preregfolder/figures/{name}.pdf}}\n"
-        f"\\caption{{{tex.escaped(name)}. Evidence: {bundle.evidence}.}}\\label{{fig:{name}}}\n\\end{{figure}}\n"
-    )
+    yield r"\begin{figure}[htbp]"
+    yield r"\centering"
+    yield rf"\includegraphics[{size}]{{\preregfolder/figures/{name}.pdf}}"
+    yield rf"\caption{{{tex.escaped(name)}. Evidence: {evidence}.}}\label{{fig:{name}}}"
+    yield r"\end{figure}"
 
 
-def _main(bundle: Bundle, figures: Sequence[str]) -> str:
-    lines = [
-        r"\documentclass{article}",
-        r"\addtolength{\textwidth}{80pt}\addtolength{\hoffset}{-40pt}",
-        r"\input{macros.tex}",
-        rf"\title{{{tex.escaped(bundle.plan.protocol.title)}}}\author{{}}\date{{Evidence: {bundle.evidence}}}",
-        r"\begin{document}\maketitle\raggedright",
-        *(f"Panel {tex.escaped(name)} is pending.\\par" for name in bundle.pending),
-    ]
-    for row in bundle.sheets["family_summary"].records(variant="baseline"):
-        cell = f"{{family_summary}}{{{row['panel']}/{row['strategy']}/baseline}}"
-        sharpe = rf" with a Sharpe ratio of \result[2]{cell}{{cash_excess_sharpe}}" if row["cash_excess_sharpe"] else ""
-        lines.append(
-            rf"On {tex.escaped(row['panel'])}, {tex.escaped(row['strategy'])} returned "
-            rf"\resultpercent{cell}{{annualized_arithmetic_return}} a year{sharpe}.\par"
-        )
-    for name, sheet in bundle.sheets.items():
-        long = len(sheet.rows) > _LONGEST_SHOWN_ROWS
-        lines.append(rf"% \resulttable{{{name}}} has {len(sheet.rows)} rows" if long else rf"\resulttable{{{name}}}")
-    lines += [rf"\resultfigure{{{name}}}\clearpage" for name in figures]
-    return "\n".join([*lines, r"\end{document}", ""])
+def _example(bundle: Bundle, tables: Mapping[str, StoredTable], figures: Iterable[str]) -> Iterator[str]:
+    """Yield the lines of `main.tex`: a sentence on each baseline, every table but the longest, and every figure."""
+    yield r"\documentclass{article}"
+    yield r"\addtolength{\textwidth}{80pt}\addtolength{\hoffset}{-40pt}"
+    yield r"\input{macros.tex}"
+    yield rf"\title{{{tex.escaped(bundle.plan.protocol.title)}}}\author{{}}\date{{Evidence: {bundle.evidence}}}"
+    yield r"\begin{document}\maketitle\raggedright"
+    for panel in bundle.pending:
+        yield rf"Panel {tex.escaped(panel)} is pending.\par"
+    if "family_summary" in tables:
+        yield from _baseline_sentences(tables["family_summary"])
+    for name, table in tables.items():
+        command = rf"\resulttable{{{tex.key(name)}}}"
+        if len(table.sheet.rows) > _MOST_ROWS_IN_EXAMPLE:
+            yield f"% {command} has {len(table.sheet.rows)} rows"
+        else:
+            yield command
+    for name in figures:
+        yield rf"\resultfigure{{{name}}}\clearpage"
+    yield r"\end{document}"
+
+
+def _baseline_sentences(summary: StoredTable) -> Iterator[str]:
+    """Yield a sentence that quotes each baseline's return and Sharpe ratio, as far as `family_summary` has them."""
+    needed = ("panel", "strategy", "annualized_arithmetic_return")
+    for row_name, row in _named_rows(summary):
+        if row.get("variant") != BASELINE or not all(row.get(column) for column in needed):
+            continue
+        address = f"{{{summary.name}}}{{{row_name}}}"
+        sentence = f"On {tex.escaped(row['panel'])}, {tex.escaped(row['strategy'])} returned "
+        sentence += rf"\resultpercent{address}{{annualized_arithmetic_return}} a year"
+        if row.get("cash_excess_sharpe"):
+            sentence += rf" with a Sharpe ratio of \result[2]{address}{{cash_excess_sharpe}}"
+        yield rf"{sentence}.\par"

@@ -1,101 +1,175 @@
-"""A result table as LaTeX. One that is too wide for a page is cut into parts, each with the keys and the evidence."""
+"""Typesets a result table as LaTeX `longtable`s.
+
+Each panel's rows are set apart. A table that is too wide for a page is cut into parts, each of which repeats the key
+columns on the left and the evidence label on the right. Widths are estimated in characters.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from prereg.analysis.sheet import Sheet
+from prereg.analysis.tables.columns import Column
+from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.export import tex
 
-_PAGE_CHARACTERS = 100
-_GUTTER_CHARACTERS = 2
+_PAGE_WIDTH = 100
+_GUTTER_WIDTH = 2
 _WIDEST_KEY = 18
-_WIDEST_TEXT = 30
-_HASH_DIGITS = 12
-_DESIGN = ("panel", "observations", "replications", "seed", "protocol_sha256", "input_sha256")
-"""Where all rows agree on one of these, it goes above them."""
+_WIDEST_VALUE = 30
+_POWER_OF_TEN_WIDTH = 3
+"""How much wider a power of ten is printed than it is written."""
+_DIGEST_DIGITS = 12
+_HEADING_COLUMNS = ("panel", "observations", "replications", "seed", "protocol_sha256", "input_sha256")
+"""Where all the rows agree on one of these, it is stated once above them."""
 
 
 @dataclass(frozen=True)
-class _Column:
+class _TypesetColumn:
     name: str
-    cells: tuple[str, ...]
+    cells: list[str]
     """As LaTeX."""
-    characters: int
+    width: int
     numeric: bool
 
 
-def longtables(name: str, about: str, keys: Sequence[str], sheet: Sheet, evidence: str) -> str:
-    """The table, with one caption. `evidence` labels a table that has no rows."""
-    title = tex.escaped(f"{name.replace('_', ' ').capitalize()}. {about}")
-    caption = rf"\caption{{{title}}}\label{{tab:{name}}}\\"
-    if sheet.rows:
-        panels = dict.fromkeys(row["panel"] for row in sheet.records()) if "panel" in keys else None
-        groups = [sheet.where(panel=panel) for panel in panels] if panels else [sheet]
-        parts = [part for group in groups for part in _parts(group, keys)]
+@dataclass(frozen=True)
+class _Part:
+    """The LaTeX of one `longtable`: its argument, which lays out the columns, and what stands inside it."""
+
+    layout: str
+    body: str
+
+
+def longtables(table: StoredTable, evidence: str) -> str:
+    """Return the LaTeX of a table, in as many parts as it needs, under one caption.
+
+    Args:
+        table: The table, which must have an `evidence` column.
+        evidence: The label to print if it has no rows.
+    """
+    title = table.name.replace("_", " ").capitalize()
+    caption = tex.escaped(f"{title}. {table.about}")
+    if table.sheet.rows:
+        parts = [part for sheet in _by_panel(table) for part in _parts(table, sheet)]
     else:
-        parts = [(r"p{\dimexpr\linewidth-2\tabcolsep}", f"No rows. Evidence: {evidence}.")]
+        parts = [_Part(layout=r"p{\dimexpr\linewidth-2\tabcolsep}", body=f"No rows. Evidence: {evidence}.")]
+
     lines = [r"\begingroup\scriptsize", r"\tabcolsep=3pt \extrarowheight=1.5pt \LTcapwidth=\linewidth"]
-    for position, (layout, body) in enumerate(parts):
-        # Every longtable takes a number, and only the first part should.
-        lines += [r"\addtocounter{table}{-1}"] * bool(position)
-        lines += [rf"\begin{{longtable}}{{{layout}}}", *[caption] * (not position)]
-        lines += [body, r"\end{longtable}"]
+    for position, part in enumerate(parts):
+        begin = rf"\begin{{longtable}}{{{part.layout}}}"
+        if position == 0:
+            lines += [begin, rf"\caption{{{caption}}}\label{{tab:{tex.key(table.name)}}}\\"]
+        else:
+            # Every longtable takes a number, and only the first part should.
+            lines += [r"\addtocounter{table}{-1}", begin]
+        lines += [part.body, r"\end{longtable}"]
     return "\n".join([*lines, r"\endgroup", ""])
 
 
-def _parts(sheet: Sheet, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
-    cells = dict(zip(sheet.columns, zip(*sheet.rows, strict=True), strict=True))
-    design = [name for name in _DESIGN if name in cells and (name == "panel" or name not in keys)]
-    common = [name for name in design if len(set(cells[name])) == 1]
-    heading = ", ".join(f"{name} {_shown(name, cells[name][0])}" for name in common if cells[name][0])
-    columns = [_column(name, own, name in keys) for name, own in cells.items() if name not in common and any(own)]
-    left, label = [c for c in columns if c.name in keys], [c for c in columns if c.name == "evidence"]
-    room = _PAGE_CHARACTERS - sum(column.characters for column in left + label)
-    groups: list[list[_Column]] = [[]]
-    for unit in _units(column for column in columns if column.name not in (*keys, "evidence")):
-        if groups[-1] and sum(each.characters for each in groups[-1] + unit) > room:
-            groups.append([])
-        groups[-1] += unit
-    for group in groups:
-        yield _part(left + group + label, tex.escaped(heading))
+def _by_panel(table: StoredTable) -> list[Sheet]:
+    if "panel" not in table.keys:
+        return [table.sheet]
+    panels = dict.fromkeys(table.sheet.column("panel"))
+    return [table.sheet.where(panel=panel) for panel in panels]
 
 
-def _units(columns: Iterable[_Column]) -> list[list[_Column]]:
-    """An interval stays beside its estimate."""
-    units: list[list[_Column]] = []
+def _parts(table: StoredTable, sheet: Sheet) -> Iterator[_Part]:
+    """Cut `sheet`, which holds some of the table's rows, into parts that fit the page. Blank columns are left out."""
+    shared = _shared_cells(table, sheet)
+    stated = [f"{name} {_shortened(table.columns[name], cell)}" for name, cell in shared.items() if cell]
+    heading = tex.escaped(", ".join(stated))
+
+    keys = []
+    values = []
+    label = []
+    for name, column in table.columns.items():
+        cells = sheet.column(name)
+        if name in shared or not any(cells):
+            continue
+        if name in table.keys:
+            keys.append(_typeset(column, cells, is_key=True))
+        elif name == "evidence":
+            label.append(_typeset(column, cells, is_key=False))
+        else:
+            values.append(_typeset(column, cells, is_key=False))
+
+    room = _PAGE_WIDTH - _width(keys + label)
+    for group in _groups_that_fit(values, room):
+        yield _part(keys + group + label, heading)
+
+
+def _shared_cells(table: StoredTable, sheet: Sheet) -> dict[str, str]:
+    """Return the cell of each heading column on which all the rows agree. No key but the panel is one."""
+    shared = {}
+    for name in _HEADING_COLUMNS:
+        if name not in table.columns or (name in table.keys and name != "panel"):
+            continue
+        cells = sheet.column(name)
+        if len(set(cells)) == 1:
+            shared[name] = cells[0]
+    return shared
+
+
+def _groups_that_fit(columns: Sequence[_TypesetColumn], room: int) -> list[list[_TypesetColumn]]:
+    """Divide the columns, in order, into groups no wider than `room`. An interval stays beside its estimate."""
+    units: list[list[_TypesetColumn]] = []
     for column in columns:
         if units and column.name.endswith(("lower", "upper")):
             units[-1].append(column)
         else:
             units.append([column])
-    return units
+
+    groups: list[list[_TypesetColumn]] = [[]]
+    for unit in units:
+        if groups[-1] and _width(groups[-1] + unit) > room:
+            groups.append([])
+        groups[-1] += unit
+    return groups
 
 
-def _shown(column: str, cell: str) -> str:
-    if column.endswith("sha256"):
-        return cell[:_HASH_DIGITS]
-    return tex.rounded(cell) if tex.is_number(column, cell) else cell
+def _width(columns: Sequence[_TypesetColumn]) -> int:
+    return sum(column.width for column in columns)
 
 
-def _column(name: str, cells: Sequence[str], is_key: bool) -> _Column:
-    numeric = not is_key and all(tex.is_number(name, cell) for cell in cells if cell)
-    shown = [cell if is_key else _shown(name, cell) for cell in cells]
-    widest = max(len(text) + 3 * (numeric and "e" in text) + 1 for text in shown)
-    longest_word = max(len(word) + 1 for text in {name, *shown} for word in re.split("[ _]", text))
-    characters = max(min(widest, _WIDEST_KEY if is_key else _WIDEST_TEXT), min(longest_word, _WIDEST_TEXT))
-    printed = (tex.number(cell) if numeric and cell else tex.escaped(s) for cell, s in zip(cells, shown, strict=True))
-    return _Column(name, tuple(printed), characters + _GUTTER_CHARACTERS, numeric)
+def _shortened(column: Column, cell: str) -> str:
+    """Return a cell's plain text as it is shown: the start of a hash, a rounded number, or all of any other."""
+    if column.kind == "digest":
+        return cell[:_DIGEST_DIGITS]
+    return tex.rounded(cell) if column.is_number(cell) else cell
 
 
-def _part(columns: Sequence[_Column], heading: str) -> tuple[str, str]:
-    total = sum(column.characters for column in columns)
-    layout = "".join(
-        rf">{{\ragged{'left' if column.numeric else 'right'}\arraybackslash}}"
-        rf"p{{\dimexpr{column.characters / total - 5e-5:.4f}\linewidth-2\tabcolsep}}"
-        for column in columns
-    )
+def _typeset(column: Column, cells: Sequence[str], *, is_key: bool) -> _TypesetColumn:
+    """Turn a column's cells into LaTeX, and choose its width. A key is printed in full, and as text."""
+    texts = list(cells) if is_key else [_shortened(column, cell) for cell in cells]
+    numeric = not is_key and all(column.is_number(cell) for cell in cells if cell)
+    if numeric:
+        printed = [tex.number(cell) if cell else "" for cell in cells]
+        lengths = [len(text) + _POWER_OF_TEN_WIDTH if "e" in text else len(text) for text in texts]
+    else:
+        printed = [tex.escaped(text) for text in texts]
+        lengths = [len(text) for text in texts]
+
+    # Cells wrap at a limit, but the column stays wide enough for its longest word, its heading's included.
+    wrapped_width = min(max(lengths) + 1, _WIDEST_KEY if is_key else _WIDEST_VALUE)
+    longest_word = max(len(word) for text in {column.name, *texts} for word in re.split("[ _]", text))
+    width = max(wrapped_width, min(longest_word + 1, _WIDEST_VALUE))
+    return _TypesetColumn(column.name, printed, width + _GUTTER_WIDTH, numeric)
+
+
+def _part(columns: Sequence[_TypesetColumn], heading: str) -> _Part:
+    """Set columns across the whole line, under a heading and their names, which every page repeats."""
+    total_width = _width(columns)
+    layout = ""
+    for column in columns:
+        alignment = r"\raggedleft" if column.numeric else r"\raggedright"
+        share = column.width / total_width - 5e-5  # Rounded down, so that the shares never add up to more than 1.
+        layout += rf">{{{alignment}\arraybackslash}}p{{\dimexpr{share:.4f}\linewidth-2\tabcolsep}}"
+
     names = " & ".join(tex.escaped(column.name.replace("_", " ")) for column in columns)
     head = rf"\multicolumn{{{len(columns)}}}{{p{{0.95\linewidth}}}}{{{heading}}}\\ \hline {names}\\ \hline"
-    rows = (" & ".join(row) + r"\\" for row in zip(*(column.cells for column in columns), strict=True))
-    return layout, "\n".join([rf"{head}\endfirsthead", rf"{head}\endhead", *rows, r"\hline"])
+    lines = [rf"{head}\endfirsthead", rf"{head}\endhead"]
+    for row in zip(*(column.cells for column in columns), strict=True):
+        lines.append(" & ".join(row) + r"\\")
+    lines.append(r"\hline")
+    return _Part(layout, "\n".join(lines))

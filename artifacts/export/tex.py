@@ -1,13 +1,13 @@
-"""Text and numbers as LaTeX that prints them and does nothing else."""
+"""Turns text and numbers into LaTeX that prints them and does nothing else, whoever wrote them."""
 
 import re
 import unicodedata
 
-from prereg.analysis.sheet import NUMBER
-
-_SPECIAL = {
+_REPLACEMENTS = {
     **{char: f"\\{char}" for char in "#$%&{}"},
+    # At the start of a table's row, these would be read as arguments of the `\\` before them.
     **{char: f"{{{char}}}" for char in "[]*"},
+    # Two of these in a row would become one ligature.
     **{char: f"{char}{{}}" for char in "-',"},
     "_": r"\_\allowbreak{}",
     "\\": r"\textbackslash{}",
@@ -18,59 +18,89 @@ _SPECIAL = {
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
     '"': r"\texttt{\char34}",
-    **dict(zip("\u2013\u2014\u2018\u2019\u201c\u201d", ("--{}", "---{}", "`{}", "'{}", "``{}", "''{}"), strict=True)),
-    **dict(zip("ßøØæÆłŁ", (rf"\{name}{{}}" for name in ("ss", "o", "O", "ae", "AE", "l", "L")), strict=True)),
+    "\N{EN DASH}": "--{}",
+    "\N{EM DASH}": "---{}",
+    "\N{LEFT SINGLE QUOTATION MARK}": "`{}",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'{}",
+    "\N{LEFT DOUBLE QUOTATION MARK}": "``{}",
+    "\N{RIGHT DOUBLE QUOTATION MARK}": "''{}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "Ø": r"\O{}",
+    "æ": r"\ae{}",
+    "Æ": r"\AE{}",
+    "ł": r"\l{}",
+    "Ł": r"\L{}",
     "£": r"\pounds{}",
     "€": r"\texteuro{}",
 }
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
-)
+_ACCENT_COMMANDS = {
+    "\N{COMBINING GRAVE ACCENT}": "`",
+    "\N{COMBINING ACUTE ACCENT}": "'",
+    "\N{COMBINING CIRCUMFLEX ACCENT}": "^",
+    "\N{COMBINING TILDE}": "~",
+    "\N{COMBINING MACRON}": "=",
+    "\N{COMBINING BREVE}": "u",
+    "\N{COMBINING DOT ABOVE}": ".",
+    "\N{COMBINING DIAERESIS}": '"',
+    "\N{COMBINING RING ABOVE}": "r",
+    "\N{COMBINING DOUBLE ACUTE ACCENT}": "H",
+    "\N{COMBINING CARON}": "v",
+    "\N{COMBINING CEDILLA}": "c",
+}
+# Any character but these few, and a space after a space, which TeX would drop.
+_UNSAFE_IN_KEY = re.compile(r"[^A-Za-z0-9_.: -]|(?<= ) ")
 _LONGEST_UNBROKEN = 24
-_LONGEST_LINE = 200
+_LONGEST_SOURCE_LINE = 200
 
 
 def escaped(text: str) -> str:
-    """Anyone's words, on short lines and with places to break. The result is ASCII."""
-    pieces, unbroken = [], 0
-    for position, char in enumerate(" ".join(text.split()), 1):
-        unbroken = 0 if char in " _" else unbroken + 1
+    """Return ASCII LaTeX that prints `text` as one paragraph.
+
+    A long word gets places at which it may break. The source is cut into short lines, since TeX limits their length.
+    """
+    pieces = []
+    unbroken = 0
+    for position, char in enumerate(" ".join(text.split()), start=1):
         pieces.append(_character(char))
+        unbroken = 0 if char in " _" else unbroken + 1
         if unbroken == _LONGEST_UNBROKEN:
             pieces.append(r"\allowbreak{}")
             unbroken = 0
-        if position % _LONGEST_LINE == 0:
+        if position % _LONGEST_SOURCE_LINE == 0:
             pieces.append("%\n{}")
     return "".join(pieces)
 
 
 def _character(char: str) -> str:
-    if char in _SPECIAL or " " <= char <= "~":
-        return _SPECIAL.get(char, char)
+    """Return the LaTeX for one character. One that LaTeX has no command for goes to a macro in `macros.tex`."""
+    if char in _REPLACEMENTS:
+        return _REPLACEMENTS[char]
+    if " " <= char <= "~":
+        return char
     letter, *marks = list(unicodedata.normalize("NFD", char))
-    if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENT_COMMANDS:
+        return f"\\{_ACCENT_COMMANDS[marks[0]]}{{{letter}}}"
     return f"\\preregchar{{{ord(char):04X}}}"
 
 
-def is_number(column: str, cell: str) -> bool:
-    """Whether a cell is a quantity. A hash, a symbol or a protocol's value may only look like one."""
-    verbatim = column.endswith("sha256") or column in ("symbol", "asset", "before", "after", "reason", "statement")
-    return not verbatim and bool(NUMBER.fullmatch(cell))
-
-
 def rounded(cell: str) -> str:
-    """A whole number as it is, and any other to four significant digits."""
-    return cell if cell.lstrip("-").isdecimal() else f"{float(cell):#.4g}".removesuffix(".")
+    """Return a whole number as it is, and any other to four significant digits, as plain text."""
+    if cell.lstrip("-").isdecimal():
+        return cell
+    return f"{float(cell):#.4g}".removesuffix(".")
 
 
 def number(cell: str) -> str:
-    """A number, rounded, with a true minus sign."""
+    """Return the LaTeX for a number: rounded, with a true minus sign, and with any exponent as a power of ten."""
     digits, _, exponent = rounded(cell).partition("e")
     power = rf"{{\times}}10^{{{int(exponent)}}}" if exponent else ""
     return rf"\ensuremath{{{digits}{power}}}"
 
 
 def key(text: str) -> str:
-    """Part of a macro's key. Any character that TeX could misread becomes its code between plus signs."""
-    return re.sub(r"[^A-Za-z0-9_.: -]|(?<= ) ", lambda found: f"+{ord(found.group()):X}+", text)
+    """Return text that is safe in a macro's name or a file's: `^GSPC` becomes `+5E+GSPC`.
+
+    A character that TeX could misread becomes its code between plus signs, so texts that differ give keys that differ.
+    """
+    return _UNSAFE_IN_KEY.sub(lambda found: f"+{ord(found.group()):X}+", text)

@@ -1,170 +1,265 @@
-"""A run's main results in a terminal."""
+"""Prints a run's main results, as aligned tables for a terminal or as one JSON document."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
-from prereg.analysis.sheet import NUMBER, Sheet
+from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.sheet import Sheet
+from prereg.analysis.tables.columns import Column
+from prereg.analysis.tables.stored import StoredTable
+from prereg.artifacts.bundle.contents import Bundle
 from prereg.protocol.ledger.events import Result
+from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
+from prereg.protocol.spec.execution import BASELINE
 from prereg.runner.cli.output import say, say_json, say_table
 from prereg.runner.results import Results
 
 _Row = Mapping[str, str]
 _MOST_ROWS = 40
-_MEANING = {
-    "registered": "run as frozen",
-    "deviated": "it departs from the first plan; see the deviations",
-    "exploratory": "not a registered result",
-    "rehearsal": "simulated prices, which say nothing about the market",
-}
-# A table, its heading, and for each column shown: its heading, its name and its format.
-_SECTIONS: Sequence[tuple[str, str, Sequence[tuple[str, str, str]]]] = (
-    (
+_LONGEST_NEW_VALUE = 40
+_LONGEST_REASON = 70
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """How one column is printed. It is headed by its own name unless it has a `heading`."""
+
+    column: str
+    number_format: str = ""
+    heading: str = ""
+
+
+@dataclass(frozen=True)
+class _Section:
+    """A table whose rows are printed under each panel that has any."""
+
+    table: str
+    heading: str
+    columns: Sequence[_Shown]
+
+
+_STRATEGY = _Shown("strategy")
+_SEED = _Shown("seed")
+_PANEL_SECTIONS = (
+    _Section(
         "information_coefficients",
         "Information coefficients",
         [
-            ("seed", "seed", ""),
-            ("mean IC", "mean_ic", ".4f"),
-            ("naive t", "naive_t", ".2f"),
-            ("Newey-West t", "newey_west_t", ".2f"),
+            _STRATEGY,
+            _SEED,
+            _Shown("mean_ic", ".4f", "mean IC"),
+            _Shown("naive_t", ".2f", "naive t"),
+            _Shown("newey_west_t", ".2f", "Newey-West t"),
         ],
     ),
-    (
+    _Section(
         "classification_metrics",
         "Predictions",
-        [("seed", "seed", ""), ("accuracy", "accuracy", ".2%"), ("AUC", "auc", ".3f"), ("log loss", "log_loss", ".4f")],
+        [
+            _STRATEGY,
+            _SEED,
+            _Shown("accuracy", ".2%"),
+            _Shown("auc", ".3f", "AUC"),
+            _Shown("log_loss", ".4f", "log loss"),
+        ],
     ),
-    (
+    _Section(
         "trade_tests",
         "Trades",
         [
-            ("events", "events", ""),
-            ("taken", "taken", ""),
-            ("win rate", "win_rate", ".1%"),
-            ("of all events", "unfiltered_win_rate", ".1%"),
+            _STRATEGY,
+            _Shown("events"),
+            _Shown("taken"),
+            _Shown("win_rate", ".1%", "win rate"),
+            _Shown("unfiltered_win_rate", ".1%", "of all events"),
         ],
     ),
-    (
+    _Section(
         "null_tests",
         "Against no signal",
         [
-            ("control", "control", ""),
-            ("statistic", "statistic", ""),
-            ("observed", "observed", ".4f"),
-            ("null mean", "null_mean", ".4f"),
-            ("p (greater)", "p_greater", ".3f"),
+            _STRATEGY,
+            _Shown("control"),
+            _Shown("statistic"),
+            _Shown("observed", ".4f"),
+            _Shown("null_mean", ".4f", "null mean"),
+            _Shown("p_greater", ".3f", "p (greater)"),
         ],
     ),
 )
-
-
-def _figure(cell: str, form: str) -> str:
-    return format(float(cell), form) if form and cell else cell or "-"
-
-
-def _section(heading: str, rows: Sequence[_Row], columns: Sequence[tuple[str, str, str]]) -> None:
-    if rows:
-        say(f"\n{heading}")
-        say_table(
-            [c[0] for c in columns],
-            [[_figure(row[name], form) for _, name, form in columns] for row in rows[:_MOST_ROWS]],
-        )
-        if rows[_MOST_ROWS:]:
-            say(f"  and {len(rows) - _MOST_ROWS} more in the bundle")
+_JSON_TABLES = {
+    "panels",
+    "family_summary",
+    "contract_effects",
+    "hypotheses",
+    "deviations",
+    "detectable_effects",
+    *(section.table for section in _PANEL_SECTIONS),
+}
 
 
 def say_results(results: Results) -> None:
-    """Each panel's baselines and effects, then the verdicts, the deviations and the bundle's path."""
-    bundle, sheets = results.bundle, results.bundle.sheets
+    """Print each panel's results, then the verdicts, the deviations, the evidence label and the bundle's path."""
+    bundle = results.bundle
     say(bundle.plan.protocol.title)
     for run in bundle.runs:
-        _panel(run.name, sheets, str(run.protocol.uncertainty.block_sessions))
-        first = bundle.state.binding.get(run.name)
-        if first and first is not run.attempt and run.attempt.start.kind == "start":
-            say(f"\nThis is a later run of {run.name}. The one that binds is {first.start.run}.")
-    verdicts = [("hypothesis", "hypothesis", ""), ("estimate", "estimate", "+.4f"), ("adjusted p", "adjusted_p", ".4f")]
-    labels = [("verdict", "verdict", ""), ("standing", "standing", ""), ("evidence", "evidence", "")]
-    rows = [
-        row | {"adjusted_p": row["adjusted_p_opposite"]} if row["verdict"] == "contradicted" else row
-        for row in sheets["hypotheses"].records()
-    ]
-    opposite = " (a contradicted one shows the p-value of its opposite)" * any(
-        r["verdict"] == "contradicted" for r in rows
-    )
-    _section(f"Hypotheses{opposite}", rows, [*verdicts, *labels])
-    for note, named in groupby((row for row in rows[:_MOST_ROWS] if row["note"]), key=lambda row: row["note"]):
-        say(f"  {', '.join(dict.fromkeys(row['hypothesis'] for row in named))}: {note}")
-    if "detectable_effects" in sheets:
-        columns = [
-            ("panel", "panel", ""),
-            ("what", "name", ""),
-            ("metric", "metric", ""),
-            ("effect", "smallest_detectable_effect", ".4f"),
-        ]
-        detectable = sheets["detectable_effects"]
-        rows = detectable.records(kind="hypothesis") or detectable.records()
-        _section("Smallest true effect that would be detected 80% of the time", rows, columns)
-    deviations = [
-        row | {"after": row["after"][:40], "reason": row["reason"][:70]} for row in sheets["deviations"].records()
-    ]
-    _section("Deviations", deviations, [(name, name, "") for name in ("kind", "what", "after", "timing", "reason")])
-    say(f"\nEvidence: {results.evidence} ({_MEANING[results.evidence]})")
-    if bundle.pending and results.evidence != "exploratory":
+        _say_panel(run, bundle.sheets)
+        _say_if_later_run(run, bundle)
+    _say_hypotheses(bundle.sheets["hypotheses"])
+    if "detectable_effects" in bundle.sheets:
+        _say_detectable_effects(bundle.sheets["detectable_effects"])
+    _say_deviations(bundle.sheets["deviations"])
+
+    attempt = bundle.runs[-1].attempt
+    say(f"\nEvidence: {results.evidence}. {EVIDENCE_MEANINGS[results.evidence]}")
+    if bundle.pending and attempt.kind.binds:
         say(f"Pending:  {', '.join(bundle.pending)}")
-    if isinstance(end := bundle.runs[-1].attempt.end, Result) and end.cached_fits:
-        say(f"Cached:   {end.cached_fits} fits were reused")
-    say(f"Bundle:   {results.path}\nReport:   {results.report}")
+    if isinstance(attempt.end, Result) and attempt.end.cached_fits:
+        say(f"Cached:   {attempt.end.cached_fits} fits were reused")
+    say(f"Bundle:   {results.path}")
+    say(f"Report:   {results.report}")
 
 
-def _panel(name: str, sheets: Mapping[str, Sheet], block: str) -> None:
-    (about,) = sheets["panels"].records(panel=name)
-    if about["status"] != "run":
-        return say(f"\n{name}: excluded")
-    strategy = ("strategy", "strategy", "")
-    rows = sheets["family_summary"].records(panel=name, variant="baseline")
+def _say_panel(run: PanelRun, sheets: Mapping[str, Sheet]) -> None:
+    (panel,) = sheets["panels"].records(panel=run.name)
+    if panel["status"] != "run":
+        say(f"\n{run.name}: excluded")
+        return
+    _say_baselines(panel, sheets)
+    main_block = str(run.protocol.uncertainty.block_sessions)
+    _say_effects(sheets["contract_effects"].records(panel=run.name, block_length=main_block))
+    for section in _PANEL_SECTIONS:
+        if section.table in sheets:
+            _say_section(section.heading, sheets[section.table].records(panel=run.name), section.columns)
+
+
+def _say_baselines(panel: _Row, sheets: Mapping[str, Sheet]) -> None:
+    """Print each strategy's baseline and buy-and-hold, under a heading made from the panel's row of `panels`."""
+    name = panel["panel"]
+    rows = sheets["family_summary"].records(panel=name, variant=BASELINE)
     rows += [row | {"strategy": "(buy and hold)"} for row in sheets["buy_and_hold"].records(panel=name)]
-    window = f"{about['evaluation_sessions']} sessions, {about['first_session']} to {about['last_session']}"
-    kinds = f"{about['prospective_sessions']} prospective; {about['rows_dropped']} incomplete rows dropped"
-    outcomes = [("return", "annualized_arithmetic_return", ".2%"), ("Sharpe", "cash_excess_sharpe", ".2f")]
-    risks = [("drawdown", "max_drawdown", ".1%"), ("turnover", "annualized_one_way_turnover", ".1f")]
-    _section(f"{name} [{about['evidence']}]: {window} ({kinds})", rows, [strategy, *outcomes, *risks])
-    effects = [
-        row | {"return": _interval(row, "annualized_mean", "+.2%"), "Sharpe": _interval(row, "sharpe", "+.3f")}
-        for row in sheets["contract_effects"].records(panel=name, block_length=block)
+    window = f"{panel['evaluation_sessions']} sessions, {panel['first_session']} to {panel['last_session']}"
+    counts = f"{panel['prospective_sessions']} prospective; {panel['rows_dropped']} incomplete rows dropped"
+    columns = [
+        _STRATEGY,
+        _Shown("annualized_arithmetic_return", ".2%", "return"),
+        _Shown("cash_excess_sharpe", ".2f", "Sharpe"),
+        _Shown("max_drawdown", ".1%", "drawdown"),
+        _Shown("annualized_one_way_turnover", ".1f", "turnover"),
+    ]
+    _say_section(f"{name} [{panel['evidence']}]: {window} ({counts})", rows, columns)
+
+
+def _say_effects(effects: Sequence[_Row]) -> None:
+    """Print rows of `contract_effects`, but for the schedule's offsets, which can be many."""
+    rows = [
+        {**row, "return": _interval(row, "annualized_mean", "+.2%"), "Sharpe": _interval(row, "sharpe", "+.3f")}
+        for row in effects
         if not row["switch"].startswith("offset_")
     ]
-    _section(
-        "Effect of each switch, with 95% intervals",
-        effects,
-        [strategy, *((c, c, "") for c in ("switch", "return", "Sharpe"))],
-    )
-    for table, heading, columns in _SECTIONS:
-        _section(heading, sheets[table].records(panel=name) if table in sheets else [], [strategy, *columns])
-    return None
+    columns = [_STRATEGY, _Shown("switch"), _Shown("return"), _Shown("Sharpe")]
+    _say_section("Effect of each switch, with 95% intervals", rows, columns)
 
 
-def _interval(row: _Row, prefix: str, form: str) -> str:
-    value, lower, upper = (
-        _figure(row[f"{prefix}_{part}"], form) for part in ("difference", "ci_95_lower", "ci_95_upper")
-    )
-    return f"{value} [{lower}, {upper}]"
+def _interval(row: _Row, prefix: str, number_format: str) -> str:
+    difference = _formatted(row[f"{prefix}_difference"], number_format)
+    lower = _formatted(row[f"{prefix}_ci_95_lower"], number_format)
+    upper = _formatted(row[f"{prefix}_ci_95_upper"], number_format)
+    return f"{difference} [{lower}, {upper}]"
+
+
+def _say_if_later_run(run: PanelRun, bundle: Bundle) -> None:
+    """Name the panel's first registered run, whose result is the study's, if this one only repeats it."""
+    binding = bundle.state.binding.get(run.name)
+    if run.attempt.kind.binds and binding and binding is not run.attempt:
+        say(f"\nThis is a later run of {run.name}. The one that binds is {binding.start.run}.")
+
+
+def _say_hypotheses(sheet: Sheet) -> None:
+    """Print the verdicts, then their notes. Neighbours with the same note share a line."""
+    heading = "Hypotheses"
+    rows = sheet.records()
+    for row in rows:
+        if row["verdict"] == "contradicted":
+            row["adjusted_p"] = row["adjusted_p_opposite"]
+            heading = "Hypotheses (a contradicted one shows the p-value of its opposite)"
+    columns = [
+        _Shown("hypothesis"),
+        _Shown("estimate", "+.4f"),
+        _Shown("adjusted_p", ".4f", "adjusted p"),
+        _Shown("verdict"),
+        _Shown("standing"),
+        _Shown("evidence"),
+    ]
+    _say_section(heading, rows, columns)
+    noted = [row for row in rows[:_MOST_ROWS] if row["note"]]
+    for note, group in groupby(noted, key=lambda row: row["note"]):
+        names = dict.fromkeys(row["hypothesis"] for row in group)
+        say(f"  {', '.join(names)}: {note}")
+
+
+def _say_detectable_effects(sheet: Sheet) -> None:
+    """Print the hypotheses' rows, or the switches' if the study has no hypothesis."""
+    rows = sheet.records(kind="hypothesis") or sheet.records()
+    columns = [
+        _Shown("panel"),
+        _Shown("name", heading="what"),
+        _Shown("metric"),
+        _Shown("smallest_detectable_effect", ".4f", "effect"),
+    ]
+    _say_section("Smallest true effect that would be detected 80% of the time", rows, columns)
+
+
+def _say_deviations(sheet: Sheet) -> None:
+    rows = sheet.records()
+    for row in rows:
+        row["after"] = row["after"][:_LONGEST_NEW_VALUE]
+        row["reason"] = row["reason"][:_LONGEST_REASON]
+    _say_section("Deviations", rows, [_Shown(name) for name in ("kind", "what", "after", "timing", "reason")])
+
+
+def _say_section(heading: str, rows: Sequence[_Row], columns: Sequence[_Shown]) -> None:
+    """Print a heading and a table's first rows, or nothing if it has none."""
+    if not rows:
+        return
+    header = [shown.heading or shown.column for shown in columns]
+    cells = [[_formatted(row[shown.column], shown.number_format) for shown in columns] for row in rows[:_MOST_ROWS]]
+    say(f"\n{heading}")
+    say_table(header, cells)
+    if len(rows) > _MOST_ROWS:
+        say(f"  and {len(rows) - _MOST_ROWS} more in the bundle")
+
+
+def _formatted(cell: str, number_format: str) -> str:
+    if not cell:
+        return "-"
+    return format(float(cell), number_format) if number_format else cell
 
 
 def say_results_json(results: Results) -> None:
-    """The bundle's place, and its main tables with numbers as numbers."""
-
-    def typed(column: str, cell: str) -> object:
-        is_number = (
-            NUMBER.fullmatch(cell) and not column.endswith("sha256") and column not in ("before", "after", "reason")
-        )
-        return (int(cell) if cell.lstrip("-").isdecimal() else float(cell)) if is_number else cell or None
-
-    shown = ("panels", "family_summary", "contract_effects", "hypotheses", "deviations", "detectable_effects")
-    tables = {
-        name: [{column: typed(column, cell) for column, cell in row.items()} for row in sheet.records()]
-        for name, sheet in results.bundle.sheets.items()
-        if name in shown or any(name == section[0] for section in _SECTIONS)
-    }
-    about = {"evidence": results.evidence, "protocol_sha256": results.bundle.plan.protocol_sha256}
+    """Print the bundle's path, its evidence label and its main tables."""
+    bundle = results.bundle
+    tables = {name: _json_rows(name, sheet) for name, sheet in bundle.sheets.items() if name in _JSON_TABLES}
     say_json(
-        {"bundle": results.path, "report": results.report, **about, "pending": results.bundle.pending, "tables": tables}
+        {
+            "bundle": results.path,
+            "report": results.report,
+            "evidence": results.evidence,
+            "protocol_sha256": bundle.plan.protocol_sha256,
+            "pending": bundle.pending,
+            "tables": tables,
+        }
     )
+
+
+def _json_rows(table: str, sheet: Sheet) -> list[dict[str, str | float | None]]:
+    columns = StoredTable.of(table, sheet).columns
+    return [{name: _json_value(columns[name], cell) for name, cell in row.items()} for row in sheet.records()]
+
+
+def _json_value(column: Column, cell: str) -> str | float | None:
+    """Return a number as a number, a blank as `None`, and any other cell as its text."""
+    if not column.is_number(cell):
+        return cell or None
+    return int(cell) if cell.lstrip("-").isdecimal() else float(cell)
