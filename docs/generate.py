@@ -1,4 +1,8 @@
-"""Writes the files that follow from the code. `make generated` runs it, and a test checks that they are current."""
+"""Writes the files that follow from the code: a bundle's JSON Schemas, and three reference pages.
+
+The pages cover the protocol's keys, the commands and the result tables. Each has an introduction here, and a function
+that yields its lines. `make generated` runs this script, and a test checks that the files are current.
+"""
 
 import json
 from collections.abc import Iterator
@@ -7,7 +11,7 @@ from typing import Any
 
 import click
 
-from prereg.analysis.tables import catalog, study
+from prereg.analysis.tables import catalog
 from prereg.analysis.tables.spec import STAMPS
 from prereg.artifacts.bundle import formats
 from prereg.protocol.parsing import json_schema
@@ -16,6 +20,10 @@ from prereg.runner.cli.main import prereg
 ROOT = Path(__file__).resolve().parents[1]
 NOTICE = "<!-- Written by docs/generate.py. Edit the code, then run `make generated`. -->"
 Schema = dict[str, Any]
+"""A node of a JSON Schema."""
+BOUND_SIGNS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+COMMON_OPTIONS = ("as_json", "study")
+"""The introduction describes these, so no command lists them."""
 
 PROTOCOL = """# Protocol reference
 
@@ -51,97 +59,135 @@ A bundle keeps these as CSV files in `data/tables/`, and the Python API gives th
 has its `panel`, and ends with `protocol_sha256`, `input_sha256` and `evidence`. Numbers have twelve significant digits,
 and one that is undefined is blank. A table with no rows is left out, unless it is marked as always written.
 [Accounting](accounting.md) defines the outcomes, [prediction](prediction.md) the scores, and [tests](tests.md) the
-p-values.
+p-values. A table's method version rises whenever a release changes its columns or any of its cells.
 """
 
 
 def _prose(text: str) -> str:
+    """Return text on one line, safe in a Markdown table's cell."""
     return " ".join(text.split()).replace("|", "\\|")
 
 
-def _kind(node: Schema) -> str:
+def _model_name(reference: str) -> str:
+    """Return `Panel` for `#/$defs/Panel`."""
+    return reference.rpartition("/")[2]
+
+
+def _allowed_values(node: Schema) -> str:
+    """Describe the values that a node allows, such as `list of (integer ≥ 1)`, with links to the models among them."""
     if "$ref" in node:
-        name = node["$ref"].rpartition("/")[2]
+        name = _model_name(node["$ref"])
         return "any JSON" if name == "JsonValue" else f"[{name}](#{name.lower()})"
-    if options := node.get("anyOf") or node.get("oneOf"):
-        return ", ".join(dict.fromkeys(map(_kind, options)))
-    if "const" in node or "enum" in node:
-        return ", ".join(f"`{json.dumps(value)}`" for value in node.get("enum", [node.get("const")]))
+    alternatives = node.get("anyOf") or node.get("oneOf")
+    if alternatives:
+        return ", ".join(dict.fromkeys(map(_allowed_values, alternatives)))
+    if "enum" in node:
+        return ", ".join(f"`{json.dumps(value)}`" for value in node["enum"])
+    if "const" in node:
+        return f"`{json.dumps(node['const'])}`"
     if node["type"] == "array":
-        return f"list of ({_kind(node['items'])})"
+        return f"list of ({_allowed_values(node['items'])})"
     if node["type"] == "object":
         values = node.get("additionalProperties") or next(iter(node["patternProperties"].values()))
-        return f"by name: ({_kind(values)})"
-    limits = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
-    bounds = " and ".join(f"{sign} {node[key]:,}" for key, sign in limits.items() if key in node)
+        return f"by name: ({_allowed_values(values)})"
+    bounds = " and ".join(f"{sign} {node[key]:,}" for key, sign in BOUND_SIGNS.items() if key in node)
     return f"{node.get('format') or node['type']} {bounds}".strip()
 
 
-def _references(node: Any) -> Iterator[str]:
-    for key, value in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
-        if key == "$ref":
-            yield value.rpartition("/")[2]
-        elif key != "$defs":
-            yield from _references(value)
+def _referenced_models(node: object) -> Iterator[str]:
+    """Yield the name of each model that a part of a schema refers to, at any depth."""
+    if isinstance(node, list):
+        for item in node:
+            yield from _referenced_models(item)
+    elif isinstance(node, dict):
+        for key, value in node.items():
+            if key == "$ref":
+                yield _model_name(value)
+            elif key != "$defs":
+                yield from _referenced_models(value)
 
 
-def _model(name: str, node: Schema, models: Schema, seen: set[str]) -> Iterator[str]:
-    seen.add(name)
-    yield f"## {name}\n\n{_prose(node['description'])}\n\n| Key | Value | Meaning |\n|---|---|---|"
-    for key, field in sorted(node["properties"].items(), key=lambda item: item[0] != "kind"):
-        optional = key not in node.get("required", ())
-        kind = _kind(field).removesuffix(", null") if optional else _kind(field)
-        about = field.get("description") or models.get(next(_references(field), ""), {}).get("description", "")
-        yield f"| `{key}`{' (optional)' * optional} | {kind} | {_prose(about)} |"
+def _meaning(field: Schema, models: dict[str, Schema]) -> str:
+    """Return a key's description, or if it has none, that of the first model that it refers to."""
+    if field.get("description"):
+        return field["description"]
+    referenced = list(_referenced_models(field))
+    return models[referenced[0]].get("description", "") if referenced else ""
+
+
+def _model_sections(name: str, model: Schema, models: dict[str, Schema], written: set[str]) -> Iterator[str]:
+    """Yield a model's section, then those of the models that it refers to. `written` keeps any from coming twice."""
+    written.add(name)
+    yield f"## {name}\n\n{_prose(model['description'])}\n"
+    yield "| Key | Value | Meaning |\n|---|---|---|"
+    kind_first = sorted(model["properties"], key=lambda key: key != "kind")
+    for key in kind_first:
+        field = model["properties"][key]
+        label = f"`{key}`"
+        values = _allowed_values(field)
+        if key not in model.get("required", ()):
+            label += " (optional)"
+            values = values.removesuffix(", null")
+        yield f"| {label} | {values} | {_prose(_meaning(field, models))} |"
     yield ""
-    for other in _references(node):
-        if other not in seen:
-            yield from _model(other, models[other], models, seen)
+    for other in _referenced_models(model):
+        if other not in written:
+            yield from _model_sections(other, models[other], models, written)
 
 
-def _protocol() -> Iterator[str]:
+def _protocol_page() -> Iterator[str]:
     schema = json_schema()
     yield PROTOCOL
-    yield from _model("Protocol", schema, schema["$defs"], {"JsonValue"})
+    yield from _model_sections("Protocol", schema, schema["$defs"], written={"JsonValue"})
 
 
-def _commands() -> Iterator[str]:
+def _commands_page() -> Iterator[str]:
     yield COMMANDS
     root = click.Context(prereg, info_name="prereg")
     for name in prereg.list_commands(root):
         command = prereg.get_command(root, name)
         context = click.Context(command, root, name)
-        usage = " ".join(piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]")
-        yield f"## {name}\n\n`{f'prereg {name} {usage}'.strip()}`\n\n{_prose(command.help)}\n"
-        own = [option for option in command.params if option.name not in ("as_json", "study")]
-        if options := [
-            record for option in own if isinstance(option, click.Option) and (record := option.get_help_record(context))
-        ]:
+        arguments = [piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
+        usage = " ".join(["prereg", name, *arguments])
+        yield f"## {name}\n\n`{usage}`\n\n{_prose(command.help)}\n"
+        options = list(_option_rows(command, context))
+        if options:
             yield "| Option | Meaning |\n|---|---|"
-            yield from (f"| `{_prose(flag)}` | {_prose(text)} |" for flag, text in options)
+            yield from options
             yield ""
 
 
-def _tables() -> Iterator[str]:
+def _option_rows(command: click.Command, context: click.Context) -> Iterator[str]:
+    for parameter in command.params:
+        if not isinstance(parameter, click.Option) or parameter.name in COMMON_OPTIONS:
+            continue
+        record = parameter.get_help_record(context)
+        if record is not None:  # A hidden option has none.
+            flags, meaning = record
+            yield f"| `{_prose(flags)}` | {_prose(meaning)} |"
+
+
+def _tables_page() -> Iterator[str]:
     yield TABLES
-    for name, about in study.ABOUT.items():
-        yield f"## {name}\n\n{about} Always written.\n"
-    for name, table in catalog.TABLES.items():
-        keys = ", ".join(f"`{column}`" for column in table.key_columns)
-        values = ", ".join(f"`{column}`" for column in table.columns if column not in (*table.key_columns, *STAMPS))
-        yield f"## {name}\n\n{table.about}{' Always written.' * table.always}\n"
-        yield f"- One row for each: {keys}\n- Values: {values}\n"
+    for name, table in catalog.DESCRIPTIONS.items():
+        about = f"{table.about} Always written." if table.always else table.about
+        keys = [f"`{column}`" for column in table.key_columns]
+        values = [f"`{column}`" for column in table.columns if column not in (*table.key_columns, *STAMPS)]
+        yield f"## {name}\n\n{about}\n"
+        yield f"- One row for each: {', '.join(keys)}"
+        yield f"- Values: {', '.join(values)}"
+        yield f"- Method version: {table.version}\n"
 
 
 def generated_files() -> dict[str, bytes]:
-    """Each file's content, by its path in the repository."""
-    pages = {"protocol": _protocol(), "commands": _commands(), "tables": _tables()}
-    return {
-        **{f"artifacts/bundle/schemas/{name}.schema.json": formats.generated(name) for name in formats.MODELS},
-        **{f"docs/{name}.md": "\n".join([NOTICE, *lines]).encode() for name, lines in pages.items()},
-    }
+    """Return each file's content, by its path in the repository."""
+    files = {f"artifacts/bundle/schemas/{name}.schema.json": formats.generated(name) for name in formats.MODELS}
+    pages = {"protocol": _protocol_page(), "commands": _commands_page(), "tables": _tables_page()}
+    for name, lines in pages.items():
+        files[f"docs/{name}.md"] = "\n".join([NOTICE, *lines]).encode()
+    return files
 
 
 if __name__ == "__main__":
-    for name, content in generated_files().items():
-        (ROOT / name).write_bytes(content)
+    for path, content in generated_files().items():
+        (ROOT / path).write_bytes(content)
