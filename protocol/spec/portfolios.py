@@ -1,24 +1,42 @@
-"""The portfolios that turn scores into weights."""
+"""The kinds of portfolio: the keys of each, and what each needs from the rest of the protocol.
 
-from typing import Annotated, Literal
+A portfolio turns a strategy's scores into target weights. The arithmetic is in `strategies/portfolios/registry.py`.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from prereg.protocol.spec.values import Count, Distinct, Share
 from prereg.protocol.strict import Strict
 
+if TYPE_CHECKING:
+    from prereg.protocol.spec.document import Protocol
+    from prereg.protocol.spec.strategies import Scorer
 
-class TopPortfolio(Strict):
-    """The highest scores, each at one `count`-th. Ties go to the first symbol."""
+
+class _Portfolio(Strict):
+    def faults(self, protocol: "Protocol", strategy: "Scorer") -> Iterator[str]:
+        """Yield one sentence for each reason why `strategy` cannot trade this portfolio under `protocol`.
+
+        Each starts with the dotted path of the key at fault, counted from the strategy: "portfolio.weight: ...".
+        Frozen protocols are held to these rules too, so those of a released kind must never become stricter.
+        """
+        yield from ()
+
+
+class TopPortfolio(_Portfolio):
+    """Holds the `count` highest scores, each with a weight of 1 / `count`. Ties go to the first symbol."""
 
     kind: Literal["top"]
     count: Count
-    """How many at most."""
+    """The most names held. If fewer qualify, the rest is cash."""
     above: float | None
     """Hold only scores above this. With null, hold the highest whatever they are."""
 
 
-class QuantilePortfolio(Strict):
+class QuantilePortfolio(_Portfolio):
     """Long the highest share of scores and short the lowest, each side summing to 1."""
 
     kind: Literal["quantile_long_short"]
@@ -27,18 +45,34 @@ class QuantilePortfolio(Strict):
     minimum_names: Annotated[int, Field(ge=2, le=10_000)]
     """With fewer scored names, hold cash."""
 
+    def faults(self, protocol: "Protocol", strategy: "Scorer") -> Iterator[str]:
+        """It needs short selling, and room for two sides of size 1."""
+        if protocol.execution.shorts == "forbidden" or protocol.execution.max_gross < 2:
+            yield "portfolio: quantile_long_short needs execution.shorts, and an execution.max_gross of at least 2"
 
-class ThresholdPortfolio(Strict):
-    """Every name past a threshold, at equal size, with gross exposure 1."""
+
+class ThresholdPortfolio(_Portfolio):
+    """Holds every name whose score reaches a threshold, at equal size, with gross exposure 1."""
 
     kind: Literal["threshold"]
     long_at: float
-    """Long at or above this."""
+    """Go long at or above this score."""
     short_at: float | None
-    """Short at or below this. With null, never."""
+    """Go short at or below this score. With null, never."""
+
+    def faults(self, protocol: "Protocol", strategy: "Scorer") -> Iterator[str]:
+        """It needs room to be fully invested, and short selling if it has a short threshold."""
+        if protocol.execution.max_gross < 1:
+            yield "portfolio: threshold needs an execution.max_gross of at least 1"
+        if self.short_at is None:
+            return
+        if self.short_at >= self.long_at:
+            yield "portfolio.short_at: expected less than long_at"
+        if protocol.execution.shorts == "forbidden":
+            yield "portfolio.short_at: needs execution.shorts"
 
 
-class WeightsPortfolio(Strict):
+class WeightsPortfolio(_Portfolio):
     """The score is the weight. A missing score is zero."""
 
     kind: Literal["weights"]
@@ -53,7 +87,7 @@ class ThresholdRule(Strict):
     """A candidate needs this many held-out trades. If none has, the lowest is used."""
 
 
-class TradesPortfolio(Strict):
+class TradesPortfolio(_Portfolio):
     """Each event taken is a trade of its own, held to its label's end. One that would pass `max_gross` is skipped."""
 
     kind: Literal["trades"]
@@ -61,6 +95,23 @@ class TradesPortfolio(Strict):
     """Each trade's size at entry, as a share of the account."""
     take_at: float | ThresholdRule
     """Take events whose score is at least this."""
+
+    def faults(self, protocol: "Protocol", strategy: "Scorer") -> Iterator[str]:
+        """A trade must start and end as its label does, so whatever would change its timing is refused."""
+        if protocol.execution.fill != "next_open" or protocol.schedule.kind != "daily":
+            yield 'portfolio: trades need execution.fill "next_open" and a daily schedule'
+        if protocol.data.alignment != "complete_rows":
+            yield 'portfolio: trades need data.alignment "complete_rows", since a barrier is watched every session'
+        if self.weight > protocol.execution.max_gross:
+            yield "portfolio.weight: one trade would already pass execution.max_gross"
+        # The first variant is the baseline. Each of the others changes one convention, as a switch asks.
+        for variant in protocol.variants[1:]:
+            changes_only_a_rate = variant.name.startswith(("zero_", "cost_"))
+            if not changes_only_a_rate:
+                yield f"portfolio: the switch {variant.name} has no meaning for trades that end at a barrier"
+        holds_dates_out = strategy.kind == "learned" and strategy.calibration is not None
+        if isinstance(self.take_at, ThresholdRule) and not holds_dates_out:
+            yield "portfolio.take_at: a threshold is chosen on held-out dates, so it needs `calibration`"
 
 
 Portfolio = Annotated[

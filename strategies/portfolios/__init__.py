@@ -1,1 +1,1 @@
-"""Turns scores into target weights."""
+"""Turns scores into target weights: a selection picks the names, and a weighting sizes them."""

@@ -1,4 +1,4 @@
-"""From scores to target weights. A missing score is never held, and a tie goes to the first symbol."""
+"""Decides what a portfolio holds: its target weights or, for a `trades` portfolio, the events that it trades."""
 
 import heapq
 
@@ -7,68 +7,60 @@ import numpy as np
 from prereg.engines.tape import GROSS_TOLERANCE
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Mask, Rows
-from prereg.protocol.spec.portfolios import (
-    QuantilePortfolio,
-    ThresholdPortfolio,
-    ThresholdRule,
-    TopPortfolio,
-    WeightsPortfolio,
-)
+from prereg.protocol.spec.portfolios import Portfolio, ThresholdRule
+from prereg.strategies.portfolios.registry import PORTFOLIOS
 
 
-def weights(
-    portfolio: TopPortfolio | QuantilePortfolio | ThresholdPortfolio | WeightsPortfolio, scores: Floats
-) -> Floats:
-    """One row of weights for each row of scores."""
-    match portfolio:
-        case TopPortfolio(count=count, above=above):
-            eligible = scores if above is None else np.where(scores > above, scores, np.nan)
-            return _highest(eligible, np.full(len(scores), count)) / count
-        case QuantilePortfolio(share=share, minimum_names=minimum):
-            names = (~np.isnan(scores)).sum(axis=1)
-            side = np.where(names >= minimum, np.clip(np.round(share * names), 1, names // 2), 0).astype(np.intp)
-            long = _highest(scores, side)
-            return _signs(long, _highest(np.where(long, np.nan, -scores), side)) / np.maximum(side, 1)[:, None]
-        case ThresholdPortfolio(long_at=long_at, short_at=short_at):
-            signs = _signs(scores >= long_at, scores <= (-np.inf if short_at is None else short_at))
-            equal: Floats = signs / np.maximum(np.count_nonzero(signs, axis=1), 1)[:, None]
-            return equal
-        case WeightsPortfolio():
-            return np.nan_to_num(scores)
+def weights(portfolio: Portfolio, scores: Floats) -> Floats:
+    """Compute a portfolio's target weights.
 
+    Args:
+        portfolio: Any kind but `trades`.
+        scores: Decisions x assets, in symbol order, with NaN where an asset has no score.
 
-def _signs(long: Mask, short: Mask) -> np.ndarray[tuple[int, ...], np.dtype[np.int8]]:
-    return long.astype(np.int8) - short
-
-
-def _highest(scores: Floats, counts: Rows) -> Mask:
-    ranked = np.where(np.isnan(scores), np.inf, -scores)
-    ranked.sort(axis=1)
-    cut = -ranked[np.arange(len(scores)), np.clip(counts, 1, scores.shape[1]) - 1, None]
-    above, tied = scores > cut, scores == cut
-    room = counts - above.sum(axis=1)
-    crowded = tied.sum(axis=1) > room
-    tied[crowded] &= np.cumsum(tied[crowded], axis=1) <= room[crowded, None]
-    chosen: Mask = above | tied
-    return chosen
+    Returns:
+        Shares of the account, shaped like `scores`. A short position is negative.
+    """
+    compute = PORTFOLIOS[type(portfolio)]
+    return compute(portfolio, scores)
 
 
 def chosen_threshold(rule: ThresholdRule, probabilities: Floats, net_returns: Floats) -> float:
-    """The candidate whose held-out trades earned most on average."""
-    taken = {candidate: net_returns[probabilities >= candidate] for candidate in rule.candidates}
-    means = {candidate: trades.mean() for candidate, trades in taken.items() if len(trades) >= rule.minimum_trades}
-    return max(means, key=means.__getitem__) if means else min(rule.candidates)
+    """Choose the probability from which events are traded: the candidate whose trades earned most on average.
+
+    A tie goes to the first candidate listed. If none has `rule.minimum_trades` trades, the lowest is chosen.
+
+    Args:
+        rule: The candidate thresholds.
+        probabilities: The model's prediction for each event that was held out of its training.
+        net_returns: What a trade on each of those events returned, after costs.
+    """
+    mean_returns = {}
+    for candidate in rule.candidates:
+        trade_returns = net_returns[probabilities >= candidate]
+        if len(trade_returns) >= rule.minimum_trades:
+            mean_returns[candidate] = trade_returns.mean()
+    if not mean_returns:
+        return min(rule.candidates)
+    return max(mean_returns, key=lambda candidate: mean_returns[candidate])
 
 
 def within_cap(rows: Rows, exit_rows: Rows, weight: float, max_gross: float) -> Mask:
-    """Which trades, in order of decision, find room beside those still open at that close."""
-    most = int((max_gross + GROSS_TOLERANCE) / weight)
-    open_until: list[int] = []
+    """Mark the trades that fit under the cap on gross exposure, first come, first served.
+
+    Args:
+        rows: The session at whose close each trade is decided, ascending.
+        exit_rows: The session in which each trade ends. Its place is free for a decision at that session's close.
+        weight: The size of one trade, as a share of the account.
+        max_gross: The cap on the total size of the open trades.
+    """
+    capacity = int((max_gross + GROSS_TOLERANCE) / weight)
+    open_trade_exits: list[int] = []  # a heap, with the earliest exit first
     admitted = np.zeros(len(rows), dtype=bool)
-    for index, (row, exit_row) in enumerate(zip(rows.tolist(), exit_rows.tolist(), strict=True)):
-        while open_until and open_until[0] <= row:
-            heapq.heappop(open_until)
-        if len(open_until) < most:
-            heapq.heappush(open_until, exit_row)
-            admitted[index] = True
+    for trade, (row, exit_row) in enumerate(zip(rows.tolist(), exit_rows.tolist(), strict=True)):
+        while open_trade_exits and open_trade_exits[0] <= row:
+            heapq.heappop(open_trade_exits)
+        if len(open_trade_exits) < capacity:
+            heapq.heappush(open_trade_exits, exit_row)
+            admitted[trade] = True
     return admitted
