@@ -1,28 +1,31 @@
-"""Operators on one date: cell by cell, and across assets. Operands are finite or NaN, and are never written to."""
+"""The feature operators that need only one date: those that work cell by cell, and those that compare assets.
+
+Arrays have one row for each date and one column for each asset. Operands are finite or NaN, which means missing, and
+are never written to. Results may hold infinities, which the evaluator turns into NaN. True is 1 and false is 0.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Floats
-
-Mask = NDArray[np.bool_]
+from prereg.marketdata.panel import Mask
 
 CELLS_AT_ONCE = 1 << 16
 """Work of many passes is done on pieces of this size, which stay in the processor's cache and bound its memory."""
 
 
-def average(total: Floats, anchor: Floats, count: Floats | float) -> Floats:
-    """The mean of values whose differences from `anchor` add up to `total`.
+def anchored_mean(total: Floats, anchor: Floats, count: Floats | float) -> Floats:
+    """Return the mean of `count` values whose differences from `anchor` add up to `total`.
 
-    Equal values give that very value. Whole numbers give the same result for any anchor, so shares that tie stay tied.
+    The anchor is one of the values, so the mean of equal values is exactly that value. Whole numbers give the same
+    result for any anchor, so means that should tie do tie.
     """
     return np.where(total == 0, anchor, (total + count * anchor) / count)
 
 
 def _keeping_missing(operation: np.ufunc) -> Callable[..., Floats]:
-    """For operations that NumPy would answer even when an operand is NaN."""
+    """Wrap an operation so that it gives NaN wherever an operand is NaN. NumPy alone says that NaN < 1 is false."""
 
     def apply(*operands: Floats) -> Floats:
         result = np.asarray(operation(*operands), dtype=np.float64)
@@ -34,9 +37,18 @@ def _keeping_missing(operation: np.ufunc) -> Callable[..., Floats]:
 
 
 def _where(condition: Floats, x: Floats, y: Floats) -> Floats:
+    """`x` where the condition is true, `y` where it is false, and NaN where it is missing."""
     result = np.where(condition != 0, x, y)
     np.copyto(result, np.nan, where=np.isnan(condition))
     return result
+
+
+def _nan() -> Floats:
+    return np.array(np.nan)
+
+
+def _is_missing(x: Floats) -> Floats:
+    return np.asarray(np.isnan(x), dtype=np.float64)
 
 
 def _fill_missing(x: Floats, y: Floats) -> Floats:
@@ -67,74 +79,124 @@ CELLWISE: dict[str, Callable[..., Floats]] = {
     "maximum": np.maximum,
     "minimum": np.minimum,
     "where": _where,
-    "nan": lambda: np.array(np.nan),
-    "is_missing": lambda x: np.asarray(np.isnan(x), dtype=np.float64),
+    "nan": _nan,
+    "is_missing": _is_missing,
     "fill_missing": _fill_missing,
 }
+"""The operators that work cell by cell, by name. Their operands broadcast against each other."""
 
 
-def _count(seen: Mask) -> Floats:
-    return np.asarray(seen.sum(axis=1, keepdims=True, dtype=np.int32), dtype=np.float64)
+# In the operators across assets, `counted` marks the cells that take part: the panel's members that have a value.
 
 
-def _positions(x: Floats, seen: Mask, *, average_ties: bool) -> Floats:
-    """Each seen cell's place in its row, from 0. Ties share their mean place, or else go in column order."""
-    rows, width = x.shape
-    keys = np.where(seen, x, np.inf)  # NumPy's vectorised sort is not used on rows that hold NaN
-    offsets = np.arange(0, x.size, width)[:, None]
+def _count(counted: Mask) -> Floats:
+    """The number of counted assets on each date, as a column."""
+    return np.asarray(counted.sum(axis=1, keepdims=True, dtype=np.int32), dtype=np.float64)
+
+
+def _positions(x: Floats, counted: Mask, *, average_ties: bool) -> Floats:
+    """Each counted cell's place in its sorted row, from 0 for the lowest, and NaN for the other cells.
+
+    Equal values share their mean place if `average_ties` is set. Otherwise they take their places in column order.
+    """
+    dates, assets = x.shape
+    keys = np.where(counted, x, np.inf)  # NumPy's vectorised sort is not used on rows that hold NaN
+    row_starts = np.arange(0, x.size, assets)[:, None]
     order = np.argsort(keys, axis=1)
-    order += offsets
+    order += row_starts  # so that it indexes the flattened array
     ascending = keys.ravel()[order]
-    repeats = (ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] != np.inf)
-    places = np.tile(np.arange(width, dtype=np.float64), (rows, 1))
-    if repeats.any():
-        tied = np.flatnonzero(repeats.any(axis=1))
+    equals_previous = (ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] != np.inf)
+
+    places = np.tile(np.arange(assets, dtype=np.float64), (dates, 1))
+    if equals_previous.any():
+        tied_rows = np.flatnonzero(equals_previous.any(axis=1))
         if average_ties:
-            starts = np.flatnonzero(np.column_stack([np.ones(len(tied), dtype=bool), ~repeats[tied]]))
-            sizes = np.diff(starts, append=len(tied) * width)
-            places[tied] = np.repeat(starts % width + (sizes - 1) / 2, sizes).reshape(-1, width)
+            places[tied_rows] = _averaged_places(equals_previous[tied_rows])
         else:
-            order[tied] = np.argsort(keys[tied], axis=1, kind="stable") + offsets[tied]
+            # A stable sort is slower, so only the rows with ties get one.
+            order[tied_rows] = np.argsort(keys[tied_rows], axis=1, kind="stable") + row_starts[tied_rows]
+
     positions = np.empty(x.shape)
     positions.ravel()[order] = places
-    np.copyto(positions, np.nan, where=~seen)
+    np.copyto(positions, np.nan, where=~counted)
     return positions
 
 
-def _cross_mean(x: Floats, seen: Mask) -> Floats:
-    anchor = x[np.arange(len(x)), seen.argmax(axis=1)][:, None]
-    count = _count(seen)
-    mean = average(np.where(seen, x - anchor, 0).sum(axis=1, keepdims=True), anchor, count)
-    return np.where(count > 0, mean, np.nan)
+def _averaged_places(equals_previous: Mask) -> Floats:
+    """The places in sorted rows when each group of equal values shares its mean place: 5, 7, 7, 9 get 0, 1.5, 1.5, 3.
+
+    Args:
+        equals_previous: For each sorted value but the first of its row, whether it equals the one before.
+    """
+    first_column = np.ones(len(equals_previous), dtype=bool)
+    starts_group = np.column_stack([first_column, ~equals_previous])
+    assets = starts_group.shape[1]
+    group_starts = np.flatnonzero(starts_group)
+    group_sizes = np.diff(group_starts, append=starts_group.size)
+    mean_places = group_starts % assets + (group_sizes - 1) / 2
+    return np.repeat(mean_places, group_sizes).reshape(-1, assets)
 
 
-def _demean(x: Floats, seen: Mask) -> Floats:
-    return np.where(seen, x - _cross_mean(x, seen), np.nan)
+def _rank(x: Floats, counted: Mask) -> Floats:
+    """The percentile rank, from 1 / count for the lowest value to 1 for the highest. Ties share their mean rank."""
+    return (_positions(x, counted, average_ties=True) + 1) / _count(counted)
 
 
-def _zscore(x: Floats, seen: Mask) -> Floats:
-    centred = _demean(x, seen)
-    squares = np.where(seen, centred * centred, 0).sum(axis=1, keepdims=True)
-    return np.where(np.isfinite(squares), centred / np.sqrt(squares / (_count(seen) - 1)), np.nan)
+def _ordinal_rank(x: Floats, counted: Mask) -> Floats:
+    """The rank from 0 for the lowest value to 1 for the highest. Of two that tie, the first symbol ranks lower."""
+    return _positions(x, counted, average_ties=False) / (_count(counted) - 1)
+
+
+def _cross_mean(x: Floats, counted: Mask) -> Floats:
+    """The mean of each date, as a column."""
+    first_counted = counted.argmax(axis=1)
+    anchor = x[np.arange(len(x)), first_counted][:, None]
+    total = np.where(counted, x - anchor, 0).sum(axis=1, keepdims=True)
+    count = _count(counted)
+    return np.where(count > 0, anchored_mean(total, anchor, count), np.nan)
+
+
+def _demean(x: Floats, counted: Mask) -> Floats:
+    return np.where(counted, x - _cross_mean(x, counted), np.nan)
+
+
+def _zscore(x: Floats, counted: Mask) -> Floats:
+    """The distance from the date's mean, in sample standard deviations. NaN if the squares overflow."""
+    centred = _demean(x, counted)
+    sum_of_squares = np.where(counted, centred * centred, 0).sum(axis=1, keepdims=True)
+    standard_deviation = np.sqrt(sum_of_squares / (_count(counted) - 1))
+    return np.where(np.isfinite(sum_of_squares), centred / standard_deviation, np.nan)
 
 
 ACROSS_ASSETS: dict[str, Callable[[Floats, Mask], Floats]] = {
-    "rank": lambda x, seen: (_positions(x, seen, average_ties=True) + 1) / _count(seen),
-    "ordinal_rank": lambda x, seen: _positions(x, seen, average_ties=False) / (_count(seen) - 1),
+    "rank": _rank,
+    "ordinal_rank": _ordinal_rank,
     "cross_mean": _cross_mean,
     "demean": _demean,
     "zscore": _zscore,
 }
+"""The operators that compare the assets of one date, by name. Call them through `across_assets`."""
 
 
 def across_assets(operator: str, x: Floats, members: Mask) -> Floats:
-    """Apply one of `ACROSS_ASSETS` to the members that have a value on each date."""
+    """Apply an operator to the members that have a value, date by date.
+
+    Args:
+        operator: A key of `ACROSS_ASSETS`.
+        x: The operand, in any shape that broadcasts to that of `members`.
+        members: Dates x assets, marking the assets that belong to the panel on each date.
+
+    Returns:
+        Dates x assets, with NaN for the assets that took no part. `cross_mean` gives a single column.
+    """
     dates, assets = members.shape
     x = np.broadcast_to(x, members.shape)
-    result = np.empty((dates, 1 if operator == "cross_mean" else assets))
-    step = max(1, CELLS_AT_ONCE // assets)
-    for start in range(0, dates, step):
-        rows = slice(start, start + step)
+    result_columns = 1 if operator == "cross_mean" else assets
+    result = np.empty((dates, result_columns))
+    dates_at_once = max(1, CELLS_AT_ONCE // assets)
+    for start in range(0, dates, dates_at_once):
+        rows = slice(start, start + dates_at_once)
         piece = np.ascontiguousarray(x[rows])  # the order of a row's sum follows the layout in memory
-        result[rows] = ACROSS_ASSETS[operator](piece, ~np.isnan(piece) & members[rows])
+        counted = ~np.isnan(piece) & members[rows]
+        result[rows] = ACROSS_ASSETS[operator](piece, counted)
     return result

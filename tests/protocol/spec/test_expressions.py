@@ -13,6 +13,7 @@ from prereg.strategies.features.timeseries import ALONG_TIME
 
 
 def underlined(error):
+    """The part of the expression that an error's carets point at."""
     _, shown, carets = error.message.splitlines()
     return "".join(letter for letter, mark in zip(shown, carets, strict=False) if mark == "^")
 
