@@ -1,4 +1,9 @@
-"""The vocabulary of a prediction: label, split, model, search and calibration."""
+"""The keys of a prediction: its sample, label, split, model, search and calibration.
+
+An observation is one asset on one date. The sample says which dates give observations, and the label is the later
+outcome to be predicted for each. A split divides the dates into folds, each with a model trained on some dates and
+tested on others. Purging drops the training observations whose label would overlap the test dates.
+"""
 
 from typing import Annotated, Literal
 
@@ -9,8 +14,10 @@ from prereg.protocol.spec.values import Count, Distinct, Expression, Identifier,
 from prereg.protocol.strict import Strict
 
 Parameter = bool | int | float | str | None
+"""The value of one of a model's parameters."""
+
 Entry = Literal["signal_close", "next_close", "next_open"]
-Folds = Annotated[int, Field(ge=2, le=1_000)]
+"""The price at which a label starts: the close of the observation's own date, or the next session's close or open."""
 
 
 class UserFunction(Strict):
@@ -18,9 +25,9 @@ class UserFunction(Strict):
 
     kind: Literal["python"]
     file: StudyPath
-    """The Python file."""
+    """The Python file, as a path inside the study's folder."""
     function: Identifier
-    """The function in it."""
+    """The name of the function in that file."""
     params: dict[Identifier, JsonValue]
     """Passed as keyword arguments."""
     files: Annotated[tuple[StudyPath, ...], Distinct] = ()
@@ -36,6 +43,7 @@ class Events(Strict):
 
 
 Sample = Literal["schedule", "daily"] | Events
+"""Which dates give observations: the schedule's decision dates, every session, or those on which a signal fires."""
 
 
 class ReturnLabel(Strict):
@@ -47,7 +55,7 @@ class ReturnLabel(Strict):
     sessions: Sessions
     """The horizon. From `next_open`, one session ends at that day's close."""
     demean: bool
-    """Subtract the mean over the date's members."""
+    """Subtract the mean return of the panel's members on the same date."""
 
 
 class DirectionLabel(Strict):
@@ -61,13 +69,14 @@ class DirectionLabel(Strict):
 
 
 class BarrierLabel(Strict):
-    """1 if a trade on the event's side, entered at the next open, gains by its first barrier or its timeout."""
+    """1 if a trade on the event's side gains, else 0. The trade is entered at the next open, and ends when the price
+    touches a barrier above or below the entry price, or at the timeout."""
 
     kind: Literal["triple_barrier"]
     width: Expression
     """Each barrier's distance from the entry price, as a fraction of it."""
     sessions: Annotated[int, Field(ge=1, le=504)]
-    """The timeout."""
+    """The timeout: the most sessions for which a trade is held."""
 
 
 Label = Annotated[ReturnLabel | DirectionLabel | BarrierLabel, Field(discriminator="kind")]
@@ -77,7 +86,7 @@ class _Split(Strict):
     minimum_training_dates: Count
     """The fewest distinct training dates that a fold may have, after purging. A search or calibration divides them."""
     if_too_short: Literal["stop", "exclude"]
-    """Refuse the run, or exclude this strategy alone and log that."""
+    """What to do if a fold has fewer: refuse the run, or exclude this strategy alone and log that."""
 
 
 class _ForwardSplit(_Split):
@@ -86,7 +95,7 @@ class _ForwardSplit(_Split):
 
 
 class ExpandingSplit(_ForwardSplit):
-    """Train on everything that has matured."""
+    """Train on every earlier date whose label has ended."""
 
     kind: Literal["expanding"]
     refit_every_dates: Count
@@ -94,11 +103,11 @@ class ExpandingSplit(_ForwardSplit):
 
 
 class RollingSplit(_ForwardSplit):
-    """Train on the latest dates that have matured."""
+    """Train on the latest dates whose labels have ended."""
 
     kind: Literal["rolling"]
     window_dates: Count
-    """How many training dates."""
+    """How many dates each fit trains on."""
     refit_every_dates: Count
     """How many test dates one fit serves."""
 
@@ -114,7 +123,7 @@ class HoldoutSplit(_ForwardSplit):
 
 
 class _FoldSplit(_Split):
-    folds: Folds
+    folds: Annotated[int, Field(ge=2, le=1_000)]
     """How many consecutive folds the evaluation dates are cut into."""
     test_folds: Annotated[tuple[Count, ...], Field(min_length=1), Distinct]
     """The folds that are predicted, counted from 1."""
@@ -125,7 +134,7 @@ class KFoldSplit(_FoldSplit):
 
     kind: Literal["purged_kfold"]
     embargo_share: Annotated[float, Field(ge=0, lt=0.5)]
-    """The share of all dates left out after each test fold, counted from the end of the purge."""
+    """The share of all dates left out of training after each test fold, counted from the end of the purge."""
 
 
 class WalkForwardSplit(_FoldSplit):
@@ -140,7 +149,7 @@ Split = Annotated[
 
 
 class Estimator(Strict):
-    """A listed estimator. It is a classifier or a regressor as the label demands."""
+    """A built-in estimator: a regressor for a return label, and a classifier for any other."""
 
     kind: Literal[
         "least_squares",
@@ -161,14 +170,16 @@ class Estimator(Strict):
 
 
 class Baseline(Strict):
-    """`random` draws a uniform score, `majority` gives the training labels' mean, and `mean_rule` predicts up when
-    the first feature is below its training mean."""
+    """A naive model to compare with. `random` draws a uniform score, `majority` gives the training labels' mean, and
+    `mean_rule` predicts up when the first feature is below its training mean."""
 
     kind: Literal["random", "majority", "mean_rule"]
 
 
 Model = Annotated[Estimator | Baseline | UserFunction, Field(discriminator="kind")]
+
 EXTRAS = ("lightgbm", "xgboost", "catboost")
+"""The estimators whose library is installed only with the package extra of the same name."""
 
 
 class Range(Strict):
@@ -183,13 +194,14 @@ class Range(Strict):
 
 
 Choices = Annotated[tuple[Parameter, ...], Field(min_length=1, max_length=1_000)]
+"""The values that a search may give one parameter."""
 
 
 class _Search(Strict):
     folds: Annotated[int, Field(ge=1, le=20)]
     """The training dates are cut into one more chunk than this. Each later chunk is scored by a fit on earlier ones."""
     score: Literal["ic", "squared_error", "log_loss", "average_precision"]
-    """What the winner is best at, averaged over the folds. A tie goes to the first tried."""
+    """The measure, averaged over the folds, by which parameters are chosen. A tie goes to the first tried."""
 
 
 class GridSearch(_Search):
@@ -207,7 +219,7 @@ class SampledSearch(_Search):
     space: Annotated[dict[Identifier, Choices | Range], Field(min_length=1)]
     """The values or the range of each parameter."""
     trials: Annotated[int, Field(ge=1, le=10_000)]
-    """How many combinations."""
+    """How many combinations are tried."""
 
 
 Search = Annotated[GridSearch | SampledSearch, Field(discriminator="kind")]
@@ -221,4 +233,5 @@ class Calibration(Strict):
     held_out_share: Share
     """The share of training dates held out."""
     minimum_rows: Count
-    """With fewer held-out rows, or one class, a fit uses all its dates, stays uncalibrated, and is listed so."""
+    """With fewer held-out rows, or only one class among them, a fit trains on all its dates and is not calibrated.
+    Its record then shows no held-out rows."""

@@ -1,4 +1,9 @@
-"""The kinds of strategy, and the portfolios that turn scores into weights."""
+"""The kinds of strategy, and the keys of each.
+
+Every strategy ends in a tape: its target weights at each decision date. Most get there by scoring the assets, with an
+expression or a fitted model, and handing the scores to a portfolio. The built-in rules are shorthand for an expression
+and a portfolio. The user's own Python, or a file, can also give the weights directly.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -17,7 +22,7 @@ class _Strategy(Strict):
 
 
 class ExpressionStrategy(_Strategy):
-    """An unfitted score."""
+    """Scores the assets with an expression. Nothing is fitted."""
 
     kind: Literal["expression"]
     score: Expression
@@ -25,9 +30,9 @@ class ExpressionStrategy(_Strategy):
     portfolio: Portfolio
     """How scores become weights."""
     label: Label | None = None
-    """With `sample`, it has the score judged as a prediction."""
+    """What the score predicts. Give it with `sample` to have the score judged as a prediction."""
     sample: Sample | None = None
-    """The dates on which it is judged."""
+    """The dates on which the prediction is judged."""
 
 
 class TimeSeriesMomentum(_Strategy):
@@ -35,12 +40,12 @@ class TimeSeriesMomentum(_Strategy):
 
     kind: Literal["ts_momentum"]
     lookback_sessions: Sessions
-    """The trailing window."""
+    """How many sessions the trailing return covers."""
 
     def as_expression(self) -> ExpressionStrategy:
-        """The same rule in the general vocabulary."""
+        """Return the expression and portfolio that this rule is shorthand for."""
+        score = f"change(close, {self.lookback_sessions}) > 0"  # 1 if true, 0 if false
         portfolio = ThresholdPortfolio(kind="threshold", long_at=1, short_at=None)
-        score = f"change(close, {self.lookback_sessions}) > 0"
         return ExpressionStrategy(kind="expression", score=score, portfolio=portfolio)
 
 
@@ -49,11 +54,11 @@ class CrossSectionalMomentum(_Strategy):
 
     kind: Literal["cross_sectional_momentum"]
     lookback_sessions: Sessions
-    """Where the window starts."""
+    """How many sessions ago the trailing return starts."""
     skip_sessions: Annotated[int, Field(ge=0)]
     """How many of the latest sessions it leaves out."""
     top: Count
-    """How many assets."""
+    """How many assets are held."""
 
     @model_validator(mode="after")
     def _window_is_not_empty(self) -> Self:
@@ -62,10 +67,12 @@ class CrossSectionalMomentum(_Strategy):
         return self
 
     def as_expression(self) -> ExpressionStrategy:
-        """The same rule in the general vocabulary."""
-        recent = f"lag(close, {self.skip_sessions})" if self.skip_sessions else "close"
+        """Return the expression and portfolio that this rule is shorthand for."""
+        last_price = "close"
+        if self.skip_sessions:
+            last_price = f"lag(close, {self.skip_sessions})"
+        score = f"{last_price} / lag(close, {self.lookback_sessions}) - 1"
         portfolio = TopPortfolio(kind="top", count=self.top, above=None)
-        score = f"{recent} / lag(close, {self.lookback_sessions}) - 1"
         return ExpressionStrategy(kind="expression", score=score, portfolio=portfolio)
 
 
@@ -74,14 +81,14 @@ class ShortTermReversal(_Strategy):
 
     kind: Literal["short_term_reversal"]
     lookback_sessions: Sessions
-    """The trailing window."""
+    """How many sessions the trailing return covers."""
     top: Count
-    """How many assets at most."""
+    """The most assets held."""
 
     def as_expression(self) -> ExpressionStrategy:
-        """The same rule in the general vocabulary."""
-        portfolio = TopPortfolio(kind="top", count=self.top, above=0)
+        """Return the expression and portfolio that this rule is shorthand for."""
         score = f"-change(close, {self.lookback_sessions})"
+        portfolio = TopPortfolio(kind="top", count=self.top, above=0)
         return ExpressionStrategy(kind="expression", score=score, portfolio=portfolio)
 
 
@@ -89,9 +96,9 @@ class PythonStrategy(UserFunction, _Strategy):
     """Your own rule, called as `function(history, **params)` at each decision. It returns weights by symbol."""
 
     seeds: Seeds | None = None
-    """Run once for each, passed as the keyword `seed`."""
+    """The rule is run once for each seed, which it gets as the keyword `seed`."""
     fields: Annotated[tuple[OptionalField, ...], Distinct] = ()
-    """What `history` holds beside `close`."""
+    """The price fields that `history` holds beside `close`."""
 
 
 class TapeStrategy(_Strategy):
@@ -107,7 +114,7 @@ class LearnedStrategy(_Strategy):
 
     kind: Literal["learned"]
     seeds: Seeds
-    """The model is fitted once for each."""
+    """The model is fitted once for each seed."""
     average_over_seeds: Literal["metrics", "predictions"]
     """Trade each seed and average the results, or trade the mean prediction."""
     features: Annotated[tuple[Expression, ...], Field(max_length=1_000), Distinct]
@@ -125,29 +132,39 @@ class LearnedStrategy(_Strategy):
     search: Search | None = None
     """Chooses parameters inside each fit's training dates."""
     calibration: Calibration | None = None
-    """For probabilities."""
+    """Adjusts predicted probabilities to the outcomes on held-out dates."""
     portfolio: Portfolio
     """How predictions become weights."""
 
 
 Rule = TimeSeriesMomentum | CrossSectionalMomentum | ShortTermReversal
+"""A built-in rule, which runs as its `as_expression()`."""
+
 Strategy = Annotated[
     Rule | ExpressionStrategy | PythonStrategy | TapeStrategy | LearnedStrategy, Field(discriminator="kind")
 ]
+
 Scorer = ExpressionStrategy | LearnedStrategy
+"""A strategy that gives scores to a portfolio."""
+
 DETERMINISTIC = "deterministic"
+"""Stands in place of the seed for a strategy that has none."""
+
 AVERAGED = "averaged"
+"""Stands in place of the seed for a strategy that trades the mean prediction of its seeds."""
 
 
 def seed_names(strategy: Strategy) -> tuple[str, ...]:
-    """The label of each of a strategy's tapes."""
+    """Return the name of each tape that a strategy makes: its seeds as text, or one name if it makes one tape."""
     if isinstance(strategy, LearnedStrategy) and strategy.average_over_seeds == "predictions":
         return (AVERAGED,)
     if isinstance(strategy, LearnedStrategy | PythonStrategy) and strategy.seeds:
-        return tuple(map(str, strategy.seeds))
+        return tuple(str(seed) for seed in strategy.seeds)
     return (DETERMINISTIC,)
 
 
 def label_of(strategy: Strategy) -> Label | None:
-    """What a strategy predicts, if it says."""
-    return strategy.label if isinstance(strategy, Scorer) else None
+    """Return what a strategy predicts, or None if it declares no label."""
+    if isinstance(strategy, Scorer):
+        return strategy.label
+    return None

@@ -37,7 +37,7 @@ from support.predicting import (
 )
 
 CLOSE = prices()
-FIRST = 261
+FIRST = 261  # the first row of the evaluation window
 RETURNS = long_form(CLOSE, CLOSE.shift(-6) / CLOSE.shift(-1) - 1)
 UPS = long_form(CLOSE, (CLOSE.shift(-1) > CLOSE).astype(float))
 X = ["a", "b"]
@@ -67,10 +67,11 @@ def faulty(seed, name):
 
 
 def by_hand(data, span, predict):
-    """Two expanding folds, each trained on the labels that had ended."""
+    """Predictions by date and asset from two expanding folds, each trained on the `span`-row labels that had ended."""
     parts = []
     for start, stop in ((FIRST, FIRST + 150), (FIRST + 150, len(CLOSE))):
-        train, test = data[data["row"] + span <= start], data[data["row"].between(start, stop - 1)]
+        train = data[data["row"] + span <= start]
+        test = data[data["row"].between(start, stop - 1)]
         parts.append(pd.Series(predict(train, test[X].to_numpy()), test.index))
     return pd.concat(parts).unstack().reindex(CLOSE.index)
 
@@ -121,11 +122,13 @@ def test_calibration_is_fitted_on_the_latest_dates_and_the_model_on_the_rest(met
         model = make_pipeline(StandardScaler(), linear_model.LogisticRegression(C=0.05))
         fitted(model, train[train["row"] + 1 < cut])
         later = train[train["row"] >= cut]
-        seen, raw = model.predict_proba(later[X].to_numpy())[:, 1:], model.predict_proba(new)[:, 1:]
+        held_out = model.predict_proba(later[X].to_numpy())[:, 1:]
+        raw = model.predict_proba(new)[:, 1:]
         if method == "sigmoid":
-            return linear_model.LogisticRegression().fit(seen, later["y"]).predict_proba(raw)[:, 1]
-        isotonic = IsotonicRegression(out_of_bounds="clip").fit(seen, later["y"]).predict(raw).clip(0.001, 0.999)
-        return isotonic if method == "isotonic" else raw[:, 0]
+            return linear_model.LogisticRegression().fit(held_out, later["y"]).predict_proba(raw)[:, 1]
+        if method == "isotonic":
+            return IsotonicRegression(out_of_bounds="clip").fit(held_out, later["y"]).predict(raw).clip(0.001, 0.999)
+        return raw[:, 0]
 
     calibration = {"method": method, "held_out_share": 0.2, "minimum_rows": 100}
     found, _ = predictions_of(learned(estimator("logistic", True, C=0.05), DIRECTION, calibration=calibration), CLOSE)
@@ -144,7 +147,9 @@ def test_the_majority_baseline_is_the_training_share_and_random_differs_by_fold(
     found, _ = predictions_of(learned({"kind": "majority"}, DIRECTION), CLOSE)
     np.testing.assert_allclose(found["1"], by_hand(UPS, 1, lambda train, new: np.full(len(new), train["y"].mean())))
     draws = predictions_of(learned({"kind": "random"}, DIRECTION, features=[]), CLOSE)[0]["1"].stack().dropna()
-    assert draws.is_unique and len(draws) == 261 * 6 and abs(draws.mean() - 0.5) < 0.03
+    assert draws.is_unique
+    assert len(draws) == 261 * 6
+    assert abs(draws.mean() - 0.5) < 0.03
 
 
 @pytest.mark.parametrize("score", ["ic", "squared_error"])
@@ -174,14 +179,17 @@ def test_predictions_can_be_averaged_over_seeds():
 
 
 def searching(kind, score):
-    space = {"max_depth": [1, 2]}
+    """A search of two trials over gradient boosting's parameters."""
+    search = {"kind": kind, "space": {"max_depth": [1, 2]}, "folds": 1, "score": score}
     if kind != "grid":
-        space |= {"learning_rate": {"low": 0.01, "high": 0.5, "log": True}}
-        space |= {"min_samples_leaf": {"low": 5, "high": 50, "log": False}}
-    return {"kind": kind, "space": space, "folds": 1, "score": score} | ({} if kind == "grid" else {"trials": 2})
+        search["space"]["learning_rate"] = {"low": 0.01, "high": 0.5, "log": True}
+        search["space"]["min_samples_leaf"] = {"low": 5, "high": 50, "log": False}
+        search["trials"] = 2
+    return search
 
 
-def every_model():
+def every_seeded_model():
+    """A strategy with two seeds for each model, search and calibration whose result depends on the seed."""
     trees = {
         "gradient_boosting": {"n_estimators": 3, "subsample": 0.5},
         "hist_gradient_boosting": {"max_iter": 3, "max_features": 0.5},
@@ -205,11 +213,13 @@ def every_model():
 
 
 def test_every_model_is_seeded_and_gives_the_same_tables_with_one_job_or_two(tmp_path):
-    random = every_model()
+    seeded = every_seeded_model()
     plain = {kind: learned(estimator(kind)) for kind in ("least_squares", "ridge", "lasso", "elastic_net")}
     plain |= {"logistic": learned(estimator("logistic"), DIRECTION), "own": learned(own("neighbours", count=3))}
-    protocol, data = protocol_of(random | plain), saved(CLOSE, tmp_path / "prices.csv")
-    one, two = (make_study(tmp_path / str(n), protocol, {"own.py": OWN}).run(data=data, jobs=n) for n in (1, 2))
+    protocol = protocol_of(seeded | plain)
+    data = saved(CLOSE, tmp_path / "prices.csv")
+    one = make_study(tmp_path / "1", protocol, {"own.py": OWN}).run(data=data, jobs=1)
+    two = make_study(tmp_path / "2", protocol, {"own.py": OWN}).run(data=data, jobs=2)
     assert list(one.tables) == list(two.tables)
     for name, sheet in one.bundle.sheets.items():
         assert sheet.content() == two.bundle.sheets[name].content(), name
@@ -217,10 +227,11 @@ def test_every_model_is_seeded_and_gives_the_same_tables_with_one_job_or_two(tmp
         one.tables[table].set_index("strategy")[column]
         for table, column in (("information_coefficients", "mean_ic"), ("classification_metrics", "brier"))
     )
-    assert figures.groupby("strategy").nunique().to_dict() == dict.fromkeys(random, 2) | dict.fromkeys(plain, 1)
+    assert figures.groupby("strategy").nunique().to_dict() == dict.fromkeys(seeded, 2) | dict.fromkeys(plain, 1)
     chosen = one.tables["fits"].set_index("strategy")["chosen_parameters"][["random_search", "optuna_search"]]
     for params in map(json.loads, chosen):
-        assert 0.01 <= params["learning_rate"] <= 0.5 and params["min_samples_leaf"] in range(5, 51)
+        assert 0.01 <= params["learning_rate"] <= 0.5
+        assert params["min_samples_leaf"] in range(5, 51)
     assert audit(two.path).consistent
 
 
@@ -234,8 +245,11 @@ def test_the_published_settings_in_the_docs_are_accepted_and_fit():
     assert [json.loads(block)["kind"] for _, block in blocks] == ["lightgbm", "xgboost", "catboost", "lightgbm"]
     for page, block in blocks:
         strategy = learned(json.loads(block), split__refit_every_dates=999)
-        found, (fit,) = predictions_of(strategy | ({"label": DIRECTION} if page == "direction" else {}), CLOSE)
-        assert found["1"][FIRST:].notna().all(axis=None) and len(fit.importance) == 2
+        if page == "direction":
+            strategy["label"] = DIRECTION
+        found, (fit,) = predictions_of(strategy, CLOSE)
+        assert found["1"][FIRST:].notna().all(axis=None)
+        assert len(fit.importance) == 2
 
 
 def test_an_own_feature_and_estimator_run_audit_and_reproduce(tmp_path):
@@ -298,7 +312,8 @@ def test_a_missing_extra_is_refused_before_any_price_is_read(tmp_path, monkeypat
     strategy = learned(estimator(extra))
     if extra == "optuna":
         strategy = learned(estimator("gradient_boosting"), search=searching("optuna", "ic"))
-    protocol, data = protocol_of({"model": strategy}), saved(CLOSE, tmp_path / "prices.csv")
+    protocol = protocol_of({"model": strategy})
+    data = saved(CLOSE, tmp_path / "prices.csv")
     study = make_study(tmp_path / "frozen", protocol)
     monkeypatch.setattr(plan, "find_spec", lambda name: None)
     for attempt in (lambda: study.run(data=data), lambda: make_study(tmp_path / "new", protocol)):
@@ -313,26 +328,32 @@ def test_shuffled_labels_remove_a_planted_signal():
         steps[row] += 0.6 * steps[row - 1]
     close = pd.DataFrame(100 * np.exp(steps.cumsum(axis=0)), CLOSE.index, CLOSE.columns)
     pipeline = pipeline_of(protocol_of({"model": learned(estimator("logistic", True), DIRECTION)}), close)
-    shuffles = [None, *map(np.random.default_rng, range(19))]
-    real, *shuffled = (next(pipeline.backtest.decide("model", fit_here, s)).scores.metric("brier") for s in shuffles)
-    assert real < 0.21 and min(shuffled) > 0.23 and len(set(shuffled)) == 19
+
+    def brier(shuffle):
+        return next(pipeline.backtest.decide("model", fit_here, shuffle)).scores.metric("brier")
+
+    assert brier(None) < 0.21
+    shuffled = [brier(np.random.default_rng(seed)) for seed in range(19)]
+    assert min(shuffled) > 0.23
+    assert len(set(shuffled)) == 19
 
 
 def test_on_noise_with_overlapping_labels_the_shuffled_label_test_keeps_its_level():
     features = ["change(close, 60)", *(f"lag(change(close, 1), {n})" for n in (1, 2, 3, 4))]
     strategy = learned(features=features, label__sessions=21, label__demean=True, split__refit_every_dates=999)
-    pipeline, rng, extreme = (
-        pipeline_of(protocol_of({"model": strategy}, scoring=None), CLOSE),
-        np.random.default_rng(0),
-        0,
-    )
+    pipeline = pipeline_of(protocol_of({"model": strategy}, scoring=None), CLOSE)
+    rng = np.random.default_rng(0)
+    rejections = 0
     for _ in range(200):
         close = np.exp(rng.normal(0, 0.01, CLOSE.shape).cumsum(axis=0))
         pipeline.backtest = Backtest(pipeline.plan, replace(pipeline.panel, fields={"close": close}), pipeline.code)
         learner = learner_of(pipeline)
-        outcomes, skill = pipeline.backtest.labels(learner.strategy).values[FIRST:-22].ravel(), []
+        outcomes = pipeline.backtest.labels(learner.strategy).values[FIRST:-22].ravel()
+        skill = []
         for shuffle in (None, *[rng] * 19):
             scores = learner.predict(fit_here, pipeline.code, 0.0, shuffle)[0]["1"].scores[FIRST:-22]
             skill.append(np.corrcoef(scores.ravel(), outcomes)[0, 1])
-        extreme += skill[0] > max(skill[1:]) or skill[0] < min(skill[1:])
-    assert 0.05 < extreme / 200 < 0.16
+        real, *shuffled = skill
+        if real > max(shuffled) or real < min(shuffled):  # by chance, 2 times in 20
+            rejections += 1
+    assert 0.05 < rejections / 200 < 0.16

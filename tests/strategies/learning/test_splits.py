@@ -30,6 +30,7 @@ CALIBRATION = {"method": "sigmoid", "held_out_share": 0.2, "minimum_rows": 5}
 
 
 def folds_of(split, rows, ends, first_evaluated):
+    """The folds of observations that are all sampled and labelled, on a calendar of consecutive days."""
     every = np.ones(len(rows), bool)
     panel = SimpleNamespace(first_evaluated=first_evaluated, dates=np.arange(1000).astype("datetime64[D]"))
     return splits.folds(split, splits.Spans(rows, ends, every, every), panel)
@@ -40,7 +41,8 @@ def test_a_label_that_reaches_past_the_decision_is_dropped(gap, kept):
     rows = np.array([18, 19, 20, 40])
     split = ExpandingSplit(kind="expanding", refit_every_dates=1, gap_sessions=gap, **LOOSE)
     (fold,) = folds_of(split, rows, rows + 21, 40)
-    assert (rows[fold.train].tolist(), rows[fold.test].tolist()) == (kept, [40])
+    assert rows[fold.train].tolist() == kept
+    assert rows[fold.test].tolist() == [40]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,8 @@ def test_a_label_that_reaches_past_the_decision_is_dropped(gap, kept):
 def test_purging_trims_the_training_rows_and_never_the_test_fold(number, embargo, train, test):
     split = KFoldSplit(kind="purged_kfold", folds=3, test_folds=(number,), embargo_share=embargo, **LOOSE)
     (fold,) = folds_of(split, np.arange(15), np.arange(15) + 2, 0)
-    assert (fold.train.tolist(), fold.test.tolist()) == (list(train), list(test))
+    assert fold.train.tolist() == list(train)
+    assert fold.test.tolist() == list(test)
 
 
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 12)), min_size=30, max_size=90), st.integers(2, 5))
@@ -66,7 +69,8 @@ def test_k_fold_keeps_exactly_the_labels_of_any_length_that_miss_the_test(spans,
         reject()
     assert np.concatenate([fold.test for fold in found]).tolist() == list(range(len(rows)))
     for fold in found:
-        first, last = rows[fold.test].min(), ends[fold.test].max()
+        first = rows[fold.test].min()
+        last = ends[fold.test].max()
         assert fold.train.tolist() == [n for n in range(len(rows)) if ends[n] < first or rows[n] > last]
 
 
@@ -98,12 +102,15 @@ def test_no_training_label_overlaps_its_test_at_any_nesting(split, sessions, ent
         learner = learner_of(pipeline_of(protocol, close))
     except splits.TooShortError:
         reject()
-    span = sessions + (entry == "next_close")
+    span = sessions + 1 if entry == "next_close" else sessions
     for part in learner.parts:
-        train, test = learner.rows[part.train], learner.rows[part.test]
+        train = learner.rows[part.train]
+        test = learner.rows[part.test]
         labelled = test[~np.isnan(learner.y[part.test])]
-        before = train + span <= test.min() - split.get("gap_sessions", 1)
-        assert (before | (train > labelled.max() + span) if split["kind"] == "purged_kfold" else before).all()
+        clear_of_test = train + span <= test.min() - split.get("gap_sessions", 1)
+        if split["kind"] == "purged_kfold":
+            clear_of_test |= train > labelled.max() + span
+        assert clear_of_test.all()
         fitted = train[part.fit]
         assert fitted.max() + span < train[part.held_out].min(initial=10**6)
         assert len(part.inner) == 3
