@@ -14,7 +14,8 @@ from prereg.analysis.series import PASSIVE, rerun_statistics, seeds_of
 from prereg.analysis.tables.columns import Seed
 from prereg.analysis.tables.portfolios import contrast
 from prereg.analysis.tables.spec import table
-from prereg.analysis.tests.findings import findings, rerun_values
+from prereg.analysis.tests.findings import findings
+from prereg.analysis.tests.inputs import rerun_values
 from prereg.marketdata.bars import Floats
 from prereg.protocol.design import family_of
 from prereg.protocol.ledger.events import Finding

@@ -16,7 +16,8 @@ import numpy as np
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tables.columns import DateText, Seed
 from prereg.analysis.tables.spec import table
-from prereg.analysis.tests.findings import scores_of, single_series_test
+from prereg.analysis.tests.findings import single_series_test
+from prereg.analysis.tests.inputs import scores_of
 from prereg.protocol.design import label_overlap
 from prereg.protocol.spec.inference import Scoring, Side
 from prereg.protocol.spec.learning import ReturnLabel

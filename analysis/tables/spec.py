@@ -1,7 +1,22 @@
 """How a result table is declared.
 
 A table is a frozen dataclass for its rows, a function under `@table` that yields them for one panel, and an entry in
-its module's `TABLES`. `columns.py` says how the dataclass's fields become typed columns.
+its module's `TABLES`. `columns.py` says how the dataclass's fields become typed columns. For example:
+
+    @dataclass(frozen=True, kw_only=True)
+    class WorstDayRow:
+        strategy: str
+        seed: Seed
+        worst_return: float
+
+    @table(WorstDayRow, keys=("strategy", "seed"), stage="accounts", version=1)
+    def worst_days(analysis: Analysis) -> Iterator[WorstDayRow]:
+        '''Each baseline's lowest daily return.'''
+        for strategy, seed in analysis.run.seeded():
+            returns = analysis.series.accounts[strategy, seed, BASELINE].net_return
+            yield WorstDayRow(strategy=strategy, seed=seed, worst_return=returns.min())
+
+    TABLES = (..., worst_days)
 """
 
 from collections.abc import Callable, Iterable
@@ -41,9 +56,14 @@ class Description:
     """Whether it is written even when it has no rows."""
 
     @cached_property
+    def _row_columns(self) -> dict[str, Column]:
+        """The columns of `row_type`, by the attribute path to each one's value."""
+        return dict(columns_of(self.row_type))
+
+    @cached_property
     def typed_columns(self) -> dict[str, Column]:
         """Every column by its name, in the header's order."""
-        return {column.name: column for _, column in columns_of(self.row_type)}
+        return {column.name: column for column in self._row_columns.values()}
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -57,7 +77,7 @@ class Description:
 
     def cells(self, rows: Iterable[Any]) -> Iterable[tuple[Cell, ...]]:
         """Return the values of each instance of `row_type`, in the order of its fields."""
-        paths = [path for path, _ in columns_of(self.row_type)]
+        paths = list(self._row_columns)
         if len(paths) == 1:  # Given one path, `attrgetter` returns the value itself and not a tuple.
             return ((value,) for value in map(attrgetter(paths[0]), rows))
         return map(attrgetter(*paths), rows)
@@ -85,8 +105,8 @@ class Table(Description):
     @cached_property
     def typed_columns(self) -> dict[str, Column]:
         """Every column by its name, in the header's order."""
-        own = [column for _, column in columns_of(self.row_type)]
-        return {column.name: column for column in (PANEL_COLUMN, *own, *STAMP_COLUMNS)}
+        columns = (PANEL_COLUMN, *self._row_columns.values(), *STAMP_COLUMNS)
+        return {column.name: column for column in columns}
 
     @property
     def key_columns(self) -> tuple[str, ...]:
