@@ -16,15 +16,14 @@ import numpy as np
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tables.columns import DateText, Seed
 from prereg.analysis.tables.spec import table
-from prereg.analysis.tests.findings import single_series_test
 from prereg.analysis.tests.inputs import scores_of
 from prereg.protocol.design import label_overlap
 from prereg.protocol.spec.inference import Scoring, Side
 from prereg.protocol.spec.learning import ReturnLabel
 from prereg.protocol.spec.strategies import LearnedStrategy, label_of
-from prereg.stats import significance
 from prereg.stats.families import holm
 from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores, clustered_test, quotient
+from prereg.stats.significance import TestResult, against_draws, t_test
 from prereg.strategies.learning.records import FitRecord
 
 
@@ -156,8 +155,9 @@ def _scoring(analysis: Analysis) -> Scoring:
     return analysis.protocol.scoring
 
 
-def _two_sided_p(result: significance.TestResult) -> float:
-    p_value, _ = result.p_values("two_sided")
+def _p_value(result: TestResult, side: Side) -> float:
+    """Return the p-value of the claim on this side, without that of its opposite."""
+    p_value, _ = result.p_values(side)
     return p_value
 
 
@@ -184,7 +184,7 @@ def information_coefficients(analysis: Analysis) -> Iterator[InformationCoeffici
     for (strategy, seed), scores in _scores_by_seed(analysis, "ic").items():
         ic = scores.columns["ic"]
         lags = _scoring(analysis).newey_west_lags
-        naive = significance.t_test(float(ic.sum()), float((ic * ic).sum()), len(ic), 0.0)
+        naive = t_test(float(ic.sum()), float((ic * ic).sum()), len(ic), 0.0)
         newey_west = clustered_test(([scores], "ic"), 0.0, lags, 0)
         corrected = clustered_test(([scores], "ic"), 0.0, lags, label_overlap(analysis.protocol, strategy))
         yield InformationCoefficientRow(
@@ -197,7 +197,7 @@ def information_coefficients(analysis: Analysis) -> Iterator[InformationCoeffici
             newey_west_t=newey_west.statistic,
             newey_west_lags=lags,
             overlap_corrected_t=corrected.statistic,
-            two_sided_p=_two_sided_p(corrected),
+            two_sided_p=_p_value(corrected, "two_sided"),
         )
 
 
@@ -275,7 +275,7 @@ def classification_metrics(analysis: Analysis) -> Iterator[ClassificationRow]:
     for (strategy, seed), scores in _scores_by_seed(analysis, "brier").items():
         scoring = _scoring(analysis)
         overlap = label_overlap(analysis.protocol, strategy)
-        pooled = single_series_test(analysis, (strategy, seed), "binomial", "accuracy", 0.5)
+        pooled = scores.binomial_test("accuracy", 0.5)
         clustered = clustered_test(([scores], "accuracy"), 0.5, scoring.newey_west_lags, overlap)
         yield ClassificationRow(
             strategy=strategy,
@@ -363,7 +363,7 @@ def model_comparisons(analysis: Analysis) -> Iterator[ComparisonRow]:
 def _comparisons(analysis: Analysis, pairs: list[tuple[str, str]], metric: str) -> Iterator[ComparisonRow]:
     """Compare each pair of strategies on one metric, and adjust the pairs' p-values together."""
 
-    def paired_test(strategy: str, other: str, overlap: int) -> significance.TestResult:
+    def paired_test(strategy: str, other: str, overlap: int) -> TestResult:
         subject = (scores_of(analysis, strategy), metric)
         against = (scores_of(analysis, other), metric)
         return clustered_test(subject, against, _scoring(analysis).newey_west_lags, overlap)
@@ -372,7 +372,7 @@ def _comparisons(analysis: Analysis, pairs: list[tuple[str, str]], metric: str) 
     for strategy, other in pairs:
         overlap = min(label_overlap(analysis.protocol, strategy), label_overlap(analysis.protocol, other))
         corrected_tests.append(paired_test(strategy, other, overlap))
-    adjusted = holm([_two_sided_p(test) for test in corrected_tests])
+    adjusted = holm([_p_value(test, "two_sided") for test in corrected_tests])
 
     for (strategy, other), corrected, holm_p in zip(pairs, corrected_tests, adjusted, strict=True):
         # The seeds of a strategy score the same dates and assets, so the first gives the counts.
@@ -389,7 +389,7 @@ def _comparisons(analysis: Analysis, pairs: list[tuple[str, str]], metric: str) 
             difference=corrected.estimate,
             newey_west_t=paired_test(strategy, other, overlap=0).statistic,
             overlap_corrected_t=corrected.statistic,
-            two_sided_p=_two_sided_p(corrected),
+            two_sided_p=_p_value(corrected, "two_sided"),
             holm_p=holm_p,
         )
 
@@ -419,8 +419,9 @@ class TradeTestRow:
 def trade_tests(analysis: Analysis) -> Iterator[TradeTestRow]:
     """The events that a model took, before the exposure cap, against all events. The p-values are not adjusted. The
     binomial and Kupiec tests are against one half; only the shifted selection respects that trades overlap."""
-    for key, scores in _scores_by_seed(analysis, "taken").items():
-        strategy, seed = key
+    for (strategy, seed), scores in _scores_by_seed(analysis, "taken").items():
+        trade_sharpe = scores.metric("trade_sharpe")
+        draws = analysis.series.selections[strategy, seed]
         unfiltered_win_rate, _ = scores.ratio(UNFILTERED_WIN_RATE)
         yield TradeTestRow(
             strategy=strategy,
@@ -432,18 +433,13 @@ def trade_tests(analysis: Analysis) -> Iterator[TradeTestRow]:
             unfiltered_win_rate=unfiltered_win_rate,
             mean_net_return=scores.metric("trade_return"),
             unfiltered_mean_net_return=quotient(scores.total("event_return"), scores.total("names")),
-            trade_sharpe=scores.metric("trade_sharpe"),
-            binomial_p=_trade_p_value(analysis, key, "binomial", 0.5, "greater"),
-            kupiec_p=_trade_p_value(analysis, key, "kupiec", 0.5, "two_sided"),
-            t_test_p=_trade_p_value(analysis, key, "t", 0.0, "two_sided"),
-            random_selection_p=_trade_p_value(analysis, key, "random_selection", 0.0, "greater"),
-            shifted_selection_p=_trade_p_value(analysis, key, "shifted_selection", 0.0, "greater"),
+            trade_sharpe=trade_sharpe,
+            binomial_p=_p_value(scores.binomial_test("win_rate", 0.5), "greater"),
+            kupiec_p=_p_value(scores.kupiec_test("win_rate", 0.5), "two_sided"),
+            t_test_p=_p_value(scores.trade_t_test(0.0), "two_sided"),
+            random_selection_p=_p_value(against_draws(trade_sharpe, draws["random_selection"]), "greater"),
+            shifted_selection_p=_p_value(against_draws(trade_sharpe, draws["shifted_selection"]), "greater"),
         )
-
-
-def _trade_p_value(analysis: Analysis, key: tuple[str, str], test: str, against: float, side: Side) -> float:
-    p_value, _ = single_series_test(analysis, key, test, "win_rate", against).p_values(side)
-    return p_value
 
 
 TABLES = (
