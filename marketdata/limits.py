@@ -1,4 +1,8 @@
-"""The stated limits on a data file. Each is checked before the work that it bounds."""
+"""The largest data files that are accepted.
+
+Each limit is checked before the work that it bounds, so that too large an input gets a clear error and does not exhaust
+the machine's memory. 5,000 symbols over forty years are within all of them, as CSV or Parquet.
+"""
 
 from dataclasses import dataclass
 
@@ -13,39 +17,44 @@ class Limit:
 
     most: int
     what: str
+    """What is counted, as a message names it after the number."""
 
     def check(self, found: int, name: str) -> None:
-        """Refuse the input called `name` if it is past the limit."""
+        """Raise `DataError` if the input called `name` has more than the limit. `found` is how many it has."""
         if found > self.most:
-            raise DataError(
-                f"{name} has {found:,} {self.what}; the limit is {self.most:,}.",
-                _REMEDY,
-            )
+            raise DataError(f"{name} has {found:,} {self.what}; the limit is {self.most:,}.", _REMEDY)
 
 
+# The size of a file and of its grid of cells.
 FILE_BYTES = Limit(8 * 2**30, "bytes")
-LINE_BYTES = Limit(4 * 2**20, "bytes in one line")
 ROWS = Limit(60_000_000, "rows")
 COLUMNS = Limit(60_000, "columns")
 CELLS = Limit(600_000_000, "cells")
-UNEVEN_ROWS = Limit(200_000, "rows with more or fewer cells than the rest")
-TEXT_ROWS = Limit(50_000, "rows without a date")
+LINE_BYTES = Limit(4 * 2**20, "bytes in one line")
+
+# Compressed formats, in which a small file can unpack to a great size.
 WORKBOOK_BYTES = Limit(2**29, "bytes once unpacked")
 SHEET_CELLS = Limit(12_000_000, "cells in one sheet")
 PARQUET_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked")
+
+# Rows that are handled one at a time, which is slow.
+UNEVEN_ROWS = Limit(200_000, "rows with more or fewer cells than the rest")
+TEXT_ROWS = Limit(50_000, "rows without a date")
 SPELLS = Limit(1_000_000, "rows of membership")
+
+# The matrix of dates by symbols that the files become.
 SYMBOLS = Limit(20_000, "symbols")
 DATES = Limit(50_000, "dates")
 MATRIX = Limit(150_000_000, "dates times symbols")
 
 
 def check_matrix(dates: int, symbols: int, name: str) -> None:
-    """Refuse a matrix that is too large, before it is allocated."""
+    """Raise `DataError` if a matrix of this many dates and symbols is too large. Call it before allocating one."""
     SYMBOLS.check(symbols, name)
     DATES.check(dates, name)
     MATRIX.check(dates * symbols, name)
 
 
 def out_of_memory(name: str) -> DataError:
-    """The error for an input that this machine cannot hold, whether or not it is within the limits."""
+    """Return the error for an input that this machine cannot hold, whether or not it is within the limits."""
     return DataError(f"{name} does not fit in memory.", _REMEDY)

@@ -1,4 +1,4 @@
-"""Cells as a file has them, with no meaning attached yet."""
+"""The grid: a file's cells, before any is taken for a heading, a date or a number. Every format is read into one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,22 +6,36 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 HEAD_ROWS = 100
-"""A table's header is looked for in this many rows."""
-FORMATS = "Save it as CSV, TSV, xlsx or Parquet."
+"""How many rows are sampled to find a file's separator, its header and the kind of each column."""
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Cells by column. A blank cell is null, and a column is text unless Parquet stored it as something else."""
+    """Cells by column. A blank cell is null, and a column is text unless the format stores numbers or dates."""
 
     name: str
+    """What messages call it: the file's name, with the sheet's if it has one."""
     columns: Sequence[pa.ChunkedArray]
-    labels: Sequence[Sequence[str]] = ()
-    """Parquet's column names, a row for each level. Other formats have their header among the cells."""
-    uneven: Mapping[int, int] = field(default_factory=dict)
-    """The number of cells in each row of a text file that has more or fewer than most rows."""
+    header: Sequence[Sequence[str]] = ()
+    """The column names, a row for each level, if the format stores them apart from the cells as Parquet does."""
+    uneven_rows: Mapping[int, int] = field(default_factory=dict)
+    """The number of cells in each row that has more or fewer than most rows, by the row's index from 0."""
 
 
-def texts(column: pa.ChunkedArray) -> list[str]:
-    """A few cells as trimmed text."""
-    return ["" if cell is None else str(cell).strip() for cell in column.to_pylist()]
+class MalformedFileError(Exception):
+    """A file begins like one of some format, but that format's reader cannot open it."""
+
+
+def cell_text(value: object) -> str:
+    """Return a cell's value as trimmed text. A blank cell gives ''."""
+    return "" if value is None else str(value).strip()
+
+
+def cell_texts(column: pa.ChunkedArray) -> list[str]:
+    """Return each cell as trimmed text. This is slow, so it suits samples and small tables."""
+    return [cell_text(value) for value in column.to_pylist()]
+
+
+def filled_count(cells: Sequence[str]) -> int:
+    """Return how many of a row's cells are not blank."""
+    return sum(map(bool, cells))

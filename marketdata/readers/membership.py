@@ -1,6 +1,9 @@
-"""Tables of when each symbol belonged to a universe."""
+"""Reads a membership table, which says when each symbol belonged to a universe such as an index.
 
-from collections.abc import Sequence
+Each row is a spell: a symbol, the date on which it was added, and the date on which it was removed.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -11,13 +14,23 @@ from numpy.typing import NDArray
 from prereg.marketdata import limits
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.dates import parse_dates
-from prereg.marketdata.readers.grids import texts
+from prereg.marketdata.readers.formats.registry import read_grids
+from prereg.marketdata.readers.grids import cell_texts
+from prereg.marketdata.readers.headers import find_table
 from prereg.marketdata.readers.numbers import is_missing
-from prereg.marketdata.readers.tables import Table, check_row_lengths, find_table, read_grids
+from prereg.marketdata.readers.row_checks import refuse_long_rows
+from prereg.marketdata.readers.tables import ColumnSetting, Table
+from prereg.marketdata.readers.vocabulary import Words, heading_key
+from prereg.marketdata.readers.wording import quoted
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings, setting, settings_for
 
-_COLUMNS = {"symbol_column": vocabulary.SYMBOL, "added_column": vocabulary.ADDED, "removed_column": vocabulary.REMOVED}
+_COLUMN_WORDS: Mapping[ColumnSetting, Words] = {
+    "symbol_column": vocabulary.SYMBOL,
+    "added_column": vocabulary.ADDED,
+    "removed_column": vocabulary.REMOVED,
+}
+"""The three columns: the setting that names each, and the headings by which it is otherwise found."""
 _STILL_A_MEMBER = ("present", "current", "active", "ongoing")
 
 
@@ -30,63 +43,128 @@ class Spell:
     removed: date | None
 
 
+@dataclass(frozen=True)
+class _Positions:
+    """Where the three columns are."""
+
+    symbol: int
+    added: int
+    removed: int
+
+
 def read_membership(content: bytes, name: str, settings: Sequence[ReadSettings]) -> tuple[Spell, ...]:
-    """Read a table with one row to a spell. The spells come back by symbol and date, each once."""
-    own = settings_for(name, settings)
-    table = find_table(read_grids(content, name, own), name, own, _has_headings)
-    if table is None:
-        raise DataError(
-            f"{name}: no header with columns for the symbol, the date added and the date removed was found.",
-            "Head them symbol, added and removed, or name them with "
-            f"{', '.join(setting(key, 'HEADING') for key in _COLUMNS)}.",
-        )
-    limits.SPELLS.check(len(table.rows), name)
-    symbol_at, added_at, removed_at = (table.find(words, key) or 0 for key, words in _COLUMNS.items())
-    table = table.keep(_spell_rows(table, symbol_at, (added_at, removed_at)))
-    if not len(table.rows):
+    """Return a membership table's distinct spells, in order of symbol and date.
+
+    Args:
+        content: The file's bytes.
+        name: The file's name.
+        settings: A protocol's `data.reading`, of which the entries that match `name` apply.
+
+    Raises:
+        DataError: If a column is missing, there is no spell, or a symbol or date is faulty.
+    """
+    table = _find_membership_table(content, name, settings_for(name, settings))
+    limits.SPELLS.check(len(table.row_numbers), name)
+    positions = _Positions(
+        symbol=_position_of(table, "symbol_column"),
+        added=_position_of(table, "added_column"),
+        removed=_position_of(table, "removed_column"),
+    )
+    table = table.keep_rows(_is_spell(table, positions))
+    if not len(table.row_numbers):
         raise DataError(f"{name} has a header and no members.", "Add a row for each spell of membership.")
-    check_row_lengths(table, may_be_short=True)
-    symbols, codes = table.symbols(symbol_at)
-    added, removed = _dates(table, added_at, removed_at)
-    for index, (first, last) in enumerate(zip(added, removed, strict=True)):
-        if first and last and last < first:
-            raise DataError(f"{table.where(index)}: removed on {last}, before it was added on {first}.", "Correct it.")
-    spells = {Spell(symbols[code], first, last) for code, first, last in zip(codes, added, removed, strict=True)}
+    # A short row is allowed, since a spell's last dates may be left out.
+    refuse_long_rows(table)
+
+    row_symbols = table.row_symbols(positions.symbol)
+    added_dates, removed_dates = _parse_both_dates(table, positions)
+    spells = set()
+    for index, (code, added, removed) in enumerate(zip(row_symbols.codes, added_dates, removed_dates, strict=True)):
+        if added and removed and removed < added:
+            fault = f"{table.where(index)}: removed on {removed}, before it was added on {added}."
+            raise DataError(fault, "Correct it.")
+        spells.add(Spell(row_symbols.symbols[code], added, removed))
     return tuple(sorted(spells, key=lambda spell: (spell.symbol, spell.added or date.min, spell.removed or date.max)))
 
 
-def _has_headings(table: Table) -> bool:
-    headings = {vocabulary.plain(heading) for heading in table.header[-1]}
-    for key, words in _COLUMNS.items():
-        chosen = getattr(table.settings, key)
-        if headings.isdisjoint([vocabulary.plain(chosen)] if chosen else words):
+def _find_membership_table(content: bytes, name: str, settings: ReadSettings) -> Table:
+    table = find_table(read_grids(content, name, settings), name, settings, fits=_has_all_headings)
+    if table is None:
+        column_settings = ", ".join(setting(key, "HEADING") for key in _COLUMN_WORDS)
+        raise DataError(
+            f"{name}: no header with columns for the symbol, the date added and the date removed was found.",
+            f"Head them symbol, added and removed, or name them with {column_settings}.",
+        )
+    return table
+
+
+def _has_all_headings(table: Table) -> bool:
+    """Return whether the lowest header row heads all three columns."""
+    headings = {heading_key(heading) for heading in table.header[-1]}
+    for setting_key, words in _COLUMN_WORDS.items():
+        declared = getattr(table.settings, setting_key)
+        accepted = {heading_key(declared)} if declared else words
+        if headings.isdisjoint(accepted):
             return False
     return True
 
 
-def _spell_rows(table: Table, symbol_at: int, dates_at: tuple[int, int]) -> NDArray[np.bool_]:
-    """Leave out blank rows, repeats of the header, and remarks. A symbol alone is a spell with both ends open."""
-    rows = list(zip(*(texts(table.columns[at]) for at in (symbol_at, *dates_at)), strict=True))
-    headings = tuple(table.headings[at] for at in (symbol_at, *dates_at))
-    lengths = {1} | {len(symbol.split()) for symbol, *dates in rows if any(dates)}
-    wanted = []
-    for symbol, *dates in rows:
-        word = vocabulary.plain(symbol)
-        prose = not any(dates) and (not word or len(symbol.split()) not in lengths)
-        remark = symbol.startswith("#") or (not symbol.isupper() and (prose or word in vocabulary.SUMMARY))
-        wanted.append(not remark and (symbol, *dates) != headings)
-    return np.array(wanted, bool)
+def _position_of(table: Table, setting_key: ColumnSetting) -> int:
+    position = table.find_column(_COLUMN_WORDS[setting_key], setting_key)
+    assert position is not None, "The header was chosen for having this column."
+    return position
 
 
-def _dates(table: Table, added_at: int, removed_at: int) -> tuple[list[date | None], list[date | None]]:
-    """Both columns are parsed as one, so that they share an order of day and month."""
-    count = len(table.rows)
-    cells = [cell for at in (added_at, removed_at) for cell in texts(table.columns[at].cast(pa.string()))]
+def _is_spell(table: Table, positions: _Positions) -> NDArray[np.bool_]:
+    """Return which rows are spells, and not blank, a repeat of the header or a remark."""
+    symbols = cell_texts(table.columns[positions.symbol])
+    added_cells = cell_texts(table.columns[positions.added])
+    removed_cells = cell_texts(table.columns[positions.removed])
+    rows = list(zip(symbols, added_cells, removed_cells, strict=True))
+    headings = (table.headings[positions.symbol], table.headings[positions.added], table.headings[positions.removed])
+    usual_word_counts = {1} | {len(symbol.split()) for symbol, added, removed in rows if added or removed}
+
+    is_spell = []
+    for symbol, added, removed in rows:
+        is_header = (symbol, added, removed) == headings
+        is_remark = _is_remark(symbol, usual_word_counts, has_dates=bool(added or removed))
+        is_spell.append(not is_header and not is_remark)
+    return np.array(is_spell, bool)
+
+
+def _is_remark(symbol: str, usual_word_counts: set[int], *, has_dates: bool) -> bool:
+    """Return whether a row's cell in the column of symbols is a comment, a total, prose or blank.
+
+    A symbol with no dates is a spell with both ends open. It is told from prose by being in upper case, or by having
+    one of the `usual_word_counts`: one word, or as many as some symbol that has dates.
+    """
+    if symbol.startswith("#"):
+        return True
+    if symbol.isupper():
+        return False
+    word = heading_key(symbol)
+    if word in vocabulary.SUMMARY:
+        return True
+    if has_dates:
+        return False
+    return not word or len(symbol.split()) not in usual_word_counts
+
+
+def _parse_both_dates(table: Table, positions: _Positions) -> tuple[list[date | None], list[date | None]]:
+    """Return the dates added and removed. They are parsed as one column, to share an order of day and month."""
+    row_count = len(table.row_numbers)
+    cells = cell_texts(table.columns[positions.added].cast(pa.string()))
+    cells += cell_texts(table.columns[positions.removed].cast(pa.string()))
     column = pa.chunked_array([[None if cell.lower() in _STILL_A_MEMBER else cell for cell in cells]], pa.string())
-    dates = parse_dates(column, table.settings, lambda index: table.where(index % count))
-    if (wrong := np.flatnonzero(np.isnat(dates) & ~is_missing(column))).size:
+
+    def where(index: int) -> str:
+        return table.where(index % row_count)
+
+    dates = parse_dates(column, table.settings, where)
+    faulty = np.flatnonzero(np.isnat(dates) & ~is_missing(column))
+    if faulty.size:
         raise DataError(
-            f"{table.where(wrong[0] % count)}: {cells[wrong[0]][:60]!r} is not a date.",
+            f"{where(faulty[0])}: {quoted(cells[faulty[0]])} is not a date.",
             f"Correct it, leave it blank for an open end, or describe it with {setting('date_format', 'PATTERN')}.",
         )
-    return dates[:count].tolist(), dates[count:].tolist()
+    return dates[:row_count].tolist(), dates[row_count:].tolist()

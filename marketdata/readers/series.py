@@ -1,201 +1,209 @@
-"""One symbol's values from one source, and how such series are checked and joined into `Bars`."""
+"""The series: one symbol's values from one file or provider. `assemble` checks series and joins them into `Bars`.
+
+A symbol may have several series, called its pieces, as when each year is in a file of its own.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
-from prereg.protocol.errors import DataError
+from prereg.marketdata.readers import series_checks
+from prereg.marketdata.readers.returns import RETURN_KINDS, compound
 from prereg.protocol.spec.fields import PriceField
-from prereg.protocol.spec.reading import Values, setting
+from prereg.protocol.spec.reading import Values
 
-DECLARE = f"If the file holds returns or a rate, say so with {setting('values', 'returns, percent_returns or rate')}."
-_RETURNS = ("returns", "percent_returns")
-_BLOCK = 32
+_LONGEST_GAP_DAYS = {"daily": 4, "weekly": 10, "monthly": 45}
+_SYMBOLS_PER_BLOCK = 32
 """Columns are gathered this many at a time, since writing them one by one misses the processor's cache."""
-_MISSING_PERCENT_RETURNS = (-99.99, -999.0)
 
 
 @dataclass(frozen=True)
 class Series:
-    """Values as the source has them, in ascending order of date. Nothing is checked until a request needs it."""
+    """One symbol's values as the source has them. Nothing is checked until a request needs it."""
 
     symbol: str
     origin: str
+    """What messages call the source: a file's name or a provider's."""
     dates: Dates
+    """In ascending order. A date may repeat."""
     fields: Mapping[PriceField, Floats]
-    rows: NDArray[np.intp] | None = None
-    """The row of the file that each value is in."""
+    """A value for each of `dates`, or NaN. There is always a `close`."""
+    row_numbers: NDArray[np.intp] | None = None
+    """The row of the file that each date is in. None if the source is not a file."""
     values: Values | None = None
+    """What the `close` is declared to hold: prices, returns or a rate."""
     unreadable: Mapping[PriceField, Mapping[int, str]] = field(default_factory=dict)
-    """The cells that hold no number, by row."""
+    """For each field, the text of the file's cells that hold no number, by row number."""
 
     def where(self, index: int) -> str:
-        """Name a value in a message."""
-        row = "" if self.rows is None else f", row {self.rows[index]}"
+        """Name a value for a message."""
+        row = "" if self.row_numbers is None else f", row {self.row_numbers[index]}"
         return f"{self.origin}{row} ({self.symbol} on {self.dates[index]})"
 
-    def part(self, index: slice | NDArray[np.bool_]) -> "Series":
-        """The series with only these dates."""
-        fields = {name: values[index] for name, values in self.fields.items()}
-        return replace(
-            self, dates=self.dates[index], fields=fields, rows=None if self.rows is None else self.rows[index]
-        )
+    def keep_rows(self, wanted: slice | NDArray[np.bool_]) -> "Series":
+        """Return the series with only this slice or mask of its dates."""
+        fields = {name: values[wanted] for name, values in self.fields.items()}
+        row_numbers = None if self.row_numbers is None else self.row_numbers[wanted]
+        return replace(self, dates=self.dates[wanted], fields=fields, row_numbers=row_numbers)
+
+    def without_blanks(self, name: PriceField) -> "Series":
+        """Return the series without the dates on which this field is NaN."""
+        filled = ~np.isnan(self.fields[name])
+        return self if filled.all() else self.keep_rows(filled)
+
+    def without_repeats(self) -> "Series":
+        """Return the series with only the first row of each date."""
+        is_first = np.ones(len(self.dates), bool)
+        is_first[1:] = _is_later_than_previous(self.dates)
+        return self.keep_rows(is_first)
+
+
+@dataclass(frozen=True)
+class _Calendar:
+    """The dates on which any symbol has a close, which are the rows of the matrices."""
+
+    dates: Dates
+    first_day: int
+    """The start of the request, in days from 1970."""
+    row_of_day: NDArray[np.intp]
+    """The row of each calendar day, counted from `first_day`."""
+
+    def rows_of(self, dates: Dates) -> slice | NDArray[np.intp]:
+        """Return the rows of some of the calendar's dates, which must be distinct and ascending."""
+        if len(dates) == len(self.dates):
+            return slice(None)
+        return self.row_of_day[dates.view(np.int64) - self.first_day]
+
+
+def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
+    """Check the requested fields and dates of each symbol's series, and join them into matrices.
+
+    Args:
+        request: The symbols, fields and dates that are wanted.
+        found: Each symbol's pieces. A symbol that has none gets a column of NaN.
+
+    Raises:
+        DataError: If a requested value is unreadable or impossible, or a date has two different values.
+    """
+    symbols = tuple(sorted(set(request.symbols)))
+    start = np.datetime64(request.start, "D")
+    stop = np.datetime64(request.end, "D") + 1
+    window = np.array([start, stop])
+
+    pieces_by_symbol = []
+    for symbol in symbols:
+        pieces = []
+        for series in found.get(symbol, ()):
+            requested = _requested_part(series, request.fields, window)
+            piece = _checked(requested, request.fields, is_rate=symbol in request.rates)
+            if len(piece.dates):
+                pieces.append(piece)
+        series_checks.refuse_split_returns(pieces)
+        pieces_by_symbol.append(pieces)
+
+    calendar = _calendar_of(pieces_by_symbol, request)
+    limits.check_matrix(len(calendar.dates), len(symbols), "The data")
+    fields = {name: _matrix(name, pieces_by_symbol, calendar) for name in request.fields}
+    return Bars(calendar.dates, symbols, fields)
 
 
 def to_adjusted_scale(raw: Floats, close: Floats, raw_close: Floats) -> Floats:
-    """Opens, highs or lows on the scale of the adjusted close. One that equalled the raw close equals the adjusted."""
+    """Put raw opens, highs or lows on the scale of the adjusted `close`.
+
+    One that equals the raw close becomes exactly the adjusted close, so that rounding cannot put a high below it.
+    """
     with np.errstate(all="ignore"):
         return np.where(raw == raw_close, close, raw * (close / raw_close))
 
 
 def spacing(dates: Dates) -> str:
-    """How far apart distinct ascending dates usually are: daily, weekly, monthly or sparser."""
-    days = np.diff(dates.view(np.int64))
-    for name, longest in (("daily", 4), ("weekly", 10), ("monthly", 45)):
-        if len(days) < 2 or 2 * np.count_nonzero(days <= longest) >= len(days):
+    """Return `daily`, `weekly`, `monthly` or `sparser than monthly`: the first that suits half the gaps or more.
+
+    The dates must be distinct and ascending. Fewer than three count as daily.
+    """
+    gap_days = np.diff(dates.view(np.int64))
+    if len(gap_days) < 2:
+        return "daily"
+    for name, longest in _LONGEST_GAP_DAYS.items():
+        if 2 * np.count_nonzero(gap_days <= longest) >= len(gap_days):
             return name
     return "sparser than monthly"
 
 
-def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
-    """The requested fields and dates of the series found for each symbol, which must agree where they overlap."""
-    symbols = tuple(sorted(set(request.symbols)))
-    window = np.array([request.start, request.end], "datetime64[D]") + np.arange(2)
-    pieces = [_usable_pieces(found.get(symbol, ()), request, window, symbol in request.rates) for symbol in symbols]
-    first = window[0].astype(np.int64)
-    used = np.zeros(max((request.end - request.start).days + 1, 0), bool)
-    # The symbols of a wide file share one array of dates, which need only be looked at once.
-    calendars = {id(series.dates): series.dates.view(np.int64) for series in chain.from_iterable(pieces)}
-    for days in calendars.values():
-        used[days - first] = True
-    dates = (first + np.flatnonzero(used)).astype("datetime64[D]")
-    limits.check_matrix(len(dates), len(symbols), "The data")
-    place = np.cumsum(used) - 1
-    fields = {name: np.empty((len(dates), len(symbols))) for name in request.fields}
-    for (name, matrix), start in product(fields.items(), range(0, len(symbols), _BLOCK)):
-        block = np.full((len(pieces[start : start + _BLOCK]), len(dates)), np.nan)
-        for column, group in zip(block, pieces[start : start + _BLOCK], strict=True):
-            for series in _agreeing(group, name):
-                whole = len(series.dates) == len(dates)
-                column[slice(None) if whole else place[series.dates.view(np.int64) - first]] = series.fields[name]
-        matrix[:, start : start + _BLOCK] = block.T
-    return Bars(dates, symbols, fields)
-
-
-def _usable_pieces(pieces: Sequence[Series], request: Request, window: Dates, is_rate: bool) -> list[Series]:
-    usable = [part for series in pieces if len((part := _usable(series, request, window, is_rate)).dates)]
-    compounded = any(series.values in _RETURNS for series in usable)
-    if compounded and any(series.dates[0] != usable[0].dates[0] for series in usable):
-        raise DataError(
-            f"{usable[0].symbol} comes as returns, and is spread over {' and '.join(one.origin for one in usable)}.",
-            "Put all its returns in one file, so that they compound into one index.",
-        )
-    return usable
-
-
-def _agreeing(pieces: Sequence[Series], name: PriceField) -> list[Series]:
-    """The pieces that have this field, each with one value to a date and no blank to overwrite another's value."""
-    having = [series for series in pieces if name in series.fields]
-    if len(having) == 1 and ((days := having[0].dates.view(np.int64))[1:] > days[:-1]).all():
-        return having
-    having = [series.part(~np.isnan(series.fields[name])) for series in having]
-    if having:
-        _refuse_conflicts(having, name)
-    return [_first_of_each_date(series) for series in having]
-
-
-def _first_of_each_date(series: Series) -> Series:
-    return series.part(np.diff(series.dates.view(np.int64), prepend=np.iinfo(np.int32).min) > 0)
-
-
-def _usable(series: Series, request: Request, window: Dates, is_rate: bool) -> Series:
-    """The part of a series that a request needs, checked, and without the dates on which it has no close."""
-    fields = {name: values for name, values in series.fields.items() if name in ("close", *request.fields)}
+def _requested_part(series: Series, names: Sequence[PriceField], window: Dates) -> Series:
+    """Keep the close and the named fields, on the dates from `window[0]` to before `window[1]`."""
+    fields = {name: values for name, values in series.fields.items() if name == "close" or name in names}
     if len(fields) < len(series.fields):
         series = replace(series, fields=fields)
     start, stop = series.dates.searchsorted(window)
     if stop - start < len(series.dates):
-        series = series.part(slice(start, stop))
-    for name, cells in series.unreadable.items():
-        if (
-            name in fields
-            and series.rows is not None
-            and (bad := np.flatnonzero(np.isin(series.rows, list(cells)))).size
-        ):
-            raise DataError(
-                f"{series.where(bad[0])}: the {name} {cells[series.rows[bad[0]]]!r} is not a number.",
-                f"Correct it, or leave it blank. If the decimal mark was mistaken, use {setting('decimal', 'MARK')}."
-                + (f" {DECLARE}" if "%" in cells[series.rows[bad[0]]] else ""),
-            )
-    if series.values in _RETURNS:
+        series = series.keep_rows(slice(start, stop))
+    return series
+
+
+def _checked(series: Series, names: Sequence[PriceField], *, is_rate: bool) -> Series:
+    """Check a series' values, compound them if they are returns, and drop the dates that have no close."""
+    series_checks.refuse_unreadable_cells(series)
+    if series.values in RETURN_KINDS:
         series = _compounded(series)
-    for name in series.fields:
-        _refuse_impossible(series, name, is_rate)
-    if "raw_close" in request.fields:
-        series = replace(series, fields={"raw_close": series.fields["close"], **series.fields})
-    filled = ~np.isnan(series.fields["close"])
-    return series if filled.all() else series.part(filled)
-
-
-def _refuse_impossible(series: Series, name: PriceField, is_rate: bool) -> None:
-    values = series.fields[name]
-    wrong = np.isinf(values)
-    if not is_rate:
-        wrong |= values < 0 if name == "volume" else values <= 0
-    if wrong.any():
-        index = int(np.argmax(wrong))
-        raise DataError(
-            f"{series.where(index)}: the {name} is {float(values[index])!r}, which cannot be right.",
-            "Use another source for it." if series.rows is None else f"Correct it, or leave it blank. {DECLARE}",
-        )
+    series_checks.refuse_impossible_values(series, is_rate=is_rate)
+    if "raw_close" in names and "raw_close" not in series.fields:
+        series = replace(series, fields={**series.fields, "raw_close": series.fields["close"]})
+    return series.without_blanks("close")
 
 
 def _compounded(series: Series) -> Series:
-    """An index that is 1 before the first return. A blank just before that return, as `pct_change` leaves, is the 1."""
-    _refuse_conflicts([series], "close")
-    series = _first_of_each_date(series)
-    returns = series.fields["close"]
-    if series.values == "percent_returns":
-        returns = np.where(np.isin(returns, _MISSING_PERCENT_RETURNS), np.nan, returns) / 100
-    index = np.full(len(returns), np.nan)
-    if (known := np.flatnonzero(~np.isnan(returns))).size:
-        span = slice(known[0], known[-1] + 1)
-        if (wrong := np.flatnonzero(~(returns[span] > -1))).size:
-            where = series.where(known[0] + wrong[0])
-            if np.isnan(returns[span][wrong[0]]):
-                raise DataError(
-                    f"{where}: the return is missing, so later ones cannot be compounded.",
-                    "Fill it in (0 if the market was closed), or supply prices.",
-                )
-            raise DataError(
-                f"{where}: the return is a loss of 100% or more.",
-                f"Correct it. If the returns are in percent, use {setting('values', 'percent_returns')}.",
-            )
-        with np.errstate(over="ignore"):
-            index[span] = np.cumprod(1 + returns[span])
-        index[max(known[0] - 1, 0) : known[0]] = 1.0
-    return replace(series, fields={"close": index})
+    """Turn a series of returns into one of prices."""
+    series_checks.refuse_conflicts([series.without_blanks("close")], "close")
+    series = series.without_repeats()
+    levels = compound(series.fields["close"], series.where, in_percent=series.values == "percent_returns")
+    return replace(series, fields={"close": levels})
 
 
-def _refuse_conflicts(pieces: Sequence[Series], name: PriceField) -> None:
-    pieces = [series.part(~np.isnan(series.fields[name])) for series in pieces]
-    dates = np.concatenate([series.dates for series in pieces])
-    values = np.concatenate([series.fields[name] for series in pieces])
-    order = np.argsort(dates, kind="stable")
-    clashes = np.flatnonzero((np.diff(dates[order]).view(np.int64) == 0) & (values[order][1:] != values[order][:-1]))
-    if clashes.size:
-        places = [(series, index) for series in pieces for index in range(len(series.dates))]
-        one, other = (
-            f"{float(values[at])!r} in {places[at][0].where(places[at][1])}"
-            for at in order[clashes[0] : clashes[0] + 2]
-        )
-        raise DataError(
-            f"One date has two values of {name}: {one}, and {other}.",
-            "Keep one value for each date and symbol; intraday data must be reduced to daily bars. "
-            f"If the rows are of different symbols, name their column with {setting('symbol_column', 'HEADING')}.",
-        )
+def _calendar_of(pieces_by_symbol: Sequence[Sequence[Series]], request: Request) -> _Calendar:
+    """Collect the dates of all the series, by marking each among the days of the request."""
+    first_day = int(np.datetime64(request.start, "D").astype(np.int64))
+    day_count = max((request.end - request.start).days + 1, 0)
+    is_used = np.zeros(day_count, bool)
+    # The symbols of a wide file share one array of dates, which need only be looked at once.
+    distinct_arrays = {id(series.dates): series.dates for pieces in pieces_by_symbol for series in pieces}
+    for dates in distinct_arrays.values():
+        is_used[dates.view(np.int64) - first_day] = True
+    used_dates = (first_day + np.flatnonzero(is_used)).astype("datetime64[D]")
+    return _Calendar(used_dates, first_day, row_of_day=np.cumsum(is_used) - 1)
+
+
+def _matrix(name: PriceField, pieces_by_symbol: Sequence[Sequence[Series]], calendar: _Calendar) -> Floats:
+    """Return one field in shape (dates, symbols), with NaN where no series has a value."""
+    matrix = np.empty((len(calendar.dates), len(pieces_by_symbol)))
+    for start in range(0, len(pieces_by_symbol), _SYMBOLS_PER_BLOCK):
+        symbols = slice(start, start + _SYMBOLS_PER_BLOCK)
+        block_pieces = pieces_by_symbol[symbols]
+        block = np.full((len(block_pieces), len(calendar.dates)), np.nan)
+        for symbol_values, pieces in zip(block, block_pieces, strict=True):
+            for series in _agreeing_pieces(pieces, name):
+                symbol_values[calendar.rows_of(series.dates)] = series.fields[name]
+        matrix[:, symbols] = block.T
+    return matrix
+
+
+def _agreeing_pieces(pieces: Sequence[Series], name: PriceField) -> list[Series]:
+    """Return the pieces that have this field, each with one row to a date and no blank to overwrite another's value."""
+    with_field = [series for series in pieces if name in series.fields]
+    if not with_field:
+        return []
+    if len(with_field) == 1 and _is_later_than_previous(with_field[0].dates).all():
+        return with_field
+    filled = [series.without_blanks(name) for series in with_field]
+    series_checks.refuse_conflicts(filled, name)
+    return [series.without_repeats() for series in filled]
+
+
+def _is_later_than_previous(dates: Dates) -> NDArray[np.bool_]:
+    """Compare each date but the first with the one before it. That is faster done as integers."""
+    days = dates.view(np.int64)
+    return days[1:] > days[:-1]

@@ -1,32 +1,47 @@
-"""The words that head columns and name months, in the languages that price files come in."""
+"""The words that head columns, in the languages that price files come in, and how headings and symbols are compared.
+
+Each kind of column has a table of `Words`. A column's role is the kind of value that it holds for a symbol: a price
+field such as `open`, or another key of `ROLES` such as `adjusted_close`.
+"""
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import lru_cache
+
+from prereg.marketdata.readers.fields import OTHER_FIELDS, SCALED_FIELDS
+
+Words = Mapping[str, int]
+"""The rank of each `heading_key` that can head one kind of column. Of two such columns, the lower rank is meant."""
+
+_TRAILING_UNIT = re.compile(r"(?<=\w)\s*(?:[(\[](?!adj)[^()\[\]]*[)\]]| in (?:usd|eur|gbp|chf))\s*$")
+"""Matches ` (usd)`, ` [%]` or ` in eur` at the end of a heading, but not ` (adjusted)`."""
 
 
 @lru_cache(maxsize=65_536)
-def plain(heading: str) -> str:
-    """A heading without its case, accents, punctuation and trailing unit: `Adj. Close (USD)` is `adjclose`."""
-    bare = re.sub(
-        r"(?<=\w)\s*(?:[(\[](?!adj)[^()\[\]]*[)\]]| in (?:usd|eur|gbp|chf))\s*$", "", heading.upper().casefold()
-    )
-    return "".join(letter for letter in unicodedata.normalize("NFKD", bare) if letter.isalnum())
+def heading_key(heading: str) -> str:
+    """Return a heading without its case, accents, punctuation and trailing unit: `Adj. Close (USD)` is `adjclose`."""
+    # Upper case comes first so that the Turkish dotless i ends as a plain i.
+    folded = heading.upper().casefold()
+    decomposed = unicodedata.normalize("NFKD", _TRAILING_UNIT.sub("", folded))
+    return "".join(letter for letter in decomposed if letter.isalnum())
 
 
 @lru_cache(maxsize=65_536)
 def symbol_key(symbol: str) -> str:
-    """The spelling by which symbols are compared: upper case, with no padding or invisible characters."""
+    """Return the spelling by which symbols are compared: upper case, with no padding or invisible characters."""
     words = unicodedata.normalize("NFKC", symbol).upper().split()
-    return "".join(filter(str.isprintable, " ".join(words))).strip(' "')
+    visible = "".join(filter(str.isprintable, " ".join(words)))
+    return visible.strip(' "')
 
 
-def _words(*ranks: str) -> dict[str, int]:
-    """Words by rank. Where a file has columns of two ranks, the earlier rank is meant."""
-    return {plain(word): rank for rank, words in enumerate(ranks) for word in words.split()}
+def _words(*ranks: str) -> Words:
+    """Build a table of words from one space-separated string for each rank, starting with rank 0."""
+    return {heading_key(word): rank for rank, words in enumerate(ranks) for word in words.split()}
 
 
 def _adjusted(word: str) -> str:
+    """Return the four ways to head the adjusted form of a field, separated by spaces."""
     return f"adj{word} adjusted{word} {word}adj {word}adjusted"
 
 
@@ -36,13 +51,19 @@ DATE = _words(
     "dato päivämäärä tarih tanggal дата 日期 日付 날짜 일자",
     "datetime timestamp time day dt period",
 )
+ORDINARY_DATE_RANK = 1
+"""The rank of `date` itself and its translations."""
+
 SYMBOL = _words(
     "symbol symbols ticker tickers tickersymbol tic símbolo simbolo symbole тикер 代码 股票代码 銘柄コード",
     "sym ric code tscode stockcode código asset instrument security stock ativo activo papel titre aktie",
     "permno isin sedol cusip gvkey secid id",
     "name",
 )
-ADJUSTED_CLOSE = _words(
+CERTAIN_SYMBOL_RANK = 0
+"""Words of this rank head a column of symbols whatever it holds. The others may themselves be tickers."""
+
+_ADJUSTED_CLOSE = _words(
     f"{_adjusted('close')} {_adjusted('price')} adjustedclosingprice adjustedcloseprice adjusted adjprc "
     "totalreturnindex totreturnindexgrossdvds fechamentoajustado cierreajustado clôtureajustée "
     "chiusuraaggiustata adjschluss adjschlusskurs bereinigterschlusskurs 調整後終値"
@@ -57,12 +78,8 @@ CLOSE = _words(
 )
 SHORT_CLOSE_RANK = 2
 """Words of this rank are also tickers, so they name a price only beside other fields."""
-FIELDS = {
-    "adjusted_close": ADJUSTED_CLOSE,
-    "close": CLOSE,
-    "adjusted_open": _words(_adjusted("open")),
-    "adjusted_high": _words(_adjusted("high")),
-    "adjusted_low": _words(_adjusted("low")),
+
+_FIELD_WORDS = {
     "open": _words(
         "open openprice pxopen openprc eröffnung eröffn eröffnungskurs erster ouverture ouv apertura abertura opening "
         "otwarcie acilis открытие откр 开盘 开盘价 開盤價 始値 시가"
@@ -79,14 +96,25 @@ FIELDS = {
         "volume pxvolume sharestraded totaltradedquantity tottrdqty volumen wolumen hacim объём 成交量 出来高 거래량",
         f"vol {_adjusted('volume')}",
     ),
-    "return": _words("return returns ret dlyret dailyreturn totalreturn rendite rendement retorno"),
-    "other": _words("dividends dividend divcash stocksplits splitfactor capitalgains change var turnover repaired"),
 }
+ROLES: Mapping[str, Words] = {
+    "adjusted_close": _ADJUSTED_CLOSE,
+    "close": CLOSE,
+    **{f"adjusted_{name}": _words(_adjusted(name)) for name in SCALED_FIELDS},
+    **{name: _FIELD_WORDS.get(name, _words(name)) for name in OTHER_FIELDS},
+    "return": _words("return returns ret dlyret dailyreturn totalreturn rendite rendement retorno"),
+    "unused": _words("dividends dividend divcash stocksplits splitfactor capitalgains change var turnover repaired"),
+}
+"""The words for each role. A price field that has none in `_FIELD_WORDS` is headed with its own name."""
+CLOSE_ROLES = ("close", "adjusted_close")
+
 WEIGHT = _words("targetweight targetweights", "weight weights gewicht poids peso", "allocation target w")
 ADDED = _words("added dateadded addeddate startdate start from fromdate since entry entrydate joined begin mbrstartdt")
 REMOVED = _words("removed dateremoved removeddate enddate end ending to todate thru until exit exitdate left mbrenddt")
 REMARKS = _words("note notes comment comments remark remarks source currency weekday strategy status")
+"""Headings of columns of text that are no symbol's prices."""
 SUMMARY = _words("total totals grandtotal sum average avg mean median count rows min max summe gesamt moyenne média")
+"""The first words of rows that sum up a table from below."""
 
 RATE_NAME = re.compile(
     r"DTB\d+\w*|DGS\d+\w*|TB\d+MS|GS\d+|DFF|EFFR|FEDFUNDS|\^(IRX|FVX|TNX|TYX)|.*(EURIBOR|LIBOR|SONIA|YIELD|T-?BILL ).*"
@@ -94,32 +122,11 @@ RATE_NAME = re.compile(
 )
 """Names of interest rates that are not also tickers."""
 
-_MONTH_NAMES = (
-    "january januar jänner janvier enero janeiro gennaio januari styczeń stycznia",
-    "february februar février febrero fevereiro febbraio februari luty lutego",
-    "march märz maerz mrz mars marzo março maart mrt marzec marca",
-    "april avril abril aprile kwiecień kwietnia",
-    "may mai mayo maio maggio mei maj maja",
-    "june juni juin junio junho giugno czerwiec czerwca",
-    "july juli juillet julio julho luglio lipiec lipca",
-    "august août agosto augustus augusti sierpień sierpnia",
-    "september septembre septiembre setembro settembre wrzesień września",
-    "october oktober octobre octubre outubro ottobre październik października",
-    "november novembre noviembre novembro listopad listopada",
-    "december dezember décembre diciembre dezembro dicembre grudzień grudnia",
-)
-_MONTHS = {plain(name): number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 
-
-@lru_cache(maxsize=1024)
-def month_of(word: str) -> int | None:
-    """The month that a name or its first three or more letters stand for, if they can stand for only one."""
-    start = plain(word)
-    months = {number for name, number in _MONTHS.items() if name.startswith(start)}
-    return months.pop() if len(start) >= 3 and len(months) == 1 else None
-
-
-def field_of(heading: str) -> str | None:
-    """The key of `FIELDS` that a heading stands for."""
-    word = plain(heading)
-    return next((field for field, words in FIELDS.items() if word in words), None)
+def role_of(heading: str) -> str | None:
+    """Return the key of `ROLES` that a heading stands for, if any."""
+    word = heading_key(heading)
+    for role, words in ROLES.items():
+        if word in words:
+            return role
+    return None

@@ -1,4 +1,7 @@
-"""Tapes of target weights that were made elsewhere, wide or long."""
+"""Reads a tape that was made elsewhere: a table of target weights by decision date and symbol.
+
+A wide tape has a column for each symbol. A long tape has a column of symbols and a column of weights.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +11,11 @@ import numpy as np
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.readers import vocabulary
-from prereg.marketdata.readers.dated import Dated, read_dated
-from prereg.marketdata.readers.layouts import find_symbol_column, value_positions, wide_columns
+from prereg.marketdata.readers.columns import find_symbol_column, value_positions, wide_columns
+from prereg.marketdata.readers.dated_tables import DatedTable, read_dated_table
 from prereg.marketdata.readers.numbers import parse_numbers
-from prereg.marketdata.readers.tables import Rows, Table, listing
+from prereg.marketdata.readers.tables import Indices, Table
+from prereg.marketdata.readers.wording import quoted
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings, setting, settings_for
 
@@ -23,61 +27,109 @@ class Weights:
     dates: Dates
     symbols: tuple[str, ...]
     values: Floats
+    """Fractions of the portfolio's value, in shape (dates, symbols)."""
+
+
+@dataclass(frozen=True)
+class _WeightColumn:
+    """A column of weights."""
+
+    position: int
+    symbol_codes: Indices
+    """For each row, the index of the symbol whose weight it holds. In a wide tape they are all the same."""
+
+
+@dataclass(frozen=True)
+class _TapeLayout:
+    """A tape's symbols in ascending order, and the columns that hold their weights."""
+
+    symbols: Sequence[str]
+    columns: Sequence[_WeightColumn]
 
 
 def read_weights(content: bytes, name: str, settings: Sequence[ReadSettings]) -> Weights:
-    """Read a tape. A symbol that a long tape leaves out on a date has weight 0, and a blank weight is refused."""
-    dated = read_dated(content, name, settings_for(name, settings))
+    """Read a tape. A symbol that a long tape leaves out on a date has weight 0.
+
+    Args:
+        content: The file's bytes.
+        name: The file's name.
+        settings: A protocol's `data.reading`, of which the entries that match `name` apply.
+
+    Raises:
+        DataError: If a weight is blank or no finite number, or a symbol has two different weights on one date.
+    """
+    dated = read_dated_table(content, name, settings_for(name, settings))
     table = dated.table
-    symbols, entries = _entries(dated)
+    layout = _find_tape_layout(dated)
     dates, date_codes = np.unique(dated.dates, return_inverse=True)
-    limits.check_matrix(len(dates), len(symbols), name)
-    mark = table.decimal([position for position, _ in entries])
-    values = np.full((len(dates), len(symbols)), np.nan)
-    for position, codes in entries:
-        weights = _weights(table, position, mark)
-        earlier = values[date_codes, codes]
-        values[date_codes, codes] = weights
-        later = values[date_codes, codes]
-        if (clashes := np.flatnonzero((later != weights) | (~np.isnan(earlier) & (earlier != weights)))).size:
-            index = int(clashes[0])
+    limits.check_matrix(len(dates), len(layout.symbols), name)
+    decimal_mark = table.decimal_mark([column.position for column in layout.columns])
+
+    matrix = np.full((len(dates), len(layout.symbols)), np.nan)
+    for column in layout.columns:
+        weights = _parse_weights(table, column.position, decimal_mark)
+        earlier = matrix[date_codes, column.symbol_codes]
+        matrix[date_codes, column.symbol_codes] = weights
+        conflicts_with_column = ~np.isnan(earlier) & (earlier != weights)
+        # Of two rows with one date and symbol, only one weight was stored. If they differ, the other shows it.
+        conflicts_with_row = matrix[date_codes, column.symbol_codes] != weights
+        conflicts = np.flatnonzero(conflicts_with_column | conflicts_with_row)
+        if conflicts.size:
+            index = int(conflicts[0])
+            symbol = layout.symbols[column.symbol_codes[index]]
             raise DataError(
-                f"{table.where(index)}: {symbols[codes[index]]} has two different weights on {dated.dates[index]}.",
+                f"{table.where(index)}: {symbol} has two different weights on {dated.dates[index]}.",
                 "Keep one weight for each date and symbol, and one strategy to a tape.",
             )
-    return Weights(dates, tuple(symbols), np.nan_to_num(values) + 0.0)
+    # Adding zero turns -0.0 into 0.0, so that equal tapes have equal bytes.
+    return Weights(dates, tuple(layout.symbols), np.nan_to_num(matrix) + 0.0)
 
 
-def _entries(dated: Dated) -> tuple[list[str], list[tuple[int, Rows]]]:
-    """The symbols, and each column of weights with the symbol of each of its rows."""
-    table = dated.table
+def _find_tape_layout(dated: DatedTable) -> _TapeLayout:
     positions = value_positions(dated)
     symbol_position = find_symbol_column(dated, positions)
     if symbol_position is None:
-        columns = wide_columns(dated, positions)
-        places = {symbol: place for place, symbol in enumerate(sorted({symbol for symbol, _ in columns}))}
-        return list(places), [(at, np.broadcast_to(places[symbol], dated.dates.shape)) for symbol, at in columns]
+        return _wide_tape(dated, positions)
     positions.remove(symbol_position)
-    position = table.find(vocabulary.WEIGHT, "weight_column", positions)
-    if position is None:
+    return _long_tape(dated.table, symbol_position, positions)
+
+
+def _wide_tape(dated: DatedTable, positions: Sequence[int]) -> _TapeLayout:
+    columns = wide_columns(dated, positions)
+    symbols = sorted({column.symbol for column in columns})
+    code_of_symbol = {symbol: code for code, symbol in enumerate(symbols)}
+    weight_columns = []
+    for column in columns:
+        symbol_codes = np.broadcast_to(code_of_symbol[column.symbol], dated.dates.shape)
+        weight_columns.append(_WeightColumn(column.position, symbol_codes))
+    return _TapeLayout(symbols, weight_columns)
+
+
+def _long_tape(table: Table, symbol_position: int, other_positions: Sequence[int]) -> _TapeLayout:
+    weight_position = table.find_column(vocabulary.WEIGHT, "weight_column", other_positions)
+    if weight_position is None:
         raise DataError(
-            f"{table.name}: none of {listing([table.headings[i] for i in positions])} is known to hold weights.",
+            f"{table.name}: none of {table.list_headings(other_positions)} is known to hold weights.",
             f"Name the column with {setting('weight_column', 'HEADING')}.",
         )
-    symbols, codes = table.symbols(symbol_position)
-    return symbols, [(position, codes)]
+    row_symbols = table.row_symbols(symbol_position)
+    return _TapeLayout(row_symbols.symbols, [_WeightColumn(weight_position, row_symbols.codes)])
 
 
-def _weights(table: Table, position: int, mark: str) -> Floats:
+def _parse_weights(table: Table, position: int, decimal_mark: str) -> Floats:
+    """Return a column's weights as fractions. A `%` in a cell, or in the heading, means percent."""
     heading = table.headings[position]
     if "%" in heading:
-        weights = parse_numbers(table.columns[position], mark, "percent").values / 100
+        weights = parse_numbers(table.columns[position], decimal_mark, "percent").values / 100
     else:
-        weights = parse_numbers(table.columns[position], mark, "fraction").values
-    if (wrong := np.flatnonzero(~np.isfinite(weights))).size:
-        cell = table.cells(int(wrong[0]))[position]
+        weights = parse_numbers(table.columns[position], decimal_mark, "fraction").values
+    faulty = np.flatnonzero(~np.isfinite(weights))
+    if faulty.size:
+        index = int(faulty[0])
+        cell = table.cells(index)[position]
+        found = quoted(cell) if cell else "blank"
         raise DataError(
-            f"{table.where(int(wrong[0]))}: the weight under {heading!r} is {repr(cell[:60]) if cell else 'blank'}.",
+            f"{table.where(index)}: the weight under {heading!r} is {found}.",
             "Write a number for every weight, with 0 for no position. A blank never means that a position is kept.",
         )
     return weights

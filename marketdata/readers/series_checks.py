@@ -1,0 +1,90 @@
+"""Refuses values that a study must not use: cells that are no number, impossible prices, and two values for a date."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from prereg.marketdata.readers.fields import QUANTITY_FIELDS
+from prereg.marketdata.readers.returns import RETURN_KINDS
+from prereg.marketdata.readers.wording import DECLARE_VALUES
+from prereg.protocol.errors import DataError
+from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.reading import setting
+
+if TYPE_CHECKING:
+    from prereg.marketdata.readers.series import Series
+
+
+def refuse_unreadable_cells(series: "Series") -> None:
+    """Refuse a cell that holds no number, if it is among the rows and fields that the series still has."""
+    if series.row_numbers is None:
+        return
+    for name, texts_by_row in series.unreadable.items():
+        if name not in series.fields:
+            continue
+        faulty = np.flatnonzero(np.isin(series.row_numbers, list(texts_by_row)))
+        if not faulty.size:
+            continue
+        text = texts_by_row[series.row_numbers[faulty[0]]]
+        remedy = f"Correct it, or leave it blank. If the decimal mark was mistaken, use {setting('decimal', 'MARK')}."
+        if "%" in text:
+            remedy = f"{remedy} {DECLARE_VALUES}"
+        raise DataError(f"{series.where(faulty[0])}: the {name} {text!r} is not a number.", remedy)
+
+
+def refuse_impossible_values(series: "Series", *, is_rate: bool) -> None:
+    """Refuse an infinite value, a negative quantity or a price of zero or less. A rate need only be finite."""
+    for name, values in series.fields.items():
+        if is_rate:
+            impossible = np.isinf(values)
+        elif name in QUANTITY_FIELDS:
+            impossible = np.isinf(values) | (values < 0)
+        else:
+            impossible = np.isinf(values) | (values <= 0)
+        if not impossible.any():
+            continue
+        index = int(np.argmax(impossible))
+        fault = f"{series.where(index)}: the {name} is {float(values[index])!r}, which cannot be right."
+        if series.row_numbers is None:
+            raise DataError(fault, "Use another source for it.")
+        raise DataError(fault, f"Correct it, or leave it blank. {DECLARE_VALUES}")
+
+
+def refuse_split_returns(pieces: Sequence["Series"]) -> None:
+    """Refuse one symbol's series if any holds returns and they begin on different dates: each index starts from 1."""
+    if not any(series.values in RETURN_KINDS for series in pieces):
+        return
+    if any(series.dates[0] != pieces[0].dates[0] for series in pieces):
+        origins = " and ".join(series.origin for series in pieces)
+        raise DataError(
+            f"{pieces[0].symbol} comes as returns, and is spread over {origins}.",
+            "Put all its returns in one file, so that they compound into one index.",
+        )
+
+
+def refuse_conflicts(pieces: Sequence["Series"], name: PriceField) -> None:
+    """Refuse two different values of a field on one date, in or among one symbol's series. They must have no blanks."""
+    dates = np.concatenate([series.dates for series in pieces])
+    values = np.concatenate([series.fields[name] for series in pieces])
+    order = np.argsort(dates, kind="stable")
+    same_date = np.diff(dates[order]).view(np.int64) == 0
+    sorted_values = values[order]
+    conflicts = np.flatnonzero(same_date & (sorted_values[1:] != sorted_values[:-1]))
+    if conflicts.size:
+        one = _describe_value(pieces, name, order[conflicts[0]])
+        other = _describe_value(pieces, name, order[conflicts[0] + 1])
+        raise DataError(
+            f"One date has two values of {name}: {one}, and {other}.",
+            "Keep one value for each date and symbol; intraday data must be reduced to daily bars. "
+            f"If the rows are of different symbols, name their column with {setting('symbol_column', 'HEADING')}.",
+        )
+
+
+def _describe_value(pieces: Sequence["Series"], name: PriceField, index: int) -> str:
+    """Give a value and its place, for a message. `index` counts through the series as if they were laid end to end."""
+    for series in pieces:
+        if index < len(series.dates):
+            break
+        index -= len(series.dates)
+    return f"{float(series.fields[name][index])!r} in {series.where(index)}"
