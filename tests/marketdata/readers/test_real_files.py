@@ -18,15 +18,20 @@ from support import SHARED, needs_shared
 
 pytestmark = needs_shared
 DATA = SHARED / "data"
-ALWAYS = (date(1900, 1, 1), date(2100, 1, 1))
 
 
-def catalog(name, **settings):
+def request_for(symbol, rates=()):
+    """Ask for all of one symbol's closes."""
+    return Request((symbol,), date(1900, 1, 1), date(2100, 1, 1), rates=rates)
+
+
+def read_catalog(name, **settings):
     return read_files([DATA / "files" / name], [ReadSettings(**settings)])
 
 
-def ends(found, symbol):
-    (entry,) = (entry for entry in survey(found).coverage if entry.symbol == symbol)
+def first_and_last(catalog, symbol):
+    """Return a symbol's first date and value, then its last date and value, as one string."""
+    (entry,) = (entry for entry in survey(catalog).coverage if entry.symbol == symbol)
     return f"{entry.first} {entry.first_value} {entry.last} {entry.last_value}"
 
 
@@ -57,54 +62,58 @@ def ends(found, symbol):
     ],
 )
 def test_files_that_need_no_setting(name, symbol, column, expected):
-    found = catalog(name)
-    assert ends(found, symbol or name.removesuffix(".csv").upper()) == expected
-    assert found.files[0].column == column
-    assert not [warning for warning in survey(found).warnings if "monthly" not in warning]
+    catalog = read_catalog(name)
+    assert first_and_last(catalog, symbol or name.removesuffix(".csv").upper()) == expected
+    assert catalog.files[0].column == column
+    assert not [warning for warning in survey(catalog).warnings if "monthly" not in warning]
 
 
 def test_an_index_beside_its_returns_needs_its_column_named():
     with pytest.raises(DataError, match="--price-column"):
-        catalog("crsp_index_daily.csv")
-    found = catalog("crsp_index_daily.csv", price_column="spindx", symbol="SPX")
-    assert ends(found, "SPX") == "2023-10-24 4247.68 2024-12-31 5881.63"
+        read_catalog("crsp_index_daily.csv")
+    catalog = read_catalog("crsp_index_daily.csv", price_column="spindx", symbol="SPX")
+    assert first_and_last(catalog, "SPX") == "2023-10-24 4247.68 2024-12-31 5881.63"
 
 
 @pytest.mark.parametrize(
-    ("name", "symbol", "first", "last"),
+    ("name", "symbol", "first_percent", "last_percent"),
     [
         ("french_factors_daily.CSV", "Mkt-RF", -3.07, 0.79),
         ("french_10_industry_daily_no_title.csv", "NoDur", 0.37, 0.70),
     ],
 )
-def test_percent_returns_are_read_only_when_declared(name, symbol, first, last):
+def test_percent_returns_are_read_only_when_declared(name, symbol, first_percent, last_percent):
     with pytest.raises(DataError, match="--values"):
-        catalog(name)
+        read_catalog(name)
     with pytest.raises(DataError, match="percent_returns"):
-        catalog(name, values="returns").select(Request((symbol,), *ALWAYS))
-    index = catalog(name, values="percent_returns").select(Request((symbol,), *ALWAYS)).fields["close"][:, 0]
-    np.testing.assert_allclose([index[0], index[-1] / index[-2]], [1 + first / 100, 1 + last / 100], rtol=1e-15)
+        read_catalog(name, values="returns").select(request_for(symbol))
+    index = read_catalog(name, values="percent_returns").select(request_for(symbol)).fields["close"][:, 0]
+    np.testing.assert_allclose(index[0], 1 + first_percent / 100, rtol=1e-15)
+    np.testing.assert_allclose(index[-1] / index[-2], 1 + last_percent / 100, rtol=1e-15)
 
 
 def test_a_rate_is_never_taken_for_a_price():
     for settings in ({}, {"values": "rate"}, {"symbol": "DTB3"}):
         with pytest.raises(DataError, match="interest rate"):
-            catalog("fred_DTB3.csv", **settings).select(Request(("DTB3",), *ALWAYS))
-    assert ends(catalog("fred_DTB3.csv", values="rate"), "DTB3") == "2023-01-12 4.5 2024-03-05 5.23"
-    assert catalog("fred_DTB3.csv").select(Request(("DTB3",), *ALWAYS, rates=("DTB3",))).fields["close"][0, 0] == 4.5
+            read_catalog("fred_DTB3.csv", **settings).select(request_for("DTB3"))
+    assert first_and_last(read_catalog("fred_DTB3.csv", values="rate"), "DTB3") == "2023-01-12 4.5 2024-03-05 5.23"
+    as_rate = read_catalog("fred_DTB3.csv").select(request_for("DTB3", rates=("DTB3",)))
+    assert as_rate.fields["close"][0, 0] == 4.5
 
 
 def test_monthly_prices_are_refused_by_a_study():
     with pytest.raises(DataError, match=r"MSFT in crsp_long_monthly\.csv is monthly"):
-        catalog("crsp_long_monthly.csv").select(Request(("MSFT",), *ALWAYS))
+        read_catalog("crsp_long_monthly.csv").select(request_for("MSFT"))
 
 
 def test_the_etf_panels_raise_no_flag_and_keep_every_digit():
     assert survey(read_files([DATA / "etfs"], [])).flags == ()
     path = DATA / "etfs" / "us_sector_etfs.csv"
     rows = [line.split(",") for line in path.read_text("utf-8").splitlines()]
-    by_hand = "".join(",".join([row[0], row[-1], *row[1:-1]]) + "\n" for row in rows)
-    assert canonical_sha256(survey(read_files([path], [])).bars) == hashlib.sha256(by_hand.encode()).hexdigest()
+    # The file is already canonical, except that its last symbol sorts first.
+    canonical = "".join(",".join([row[0], row[-1], *row[1:-1]]) + "\n" for row in rows)
+    bars = survey(read_files([path], [])).bars
+    assert canonical_sha256(bars) == hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def test_the_known_faults_in_the_indian_prices_are_flagged():
@@ -117,7 +126,5 @@ def test_the_known_faults_in_the_indian_prices_are_flagged():
 def test_the_index_membership_table():
     spells = read_membership((DATA / "stocks" / "sp500_ticker_start_end.csv").read_bytes(), "members.csv", [])
     assert len(spells) == 1230
-    assert (spells[0], spells[-2]) == (
-        Spell("A", date(2000, 6, 5), None),
-        Spell("ZION", date(2001, 6, 25), date(2024, 3, 18)),
-    )
+    assert spells[0] == Spell("A", date(2000, 6, 5), None)
+    assert spells[-2] == Spell("ZION", date(2001, 6, 25), date(2024, 3, 18))
