@@ -1,10 +1,15 @@
-"""Runs fits on the workers, and keeps them by content so that no fit is made twice."""
+"""Runs model fits on the workers, and caches their results so that a later run need not repeat them.
+
+A fit's key is a hash of everything that its result depends on. Results are saved in batches, each in a file named by
+its own hash, which the study's ledger records. A file that the ledger does not name, or that was edited, is ignored.
+"""
 
 import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -13,86 +18,139 @@ from prereg.protocol.folder import PRIVATE, read_if_present, sha256, write_atomi
 from prereg.protocol.ledger.events import Fits
 from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.runner.progress import Watcher
-from prereg.runner.workers.local import Workers
+from prereg.runner.workers.interface import Workers
 from prereg.strategies.learning.estimators import libraries
 from prereg.strategies.learning.fitting import FitJob, Fitted, fit
 
+# The time between saves grows, so that a killed run loses a small share of its work and the ledger stays short.
 _FIRST_BATCH_SECONDS = 2.0
+_BATCH_GROWTH = 1.5
 _LONGEST_BATCH_SECONDS = 60.0
 
 
 class FitCache:
-    """Batches of fits, each in a file named by its hash. A file that the ledger does not name is never read."""
+    """The fits that a study's earlier runs saved, and those that this run adds."""
 
     def __init__(self, log: MemoryLedger, run: str, environment: str) -> None:
-        self._journal, self._run, self.environment = log, run, environment
-        self._unsaved: dict[str, Fitted] = {}
-        self._saved_at, self._batch_seconds = time.monotonic(), _FIRST_BATCH_SECONDS
-        self.hits = 0
+        """Read nothing yet.
 
-    @cached_property
-    def _known(self) -> dict[str, Any]:
-        known = {}
-        for entry in self._journal.ledger.entries:
-            if isinstance(entry.event, Fits):
-                content = read_if_present(self._journal.folder / PRIVATE / "fits" / f"{entry.event.sha256}.json")
-                if content is not None and sha256(content) == entry.event.sha256:
-                    known.update(orjson.loads(content))
-        return known
+        Args:
+            log: The study's ledger, which names the saved batches.
+            run: The name of the run that new batches are recorded under.
+            environment: A hash of the installed libraries and of prereg's code. It is part of every key.
+        """
+        self.environment = environment
+        self.hits = 0
+        self._log = log
+        self._run = run
+        self._unsaved: dict[str, Fitted] = {}
+        self._saved_at = time.monotonic()
+        self._batch_seconds = _FIRST_BATCH_SECONDS
 
     def get(self, key: str) -> Fitted | None:
-        """A fit from an earlier run."""
-        if (stored := self._known.get(key)) is None:
+        """The saved fit with this key, if there is one."""
+        stored = self._stored_fits.get(key)
+        if stored is None:
             return None
         self.hits += 1
-        predictions, held_out, importance = (np.array(values, dtype=np.float64) for values in stored[:3])
-        return Fitted(predictions, held_out, importance, stored[3])
+        return _from_stored(stored)
 
     def put(self, key: str, fitted: Fitted) -> None:
-        """Keep a fit. Batches grow, so that a kill loses little and the ledger stays short."""
+        """Add a fit to the current batch, and save the batch if it is due."""
         self._unsaved[key] = fitted
         if time.monotonic() - self._saved_at > self._batch_seconds:
             self.save()
-            self._batch_seconds = min(1.5 * self._batch_seconds, _LONGEST_BATCH_SECONDS)
+            self._batch_seconds = min(_BATCH_GROWTH * self._batch_seconds, _LONGEST_BATCH_SECONDS)
 
     def save(self) -> None:
-        """Write the fits not yet written, and record their hash."""
+        """Write the current batch, and record its hash in the ledger."""
         if self._unsaved:
-            batch = {
-                key: [f.predictions.tolist(), f.held_out_predictions.tolist(), f.importance.tolist(), f.chosen]
-                for key, f in self._unsaved.items()
-            }
+            batch = {key: _to_stored(fitted) for key, fitted in self._unsaved.items()}
             content = orjson.dumps(batch)
-            write_atomically(self._journal.folder / PRIVATE / "fits" / f"{sha256(content)}.json", content)
-            self._journal.record(Fits(run=self._run, sha256=sha256(content), count=len(batch)))
-        self._unsaved, self._saved_at = {}, time.monotonic()
+            digest = sha256(content)
+            write_atomically(self._batch_path(digest), content)
+            self._log.record(Fits(run=self._run, sha256=digest, count=len(batch)))
+        self._unsaved = {}
+        self._saved_at = time.monotonic()
+
+    @cached_property
+    def _stored_fits(self) -> dict[str, list[Any]]:
+        """The fits in every intact batch that the ledger names, by key."""
+        fits = {}
+        for entry in self._log.ledger.entries:
+            if not isinstance(entry.event, Fits):
+                continue
+            content = read_if_present(self._batch_path(entry.event.sha256))
+            if content is not None and sha256(content) == entry.event.sha256:
+                fits.update(orjson.loads(content))
+        return fits
+
+    def _batch_path(self, digest: str) -> Path:
+        return self._log.folder / PRIVATE / "fits" / f"{digest}.json"
+
+
+def _to_stored(fitted: Fitted) -> list[Any]:
+    """A fit as the JSON array that a batch holds."""
+    return [
+        fitted.predictions.tolist(),
+        fitted.held_out_predictions.tolist(),
+        fitted.importance.tolist(),
+        fitted.chosen,
+    ]
+
+
+def _from_stored(stored: list[Any]) -> Fitted:
+    predictions, held_out_predictions, importance, chosen = stored
+    return Fitted(
+        predictions=np.array(predictions, dtype=np.float64),
+        held_out_predictions=np.array(held_out_predictions, dtype=np.float64),
+        importance=np.array(importance, dtype=np.float64),
+        chosen=chosen,
+    )
+
+
+class _Destination(NamedTuple):
+    """Where a job's result goes: its place among the results, and its key in the cache (empty with no cache)."""
+
+    position: int
+    cache_key: str
 
 
 def fit_all(
     workers: Workers, cache: FitCache | None, watcher: Watcher, jobs: Iterable[FitJob], count: int
 ) -> list[Fitted]:
-    """The jobs' results, in order."""
+    """Return the results of one strategy's `count` jobs, in order. Only those that are not cached are fitted."""
     results: dict[int, Fitted] = {}
-
-    def uncached() -> Iterator[tuple[tuple[int, str], FitJob]]:
-        for position, job in enumerate(jobs):
-            key = job.sha256(cache.environment) if cache else ""
-            if cache and (found := cache.get(key)):
-                results[position] = found
-            else:
-                yield (position, key), job
-
-    waiting = uncached()
-    if first := next(waiting, None):
-        task = f"{first[1].doing.partition(' on ')[0]}: fits"
-        watcher.progress(task, len(results), count)
+    uncached = _uncached_jobs(jobs, cache, results)
+    first = next(uncached, None)
+    if first is not None:
+        _, first_job = first
+        # A job describes itself as "Strategy NAME on DATE".
+        label = f"{first_job.doing.partition(' on ')[0]}: fits"
+        watcher.progress(label, len(results), count)
         try:
-            for (position, key), fitted in workers.map(fit, chain([first], waiting), libraries(first[1].strategy)):
-                results[position] = fitted
+            for destination, fitted in workers.map(fit, chain([first], uncached), libraries(first_job.strategy)):
+                results[destination.position] = fitted
                 if cache:
-                    cache.put(key, fitted)
-                watcher.progress(task, len(results), count)
+                    cache.put(destination.cache_key, fitted)
+                watcher.progress(label, len(results), count)
         finally:
             if cache:
                 cache.save()
     return [results[position] for position in range(count)]
+
+
+def _uncached_jobs(
+    jobs: Iterable[FitJob], cache: FitCache | None, results: dict[int, Fitted]
+) -> Iterator[tuple[_Destination, FitJob]]:
+    """Yield the jobs that must be fitted, and put the cached results of the others into `results` by position."""
+    for position, job in enumerate(jobs):
+        if cache is None:
+            yield _Destination(position, cache_key=""), job
+            continue
+        key = job.sha256(cache.environment)
+        cached = cache.get(key)
+        if cached is None:
+            yield _Destination(position, key), job
+        else:
+            results[position] = cached

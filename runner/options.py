@@ -1,4 +1,4 @@
-"""The options of a run. None of them can change a number."""
+"""The options of a run: where its work is done, and who is told of its progress. None of them can change a number."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,28 +9,37 @@ from prereg.protocol.freezing import LIBRARIES
 from prereg.protocol.lock import installed_versions
 from prereg.protocol.plan import Plan, extras_needed, require_extras
 from prereg.runner.progress import Watcher
-from prereg.runner.workers.local import LocalWorkers, Workers
+from prereg.runner.workers.interface import Workers
+from prereg.runner.workers.local import LocalWorkers
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """What a run works with. None of it can change a number."""
+    """The choices that a user makes for one command, outside the protocol."""
 
     jobs: int | None = None
+    """How many processes to use on this machine. None means one for each core."""
     scheduler: str | None = None
+    """The address of a Dask scheduler, to use in place of this machine's cores."""
     watcher: Watcher = field(default_factory=Watcher)
 
     @contextmanager
     def workers(self, plan: Plan) -> Iterator[Workers]:
-        """This machine's cores, or the cluster."""
+        """Open this machine's cores or the cluster, once the optional libraries that the plan needs are found."""
         extras = extras_needed(plan.protocol)
-        require_extras(extras | ({"distributed"} if self.scheduler else set()))
+        cluster_extras = {"distributed"} if self.scheduler else set()
+        require_extras(extras | cluster_extras)
         if self.jobs is not None and (self.jobs < 1 or self.scheduler):
             raise UsageError("Give a count of jobs from 1, or a scheduler, and not both.")
-        workers: Workers = LocalWorkers(self.jobs)
+
+        workers: Workers
         if self.scheduler:
             from prereg.runner.workers.cluster import ClusterWorkers
 
-            workers = ClusterWorkers(self.scheduler, installed_versions({*LIBRARIES, *extras, "xgboost-cpu"}))
+            # XGBoost is installed under either of two names.
+            versions = installed_versions({*LIBRARIES, *extras, "xgboost-cpu"})
+            workers = ClusterWorkers(self.scheduler, versions)
+        else:
+            workers = LocalWorkers(self.jobs)
         with closing(workers):
             yield workers

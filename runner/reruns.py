@@ -1,9 +1,14 @@
-"""The no-signal null and the shuffled-label control: the whole pipeline again, many times, with nothing to find."""
+"""Computes the draws of the two controls, which show what a strategy scores when there is nothing to find.
+
+A draw runs the whole pipeline again, fits included. Under the no-signal null it runs on prices resampled so that they
+cannot be predicted. Under the shuffled-label control it runs on the real prices, with the training labels shuffled.
+Each draw is seeded by its own number, so it is the same whichever worker computes it.
+"""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,79 +19,134 @@ from prereg.marketdata.panel import Panel
 from prereg.marketdata.resampling import WithoutSignal
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.plan import Plan
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import Control, NoSignalNull
 from prereg.protocol.spec.strategies import LearnedStrategy
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.progress import Watcher
-from prereg.runner.workers.local import Workers
+from prereg.runner.workers.interface import Workers
 from prereg.strategies.learning.estimators import libraries
 from prereg.strategies.learning.fitting import FitJob, Fitted, fit
 from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.user_code.loading import UserCode
 
-_TASKS = 100
+# Draws go to the workers in batches, since each batch must first prepare the panel for resampling.
+_MOST_BATCHES = 100
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _DrawInputs:
+    """What all the draws of one control on one panel share. It travels to each worker once."""
+
     plan: Plan
-    name: str
+    panel_name: str
     panel: Panel
     code: UserCode
     control: Control
     statistics: Sequence[Statistic]
-    draws: range
+    """What each draw records: a metric of a strategy under a variant, which is one way to execute its decisions."""
 
 
 def reruns(
     pipeline: Pipeline, strategies: Sequence[str], workers: Workers, watcher: Watcher
 ) -> dict[Control, dict[str, Floats]]:
-    """For each registered control, each statistic's value in each draw."""
-    protocol, found = pipeline.protocol, {}
-    for control, rules in protocol.controls.items():
-        if not (statistics := rerun_statistics(protocol, pipeline.name, control, strategies)):
+    """Compute every registered control that covers any of these strategies on the pipeline's panel.
+
+    Returns:
+        By control and then by a statistic's column name, its value in each draw, shaped (draws,). NaN is undefined.
+    """
+    columns_by_control = {}
+    for control in pipeline.protocol.controls:
+        statistics = rerun_statistics(pipeline.protocol, pipeline.name, control, strategies)
+        if not statistics:
             continue
-        learned = [s for name in rules.strategies if isinstance(s := protocol.strategies[name], LearnedStrategy)]
-        modules = tuple(sorted({module for strategy in learned for module in libraries(strategy)}))
-        size = math.ceil(rules.draws / _TASKS)
-        parts = [range(start, min(start + size, rules.draws)) for start in range(0, rules.draws, size)]
-        shared = pipeline.plan, pipeline.name, pipeline.panel, pipeline.code, control, statistics
-        values, done = np.empty((rules.draws, len(statistics))), 0
-        for draws, rows in workers.map(_rerun, ((part, _Batch(*shared, part)) for part in parts), modules):
-            values[draws.start : draws.stop], done = rows, done + len(draws)
-            watcher.progress(f"{pipeline.name}: {control}", done, rules.draws)
-        found[control] = dict(zip(map(column_of, statistics), values.T, strict=True))
-    return found
+        inputs = _DrawInputs(pipeline.plan, pipeline.name, pipeline.panel, pipeline.code, control, statistics)
+        values = _compute_all_draws(inputs, workers, watcher)
+        columns_by_control[control] = dict(zip(map(column_of, statistics), values.T, strict=True))
+    return columns_by_control
 
 
-def _fit_here(jobs: Iterable[FitJob], _: int) -> Iterable[Fitted]:
-    return map(fit, jobs)
+def _compute_all_draws(inputs: _DrawInputs, workers: Workers, watcher: Watcher) -> Floats:
+    """Spread a control's draws over the workers. Returns an array shaped (draws, statistics)."""
+    protocol = inputs.plan.protocol
+    settings = protocol.controls[inputs.control]
+    batch_size = math.ceil(settings.draws / _MOST_BATCHES)
+    numbers = range(settings.draws)
+    batches = [numbers[start : start + batch_size] for start in numbers[::batch_size]]
+    tasks = [(batch, batch) for batch in batches]  # A batch is its own key.
+    modules = _model_libraries(protocol, settings.strategies)
+
+    values = np.empty((settings.draws, len(inputs.statistics)))
+    done = 0
+    for batch, rows in workers.map(partial(_compute_batch, inputs), tasks, modules):
+        values[batch.start : batch.stop] = rows
+        done += len(batch)
+        watcher.progress(f"{inputs.panel_name}: {inputs.control}", done, settings.draws)
+    return values
 
 
-def _rerun(batch: _Batch) -> list[list[float]]:
-    """Each draw has a stream of its own, so it is the same whichever worker makes it."""
-    rules = batch.plan.protocol.controls[batch.control]
-    if not isinstance(rules, NoSignalNull):
-        return [_draw(batch, number, batch.panel, [rules.seed, number]) for number in batch.draws]
-    noise = WithoutSignal(batch.panel, rules.block_sessions)
-    return [_draw(batch, n, noise.draw(np.random.default_rng([rules.seed, n])), None) for n in batch.draws]
+def _model_libraries(protocol: Protocol, strategies: Iterable[str]) -> tuple[str, ...]:
+    """The modules that these strategies' fits import."""
+    modules: set[str] = set()
+    for name in strategies:
+        strategy = protocol.strategies[name]
+        if isinstance(strategy, LearnedStrategy):
+            modules.update(libraries(strategy))
+    return tuple(sorted(modules))
 
 
-def _draw(batch: _Batch, number: int, panel: Panel, shuffle_seed: list[int] | None) -> list[float]:
-    """A strategy that has too few events to fit in this draw, or that loses everything, has undefined statistics."""
-    protocol, pipeline = batch.plan.protocol, Pipeline(batch.plan, batch.name, panel, batch.code)
-    series, undefined = pipeline.empty_series(), set()
-    for name in dict.fromkeys(name for name, _, _ in batch.statistics):
-        wanted = {variant for strategy, variant, _ in batch.statistics if strategy == name}
-        variants = [variant for variant in protocol.variants if variant.name in wanted]
+def _compute_batch(inputs: _DrawInputs, numbers: range) -> list[list[float]]:
+    """One row of statistics for each of these draws. This is a worker's task."""
+    settings = inputs.plan.protocol.controls[inputs.control]
+    if not isinstance(settings, NoSignalNull):
+        return [_compute_draw(inputs, number, inputs.panel, shuffle_seed=[settings.seed, number]) for number in numbers]
+
+    resampler = WithoutSignal(inputs.panel, settings.block_sessions)
+    rows = []
+    for number in numbers:
+        rng = np.random.default_rng([settings.seed, number])
+        rows.append(_compute_draw(inputs, number, resampler.draw(rng), shuffle_seed=None))
+    return rows
+
+
+def _compute_draw(inputs: _DrawInputs, number: int, panel: Panel, shuffle_seed: list[int] | None) -> list[float]:
+    """Run the strategies on `panel`, with labels shuffled if a seed is given, and return the draw's statistics.
+
+    A strategy that has too few events to fit in this draw, or that loses everything, gets NaN for its statistics.
+    """
+    protocol = inputs.plan.protocol
+    pipeline = Pipeline(inputs.plan, inputs.panel_name, panel, inputs.code)
+    series = pipeline.empty_series()
+    undefined = set()
+    for strategy, variant_names in _variants_by_strategy(inputs.statistics).items():
+        variants = [variant for variant in protocol.variants if variant.name in variant_names]
         shuffle = np.random.default_rng(shuffle_seed) if shuffle_seed else None
         try:
-            deque(pipeline.decide(name, variants, _fit_here, series, shuffle), maxlen=0)
+            for _ in pipeline.decide(strategy, variants, _fit_serially, series, shuffle):
+                pass  # Only the accounts and scores are needed, and `decide` adds those to `series`.
         except TooShortError:
-            undefined.add(name)
+            undefined.add(strategy)
         except StrategyError as error:
             if not isinstance(error.__context__, RuinError):
-                where = f"In draw {number + 1} of {batch.control}: "
+                where = f"In draw {number + 1} of {inputs.control}: "
                 raise StrategyError(where + error.message, error.remedy, where + error.record) from error
-            undefined.add(name)
-    return [math.nan if each[0] in undefined else series.statistic(protocol, each) for each in batch.statistics]
+            undefined.add(strategy)
+
+    row = []
+    for statistic in inputs.statistics:
+        strategy, _variant, _metric = statistic
+        row.append(math.nan if strategy in undefined else series.statistic(protocol, statistic))
+    return row
+
+
+def _variants_by_strategy(statistics: Iterable[Statistic]) -> dict[str, set[str]]:
+    """The names of the variants that the statistics need of each strategy."""
+    variants: dict[str, set[str]] = {}
+    for strategy, variant, _metric in statistics:
+        variants.setdefault(strategy, set()).add(variant)
+    return variants
+
+
+def _fit_serially(jobs: Iterable[FitJob], _count: int) -> Iterable[Fitted]:
+    """Fit in this process and with no cache: the draws are already spread over the workers, and none repeats a fit."""
+    return map(fit, jobs)

@@ -1,1 +1,5 @@
-"""Runs independent tasks on this machine's cores, or on a cluster."""
+"""Runs Python in other processes.
+
+`process` starts one fresh interpreter and calls it, and `child` is the code that runs inside it. `local` spreads tasks
+over several such processes, and `cluster` over a Dask cluster. Both follow `interface`.
+"""

@@ -1,157 +1,154 @@
-"""Spreads independent tasks over this machine's cores. Results never depend on where a task ran."""
+"""Spreads independent tasks over this machine's cores.
+
+The calling thread starts on the tasks at once. If they last long enough, worker processes start and take tasks from
+the same queue, each fed by threads of this process. A task that fails in a worker, or whose worker dies, is run again
+by the calling thread, where any error is raised with its whole traceback.
+"""
 
 import os
-import queue
+import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-Key = TypeVar("Key")
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
-# Starting a process costs about a second of imports, so work that ends sooner than this never starts one.
-_PATIENCE_SECONDS = 0.25
-_IDLE_SECONDS = 20
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
-# A new Python imports from its working directory first. That may be a study with a `signal.py`, or a stranger's bundle.
-_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+from prereg.runner.workers.interface import Key, Outcome, Task, Workers, import_modules
+from prereg.runner.workers.process import WorkerProcess, import_path
+from prereg.runner.workers.task_queue import QueuedTask, TaskQueue
+
+__all__ = ["LocalWorkers", "Workers"]
+
+# A new process spends about a second on imports, so work that ends sooner than this never starts one.
+_START_DELAY_SECONDS = 0.25
 
 
-class Workers(Protocol):
-    """Something that runs tasks."""
-
-    def map(
-        self, function: Callable[[Task], Outcome], tasks: Iterable[tuple[Key, Task]], modules: tuple[str, ...]
-    ) -> Iterator[tuple[Key, Outcome]]:
-        """Each task's key with its outcome, in any order. `modules` are those that the tasks import."""
-
-    def close(self) -> None:
-        """Let the workers go."""
-
-
-@cache
-def load(modules: tuple[str, ...]) -> None:
-    """Import libraries, so that their thread pools exist and can be limited."""
-    for module in modules:
-        import_module(module)
-
-
-@contextmanager
-def _safe_path() -> Iterator[None]:
-    """The pool's own helper processes take no environment but this one's."""
-    added = _SAFE_PATH.keys() - os.environ.keys()
-    os.environ.update({name: _SAFE_PATH[name] for name in added})
-    try:
-        yield
-    finally:
-        for name in added:
-            del os.environ[name]
-
-
-class LocalWorkers:
-    """This process works too, beside `jobs - 1` others that join in once they have started."""
+class LocalWorkers(Workers):
+    """This process and `jobs - 1` worker processes, which are kept from one `map` to the next."""
 
     def __init__(self, jobs: int | None) -> None:
+        """Start nothing yet. `jobs` counts this process too, and None means one job for each core."""
         self._jobs = jobs
-        self._pool: Executor | None = None
-        self._starting = threading.Lock()
-        self._closed = False
+        self._feeders: list[_Feeder] | None = None
 
     def map(
         self, function: Callable[[Task], Outcome], tasks: Iterable[tuple[Key, Task]], modules: tuple[str, ...]
     ) -> Iterator[tuple[Key, Outcome]]:
-        """Each task's key with its outcome, in any order."""
-        board = _Board(tasks)
-        if (task := board.take()) is None:
+        """Yield each task's key with its outcome, in any order. See `Workers.map`."""
+        queue = TaskQueue(tasks)
+        item = queue.take()
+        if item is None:
             return
-        modules = (function.__module__, *modules)
-        if self._jobs != 1:
-            # Here, not on the thread: two threads that import one package can each see half of it.
-            import_module("joblib")
-            threading.Thread(target=self._recruit, args=(board, function, modules), daemon=True).start()
         try:
-            load(modules)
+            self._start_feeding(queue, function, modules)
+            import_modules(modules)
             with threadpool_limits(1):
-                while task is not None:
-                    yield task[0], function(task[1])
-                    yield from board.collect(function, wait=False)
-                    task = board.take()
-                yield from board.collect(function, wait=True)
+                while item is not None:
+                    yield item.key, function(item.task)
+                    yield from _outcomes(queue.returned(wait=False), function)
+                    item = queue.take()
+                yield from _outcomes(queue.returned(wait=True), function)
         finally:
-            board.over.set()
+            queue.closed.set()
 
     def close(self) -> None:
-        """End the other processes."""
-        with self._starting:
-            self._closed = True
-            if self._pool is not None:
-                self._pool.shutdown(wait=True, kill_workers=True)  # type: ignore[call-arg]
+        """End the worker processes."""
+        for feeder in self._feeders or ():
+            feeder.close()
 
-    def _recruit(self, board: "_Board", function: Callable[[Any], Any], modules: tuple[str, ...]) -> None:
-        if board.over.wait(0 if self._pool else _PATIENCE_SECONDS):
+    def _start_feeding(self, queue: TaskQueue, function: Callable[[Any], Any], modules: tuple[str, ...]) -> None:
+        """Start feeding each worker process, in the background."""
+        if self._feeders is None:
+            self._feeders = [_Feeder() for _ in range((self._jobs or _usable_cores()) - 1)]
+        if not self._feeders:
             return
-        from joblib.externals import loky
+        # Pickled once for all the workers, and before this thread starts to use what the function holds.
+        pickled_function = pickle.dumps(function, protocol=pickle.HIGHEST_PROTOCOL)
+        for feeder in self._feeders:
+            threading.Thread(target=feeder.feed, args=(queue, pickled_function, modules), daemon=True).start()
 
-        others = (self._jobs or loky.cpu_count()) - 1
-        with self._starting, _safe_path():
-            if self._closed or not others:
+
+def _usable_cores() -> int:
+    """The number of cores, within any limit that a container or an affinity mask sets."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def _outcomes(items: Iterable[QueuedTask], function: Callable[[Any], Any]) -> Iterator[tuple[Any, Any]]:
+    """Each returned task's key and outcome. A task that its worker did not finish is run here."""
+    for item in items:
+        if item.finished:
+            yield item.key, item.outcome
+        else:
+            yield item.key, function(item.task)
+
+
+def _load_function(pickled_function: bytes, modules: tuple[str, ...]) -> Any:
+    """Runs in a worker: import the libraries, and return the function that will handle the tasks."""
+    import_modules(modules)
+    return pickle.loads(pickled_function)
+
+
+class _Feeder:
+    """Owns one worker process, and passes tasks to it and outcomes back."""
+
+    def __init__(self) -> None:
+        # Both are read here, on the calling thread: users' code may change them while a feeding thread runs.
+        self._path = import_path()
+        self._environment = dict(os.environ)
+        # `_path` already has its folders, less the working directory.
+        self._environment.pop("PYTHONPATH", None)
+        self._process: WorkerProcess | None = None
+        self._closed = False
+        self._process_lock = threading.Lock()
+        # The thread of an earlier `map` may still be waiting for the worker's imports.
+        self._feeding_lock = threading.Lock()
+
+    def feed(self, queue: TaskQueue, pickled_function: bytes, modules: tuple[str, ...]) -> None:
+        """Keep the worker busy until the queue is empty. After any failure, leave the rest to the other processes."""
+        with self._feeding_lock:
+            delay = _START_DELAY_SECONDS if self._process is None else 0
+            if queue.closed.wait(delay):
                 return
-            self._pool = pool = self._pool or loky.ProcessPoolExecutor(
-                others, timeout=_IDLE_SECONDS, env=_ONE_THREAD | _SAFE_PATH
-            )
             try:
-                ready = [pool.submit(load, modules) for _ in range(others)]
-            except BrokenExecutor:
-                self._pool = None
+                process = self._running_process()
+                process.load(_load_function, pickled_function, modules)
+            except Exception:
+                self._end_process()
                 return
-        try:
-            ready[0].result()
-        except Exception:
-            return
-        # Two tasks for each process, so that none waits while this one is busy with its own.
-        for _ in range(2 * others):
-            threading.Thread(target=board.feed, args=(pool, function), daemon=True).start()
+            # While one thread waits for an outcome the other sends the next task, so the worker is never idle.
+            second_thread = threading.Thread(target=self._pass_tasks, args=(process, queue), daemon=True)
+            second_thread.start()
+            self._pass_tasks(process, queue)
+            second_thread.join()
 
+    def close(self) -> None:
+        """End the worker process, and start no other."""
+        self._closed = True
+        self._end_process()
 
-class _Board:
-    """The tasks of one `map`, shared by this process and the threads that feed the others."""
-
-    def __init__(self, tasks: Iterable[tuple[Any, Any]]) -> None:
-        self.over = threading.Event()
-        self._tasks = iter(tasks)
-        self._lock = threading.Lock()
-        self._away = 0
-        self._back: queue.SimpleQueue[tuple[Any, Any, Future[Any]]] = queue.SimpleQueue()
-
-    def take(self, *, away: bool = False) -> tuple[Any, Any] | None:
-        with self._lock:
-            task = next(self._tasks, None)
-            self._away += away and task is not None
-            return task
-
-    def feed(self, pool: Executor, function: Callable[[Any], Any]) -> None:
-        while not self.over.is_set() and (task := self.take(away=True)):
-            future: Future[Any] = Future()
+    def _pass_tasks(self, process: WorkerProcess, queue: TaskQueue) -> None:
+        """Run tasks in the worker until none is left or one fails. Every task is given back, finished or not."""
+        for item in iter(queue.lend, None):
             try:
-                future.set_result(pool.submit(function, task[1]).result())
-            except Exception as error:
-                future.set_exception(error)
+                outcome = process.call(item.task)
+            except Exception:
+                queue.give_back(item)
+                self._end_process()
                 return
-            finally:
-                self._back.put((*task, future))
+            queue.give_back(item.with_outcome(outcome))
 
-    def collect(self, function: Callable[[Any], Any], *, wait: bool) -> Iterator[tuple[Any, Any]]:
-        while self._away if wait else not self._back.empty():
-            key, task, future = self._back.get()
-            with self._lock:
-                self._away -= 1
-            # If the worker died, or the task failed there, it is done here, where any error is seen whole.
-            yield key, function(task) if future.exception() else future.result()
+    def _running_process(self) -> WorkerProcess:
+        with self._process_lock:
+            if self._closed:
+                raise RuntimeError("The workers are closed.")
+            if self._process is None:
+                self._process = WorkerProcess(self._environment, self._path)
+            return self._process
+
+    def _end_process(self) -> None:
+        with self._process_lock:
+            if self._process is not None:
+                self._process.close()
+                self._process = None

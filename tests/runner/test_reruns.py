@@ -1,12 +1,12 @@
-"""The no-signal null, through the pipeline."""
+"""The draws of the no-signal null and the shuffled-label control, through the whole pipeline."""
 # ruff: noqa: T201  (the rates that are printed are those in docs/tests.md)
 
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from joblib.externals.loky import ProcessPoolExecutor
 from scipy import stats
 
 from prereg.protocol.errors import StrategyError
@@ -14,6 +14,7 @@ from prereg.runner import audit
 from prereg.runner.progress import Watcher
 from prereg.runner.reruns import reruns
 from prereg.runner.workers.local import LocalWorkers
+from prereg.runner.workers.process import WorkerProcess, import_path
 
 from support import make_study, saved, walks
 from support.inference import (
@@ -47,6 +48,7 @@ SCORING = {"newey_west_lags": 4, "probability_bins": 2}
 
 
 def with_null(strategies, metric=None, draws=19, **changes):
+    """A daily protocol with a no-signal null. With a metric, each strategy also has a hypothesis against that null."""
     null = {"strategies": list(strategies), "draws": draws, "seed": 3, "block_sessions": 1}
     if metric:
         changes["families"] = {"f": {"level": 0.05, "method": "holm"}}
@@ -59,7 +61,8 @@ def with_null(strategies, metric=None, draws=19, **changes):
 )
 def test_p_values_are_uniform_on_noise(strategy, metric, changes):
     plan = plan_of(with_null({"s": strategy}, metric, data__end="2017-12-31", **changes))
-    rng, studies = np.random.default_rng(0), 100
+    rng = np.random.default_rng(0)
+    studies = 100
     p_values = np.array([found_on(plan, "main", fair_bars(plan, "main", rng))["s"].p_value for _ in range(studies)])
     fifths = np.bincount((np.round(p_values * 20).astype(int) - 1) // 4, minlength=5)
     print(metric, fifths, stats.chisquare(fifths).pvalue, (p_values <= 0.05).mean())
@@ -82,9 +85,9 @@ class Backwards:
     """Runs every task in another process, last first. Two jobs may finish a short run before the second starts."""
 
     def map(self, function, tasks, _):
-        keys, tasks = zip(*reversed(list(tasks)), strict=True)
-        with ProcessPoolExecutor(2) as pool:
-            return list(zip(keys, pool.map(function, tasks), strict=True))
+        with closing(WorkerProcess({}, import_path())) as process:
+            process.load(partial, function)
+            return [(key, process.call(task)) for key, task in reversed(list(tasks))]
 
 
 def test_draws_do_not_depend_on_the_workers():

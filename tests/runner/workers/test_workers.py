@@ -2,11 +2,13 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
-import threading
+import time
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import pytest
@@ -14,7 +16,6 @@ import pytest
 from prereg.runner import IntegrityError, StrategyError, UnavailableError, Watcher, reproduce
 from prereg.runner.scaffold import template_files
 from prereg.runner.workers import cluster
-from prereg.runner.workers.local import LocalWorkers
 
 from support import changed, cli, make_study, saved, small_protocol, walks
 
@@ -66,7 +67,10 @@ class After(Watcher):
     """Does something once, part of the way through a task."""
 
     def __init__(self, task, done, action):
-        self.task, self.done, self.action, self.acted = task, done, action, False
+        self.task = task
+        self.done = done
+        self.action = action
+        self.acted = False
 
     def progress(self, task, done, total):
         if self.task in task and done >= self.done and not self.acted:
@@ -75,7 +79,9 @@ class After(Watcher):
 
 
 def kill_local_workers():
-    workers = [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
+    workers = [
+        child for child in psutil.Process().children() if "prereg.runner.workers.child" in " ".join(child.cmdline())
+    ]
     assert workers
     for worker in workers:
         worker.kill()
@@ -99,43 +105,36 @@ def test_a_local_worker_may_be_killed(tmp_path, prices, serial):
     assert watcher.acted
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="tells processes apart through /proc")
-def test_other_processes_take_tasks_and_what_a_dead_one_held_is_done_here():
-    tick, killed, done = threading.Event(), set(), {}
-
-    def tasks():
-        for number in range(10**6):
-            if killed:
-                return
-            tick.wait(0.005)
-            yield number, "/proc/self"
-
-    workers = LocalWorkers(2)
-    for number, process in workers.map(os.readlink, tasks(), ()):
-        done[number] = int(process)
-        if int(process) != os.getpid() and not killed:
-            os.kill(int(process), signal.SIGKILL)
-            killed.add(process)
-    workers.close()
-    assert sorted(done) == list(range(len(done)))
-    assert len(set(done.values())) == 2
+class Cluster(NamedTuple):
+    address: str
+    workers: list[subprocess.Popen]
 
 
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
+    """A scheduler and two workers on this machine."""
     folder = tmp_path_factory.mktemp("dask")
-    command, file = str(Path(sys.executable).with_name("dask")), ["--scheduler-file", folder / "scheduler.json"]
-    common = [*file, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    command = str(Path(sys.executable).with_name("dask"))
+    scheduler_file = str(folder / "scheduler.json")
+    common = [
+        "--scheduler-file",
+        scheduler_file,
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
     worker = ["worker", *common, "--nthreads", "2", "--no-nanny"]
     processes = [
         subprocess.Popen([command, *arguments], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         for arguments in (["scheduler", *common, "--port", "0"], worker, worker)
     ]
     try:
-        with cluster.Client(scheduler_file=str(file[1]), timeout=120, set_as_default=False) as client:
+        with cluster.Client(scheduler_file=scheduler_file, timeout=120, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
             address = client.scheduler.address
-        yield address, processes[1:]
+        yield Cluster(address, workers=processes[1:])
     finally:
         for process in processes:
             process.kill()
@@ -143,24 +142,39 @@ def dask(tmp_path_factory):
 
 
 def test_a_cluster_gives_the_same_bytes(tmp_path, prices, serial, dask):
-    assert tables(make_study(tmp_path, PROTOCOL, FILES).run(data=prices, scheduler=dask[0])) == serial
+    assert tables(make_study(tmp_path, PROTOCOL, FILES).run(data=prices, scheduler=dask.address)) == serial
+
+
+def test_what_the_function_holds_travels_to_each_cluster_worker_once(dask):
+    def note_visit(visits, task):
+        time.sleep(0.05)
+        visits.append(task)
+        return os.getpid(), visits[0]
+
+    with closing(cluster.ClusterWorkers(dask.address, {})) as workers:
+        outcomes = dict(workers.map(partial(note_visit, []), enumerate(range(60)), ()))
+    assert len(outcomes) == 60
+    # Each copy of the list has one first visit, so there are as many distinct outcomes as copies.
+    copies = set(outcomes.values())
+    assert len(copies) == len({pid for pid, _ in copies}) == 2
 
 
 def test_a_failure_on_the_cluster_names_the_users_line(tmp_path, prices, dask):
     study = make_study(tmp_path, small_protocol(strategies__own=OWN), FILES | {"strength.py": "\nALPHA = 1 / 0\n"})
     with pytest.raises(StrategyError, match=r"Strategy own on 20.*strength\.py, line 2.*ZeroDivisionError"):
-        study.run(data=prices, scheduler=dask[0])
+        study.run(data=prices, scheduler=dask.address)
 
 
 def test_workers_with_other_versions_are_refused(dask):
     with pytest.raises(IntegrityError, match=r"numpy .* in place of 0\.1"):
-        cluster.ClusterWorkers(dask[0], {"numpy": "0.1"})
+        cluster.ClusterWorkers(dask.address, {"numpy": "0.1"})
 
 
 def test_a_cluster_worker_may_be_killed(tmp_path, prices, serial, dask):
-    watcher = After("own", 20, dask[1][0].kill)
-    assert tables(make_study(tmp_path, PROTOCOL, FILES, watcher=watcher).run(data=prices, scheduler=dask[0])) == serial
-    assert dask[1][0].poll() is not None
+    watcher = After("own", 20, dask.workers[0].kill)
+    study = make_study(tmp_path, PROTOCOL, FILES, watcher=watcher)
+    assert tables(study.run(data=prices, scheduler=dask.address)) == serial
+    assert dask.workers[0].poll() is not None
 
 
 def test_a_scheduler_that_is_not_there_is_an_outage_and_no_attempt(tmp_path, prices, monkeypatch):
