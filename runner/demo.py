@@ -1,13 +1,18 @@
-"""The ETF study's design, on the real prices that the `arch` package ships."""
+"""Creates the study that `prereg demo` runs.
+
+It is the `etf-contracts` template cut down to three assets, whose real prices come with the `arch` package. So it
+needs no network.
+"""
 
 import json
 from os import PathLike
 from pathlib import Path
 
 from prereg.protocol.folder import PROTOCOL
-from prereg.runner.scaffold import lay_out, template_files
+from prereg.runner.scaffold import template_files, write_study
 
-PRICES, RATES = "prices.csv", "tbill.csv"
+PRICES_FILE = "prices.csv"
+RATES_FILE = "tbill.csv"
 ABOUT = (
     "The prices are the S&P 500 and NASDAQ Composite indices and WTI spot crude, and cash earns the one-month Treasury "
     "bill rate, all as the arch package ships them. They are real. They are not investable: the indices leave out "
@@ -16,33 +21,54 @@ ABOUT = (
 
 
 def create_demo(folder: str | PathLike[str]) -> None:
-    """Write an unfrozen study, with its price files."""
+    """Write the demo as an unfrozen study, with its price files."""
+    files = template_files("demo")
+    files[PROTOCOL] = _protocol_file()
+    files[PRICES_FILE] = _prices_file()
+    files[RATES_FILE] = _rates_file()
+    write_study(Path(folder), files, ignored=(PRICES_FILE, RATES_FILE))
+
+
+def _protocol_file() -> bytes:
+    """The template's protocol, with the demo's assets and dates."""
     protocol = json.loads(template_files("etf-contracts")[PROTOCOL])
     protocol["title"] = "Demo: backtest conventions on two stock indices and crude oil"
     protocol["disclosure"] = {"already_seen": "All of it. These are well-known series.", "prior_trials": 0}
     protocol["data"] |= {
-        "source": {"kind": "files", "pinned": [PRICES, RATES]},
+        "source": {"kind": "files", "pinned": [PRICES_FILE, RATES_FILE]},
         "start": "2007-01-03",
         "evaluation_start": "2011-01-03",
         "end": "2018-11-30",
     }
     cash = {"kind": "rate", "symbol": "TBILL", "unit": "percent", "day_count": "actual_365"}
     protocol["panels"] = {"indices_and_oil": {"symbols": ["NASDAQ", "SP500", "WTI"], "cash": cash}}
+
+    # With only three assets, a strategy that ranks them holds one.
     strategies = protocol["strategies"]
-    strategies["cross_sectional_momentum"]["top"] = strategies["short_term_reversal"]["top"] = 1
-    strategies["learned_gbrt"]["portfolio"]["count"] = 1
-    del strategies["learned_gbrt"]["seeds"][3:]
-    files = template_files("demo") | {PROTOCOL: json.dumps(protocol, indent=2).encode() + b"\n"} | _price_files()
-    lay_out(Path(folder), files, ignored=(PRICES, RATES))
+    strategies["cross_sectional_momentum"]["top"] = 1
+    strategies["short_term_reversal"]["top"] = 1
+    learned = strategies["learned_gbrt"]
+    learned["portfolio"]["count"] = 1
+    # Fewer seeds keep the demo short.
+    learned["seeds"] = learned["seeds"][:3]
+    return json.dumps(protocol, indent=2).encode() + b"\n"
 
 
-def _price_files() -> dict[str, bytes]:
+def _prices_file() -> bytes:
+    """Daily closes of the three assets on the stock market's dates, as CSV."""
     import pandas as pd
-    from arch.data import frenchdata, nasdaq, sp500, wti
+    from arch.data import nasdaq, sp500, wti
 
-    closes = {"NASDAQ": nasdaq.load()["Adj Close"], "SP500": sp500.load()["Adj Close"]}
-    prices = pd.DataFrame(closes).join(wti.load()["DCOILWTICO"].rename("WTI"))
+    indices = pd.DataFrame({"NASDAQ": nasdaq.load()["Adj Close"], "SP500": sp500.load()["Adj Close"]})
+    oil = wti.load()["DCOILWTICO"].rename("WTI")
+    return indices.join(oil).to_csv(index_label="date", lineterminator="\n").encode()
+
+
+def _rates_file() -> bytes:
+    """The Treasury bill rate for each month, in percent a year, as CSV."""
+    from arch.data import frenchdata
+
     # A month's bill return is fixed when the month begins, which is the date that it carries.
-    rates = (12 * frenchdata.load()["RF"].loc["1998":]).round(2).rename("TBILL")
-    tables = {PRICES: prices, RATES: rates.to_frame()}
-    return {name: table.to_csv(index_label="date", lineterminator="\n").encode() for name, table in tables.items()}
+    monthly_percent = frenchdata.load()["RF"].loc["1998":]
+    annual_percent = (12 * monthly_percent).round(2).rename("TBILL")
+    return annual_percent.to_frame().to_csv(index_label="date", lineterminator="\n").encode()

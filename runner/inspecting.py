@@ -1,4 +1,4 @@
-"""How price files are understood, apart from any study."""
+"""Reads price files outside any study, so that a user can see how they are understood before freezing a plan."""
 
 from dataclasses import asdict, dataclass
 from os import PathLike
@@ -20,38 +20,41 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """Every symbol in some files, over all their dates."""
+    """What was read from some price files: every symbol, over all its dates."""
 
     catalog: Catalog
+    """Each file, with the layout that it was found to have."""
     survey: Survey
+    """The prices of all the files together, with their coverage and suspect values."""
 
     @property
     def input_sha256(self) -> str:
-        """The hash of the canonical matrix of closes."""
+        """The hash of the closes in a canonical form, which does not depend on how the files are laid out."""
         return canonical_sha256(self.survey.bars)
 
     @property
     def close(self) -> "pd.DataFrame":
-        """That matrix."""
+        """The closes, with a row for each date and a column for each symbol."""
         import pandas as pd
 
         bars = self.survey.bars
-        return pd.DataFrame(bars.fields["close"], pd.DatetimeIndex(bars.dates, name="date"), list(bars.symbols))
+        dates = pd.DatetimeIndex(bars.dates, name="date")
+        return pd.DataFrame(bars.fields["close"], index=dates, columns=list(bars.symbols))
 
     @property
     def coverage(self) -> "pd.DataFrame":
-        """Each symbol's spacing, first and last value, and count of missing ones."""
+        """A row for each symbol: the spacing of its dates, its first and last value, and how many are missing."""
         import pandas as pd
 
-        return pd.DataFrame(map(asdict, self.survey.coverage))
+        return pd.DataFrame([asdict(symbol) for symbol in self.survey.coverage])
 
     @property
     def flags(self) -> "pd.DataFrame":
-        """Suspect prices."""
+        """A row for each suspect price or run of prices, such as a spike or a stale stretch."""
         import pandas as pd
 
         columns = ["symbol", "kind", "first", "last", "sessions", "detail"]
-        return pd.DataFrame(list(map(dict, self.survey.flags)), columns=columns)
+        return pd.DataFrame([dict(flag) for flag in self.survey.flags], columns=columns)
 
     def __repr__(self) -> str:
         return f"Inspection({len(self.survey.flags)} flags)\n{self.coverage}"
@@ -62,8 +65,9 @@ def inspect(*paths: str | PathLike[str], **settings: str | None) -> Inspection:
     if not paths:
         raise UsageError("Name at least one price file or folder.")
     try:
-        chosen = ReadSettings.model_validate(settings)
+        read_settings = ReadSettings.model_validate(settings)
     except ValidationError as error:
-        raise UsageError("\n".join(jsontext.located(error, dict(settings), ReadSettings.model_fields))) from None
-    catalog = read_files([Path(path).expanduser() for path in paths], [chosen])
+        faults = jsontext.located(error, dict(settings), ReadSettings.model_fields)
+        raise UsageError("\n".join(faults)) from None
+    catalog = read_files([Path(path).expanduser() for path in paths], [read_settings])
     return Inspection(catalog, survey(catalog))

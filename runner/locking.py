@@ -1,4 +1,8 @@
-"""One writer at a time in a study, each of which first clears up after any that was killed."""
+"""Lets one command at a time write to a study, and keeps the study sound if that command is killed.
+
+`exclusive` takes the study's lock, and then finishes or discards whatever a killed command left behind. `publish`
+writes a run's bundle in an order that makes this possible.
+"""
 
 import shutil
 from collections.abc import Iterator, Mapping
@@ -18,19 +22,25 @@ from prereg.protocol.ledger.storage import Clock, FileLedger, MemoryLedger
 from prereg.protocol.verification import check_remains, no_study
 from prereg.runner.progress import Watcher
 
-KILLED = "it was killed, or the machine stopped, before it finished"
+_KILLED_REASON = "it was killed, or the machine stopped, before it finished"
 
 
 @contextmanager
 def exclusive(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[FileLedger]:
-    """Wait for the study, and give its log. The operating system frees the lock of a process that dies."""
+    """Wait until no other command is writing to the study in `folder`, and yield its ledger, ready for new entries.
+
+    Raises:
+        IntegrityError: The ledger has lost entries, or the clock is behind its last entry.
+        DiskError: The operating system refused a read or a write, here or inside the block.
+    """
     if not (folder / PROTOCOL).is_file() and not (folder / LEDGER).is_file():
         raise no_study(folder)
-    with disk_errors(), _locked(folder, watcher):
-        if not (folder / PRIVATE / ".gitignore").is_file():
-            write_atomically(folder / PRIVATE / ".gitignore", b"*\n")
+    with disk_errors(), _file_lock(folder, watcher):
+        ignore_file = folder / PRIVATE / ".gitignore"
+        if not ignore_file.is_file():
+            write_atomically(ignore_file, b"*\n")
         log = FileLedger(folder, clock)
-        # Nothing may be added to a ledger that was cut, or restoring it would lose that.
+        # Nothing may be added to a ledger that was cut short, or restoring it would lose the addition.
         check_remains(folder, log.ledger)
         _check_clock(log)
         _recover(log, watcher)
@@ -38,7 +48,47 @@ def exclusive(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[FileLedg
 
 
 @contextmanager
-def _locked(folder: Path, watcher: Watcher) -> Iterator[None]:
+def refusals_logged(log: FileLedger, command: str) -> Iterator[None]:
+    """If the block raises `IntegrityError` in a frozen study, record in the ledger that the command was refused."""
+    try:
+        yield
+    except IntegrityError as error:
+        if log.ledger.entries:
+            with suppress(OSError):
+                log.record(Refusal(command=command, reason=error.record))
+        raise
+
+
+def publish(log: MemoryLedger, run: str, ledger: Ledger, files: Mapping[str, bytes]) -> Path:
+    """Write a run's bundle to a staging folder, record its result, and only then move the bundle into `runs/`.
+
+    So a bundle in `runs/` is always whole, and always has its result in the ledger.
+
+    Args:
+        log: The study's ledger, which does not yet hold the result.
+        run: The run's name, which the bundle's folder takes.
+        ledger: The same entries, followed by the result.
+        files: The bundle's content, by path.
+
+    Returns:
+        The bundle's folder.
+    """
+    staged = log.folder / STAGING / run
+    try:
+        write_folder(files, staged)
+    except BaseException as error:
+        shutil.rmtree(staged, ignore_errors=True)
+        # `write_folder` blames the user's choice of folder, but the user did not choose this one.
+        if isinstance(error, UsageError) and isinstance(error.__cause__, OSError):
+            raise DiskError.of(error.__cause__) from error
+        raise
+    log.commit(ledger)
+    return _move_to_runs(log.folder, staged)
+
+
+@contextmanager
+def _file_lock(folder: Path, watcher: Watcher) -> Iterator[None]:
+    """Hold the study's lock, telling the user of any wait. The operating system frees it if this process dies."""
     (folder / PRIVATE).mkdir(exist_ok=True)
     lock = FileLock(folder / PRIVATE / "busy")
     try:
@@ -53,55 +103,36 @@ def _locked(folder: Path, watcher: Watcher) -> Iterator[None]:
 
 
 def _check_clock(log: FileLedger) -> None:
-    """An entry dated before the one above it would fail every later audit."""
-    if log.ledger.entries and (last := log.ledger.entries[-1].time) - (now := log.clock()) > CLOCK_SLACK:
+    """Refuse a clock that is behind the ledger: an entry dated before the one above it would fail every audit."""
+    if not log.ledger.entries:
+        return
+    last_entry_time = log.ledger.entries[-1].time
+    now = log.clock()
+    if last_entry_time - now > CLOCK_SLACK:
         raise IntegrityError(
-            f"This machine's clock says {now:%Y-%m-%d}, and the ledger's last entry is dated {last:%Y-%m-%d}.",
+            f"This machine's clock says {now:%Y-%m-%d}, "
+            f"and the ledger's last entry is dated {last_entry_time:%Y-%m-%d}.",
             "Correct the clock. Nothing was recorded.",
         )
 
 
-@contextmanager
-def refusals_logged(log: FileLedger, command: str) -> Iterator[None]:
-    """Record a refusal of a frozen study."""
-    try:
-        yield
-    except IntegrityError as error:
-        if log.ledger.entries:
-            with suppress(OSError):
-                log.record(Refusal(command=command, reason=error.record))
-        raise
-
-
-def publish(log: MemoryLedger, run: str, ledger: Ledger, files: Mapping[str, bytes]) -> Path:
-    """Stage a bundle, record its result, and only then move it into view."""
-    staged = log.folder / STAGING / run
-    try:
-        write_folder(files, staged)
-    except BaseException as error:
-        shutil.rmtree(staged, ignore_errors=True)
-        if isinstance(error, UsageError) and isinstance(error.__cause__, OSError):
-            raise DiskError.of(error.__cause__) from error
-        raise
-    log.commit(ledger)
-    return _move_into_view(log.folder, staged)
-
-
-def _move_into_view(folder: Path, staged: Path) -> Path:
-    (folder / RUNS).mkdir(exist_ok=True)
-    return staged.rename(folder / RUNS / staged.name)
-
-
 def _recover(log: FileLedger, watcher: Watcher) -> None:
+    """Clear up after a killed command: complete its freeze, move or delete its bundle, and record a run as failed."""
     settle_lock(log)
     attempts = StudyState(log.ledger).attempts if log.ledger.entries else {}
     for staged in sorted((log.folder / STAGING).glob("*/")):
-        if staged.name in attempts and isinstance(attempts[staged.name].end, Result):
-            _move_into_view(log.folder, staged)
-            watcher.note(f"Run {staged.name} had finished when it was stopped. Its bundle is now in {RUNS}/.")
+        run = staged.name
+        if run in attempts and isinstance(attempts[run].end, Result):
+            _move_to_runs(log.folder, staged)
+            watcher.note(f"Run {run} had finished when it was stopped. Its bundle is now in {RUNS}/.")
         else:
             shutil.rmtree(staged)
     for run, attempt in attempts.items():
         if attempt.end is None:
-            log.record(Failure(run=run, reason=KILLED))
+            log.record(Failure(run=run, reason=_KILLED_REASON))
             watcher.note(f"Run {run} never finished. The ledger now says so.")
+
+
+def _move_to_runs(folder: Path, staged: Path) -> Path:
+    (folder / RUNS).mkdir(exist_ok=True)
+    return staged.rename(folder / RUNS / staged.name)

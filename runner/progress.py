@@ -1,11 +1,11 @@
-"""How a caller follows a command while it runs."""
+"""How a running command reports notes and progress to its caller."""
 
 
 class Watcher:
-    """Silent. The command line overrides both methods, and so may a notebook."""
+    """Receives a command's notes and progress, and ignores them. Subclass it to show them, as the command line does."""
 
     def note(self, text: str) -> None:
-        """Something happened that the user should know."""
+        """Called with a sentence for the user, such as that a price looks suspect or a strategy was excluded."""
 
     def progress(self, task: str, done: int, total: int) -> None:
-        """Part of a long task is done."""
+        """Called as a long task advances: `done` of its `total` steps are finished. `task` is a label to show."""

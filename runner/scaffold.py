@@ -1,49 +1,80 @@
-"""New studies, from templates."""
+"""Creates the folder of a new study from one of the templates in `templates/`."""
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from prereg.protocol.errors import UsageError, suggestion
 from prereg.protocol.folder import LEDGER, LOCK, PRIVATE, RUNS, read_if_present, write_atomically
 
 TEMPLATES = ("starter", "etf-contracts", "cross-sectional", "direction", "meta-labelling", "no-signal-null")
-TEMPLATE_FOLDER = Path(__file__).with_name("templates")
-SCHEMA_FILE = "protocol.schema.json"
-_GIT_RULES = {
-    ".gitattributes": ("# Hashes cover exact bytes, so Git must never convert line endings here.", "* -text"),
-    ".gitignore": (f"{RUNS}/", f"{PRIVATE}/"),
-}
+"""Those that `prereg init` offers. The first is its default."""
+
+_TEMPLATE_FOLDER = Path(__file__).with_name("templates")
+_SCHEMA_FILE = "protocol.schema.json"
 
 
 def create(folder: Path, template: str) -> None:
-    """Write a template's files. Nothing that is there is ever replaced."""
+    """Make a new, unfrozen study in `folder` from the named template."""
     if template not in TEMPLATES:
         raise UsageError(f"There is no template {template!r}.{suggestion(template, TEMPLATES)}", ", ".join(TEMPLATES))
-    lay_out(folder, template_files(template))
+    write_study(folder, template_files(template))
 
 
 def template_files(template: str) -> dict[str, bytes]:
-    """A template's files by name."""
-    return {path.name: path.read_bytes() for path in sorted((TEMPLATE_FOLDER / template).iterdir()) if path.is_file()}
+    """The content of each of a template's files, by name."""
+    paths = sorted((_TEMPLATE_FOLDER / template).iterdir())
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}
+
+
+def write_study(folder: Path, files: Mapping[str, bytes], ignored: Sequence[str] = ()) -> None:
+    """Write a study's files, with the protocol's JSON Schema for editors and the rules for Git.
+
+    Args:
+        folder: Where to write. Git rules that are already there are added to.
+        files: The content of each file, by name.
+        ignored: The names of files that Git should not track, such as prices.
+
+    Raises:
+        UsageError: The folder already has one of the files, a lock or a ledger. Nothing is written.
+    """
+    from prereg.protocol.parsing import json_schema
+
+    contents = dict(files)
+    contents[_SCHEMA_FILE] = json.dumps(json_schema(), indent=1).encode() + b"\n"
+    present = [name for name in (*contents, LOCK, LEDGER) if (folder / name).exists()]
+    if present:
+        raise UsageError(f"{folder} already has {', '.join(present)}.", "Choose a new or empty folder.")
+
+    for name, lines in _git_rules(ignored).items():
+        existing = read_if_present(folder / name) or b""
+        completed = _with_lines(existing, lines)
+        if completed != existing:
+            contents[name] = completed
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
 
 
 def add_missing_git_rules(folder: Path) -> None:
-    """A study that was written by hand needs them as much as one that `init` made."""
-    for name, lines in _GIT_RULES.items():
+    """Write `.gitattributes` and `.gitignore` where they are absent, as in a study that was made by hand."""
+    for name, lines in _git_rules().items():
         if not (folder / name).exists():
-            write_atomically(folder / name, "\n".join([*lines, ""]).encode())
+            write_atomically(folder / name, _with_lines(b"", lines))
 
 
-def lay_out(folder: Path, files: dict[str, bytes], ignored: tuple[str, ...] = ()) -> None:
-    """Make a study of these files, with the schema for editors and the rules for Git."""
-    from prereg.protocol.parsing import json_schema
+def _git_rules(ignored: Sequence[str] = ()) -> dict[str, list[str]]:
+    """The lines that a study needs in each of Git's files."""
+    return {
+        ".gitattributes": ["# Hashes cover exact bytes, so Git must never convert line endings here.", "* -text"],
+        ".gitignore": [f"{RUNS}/", f"{PRIVATE}/", *ignored],
+    }
 
-    files = files | {SCHEMA_FILE: json.dumps(json_schema(), indent=1).encode() + b"\n"}
-    if present := [name for name in (*files, LOCK, LEDGER) if (folder / name).exists()]:
-        raise UsageError(f"{folder} already has {', '.join(present)}.", "Choose a new or empty folder.")
-    for name, lines in (_GIT_RULES | {".gitignore": (*_GIT_RULES[".gitignore"], *ignored)}).items():
-        old = read_if_present(folder / name) or b""
-        if new := [line.encode() + b"\n" for line in lines if line.encode() not in old.splitlines()]:
-            files[name] = b"".join([old, b"\n" * (not old.endswith(b"\n") and bool(old)), *new])
-    for name, content in files.items():
-        write_atomically(folder / name, content)
+
+def _with_lines(content: bytes, lines: Sequence[str]) -> bytes:
+    """A file's content, followed by those of the lines that it lacks."""
+    missing = [line for line in lines if line.encode() not in content.splitlines()]
+    if not missing:
+        return content
+    if content and not content.endswith(b"\n"):
+        content += b"\n"
+    return content + "\n".join(missing).encode() + b"\n"

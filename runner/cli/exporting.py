@@ -1,4 +1,4 @@
-"""The command that exports."""
+"""`prereg export`: writes a study's results or plan for others to read, and says what the export holds."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -11,14 +11,14 @@ from prereg.runner.cli.output import json_option, say, say_json
 from prereg.runner.study import Study
 
 if TYPE_CHECKING:
-    from prereg.runner.exporting import Format
+    from prereg.runner.exporting import Exported, Format
 
 
 @click.command()
 @click.argument("output", type=PATH)
 @click.option(
     "--format",
-    "form",
+    "export_format",
     type=click.Choice(["zip", "latex", "registry"]),
     help="By default it follows from OUTPUT: a .zip, a folder for LaTeX, or a .md for a registry.",
 )
@@ -27,21 +27,35 @@ if TYPE_CHECKING:
 @study_option
 @json_option
 def export(
-    output: Path, form: "Format | None", for_auditor: bool, bundle: Path | None, study: Study, as_json: bool
+    output: Path, export_format: "Format | None", for_auditor: bool, bundle: Path | None, study: Study, as_json: bool
 ) -> None:
     """Write results as a zip or as LaTeX, or a frozen plan as a document for a registry."""
     from prereg.runner import exporting
 
-    done = exporting.export(output, study=study.folder, bundle=bundle, format=form, for_auditor=for_auditor)
+    exported = exporting.export(
+        output, study=study.folder, bundle=bundle, format=export_format, for_auditor=for_auditor
+    )
     if as_json:
-        say_json(asdict(done))
+        say_json(asdict(exported))
         return
-    say(f"Wrote {output}." + (f" Evidence: {done.evidence}." if done.evidence else ""))
-    for panel, run in {**done.runs, **dict.fromkeys(done.pending, "pending")}.items():
-        say(f"  {panel}: {run}")
-    if done.daily_series:
-        say("It holds daily series, which can give away your provider's returns. It is for an auditor, not the public.")
-    elif done.format == "zip":
-        say("It holds no daily series. An auditor needs --for-auditor to recompute the tables.")
+    if exported.evidence:
+        say(f"Wrote {output}. Evidence: {exported.evidence}.")
     else:
-        say("Compile main.tex there to see it all." if done.format == "latex" else "Paste it into OSF or AsPredicted.")
+        say(f"Wrote {output}.")
+    run_of_panel = dict(exported.runs) | dict.fromkeys(exported.pending, "pending")
+    for panel, run in run_of_panel.items():
+        say(f"  {panel}: {run}")
+    say(_advice(exported))
+
+
+def _advice(exported: "Exported") -> str:
+    """A sentence on whom the export is for, or what to do with it."""
+    if exported.daily_series:
+        return (
+            "It holds daily series, which can give away your provider's returns. It is for an auditor, not the public."
+        )
+    if exported.format == "zip":
+        return "It holds no daily series. An auditor needs --for-auditor to recompute the tables."
+    if exported.format == "latex":
+        return "Compile main.tex there to see it all."
+    return "Paste it into OSF or AsPredicted."

@@ -3,12 +3,14 @@
 import io
 import sys
 from importlib import import_module
+from typing import NoReturn
 
 import click
 
 from prereg.protocol.errors import PreregError, UsageError, disk_errors
 from prereg.runner.cli.output import say, say_json
 
+# In the order that `--help` lists them. Each module has a function with the command's name.
 _MODULE_OF_COMMAND = {
     "demo": "demo",
     "init": "planning",
@@ -28,36 +30,40 @@ _MODULE_OF_COMMAND = {
 }
 
 
-class _Commands(click.Group):
+class _LazyCommands(click.Group):
+    """Imports a command's module only when that command is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF_COMMAND)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF_COMMAND:
             return None
-        command: click.Command = getattr(import_module(f"{__package__}.{_MODULE_OF_COMMAND[cmd_name]}"), cmd_name)
+        module = import_module(f"{__package__}.{_MODULE_OF_COMMAND[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_LazyCommands)
 @click.version_option(package_name="prereg-backtest")
 def prereg() -> None:
     """Commit to a backtest before seeing its result, run exactly that, and let a stranger check it."""
 
 
 def main() -> None:
-    """Run one command."""
+    """Run the command in `sys.argv`, and exit. An expected failure prints a message, and never a traceback."""
+    # A terminal's encoding may lack a character of a title or a symbol.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         with disk_errors():
-            status = prereg(standalone_mode=False)
-        sys.exit(status)
+            exit_status = prereg(standalone_mode=False)
+        sys.exit(exit_status)
     except PreregError as error:
         _fail(error)
     except click.ClickException as error:
-        _say_as_json(UsageError(error.format_message()))
+        _say_json_if_asked(UsageError(error.format_message()))
         error.show()
         sys.exit(error.exit_code)
     except click.Abort:
@@ -66,12 +72,14 @@ def main() -> None:
         _fail(PreregError("This machine ran out of memory.", "Use fewer --jobs, or run one --panel at a time."))
 
 
-def _say_as_json(error: PreregError) -> None:
+def _say_json_if_asked(error: PreregError) -> None:
+    """Print the error as JSON. This reads `sys.argv`, since the error may be that the options could not be parsed."""
     if "--json" in sys.argv:
         say_json({"error": error.category, "message": error.message, "remedy": error.remedy})
 
 
-def _fail(error: PreregError) -> None:
-    _say_as_json(error)
+def _fail(error: PreregError) -> NoReturn:
+    """Print the error, and exit with its status."""
+    _say_json_if_asked(error)
     say(f"error: {error}", err=True)
     sys.exit(error.exit_status)

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The options that several commands share, as decorators."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,12 +12,18 @@ from prereg.runner.study import Study
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 
+
+def _open_study(_context: click.Context, _option: click.Parameter, folder: Path) -> Study:
+    """Turn the value of `--study` into the `Study` that the command receives."""
+    return Study(folder, watcher=Terminal())
+
+
 study_option = click.option(
     "--study",
     type=PATH,
     default=".",
     metavar="DIR",
-    callback=lambda _context, _option, folder: Study(folder, watcher=Terminal()),
+    callback=_open_study,
     help="The study's folder, if it is not the current one.",
 )
 panel_option = click.option("--panel", "panels", multiple=True, metavar="NAME", help="Only this panel. Repeatable.")
@@ -30,7 +36,7 @@ data_option = click.option(
 
 
 def worker_options(command: _Command) -> _Command:
-    """Where fits and reruns are done. Results are the same wherever that is."""
+    """Add `--jobs` and `--scheduler`, which choose where fits and null draws run, and change no result."""
     jobs = click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use. All cores by default.")
     scheduler = click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster to use. Prices travel to it.")
     return jobs(scheduler(command))

@@ -1,4 +1,4 @@
-"""Printing for people and for machines."""
+"""Prints text, tables, JSON and progress bars. Text from a study is escaped before it reaches the terminal."""
 
 import json
 import re
@@ -17,8 +17,13 @@ _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def say(text: str = "", *, err: bool = False) -> None:
-    """Print text, which may quote a user's or a stranger's words."""
-    click.echo(_UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text), err=err)
+    """Print a line with its control characters escaped, on standard error if `err`."""
+    click.echo(_UNPRINTABLE.sub(_escape, text), err=err)
+
+
+def _escape(character: re.Match[str]) -> str:
+    """A character as Python writes it inside a string literal."""
+    return ascii(character.group()).strip("'")
 
 
 def say_json(document: object) -> None:
@@ -28,39 +33,50 @@ def say_json(document: object) -> None:
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns, one line to a row."""
-    cells = [list(header), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        say("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    lines = [list(header)]
+    for row in rows:
+        lines.append([_on_one_line(cell) for cell in row])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        padded = [cell.ljust(width) for cell, width in zip(line, widths, strict=True)]
+        say("  " + "  ".join(padded).rstrip())
+
+
+def _on_one_line(cell: object) -> str:
+    return " ".join(str(cell).split())
 
 
 class Terminal(Watcher):
-    """Notes go to standard error, and so do progress bars where that is a terminal."""
+    """Prints notes on standard error, and progress bars too if that is a terminal."""
 
     def __init__(self) -> None:
         self._bar: Any = None
 
     def note(self, text: str) -> None:
-        """Print a line."""
-        self._clear()
+        """Print a line, in place of any bar."""
+        self._close_bar()
         say(text, err=True)
 
     def progress(self, task: str, done: int, total: int) -> None:
-        """Show one bar, of the latest task."""
+        """Advance the bar. There is one at a time, so a new task replaces the last one's."""
         if not sys.stderr.isatty():
             return
-        from tqdm import tqdm
-
-        if self._bar is None or (self._bar.desc, self._bar.total) != (task, total):
-            self._clear()
-            layout = "{desc} {bar:30} {n}/{total}, {remaining} left"
-            self._bar = tqdm(desc=task, total=total, initial=done, leave=False, bar_format=layout)
-            click.get_current_context().call_on_close(self._clear)
+        if self._bar is None or self._bar.desc != task or self._bar.total != total:
+            self._open_bar(task, done, total)
         self._bar.update(done - self._bar.n)
         if done == total:
-            self._clear()
+            self._close_bar()
 
-    def _clear(self) -> None:
+    def _open_bar(self, task: str, done: int, total: int) -> None:
+        from tqdm import tqdm
+
+        self._close_bar()
+        layout = "{desc} {bar:30} {n}/{total}, {remaining} left"
+        self._bar = tqdm(desc=task, total=total, initial=done, leave=False, bar_format=layout)
+        # If the command fails, the bar must be gone before the error is printed.
+        click.get_current_context().call_on_close(self._close_bar)
+
+    def _close_bar(self) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None

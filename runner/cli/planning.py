@@ -1,4 +1,4 @@
-"""Commands that make and lock a plan."""
+"""The commands that make and lock a study's plan: `init`, `freeze`, `amend`, `stamp` and `schema`."""
 
 import shlex
 from pathlib import Path
@@ -9,6 +9,8 @@ from prereg.runner.cli.options import PATH, study_option
 from prereg.runner.cli.output import json_option, say, say_json
 from prereg.runner.scaffold import TEMPLATES
 from prereg.runner.study import Study
+
+_MOST_FILES_SHOWN = 12
 
 
 @click.command()
@@ -21,11 +23,10 @@ def init(folder: Path, template: str, as_json: bool) -> None:
     """Make a new, unfrozen study."""
     study = Study.init(folder, template)
     if as_json:
-        return say_json({"study": study.folder, "template": template})
+        say_json({"study": study.folder, "template": template})
+        return
     say(f"Made a study in {folder} from the {template} template.")
-    return say(
-        f"Next: cd {shlex.quote(str(folder))}, edit protocol.json and PREREGISTRATION.md, and `prereg rehearse`."
-    )
+    say(f"Next: cd {shlex.quote(str(folder))}, edit protocol.json and PREREGISTRATION.md, and `prereg rehearse`.")
 
 
 @click.command()
@@ -35,10 +36,12 @@ def freeze(study: Study, as_json: bool) -> None:
     """Validate the study, then lock it."""
     lock = study.freeze()
     if as_json:
-        return say_json(lock.model_dump(mode="json"))
-    say(f"Frozen at {lock.time:%Y-%m-%d %H:%M} UTC: {', '.join([*lock.files, *lock.pinned_prices][:12])}")
+        say_json(lock.model_dump(mode="json"))
+        return
+    frozen_files = [*lock.files, *lock.pinned_prices]
+    say(f"Frozen at {lock.time:%Y-%m-%d %H:%M} UTC: {', '.join(frozen_files[:_MOST_FILES_SHOWN])}")
     say(f"Protocol SHA-256: {lock.protocol_sha256}")
-    return say("Next: publish that hash, or `prereg stamp --tsa URL`; then `prereg run`.")
+    say("Next: publish that hash, or `prereg stamp --tsa URL`; then `prereg run`.")
 
 
 @click.command()
@@ -51,16 +54,18 @@ def amend(reason: str, study: Study, as_json: bool) -> None:
     from prereg.protocol.ledger.storage import read_ledger
 
     amendment = study.amend(reason)
-    history = StudyState(read_ledger(study.folder))
+    state = StudyState(read_ledger(study.folder))
+    # An edit that can change no number, such as one to the prose, is only a clarification.
     kind = "amendment" if amendment.substantive else "clarification"
     if as_json:
-        return say_json(
-            amendment.model_dump(mode="json") | {"kind": kind, "version": history.version, "timing": history.timing}
-        )
-    say("\n  ".join([f"Version {history.version}: {kind}, {history.timing}.", *map(str, amendment.changes)]))
-    if amendment.substantive and history.timing != "before data":
+        say_json(amendment.model_dump(mode="json") | {"kind": kind, "version": state.version, "timing": state.timing})
+        return
+    say(f"Version {state.version}: {kind}, {state.timing}.")
+    for change in amendment.changes:
+        say(f"  {change}")
+    if amendment.substantive and state.timing != "before data":
         say("Prices had been read, so later runs are labelled deviated.")
-    return say(f"Protocol SHA-256: {amendment.protocol_sha256}")
+    say(f"Protocol SHA-256: {amendment.protocol_sha256}")
 
 
 @click.command()
@@ -71,8 +76,9 @@ def stamp(tsa: str, study: Study, as_json: bool) -> None:
     """Get a timestamp over the lock and the ledger's head."""
     time = study.stamp(tsa)
     if as_json:
-        return say_json({"time": time.isoformat()})
-    return say(f"Stamped at {time:%Y-%m-%d %H:%M:%S} UTC. The token is in the ledger, and so in every later bundle.")
+        say_json({"time": time.isoformat()})
+        return
+    say(f"Stamped at {time:%Y-%m-%d %H:%M:%S} UTC. The token is in the ledger, and so in every later bundle.")
 
 
 @click.command()
@@ -81,4 +87,5 @@ def schema(as_json: bool) -> None:
     """Print the protocol's JSON Schema, for editors."""
     from prereg.protocol.parsing import json_schema
 
+    # The output is JSON with or without --json, which every command accepts.
     say_json(json_schema())

@@ -1,4 +1,7 @@
-"""Commands that run a study."""
+"""The commands that run a study and print its results.
+
+`rehearse` uses simulated prices, `run` carries out the frozen plan, and `explore` runs it with other settings.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -13,14 +16,6 @@ if TYPE_CHECKING:
 
     from prereg.runner.results import Results
 
-_Names = tuple[str, ...]
-
-
-def _show(results: "Results", as_json: bool) -> None:
-    from prereg.runner.cli.summary import say_results, say_results_json
-
-    (say_results_json if as_json else say_results)(results)
-
 
 @click.command()
 @panel_option
@@ -31,7 +26,7 @@ def _show(results: "Results", as_json: bool) -> None:
 @study_option
 @json_option
 def rehearse(
-    panels: _Names,
+    panels: tuple[str, ...],
     volatility: float,
     correlation: float,
     seed: int,
@@ -53,9 +48,12 @@ def rehearse(
 @worker_options
 @study_option
 @json_option
-def run(panels: _Names, data: _Names, jobs: int | None, scheduler: str | None, study: Study, as_json: bool) -> None:
+def run(
+    panels: tuple[str, ...], data: tuple[str, ...], jobs: int | None, scheduler: str | None, study: Study, as_json: bool
+) -> None:
     """Verify the study, get its prices, run it, and write a bundle."""
-    _show(study.run(panels, data=data, jobs=jobs, scheduler=scheduler), as_json)
+    results = study.run(panels, data=data, jobs=jobs, scheduler=scheduler)
+    _show(results, as_json)
 
 
 @click.command()
@@ -68,22 +66,40 @@ def run(panels: _Names, data: _Names, jobs: int | None, scheduler: str | None, s
 @study_option
 @json_option
 def explore(
-    settings: _Names, panels: _Names, data: _Names, jobs: int | None, scheduler: str | None, study: Study, as_json: bool
+    settings: tuple[str, ...],
+    panels: tuple[str, ...],
+    data: tuple[str, ...],
+    jobs: int | None,
+    scheduler: str | None,
+    study: Study,
+    as_json: bool,
 ) -> None:
     """Run something unregistered. It counts as a trial, and is labelled exploratory everywhere."""
-    _show(study.explore(dict(map(_setting, settings)), panels, data=data, jobs=jobs, scheduler=scheduler), as_json)
+    changes = dict(_parse_setting(setting) for setting in settings)
+    results = study.explore(changes, panels, data=data, jobs=jobs, scheduler=scheduler)
+    _show(results, as_json)
 
 
-def _setting(text: str) -> "tuple[str, JsonValue]":
-    """A value is JSON if it can be, and otherwise text."""
+def _parse_setting(text: str) -> "tuple[str, JsonValue]":
+    """Split KEY=VALUE into the key and the value, which is read as JSON if it can be, and otherwise as text."""
     from prereg.protocol import jsontext
 
-    key, equals, value = text.partition("=")
-    if not equals:
+    key, equals_sign, value = text.partition("=")
+    if not equals_sign:
         raise click.BadParameter(f"expected KEY=VALUE, found {text!r}", param_hint="--set")
     try:
         return key.strip(), jsontext.load(value.encode(errors="replace"))
     except ValueError as error:
+        # A value that opens like an object or a list is mistyped JSON, and not text.
         if value.lstrip().startswith(("{", "[")):
             raise click.BadParameter(f"{key}: {error}", param_hint="--set") from None
         return key.strip(), value
+
+
+def _show(results: "Results", as_json: bool) -> None:
+    from prereg.runner.cli.summary import say_results, say_results_json
+
+    if as_json:
+        say_results_json(results)
+    else:
+        say_results(results)

@@ -1,8 +1,10 @@
-"""Commands that look at a study and write nothing."""
+"""`prereg verify` and `prereg status`, which look at a study and write nothing."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +14,13 @@ from prereg.runner.cli.options import study_option
 from prereg.runner.cli.output import json_option, say, say_json, say_table
 from prereg.runner.study import Study
 
+if TYPE_CHECKING:
+    from prereg.runner.status import Status
+
+# A deviation's old and new values are cut to these lengths, so that its row fits a terminal.
+_BEFORE_WIDTH = 24
+_AFTER_WIDTH = 40
+
 
 @click.command()
 @click.argument("file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
@@ -20,22 +29,46 @@ from prereg.runner.study import Study
 @json_option
 def verify(file: Path | None, expected: str | None, study: Study, as_json: bool) -> None:
     """Check the study against its lock and ledger, or one FILE against a published hash."""
-    if file or expected:
-        if not file or not re.fullmatch("[0-9a-fA-F]{64}", (expected or "").strip()):
-            raise click.UsageError("Give both FILE and --sha256 with 64 hexadecimal digits, or neither.")
-        if (found := file_sha256(file)) != (expected := (expected or "").strip().lower()):
-            raise IntegrityError(f"{file} has SHA-256 {found}, not {expected}.", "It is not the published file.")
-        return say_json({"file": file, "sha256": found, "matches": True}) if as_json else say(f"{file} has that hash.")
-    verified = study.verify()
-    lock, changes = verified.current.lock, verified.version_changes
+    if not file and not expected:
+        _verify_study(study, as_json)
+        return
+    digits = (expected or "").strip()
+    if not file or not re.fullmatch("[0-9a-fA-F]{64}", digits):
+        raise click.UsageError("Give both FILE and --sha256 with 64 hexadecimal digits, or neither.")
+    _verify_file(file, digits.lower(), as_json)
+
+
+def _verify_file(file: Path, expected_sha256: str, as_json: bool) -> None:
+    actual_sha256 = file_sha256(file)
+    if actual_sha256 != expected_sha256:
+        raise IntegrityError(
+            f"{file} has SHA-256 {actual_sha256}, not {expected_sha256}.", "It is not the published file."
+        )
     if as_json:
-        found_versions = [change.model_dump(exclude={"substantive"}) for change in changes]
-        frozen = {"version": lock.version, "frozen_at": lock.time.isoformat(), "protocol_sha256": lock.protocol_sha256}
-        return say_json({"matches": True, **frozen, "version_changes": found_versions})
+        say_json({"file": file, "sha256": actual_sha256, "matches": True})
+    else:
+        say(f"{file} has that hash.")
+
+
+def _verify_study(study: Study, as_json: bool) -> None:
+    """Print the frozen version that the study matches, and any library whose version differs from the freeze's."""
+    verified = study.verify()
+    lock = verified.current.lock
+    if as_json:
+        say_json(
+            {
+                "matches": True,
+                "version": lock.version,
+                "frozen_at": lock.time.isoformat(),
+                "protocol_sha256": lock.protocol_sha256,
+                "version_changes": [change.model_dump(exclude={"substantive"}) for change in verified.version_changes],
+            }
+        )
+        return
     say(f"The study matches version {lock.version}, frozen at {lock.time:%Y-%m-%d %H:%M} UTC.")
-    for change in changes:
+    for change in verified.version_changes:
         say(f"Since the freeze, {change}. A run records this.")
-    return say(f"Protocol SHA-256: {lock.protocol_sha256}")
+    say(f"Protocol SHA-256: {lock.protocol_sha256}")
 
 
 @click.command()
@@ -43,24 +76,38 @@ def verify(file: Path | None, expected: str | None, study: Study, as_json: bool)
 @json_option
 def status(study: Study, as_json: bool) -> None:
     """Show where the study stands, its history, and the next step."""
-    found = study.status()
+    current = study.status()
     if as_json:
-        return say_json(asdict(found))
-    say(f"State: {found.state}")
-    if found.version:
-        say(f"Version {found.version}, protocol {found.protocol_sha256}. Trials so far: {found.trials}.")
-    for line in (*found.problems, *found.notes):
+        say_json(asdict(current))
+        return
+    say(f"State: {current.state}")
+    if current.version:
+        say(f"Version {current.version}, protocol {current.protocol_sha256}. Trials so far: {current.trials}.")
+    for line in (*current.problems, *current.notes):
         say(line)
-    verdicts = [(v["hypothesis"], v["panel"], v["verdict"], v["evidence"]) for v in found.verdicts]
-    deviations = [(d.kind, d.what, d.before[:24], d.after[:40], d.timing) for d in found.deviations]
-    history = [(m.number, f"{m.time:%Y-%m-%d %H:%M}", m.kind, m.text) for m in found.history]
-    for header, rows in (
-        (("panel", "binding run", "evidence"), found.panels),
-        (("hypothesis", "panel", "verdict", "evidence"), verdicts),
-        (("deviation", "what", "before", "after", "when"), deviations),
-        (("entry", "time (UTC)", "event", ""), history),
-    ):
-        if rows:
-            say()
-            say_table(header, rows)
-    return say(f"\nNext: {found.next_step}")
+    _say_status_tables(current)
+    say(f"\nNext: {current.next_step}")
+
+
+def _say_status_tables(current: "Status") -> None:
+    """Print each panel's binding run (the one whose result counts), the verdicts, the deviations and the ledger."""
+    _say_table_if_any(("panel", "binding run", "evidence"), current.panels)
+
+    columns = ("hypothesis", "panel", "verdict", "evidence")
+    verdicts = [[verdict[column] for column in columns] for verdict in current.verdicts]
+    _say_table_if_any(columns, verdicts)
+
+    deviations = [
+        (change.kind, change.what, change.before[:_BEFORE_WIDTH], change.after[:_AFTER_WIDTH], change.timing)
+        for change in current.deviations
+    ]
+    _say_table_if_any(("deviation", "what", "before", "after", "when"), deviations)
+
+    entries = [(entry.number, f"{entry.time:%Y-%m-%d %H:%M}", entry.kind, entry.text) for entry in current.history]
+    _say_table_if_any(("entry", "time (UTC)", "event", ""), entries)
+
+
+def _say_table_if_any(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        say()
+        say_table(header, rows)

@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,18 @@ from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.runner import IntegrityError, Watcher, audit
 
-from support.faults import COMMANDS, Stage, at_each_write, exit_status, full_disk, kill, random_kills
+from support import saved, walks
+from support.faults import (
+    CLEAR_ERROR,
+    COMMANDS,
+    SUCCEEDED,
+    FaultRig,
+    at_each_write,
+    exit_status,
+    full_disk,
+    kill,
+    random_kills,
+)
 from support.lifecycle import HELPER, events, own_study
 
 pytestmark = [
@@ -21,44 +33,46 @@ NOBODY = 65534
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    return Stage(tmp_path_factory.mktemp("faults"))
+def rig(tmp_path_factory):
+    return FaultRig(tmp_path_factory.mktemp("faults"))
 
 
 @pytest.mark.parametrize("fault", [kill, full_disk])
-@pytest.mark.parametrize("command", ["freeze", "amend"])
-def test_a_fault_at_the_writes_of_a_freeze(stage, command, fault):
-    assert len(set(at_each_write(stage, command, fault, itertools.count(command == "amend", 2)))) == 2
+@pytest.mark.parametrize(("command", "first_write"), [("freeze", 0), ("amend", 1)])
+def test_a_fault_at_the_writes_of_a_freeze(rig, command, first_write, fault):
+    every_other_write = itertools.count(first_write, 2)
+    assert len(set(at_each_write(rig, command, fault, every_other_write))) == 2
 
 
-@pytest.mark.parametrize("fault", [kill, full_disk])
-def test_a_fault_at_the_writes_of_a_run(stage, fault):
-    assert len(set(at_each_write(stage, "run", fault, [0, 1, 2, 3, 20]))) == 3 - (fault is kill)
+@pytest.mark.parametrize(("fault", "distinct_last_events"), [(kill, 2), (full_disk, 3)])
+def test_a_fault_at_the_writes_of_a_run(rig, fault, distinct_last_events):
+    assert len(set(at_each_write(rig, "run", fault, [0, 1, 2, 3, 20]))) == distinct_last_events
 
 
-def test_a_kill_between_the_result_and_the_rename_is_completed(stage):
-    study = stage.study("run")
-    exit_status(stage.start(study, "run", lambda: setattr(os, "rename", kill)))
-    assert not list(study.folder.glob("runs/*")) and any("will move" in note for note in study.status().notes)
-    stage.do(study, "run")
+def test_a_kill_between_the_result_and_the_rename_is_completed(rig):
+    study = rig.study_before("run")
+    exit_status(rig.fork(study, "run", lambda: setattr(os, "rename", kill)))
+    assert not list(study.folder.glob("runs/*"))
+    assert any("will move" in note for note in study.status().notes)
+    rig.execute(study, "run")
     assert "had finished" in study.watcher.notes[0]
     assert [audit(bundle).consistent for bundle in study.folder.glob("runs/*")] == [True, True]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_kills_at_random_moments(stage, command):
-    assert len(list(random_kills(stage, command, 3))) == 3
+def test_kills_at_random_moments(rig, command):
+    assert len(list(random_kills(rig, command, 3))) == 3
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_read_only_folder_gives_a_clear_error(stage, command):
-    study = stage.study(command)
+def test_a_read_only_folder_gives_a_clear_error(rig, command):
+    study = rig.study_before(command)
     paths = [study.folder, *study.folder.rglob("*")]
 
     def as_a_reader():
         # Whatever the folders above allow, the study itself can be read.
         os.chdir(study.folder)
-        study.folder = type(study.folder)()
+        study.folder = Path()
         if os.getuid() == 0:
             os.setuid(NOBODY)
         if study.status().state == "tampered":
@@ -66,23 +80,26 @@ def test_a_read_only_folder_gives_a_clear_error(stage, command):
 
     for path in paths:
         path.chmod(0o555)
-    status = exit_status(stage.start(study, command, as_a_reader))
+    status = exit_status(rig.fork(study, command, as_a_reader))
     for path in paths:
         path.chmod(0o755)
-    assert status == 1
-    stage.check(study, command)
+    assert status == CLEAR_ERROR
+    rig.check_recovery(study, command)
 
 
-def test_eight_runs_at_once(stage):
-    study = stage.study("run")
-    assert [exit_status(pid) for pid in [stage.start(study, "run") for _ in range(8)]] == [0] * 8
+def test_eight_runs_at_once(rig):
+    study = rig.study_before("run")
+    pids = [rig.fork(study, "run") for _ in range(8)]
+    assert [exit_status(pid) for pid in pids] == [SUCCEEDED] * 8
     assert [event.kind for event in events(study.folder)] == ["freeze", *["start", "retrieval", "result"] * 8]
-    assert len(list(study.folder.glob("runs/*"))) == 8 and not StudyState(read_ledger(study.folder)).disorder
+    assert len(list(study.folder.glob("runs/*"))) == 8
+    assert not StudyState(read_ledger(study.folder)).disorder
 
 
-def test_eight_freezes_at_once(stage):
-    study = stage.study("freeze")
-    assert sorted(exit_status(pid) for pid in [stage.start(study, "freeze") for _ in range(8)]) == [0, *[1] * 7]
+def test_eight_freezes_at_once(rig):
+    study = rig.study_before("freeze")
+    pids = [rig.fork(study, "freeze") for _ in range(8)]
+    assert sorted(exit_status(pid) for pid in pids) == [SUCCEEDED] + [CLEAR_ERROR] * 7
     assert study.verify().current.lock.version == 1
 
 
@@ -97,8 +114,7 @@ class Meddler(Watcher):
 
 
 def meddled(tmp_path, act):
-    from support import saved, walks
-
+    """A study that calls `act` in the middle of a run, and the prices to run it on."""
     frame = walks()
     frame.iloc[100:140, 0] = frame.iloc[99, 0]
     return own_study(tmp_path / "study", watcher=Meddler(act)), saved(frame, tmp_path / "prices.csv")
