@@ -7,8 +7,9 @@ from typing import Self
 
 from prereg.analysis.series import seeds_of
 from prereg.engines.tape import SUFFIX
-from prereg.protocol.ledger.events import PanelResult, Result, Retrieval
-from prereg.protocol.ledger.state import Attempt, StudyState
+from prereg.protocol.ledger.attempts import Attempt
+from prereg.protocol.ledger.events import Exclusion, PanelResult, Result, Retrieval
+from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.spec.document import Protocol
@@ -16,27 +17,30 @@ from prereg.protocol.spec.execution import BASELINE
 
 SURVIVORS = "survivors"
 TapeKey = tuple[str, str, str]
-"""A strategy, a seed, and the variant whose universe it decided on: the baseline or the survivors."""
+"""Names a tape of target weights: a strategy, a seed, and the universe that it decided on, which is `BASELINE` for the
+true members or `SURVIVORS` for those left at the end."""
 
 
 @dataclass(frozen=True)
 class PanelRun:
-    """Who ran what on one panel."""
+    """A panel, the plan that was run on it, and the attempt that ran it."""
 
     name: str
+    """The panel's."""
     plan: Plan
     attempt: Attempt
     trials: int
     """The declared prior trials, plus those in the ledger up to this run."""
 
     @classmethod
-    def of(cls, name: str, plan: Plan, history: StudyState, run: str) -> Self:
-        """A panel of one of the ledger's runs."""
-        return cls(name, plan, history.attempts[run], plan.protocol.disclosure.prior_trials + history.trials(run))
+    def of(cls, name: str, plan: Plan, state: StudyState, run: str) -> Self:
+        """The panel `name` of the ledger's run `run`."""
+        trials = plan.protocol.disclosure.prior_trials + state.trials(up_to_run=run)
+        return cls(name, plan, state.attempts[run], trials)
 
     @property
     def result(self) -> PanelResult:
-        """What the ledger recorded, once the run has finished."""
+        """What the ledger recorded. The run must have finished."""
         assert isinstance(self.attempt.end, Result)
         return self.attempt.end.panels[self.name]
 
@@ -55,24 +59,31 @@ class PanelRun:
         """The label of all its numbers."""
         return self.attempt.evidence(self.name)
 
+    @property
+    def exclusions(self) -> list[Exclusion]:
+        """What the frozen rules left out. One that names no strategy leaves out the whole panel."""
+        return [exclusion for exclusion in self.attempt.exclusions if exclusion.panel == self.name]
+
     @cached_property
     def strategies(self) -> list[str]:
-        """Those that no rule excluded."""
-        excluded = {e.strategy for e in self.attempt.exclusions if e.panel == self.name}
-        return [] if None in excluded else [s for s in self.protocol.strategies_on(self.name) if s not in excluded]
+        """The panel's strategies that no rule excluded."""
+        excluded = {exclusion.strategy for exclusion in self.exclusions}
+        if None in excluded:
+            return []
+        return [name for name in self.protocol.strategies_on(self.name) if name not in excluded]
 
     def seeded(self) -> Iterator[tuple[str, str]]:
         """Each strategy with each of its seeds."""
-        return ((name, seed) for name in self.strategies for seed in seeds_of(self.protocol, name))
+        for strategy in self.strategies:
+            for seed in seeds_of(self.protocol, strategy):
+                yield strategy, seed
 
     def tape_files(self) -> dict[TapeKey, str]:
-        """Where each tape is kept, inside the panel's folder."""
+        """Where each tape is kept, inside the panel's folder of a bundle."""
         suffix = SUFFIX[self.protocol.execution.tape_form]
-        universes = {BASELINE: "tapes"}
-        if SURVIVORS in self.protocol.switches:
-            universes[SURVIVORS] = "tapes/survivors"
-        return {
-            (name, seed, universe): f"{folder}/{name}.{seed}{suffix}"
-            for name, seed in self.seeded()
-            for universe, folder in universes.items()
-        }
+        files = {}
+        for strategy, seed in self.seeded():
+            files[strategy, seed, BASELINE] = f"tapes/{strategy}.{seed}{suffix}"
+            if SURVIVORS in self.protocol.switches:
+                files[strategy, seed, SURVIVORS] = f"tapes/survivors/{strategy}.{seed}{suffix}"
+        return files

@@ -1,63 +1,83 @@
-"""A panel's figures in one form, whether a table or the ledger holds them, so that all are compared alike."""
+"""A panel's results in one form, whether a table or the ledger holds them, so that all are compared alike."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from prereg.analysis.comparison import Difference, differences
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
-from prereg.analysis.tables import catalog, inference, predictions
+from prereg.analysis.tables import catalog, inference, portfolios, predictions
+from prereg.analysis.tables.spec import Stage
 from prereg.analysis.tests.findings import findings, headlines
 from prereg.protocol.ledger.events import Finding, Headline
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.tests import TEST_RULES
 
-HEADLINES, FINDINGS = "the ledger's headlines", "the ledger's findings"
-Figures = dict[str, Sheet]
-"""By a table's name, `HEADLINES` or `FINDINGS`."""
+HEADLINES = "the ledger's headlines"
+FINDINGS = "the ledger's findings"
+Results = dict[str, Sheet]
+"""One panel's rows, under a table's name, `HEADLINES` or `FINDINGS`. A table with no rows may be left out."""
+_LEDGER_KEYS = {HEADLINES: ("panel", "strategy"), FINDINGS: ("panel", "hypothesis")}
+_LEDGER_STAGES: dict[str, Stage] = {HEADLINES: "accounts", FINDINGS: "decisions"}
 
 
-def recorded(run: PanelRun, sheets: Mapping[str, Sheet]) -> Figures:
+def names_of_stage(stage: Stage) -> list[str]:
+    """The results that one part of a reproduction grades."""
+    stages = {name: table.stage for name, table in catalog.TABLES.items()} | _LEDGER_STAGES
+    return [name for name in stages if stages[name] == stage]
+
+
+def recorded(run: PanelRun, sheets: Mapping[str, Sheet]) -> Results:
     """What a bundle says of a panel. `sheets` hold that panel's rows."""
-    return {**sheets, HEADLINES: _headlines(run, run.result.headline), FINDINGS: _findings(run, run.result.findings)}
+    return {
+        **sheets,
+        HEADLINES: _headlines_sheet(run, run.result.headline),
+        FINDINGS: findings_sheet(run, run.result.findings),
+    }
 
 
-def computed(analysis: Analysis, names: Collection[str]) -> Figures:
-    """What a panel's series give."""
-    figures = catalog.panel_sheets(analysis, [name for name in names if name in catalog.TABLES])
+def computed(analysis: Analysis, names: Collection[str]) -> Results:
+    """The named results, as today's methods compute them."""
+    results = catalog.panel_sheets(analysis, [name for name in names if name in catalog.TABLES])
     if HEADLINES in names:
-        figures[HEADLINES] = _headlines(analysis.run, headlines(analysis))
+        results[HEADLINES] = _headlines_sheet(analysis.run, headlines(analysis))
     if FINDINGS in names:
-        figures[FINDINGS] = _findings(analysis.run, findings(analysis))
-    return figures
+        results[FINDINGS] = findings_sheet(analysis.run, findings(analysis))
+    return results
 
 
-def compared(names: Collection[str], found: Figures, expected: Figures) -> Iterator[Difference]:
-    """Every difference in the named figures."""
+def compared(names: Iterable[str], found: Results, expected: Results) -> Iterator[Difference]:
+    """Every difference in the named results, which today's release must know."""
     for name in names:
-        if sheet := found.get(name) or expected.get(name):
-            table, nothing = catalog.TABLES.get(name), Sheet(sheet.columns, ())
-            keys = ("panel", *table.keys) if table else sheet.columns[:2]
-            yield from differences(source_of(name), keys, found.get(name, nothing), expected.get(name, nothing))
+        either = found.get(name) or expected.get(name)
+        if either is None:
+            continue
+        empty = Sheet(either.columns, ())
+        keys = _LEDGER_KEYS.get(name) or catalog.TABLES[name].key_columns
+        yield from differences(name, keys, found.get(name, empty), expected.get(name, empty))
 
 
-def source_of(name: str) -> str:
-    """Where a reader finds these figures."""
-    return f"tables/{name}.csv" if name in catalog.TABLES else name
+def method_behind(difference: Difference) -> str:
+    """The name of the method that computes a cell. The ledger's headlines are cells of `family_summary`."""
+    if difference.table == FINDINGS:
+        return f"test.{difference.cells['test']}"
+    if difference.table == HEADLINES:
+        return f"table.{portfolios.family_summary.name}"
+    return f"table.{difference.table}"
 
 
 def draws_behind(difference: Difference, protocol: Protocol) -> int | None:
-    """How many random draws a row's intervals and p-values come from, if any do."""
-    cells, selection = difference.cells, protocol.scoring and protocol.scoring.selection
-    method = cells.get("test") or cells.get("control") or difference.column.removesuffix("_p")
-    for control, rules in protocol.controls.items():
-        if method == control:
-            return rules.draws
-    if difference.source in (FINDINGS, source_of(predictions.trade_tests.name)) and method.endswith("_selection"):
-        return selection.draws if selection else None
-    if protocol.predictive_ability and difference.source == source_of(inference.predictive_ability.name):
+    """How many random draws a row's intervals and p-values come from, or None if they come from none."""
+    if difference.table == inference.predictive_ability.name and protocol.predictive_ability:
         return protocol.predictive_ability.draws
-    resampled = {source_of(name) for name, table in catalog.TABLES.items() if table.resampled}
-    return protocol.uncertainty.draws if method == "bootstrap" or difference.source in resampled else None
+    table = catalog.TABLES.get(difference.table)
+    if table and table.resampled:
+        return protocol.uncertainty.draws
+    test = difference.cells.get("test") or difference.cells.get("control")
+    if difference.table == predictions.trade_tests.name:
+        test = difference.column.removesuffix("_p")
+    draws = {str(name): rules.draws(protocol) for name, rules in TEST_RULES.items()}
+    return draws.get(test or "")
 
 
 def is_sampling_error(difference: Difference, protocol: Protocol) -> bool:
@@ -66,15 +86,17 @@ def is_sampling_error(difference: Difference, protocol: Protocol) -> bool:
     return draws is not None and difference.within(difference.sampling_error(draws))
 
 
-def _headlines(run: PanelRun, by_strategy: Mapping[str, Headline]) -> Sheet:
-    rows = ((run.name, name, *dict(figures).values()) for name, figures in by_strategy.items())
-    return Sheet.of(("panel", "strategy", *Headline.model_fields), rows)
-
-
-def _findings(run: PanelRun, by_hypothesis: Mapping[str, Finding]) -> Sheet:
+def findings_sheet(run: PanelRun, by_hypothesis: Mapping[str, Finding]) -> Sheet:
+    """Findings as a table, each beside its test and its two sides. The digest is no figure, so it is left out."""
+    figures = [name for name in Finding.model_fields if name != "design_sha256"]
     rows = []
     for name, finding in by_hypothesis.items():
-        h = run.protocol.hypotheses.get(name)
-        design = (h.test, h.subject, h.against) if h else (None, None, None)
-        rows.append((run.name, name, *design, *dict(finding).values()))
-    return Sheet.of(("panel", "hypothesis", "test", "subject", "against", *Finding.model_fields), rows)
+        hypothesis = run.protocol.hypotheses.get(name)
+        design = (hypothesis.test, hypothesis.subject, hypothesis.against) if hypothesis else (None, None, None)
+        rows.append((run.name, name, *design, *(getattr(finding, figure) for figure in figures)))
+    return Sheet.of((*_LEDGER_KEYS[FINDINGS], "test", "subject", "against", *figures), rows)
+
+
+def _headlines_sheet(run: PanelRun, by_strategy: Mapping[str, Headline]) -> Sheet:
+    rows = [(run.name, strategy, *dict(headline).values()) for strategy, headline in by_strategy.items()]
+    return Sheet.of((*_LEDGER_KEYS[HEADLINES], *Headline.model_fields), rows)

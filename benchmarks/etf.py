@@ -15,7 +15,7 @@ from benchmarks.timing import Ratio, best_of
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE
 from prereg.analysis.tables import catalog
-from prereg.artifacts.audit.recomputing import read_tapes
+from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.marketdata.readers.catalog import read_files
 from prereg.runner import Study
 from prereg.runner.run import prepare

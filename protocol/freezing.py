@@ -1,8 +1,12 @@
-"""Freezing a study, and amending a frozen one."""
+"""Freezing a study, and amending a frozen one.
+
+Both write a lock, keep a copy of every file under `frozen/`, and add an entry to the ledger. That entry is the point of
+no return: `settle_lock` undoes a freeze that was killed before it, and finishes one that was killed after it.
+"""
 
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 
 from prereg.protocol import jsontext
@@ -23,13 +27,14 @@ from prereg.protocol.ledger.events import Amendment, Freeze
 from prereg.protocol.ledger.storage import FileLedger
 from prereg.protocol.lock import ABSENT, RUNNER, Lock, installed_versions, version_changes
 from prereg.protocol.parsing import refuse
-from prereg.protocol.plan import Draft, extras_needed
+from prereg.protocol.plan import Draft, Plan, extras_needed
 from prereg.protocol.privacy import path_faults, without_paths
-from prereg.protocol.validation import hypotheses
+from prereg.protocol.releases import Methods
 from prereg.protocol.verification import intact_versions
 
 PLACEHOLDER = "TODO"
 LIBRARIES = ("python", RUNNER, "arch", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "yfinance")
+"""The software whose versions every lock records."""
 
 
 def check_unfrozen(log: FileLedger) -> None:
@@ -43,60 +48,71 @@ def check_unfrozen(log: FileLedger) -> None:
         )
 
 
-def freeze(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str]) -> Lock:
-    """Lock the draft as version 1."""
-    lock = _lock(log, draft, pinned_prices, 1)
-    _commit(log, draft, lock, Freeze(lock_sha256=sha256(_content(lock)), protocol_sha256=lock.protocol_sha256))
+def freeze(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], methods: Methods) -> Lock:
+    """Lock the draft as version 1.
+
+    Args:
+        log: The study's ledger.
+        draft: The working files, already validated for a freeze.
+        pinned_prices: The hash of each price file that the protocol pins, by its path in the study.
+        methods: Today's method versions.
+    """
+    lock = _new_lock(log, draft, pinned_prices, version=1)
+    event = Freeze(lock_sha256=sha256(_content(lock)), protocol_sha256=lock.protocol_sha256, methods=dict(methods))
+    _commit(log, draft, lock, event)
     return lock
 
 
-def amend(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], reason: str) -> Amendment:
-    """Lock the draft as the next version."""
+def amend(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], methods: Methods, reason: str) -> Amendment:
+    """Lock the draft as the next version, and record what changed and why. The other arguments are `freeze`'s."""
     if not reason.strip():
         raise UsageError("An amendment needs a reason.", "Say why the plan changed.")
     last = intact_versions(log.folder, log.ledger)[-1]
     changes = file_changes(last.files, draft.plan.files) + pinned_changes(last.lock.pinned_prices, pinned_prices)
     if not changes:
         raise UsageError(f"Nothing differs from version {last.lock.version}.", "Edit the study first.")
-    lock = _lock(log, draft, pinned_prices, last.lock.version + 1)
+    lock = _new_lock(log, draft, pinned_prices, version=last.lock.version + 1)
+    storable_reason = reason.strip().encode(errors="replace").decode()
     amendment = Amendment(
         lock_sha256=sha256(_content(lock)),
         protocol_sha256=lock.protocol_sha256,
-        reason=without_paths(reason.strip().encode(errors="replace").decode()),
+        reason=without_paths(storable_reason),
         changes=(*changes, *version_changes(last.lock.versions)),
+        methods=dict(methods),
     )
     _commit(log, draft, lock, amendment)
     return amendment
 
 
 def settle_lock(log: FileLedger) -> None:
-    """Finish a freeze or an amendment that was killed after its ledger entry, or undo one killed before it."""
-    if (content := read_if_present(log.folder / NEXT_LOCK)) is None:
+    """Move a waiting lock into place if the ledger names it. If not, remove it, with the copies made for it."""
+    waiting = log.folder / NEXT_LOCK
+    content = read_if_present(waiting)
+    if content is None:
         return
-    events = [entry.event for entry in log.ledger.entries if isinstance(entry.event, Freeze | Amendment)]
-    if events and events[-1].lock_sha256 == sha256(content):
-        (log.folder / NEXT_LOCK).replace(log.folder / LOCK)
+    recorded = [entry.event for entry in log.ledger.entries if isinstance(entry.event, Freeze | Amendment)]
+    if recorded and recorded[-1].lock_sha256 == sha256(content):
+        waiting.replace(log.folder / LOCK)
     else:
-        shutil.rmtree(log.folder / frozen_path(len(events) + 1, ""), ignore_errors=True)
-        (log.folder / NEXT_LOCK).unlink()
+        shutil.rmtree(log.folder / frozen_path(len(recorded) + 1, ""), ignore_errors=True)
+        waiting.unlink()
 
 
-def _lock(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], version: int) -> Lock:
+def _new_lock(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], version: int) -> Lock:
+    """The lock of a draft. Raises `ProtocolError` if the draft is not ready to be frozen on this machine today."""
     plan = draft.plan
-    prose = enumerate(plan.files[PROSE].splitlines(), 1)
-    places = [
-        *(path for path, text in jsontext.strings(jsontext.load(plan.files[PROTOCOL])) if text.startswith(PLACEHOLDER)),
-        *(f"{PROSE}, line {number}" for number, line in prose if PLACEHOLDER.encode() in line),
-    ]
-    refuse(f"{place}: a {PLACEHOLDER} placeholder is left; write your own words" for place in places)
+    refuse(_placeholder_faults(plan))
     refuse(path_faults(plan.files))
-    refuse(hypotheses.unregistrable(plan.protocol))
     refuse(
         f"pins.{pin.what}: {pin.after} is installed, not {pin.before}" for pin in version_changes(plan.protocol.pins)
     )
-    if pinned_prices and (end := plan.protocol.data.end) > log.clock().date():
+    end = plan.protocol.data.end
+    if pinned_prices and end > log.clock().date():
         refuse([f"data.source.pinned: no file can yet hold prices up to {end}; leave it out, and give --data then"])
-    optional = installed_versions(_distributions(draft))
+    versions = installed_versions(LIBRARIES)
+    for name, found in installed_versions(_further_distributions(draft)).items():
+        if found != ABSENT:
+            versions[name] = found
     return Lock(
         format=1,
         version=version,
@@ -104,19 +120,34 @@ def _lock(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], versi
         protocol_sha256=plan.protocol_sha256,
         files={name: sha256(content) for name, content in plan.files.items()},
         pinned_prices=dict(pinned_prices),
-        versions=installed_versions(LIBRARIES) | {name: v for name, v in optional.items() if v != ABSENT},
+        versions=versions,
         pins=plan.protocol.pins,
     )
 
 
-def _distributions(draft: Draft) -> set[str]:
-    """Those that the models need, and those that supply what the code imports, as `PyYAML` does `yaml`."""
-    extras = extras_needed(draft.plan.protocol)
-    imported = draft.imported - sys.stdlib_module_names - {"prereg", "sklearn", *LIBRARIES}
-    imported -= {part.removesuffix(".py") for name in draft.plan.files for part in name.split("/")}
-    suppliers = metadata.packages_distributions() if imported else {}
-    names = {name for module in imported for name in suppliers.get(module, [module])}
-    return names | extras | ({"xgboost-cpu"} if "xgboost" in extras else set())
+def _placeholder_faults(plan: Plan) -> Iterator[str]:
+    """The places where a template's placeholder was left, in the protocol or in the prose."""
+    fault = f"a {PLACEHOLDER} placeholder is left; write your own words"
+    for path, text in jsontext.strings(jsontext.load(plan.files[PROTOCOL])):
+        if text.startswith(PLACEHOLDER):
+            yield f"{path}: {fault}"
+    for number, line in enumerate(plan.files[PROSE].splitlines(), 1):
+        if PLACEHOLDER.encode() in line:
+            yield f"{PROSE}, line {number}: {fault}"
+
+
+def _further_distributions(draft: Draft) -> set[str]:
+    """The distributions that the models need, and those that supply what the code imports, as `PyYAML` does `yaml`."""
+    names = extras_needed(draft.plan.protocol)
+    if "xgboost" in names:
+        names.add("xgboost-cpu")
+    local = {part.removesuffix(".py") for name in draft.plan.files for part in name.split("/")}
+    third_party = draft.imported - sys.stdlib_module_names - local - {"prereg", "sklearn", *LIBRARIES}
+    if third_party:
+        suppliers = metadata.packages_distributions()
+        for module in third_party:
+            names.update(suppliers.get(module, [module]))
+    return names
 
 
 def _content(lock: Lock) -> bytes:
@@ -124,7 +155,6 @@ def _content(lock: Lock) -> bytes:
 
 
 def _commit(log: FileLedger, draft: Draft, lock: Lock, event: Freeze | Amendment) -> None:
-    """The ledger's entry is the point of no return; `settle_lock` deals with a kill on either side of it."""
     write_atomically(log.folder / NEXT_LOCK, _content(lock))
     for name, content in draft.plan.files.items():
         write_durably(log.folder / frozen_path(lock.version, name), content)

@@ -1,4 +1,4 @@
-"""The lock, and the frozen versions that a ledger's locks vouch for."""
+"""The lock: the hashes of a study's files, and the versions of the software, at a freeze or an amendment."""
 
 import platform
 from collections.abc import Callable, Iterable, Mapping
@@ -17,7 +17,9 @@ from prereg.protocol.strict import Strict
 RUNNER = "prereg-backtest"
 ABSENT = "absent"
 Reader = Callable[[str], bytes | None]
-_Inside = Annotated[str, Field(pattern=r"^(\.*[^./\\:][^/\\:]*/)*\.*[^./\\:][^/\\:]*$")]
+"""Gives the bytes of a file by its path in the study, or None if it is absent."""
+# A relative path with no "..", drive or backslash, which therefore cannot leave the study.
+_PathInStudy = Annotated[str, Field(pattern=r"^(\.*[^./\\:][^/\\:]*/)*\.*[^./\\:][^/\\:]*$")]
 
 
 class Lock(Strict):
@@ -27,9 +29,9 @@ class Lock(Strict):
     version: int
     time: AwareDatetime
     protocol_sha256: Digest
-    files: dict[_Inside, Digest]
+    files: dict[_PathInStudy, Digest]
     """The protocol, the prose, the code and the files it declares."""
-    pinned_prices: dict[_Inside, Digest]
+    pinned_prices: dict[_PathInStudy, Digest]
     """Price files, which are hashed and never copied."""
     versions: dict[str, str]
     """Of Python, the runner and the libraries that compute results."""
@@ -39,7 +41,7 @@ class Lock(Strict):
 
 @dataclass(frozen=True)
 class FrozenVersion:
-    """A lock, and the bytes that hash to it."""
+    """One version of the plan: its lock, the lock's bytes, and the files whose hashes it holds."""
 
     lock: Lock
     lock_content: bytes
@@ -47,22 +49,36 @@ class FrozenVersion:
 
 
 def read_versions(read: Reader, ledger: Ledger) -> tuple[FrozenVersion, ...]:
-    """Every version that the ledger records, from the kept copies. Raises `IntegrityError` naming each bad copy."""
-    events = [entry.event for entry in ledger.entries if isinstance(entry.event, Freeze | Amendment)]
-    if not events or [entry.number for entry in ledger.entries if isinstance(entry.event, Freeze)] != [1]:
+    """Every version that the ledger records, from the copies kept under `frozen/`.
+
+    The ledger holds each lock's hash, and each lock holds its files' hashes. Raises `IntegrityError` naming every copy
+    that is missing or changed.
+    """
+    freezes = [entry.number for entry in ledger.entries if isinstance(entry.event, Freeze)]
+    if freezes != [1]:
         raise IntegrityError(f"{LEDGER} must begin with a freeze, and hold only one.")
-    versions, faults = [], []
+    faults = []
+
+    def read_checked(path: str, digest: str) -> bytes | None:
+        content = read(path)
+        if content is not None and sha256(content) == digest:
+            return content
+        faults.append(f"{path} is {'missing' if content is None else 'changed'}")
+        return None
+
+    versions = []
+    events = [entry.event for entry in ledger.entries if isinstance(entry.event, Freeze | Amendment)]
     for number, event in enumerate(events, 1):
-        content = read(frozen_path(number, LOCK))
-        if content is None or sha256(content) != event.lock_sha256:
-            faults.append(f"{frozen_path(number, LOCK)} is {'changed' if content else 'missing'}")
+        lock_content = read_checked(frozen_path(number, LOCK), event.lock_sha256)
+        if lock_content is None:
             continue
-        lock = _parse_lock(content, number, event.protocol_sha256)
-        files = {name: read(frozen_path(number, name)) for name in lock.files}
-        kept = {name: copy for name, copy in files.items() if copy is not None and sha256(copy) == lock.files[name]}
-        for name in sorted(files.keys() - kept.keys()):
-            faults.append(f"{frozen_path(number, name)} is {'missing' if files[name] is None else 'changed'}")
-        versions.append(FrozenVersion(lock, content, kept))
+        lock = _parse_lock(lock_content, number, event.protocol_sha256)
+        files = {}
+        for name, digest in lock.files.items():
+            content = read_checked(frozen_path(number, name), digest)
+            if content is not None:
+                files[name] = content
+        versions.append(FrozenVersion(lock, lock_content, files))
     if faults:
         raise IntegrityError(
             "\n  ".join(["The kept copies do not match the ledger:", *faults]),
@@ -72,6 +88,7 @@ def read_versions(read: Reader, ledger: Ledger) -> tuple[FrozenVersion, ...]:
 
 
 def _parse_lock(content: bytes, number: int, protocol_sha256: str) -> Lock:
+    """The lock of version `number`, which must name the same protocol as its ledger entry."""
     try:
         lock = Lock.model_validate_json(content)
     except ValidationError:
@@ -83,7 +100,7 @@ def _parse_lock(content: bytes, number: int, protocol_sha256: str) -> Lock:
 
 
 def installed_versions(names: Iterable[str]) -> dict[str, str]:
-    """The version of each distribution, or of `python`."""
+    """The installed version of each distribution, or of `python`. One that is not installed is "absent"."""
     return {name: _version(name) for name in sorted(names)}
 
 
@@ -92,14 +109,15 @@ def _version(name: str) -> str:
         return platform.python_version()
     # Reading a distribution's metadata parses its whole description, which would double the time of `verify`.
     for distribution in metadata.distributions(name=name):
-        for line in (distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or "").splitlines():
+        text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+        for line in text.splitlines():
             if line.startswith("Version: "):
                 return line.removeprefix("Version: ")
     return ABSENT
 
 
 def version_changes(recorded: Mapping[str, str]) -> tuple[Change, ...]:
-    """How this environment differs from a recorded one."""
+    """The installed versions that differ from those recorded."""
     return tuple(
         Change(what=name, before=recorded[name], after=found, substantive=False)
         for name, found in installed_versions(recorded).items()

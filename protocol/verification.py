@@ -1,5 +1,6 @@
-"""The one place where a study becomes trusted."""
+"""Checks a study's folder against its ledger and its locks. This is the one place where a study becomes trusted."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class VerifiedProtocol:
     folder: Path
     versions: tuple[FrozenVersion, ...]
     version_changes: tuple[Change, ...]
+    """How the installed software differs from the lock's. A run records this, and goes on."""
 
     @property
     def current(self) -> FrozenVersion:
@@ -37,32 +39,38 @@ class VerifiedProtocol:
 
 
 def verify(folder: Path, ledger: Ledger) -> VerifiedProtocol:
-    """Check a study against its lock and ledger. It parses no price and writes nothing."""
+    """Check a study's working files against its lock and ledger. It parses no price and writes nothing."""
     versions = intact_versions(folder, ledger)
     current = versions[-1]
-    if changes := drift(folder, current):
+    changes = [str(change) for change in drift(folder, current)]
+    if changes:
         raise IntegrityError(
-            "\n  ".join([f"The study differs from its frozen version {current.lock.version}:", *map(str, changes)]),
+            "\n  ".join([f"The study differs from its frozen version {current.lock.version}:", *changes]),
             f"Restore it from {frozen_path(current.lock.version, '')}, or accept the edits with "
             '`prereg amend --reason "..."`.',
-            record="; ".join(map(str, changes)),
+            record="; ".join(changes),
         )
-    if broken := version_changes(current.lock.pins):
-        listing = "; ".join(f"{pin.what} is pinned to {pin.before}, found {pin.after}" for pin in broken)
+    broken_pins = version_changes(current.lock.pins)
+    if broken_pins:
+        listing = "; ".join(f"{pin.what} is pinned to {pin.before}, found {pin.after}" for pin in broken_pins)
         raise IntegrityError(f"{listing}.", "Install the pinned versions, or amend `pins`.", record=listing)
     return VerifiedProtocol(folder, versions, version_changes(current.lock.versions))
 
 
 def drift(folder: Path, version: FrozenVersion) -> list[Change]:
-    """How the folder differs from a frozen version. Pinned prices that are absent, as in a clone, are not altered."""
-    found = {name: content for name in version.files if (content := read_if_present(folder / name)) is not None}
+    """How the working files differ from a frozen version. A clone may lack the pinned prices, and that is no drift."""
+    working = {}
+    for name in version.files:
+        content = read_if_present(folder / name)
+        if content is not None:
+            working[name] = content
     pinned = {name: digest for name, digest in version.lock.pinned_prices.items() if (folder / name).is_file()}
     hashed = {name: file_sha256(folder / name) for name in pinned}
-    return file_changes(version.files, found) + pinned_changes(pinned, hashed)
+    return file_changes(version.files, working) + pinned_changes(pinned, hashed)
 
 
 def intact_versions(folder: Path, ledger: Ledger) -> tuple[FrozenVersion, ...]:
-    """Every frozen version, once the lock, the ledger and what else remains agree. Working files may differ."""
+    """Every frozen version, once the ledger, the lock and the kept copies agree. The working files may differ."""
     check_remains(folder, ledger)
     if not ledger.entries:
         if not (folder / PROTOCOL).is_file():
@@ -71,42 +79,51 @@ def intact_versions(folder: Path, ledger: Ledger) -> tuple[FrozenVersion, ...]:
     versions = read_versions(lambda name: read_if_present(folder / name), ledger)
     latest = versions[-1]
     # A lock that the ledger already names may still be waiting to be moved into place.
-    if latest.lock_content not in (read_if_present(folder / NEXT_LOCK), found := read_if_present(folder / LOCK)):
-        fault = f"{LOCK} was deleted" if found is None else f"{LOCK} is not the one in the ledger"
+    waiting = read_if_present(folder / NEXT_LOCK)
+    in_place = read_if_present(folder / LOCK)
+    if latest.lock_content not in (waiting, in_place):
+        fault = f"{LOCK} was deleted" if in_place is None else f"{LOCK} is not the one in the ledger"
         remedy = f"Restore it from {frozen_path(latest.lock.version, LOCK)}. A study is frozen only once."
         raise IntegrityError(f"{fault}.", remedy, record=fault)
     return versions
 
 
 def check_remains(folder: Path, ledger: Ledger) -> None:
-    """Refuse a ledger that is shorter than the locks, copies and bundles around it show it once was."""
-    recorded = sum(isinstance(entry.event, Freeze | Amendment) for entry in ledger.entries)
-    later_locks = [frozen_path(recorded + 1, LOCK), *([] if recorded else [LOCK])]
-    unfinished = read_if_present(folder / NEXT_LOCK)
-    remains = [name for name in later_locks if read_if_present(folder / name) not in (None, unfinished)]
-    remains += [
-        f"{RUNS}/{path.parents[2].name}"
-        for path in sorted(folder.glob(f"{RUNS}/*/data/study/{LEDGER}"))
-        if not path.parents[2].name.startswith(REHEARSAL_PREFIX) and _tells_of_more(path.read_bytes(), ledger)
-    ]
+    """Refuse a ledger that was cut or deleted, as shown by a lock or a bundle of which it has no record."""
+    unrecorded = [*_unrecorded_locks(folder, ledger), *_unrecorded_bundles(folder, ledger)]
     # A command that is running may have added to the ledger since it was read.
-    if remains and read_ledger(folder).head == ledger.head:
+    if unrecorded and read_ledger(folder).head == ledger.head:
         raise IntegrityError(
-            f"{LEDGER} was cut or deleted: it has no record of {', '.join(remains)}.",
+            f"{LEDGER} was cut or deleted: it has no record of {', '.join(unrecorded)}.",
             "Restore it from version control or from the latest bundle's data/study folder. "
             "A new study needs a new folder, and another study's bundle does not belong in this one.",
         )
 
 
-def _tells_of_more(bundled: bytes, ledger: Ledger) -> bool:
-    """Whether a bundle's ledger is a sound chain that this one does not continue. A damaged one is for `audit`."""
-    if ledger.content.startswith(bundled):
-        return False
-    try:
-        parse_ledger(bundled)
-    except IntegrityError:
-        return False
-    return True
+def _unrecorded_locks(folder: Path, ledger: Ledger) -> list[str]:
+    """The locks of versions past the ledger's last. One that a killed freeze left waiting does not count."""
+    recorded = sum(isinstance(entry.event, Freeze | Amendment) for entry in ledger.entries)
+    candidates = [frozen_path(recorded + 1, LOCK)]
+    if not recorded:
+        candidates.append(LOCK)
+    waiting = read_if_present(folder / NEXT_LOCK)
+    return [name for name in candidates if read_if_present(folder / name) not in (None, waiting)]
+
+
+def _unrecorded_bundles(folder: Path, ledger: Ledger) -> Iterator[str]:
+    """The bundles whose own copy of the ledger is a sound chain that this one does not continue."""
+    for path in sorted(folder.glob(f"{RUNS}/*/data/study/{LEDGER}")):
+        run = path.parents[2].name
+        if run.startswith(REHEARSAL_PREFIX):
+            continue
+        bundled = path.read_bytes()
+        if ledger.content.startswith(bundled):
+            continue
+        try:
+            parse_ledger(bundled)
+        except IntegrityError:
+            continue  # A damaged bundle is for `audit` to report.
+        yield f"{RUNS}/{run}"
 
 
 def no_study(folder: Path) -> IntegrityError:

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from prereg.artifacts.audit.claims import Audit
+    from prereg.artifacts.audit.outcome import Audit
     from prereg.protocol.errors import (
         DataError,
         DiskError,
@@ -55,7 +55,7 @@ _HOMES = {
     "inspect": "runner.inspecting",
     "Exported": "runner.exporting",
     "export": "runner.exporting",
-    "Audit": "artifacts.audit.claims",
+    "Audit": "artifacts.audit.outcome",
     "Reproduction": "runner.reproduction.grades",
     "audit": "runner.auditing",
     "reproduce": "runner.reproduction.rerunning",

@@ -23,7 +23,9 @@ def audit(
     """Check a bundle, folder or zip. If it is consistent, `report` names a file to draw a fresh report into."""
     if report is not None and (Path(report).exists() or Path(report).resolve().is_relative_to(Path(bundle).resolve())):
         raise UsageError(f"{report} already exists, or is inside the bundle.", "Name a new file elsewhere.")
-    found = audit_files(read_container(Path(bundle)), None if tsa_root is None else Path(tsa_root).read_bytes())
+    files = read_container(Path(bundle))
+    root_certificates = None if tsa_root is None else Path(tsa_root).read_bytes()
+    found = audit_files(files, root_certificates)
     if report is not None and found.bundle:
         write_atomically(Path(report), pages(found.bundle)["report.html"])
     return found
@@ -35,7 +37,7 @@ def sound_bundle(path: str | PathLike[str]) -> Bundle:
 
 
 def sound(found: Audit, subject: str) -> Bundle:
-    """What was audited. Raises `IntegrityError` if any claim failed."""
+    """The bundle that was audited. If any claim failed, raises `IntegrityError`, calling it `subject`."""
     if found.bundle is None:
         raise IntegrityError(
             "\n  ".join([f"{subject} fails its audit:", *found.faults[:_FAULTS_SHOWN]]), "See `prereg audit`."

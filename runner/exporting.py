@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from prereg.analysis.panel_run import PanelRun
-from prereg.analysis.tables.sheets import combined, of_panel
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.bag import DECLARATION
@@ -50,32 +49,39 @@ def export(
     for_auditor: bool = False,
 ) -> Exported:
     """Write a zip, a folder of LaTeX or a registry's document. Results are each panel's binding run, or `bundle`."""
-    path, folder = Path(output).expanduser().absolute(), Path(study).expanduser().resolve()
+    path = Path(output).expanduser().absolute()
+    folder = Path(study).expanduser().resolve()
     form = _format(path, format, for_auditor)
     _check_free(path)
     if form == "registry":
         _write(path, {path.name: _registry(folder, bundle)})
-        return Exported(path, form, None, {}, (), daily_series=False)
+        return Exported(path, form, evidence=None, runs={}, pending=(), daily_series=False)
     contents = _binding_runs(folder) if bundle is None else sound_bundle(bundle)
     if not for_auditor:
-        panels = {name: panel.without_series() for name, panel in contents.panels.items()}
-        contents = replace(contents, panels=panels, daily_series=False)
+        contents = contents.without_series()
     elif not contents.daily_series:
         raise UsageError("The bundle is a publishable export, with no daily series.", "Export the run's own bundle.")
     if form == "zip":
-        files = bag_of(contents)
-        sound(audit_files(files), "The export")
-        top = f"bundle-{contents.state.ledger.head[:12]}{'-for-auditor' if for_auditor else ''}"
-        _write(path, {path.name: zip_bytes(files, top)})
+        _write(path, {path.name: _audited_zip(contents)})
     else:
         from prereg.artifacts.export.latex import latex_files
 
         _write(path, {f"{path.name}/{name}": content for name, content in latex_files(contents).items()})
-    runs = {name: panel.run.attempt.start.run for name, panel in contents.panels.items()}
-    return Exported(path, form, contents.evidence, runs, tuple(contents.pending), for_auditor)
+    return Exported(path, form, contents.evidence, contents.run_names, tuple(contents.pending), for_auditor)
+
+
+def _audited_zip(contents: Bundle) -> bytes:
+    """The bundle as a zip. It is audited first, so that no export is ever written that would fail."""
+    files = bag_of(contents)
+    sound(audit_files(files), "The export")
+    top_folder = f"bundle-{contents.state.ledger.head[:12]}"
+    if contents.daily_series:
+        top_folder += "-for-auditor"
+    return zip_bytes(files, top_folder)
 
 
 def _format(path: Path, given: Format | None, for_auditor: bool) -> Format:
+    """The format that was asked for, or else the one that the path's suffix implies."""
     form = given or _FORMAT_OF_SUFFIX.get(path.suffix.lower())
     if form is None or form not in get_args(Format):
         raise UsageError(
@@ -88,12 +94,14 @@ def _format(path: Path, given: Format | None, for_auditor: bool) -> Format:
 
 
 def _check_free(path: Path) -> None:
+    """Refuse a path that exists, that has no folder, or that lies inside a bundle."""
     if os.path.lexists(path):
         raise UsageError(f"{path} already exists, and an export never overwrites.", "Choose another name.")
     if not path.parent.is_dir():
         raise UsageError(f"There is no folder {path.parent}.", "Create it first.")
-    for parent in (parent for parent in path.resolve().parents if (parent / DECLARATION).is_file()):
-        raise UsageError(f"{parent} is a bundle, and a new file would fail its audit.", "Export to another folder.")
+    for parent in path.resolve().parents:
+        if (parent / DECLARATION).is_file():
+            raise UsageError(f"{parent} is a bundle, and a new file would fail its audit.", "Export to another folder.")
 
 
 def _write(path: Path, files: Mapping[str, bytes]) -> None:
@@ -105,6 +113,7 @@ def _write(path: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _registry(folder: Path, bundle: str | PathLike[str] | None) -> bytes:
+    """The frozen plan as a document for a registry, from the study or from a bundle."""
     if bundle is None:
         ledger = read_ledger(folder)
         versions = verify(folder, ledger).versions
@@ -118,32 +127,39 @@ def _registry(folder: Path, bundle: str | PathLike[str] | None) -> bytes:
 
 
 def _binding_runs(folder: Path) -> Bundle:
-    """Each panel's first finished run, under the study's whole ledger."""
+    """Each panel's first finished run, taken from the bundle that the run left, under the study's whole ledger."""
     ledger = read_ledger(folder)
-    versions, history = intact_versions(folder, ledger), StudyState(ledger)
-    if not history.binding:
+    versions = intact_versions(folder, ledger)
+    state = StudyState(ledger)
+    if not state.binding:
         raise UsageError(
             "The study has no finished run to export.",
             "Run it first, export its plan to a .md file, or name an exploration or a rehearsal with --bundle.",
         )
-    runs = {name: attempt.start.run for name, attempt in history.binding.items()}
-    sources = {run: _bundle_of(folder, run, history) for run in dict.fromkeys(runs.values())}
+    sources: dict[str, Bundle] = {}
     panels = {}
-    for name, run in runs.items():
-        own = sources[run].panels[name]
-        panels[name] = replace(own, run=PanelRun.of(name, own.run.plan, history, run))
-    sheets = combined(of_panel(sources[run].panel_sheets, name) for name, run in runs.items())
-    return Bundle(history, versions, panels, sheets, all(source.daily_series for source in sources.values()))
+    sheets = {}
+    for name, attempt in state.binding.items():
+        run = attempt.start.run
+        if run not in sources:
+            sources[run] = _bundle_of(folder, run, state)
+        panel = sources[run].panels[name]
+        panels[name] = replace(panel, run=PanelRun.of(name, panel.run.plan, state, run))
+        sheets[name] = sources[run].sheets_of(name)
+    has_series = all(source.daily_series for source in sources.values())
+    return Bundle.of(state, versions, panels, sheets, daily_series=has_series)
 
 
-def _bundle_of(folder: Path, run: str, history: StudyState) -> Bundle:
-    panels = [name for name, attempt in history.binding.items() if attempt.start.run == run]
+def _bundle_of(folder: Path, run: str, state: StudyState) -> Bundle:
+    """A binding run's bundle, which must pass its audit and belong to this study."""
+    panels = [name for name, attempt in state.binding.items() if attempt.start.run == run]
     remedy = "Restore that folder. A later run never takes its place; to export one for what it is, use --bundle."
     # A run that was killed just after its result still has its bundle in the staging folder.
-    for path in (path for path in (folder / RUNS / run, folder / STAGING / run) if path.is_dir()):
-        found = sound_bundle(path)
-        own = {name for name, panel in found.panels.items() if panel.run.attempt.start.run == run}
-        if not own.issuperset(panels) or not history.ledger.content.startswith(found.state.ledger.content):
-            raise IntegrityError(f"{RUNS}/{run} is not the bundle that this study's ledger records.", remedy)
-        return found
-    raise IntegrityError(f"The binding run of {', '.join(panels)} is {run}, and {RUNS}/{run} is missing.", remedy)
+    paths = [path for path in (folder / RUNS / run, folder / STAGING / run) if path.is_dir()]
+    if not paths:
+        raise IntegrityError(f"The binding run of {', '.join(panels)} is {run}, and {RUNS}/{run} is missing.", remedy)
+    found = sound_bundle(paths[0])
+    has_the_panels = all(found.run_names.get(name) == run for name in panels)
+    if not has_the_panels or not state.ledger.content.startswith(found.state.ledger.content):
+        raise IntegrityError(f"{RUNS}/{run} is not the bundle that this study's ledger records.", remedy)
+    return found

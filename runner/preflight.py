@@ -1,116 +1,140 @@
-"""What must hold before a run, an exploration or a rehearsal starts."""
+"""Checks what must hold before a run, an exploration or a rehearsal starts, and makes it ready."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import date, timedelta
 from itertools import count
-from typing import Literal
 
 from pydantic import JsonValue
 
+from prereg.artifacts.methods import current_methods, refuse_later_release
+from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.folder import PROTOCOL, RUNS
+from prereg.protocol.folder import PROTOCOL, REHEARSAL_PREFIX, RUNS, frozen_path, read_if_present
 from prereg.protocol.ledger.events import Start
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
 from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.privacy import path_faults
+from prereg.protocol.run_kinds import EXPLORATION, REGISTERED, REHEARSAL, RunKind
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.verification import VerifiedProtocol
+from prereg.runner.data_paths import Data, check_panels, paths_by_panel
 from prereg.runner.environment import freeze_commit
 from prereg.runner.options import RunOptions
-from prereg.runner.prices import Data, Prices, Simulation, check_panels, paths_by_panel
+from prereg.runner.prices import Prices
 from prereg.runner.run import Run
+from prereg.runner.trials import trial_names
 
 
-def registered(
-    verified: VerifiedProtocol,
-    log: FileLedger,
-    panels: Sequence[str],
-    data: Data,
-    session: object,
-    means: RunOptions,
-) -> Run:
-    """The frozen study, once its window is over."""
+@dataclass(frozen=True)
+class Arguments:
+    """What the caller gave for a run of a frozen study."""
+
+    panels: Sequence[str]
+    """Empty for all of them."""
+    data: Data
+    session: object
+    """An HTTP session for yfinance, or None."""
+    options: RunOptions
+
+
+def registered(verified: VerifiedProtocol, log: FileLedger, arguments: Arguments) -> Run:
+    """The frozen study as it stands. It is refused until its window is over."""
     plan = Plan.of(verified.current.files)
-    if (end := plan.protocol.data.end) >= log.clock().date():
+    end = plan.protocol.data.end
+    if end >= log.clock().date():
         fault = f"The study's window ends on {end}, so it cannot be run yet."
         raise IntegrityError(fault, f"Run it from {end + timedelta(days=1)} (UTC) on.", fault)
-    return _frozen_run("start", plan, verified, log, panels, data, session, means)
+    return _frozen_run(REGISTERED, plan, verified, log, arguments)
 
 
 def exploration(
-    verified: VerifiedProtocol,
-    log: FileLedger,
-    settings: Mapping[str, JsonValue],
-    panels: Sequence[str],
-    data: Data,
-    session: object,
-    means: RunOptions,
+    verified: VerifiedProtocol, log: FileLedger, settings: Mapping[str, JsonValue], arguments: Arguments
 ) -> Run:
     """The frozen study with some values replaced. It stops short of sessions that the registered run has yet to see."""
-    frozen, history = Plan.of(verified.current.files), StudyState(log.ledger)
+    frozen = Plan.of(verified.current.files)
     plan = frozen.with_settings(settings)
     refuse(path_faults({PROTOCOL: plan.files[PROTOCOL]}))
-    last = log.clock().date() - timedelta(days=1)
-    if not history.run_as_it_stands >= frozen.protocol.panels.keys():
-        last = min(last, history.last_substantive_freeze.date())
-    if plan.protocol.data.end > last:
-        if last <= plan.protocol.data.evaluation_start:
-            fault = f"Sessions after {last} are prospective, and nothing else is in the evaluation window."
+    last_day = _last_day_to_explore(frozen.protocol, log)
+    if plan.protocol.data.end > last_day:
+        if last_day <= plan.protocol.data.evaluation_start:
+            fault = f"Sessions after {last_day} are prospective, and nothing else is in the evaluation window."
             raise IntegrityError(fault, "Explore an earlier window with --set data.evaluation_start=DATE.", fault)
-        means.watcher.note(f"Sessions after {last} are prospective, so this exploration ends there.")
-        plan = plan.with_settings({"data.end": str(last)})
-    run = _frozen_run("exploration", plan, verified, log, panels, data, session, means)
-    if frozen.protocol.data.end <= last:
-        run.prices.registered = frozen.protocol
-    return run
+        arguments.options.watcher.note(f"Sessions after {last_day} are prospective, so this exploration ends there.")
+        plan = plan.with_settings({"data.end": str(last_day)})
+    # If it may read the whole registered window, the files that it is given bind the registered run too.
+    also_binds = frozen.protocol if frozen.protocol.data.end <= last_day else None
+    return _frozen_run(EXPLORATION, plan, verified, log, arguments, also_binds)
 
 
-def rehearsal(log: MemoryLedger, panels: Sequence[str], simulation: Simulation, means: RunOptions) -> Run:
-    """The working files on simulated prices. No real price is read, so the study's ledger is left alone."""
-    plan = read_draft(log.folder).plan
-    name = f"rehearsal-{log.clock():%Y%m%dT%H%M%SZ}"
-    run = next(f"{name}-{n}" for n in count(1) if not (log.folder / RUNS / f"{name}-{n}").exists())
-    prices = Prices(plan.protocol, log, paths_by_panel(None, plan.protocol), {}, simulation=simulation)
-    return Run(plan, _start("rehearsal", run, plan, panels), (), prices, means)
-
-
-def _frozen_run(
-    kind: Literal["start", "exploration"],
-    plan: Plan,
-    verified: VerifiedProtocol,
-    log: FileLedger,
-    panels: Sequence[str],
-    data: Data,
-    session: object,
-    means: RunOptions,
-) -> Run:
-    version = verified.current
-    run = f"{log.clock():%Y%m%dT%H%M%SZ}-{'run' if kind == 'start' else kind}-{len(log.ledger.entries) + 1}"
-    start = _start(kind, run, plan, panels).model_copy(
-        update={
-            "explored": tuple(protocol_changes(version.files[PROTOCOL], plan.files[PROTOCOL])),
-            "version_changes": verified.version_changes,
-            "git_commit": freeze_commit(verified.folder, version.lock.version, version.lock_content),
-        }
-    )
-    for change in verified.version_changes:
-        means.watcher.note(f"Since the freeze, {change}. This is recorded.")
-    prices = Prices(plan.protocol, log, paths_by_panel(data, plan.protocol), version.lock.pinned_prices, session)
-    prices.check_not_frozen(plan.files)
-    return Run(plan, start, verified.versions, prices, means)
-
-
-def _start(kind: Literal["start", "exploration", "rehearsal"], run: str, plan: Plan, panels: Sequence[str]) -> Start:
-    check_panels(panels, plan.protocol)
-    return Start(
-        kind=kind,
-        run=run,
+def rehearsal(study_log: FileLedger, panels: Sequence[str], simulation: Simulation, options: RunOptions) -> Run:
+    """The working files on simulated prices. No real price is read, so it keeps a ledger of its own, in memory."""
+    folder = study_log.folder
+    log = MemoryLedger(folder, study_log.clock)
+    frozen = None
+    if study_log.ledger.entries:
+        frozen = read_if_present(folder / frozen_path(StudyState(study_log.ledger).version, PROTOCOL))
+    plan = read_draft(folder, frozen).plan
+    names = (f"{REHEARSAL_PREFIX}{log.clock():%Y%m%dT%H%M%SZ}-{number}" for number in count(1))
+    start = Start(
+        kind=REHEARSAL.name,
+        run=next(name for name in names if not (folder / RUNS / name).exists()),
         protocol_sha256=plan.protocol_sha256,
-        panels=tuple(name for name in plan.protocol.panels if not panels or name in panels),
+        panels=_chosen_panels(plan.protocol, panels),
         trials=plan.trial_digests,
         explored=(),
         version_changes=(),
         git_commit=None,
+        methods=current_methods(),
     )
+    prices = Prices(plan.protocol, log, paths_by_panel(None, plan.protocol), {}, simulation=simulation)
+    return Run(plan, start, (), prices, options)
+
+
+def _last_day_to_explore(frozen: Protocol, log: FileLedger) -> date:
+    """Yesterday, once every panel has been run as it stands. Until then, sessions after the freeze must stay unseen."""
+    state = StudyState(log.ledger)
+    yesterday = log.clock().date() - timedelta(days=1)
+    if state.run_as_it_stands >= frozen.panels.keys():
+        return yesterday
+    return min(yesterday, state.last_substantive_freeze.date())
+
+
+def _frozen_run(
+    kind: RunKind,
+    plan: Plan,
+    verified: VerifiedProtocol,
+    log: FileLedger,
+    arguments: Arguments,
+    also_binds: Protocol | None = None,
+) -> Run:
+    version = verified.current
+    state = StudyState(log.ledger)
+    refuse_later_release(state)
+    start = Start(
+        kind=kind.name,
+        run=f"{log.clock():%Y%m%dT%H%M%SZ}-{kind.noun}-{len(log.ledger.entries) + 1}",
+        protocol_sha256=plan.protocol_sha256,
+        panels=_chosen_panels(plan.protocol, arguments.panels),
+        trials=trial_names(plan, state, verified.versions, verified.folder),
+        explored=tuple(protocol_changes(version.files[PROTOCOL], plan.files[PROTOCOL])),
+        version_changes=verified.version_changes,
+        git_commit=freeze_commit(verified.folder, version.lock.version, version.lock_content),
+        methods=current_methods(),
+    )
+    for change in verified.version_changes:
+        arguments.options.watcher.note(f"Since the freeze, {change}. This is recorded.")
+    paths = paths_by_panel(arguments.data, plan.protocol)
+    prices = Prices(plan.protocol, log, paths, version.lock.pinned_prices, arguments.session)
+    prices.registered = also_binds
+    prices.check_not_frozen(plan.files)
+    return Run(plan, start, verified.versions, prices, arguments.options)
+
+
+def _chosen_panels(protocol: Protocol, names: Sequence[str]) -> tuple[str, ...]:
+    """The named panels in the protocol's order, or all of them if none is named."""
+    check_panels(names, protocol)
+    return tuple(name for name in protocol.panels if not names or name in names)

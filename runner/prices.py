@@ -18,16 +18,12 @@ from prereg.marketdata.sources import files, interface, simulated
 from prereg.marketdata.sources.interface import FetchContext, Fetched
 from prereg.marketdata.sources.price_files import PriceFiles
 from prereg.marketdata.sources.simulated import Simulation
-from prereg.marketdata.sources.snapshot import read_snapshot
 from prereg.protocol.errors import DataError
 from prereg.protocol.ledger import events
 from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.sources import FileSource
-from prereg.runner.data_paths import Data, check_panels, paths_by_panel
 from prereg.strategies.features.names import request_of
-
-__all__ = ["Data", "Prices", "Simulation", "check_panels", "paths_by_panel", "read_snapshot"]
 
 _LONGEST_HOLIDAY = np.timedelta64(10, "D")
 
@@ -92,7 +88,7 @@ class Prices:
             request_sha256=binding.request_sha256,
             input_sha256=binding.input_sha256,
             bars_sha256=binding.bars_sha256,
-            origin=provenance.origin,  # type: ignore[arg-type, unused-ignore]
+            origin=provenance.origin,
             stand_in=provenance.stand_in,
             provider=dict(provenance.provider),
             files=provenance.files,

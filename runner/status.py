@@ -1,31 +1,35 @@
 """Where a study stands: its state, its history and its next step. Nothing here writes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Literal
 
-from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.study import hypotheses
 from prereg.artifacts.timeline import Moment, timeline
+from prereg.marketdata.sources.snapshot import read_snapshot
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import PROTOCOL, RUNS, STAGING
 from prereg.protocol.ledger.chain import Ledger
+from prereg.protocol.ledger.deviations import Deviation
 from prereg.protocol.ledger.events import Result
-from prereg.protocol.ledger.state import Deviation, StudyState
+from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.verification import check_remains, intact_versions, no_study, verify
-from prereg.runner.prices import read_snapshot
+
+Stage = Literal["draft", "frozen", "partly run", "finished", "drifted", "tampered"]
 
 
 @dataclass(frozen=True)
 class Status:
     """What `prereg status` shows."""
 
-    state: Literal["draft", "frozen", "partly run", "finished", "drifted", "tampered"]
+    state: Stage
+    """`drifted` if working files differ from the frozen ones; `tampered` if the record itself does not hold."""
     next_step: str
     problems: tuple[str, ...] = ()
     version: int = 0
@@ -36,6 +40,7 @@ class Status:
     """Each panel, its binding run or "pending", and that run's evidence label."""
     notes: tuple[str, ...] = ()
     verdicts: tuple[dict[str, str], ...] = ()
+    """The rows of the `hypotheses` table."""
     deviations: tuple[Deviation, ...] = ()
     history: tuple[Moment, ...] = ()
 
@@ -46,77 +51,103 @@ def status(folder: Path, today: date) -> Status:
     try:
         ledger = read_ledger(folder)
         check_remains(folder, ledger)
-        plans = [Plan.of(version.files) for version in intact_versions(folder, ledger)] if ledger.entries else []
+        versions = intact_versions(folder, ledger) if ledger.entries else ()
     except IntegrityError as error:
-        moments = tuple(timeline(StudyState(ledger))) if ledger.entries else ()
-        return Status("tampered", error.remedy, (error.message,), history=moments)
-    if not plans and not (folder / PROTOCOL).is_file():
+        history = tuple(timeline(StudyState(ledger))) if ledger.entries else ()
+        return Status("tampered", error.remedy, (error.message,), history=history)
+    if versions:
+        return _of_frozen(folder, StudyState(ledger), [Plan.of(version.files) for version in versions], today)
+    if not (folder / PROTOCOL).is_file():
         raise no_study(folder)
-    if not plans:
-        return Status("draft", "Try the design with `prereg rehearse`, then lock it with `prereg freeze`.")
-    return _of_frozen(folder, StudyState(ledger), plans, today)
+    return Status("draft", "Try the design with `prereg rehearse`, then lock it with `prereg freeze`.")
 
 
-def _of_frozen(folder: Path, history: StudyState, plans: list[Plan], today: date) -> Status:
-    protocol, notes, problems = plans[-1].protocol, list(_bundle_notes(folder, history)), []
+def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) -> Status:
+    protocol = plans[-1].protocol
+    notes = list(_bundle_notes(folder, state))
+    drift = None
     try:
-        notes += [f"Since the freeze, {change}." for change in verify(folder, history.ledger).version_changes]
-        for retrieval in {
-            r.snapshot_sha256: r for a in history.attempts.values() for r in a.retrievals.values()
-        }.values():
-            read_snapshot(folder, retrieval)
+        notes += [f"Since the freeze, {change}." for change in verify(folder, state.ledger).version_changes]
+        _check_snapshots(folder, state)
     except IntegrityError as error:
-        problems.append(error)
-    notes += [*_window_notes(history, protocol), *(f"The ledger's {fault}." for fault in history.disorder)]
-    binding = {name: history.binding.get(name) for name in {**protocol.panels, **history.binding}}
-    pending = [name for name, attempt in binding.items() if attempt is None]
-    verdicts: Sheet = hypotheses(history, plans)
+        drift = error
+    notes += _window_notes(state, protocol)
+    notes += [f"The ledger's {fault}." for fault in state.disorder]
+
+    pending = [name for name in protocol.panels if name not in state.binding]
+    stage: Stage = "frozen"
+    if drift:
+        stage = "drifted"
+    elif not pending:
+        stage = "finished"
+    elif state.binding:
+        stage = "partly run"
     return Status(
-        state="drifted" if problems else "finished" if not pending else "partly run" if history.binding else "frozen",
-        next_step=problems[0].remedy if problems else _next_step(plans[-1], pending, today),
-        problems=tuple(problem.message for problem in problems),
-        version=history.version,
+        state=stage,
+        next_step=drift.remedy if drift else _next_step(protocol, pending, today),
+        problems=(drift.message,) if drift else (),
+        version=state.version,
         protocol_sha256=plans[-1].protocol_sha256,
-        trials=protocol.disclosure.prior_trials + history.trials(),
-        panels=tuple((n, a.start.run, a.evidence(n)) if a else (n, "pending", "") for n, a in binding.items()),
+        trials=protocol.disclosure.prior_trials + state.trials(),
+        panels=tuple(_panel_row(state, name) for name in {**protocol.panels, **state.binding}),
         notes=tuple(notes),
-        verdicts=tuple(verdicts.records()),
-        deviations=tuple(history.deviations()),
-        history=tuple(timeline(history)),
+        verdicts=tuple(hypotheses(state, plans).records()),
+        deviations=tuple(state.deviations()),
+        history=tuple(timeline(state)),
     )
 
 
-def _bundle_notes(folder: Path, history: StudyState) -> list[str]:
-    notes = []
-    for run, attempt in history.attempts.items():
+def _panel_row(state: StudyState, name: str) -> tuple[str, str, str]:
+    attempt = state.binding.get(name)
+    if attempt is None:
+        return name, "pending", ""
+    return name, attempt.start.run, attempt.evidence(name)
+
+
+def _check_snapshots(folder: Path, state: StudyState) -> None:
+    """Raise `IntegrityError` if a kept download was edited. Each is read once, however many runs used it."""
+    retrievals = [retrieval for attempt in state.attempts.values() for retrieval in attempt.retrievals.values()]
+    for retrieval in {each.snapshot_sha256: each for each in retrievals}.values():
+        read_snapshot(folder, retrieval)
+
+
+def _bundle_notes(folder: Path, state: StudyState) -> Iterator[str]:
+    """Tell of runs that have not ended, and of finished runs whose bundles are not in `runs/`."""
+    for run, attempt in state.attempts.items():
         if attempt.end is None:
-            notes.append(f"Run {run} is unfinished: it was killed, or is still running.")
-        elif isinstance(attempt.end, Result) and (folder / STAGING / run).is_dir():
-            notes.append(f"Run {run} finished, and the next run will move its bundle into {RUNS}/.")
-        elif isinstance(attempt.end, Result) and not (folder / RUNS / run).is_dir():
-            notes.append(f"The bundle of {run} is absent from {RUNS}/. The ledger keeps its figures.")
-    return notes
+            yield f"Run {run} is unfinished: it was killed, or is still running."
+        elif not isinstance(attempt.end, Result):
+            continue
+        elif (folder / STAGING / run).is_dir():
+            yield f"Run {run} finished, and the next run will move its bundle into {RUNS}/."
+        elif not (folder / RUNS / run).is_dir():
+            yield f"The bundle of {run} is absent from {RUNS}/. The ledger keeps its figures."
 
 
-def _window_notes(history: StudyState, protocol: Protocol) -> list[str]:
-    data, frozen = protocol.data, history.last_substantive_freeze.date()
+def _window_notes(state: StudyState, protocol: Protocol) -> Iterator[str]:
+    """Tell which sessions came after the freeze, and which panels were last run under an earlier version."""
+    data = protocol.data
+    frozen = state.last_substantive_freeze.date()
     if data.end <= frozen:
-        notes = [f"Every session is retrospective: the window ended by the last substantive freeze, on {frozen}."]
+        yield f"Every session is retrospective: all of this data existed before the plan was frozen, on {frozen}."
     elif data.evaluation_start > frozen:
-        notes = [f"Every evaluated session is prospective: the last substantive freeze was on {frozen}."]
+        yield f"Every evaluated session is prospective: the plan was frozen before any of them, on {frozen}."
     else:
-        notes = [f"Sessions up to {frozen} are retrospective. Only those after it, up to {data.end}, are prospective."]
-    if stale := [name for name in protocol.panels if name in history.binding and name not in history.run_as_it_stands]:
-        notes.append(f"{', '.join(stale)}: not run since the last amendment. A new run is listed beside the first.")
-    return notes
+        yield f"Sessions up to {frozen} are retrospective. Only those after it, up to {data.end}, are prospective."
+    stale = [name for name in protocol.panels if name in state.binding and name not in state.run_as_it_stands]
+    if stale:
+        yield f"{', '.join(stale)}: not run since the last amendment. A new run is listed beside the first."
 
 
-def _next_step(plan: Plan, pending: list[str], today: date) -> str:
-    data = plan.protocol.data
+def _next_step(protocol: Protocol, pending: list[str], today: date) -> str:
+    data = protocol.data
     if not pending:
         return "Share it with `prereg export results.zip`, or `prereg export results.zip --for-auditor`."
     if data.end >= today:
         return f"Wait for the window to end, and run it from {data.end + timedelta(days=1)} on."
-    panels = "" if len(pending) == len(plan.protocol.panels) else "".join(f" --panel {name}" for name in pending)
-    files = " --data PATH" if isinstance(data.source, FileSource) and not data.source.pinned else ""
-    return f"Run it with `prereg run{panels}{files}`."
+    command = "prereg run"
+    if len(pending) < len(protocol.panels):
+        command += "".join(f" --panel {name}" for name in pending)
+    if isinstance(data.source, FileSource) and not data.source.pinned:
+        command += " --data PATH"
+    return f"Run it with `{command}`."

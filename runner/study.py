@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from prereg.protocol.errors import disk_errors
-from prereg.protocol.ledger.storage import Clock, FileLedger, MemoryLedger, read_ledger, utc_now
+from prereg.protocol.ledger.storage import Clock, FileLedger, read_ledger, utc_now
 from prereg.protocol.verification import VerifiedProtocol, verify
 from prereg.runner.progress import Watcher
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from prereg.protocol.ledger.events import Amendment
     from prereg.protocol.lock import Lock
-    from prereg.runner.prices import Data
+    from prereg.runner.data_paths import Data
     from prereg.runner.results import Results
     from prereg.runner.status import Status
 
@@ -61,18 +61,20 @@ class Study:
         scheduler: str | None = None,
     ) -> "Results":
         """Run the working files on simulated prices, and find the smallest effects that the design could detect."""
+        from prereg.marketdata.sources.simulated import Simulation
         from prereg.runner import preflight
         from prereg.runner.options import RunOptions
-        from prereg.runner.prices import Simulation
         from prereg.runner.results import Results
 
-        simulation, means = Simulation(annual_volatility, correlation, seed), RunOptions(jobs, scheduler, self.watcher)
-        with self._exclusive():
-            run = preflight.rehearsal(MemoryLedger(self.folder, self._clock), _names(panels), simulation, means)
+        simulation = Simulation(annual_volatility, correlation, seed)
+        options = RunOptions(jobs, scheduler, self.watcher)
+        with self._exclusive() as log:
+            run = preflight.rehearsal(log, _names(panels), simulation, options)
             return Results(*run.execute())
 
     def freeze(self) -> "Lock":
         """Validate the study, and lock it as version 1."""
+        from prereg.artifacts.methods import current_methods
         from prereg.protocol import freezing
         from prereg.runner.drafts import checked_draft
         from prereg.runner.locking import refusals_logged
@@ -81,9 +83,9 @@ class Study:
         with self._exclusive() as log:
             with refusals_logged(log, "freeze"):
                 freezing.check_unfrozen(log)
-            draft, pinned = checked_draft(self.folder, {})
+            draft, pinned = checked_draft(self.folder, None)
             add_missing_git_rules(self.folder)
-            return freezing.freeze(log, draft, pinned)
+            return freezing.freeze(log, draft, pinned, current_methods())
 
     def verify(self) -> VerifiedProtocol:
         """Check the study against its lock and ledger. Raises `IntegrityError` listing every change."""
@@ -117,15 +119,19 @@ class Study:
 
     def amend(self, reason: str) -> "Amendment":
         """Accept the current edits as a new version, and keep the old one."""
+        from prereg.artifacts.methods import current_methods, refuse_later_release
         from prereg.protocol import freezing
+        from prereg.protocol.ledger.state import StudyState
         from prereg.protocol.verification import intact_versions
         from prereg.runner.drafts import checked_draft
         from prereg.runner.locking import refusals_logged
 
         with self._exclusive() as log:
             with refusals_logged(log, "amend"):
-                pinned = intact_versions(self.folder, log.ledger)[-1].lock.pinned_prices
-            return freezing.amend(log, *checked_draft(self.folder, pinned), reason)
+                last = intact_versions(self.folder, log.ledger)[-1]
+                refuse_later_release(StudyState(log.ledger))
+            draft, pinned = checked_draft(self.folder, last)
+            return freezing.amend(log, draft, pinned, current_methods(), reason)
 
     def status(self) -> "Status":
         """Where the study stands, its history, and the next step."""
@@ -160,22 +166,26 @@ class Study:
         scheduler: str | None,
         session: object,
     ) -> "Results":
+        """Run the frozen study as it stands, or explore it if there are `settings`."""
+        from prereg.protocol.run_kinds import EXPLORATION, REGISTERED
         from prereg.runner import preflight
         from prereg.runner.locking import refusals_logged
         from prereg.runner.options import RunOptions
         from prereg.runner.results import Results
 
-        inputs = _names(panels), data, session, RunOptions(jobs, scheduler, self.watcher)
+        arguments = preflight.Arguments(_names(panels), data, session, RunOptions(jobs, scheduler, self.watcher))
+        kind = REGISTERED if settings is None else EXPLORATION
         with self._exclusive() as log:
-            with refusals_logged(log, "run" if settings is None else "explore"):
+            with refusals_logged(log, kind.command):
                 verified = verify(self.folder, log.ledger)
                 if settings is None:
-                    run = preflight.registered(verified, log, *inputs)
+                    run = preflight.registered(verified, log, arguments)
                 else:
-                    run = preflight.exploration(verified, log, settings, *inputs)
+                    run = preflight.exploration(verified, log, settings, arguments)
             return Results(*run.execute())
 
     def _exclusive(self) -> "AbstractContextManager[FileLedger]":
+        """Wait until no other command is writing to the study, and give its ledger."""
         from prereg.runner.locking import exclusive
 
         return exclusive(self.folder, self._clock, self.watcher)

@@ -1,28 +1,47 @@
-"""Joins the panels' rows into whole tables, and parts them again."""
+"""Joins the panels' rows into whole tables, and hashes them for the ledger.
 
-from collections.abc import Iterable, Mapping
+Each panel's rows keep the header that they were written with, which may be an earlier release's.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.catalog import TABLES
+from prereg.analysis.tables.spec import STAMPS
 from prereg.protocol.folder import sha256
 
 
 def table_digests(sheets: Mapping[str, Sheet]) -> dict[str, str]:
-    """What the ledger records of one panel's tables."""
+    """What the ledger records of one panel's tables: for each, the hash of its header and that panel's rows."""
     return {name: sha256(sheet.content()) for name, sheet in sheets.items()}
 
 
 def combined(by_panel: Iterable[Mapping[str, Sheet]]) -> dict[str, Sheet]:
-    """Each table, with one panel's rows after another's."""
-    panels = list(by_panel)
-    sheets = {
-        name: Sheet(table.columns, tuple(row for own in panels if name in own for row in own[name].rows))
-        for name, table in TABLES.items()
-    }
-    return {name: sheet for name, sheet in sheets.items() if sheet.rows or TABLES[name].always}
+    """Each table, with one panel's rows after another's. One that is always written is there even if it is empty."""
+    parts: dict[str, list[Sheet]] = {name: [] for name in TABLES}
+    for sheets in by_panel:
+        for name, sheet in sheets.items():
+            parts.setdefault(name, []).append(sheet)
+    whole = {}
+    for name, own in parts.items():
+        if own:
+            whole[name] = _joined(own)
+        elif TABLES[name].always:
+            whole[name] = Sheet(TABLES[name].columns, ())
+    return whole
 
 
 def of_panel(sheets: Mapping[str, Sheet], panel: str) -> dict[str, Sheet]:
-    """One panel's rows again."""
-    own = {name: sheets[name].where(panel=panel) for name in TABLES if name in sheets}
+    """One panel's rows of each table in which it has any."""
+    own = {name: sheet.where(panel=panel) for name, sheet in sheets.items()}
     return {name: sheet for name, sheet in own.items() if sheet.rows}
+
+
+def _joined(parts: Sequence[Sheet]) -> Sheet:
+    """Where the parts' headers differ, the whole has every column, and a part's cells are blank in those it lacks."""
+    if all(part.columns == parts[0].columns for part in parts):
+        return Sheet(parts[0].columns, tuple(row for part in parts for row in part.rows))
+    own_columns = dict.fromkeys(column for part in parts for column in part.columns if column not in STAMPS)
+    columns = (*own_columns, *STAMPS)
+    records = [record for part in parts for record in part.records()]
+    return Sheet(columns, tuple(tuple(record.get(column, "") for column in columns) for record in records))

@@ -1,112 +1,158 @@
-"""The two tables that follow from the ledger: verdicts, and deviations."""
+"""The rows of the two tables that follow from the ledger: `hypotheses` and `deviations`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from prereg.analysis.panel_run import PanelRun
-from prereg.analysis.sheet import Cell, Sheet
-from prereg.analysis.tables.spec import STAMPS
-from prereg.protocol.design import panel_share
-from prereg.protocol.ledger.events import Finding, Verdict
-from prereg.protocol.ledger.state import Attempt, StudyState
+from prereg.analysis.sheet import Sheet
+from prereg.analysis.tables import ledger_rows
+from prereg.analysis.tables.ledger_rows import DeviationRow, HypothesisRow
+from prereg.analysis.verdicts import Found, Ruling, findings_of, first_findings, members_of, rulings
+from prereg.analysis.verdicts import verdicts as verdicts
+from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
-from prereg.protocol.run_kinds import weakest
-from prereg.protocol.spec.document import Protocol
-from prereg.stats.families import holm, verdict
+from prereg.protocol.run_kinds import Evidence, weakest
 
-HYPOTHESES, DEVIATIONS = "hypotheses", "deviations"
-ABOUT = {
-    HYPOTHESES: "Every registered test and its verdict. A hypothesis's first finding binds; a later one that differs "
-    "is listed beside it. The estimate is the subject less what it is tested against, or less the mean of its null.",
-    DEVIATIONS: "Every departure from the first plan: what, before, after, why and when.",
-}
-KEYS = {HYPOTHESES: ("panel", "hypothesis", "standing"), DEVIATIONS: ("kind", "what")}
-_CLAIM = ("panel", "hypothesis", "standing", "statement", "family", "level", "method", "subject", "against", "metric")
-_OUTCOME = ("estimate", "standard_error", "lower", "upper", "p_value", "adjusted_p", "adjusted_p_opposite", "verdict")
-_Found = Mapping[str, tuple[Finding, Attempt]]
+HYPOTHESES = "hypotheses"
+DEVIATIONS = "deviations"
+ABOUT = {table.name: table.about for table in ledger_rows.TABLES}
+KEYS = {table.name: table.keys for table in ledger_rows.TABLES}
+_BINDING = "binding"
+_NOT_BINDING = "not binding"
 
 
-def hypotheses(history: StudyState, plans: Sequence[Plan], runs: Sequence[PanelRun] = ()) -> Sheet:
-    """The verdicts under the last of `plans`, then those under earlier ones that were amended after a finding."""
-    own = {finding.design_sha256: (finding, run.attempt) for run in runs for finding in run.result.findings.values()}
-    registered = all(run.attempt.start.kind == "start" for run in runs)
-    first, seen = history.findings if registered else {}, set()
-    rows: list[tuple[Cell, ...]] = []
-    for plan in reversed(plans if registered else plans[-1:]):
-        digests = plan.design_digests
+def hypotheses(state: StudyState, frozen_plans: Sequence[Plan], runs: Sequence[PanelRun] = ()) -> Sheet:
+    """Every verdict of the study, or those of an exploration or a rehearsal alone.
+
+    Args:
+        state: The study's ledger.
+        frozen_plans: The plan of each frozen version, earliest first.
+        runs: The runs that a bundle holds, earliest first.
+    """
+    own = findings_of(runs)
+    if all(run.attempt.kind.binds for run in runs):
+        return ledger_rows.hypotheses.sheet(_registered_rows(state, frozen_plans, own, runs))
+    latest = runs[-1]
+    rows: list[HypothesisRow] = []
+    for family in latest.protocol.families:
+        rows += _family_rows(latest.plan, family, own, _NOT_BINDING, latest.evidence)
+    return ledger_rows.hypotheses.sheet(rows)
+
+
+def _registered_rows(
+    state: StudyState, frozen_plans: Sequence[Plan], own: Mapping[str, Found], runs: Sequence[PanelRun]
+) -> Iterator[HypothesisRow]:
+    """The latest version's families, then any earlier family that was amended after it had a finding.
+
+    Where the bundle's own findings differ from the binding ones, the family is listed a second time, with those.
+    """
+    first = first_findings(state, frozen_plans)
+    listed: set[frozenset[str]] = set()
+    for plan in reversed(frozen_plans):
         for family in plan.protocol.families:
-            members = {name: digests[name] for name, h in plan.protocol.hypotheses.items() if h.family == family}
-            designs = frozenset(members.values())
-            if designs in seen or not (plan is plans[-1] or designs & first.keys()):
+            designs = frozenset(members_of(plan, family).values())
+            is_current = plan is frozen_plans[-1]
+            if designs in listed or not (is_current or designs & first.keys()):
                 continue
-            seen.add(designs)
-            if registered:
-                rows += _family(plan, members, first, "binding")
-            if not registered or any(_essence(own[d]) != _essence(first[d]) for d in designs & own.keys()):
-                rows += _family(plan, members, {**first, **own}, "not binding", runs[-1].evidence)
-    return Sheet.of((*_CLAIM, "side", "test", *_OUTCOME, "note", *STAMPS), rows)
+            listed.add(designs)
+            yield from _family_rows(plan, family, first, _BINDING, "registered")
+            if not all(_is_a_repeat(own[design], first[design]) for design in designs & own.keys()):
+                yield from _family_rows(plan, family, {**first, **own}, _NOT_BINDING, runs[-1].evidence)
 
 
-def _essence(found: tuple[Finding, Attempt]) -> object:
-    finding, attempt = found
-    return finding, attempt.start.protocol_sha256, attempt.amended_after_data
+def _is_a_repeat(later: Found, first: Found) -> bool:
+    """Whether a run found exactly what the binding run did, under the same protocol."""
+    later_figures = later.finding.model_copy(update={"design_sha256": first.finding.design_sha256})
+    return (
+        later_figures == first.finding
+        and later.attempt.start.protocol_sha256 == first.attempt.start.protocol_sha256
+        and later.attempt.amended_after_data == first.attempt.amended_after_data
+    )
 
 
-def _family(
-    plan: Plan, members: Mapping[str, str], found: _Found, standing: str, unrun: str = "registered"
-) -> Iterator[tuple[Cell, ...]]:
+def _family_rows(
+    plan: Plan, family: str, by_digest: Mapping[str, Found], standing: str, evidence_if_unrun: Evidence
+) -> Iterator[HypothesisRow]:
+    """A row for each member. Verdicts are pending until every member has a finding in `by_digest`."""
     protocol = plan.protocol
-    known = {name: found[digest] for name, digest in members.items() if digest in found}
-    complete = len(known) == len(members)
-    adjusted = _adjusted(protocol, {name: finding for name, (finding, _) in known.items()}) if complete else {}
+    members = members_of(plan, family)
+    known = {name: by_digest[digest] for name, digest in members.items() if digest in by_digest}
+    ruled: dict[str, Ruling] = {}
+    if len(known) == len(members):
+        ruled = rulings(protocol, family, {name: found.finding for name, found in known.items()})
     # A verdict depends on its whole family, so it is only as good as the family's weakest run.
-    labels = {attempt.evidence(protocol.hypotheses[name].panel) for name, (_, attempt) in known.items()}
+    labels = [found.attempt.evidence(protocol.hypotheses[name].panel) for name, found in known.items()]
+    evidence = weakest(labels or [evidence_if_unrun])
     for name in members:
-        h = protocol.hypotheses[name]
-        family = protocol.families[h.family]
-        claim = h.panel, name, standing, h.statement, h.family, family.level, family.method, h.subject, h.against
-        outcome: tuple[Cell, ...] = (*[None] * 7, "pending", "its panel has not been run", plan.protocol_sha256, None)
+        row = _pending_row(plan, name, standing, evidence)
         if name in known:
-            f, attempt = known[name]
-            ruling = (*adjusted[name], verdict(*adjusted[name], family.level)) if complete else (None, None, "pending")
-            note = f.note or ("" if complete else "its family waits for another panel")
-            stamps = attempt.start.protocol_sha256, attempt.retrievals[h.panel].input_sha256
-            outcome = f.estimate, f.standard_error, f.lower, f.upper, f.p_value, *ruling, note, *stamps
-        yield *claim, h.metric, h.side, h.test, *outcome, weakest(labels) if labels else unrun
+            row = _with_finding(row, known[name], ruled.get(name))
+        yield row
 
 
-def verdicts(plan: Plan, by_digest: Mapping[str, Finding]) -> dict[str, Verdict]:
-    """The verdicts that these findings give, in the families that they complete."""
-    protocol, digests, settled = plan.protocol, plan.design_digests, {}
-    for name, family in protocol.families.items():
-        members = [member for member, hypothesis in protocol.hypotheses.items() if hypothesis.family == name]
-        if all(digests[member] in by_digest for member in members):
-            for member, both in _adjusted(protocol, {m: by_digest[digests[m]] for m in members}).items():
-                settled[member] = verdict(*both, family.level)
-    return settled
+def _pending_row(plan: Plan, name: str, standing: str, evidence: Evidence) -> HypothesisRow:
+    hypothesis = plan.protocol.hypotheses[name]
+    family = plan.protocol.families[hypothesis.family]
+    return HypothesisRow(
+        panel=hypothesis.panel,
+        hypothesis=name,
+        standing=standing,
+        statement=hypothesis.statement,
+        family=hypothesis.family,
+        level=family.level,
+        method=family.method,
+        subject=hypothesis.subject,
+        against=hypothesis.against,
+        metric=hypothesis.metric,
+        side=hypothesis.side,
+        test=hypothesis.test,
+        verdict="pending",
+        note="its panel has not been run",
+        protocol_sha256=plan.protocol_sha256,
+        evidence=evidence,
+    )
 
 
-def _adjusted(protocol: Protocol, found: Mapping[str, Finding]) -> dict[str, tuple[float, float]]:
-    """Each hypothesis's adjusted p-value, and that of its opposite."""
-    if protocol.families[protocol.hypotheses[next(iter(found))].family].method == "holm":
-        both = holm([f.p_value for f in found.values()]), holm([f.p_opposite for f in found.values()])
-        return dict(zip(found, zip(*both, strict=True), strict=True))
-    shares = {name: panel_share(protocol, protocol.hypotheses[name]) for name in found}
-    return {
-        name: (min((f.max_t_p_value or 1) / shares[name], 1.0), min((f.max_t_p_opposite or 1) / shares[name], 1.0))
-        for name, f in found.items()
-    }
+def _with_finding(row: HypothesisRow, found: Found, ruling: Ruling | None) -> HypothesisRow:
+    """Fill in a pending row. There is no ruling while the family waits for another panel."""
+    finding = found.finding
+    row = replace(
+        row,
+        estimate=finding.estimate,
+        standard_error=finding.standard_error,
+        lower=finding.lower,
+        upper=finding.upper,
+        p_value=finding.p_value,
+        note=finding.note,
+        protocol_sha256=found.attempt.start.protocol_sha256,
+        input_sha256=found.attempt.retrievals[row.panel].input_sha256,
+    )
+    if ruling is None:
+        return replace(row, note=finding.note or "its family waits for another panel")
+    return replace(
+        row, adjusted_p=ruling.adjusted_p, adjusted_p_opposite=ruling.adjusted_p_opposite, verdict=ruling.verdict
+    )
 
 
-def deviations(history: StudyState, runs: Sequence[PanelRun]) -> Sheet:
-    """The whole study's deviations, stamped as the runs that report them."""
-    by_panel, label = {run.name: run for run in runs}, weakest({run.evidence for run in runs})
+def deviations(state: StudyState, runs: Sequence[PanelRun]) -> Sheet:
+    """The whole study's deviations. Each is stamped as its panel's run, or as the bundle if it has no panel here."""
+    by_panel = {run.name: run for run in runs}
+    bundle_evidence = weakest(run.evidence for run in runs)
     rows = []
-    for d in history.deviations(frozenset(run.attempt.start.run for run in runs)):
-        run = by_panel.get(d.panel)
-        stamps = (
-            (run or runs[-1]).plan.protocol_sha256,
-            run.retrieval.input_sha256 if run else "",
-            run.evidence if run else label,
+    for deviation in state.deviations(own_runs={run.attempt.start.run for run in runs}):
+        run = by_panel.get(deviation.panel)
+        row = DeviationRow(
+            kind=deviation.kind,
+            what=deviation.what,
+            before=deviation.before,
+            after=deviation.after,
+            reason=deviation.reason,
+            timing=deviation.timing,
+            time=deviation.time,
+            panel=deviation.panel,
+            protocol_sha256=(run or runs[-1]).plan.protocol_sha256,
+            input_sha256=run.retrieval.input_sha256 if run else "",
+            evidence=run.evidence if run else bundle_evidence,
         )
-        rows.append((d.kind, d.what, d.before, d.after, d.reason, d.timing, d.time, d.panel, *stamps))
-    return Sheet.of(("kind", "what", "before", "after", "reason", "timing", "time", "panel", *STAMPS), rows)
+        rows.append(row)
+    return ledger_rows.deviations.sheet(rows)

@@ -1,23 +1,22 @@
-"""The audit: each claim of a bundle, as verified, failed or not established."""
+"""The audit: each claim of a bundle, as verified, failed or not established.
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import cached_property, partial
+The first three claims read the bundle. If it cannot be read, the rest are not established.
+"""
 
-import numpy as np
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 
-from prereg.analysis import results
-from prereg.analysis.panel import Analysis
-from prereg.analysis.tables.sheets import of_panel, table_digests
-from prereg.artifacts.audit import account_checks, file_checks, ledger_checks, loading, published, recomputing
-from prereg.artifacts.audit.outcome import Audit as Audit
-from prereg.artifacts.audit.outcome import Check, Claim, Doubt
+from prereg.artifacts.audit import file_checks, ledger_checks, loading
+from prereg.artifacts.audit.outcome import Audit, Check, Claim, Doubt
+from prereg.artifacts.audit.payload import Payload
+from prereg.artifacts.audit.report_checks import report_faults
+from prereg.artifacts.audit.result_checks import PanelChecks, bootstrap_side_by_side
 from prereg.artifacts.audit.stamp_checks import stamp_remarks
+from prereg.artifacts.audit.stored_tables import StoredTables, read_tables
 from prereg.artifacts.bundle import bag
-from prereg.artifacts.bundle.assembly import drawn_files
-from prereg.artifacts.bundle.contents import Bundle, BundledPanel, Index, renderer_sha256
-from prereg.artifacts.report.pages import misquoted
-from prereg.protocol.errors import IntegrityError
+from prereg.artifacts.bundle.contents import Bundle, Index
+from prereg.artifacts.methods import MadeBy
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.ledger.state import StudyState
 
@@ -38,180 +37,101 @@ STATEMENTS = {
     "prices": "The returns follow from real prices and the frozen strategies",
     "attempts": "No earlier look, other plan or later attempt exists",
 }
-_NO_SERIES = Doubt("This export has no daily series. Ask for one made with --for-auditor, or reproduce it.")
+_UNREAD = Doubt("The bundle could not be read this far.")
 
 
-class _Panel:
-    """The checks of one panel's numbers, which share what they read."""
+def audit_files(files: Mapping[str, bytes], root_certificates: bytes | None = None) -> Audit:
+    """Check a bag, given as its files by path. `root_certificates` are the timestamp authorities to trust, as PEM."""
+    reader = _Reader(bag.payload(files))
+    reading: dict[str, Check] = {
+        "files": partial(bag.check_bag, files),
+        "ledger": reader.read_ledger,
+        "formats": reader.read_contents,
+    }
+    claims = [Claim.settled(name, STATEMENTS[name], [check]) for name, check in reading.items()]
+    checks = _checks(reader.contents, root_certificates) if reader.contents else {}
+    for name, statement in STATEMENTS.items():
+        if name not in reading:
+            claims.append(Claim.settled(name, statement, checks.get(name, [lambda: [_UNREAD]])))
+    if reader.contents is None or any(claim.status == "failed" for claim in claims):
+        return Audit(tuple(claims), None)
+    return Audit(tuple(claims), reader.contents.bundle)
 
-    def __init__(self, bundle: Bundle, panel: BundledPanel) -> None:
-        self.panel, self.run, self.daily_series = panel, panel.run, bundle.daily_series
-        self.sheets = of_panel(bundle.panel_sheets, panel.run.name)
 
-    @cached_property
-    def altered(self) -> list[str]:
-        """The tables whose rows do not have the hash in the ledger."""
-        found, recorded = table_digests(self.sheets), self.run.result.tables
-        return [name for name in {**recorded, **found} if found.get(name) != recorded.get(name)]
+@dataclass(frozen=True)
+class _Contents:
+    payload: Payload
+    index: Index
+    tables: StoredTables
+    bundle: Bundle
 
-    @cached_property
-    def tapes(self) -> recomputing.Tapes:
-        return {key: (stored, tape) for key, stored, tape in recomputing.read_tapes(self.panel)}
 
-    @cached_property
-    def analysis(self) -> Analysis:
-        return recomputing.read_analysis(self.panel, {key: stored for key, (stored, _) in self.tapes.items()})
+class _Reader:
+    """Two checks that keep what they read, for the checks that follow."""
 
-    def record(self) -> Iterator[str]:
-        yield from file_checks.listing_faults(self.panel, daily_series=self.daily_series)
-        for name in self.altered:
-            yield f"data/tables/{name}.csv: the rows of {self.run.name} are not those that the ledger records."
+    def __init__(self, payload: Payload) -> None:
+        self._payload = payload
+        self._state: StudyState | None = None
+        self.contents: _Contents | None = None
 
-    def series(self) -> Iterator[str]:
-        if not self.daily_series:
-            yield _NO_SERIES
+    def read_ledger(self) -> Iterator[str]:
+        self._state = loading.read_state(self._payload)
+        yield from ledger_checks.order_faults(self._state)
+
+    def read_contents(self) -> Iterator[str]:
+        index = loading.read_index(self._payload)
+        tables = read_tables(self._payload, index.runs, MadeBy(index.methods))
+        yield from tables.faults
+        if self._state is None:
+            yield _UNREAD
             return
-        yield from account_checks.series_faults(self.analysis, {key: tape for key, (_, tape) in self.tapes.items()})
-
-    def tables(self) -> Iterator[str]:
-        found, names = results.recorded(self.run, self.sheets), recomputing.PLAIN
-        if self.daily_series:
-            differences = results.compared(names, found, results.computed(self.analysis, names))
-        else:
-            stored = {key: stored for key, (stored, _) in self.tapes.items()}
-            differences = published.published_differences(self.panel, stored, found)
-            yield _NO_SERIES
-            yield Doubt(
-                "Summaries, ranks, estimates and labels agree with each seed's outcomes, the tapes and the notes."
-            )
-        yield from map(str, recomputing.unexplained(differences, self.altered))
-
-    def intervals(self) -> Iterator[str]:
-        if not self.daily_series:
-            yield _NO_SERIES
-            return
-        found, names = results.recorded(self.run, self.sheets), recomputing.RESAMPLED
-        compared = results.compared(names, found, results.computed(self.analysis, names))
-        if recomputing.has_other_stream(self.panel) and self.panel.versions.get("numpy") == np.__version__:
-            yield f"The bootstrap of {self.run.name} did not use the protocol's seed."
-        for difference in recomputing.unexplained(compared, self.altered):
-            if library := recomputing.other_library(self.panel, difference):
-                yield Doubt(
-                    f"{self.run.name} says that another version of {library} made its draws, and its figures agree "
-                    "with ours only within sampling error. Install the version in environment.txt to check them."
-                )
-            else:
-                yield str(difference)
+        bundle = loading.read_bundle(self._payload, index, self._state, tables)
+        self.contents = _Contents(self._payload, index, tables, bundle)
+        yield from file_checks.format_faults(bundle, index)
 
 
-class _Auditor:
-    def __init__(self, files: Mapping[str, bytes]) -> None:
-        self.payload = bag.payload(files)
-        self.history: StudyState | None = None
-        self.read: tuple[Bundle, Index] | None = None
-
-    def ledger(self) -> Iterator[str]:
-        self.history = loading.read_history(self.payload)
-        yield from (f"Ledger {fault}." for fault in self.history.disorder)
-        yield from ledger_checks.order_faults(self.history)
-
-    def formats(self) -> Iterator[str]:
-        sheets, faults = loading.read_sheets(self.payload)
-        yield from faults
-        index = loading.read_index(self.payload)
-        if self.history is None:
-            yield Doubt("The bundle could not be read this far.")
-            return
-        self.read = loading.read_bundle(self.payload, index, self.history, sheets), index
-        yield from file_checks.format_faults(self.read[0])
-
-    def report(self, bundle: Bundle, index: Index) -> Iterator[str]:
-        page = loading.required(self.payload, "report.html")
-        # Whoever drew the bundle's own, a consistent bundle is one from which a fresh report can be drawn.
-        try:
-            drawn = drawn_files(bundle)
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            raise IntegrityError(f"No report can be drawn from data/tables: {error!r:.200}") from None
-        # Where every panel was excluded, a page has no number to quote.
-        if page != drawn["report.html"] and any(run.strategies for run in bundle.runs):
-            yield from misquoted(page, bundle.sheets)
-        if index.renderer_sha256 != renderer_sha256():
-            yield Doubt(
-                "The bundle says that another version of prereg drew them, so only the report's marked numbers were "
-                "compared with the tables. Trust none of its pages: read one from `prereg audit --report FILE`."
-            )
-            return
-        for name in sorted(drawn.keys() | filter(file_checks.is_drawn, self.payload)):
-            if self.payload.get(name) != drawn.get(name):
-                yield f"data/{name} {'is not what the tables give' if name in self.payload else 'is missing'}."
-
-    def checks(self, bundle: Bundle, index: Index, root_certificates: bytes | None) -> dict[str, list[Check]]:
-        panels = [_Panel(bundle, panel) for panel in bundle.panels.values()]
-
-        def each(check: Callable[[_Panel], Iterator[str]]) -> list[Check]:
-            return [partial(check, panel) for panel in panels]
-
-        return {
-            "freeze": [partial(ledger_checks.version_faults, bundle), partial(ledger_checks.run_faults, bundle)],
-            "record": [
-                *each(_Panel.record),
-                partial(file_checks.stray_rows, bundle, [panel.sheets for panel in panels]),
-            ],
-            "series": each(_Panel.series),
-            "tables": each(_Panel.tables),
-            "intervals": [partial(_resample, panels), *each(_Panel.intervals)],
-            "derived": [partial(file_checks.derived_faults, bundle, index, self.payload)],
-            "report": [partial(self.report, bundle, index)],
-            "panels": [partial(ledger_checks.panel_remarks, bundle)],
-            "timestamp": [partial(stamp_remarks, bundle, root_certificates)],
-            "causality": [partial(_causality, bundle)],
-            "prices": [partial(_prices, bundle)],
-            "attempts": [partial(_attempts, bundle.state, index)],
-        }
-
-
-def _resample(panels: list[_Panel]) -> list[str]:
-    with suppress(IntegrityError):
-        recomputing.resample([panel.analysis for panel in panels if panel.daily_series])
-    return []
+def _checks(contents: _Contents, root_certificates: bytes | None) -> dict[str, list[Check]]:
+    """The checks behind each claim that needs the bundle to have been read."""
+    bundle = contents.bundle
+    panels = [
+        PanelChecks(bundle, panel, file_checks.altered_tables(panel, contents.tables))
+        for panel in bundle.panels.values()
+    ]
+    return {
+        "freeze": [partial(ledger_checks.version_faults, bundle), partial(ledger_checks.run_faults, bundle)],
+        "record": [partial(file_checks.record_faults, bundle, contents.tables)],
+        "series": [panel.series for panel in panels],
+        "tables": [panel.tables for panel in panels],
+        "intervals": [partial(bootstrap_side_by_side, panels), *(panel.intervals for panel in panels)],
+        "derived": [partial(file_checks.derived_faults, bundle, contents.index, contents.payload)],
+        "report": [partial(report_faults, bundle, contents.index, contents.payload)],
+        "panels": [partial(ledger_checks.panel_remarks, bundle)],
+        "timestamp": [partial(stamp_remarks, bundle, root_certificates)],
+        "causality": [partial(_causality, bundle)],
+        "prices": [partial(_prices, bundle)],
+        "attempts": [partial(_other_attempts, bundle)],
+    }
 
 
 def _causality(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("The runner enforces it on its own machine; `prereg reproduce` repeats that.")
     for run in bundle.runs:
-        for name in run.strategies:
-            if (found := run.protocol.causality(name)) != "enforced":
-                yield Doubt(f"{name}: {found}.")
+        for strategy in run.strategies:
+            causality = run.protocol.causality(strategy)
+            if causality != "enforced":
+                yield Doubt(f"{strategy}: {causality}.")
 
 
 def _prices(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("A forger can rebuild every series. `prereg reproduce` checks this on your own prices.")
     for run in bundle.runs:
-        for exclusion in (each for each in run.attempt.exclusions if each.panel == run.name):
+        for exclusion in run.exclusions:
             yield Doubt(f"It also checks that a frozen rule excludes {exclusion.strategy or 'all'} on {run.name}.")
 
 
-def _attempts(history: StudyState, index: Index) -> Iterator[Doubt]:
+def _other_attempts(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("No bundle can show this.")
-    for run, attempt in history.attempts.items():
-        if run not in index.runs.values():
+    for run, attempt in bundle.state.attempts.items():
+        if run not in bundle.run_names.values():
             ending = "finished" if isinstance(attempt.end, Result) else "did not finish"
             yield Doubt(f"The ledger also shows {run}, which {ending}.")
-
-
-def audit_files(files: Mapping[str, bytes], root_certificates: bytes | None = None) -> Audit:
-    """Check a bag, given as its files by name."""
-    auditor = _Auditor(files)
-    first: dict[str, Check] = {
-        "files": lambda: bag.check_bag(files),
-        "ledger": auditor.ledger,
-        "formats": auditor.formats,
-    }
-    claims = [Claim.settled(name, STATEMENTS[name], [check]) for name, check in first.items()]
-    rest = auditor.checks(*auditor.read, root_certificates) if auditor.read else {}
-    unread: list[Check] = [lambda: [Doubt("The bundle could not be read this far.")]]
-    claims += [
-        Claim.settled(name, STATEMENTS[name], rest.get(name, unread)) for name in STATEMENTS if name not in first
-    ]
-    failed = any(claim.status == "failed" for claim in claims)
-    return Audit(tuple(claims), auditor.read[0] if auditor.read and not failed else None)

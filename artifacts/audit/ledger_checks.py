@@ -1,132 +1,203 @@
 """Checks a ledger's entries against the frozen versions. Anyone can chain entries, so each must also make sense."""
 
+import json
 from collections.abc import Iterator
 from itertools import pairwise
 
-from prereg.artifacts.audit.outcome import Doubt
+from prereg.analysis.panel_run import PanelRun
+from prereg.artifacts import methods
+from prereg.artifacts.audit.outcome import Doubt, excused
 from prereg.artifacts.bundle.contents import INDEX, Bundle
+from prereg.artifacts.methods import MadeBy
 from prereg.protocol.changes import file_changes, pinned_changes, protocol_changes
 from prereg.protocol.folder import PROTOCOL
+from prereg.protocol.ledger.attempts import Attempt
+from prereg.protocol.ledger.chain import Entry
 from prereg.protocol.ledger.events import Amendment, Freeze, Result, Retrieval, Start
-from prereg.protocol.ledger.state import Attempt, StudyState
+from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.spec.strategies import LearnedStrategy
-from prereg.protocol.validation import hypotheses
 from prereg.strategies.features.names import request_of
 
-Faults = Iterator[str]
-_ORIGINS = {"yfinance": ("yfinance", "snapshot"), "files": ("files",), "random_walk": ("random_walk",)}
 
-
-def order_faults(history: StudyState) -> Faults:
-    """Runs take turns, and a retrieval agrees with those before it."""
-    running, closes, snapshots = "", dict[str, str](), set[tuple[str | None, str]]()
-    for entry in history.ledger.entries:
+def order_faults(state: StudyState) -> Iterator[str]:
+    """Entries must come in an order that an honest study could have, and a retrieval must agree with earlier ones."""
+    for fault in state.disorder:
+        yield f"Ledger {fault}."
+    latest_run = ""
+    closes_by_bars: dict[str, str] = {}
+    snapshots: set[tuple[str | None, str]] = set()
+    for entry in state.ledger.entries:
         event = entry.event
         if isinstance(event, Start):
-            running = event.run
-        elif isinstance(event, Result) and event.run != running:
+            latest_run = event.run
+        elif isinstance(event, Result) and event.run != latest_run:
             yield f"Ledger entry {entry.number} finishes a run after another had started."
         elif isinstance(event, Retrieval):
-            if closes.setdefault(event.bars_sha256, event.input_sha256) != event.input_sha256:
+            if closes_by_bars.setdefault(event.bars_sha256, event.input_sha256) != event.input_sha256:
                 yield f"Ledger entry {entry.number} calls other closes the same prices."
-            if event.origin == "snapshot" and (event.snapshot_sha256, event.bars_sha256) not in snapshots:
+            snapshot = (event.snapshot_sha256, event.bars_sha256)
+            if event.origin == "snapshot" and snapshot not in snapshots:
                 yield f"Ledger entry {entry.number} reads a snapshot that no earlier entry retrieved."
-            snapshots.add((event.snapshot_sha256, event.bars_sha256))
+            snapshots.add(snapshot)
 
 
-def version_faults(bundle: Bundle) -> Faults:
+def version_faults(bundle: Bundle) -> Iterator[str]:
     """Each lock must be what its protocol asks for, and each amendment must list what really changed."""
     entries = [entry for entry in bundle.state.ledger.entries if isinstance(entry.event, Freeze | Amendment)]
     for entry, version, plan in zip(entries, bundle.versions, bundle.frozen_plans, strict=True):
-        lock, source = version.lock, plan.protocol.data.source
+        assert isinstance(entry.event, Freeze | Amendment)
+        lock = version.lock
+        source = plan.protocol.data.source
         pins_prices = isinstance(source, FileSource) and bool(source.pinned)
         if lock.time != entry.time:
             yield f"Ledger entry {entry.number} does not have the time of its lock."
         if lock.pins != plan.protocol.pins or bool(lock.pinned_prices) != pins_prices:
             yield f"The lock of version {lock.version} does not pin what its protocol pins."
-        yield from hypotheses.unregistrable(plan.protocol)
+        if json.loads(plan.files[PROTOCOL])["format"] > entry.event.methods[methods.PROTOCOL]:
+            yield f"Ledger entry {entry.number} claims a release that could not read its protocol's format."
     for entry, (old, new) in zip(entries[1:], pairwise(bundle.versions), strict=True):
-        assert isinstance(entry.event, Amendment)
-        real = file_changes(old.files, new.files) + pinned_changes(old.lock.pinned_prices, new.lock.pinned_prices)
-        listed = [change for change in entry.event.changes if change in real or change.what not in old.lock.versions]
-        if set(real) != set(listed):
-            yield f"Ledger entry {entry.number} misstates what version {new.lock.version} changed."
+        yield from _amendment_faults(entry, old, new)
 
 
-def run_faults(bundle: Bundle) -> Faults:
+def _amendment_faults(entry: Entry, old: FrozenVersion, new: FrozenVersion) -> Iterator[str]:
+    amendment = entry.event
+    assert isinstance(amendment, Amendment)
+    real = file_changes(old.files, new.files) + pinned_changes(old.lock.pinned_prices, new.lock.pinned_prices)
+    # An amendment also lists the libraries whose versions had changed, which the files cannot confirm.
+    listed = [change for change in amendment.changes if change in real or change.what not in old.lock.versions]
+    if set(real) != set(listed):
+        fault = f"Ledger entry {entry.number} misstates what version {new.lock.version} changed."
+        yield excused(fault, MadeBy(amendment.methods), [methods.CHANGES])
+
+
+def run_faults(bundle: Bundle) -> Iterator[str]:
     """Every run whose plan is at hand, in this bundle or not, must be what its entries say."""
-    own, trials = {run.attempt.start.run: run.plan for run in bundle.runs}, dict[str, str]()
-    for run, attempt in bundle.state.attempts.items():
-        start, plan = attempt.start, own.get(run)
-        if plan is None and start.kind == "start":
+    bundled_plans = {run.attempt.start.run: run.plan for run in bundle.runs}
+    trials: dict[str, str] = {}
+    for name, attempt in bundle.state.attempts.items():
+        plan = bundled_plans.get(name)
+        if plan is None and attempt.kind.needs_freeze and not attempt.kind.changes_settings:
             plan = bundle.frozen_plans[attempt.version - 1]
         if plan is None:
             continue
-        faults = list(_result_faults(attempt, plan))
-        # Only sameness is compared, so that a later runner may digest a trial in another way.
-        pairs = zip(start.trials, plan.trial_digests, strict=False)
-        if len(start.trials) != len(plan.protocol.strategies) or any(trials.setdefault(a, b) != b for a, b in pairs):
-            faults.append("counts fewer trials than it ran")
-        if start.kind != "rehearsal":
-            faults += _start_faults(attempt, plan, bundle.versions[attempt.version - 1])
-        yield from (f"Run {run} {fault}." for fault in faults)
-    if not bundle.versions:
-        yield Doubt("This is a rehearsal on simulated prices. Nothing was frozen.")
-    elif bundle.runs[-1].attempt.exploratory:
-        yield Doubt("This is an exploration. Its settings were never frozen.")
+        checks = _RunChecks(attempt, plan)
+        yield from checks.trials(trials)
+        yield from checks.exclusions()
+        if isinstance(attempt.end, Result):
+            for panel in attempt.end.panels:
+                yield from checks.result(PanelRun.of(panel, plan, bundle.state, name))
+        if attempt.kind.needs_freeze:
+            version = bundle.versions[attempt.version - 1]
+            yield from checks.start(version)
+            yield from checks.retrievals(version)
+    kind = bundle.runs[-1].attempt.kind
+    if not kind.needs_freeze:
+        yield Doubt(f"This is a {kind.noun}{'' if kind.real_prices else ' on simulated prices'}. Nothing was frozen.")
+    elif kind.changes_settings:
+        yield Doubt(f"This is an {kind.noun}. Its settings were never frozen.")
 
 
-def _start_faults(attempt: Attempt, plan: Plan, version: FrozenVersion) -> Faults:
-    start, data, lock = attempt.start, plan.protocol.data, version.lock
-    if start.protocol_sha256 != plan.protocol_sha256:
-        yield "did not start with the frozen protocol"
-    if list(start.explored) != protocol_changes(version.files[PROTOCOL], plan.files[PROTOCOL]):
-        yield "misstates what it changed"
-    if attempt.time.date() <= data.end:
-        yield "started before its window had ended"
-    if any(change.what in lock.pins for change in start.version_changes):
-        yield "did not use a pinned version"
-    pinned = set(lock.pinned_prices.values()) if isinstance(data.source, FileSource) else set()
-    for panel, retrieval in attempt.retrievals.items():
-        unpinned = bool(pinned) and not {file.sha256 for file in retrieval.files} <= pinned
-        stand_in = unpinned or retrieval.origin not in _ORIGINS[data.source.kind]
-        if retrieval.stand_in != stand_in or bool(retrieval.files) != (retrieval.origin == "files"):
-            yield f"misstates whether the prices of {panel} came from the registered source"
-        if panel not in plan.protocol.panels or retrieval.request_sha256 != request_of(plan.protocol, panel).sha256:
-            yield f"asked for other prices of {panel} than its protocol needs"
+class _RunChecks:
+    """The checks of one run's entries against the plan that it ran."""
+
+    def __init__(self, attempt: Attempt, plan: Plan) -> None:
+        self._attempt = attempt
+        self._plan = plan
+        self._made_by = MadeBy(attempt.start.methods)
+
+    def _fault(self, fault: str, *rests_on: str) -> str:
+        return excused(f"Run {self._attempt.start.run} {fault}.", self._made_by, rests_on)
+
+    def trials(self, seen: dict[str, str]) -> Iterator[str]:
+        """No stored digest may stand for two different trials. `seen` maps those met so far to today's digests.
+
+        Only sameness is compared, since another release may digest a trial in another way.
+        """
+        stored = self._attempt.start.trials
+        todays = self._plan.trial_digests
+        if len(stored) != len(todays):
+            yield self._fault("counts fewer trials than it ran")
+            return
+        for digest, today in zip(stored, todays, strict=True):
+            if seen.setdefault(digest, today) != today:
+                yield self._fault("counts fewer trials than it ran", methods.DIGESTS)
+
+    def exclusions(self) -> Iterator[str]:
+        """Only a learned strategy that asks for it can be excluded alone."""
+        for exclusion in self._attempt.exclusions:
+            if exclusion.strategy is None:
+                continue
+            strategy = self._plan.protocol.strategies.get(exclusion.strategy)
+            if not isinstance(strategy, LearnedStrategy) or strategy.split.if_too_short == "stop":
+                yield self._fault(f"excludes {exclusion.strategy}, which no frozen rule can exclude")
+
+    def result(self, run: PanelRun) -> Iterator[str]:
+        """A panel's result must have the label that the ledger gives it, and exactly the registered hypotheses."""
+        result = run.result
+        due = self._attempt.evidence_by_todays_rules(run.name)
+        if result.evidence != due:
+            yield self._fault(f"calls {run.name} {result.evidence}, and the ledger makes it {due}", methods.LABELS)
+        registered = run.protocol.hypotheses_on(run.name)
+        # Another release's digests cannot be compared. Nothing rests on them: findings are matched by name.
+        compare_digests = not self._made_by.changed([methods.DIGESTS])
+        for name in {**result.findings, **registered}:
+            is_reported = name in result.findings and name in registered
+            if is_reported and compare_digests:
+                is_reported = result.findings[name].design_sha256 == self._plan.design_digests[name]
+            if not is_reported:
+                yield self._fault(f"does not report the hypothesis {name} on {run.name} as it was registered")
+        used = {name for name in methods.methods_used(run, result.tables) if self._made_by.had(name)}
+        lists_none = self._made_by.release is not None and not result.methods_used
+        if not lists_none and not used <= set(result.methods_used):
+            yield self._fault(f"leaves out methods that made its result on {run.name}")
+
+    def start(self, version: FrozenVersion) -> Iterator[str]:
+        """A run of a frozen study starts with its protocol and its pinned libraries, after its window has ended."""
+        start = self._attempt.start
+        if start.protocol_sha256 != self._plan.protocol_sha256:
+            yield self._fault("did not start with the frozen protocol")
+        if list(start.explored) != protocol_changes(version.files[PROTOCOL], self._plan.files[PROTOCOL]):
+            yield self._fault("misstates what it changed", methods.CHANGES)
+        if self._attempt.time.date() <= self._plan.protocol.data.end:
+            yield self._fault("started before its window had ended")
+        if any(change.what in version.lock.pins for change in start.version_changes):
+            yield self._fault("did not use a pinned version")
+
+    def retrievals(self, version: FrozenVersion) -> Iterator[str]:
+        """Each panel's prices must be those that the protocol asks for, and say truly where they came from."""
+        protocol = self._plan.protocol
+        source = protocol.data.source
+        pinned = set(version.lock.pinned_prices.values()) if isinstance(source, FileSource) else set()
+        for panel, retrieval in self._attempt.retrievals.items():
+            has_unpinned_files = bool(pinned) and any(file.sha256 not in pinned for file in retrieval.files)
+            is_stand_in = has_unpinned_files or retrieval.origin not in source.origins
+            is_from_files = retrieval.origin in FileSource.origins
+            if retrieval.stand_in != is_stand_in or bool(retrieval.files) != is_from_files:
+                yield self._fault(f"misstates whether the prices of {panel} came from the registered source")
+            if panel not in protocol.panels or retrieval.request_sha256 != request_of(protocol, panel).sha256:
+                yield self._fault(f"asked for other prices of {panel} than its protocol needs", methods.ALIGNMENT)
 
 
-def _result_faults(attempt: Attempt, plan: Plan) -> Faults:
-    protocol, designs = plan.protocol, plan.design_digests
-    for name in (exclusion.strategy for exclusion in attempt.exclusions if exclusion.strategy is not None):
-        strategy = protocol.strategies.get(name)
-        if not isinstance(strategy, LearnedStrategy) or strategy.split.if_too_short == "stop":
-            yield f"excludes {name}, which no frozen rule can exclude"
-    for panel, found in attempt.end.panels.items() if isinstance(attempt.end, Result) else ():
-        if found.evidence != attempt.evidence(panel):
-            yield f"calls {panel} {found.evidence}, and the ledger makes it {attempt.evidence(panel)}"
-        tested = {name: finding.design_sha256 for name, finding in found.findings.items()}
-        for name in {**tested, **protocol.hypotheses_on(panel)}:
-            if name not in protocol.hypotheses_on(panel) or tested.get(name) != designs[name]:
-                yield f"does not report the hypothesis {name} on {panel} as it was registered"
-
-
-def panel_remarks(bundle: Bundle) -> Faults:
+def panel_remarks(bundle: Bundle) -> Iterator[str]:
     """A bundle is one whole run, or every panel's binding run. The runner writes nothing in between."""
+    held = bundle.run_names
     binding = {name: attempt.start.run for name, attempt in bundle.state.binding.items()}
-    held, start = {run.name: run.attempt.start.run for run in bundle.runs}, bundle.runs[-1].attempt.start
-    if held not in (binding, dict.fromkeys(start.panels, start.run)):
-        left_out = ", ".join(name for name in (*start.panels, *binding) if name not in held)
+    latest = bundle.runs[-1].attempt.start
+    whole_run = dict.fromkeys(latest.panels, latest.run)
+    if held not in (binding, whole_run):
+        left_out = ", ".join(name for name in (*whole_run, *binding) if name not in held)
         yield f"data/{INDEX} names neither one whole run nor the binding runs. Left out: {left_out or 'nothing'}."
-    yield from (Doubt(f"{name} is pending: it has no finished run.") for name in bundle.pending)
+    for name in bundle.pending:
+        yield Doubt(f"{name} is pending: it has no finished run.")
     for name, run in binding.items():
         if held.get(name) != run:
             yield Doubt(f"The binding run of {name} is {run}, which is not in this bundle.")
-    for name in {name: None for plan in bundle.frozen_plans for name in plan.protocol.panels}:
-        if name not in binding and name not in bundle.pending:
-            yield Doubt(f"{name} was registered, and an amendment removed it before it had a result.")
+    for plan in bundle.frozen_plans:
+        for name in plan.protocol.panels:
+            if name not in binding and name not in bundle.pending:
+                yield Doubt(f"{name} was registered, and an amendment removed it before it had a result.")
     if not bundle.versions:
-        yield Doubt("A rehearsal registers nothing.")
+        yield Doubt(f"A {bundle.runs[-1].attempt.kind.noun} registers nothing.")

@@ -1,13 +1,11 @@
 """Reads a bundle's contents back from its files, trusting only what the ledger vouches for."""
 
-from collections.abc import Mapping
-
 from pydantic import ValidationError
 
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel_run import PanelRun
-from prereg.analysis.sheet import Sheet
-from prereg.analysis.tables.catalog import TABLES
+from prereg.artifacts.audit.payload import Payload, files_under, required
+from prereg.artifacts.audit.stored_tables import StoredTables
 from prereg.artifacts.bundle.contents import (
     ENVIRONMENT,
     EXPLORED,
@@ -20,89 +18,127 @@ from prereg.artifacts.bundle.contents import (
     Index,
 )
 from prereg.artifacts.bundle.formats import schema_faults
+from prereg.artifacts.methods import VALIDATION, is_known
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import LEDGER, PROSE, PROTOCOL
+from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.chain import parse_ledger
-from prereg.protocol.ledger.events import Result
-from prereg.protocol.ledger.state import Attempt, StudyState
+from prereg.protocol.ledger.events import Amendment, Freeze, Result, Start
+from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion, read_versions
+from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Plan
+from prereg.protocol.run_kinds import RUN_KINDS
+from prereg.protocol.validation import rules
 
-LARGEST_DOCUMENT_BYTES = 256 * 2**20
 _LARGEST_INDEX_BYTES = 2**16
 _MOST_ROWS = 400 * 366
 """Every day between the first and the last that a protocol may name."""
+_UNKNOWN_METHODS = "names method versions that no release up to this one has had. If it is a later one's, upgrade."
 
 
-def required(payload: Mapping[str, bytes], name: str, limit: int = LARGEST_DOCUMENT_BYTES) -> bytes:
-    """A file that nothing can be checked without."""
-    if name not in payload:
-        raise IntegrityError(f"data/{name} is missing.")
-    if len(payload[name]) > limit:
-        raise IntegrityError(f"data/{name} is larger than the limit of {limit:,} bytes.")
-    return payload[name]
-
-
-def read_index(payload: Mapping[str, bytes]) -> Index:
+def read_index(payload: Payload) -> Index:
     """What the bundle says it is."""
     content = required(payload, INDEX, _LARGEST_INDEX_BYTES)
-    if faults := schema_faults("bundle", f"data/{INDEX}", content):
-        raise IntegrityError("\n".join(faults), "If its format is newer than this prereg, upgrade.")
+    faults = schema_faults("bundle", f"data/{INDEX}", content)
+    if faults:
+        raise IntegrityError("\n".join([*faults, "If the bundle's format is newer than this prereg, upgrade."]))
     index = Index.model_validate_json(content)
     if not index.runs:
         raise IntegrityError(f"data/{INDEX} names no run.")
+    if not is_known(index.methods):
+        raise IntegrityError(f"data/{INDEX} {_UNKNOWN_METHODS}")
     return index
 
 
-def read_history(payload: Mapping[str, bytes]) -> StudyState:
-    """The ledger, whose chain must hold."""
+def read_state(payload: Payload) -> StudyState:
+    """The ledger, whose chain must hold, and whose method versions must be those of real releases."""
     ledger = parse_ledger(required(payload, STUDY + LEDGER))
     if not ledger.entries:
         raise IntegrityError(f"data/{STUDY}{LEDGER} is empty.")
+    for entry in ledger.entries:
+        if isinstance(entry.event, Freeze | Amendment | Start) and not is_known(entry.event.methods):
+            raise IntegrityError(f"Ledger entry {entry.number} {_UNKNOWN_METHODS}")
     return StudyState(ledger)
 
 
-def read_bundle(payload: Mapping[str, bytes], index: Index, history: StudyState, sheets: Mapping[str, Sheet]) -> Bundle:
+def read_bundle(payload: Payload, index: Index, state: StudyState, tables: StoredTables) -> Bundle:
     """The contents. Tables and panel files are taken as they stand, for the audit to check."""
-    rehearsal = history.ledger.entries[0].event.kind == "rehearsal" and not history.version
-    versions = () if rehearsal else read_versions(lambda name: payload.get(STUDY + name), history.ledger)
+    versions = _frozen_versions(payload, state)
     plans: dict[str, Plan] = {}
-    panels, faults = {}, []
+    panels = {}
+    faults = []
     for name, run in index.runs.items():
-        attempt = history.attempts.get(run)
+        attempt = state.attempts.get(run)
         if attempt is None or not isinstance(attempt.end, Result) or name not in attempt.end.panels:
             raise IntegrityError(f"data/{INDEX} names run {run} for {name}, and the ledger has no such result.")
-        plan = plans[run] = plans.get(run) or _plan(payload, versions, attempt)
-        if name not in plan.protocol.panels or (attempt.start.kind != "start" and len(set(index.runs.values())) > 1):
+        if run not in plans:
+            plans[run] = _plan_as_run(payload, versions, attempt)
+        # Only registered runs may share a bundle.
+        is_alone = set(index.runs.values()) == {run}
+        if name not in plans[run].protocol.panels or not (attempt.kind.binds or is_alone):
             raise IntegrityError(f"data/{INDEX}: run {run} cannot stand for {name} here.")
         try:
-            panels[name] = _panel(payload, PanelRun.of(name, plan, history, run))
+            panels[name] = _panel(payload, PanelRun.of(name, plans[run], state, run))
         except IntegrityError as error:
             faults.append(error.message)
     if faults:
         raise IntegrityError("\n".join(faults))
-    return Bundle(history, versions, panels, sheets, index.daily_series)
+    return Bundle(state, versions, panels, tables.whole, index.daily_series, tables.own)
 
 
-def _plan(payload: Mapping[str, bytes], versions: tuple[FrozenVersion, ...], attempt: Attempt) -> Plan:
-    if versions:
-        files = dict(versions[attempt.version - 1].files)
+def _frozen_versions(payload: Payload, state: StudyState) -> tuple[FrozenVersion, ...]:
+    """Every frozen version, each held to the validation rules that were in force when it was frozen."""
+    first = state.ledger.entries[0].event
+    if isinstance(first, Start) and not RUN_KINDS[first.kind].needs_freeze and not state.version:
+        return ()
+    versions = read_versions(lambda name: payload.get(STUDY + name), state.ledger)
+    events = [entry.event for entry in state.ledger.entries if isinstance(entry.event, Freeze | Amendment)]
+    previous = None
+    for event, version in zip(events, versions, strict=True):
+        plan = Plan.of(version.files)
+        _validate(plan, previous, event.methods[VALIDATION], to_freeze=True)
+        previous = plan
+    return versions
+
+
+def _validate(plan: Plan, previous: Plan | None, rules_version: int, *, to_freeze: bool) -> None:
+    earlier = None
+    if previous is not None:
+        earlier = rules.Earlier.of(previous.protocol, previous.files[PROTOCOL], plan.files[PROTOCOL])
+    refuse(rules.faults(plan.protocol, earlier, rules_version, to_freeze=to_freeze))
+
+
+def _plan_as_run(payload: Payload, versions: tuple[FrozenVersion, ...], attempt: Attempt) -> Plan:
+    """A frozen version, an exploration's changed copy of one, or a rehearsal's working files."""
+    path = STUDY + PROTOCOL
+    if not versions:
+        plan = _working_plan(payload)
+    elif attempt.kind.changes_settings:
+        path = EXPLORED
+        frozen = Plan.of(versions[attempt.version - 1].files)
+        plan = Plan.of({**frozen.files, PROTOCOL: required(payload, EXPLORED)})
+        _validate(plan, frozen, attempt.start.methods[VALIDATION], to_freeze=False)
     else:
-        files = {name.removeprefix(STUDY): c for name, c in payload.items() if name.startswith(STUDY)}
-        files = {name: content for name, content in files.items() if name != LEDGER}
-        declared = Plan.of(files | {PROTOCOL: required(payload, STUDY + PROTOCOL)}).protocol.declared_files()
-        files = {name: c for name, c in files.items() if name in (PROTOCOL, PROSE, *declared) or name.endswith(".py")}
-        required(payload, STUDY + PROSE)
-    if attempt.exploratory:
-        files[PROTOCOL] = required(payload, EXPLORED)
-    plan = Plan.of(files)
+        plan = Plan.of(versions[attempt.version - 1].files)
     if plan.protocol_sha256 != attempt.start.protocol_sha256:
-        name = EXPLORED if attempt.exploratory else STUDY + PROTOCOL
-        raise IntegrityError(f"data/{name} is not the protocol that run {attempt.start.run} started with.")
+        raise IntegrityError(f"data/{path} is not the protocol that run {attempt.start.run} started with.")
     return plan
 
 
-def _panel(payload: Mapping[str, bytes], run: PanelRun) -> BundledPanel:
+def _working_plan(payload: Payload) -> Plan:
+    """A rehearsal's plan. No lock lists its files, so they are the protocol, the prose, code and what is declared."""
+    for name in (PROTOCOL, PROSE):
+        required(payload, STUDY + name)
+    files = files_under(payload, STUDY)
+    wanted = {PROTOCOL, PROSE, *Plan.of(files).protocol.declared_files()}
+    plan = Plan.of({name: content for name, content in files.items() if name in wanted or name.endswith(".py")})
+    # It may be a rehearsal of a study that was frozen under the first rules, which nothing here can show.
+    _validate(plan, None, rules_version=1, to_freeze=False)
+    return plan
+
+
+def _panel(payload: Payload, run: PanelRun) -> BundledPanel:
     folder = f"panels/{run.name}/"
     for name in (LISTING, ENVIRONMENT):
         required(payload, folder + name)
@@ -112,30 +148,4 @@ def _panel(payload: Mapping[str, bytes], run: PanelRun) -> BundledPanel:
         raise IntegrityError(f"data/{folder}{NOTES} is malformed: {error.errors()[0]['msg']}.") from None
     if not 0 <= notes.history_rows <= notes.rows_kept <= notes.rows_read <= _MOST_ROWS:
         raise IntegrityError(f"data/{folder}{NOTES} counts rows that no prices could have.")
-    return BundledPanel(
-        run, notes, {name.removeprefix(folder): c for name, c in payload.items() if name.startswith(folder)}
-    )
-
-
-def read_sheet(payload: Mapping[str, bytes], name: str, columns: tuple[str, ...]) -> Sheet:
-    """A table, which must have its own header."""
-    try:
-        sheet = Sheet.parse(required(payload, f"tables/{name}.csv"))
-    except ValueError as error:
-        raise IntegrityError(f"data/tables/{name}.csv is malformed: {error}.") from None
-    if sheet.columns != columns:
-        raise IntegrityError(f"data/tables/{name}.csv does not have that table's columns.")
-    return sheet
-
-
-def read_sheets(payload: Mapping[str, bytes]) -> tuple[dict[str, Sheet], list[str]]:
-    """The panels' tables, and their faults. One that cannot be read is taken as empty, so that the audit goes on."""
-    sheets, faults = {}, []
-    for name, table in TABLES.items():
-        if table.always or f"tables/{name}.csv" in payload:
-            try:
-                sheets[name] = read_sheet(payload, name, table.columns)
-            except IntegrityError as error:
-                sheets[name] = Sheet(table.columns, ())
-                faults.append(error.message)
-    return sheets, faults
+    return BundledPanel(run, notes, files_under(payload, folder))

@@ -6,64 +6,91 @@ from datetime import datetime, timedelta
 
 from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.audit.outcome import Doubt, Note
-from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.bundle.contents import Bundle, BundledStamp
 from prereg.artifacts.timestamp import stamped_time, verify_stamp
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.ledger.events import Amendment, Request, Retrieval
 from prereg.protocol.ledger.state import CLOCK_SLACK
 
 _ORDINARY_DRIFT = timedelta(minutes=5)
+"""How far the author's clock may trail an authority's, for a stamp still to count as before a run."""
 
 
 @dataclass(frozen=True)
 class _Attested:
-    entry: int
+    """An authority's word that a version of the plan existed by some time."""
+
+    entry_number: int
     time: datetime
     version: int
 
 
 def stamp_remarks(bundle: Bundle, root_certificates: bytes | None) -> Iterator[str]:
     """Verified only if each run's plan was stamped before the run, and before the sessions it calls prospective."""
-    entries, stamps = bundle.state.ledger.entries, []
-    for entry, message, token in bundle.stamps():
+    entries = bundle.state.ledger.entries
+    attested = []
+    for stamp in bundle.stamps():
+        number = stamp.entry.number
         try:
-            checked = root_certificates is not None
-            time = verify_stamp(token, message, root_certificates or b"") if checked else stamped_time(token, message)
+            time = _time_of(stamp, root_certificates)
         except IntegrityError as error:
-            yield f"data/stamps/entry-{entry.number}.tsr: {error.message}"
+            yield f"data/stamps/entry-{number}.tsr: {error.message}"
             continue
-        earlier = [each.event for each in entries[: entry.number]]
-        stamps.append(_Attested(entry.number, time, 1 + sum(isinstance(event, Amendment) for event in earlier)))
-        after_prices = any(isinstance(event, Request | Retrieval) for event in earlier)
-        yield Note(
-            f"{'' if checked else 'Unchecked: '}Version {stamps[-1].version} existed by {time:%Y-%m-%d %H:%M:%S} UTC; "
-            f"it was stamped {'after prices were read' if after_prices else 'before the first prices in the ledger'}."
-        )
-        first = min(entries[entry.number - 1 :], key=lambda each: each.time)
-        if time - first.time > CLOCK_SLACK:
-            yield f"Ledger entry {first.number} is backdated to {first.time:%Y-%m-%d}: its stamp is of {time:%Y-%m-%d}."
-    if not stamps:
+        events_so_far = [entry.event for entry in entries[:number]]
+        version = 1 + sum(isinstance(event, Amendment) for event in events_so_far)
+        attested.append(_Attested(number, time, version))
+
+        when = "before the first prices in the ledger"
+        if any(isinstance(event, Request | Retrieval) for event in events_so_far):
+            when = "after prices were read"
+        note = f"Version {version} existed by {time:%Y-%m-%d %H:%M:%S} UTC; it was stamped {when}."
+        yield Note(f"Unchecked: {note}" if root_certificates is None else note)
+
+        # The stamp's own entry, and all that follow it, were written after the authority signed.
+        earliest = min(entries[number - 1 :], key=lambda entry: entry.time)
+        if time - earliest.time > CLOCK_SLACK:
+            dates = f"{earliest.time:%Y-%m-%d}: its stamp is of {time:%Y-%m-%d}"
+            yield f"Ledger entry {earliest.number} is backdated to {dates}."
+    if not attested:
         yield Doubt("There is no timestamp. Times come from the author's clock.")
         return
     if root_certificates is None:
         yield Doubt("Give the authority's root with --tsa-root.")
     for run in bundle.runs:
-        yield from _run_doubts(bundle, run, stamps)
+        yield from _run_doubts(bundle, run, attested)
 
 
-def _run_doubts(bundle: Bundle, run: PanelRun, stamps: list[_Attested]) -> Iterator[Doubt]:
-    entries, attempt = bundle.state.ledger.entries, run.attempt
-    started = next(entry.number for entry in entries if entry.event is attempt.start)
-    amendments = [entry.event for entry in entries[:started] if isinstance(entry.event, Amendment)]
-    version = max((number for number, event in enumerate(amendments, 2) if event.substantive), default=1)
-    times = [stamp.time for stamp in stamps if stamp.version >= version and stamp.entry < started]
-    if attempt.exploratory:
+def _time_of(stamp: BundledStamp, root_certificates: bytes | None) -> datetime:
+    """The time in a token that covers its message. Its signature is checked only if there are roots to trust."""
+    if root_certificates is None:
+        return stamped_time(stamp.token, stamp.message)
+    return verify_stamp(stamp.token, stamp.message, root_certificates)
+
+
+def _run_doubts(bundle: Bundle, run: PanelRun, attested: list[_Attested]) -> Iterator[Doubt]:
+    attempt = run.attempt
+    if attempt.kind.changes_settings:
         yield Doubt(f"{run.name} was explored with settings that no stamp covers.")
-    elif not times or min(times) > attempt.time + _ORDINARY_DRIFT:
+        return
+    stamped = _first_stamp_before(bundle, run, attested)
+    if stamped is None or stamped > attempt.time + _ORDINARY_DRIFT:
         yield Doubt(f"{run.name} ran version {attempt.version}, and no stamp shows that it existed before that run.")
-    elif any(row["prospective_sessions"] != "0" for row in bundle.sheets["panels"].records(panel=run.name)):
-        history_ends = run.protocol.data.evaluation_start - timedelta(days=1)
-        if min(times).date() > max(attempt.last_substantive_freeze.date(), history_ends):
-            yield Doubt(
-                f"Sessions up to {min(times):%Y-%m-%d} precede the stamp, and {run.name} calls them prospective."
-            )
+        return
+    claims_prospective = any(
+        row["prospective_sessions"] != "0" for row in bundle.sheets["panels"].records(panel=run.name)
+    )
+    last_day_of_history = run.protocol.data.evaluation_start - timedelta(days=1)
+    last_retrospective_day = max(attempt.last_substantive_freeze.date(), last_day_of_history)
+    if claims_prospective and stamped.date() > last_retrospective_day:
+        yield Doubt(f"Sessions up to {stamped:%Y-%m-%d} precede the stamp, and {run.name} calls them prospective.")
+
+
+def _first_stamp_before(bundle: Bundle, run: PanelRun, attested: list[_Attested]) -> datetime | None:
+    """The earliest stamp above the run's start that covers its plan. Later changes of wording need no new stamp."""
+    entries = bundle.state.ledger.entries
+    start_number = next(entry.number for entry in entries if entry.event is run.attempt.start)
+    amendments = [entry.event for entry in entries[:start_number] if isinstance(entry.event, Amendment)]
+    substantive_versions = [version for version, amendment in enumerate(amendments, 2) if amendment.substantive]
+    version = max(substantive_versions, default=1)
+    times = [stamp.time for stamp in attested if stamp.version >= version and stamp.entry_number < start_number]
+    return min(times, default=None)

@@ -1,27 +1,36 @@
 """A bundle's contents, and the files that they become.
 
-Every file is either vouched for by the ledger (the frozen versions, a panel's folder, a panel's rows of a table) or
-derived from those here. So an audit can account for each one.
+Every file is either vouched for by a hash in the ledger (the frozen versions, a panel's folder, a panel's rows of a
+table) or derived from those here. So an audit can account for each one.
 """
 
 import base64
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache, cached_property
-from importlib import import_module
-from pathlib import Path
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+from pydantic import Field
 
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.series import series_files
 from prereg.analysis.sheet import Sheet
-from prereg.analysis.tables import study
+from prereg.analysis.tables import ledger_rows, study
+from prereg.analysis.tables.sheets import combined, of_panel
 from prereg.protocol.folder import LEDGER, LOCK, PROTOCOL, frozen_path, sha256
 from prereg.protocol.ledger.chain import Entry
-from prereg.protocol.ledger.events import Amendment, Digest, Freeze, RunId, Stamp
+from prereg.protocol.ledger.events import (
+    Amendment,
+    Digest,
+    Freeze,
+    MethodVersions,
+    RunId,
+    Stamp,
+    first_release_methods,
+)
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
@@ -36,28 +45,28 @@ NOTES = "notes.json"
 LISTING = "SHA256SUMS"
 ENVIRONMENT = "environment.txt"
 SERIES = "series/"
-_DRAWING_ROOMS = ("artifacts", "analysis", "protocol", "stats", "strategies")
-_SOURCE = (".py", ".jinja", ".css", ".json")
 
 
 class Index(Strict):
     """A bundle's `bundle.json`."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     runs: dict[Name, RunId]
     """The run that each panel comes from, in the order of the tables' rows."""
     daily_series: bool
     """False in a publishable export."""
     renderer_sha256: Digest
     """Of the code that drew the report. The same code draws the same bytes."""
+    methods: MethodVersions = Field(default_factory=first_release_methods)
+    """The version of every method, in the release that wrote the bundle. It may be later than the runs'."""
 
 
-@cache
-def renderer_sha256() -> str:
-    """A hash of the source and templates that a report can depend on, here and in the rooms below."""
-    rooms = [Path(import_module(f"prereg.{room}").__path__[0]) for room in _DRAWING_ROOMS]
-    files = [path for room in rooms for path in sorted(room.rglob("*"), key=Path.as_posix) if path.suffix in _SOURCE]
-    return sha256(b"".join(path.read_bytes().replace(b"\r\n", b"\n") for path in files))
+class BundledStamp(NamedTuple):
+    """A timestamp: its ledger entry, the bytes that were stamped, and the authority's token."""
+
+    entry: Entry
+    message: bytes
+    token: bytes
 
 
 @dataclass(frozen=True)
@@ -70,13 +79,18 @@ class BundledPanel:
 
     @property
     def versions(self) -> dict[str, str]:
-        """Of the distributions that the run says were installed, by their names in lower case."""
-        pins = (line.partition("==") for line in self.files[ENVIRONMENT].decode(errors="replace").splitlines())
-        return {name.lower(): version for name, _, version in pins if version}
+        """The version of each distribution that the run says was installed, by its name in lower case."""
+        versions = {}
+        for line in self.files[ENVIRONMENT].decode(errors="replace").splitlines():
+            name, _, version = line.partition("==")
+            if version:
+                versions[name.lower()] = version
+        return versions
 
-    def without_series(self) -> "BundledPanel":
-        """What may be published."""
-        return BundledPanel(self.run, self.notes, {n: c for n, c in self.files.items() if not n.startswith(SERIES)})
+    def without_series(self) -> Self:
+        """The panel with only the files that may be published."""
+        files = {name: content for name, content in self.files.items() if not name.startswith(SERIES)}
+        return replace(self, files=files)
 
 
 def bundled_panel(analysis: Analysis, environment: bytes) -> BundledPanel:
@@ -91,20 +105,53 @@ def bundled_panel(analysis: Analysis, environment: bytes) -> BundledPanel:
 
 @dataclass(frozen=True)
 class Bundle:
-    """All that a report is drawn from."""
+    """A study's ledger and frozen versions, with the results of one run for each of some panels."""
 
     state: StudyState
     versions: tuple[FrozenVersion, ...]
     """Empty for a rehearsal."""
     panels: Mapping[str, BundledPanel]
     panel_sheets: Mapping[str, Sheet]
+    """The tables to which the panels add rows, by name, with one panel's rows after another's."""
     daily_series: bool
+    own_sheets: Mapping[str, Mapping[str, Sheet]] = field(default_factory=dict)
+    """By panel and table: rows whose header is not the whole table's, since another release ran another panel. They are
+    kept as they were written too, because that is what the ledger's hash covers."""
+
+    @classmethod
+    def of(
+        cls,
+        state: StudyState,
+        versions: tuple[FrozenVersion, ...],
+        panels: Mapping[str, BundledPanel],
+        sheets: Mapping[str, Mapping[str, Sheet]],
+        *,
+        daily_series: bool,
+    ) -> Self:
+        """A bundle of these panels. `sheets` holds each one's rows, by panel and table."""
+        whole = combined(sheets[name] for name in panels)
+        own_sheets = {
+            panel: {name: sheet for name, sheet in sheets[panel].items() if sheet.columns != whole[name].columns}
+            for panel in panels
+        }
+        return cls(state, versions, panels, whole, daily_series, own_sheets)
+
+    def without_series(self) -> Self:
+        """The bundle as a publishable export holds it."""
+        panels = {name: panel.without_series() for name, panel in self.panels.items()}
+        return replace(self, panels=panels, daily_series=False)
 
     @property
     def runs(self) -> list[PanelRun]:
         """The panels' runs, earliest first."""
         order = list(self.state.attempts)
-        return sorted((panel.run for panel in self.panels.values()), key=lambda run: order.index(run.attempt.start.run))
+        runs = [panel.run for panel in self.panels.values()]
+        return sorted(runs, key=lambda run: order.index(run.attempt.start.run))
+
+    @property
+    def run_names(self) -> dict[str, str]:
+        """The name of the run that each panel comes from."""
+        return {name: panel.run.attempt.start.run for name, panel in self.panels.items()}
 
     @property
     def plan(self) -> Plan:
@@ -114,13 +161,14 @@ class Bundle:
     @property
     def evidence(self) -> Evidence:
         """The weakest of the panels' labels."""
-        return weakest({run.evidence for run in self.runs})
+        return weakest(run.evidence for run in self.runs)
 
     @property
     def pending(self) -> list[str]:
         """The registered panels that have no finished run in the ledger."""
-        registered = self.frozen_plans[-1].protocol.panels if self.versions else ()
-        return [name for name in registered if name not in self.state.binding]
+        if not self.versions:
+            return []
+        return [name for name in self.frozen_plans[-1].protocol.panels if name not in self.state.binding]
 
     @cached_property
     def frozen_plans(self) -> list[Plan]:
@@ -128,55 +176,65 @@ class Bundle:
         return [Plan.of(version.files) for version in self.versions]
 
     @cached_property
+    def ledger_sheets(self) -> dict[str, Sheet]:
+        """The tables that follow from the ledger, as this release writes them."""
+        return {
+            ledger_rows.hypotheses.name: study.hypotheses(self.state, self.frozen_plans, self.runs),
+            ledger_rows.deviations.name: study.deviations(self.state, self.runs),
+        }
+
+    @cached_property
     def sheets(self) -> dict[str, Sheet]:
         """Every table, by name."""
-        plans = self.frozen_plans if self.runs[-1].attempt.start.kind == "start" else [self.plan]
-        return {
-            study.HYPOTHESES: study.hypotheses(self.state, plans, self.runs),
-            study.DEVIATIONS: study.deviations(self.state, self.runs),
-            **self.panel_sheets,
-        }
+        return {**self.ledger_sheets, **self.panel_sheets}
 
-    def stamps(self) -> Iterator[tuple[Entry, bytes, bytes]]:
-        """Each timestamp's entry, the message that it covers, and its token."""
-        lock = ""
+    def sheets_of(self, panel: str) -> dict[str, Sheet]:
+        """One panel's rows of each table in which it has any, under the header that they were written with."""
+        return {**of_panel(self.panel_sheets, panel), **self.own_sheets.get(panel, {})}
+
+    def stamps(self) -> Iterator[BundledStamp]:
+        """The ledger's timestamps. Each covers the lock in force, and the entry above its own."""
+        lock_sha256 = ""
         for entry in self.state.ledger.entries:
             if isinstance(entry.event, Freeze | Amendment):
-                lock = entry.event.lock_sha256
+                lock_sha256 = entry.event.lock_sha256
             elif isinstance(entry.event, Stamp):
-                yield entry, Stamp.message(lock, entry.previous), base64.b64decode(entry.event.token_base64)
+                message = Stamp.message(lock_sha256, entry.previous)
+                yield BundledStamp(entry, message, base64.b64decode(entry.event.token_base64))
 
-    def index(self, renderer: str) -> Index:
-        """What the bundle says it is."""
-        runs = {name: panel.run.attempt.start.run for name, panel in self.panels.items()}
-        return Index(format=1, runs=runs, daily_series=self.daily_series, renderer_sha256=renderer)
+    def tables_by_path(self) -> dict[str, Sheet]:
+        """Every table, by the path of its file in the bundle."""
+        tables = {table_path(name): sheet for name, sheet in self.sheets.items()}
+        for panel, sheets in self.own_sheets.items():
+            tables |= {table_path(name, panel): sheet for name, sheet in sheets.items()}
+        return tables
 
-    def record_files(self, renderer: str) -> dict[str, bytes]:
-        """Every file but the report, its figures, the README and the schemas."""
-        files = {
-            INDEX: self.index(renderer).model_dump_json(indent=2).encode() + b"\n",
-            ENVIRONMENT: self.panels[self.runs[-1].name].files[ENVIRONMENT],
-            "provenance.json": self._provenance(),
-            **{STUDY + name: content for name, content in self._study_files().items()},
-            **{f"tables/{name}.csv": sheet.content() for name, sheet in self.sheets.items()},
-        }
+    def record_files(self) -> dict[str, bytes]:
+        """The study's files, the panels' folders, the stamps and the provenance. Every release writes them alike."""
+        latest = self.runs[-1]
+        files = {STUDY + name: content for name, content in self._study_files().items()}
+        files[ENVIRONMENT] = self.panels[latest.name].files[ENVIRONMENT]
+        files["provenance.json"] = self._provenance()
         for name, panel in self.panels.items():
             files |= {f"panels/{name}/{file}": content for file, content in panel.files.items()}
-        for entry, message, token in self.stamps():
-            files |= {f"stamps/entry-{entry.number}.txt": message, f"stamps/entry-{entry.number}.tsr": token}
-        if self.runs[-1].attempt.exploratory:
-            files[EXPLORED] = self.plan.files[PROTOCOL]
+        for stamp in self.stamps():
+            files[f"stamps/entry-{stamp.entry.number}.txt"] = stamp.message
+            files[f"stamps/entry-{stamp.entry.number}.tsr"] = stamp.token
+        if latest.attempt.kind.changes_settings:
+            files[EXPLORED] = latest.plan.files[PROTOCOL]
         return files
 
     def _study_files(self) -> dict[str, bytes]:
-        """The study's folder as it stood, so that `prereg verify` works in it."""
+        """The study's folder as it stood, so that `prereg verify` works in it. A rehearsal has only working files."""
         files = {LEDGER: self.state.ledger.content}
+        working = dict(self.plan.files)
         for version in self.versions:
-            own = {**version.files, LOCK: version.lock_content}
-            files |= {frozen_path(version.lock.version, name): content for name, content in own.items()}
-        return files | (own if self.versions else dict(self.plan.files))
+            working = {**version.files, LOCK: version.lock_content}
+            files |= {frozen_path(version.lock.version, name): content for name, content in working.items()}
+        return files | working
 
     def _provenance(self) -> bytes:
+        """Where each panel's prices came from. Keys at their defaults are left out, so a new one changes nothing."""
         panels = {
             run.name: {
                 **run.retrieval.model_dump(mode="json", exclude={"kind", "panel"}, exclude_defaults=True),
@@ -187,3 +245,8 @@ class Bundle:
             for run in self.runs
         }
         return json.dumps(panels, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def table_path(name: str, panel: str | None = None) -> str:
+    """Where a whole table is kept, or one panel's rows of it if their header differs."""
+    return f"tables/{panel}/{name}.csv" if panel else f"tables/{name}.csv"

@@ -1,4 +1,4 @@
-"""The append-only, hash-chained record of a study."""
+"""The ledger's format: one JSON entry to a line, each holding the hash of the line above it."""
 
 import re
 from dataclasses import dataclass
@@ -12,11 +12,12 @@ from prereg.protocol.folder import LEDGER, LEDGER_COPY, sha256
 from prereg.protocol.ledger.events import Digest, Event
 from prereg.protocol.strict import Strict
 
-_ORIGIN = "0" * 64
+HOW_TO_RESTORE = f"Restore it from {LEDGER_COPY}, from version control, or from the latest bundle's data/study folder."
+_KEEP_LINE_ENDINGS = "If Git converted them, commit a .gitattributes with the line `* -text`, and clone again."
+_BEFORE_THE_FIRST = "0" * 64
+# A line ends with its own hash, which covers the line as it would be without that last key.
 _OWN_HASH = re.compile(rb',"sha256":"([0-9a-f]{64})"}')
 _OWN_HASH_BYTES = len(',"sha256":""}') + 64
-_RESTORE = f"Restore it from {LEDGER_COPY}, from version control, or from the latest bundle's data/study folder."
-_KEEP_LINE_ENDINGS = "If Git converted them, commit a .gitattributes with the line `* -text`, and clone again."
 
 
 class Entry(Strict):
@@ -40,35 +41,47 @@ class Ledger:
     @property
     def head(self) -> str:
         """The hash that covers everything so far."""
-        return self.entries[-1].sha256 if self.entries else _ORIGIN
+        return self.entries[-1].sha256 if self.entries else _BEFORE_THE_FIRST
 
     def extended(self, event: Event, time: datetime) -> "Ledger":
         """This ledger with one more entry. Nothing is written."""
-        entry = Entry(number=len(self.entries) + 1, time=time, previous=self.head, event=event, sha256=_ORIGIN)
-        body = entry.model_dump_json(exclude={"sha256"}).encode()
-        line = b'%s,"sha256":"%s"}\n' % (body[:-1], sha256(body).encode())
-        return Ledger((*self.entries, entry.model_copy(update={"sha256": sha256(body)})), self.content + line)
+        number = len(self.entries) + 1
+        unhashed = Entry(number=number, time=time, previous=self.head, event=event, sha256=_BEFORE_THE_FIRST)
+        body = unhashed.model_dump_json(exclude={"sha256"}).encode()
+        digest = sha256(body)
+        line = body.removesuffix(b"}") + f',"sha256":"{digest}"}}\n'.encode()
+        entry = unhashed.model_copy(update={"sha256": digest})
+        return Ledger((*self.entries, entry), self.content + line)
 
 
 def parse_ledger(content: bytes) -> Ledger:
-    """Check every line's own hash, and its link to the line before."""
+    """Check every line's own hash, and its link to the line before. Raises `IntegrityError` naming the line."""
     entries: list[Entry] = []
-    *lines, rest = content.split(b"\n")
+    previous = _BEFORE_THE_FIRST
+    *lines, unfinished = content.split(b"\n")
     for number, line in enumerate(lines, 1):
-        own = _OWN_HASH.fullmatch(line[-_OWN_HASH_BYTES:])
-        if own is None or own[1].decode() != sha256(line[:-_OWN_HASH_BYTES] + b"}"):
-            if line.endswith(b"\r"):
-                raise IntegrityError(f"{LEDGER}: line {number} has Windows line endings.", _KEEP_LINE_ENDINGS)
-            raise IntegrityError(f"{LEDGER}: line {number} was edited: it does not match its hash.", _RESTORE)
-        try:
-            entry = Entry.model_validate_json(line)
-        except ValidationError:
-            raise IntegrityError(
-                f"{LEDGER}: line {number} is not an entry that this version knows.", _RESTORE
-            ) from None
-        if entry.number != number or entry.previous != (entries[-1].sha256 if entries else _ORIGIN):
-            raise IntegrityError(f"{LEDGER}: line {number} does not follow from the line before it.", _RESTORE)
+        entry = _parse_line(line, number)
+        if entry.number != number or entry.previous != previous:
+            raise IntegrityError(f"{LEDGER}: line {number} does not follow from the line before it.", HOW_TO_RESTORE)
         entries.append(entry)
-    if rest:
-        raise IntegrityError(f"{LEDGER}: line {len(lines) + 1} is cut short.", _RESTORE)
+        previous = entry.sha256
+    if unfinished:
+        raise IntegrityError(f"{LEDGER}: line {len(lines) + 1} is cut short.", HOW_TO_RESTORE)
     return Ledger(tuple(entries), content)
+
+
+def _parse_line(line: bytes, number: int) -> Entry:
+    """The hash is checked on the stored bytes, before anything is parsed."""
+    if line.endswith(b"\r"):
+        raise IntegrityError(f"{LEDGER}: line {number} has Windows line endings.", _KEEP_LINE_ENDINGS)
+    stated = _OWN_HASH.fullmatch(line[-_OWN_HASH_BYTES:])
+    body = line[:-_OWN_HASH_BYTES] + b"}"
+    if stated is None or stated[1].decode() != sha256(body):
+        raise IntegrityError(f"{LEDGER}: line {number} was edited: it does not match its hash.", HOW_TO_RESTORE)
+    try:
+        return Entry.model_validate_json(line)
+    except ValidationError:
+        raise IntegrityError(
+            f"{LEDGER}: line {number} is not an entry that this version knows.",
+            f"If a later prereg wrote it, upgrade. If not: {HOW_TO_RESTORE}",
+        ) from None

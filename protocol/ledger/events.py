@@ -1,15 +1,33 @@
-"""What the ledger records. Nothing here holds a price level or a path of the author's machine."""
+"""The events that a ledger records. Nothing here holds a price level or a path of the author's machine.
+
+A key that a later release adds must have a default, which stands for it in the entries that were stored without it.
+"""
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from prereg.protocol.releases import FIRST_RELEASE
 from prereg.protocol.run_kinds import Evidence, RunKindName
+from prereg.protocol.spec.sources import ORIGIN_DESCRIPTIONS
 from prereg.protocol.strict import Strict
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 RunId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 Verdict = Literal["supported", "contradicted", "inconclusive", "pending"]
+MethodName = Annotated[str, Field(pattern=r"^[a-z]{1,20}\.\w{1,80}$")]
+MethodVersions = Annotated[dict[MethodName, int], Field(max_length=1_000)]
+
+
+def _known_origin(origin: str) -> str:
+    if origin not in ORIGIN_DESCRIPTIONS:
+        raise ValueError(f"expected one of {', '.join(ORIGIN_DESCRIPTIONS)}")
+    return origin
+
+
+def first_release_methods() -> dict[str, int]:
+    """The method versions of a record that names none."""
+    return dict(FIRST_RELEASE)
 
 
 class Change(Strict):
@@ -31,6 +49,8 @@ class Freeze(Strict):
     kind: Literal["freeze"] = "freeze"
     lock_sha256: Digest
     protocol_sha256: Digest
+    methods: MethodVersions = Field(default_factory=first_release_methods)
+    """The version of every method, in the release that wrote this entry."""
 
 
 class Amendment(Strict):
@@ -41,10 +61,12 @@ class Amendment(Strict):
     protocol_sha256: Digest
     reason: str
     changes: tuple[Change, ...]
+    methods: MethodVersions = Field(default_factory=first_release_methods)
+    """The version of every method, in the release that wrote this entry."""
 
     @property
     def substantive(self) -> bool:
-        """False for a clarification."""
+        """Whether any change can alter a number. An amendment of wording alone is called a clarification."""
         return any(change.substantive for change in self.changes)
 
 
@@ -67,9 +89,13 @@ class Start(Strict):
     trials: tuple[Digest, ...]
     """One digest for each strategy, of everything that decides its returns. Distinct digests count as trials."""
     explored: tuple[Change, ...]
+    """How an exploration's protocol differs from the frozen one."""
     version_changes: tuple[Change, ...]
+    """How the installed software differs from the lock's."""
     git_commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None
     """The commit that holds this version's lock, if there is one."""
+    methods: MethodVersions = Field(default_factory=first_release_methods)
+    """The version of every method, in the release that made this run."""
 
 
 class Request(Strict):
@@ -112,7 +138,8 @@ class Retrieval(Strict):
     """Of the canonical closes."""
     bars_sha256: Digest
     """Of every field that was used."""
-    origin: Literal["yfinance", "snapshot", "files", "random_walk", "simulated"]
+    origin: Annotated[str, AfterValidator(_known_origin)]
+    """Where the prices came from, such as `files`."""
     stand_in: bool
     """Whether files replaced the registered source."""
     provider: dict[str, str]
@@ -183,6 +210,8 @@ class PanelResult(Strict):
     """Of the panel's rows in each table."""
     headline: dict[str, Headline]
     findings: dict[str, Finding]
+    methods_used: tuple[MethodName, ...] = ()
+    """The methods that made this result. One whose version differs from the freeze's is listed as a deviation."""
 
 
 class Result(Strict):

@@ -1,113 +1,101 @@
-"""What follows from a ledger: attempts, evidence labels, binding results, trials and deviations."""
+"""Reads a ledger from first entry to last, and works out where the study stands.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+A run, `status` and an audit all get attempts, labels, trial counts and deviations from here, so they cannot disagree.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
-from typing import Literal
 
+from prereg.protocol.ledger import deviations
+from prereg.protocol.ledger.attempts import Attempt, Timing
 from prereg.protocol.ledger.chain import Entry, Ledger
+from prereg.protocol.ledger.deviations import Departure, Deviation
 from prereg.protocol.ledger.events import (
     Amendment,
-    Binding,
-    Change,
     Exclusion,
     Failure,
-    Finding,
     Freeze,
     Request,
     Result,
     Retrieval,
     Start,
 )
-from prereg.protocol.run_kinds import RUN_KINDS, Evidence, RunKind
+from prereg.protocol.releases import Methods, newer_methods
+from prereg.protocol.run_kinds import RUN_KINDS
+from prereg.protocol.spec.sources import REHEARSAL_ORIGIN, SOURCES
 
-Timing = Literal["before data", "after data", "after results"]
 CLOCK_SLACK = timedelta(days=1)
+"""How far two honest clocks may disagree."""
+_RunStep = Request | Retrieval | Exclusion | Failure | Result
 
 
 @dataclass(frozen=True)
-class Deviation:
-    """A departure from the first plan. Only some kinds change the evidence label."""
+class _FirstPrices:
+    """The first answer to a request for prices. Every later answer is compared with it."""
 
-    kind: str
-    panel: str
-    what: str
-    before: str
-    after: str
-    reason: str
-    timing: Timing = field(compare=False)
-    time: datetime = field(compare=False)
-    run: str = field(compare=False)
+    input_sha256: str
+    bars_sha256: str
+    retrieval: Retrieval
+    methods: Methods
+
+    def were_read_differently(self, later: Retrieval, methods: Methods) -> bool:
+        """Whether `later` read the very same input, with another version of its reader."""
+        reader = reader_of(later)
+        return self.methods.get(reader) != methods.get(reader) and _input_of(self.retrieval) == _input_of(later)
 
 
-@dataclass
-class Attempt:
-    """One run or exploration, finished or not."""
+def reader_of(retrieval: Retrieval) -> str:
+    """The name of the method that read these prices. A rehearsal's simulated prices have none, so it is empty."""
+    for kind, source in SOURCES.items():
+        if retrieval.origin in source.origins:
+            return f"reader.{kind}"
+    return ""
 
-    start: Start
-    time: datetime
-    version: int
-    last_substantive_freeze: datetime
-    amended_after_data: bool
-    retrievals: dict[str, Retrieval] = field(default_factory=dict)
-    retrieval_times: dict[str, datetime] = field(default_factory=dict)
-    other_prices: set[str] = field(default_factory=set)
-    exclusions: list[Exclusion] = field(default_factory=list)
-    end: Result | Failure | None = None
-    end_time: datetime | None = None
 
-    @property
-    def kind(self) -> RunKind:
-        """The policy of this kind of run."""
-        return RUN_KINDS[self.start.kind]
-
-    @property
-    def exploratory(self) -> bool:
-        """Whether `explore` made it."""
-        return self.start.kind == "exploration"
-
-    def evidence(self, panel: str) -> Evidence:
-        """The label of every number that this attempt found on a panel."""
-        if self.start.kind == "rehearsal":
-            return "rehearsal"
-        if self.exploratory:
-            return "exploratory"
-        deviated = self.amended_after_data or self.retrievals[panel].stand_in or panel in self.other_prices
-        return "deviated" if deviated else "registered"
+def _input_of(retrieval: Retrieval) -> object:
+    """What the reader was given: a snapshot, files, or a generator's settings."""
+    return retrieval.snapshot_sha256 or {file.sha256 for file in retrieval.files} or retrieval.provider
 
 
 class StudyState:
-    """One pass over a ledger."""
+    """What follows from a ledger, which must have at least one entry."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.attempts: dict[str, Attempt] = {}
+        """By the run's name, in the order of their starts."""
         self.binding: dict[str, Attempt] = {}
-        """Each panel's first finished run."""
-        self.findings: dict[str, tuple[Finding, Attempt]] = {}
-        """The first finding of a registered run, by the digest of the hypothesis."""
+        """Each panel's first finished registered run. Its result is the study's, and no later run replaces it."""
         self.version = 0
+        """How many versions have been frozen."""
         self.timing: Timing = "before data"
         self.last_substantive_freeze = ledger.entries[0].time
         self.run_as_it_stands: set[str] = set()
-        """The panels with a finished run since the last substantive freeze."""
-        self._amended_after_data = False
-        self._first_prices: dict[str, Retrieval | Binding] = {}
-        self._deviations: list[Deviation] = []
+        """The panels with a finished registered run since the last substantive freeze."""
+        self.latest_methods: Methods = {}
+        """Those of the latest entry that names any."""
         self.disorder: list[str] = []
-        """Entries that no honest study could have in this order."""
-        for before, entry in zip((ledger.entries[0], *ledger.entries), ledger.entries, strict=False):
-            if before.time - entry.time > CLOCK_SLACK:
-                self.disorder.append(f"entry {entry.number} is dated more than a day before the entry above it")
-            self._take(entry)
+        """A sentence for each entry that no honest study could have in its place."""
+        self._methods_at_freeze: Methods = {}
+        self._amended_after_data = False
+        self._first_prices: dict[str, _FirstPrices] = {}
+        self._deviations: list[Deviation] = []
+        previous_time = ledger.entries[0].time
+        for entry in ledger.entries:
+            if previous_time - entry.time > CLOCK_SLACK:
+                self._out_of_place(entry, "is dated more than a day before the entry above it")
+            previous_time = entry.time
+            self._read(entry)
 
-    def deviations(self, own_runs: frozenset[str] = frozenset()) -> list[Deviation]:
-        """Each deviation once, at its first time. What happened inside an exploration shows only in its own bundle."""
-        hidden = {run for run, attempt in self.attempts.items() if attempt.exploratory} - own_runs
+    def deviations(self, own_runs: Collection[str] = ()) -> list[Deviation]:
+        """Each deviation once, at its first time. What happened inside an exploration shows only in `own_runs`."""
+        explorations = {run for run, attempt in self.attempts.items() if attempt.kind.changes_settings}
+        hidden = explorations.difference(own_runs)
         return list(dict.fromkeys(deviation for deviation in self._deviations if deviation.run not in hidden))
 
     def trials(self, up_to_run: str | None = None) -> int:
-        """How many distinct strategies and settings had been started."""
+        """How many distinct strategies and settings had been started, in all or by the start of one run."""
         seen: set[str] = set()
         for run, attempt in self.attempts.items():
             seen.update(attempt.start.trials)
@@ -115,103 +103,110 @@ class StudyState:
                 break
         return len(seen)
 
-    def _take(self, entry: Entry) -> None:
-        match event := entry.event:
-            case Freeze() | Amendment():
-                self._take_version(entry, event)
-            case Start():
-                self._take_start(entry, event)
-            case Request() | Retrieval() | Exclusion() | Failure() | Result():
-                attempt = self.attempts.get(event.run)
-                if attempt is None or attempt.end is not None or attempt.version != self.version:
-                    self.disorder.append(f"entry {entry.number} belongs to no run that was under way")
-                else:
-                    self._take_step(entry, event, attempt)
+    def _read(self, entry: Entry) -> None:
+        event = entry.event
+        if isinstance(event, Freeze | Amendment | Start):
+            if newer_methods(self.latest_methods, than=event.methods):
+                self._out_of_place(entry, "claims earlier methods than an entry above it")
+            self.latest_methods = event.methods
+        if isinstance(event, Freeze):
+            self.version += 1
+            self._methods_at_freeze = event.methods
+        elif isinstance(event, Amendment):
+            self._read_amendment(entry, event)
+        elif isinstance(event, Start):
+            self._read_start(entry, event)
+        elif isinstance(event, _RunStep):
+            self._read_step(entry, event)
 
-    def _take_version(self, entry: Entry, event: Freeze | Amendment) -> None:
+    def _read_amendment(self, entry: Entry, amendment: Amendment) -> None:
         self.version += 1
-        if isinstance(event, Amendment):
-            for change in event.changes:
-                self._note(entry, "amendment" if change.substantive else "clarification", change, event.reason)
-            if event.substantive:
-                self.last_substantive_freeze = max(entry.time, self.last_substantive_freeze)
-                self.run_as_it_stands.clear()
-                self._amended_after_data |= self.timing != "before data"
+        self._note(deviations.of_amendment(amendment), self.timing, entry.time, run="")
+        if amendment.substantive:
+            self.last_substantive_freeze = max(entry.time, self.last_substantive_freeze)
+            self.run_as_it_stands.clear()
+            if self.timing != "before data":
+                self._amended_after_data = True
 
-    def _take_start(self, entry: Entry, start: Start) -> None:
-        if start.run in self.attempts or (start.kind == "rehearsal") != (self.version == 0):
-            self.disorder.append(f"entry {entry.number} starts a run twice, or before the freeze")
+    def _read_start(self, entry: Entry, start: Start) -> None:
+        is_frozen = self.version > 0
+        if start.run in self.attempts or RUN_KINDS[start.kind].needs_freeze != is_frozen:
+            self._out_of_place(entry, "starts a run twice, or before the freeze")
             return
         self.attempts[start.run] = Attempt(
-            start, entry.time, self.version, self.last_substantive_freeze, self._amended_after_data
+            start=start,
+            time=entry.time,
+            timing=self.timing,
+            version=self.version,
+            last_substantive_freeze=self.last_substantive_freeze,
+            amended_after_data=self._amended_after_data,
         )
-        for change in start.version_changes:
-            self._note(entry, "version_change", change, "the environment differs from the lock's")
-        for change in start.explored:
-            self._note(entry, "exploration", change, "set for this exploration only")
+        self._note(deviations.of_start(start), self.timing, entry.time, start.run)
 
-    def _take_step(
-        self, entry: Entry, event: Request | Retrieval | Exclusion | Failure | Result, attempt: Attempt
-    ) -> None:
+    def _read_step(self, entry: Entry, event: _RunStep) -> None:
+        """Read something that happened within a run."""
+        attempt = self.attempts.get(event.run)
+        if attempt is None or attempt.end is not None or attempt.version != self.version:
+            self._out_of_place(entry, "belongs to no run that was under way")
+            return
         match event:
-            case Request(sha256=str()) if self.timing == "before data":
-                self.timing = "after data"
+            case Request() if event.sha256 is not None:
+                self._see_data()
             case Retrieval():
-                self._take_retrieval(entry, event, attempt)
+                self._read_retrieval(entry, event, attempt)
             case Exclusion():
                 attempt.exclusions.append(event)
-                change = Change(
-                    what=event.strategy or event.panel, before="included", after="excluded", substantive=False
-                )
-                self._note(entry, "exclusion", change, event.reason, event.panel)
+                self._note([deviations.of_exclusion(event)], self.timing, entry.time, event.run)
             case Failure():
-                attempt.end, attempt.end_time = event, entry.time
+                attempt.end = event
+                attempt.end_time = entry.time
             case Result():
-                self._take_result(entry, event, attempt)
+                self._read_result(entry, event, attempt)
 
-    def _take_retrieval(self, entry: Entry, event: Retrieval, attempt: Attempt) -> None:
-        if event.panel in attempt.retrievals or event.panel not in attempt.start.panels:
-            self.disorder.append(f"entry {entry.number} reads {event.panel} twice, or without having started it")
-        if (event.origin == "simulated") != (attempt.start.kind == "rehearsal"):
-            self.disorder.append(f"entry {entry.number} mixes a rehearsal with a real run")
-        attempt.retrievals[event.panel], attempt.retrieval_times[event.panel] = event, entry.time
+    def _read_retrieval(self, entry: Entry, retrieval: Retrieval, attempt: Attempt) -> None:
+        panel = retrieval.panel
+        if panel in attempt.retrievals or panel not in attempt.start.panels:
+            self._out_of_place(entry, f"reads {panel} twice, or without having started it")
+        if (retrieval.origin != REHEARSAL_ORIGIN) != attempt.kind.real_prices:
+            self._out_of_place(entry, "mixes a rehearsal with a real run")
+        attempt.retrievals[panel] = retrieval
+        attempt.retrieval_times[panel] = entry.time
+        self._see_data()
+        if retrieval.stand_in:
+            self._note([deviations.of_stand_in(retrieval)], self.timing, entry.time, retrieval.run)
+
+        methods = attempt.start.methods
+        for answer in (retrieval.also_binds, retrieval):
+            if answer is not None and answer.request_sha256 not in self._first_prices:
+                first = _FirstPrices(answer.input_sha256, answer.bars_sha256, retrieval, methods)
+                self._first_prices[answer.request_sha256] = first
+        first = self._first_prices[retrieval.request_sha256]
+        if retrieval.bars_sha256 != first.bars_sha256 and not first.were_read_differently(retrieval, methods):
+            attempt.other_prices.add(panel)
+            departure = deviations.of_other_prices(retrieval, first.input_sha256, first.bars_sha256)
+            self._note([departure], self.timing, entry.time, retrieval.run)
+
+    def _read_result(self, entry: Entry, result: Result, attempt: Attempt) -> None:
+        if not result.panels.keys() == attempt.retrievals.keys() == set(attempt.start.panels):
+            self._out_of_place(entry, "does not report exactly the panels that its run read")
+            return
+        attempt.end = result
+        attempt.end_time = entry.time
+        self.timing = "after results"
+        for panel, found in result.panels.items():
+            changed = deviations.of_methods(found.methods_used, self._methods_at_freeze, attempt.start.methods)
+            self._note(changed, attempt.timing, attempt.time, result.run)
+            if attempt.kind.binds:
+                self.binding.setdefault(panel, attempt)
+                self.run_as_it_stands.add(panel)
+
+    def _see_data(self) -> None:
         if self.timing == "before data":
             self.timing = "after data"
-        if event.also_binds:
-            self._first_prices.setdefault(event.also_binds.request_sha256, event.also_binds)
-        for kind, change, reason in _price_deviations(
-            event, self._first_prices.setdefault(event.request_sha256, event)
-        ):
-            self._note(entry, kind, change, reason, event.panel)
-            if kind == "other_prices":
-                attempt.other_prices.add(event.panel)
 
-    def _take_result(self, entry: Entry, result: Result, attempt: Attempt) -> None:
-        if not result.panels.keys() == attempt.retrievals.keys() == set(attempt.start.panels):
-            self.disorder.append(f"entry {entry.number} does not report exactly the panels that its run read")
-            return
-        attempt.end, attempt.end_time, self.timing = result, entry.time, "after results"
-        if attempt.start.kind != "start":
-            return
-        for panel, found in result.panels.items():
-            self.binding.setdefault(panel, attempt)
-            self.run_as_it_stands.add(panel)
-            for finding in found.findings.values():
-                self.findings.setdefault(finding.design_sha256, (finding, attempt))
+    def _note(self, departures: Iterable[Departure], timing: Timing, time: datetime, run: str) -> None:
+        for departure in departures:
+            self._deviations.append(Deviation(**asdict(departure), timing=timing, time=time, run=run))
 
-    def _note(self, entry: Entry, kind: str, change: Change, reason: str, panel: str = "") -> None:
-        run = getattr(entry.event, "run", "")
-        self._deviations.append(
-            Deviation(kind, panel, change.what, change.before, change.after, reason, self.timing, entry.time, run)
-        )
-
-
-def _price_deviations(event: Retrieval, first: Retrieval | Binding) -> Iterator[tuple[str, Change, str]]:
-    if event.stand_in:
-        files = ", ".join(file.name for file in event.files[:5]) + (", ..." if event.files[5:] else "")
-        change = Change(what="data.source", before="the registered source", after=files, substantive=True)
-        yield "stand_in", change, "files were given with --data"
-    if event.bars_sha256 != first.bars_sha256:
-        what = "input_sha256" if event.input_sha256 != first.input_sha256 else "bars_sha256"
-        change = Change(what=what, before=getattr(first, what), after=getattr(event, what), substantive=True)
-        yield "other_prices", change, "the prices differ from those that were read first"
+    def _out_of_place(self, entry: Entry, fault: str) -> None:
+        self.disorder.append(f"entry {entry.number} {fault}")

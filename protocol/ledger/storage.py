@@ -1,4 +1,8 @@
-"""Keeps a ledger in memory or in a study's folder, and appends to it."""
+"""Keeps a ledger in memory or in a study's folder, and appends to it.
+
+A study holds its ledger twice: `ledger.jsonl`, which Git tracks, and a copy in its private folder. The copy shows when
+the ledger was cut or replaced.
+"""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -6,7 +10,7 @@ from pathlib import Path
 
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import LEDGER, LEDGER_COPY, read_if_present, write_durably
-from prereg.protocol.ledger.chain import _RESTORE, Ledger, parse_ledger
+from prereg.protocol.ledger.chain import HOW_TO_RESTORE, Ledger, parse_ledger
 from prereg.protocol.ledger.events import Event, Failure, Refusal
 from prereg.protocol.privacy import without_paths
 
@@ -20,7 +24,7 @@ def utc_now() -> datetime:
 
 
 def read_ledger(folder: Path) -> Ledger:
-    """A study's ledger, checked against the copy in its private folder. It is empty if the study was never frozen."""
+    """A study's ledger, checked against its private copy. It is empty if the study was never frozen."""
     # The copy is written second and read first, so a concurrent append never looks like a cut.
     copy = read_if_present(folder / LEDGER_COPY)
     content = read_if_present(folder / LEDGER) or b""
@@ -28,15 +32,16 @@ def read_ledger(folder: Path) -> Ledger:
         # Half a line that the copy never received is a write that was killed, and no part of the record.
         content = content[: content.rfind(b"\n") + 1]
     ledger = parse_ledger(content)
-    if copy and not content.startswith(copy):
-        found, expected = len(ledger.entries), copy.count(b"\n")
-        fault = f"has {found} of its {expected} entries" if copy.startswith(content) else "was replaced by another"
-        raise IntegrityError(f"{LEDGER} {fault}.", _RESTORE)
-    return ledger
+    if not copy or content.startswith(copy):
+        return ledger
+    if copy.startswith(content):
+        expected = copy.count(b"\n")
+        raise IntegrityError(f"{LEDGER} has {len(ledger.entries)} of its {expected} entries.", HOW_TO_RESTORE)
+    raise IntegrityError(f"{LEDGER} was replaced by another.", HOW_TO_RESTORE)
 
 
 class MemoryLedger:
-    """A ledger that is kept in memory only, as a rehearsal's is."""
+    """A ledger that is kept in memory only, as a rehearsal's is. `folder` is the study that it belongs to."""
 
     def __init__(self, folder: Path, clock: Clock) -> None:
         self.folder = folder
@@ -44,37 +49,41 @@ class MemoryLedger:
         self.ledger = Ledger()
 
     def record(self, event: Event) -> None:
-        """Append one event."""
+        """Append one event, dated by the clock. The reason for a refusal or a failure loses any local path."""
         if isinstance(event, Refusal | Failure):
             event = event.model_copy(update={"reason": without_paths(event.reason[:_LONGEST_REASON])})
         self.commit(self.ledger.extended(event, self.clock()))
 
     def commit(self, ledger: Ledger) -> None:
-        """Take on a ledger that continues the current one."""
+        """Replace the ledger with one that continues it."""
         self.ledger = ledger
 
 
 class FileLedger(MemoryLedger):
-    """Appends to a study's ledger. Its holder must have the study to itself."""
+    """A study's own ledger, on disk. No other command may write to the study while this is in use."""
 
     def __init__(self, folder: Path, clock: Clock) -> None:
         super().__init__(folder, clock)
         self.ledger = read_ledger(folder)
-        self._size: int | None = _size(folder / LEDGER)
+        self._expected_size: int | None = _size(folder / LEDGER)
         """What the file should measure. It is unknown after a write that failed."""
 
     def commit(self, ledger: Ledger) -> None:
-        """Append what `ledger` adds to the current one."""
-        self._copy()
-        if self._size not in (None, _size(self.folder / LEDGER)):
+        """Append to the file what `ledger` adds to the current one, and then to the copy."""
+        self._update_copy()
+        if self._expected_size not in (None, _size(self.folder / LEDGER)):
             raise IntegrityError(f"Another program changed {LEDGER} while this command ran.", "See `prereg status`.")
-        written, self._size = len(self.ledger.content), None
+        written = len(self.ledger.content)
+        self._expected_size = None
         write_durably(self.folder / LEDGER, ledger.content[written:], at=written)
-        self.ledger, self._size = ledger, len(ledger.content)
-        self._copy()
+        self.ledger = ledger
+        self._expected_size = len(ledger.content)
+        self._update_copy()
 
-    def _copy(self) -> None:
-        if not 0 < (copied := _size(self.folder / LEDGER_COPY)) == len(self.ledger.content):
+    def _update_copy(self) -> None:
+        """Bring the copy level with the ledger. Even an empty copy is created: it tells `read_ledger` of a writer."""
+        copied = _size(self.folder / LEDGER_COPY)
+        if copied == 0 or copied != len(self.ledger.content):
             write_durably(self.folder / LEDGER_COPY, self.ledger.content[copied:], at=copied)
 
 

@@ -19,18 +19,21 @@ _DETAILS_SHOWN = 200
 
 
 def _say_lines(lines: tuple[str, ...], indent: int) -> None:
+    """Print the first details, each on one line, since they may quote a stranger's text."""
     for line in lines[:_DETAILS_SHOWN]:
         say(" " * indent + " ".join(line.split()))
-    if lines[_DETAILS_SHOWN:]:
+    if len(lines) > _DETAILS_SHOWN:
         say(" " * indent + f"and {len(lines) - _DETAILS_SHOWN} more; --json lists them")
 
 
 def say_audit(found: "Audit") -> None:
-    """The headline, then each claim."""
-    say(f"Audit: {found.headline}" + (f". Evidence: {found.bundle.evidence}." if found.bundle else "."))
+    """Print the headline, then each claim."""
+    evidence = f" Evidence: {found.bundle.evidence}." if found.bundle else ""
+    say(f"Audit: {found.headline}.{evidence}")
     for claim in found.claims:
-        say(f"  {'FAILED' if claim.status == 'failed' else claim.status:<15}  {claim.statement}")
-        _say_lines(claim.details, 21)
+        status = "FAILED" if claim.status == "failed" else claim.status
+        say(f"  {status:<15}  {claim.statement}")
+        _say_lines(claim.details, indent=21)
 
 
 @click.command()
@@ -90,6 +93,6 @@ def reproduce(
                 ("decisions", panel.decisions),
             ):
                 say(f"  {panel.panel}: {part}: {graded.grade}")
-                _say_lines(graded.details, 6)
+                _say_lines(graded.details, indent=6)
     if found.grade == "different":
         sys.exit(IntegrityError.exit_status)

@@ -1,6 +1,7 @@
-"""Grades the bundled tapes, replayed on the auditor's prices."""
+"""Grades the accounts: the bundled tapes of target weights, replayed on the auditor's prices."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,14 +9,13 @@ from prereg.analysis import results
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE, Series, read_series
-from prereg.analysis.tables import data, inference, portfolios
-from prereg.analysis.tables.spec import Table
-from prereg.artifacts.audit.recomputing import read_tapes
-from prereg.artifacts.bundle.contents import BundledPanel
+from prereg.artifacts.audit.panel_files import read_tapes
+from prereg.engines.accounts import Accounts
 from prereg.marketdata.panel import Mask
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.reproduction import noise
 from prereg.runner.reproduction.grades import Graded
+from prereg.runner.reproduction.original import Original
 from prereg.runner.reproduction.perturbation import perturbed
 
 # A download's noise moves a day's return by a few millionths. It cancels over time, and a forger's nudge does not,
@@ -23,85 +23,94 @@ from prereg.runner.reproduction.perturbation import perturbed
 DAILY = 2e-5
 RUNNING_TOTAL = 1e-4
 ROUNDING = 1e-11
-ACCOUNT_FIGURES = (
-    *(table.name for table in vars(portfolios).values() if isinstance(table, Table)),
-    inference.deflated_sharpe.name,
-    inference.predictive_ability.name,
-    data.panels.name,
-    results.HEADLINES,
-)
 _ROW_COUNTS = ("rows_read", "rows_kept", "rows_dropped", "history_rows")
-_Key = tuple[str, str, str]
+_Unstable = Mapping[tuple[str, str, str], Mask]
+"""By strategy, seed and variant: the sessions on which that account is not compared."""
 
 
-def graded_accounts(
-    panel: BundledPanel,
-    found: results.Figures,
-    pipeline: Pipeline,
-    notes: Notes,
-    *,
-    daily_series: bool,
-    same_prices: bool,
-) -> Graded:
-    """Replay every tape under every variant, and compare with the daily series, if bundled, and the tables."""
-    run = panel.run
-    bundled = read_series(panel.files, run.protocol, run.name, run.strategies) if daily_series else None
-    series, ours = _replayed(panel, pipeline, notes)
-    cells = noise.cells_apart(ACCOUNT_FIGURES, found, ours)
-    days = list(_daily_faults(bundled, series, ROUNDING, {}))
+class _Replay(NamedTuple):
+    series: Series
+    results: results.Results
+
+
+def graded_accounts(original: Original, pipeline: Pipeline, notes: Notes, *, same_prices: bool) -> Graded:
+    """Replay every tape under every variant, and compare with the tables, and with the daily series if bundled.
+
+    On other prices than the author's, jittered copies are replayed too, until they explain every difference or run out.
+    """
+    run = original.run
+    theirs = None
+    if original.has_series:
+        theirs = read_series(original.panel.files, run.protocol, run.name, run.strategies)
+    ours = _replayed(original, pipeline, notes)
+    cells = noise.cells_apart(original.names_of_stage("accounts"), original.results, ours.results)
+    days = list(_daily_faults(theirs, ours.series, ROUNDING, {}))
     if not cells and not days:
         return Graded("identical")
+
     if not same_prices:
         # How much history there was changes no account. The prices' grade shows it.
         cells = [cell for cell in cells if cell.column not in _ROW_COUNTS]
-        spread = noise.Spread(run.protocol, ours, same_prices=False)
-        unstable = {key: np.zeros(len(series.dates), dtype=bool) for key in series.accounts}
-        for number in range(noise.RULE_JITTERS + 1):
-            if number:
-                other, figures = _replayed(panel, perturbed(pipeline, number, noise.RULE_NOISE), notes)
-                spread.observe(figures)
-                _mark_unstable(unstable, series, other)
-            cells, days = spread.beyond(cells), list(_daily_faults(bundled, series, DAILY, unstable))
-            if not cells and not days:
+        spread = noise.Spread(run.protocol, ours.results, same_prices=False)
+        unstable = {key: np.zeros(len(ours.series.dates), dtype=bool) for key in ours.series.accounts}
+        cells = spread.beyond(cells)
+        days = list(_daily_faults(theirs, ours.series, DAILY, unstable))
+        for number in range(1, noise.RULE_JITTERS + 1):
+            if not days and all(original.is_by_earlier_method(cell) for cell in cells):
                 break
-    parts = [Graded("different", tuple(days))] if days else []
-    return Graded.of([*parts, *noise.other_draws(panel, cells), Graded("within tolerance")])
+            jittered = _replayed(original, perturbed(pipeline, number, noise.RULE_NOISE), notes)
+            spread.observe(jittered.results)
+            _mark_unstable(unstable, ours.series, jittered.series)
+            cells = spread.beyond(cells)
+            days = list(_daily_faults(theirs, ours.series, DAILY, unstable))
+    daily = Graded("different", tuple(days)) if days else Graded("within tolerance")
+    return Graded.of([daily, *original.graded_cells(cells)])
 
 
-def _replayed(panel: BundledPanel, pipeline: Pipeline, notes: Notes) -> tuple[Series, results.Figures]:
-    series, tapes = pipeline.empty_series(), {}
-    for key, stored, tape in read_tapes(panel):
+def _replayed(original: Original, pipeline: Pipeline, notes: Notes) -> _Replay:
+    """The accounts that the bundled tapes give on a pipeline's prices, and the tables that follow from them."""
+    series = pipeline.empty_series()
+    tapes = {}
+    for key, stored, tape in read_tapes(original.panel):
         tapes[key] = stored
-        series.accounts.update(pipeline.accounts(key, tape, panel.run.protocol.variants))
+        series.accounts.update(pipeline.accounts(key, tape, original.run.protocol.variants))
     series.accounts[PASSIVE] = pipeline.buy_and_hold()
-    return series, results.computed(Analysis(panel.run, notes, tapes, series), ACCOUNT_FIGURES)
+    analysis = Analysis(original.run, notes, tapes, series)
+    return _Replay(series, results.computed(analysis, original.names_of_stage("accounts")))
 
 
-def _mark_unstable(unstable: Mapping[_Key, Mask], ours: Series, jittered: Series) -> None:
-    """Mark each account from the first row on which noise decides a trade, as when a price grazes a barrier."""
+def _leverage(accounts: Accounts) -> float:
+    """What every tolerance is scaled by: the account's highest exposure, and at least 1."""
+    return max(1.0, float(accounts.risky_exposure.max()))
+
+
+def _mark_unstable(unstable: _Unstable, ours: Series, jittered: Series) -> None:
+    """Mark each account from the first session on which noise decides a trade, as when a price grazes a barrier."""
     for key, accounts in ours.accounts.items():
-        leverage = max(1, accounts.risky_exposure.max())
-        apart = np.abs(jittered.accounts[key].traded_notional - accounts.traded_notional) > 50 * DAILY * leverage
-        apart |= np.abs(jittered.accounts[key].net_return - accounts.net_return) > 10 * DAILY * leverage
-        unstable[key][:] |= np.logical_or.accumulate(apart)
+        limit = DAILY * _leverage(accounts)
+        trades_moved = np.abs(jittered.accounts[key].traded_notional - accounts.traded_notional) > 50 * limit
+        return_moved = np.abs(jittered.accounts[key].net_return - accounts.net_return) > 10 * limit
+        unstable[key][:] |= np.logical_or.accumulate(trades_moved | return_moved)
 
 
-def _daily_faults(bundled: Series | None, ours: Series, limit: float, unstable: Mapping[_Key, Mask]) -> Iterator[str]:
-    if bundled is None:
+def _daily_faults(theirs: Series | None, ours: Series, limit: float, unstable: _Unstable) -> Iterator[str]:
+    """For each account, the first of its daily series that differs by more than `limit`, and from which date."""
+    if theirs is None:
         return
-    if not np.array_equal(bundled.dates, ours.dates):
-        yield f"The evaluation sessions differ, first on {np.setxor1d(bundled.dates, ours.dates)[0]}."
+    if not np.array_equal(theirs.dates, ours.dates):
+        yield f"The evaluation sessions differ, first on {np.setxor1d(theirs.dates, ours.dates)[0]}."
         return
-    if (apart := np.abs(bundled.cash_returns - ours.cash_returns) > limit).any():
-        yield f"The cash return differs, first on {ours.dates[apart.argmax()]}."
+    cash_apart = np.abs(theirs.cash_returns - ours.cash_returns) > limit
+    if cash_apart.any():
+        yield f"The cash return differs, first on {ours.dates[cash_apart.argmax()]}."
     for key, accounts in ours.accounts.items():
-        theirs, leverage = bundled.accounts[key], max(1, accounts.risky_exposure.max())
-        for name, values in accounts.columns.items():
-            gap = np.where(unstable.get(key, False), 0, theirs.columns[name] - values)
+        leverage = _leverage(accounts)
+        for column, values in accounts.columns.items():
+            gap = np.where(unstable.get(key, False), 0, theirs.accounts[key].columns[column] - values)
             apart = np.abs(gap) > limit * leverage
-            if name == "net_return":
+            if column == "net_return":
                 apart |= np.abs(np.cumsum(gap)) > RUNNING_TOTAL * leverage
             if apart.any():
                 first = ours.dates[apart.argmax()]
-                yield f"{' '.join(key)}: {name} differs from {first} on, by up to {np.abs(gap).max():.2g}."
+                yield f"{' '.join(key)}: {column} differs from {first} on, by up to {np.abs(gap).max():.2g}."
                 break

@@ -1,189 +1,184 @@
-"""Grades the strategies, run again on the auditor's prices."""
+"""Grades the decisions: the strategies, run again on the auditor's prices."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 
 import numpy as np
 
 from prereg.analysis import results
+from prereg.analysis.comparison import Difference
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import TapeKey
-from prereg.analysis.tables import catalog
-from prereg.artifacts.bundle.contents import BundledPanel
 from prereg.engines import tape as tapes
-from prereg.marketdata.bars import Floats
+from prereg.engines.tape import Tape
 from prereg.marketdata.panel import Mask
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
-from prereg.protocol.spec.strategies import LearnedStrategy
-from prereg.runner.pipeline import Computed, Pipeline
-from prereg.runner.progress import Watcher
+from prereg.runner.pipeline import Computed
 from prereg.runner.reproduction import noise
-from prereg.runner.reproduction.accounts import ACCOUNT_FIGURES
 from prereg.runner.reproduction.grades import Grade, Graded
-from prereg.runner.reproduction.inputs import INPUT_TABLES
-from prereg.runner.reproduction.perturbation import perturbed
-from prereg.strategies.learning.learner import Fitter
+from prereg.runner.reproduction.jitter import (
+    CHAOTIC_SHARPE,
+    WEIGHT,
+    Jitters,
+    Weights,
+    count_decisions,
+    count_flips,
+    flipped_decisions,
+)
+from prereg.runner.reproduction.original import Original
 
-WEIGHT = 1e-4
 FLIPS_FACTOR = 2
+"""A model may differ from the bundle in this many times the decisions that one jitter flips."""
 EFFECT_FACTOR = 3
-CHAOTIC_SHARE, CHAOTIC_SHARPE = 0.2, 0.05
-"""A model is chaotic if jitter alone flips more of its decisions, or moves its Sharpe ratio further."""
+"""Differing decisions may move a Sharpe ratio this many times as far as any jitter does."""
 _SAME_WEIGHT = 1e-12
 _FLIPS_SHOWN = 10
-_DECISION_FIGURES = (*(n for n in catalog.TABLES if n not in (*ACCOUNT_FIGURES, *INPUT_TABLES)), results.FINDINGS)
-_Weights = dict[TapeKey, Floats]
+_SYMBOLS_SHOWN = 4
 
 
-@dataclass(frozen=True)
-class Rerun:
-    """A panel's second run, beside its first."""
+class SecondRun:
+    """What a panel's strategies did on the auditor's prices, to be graded against the author's run.
 
-    panel: BundledPanel
-    found: results.Figures
-    pipeline: Pipeline
-    notes: Notes
-    computed: Computed
-    fitter: Fitter
-    same_prices: bool
-    _jitters: dict[tuple[str, int], Computed] = field(default_factory=dict)
-    _chaotic: dict[str, str] = field(default_factory=dict)
-    """What jitter was seen to do to each chaotic model."""
+    Args:
+        original: The author's run.
+        notes: What was noted of the auditor's prices.
+        computed: The tapes, series and fits on those prices.
+        jitters: The same on jittered copies of them.
+        same_prices: Whether they are the author's very prices.
+    """
 
-    def graded(self, name: str) -> Graded:
-        """One strategy's tapes. A flipped decision passes only if noise is seen to flip as much."""
-        files, form = self.panel.run.tape_files(), self.pipeline.protocol.execution.tape_form
-        fresh = {key: stored.tape() for key, stored in self.computed.tapes.items() if key[0] == name}
-        bundled = {key: tapes.load(self.panel.files[files[key]], form)[1] for key in fresh}
-        for key, tape in fresh.items():
-            if not np.array_equal(tape.dates, bundled[key].dates):
-                first = np.setxor1d(tape.dates, bundled[key].dates)[0]
-                return Graded("different", (f"{name}: the decision dates differ, first on {first}.",))
-        ours, theirs = ({key: tape.weights for key, tape in side.items()} for side in (fresh, bundled))
+    def __init__(
+        self, original: Original, notes: Notes, computed: Computed, jitters: Jitters, *, same_prices: bool
+    ) -> None:
+        self._original = original
+        self._notes = notes
+        self._computed = computed
+        self._jitters = jitters
+        self._same_prices = same_prices
+        self.analysis = self._analysis_of(computed)
+
+    def graded_tapes(self, strategy: str) -> Graded:
+        """Grade one strategy's target weights. A flipped decision passes only if noise is seen to flip as much."""
+        our_tapes = {key: stored.tape() for key, stored in self._computed.tapes.items() if key[0] == strategy}
+        their_tapes = {key: self._bundled_tape(key) for key in our_tapes}
+        for key, tape in our_tapes.items():
+            if not np.array_equal(tape.dates, their_tapes[key].dates):
+                first = np.setxor1d(tape.dates, their_tapes[key].dates)[0]
+                return Graded("different", (f"{strategy}: the decision dates differ, first on {first}.",))
+        ours = {key: tape.weights for key, tape in our_tapes.items()}
+        theirs = {key: tape.weights for key, tape in their_tapes.items()}
         if all(np.abs(ours[key] - theirs[key]).max() <= _SAME_WEIGHT for key in ours):
             return Graded("identical")
-        flips = {key: _flipped(ours[key], theirs[key]) for key in ours}
-        count, effect = _count(flips), self._effect(name, "cash_excess_sharpe")
+
+        flips = flipped_decisions(ours, theirs)
+        flip_count = count_flips(flips)
+        sharpe_change = self._change_from_bundle(strategy, "sharpe", "cash_excess_sharpe")
         # Nudges too small to count as flips still add up, over many assets and dates, if made with hindsight.
-        if not count and abs(effect) <= noise.CELL_ABSOLUTE:
-            return Graded("within tolerance", (f"{name}: no weight differs by more than {WEIGHT:g}.",))
-        lines = [
-            f"{name}: {count} of {sum(map(len, flips.values()))} decisions differ. With ours, the Sharpe ratio changes "
-            f"by {effect:+.4f} and the annual return by {self._effect(name, 'annualized_arithmetic_return'):+.3%}."
+        if not flip_count and abs(sharpe_change) <= noise.CELL_ABSOLUTE:
+            return Graded("within tolerance", (f"{strategy}: no weight differs by more than {WEIGHT:g}.",))
+        return_change = self._change_from_bundle(strategy, "return", "annualized_arithmetic_return")
+        details = [
+            f"{strategy}: {flip_count} of {count_decisions(flips)} decisions differ. With ours, the Sharpe ratio "
+            f"changes by {sharpe_change:+.4f} and the annual return by {return_change:+.3%}."
         ]
         for key, flipped in flips.items():
-            lines += _described(key, fresh[key], theirs[key], flipped)
-        grade = self._grade_of_flips(name, ours, theirs, count, abs(effect))
-        return Graded(grade, (*lines, *([self._chaotic[name]] if name in self._chaotic else [])))
+            details += _described(key, our_tapes[key], their_tapes[key], flipped)
+        grade = self._grade_of_flips(strategy, ours, theirs, flip_count, abs(sharpe_change))
+        if strategy in self._jitters.chaotic:
+            details.append(self._jitters.chaotic[strategy])
+        return Graded(grade, tuple(details))
 
-    def analysis(self, computed: Computed) -> Analysis:
-        """The statistics of what was computed here."""
-        notes = self.notes.model_copy(update={"fits": tuple(computed.fits)})
-        return Analysis(self.panel.run, notes, computed.tapes, computed.series)
-
-    def graded_figures(self) -> Graded:
-        """What the accounts do not cover: fits, predictions, nulls and the registered tests."""
-        ours = results.computed(self.analysis(self.computed), _DECISION_FIGURES)
-        if not (cells := noise.cells_apart(_DECISION_FIGURES, self.found, ours)):
+    def graded_results(self) -> Graded:
+        """Grade what the accounts do not cover: fits, predictions, nulls and the registered tests."""
+        original = self._original
+        names = original.names_of_stage("decisions")
+        ours = results.computed(self.analysis, names)
+        cells = noise.cells_apart(names, original.results, ours)
+        if not cells:
             return Graded("identical")
-        spread = noise.Spread(self.pipeline.protocol, ours, same_prices=self.same_prices)
+        spread = noise.Spread(original.run.protocol, ours, same_prices=self._same_prices)
         for number in range(noise.MODEL_JITTERS):
             cells = spread.beyond(cells)
-            if all(noise.strategies_of(cell) & self._chaotic.keys() for cell in cells):
+            if all(self._chaotic_in(cell) or original.is_by_earlier_method(cell) for cell in cells):
                 break
-            spread.observe(results.computed(self.analysis(self._all_jittered(number)), _DECISION_FIGURES))
-        parts, steady = [Graded("within tolerance")], []
+            jittered = self._jitters.all_together(original.run.strategies, number)
+            spread.observe(results.computed(self._analysis_of(jittered), names))
+
+        parts = [Graded("within tolerance")]
         for cell in spread.beyond(cells):
-            if chaotic := sorted(noise.strategies_of(cell) & self._chaotic.keys()):
-                parts.append(Graded("not established", (self._chaotic[chaotic[0]], str(cell))))
+            chaotic = self._chaotic_in(cell)
+            if chaotic:
+                parts.append(Graded("not established", (self._jitters.chaotic[chaotic[0]], str(cell))))
             else:
-                steady.append(cell)
-        return Graded.of([*parts, *noise.other_draws(self.panel, steady)])
+                parts += original.graded_cells([cell])
+        return Graded.of(parts)
 
-    def _statistic(self, computed: Computed, name: str, metric: Metric) -> float:
-        return float(np.nan_to_num(computed.series.statistic(self.pipeline.protocol, (name, BASELINE, metric))))
+    def _analysis_of(self, computed: Computed) -> Analysis:
+        notes = self._notes.model_copy(update={"fits": tuple(computed.fits)})
+        return Analysis(self._original.run, notes, computed.tapes, computed.series)
 
-    def _effect(self, name: str, outcome: str) -> float:
-        (row,) = self.found["family_summary"].records(strategy=name, variant=BASELINE)
-        metric: Metric = "sharpe" if outcome == "cash_excess_sharpe" else "return"
-        return self._statistic(self.computed, name, metric) - float(row[outcome] or 0)
+    def _bundled_tape(self, key: TapeKey) -> Tape:
+        run = self._original.run
+        _, tape = tapes.load(self._original.panel.files[run.tape_files()[key]], run.protocol.execution.tape_form)
+        return tape
 
-    def _is_learned(self, name: str) -> bool:
-        return isinstance(self.pipeline.protocol.strategies[name], LearnedStrategy)
+    def _chaotic_in(self, cell: Difference) -> list[str]:
+        """The chaotic models that a cell's row names."""
+        return sorted(noise.strategies_of(cell) & self._jitters.chaotic.keys())
 
-    def _jittered(self, name: str, number: int) -> Computed:
-        if (name, number) not in self._jitters:
-            download = noise.MODEL_NOISE if self._is_learned(name) else noise.RULE_NOISE
-            pipeline = perturbed(self.pipeline, number, noise.SAME_PRICES_NOISE if self.same_prices else download)
-            self._jitters[name, number] = pipeline.compute([name], self.fitter, Watcher())
-            self._note_chaos(name, self._jitters[name, number])
-        return self._jitters[name, number]
+    def _change_from_bundle(self, strategy: str, metric: Metric, column: str) -> float:
+        """Our baseline's metric, less the bundle's figure in that column of `family_summary`."""
+        (row,) = self._original.results["family_summary"].records(strategy=strategy, variant=BASELINE)
+        return self._jitters.statistic(self._computed, strategy, metric) - float(row[column] or 0)
 
-    def _all_jittered(self, number: int) -> Computed:
-        """Every strategy, beside the nulls that were already run."""
-        whole = Computed(replace(self.pipeline.empty_series(), reruns=self.computed.series.reruns))
-        for part in (self._jittered(name, number) for name in self.panel.run.strategies):
-            whole.series.accounts.update(part.series.accounts)
-            whole.series.scores.update(part.series.scores)
-            whole.series.selections.update(part.series.selections)
-            whole.fits.extend(part.fits)
-        return whole
+    def _grade_of_flips(
+        self, strategy: str, ours: Weights, theirs: Weights, flip_count: int, sharpe_change: float
+    ) -> Grade:
+        """Jitter the prices until noise explains the bundle's weights, or the jitters run out.
 
-    def _moved(self, name: str, other: Computed) -> tuple[_Weights, dict[TapeKey, Mask], float]:
-        """A jittered run's weights, the decisions that it flips, and how far it moves the Sharpe ratio."""
-        weights = {key: stored.tape().weights for key, stored in other.tapes.items()}
-        flips = {key: _flipped(self.computed.tapes[key].tape().weights, weights[key]) for key in weights}
-        return (
-            weights,
-            flips,
-            abs(self._statistic(other, name, "sharpe") - self._statistic(self.computed, name, "sharpe")),
-        )
-
-    def _note_chaos(self, name: str, other: Computed) -> None:
-        if self._is_learned(name) and name not in self._chaotic:
-            _, flips, effect = self._moved(name, other)
-            if (share := _count(flips) / sum(map(len, flips.values()))) > CHAOTIC_SHARE or effect > CHAOTIC_SHARPE:
-                self._chaotic[name] = (
-                    f"{name} is chaotic: noise alone flips {share:.1%} of its decisions, and moves its Sharpe ratio by "
-                    f"{effect:.2f}. Only the author's own prices and libraries can establish its figures."
-                )
-
-    def _grade_of_flips(self, name: str, ours: _Weights, theirs: _Weights, count: int, effect: float) -> Grade:
-        """A rule's flips must each be met again. A model's scatter, so they must only be as few and as small."""
-        low, high, most_flips, most_effect = dict(ours), dict(ours), 0, noise.CELL_ABSOLUTE
-        for number in range(noise.MODEL_JITTERS if self._is_learned(name) else noise.RULE_JITTERS):
-            weights, flips, moved = self._moved(name, self._jittered(name, number))
-            if _count(flips) and not count and not self._is_learned(name):
+        A rule's flips must each be met again. A model's scatter, so they need only be as few and as small as jitter's.
+        """
+        is_learned = self._jitters.is_learned(strategy)
+        lowest = dict(ours)
+        highest = dict(ours)
+        most_flips = 0
+        largest_change = noise.CELL_ABSOLUTE
+        for number in range(self._jitters.count(strategy)):
+            movement = self._jitters.movement(strategy, number)
+            if count_flips(movement.flips) and not flip_count and not is_learned:
                 continue  # What a flip does is no measure of what smaller changes may.
-            for key in ours:
-                low[key], high[key] = np.minimum(low[key], weights[key]), np.maximum(high[key], weights[key])
-            most_flips, most_effect = max(most_flips, _count(flips)), max(most_effect, moved)
-            if effect > EFFECT_FACTOR * most_effect:
+            for key, weights in movement.weights.items():
+                lowest[key] = np.minimum(lowest[key], weights)
+                highest[key] = np.maximum(highest[key], weights)
+            most_flips = max(most_flips, count_flips(movement.flips))
+            largest_change = max(largest_change, movement.sharpe_change)
+            if sharpe_change > EFFECT_FACTOR * largest_change:
                 continue
-            # Noise that can do this much could also hide a forgery.
-            if name in self._chaotic:
-                return "not established"
-            met = all(((low[key] - WEIGHT <= theirs[key]) & (theirs[key] <= high[key] + WEIGHT)).all() for key in ours)
-            if met or (self._is_learned(name) and count <= FLIPS_FACTOR * most_flips):
-                return "within tolerance" if met or effect <= CHAOTIC_SHARPE else "not established"
+            if strategy in self._jitters.chaotic:
+                return "not established"  # Noise that can do this much could also hide a forgery.
+            if _lie_between(theirs, lowest, highest):
+                return "within tolerance"
+            if is_learned and flip_count <= FLIPS_FACTOR * most_flips:
+                return "within tolerance" if sharpe_change <= CHAOTIC_SHARPE else "not established"
         return "different"
 
 
-def _flipped(ours: Floats, theirs: Floats) -> Mask:
-    return np.asarray((np.abs(ours - theirs) > WEIGHT).any(axis=1))
+def _lie_between(weights: Weights, lowest: Weights, highest: Weights) -> bool:
+    return all(
+        ((lowest[key] - WEIGHT <= each) & (each <= highest[key] + WEIGHT)).all() for key, each in weights.items()
+    )
 
 
-def _count(flips: Mapping[TapeKey, Mask]) -> int:
-    return sum(int(flipped.sum()) for flipped in flips.values())
-
-
-def _described(key: TapeKey, ours: tapes.Tape, theirs: Floats, flipped: Mask) -> Iterator[str]:
+def _described(key: TapeKey, ours: Tape, theirs: Tape, flipped: Mask) -> Iterator[str]:
+    """A line for each of the first flipped decisions, with the bundle's weights and then ours."""
+    tape_name = " ".join(part for part in key if part != BASELINE)
     rows = np.flatnonzero(flipped)
+    our_weights = ours.weights
+    their_weights = theirs.weights
     for row in rows[:_FLIPS_SHOWN]:
-        columns: Sequence[int] = np.flatnonzero(np.abs(ours.weights[row] - theirs[row]) > WEIGHT)[:4].tolist()
-        moves = ", ".join(f"{ours.symbols[c]} {theirs[row, c]:.3g} -> {ours.weights[row, c]:.3g}" for c in columns)
-        yield f"{' '.join(part for part in key if part != BASELINE)} on {ours.dates[row]}: {moves}"
+        columns = np.flatnonzero(np.abs(our_weights[row] - their_weights[row]) > WEIGHT)[:_SYMBOLS_SHOWN]
+        moves = [f"{ours.symbols[n]} {their_weights[row, n]:.3g} -> {our_weights[row, n]:.3g}" for n in columns]
+        yield f"{tape_name} on {ours.dates[row]}: {', '.join(moves)}"
     if len(rows) > _FLIPS_SHOWN:
         yield f"and {len(rows) - _FLIPS_SHOWN} more"

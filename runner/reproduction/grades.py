@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from prereg.artifacts.methods import MadeBy
 from prereg.protocol.run_kinds import Evidence
 
 Grade = Literal["different", "not established", "within tolerance", "identical"]
+"""From the worst to the best."""
 
 
 def worst(grades: Iterable[Grade]) -> Grade:
@@ -16,17 +18,24 @@ def worst(grades: Iterable[Grade]) -> Grade:
 
 @dataclass(frozen=True)
 class Graded:
-    """A grade, and what led to it."""
+    """A grade, and sentences that say what led to it."""
 
     grade: Grade
     details: tuple[str, ...] = ()
 
     @staticmethod
     def of(parts: Iterable["Graded"]) -> "Graded":
-        """Several together, the worst first."""
+        """Several together: the worst grade, and each distinct sentence, those of the worst parts first."""
         ordered = sorted(parts, key=lambda part: get_args(Grade).index(part.grade))
-        lines = dict.fromkeys(line for part in ordered for line in part.details)
-        return Graded(worst(part.grade for part in ordered), tuple(lines))
+        details = dict.fromkeys(detail for part in ordered for detail in part.details)
+        return Graded(worst(part.grade for part in ordered), tuple(details))
+
+    def excused(self, made_by: MadeBy, methods: Iterable[str]) -> "Graded":
+        """Turn "different" into "not established" if one of the methods behind it has changed since the run."""
+        excuse = made_by.excuse(methods)
+        if self.grade != "different" or excuse is None:
+            return self
+        return Graded("not established", (*self.details, excuse))
 
 
 @dataclass(frozen=True)

@@ -6,31 +6,31 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from prereg.analysis import results
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
-from prereg.analysis.tables.sheets import of_panel
-from prereg.analysis.tables.study import verdicts
 from prereg.analysis.tests.findings import findings
+from prereg.analysis.verdicts import by_design, first_findings, verdicts
+from prereg.artifacts import methods
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
+from prereg.protocol.design import family_of
 from prereg.protocol.errors import ProtocolError, StrategyError, UsageError
 from prereg.protocol.freezing import LIBRARIES
 from prereg.protocol.ledger.storage import MemoryLedger, utc_now
 from prereg.protocol.lock import installed_versions
-from prereg.protocol.plan import extras_needed
-from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.learning import UserFunction
-from prereg.protocol.spec.strategies import LearnedStrategy
+from prereg.protocol.plan import extras_needed, runs_user_code
 from prereg.runner.auditing import sound_bundle
+from prereg.runner.data_paths import Data, paths_by_panel
 from prereg.runner.fit_cache import fit_all
 from prereg.runner.options import RunOptions
 from prereg.runner.pipeline import Pipeline
-from prereg.runner.prices import Data, Prices, paths_by_panel
+from prereg.runner.prices import Prices
 from prereg.runner.progress import Watcher
 from prereg.runner.reproduction.accounts import graded_accounts
-from prereg.runner.reproduction.decisions import Rerun
+from prereg.runner.reproduction.decisions import SecondRun
 from prereg.runner.reproduction.grades import Graded, PanelGrades, Reproduction
 from prereg.runner.reproduction.inputs import are_same, graded_prices
+from prereg.runner.reproduction.jitter import Jitters
+from prereg.runner.reproduction.original import Original
 from prereg.runner.run import compute, prepare
 from prereg.strategies import leakage
 from prereg.strategies.user_code.loading import UntrustedError, UserCode
@@ -47,104 +47,152 @@ def reproduce(
     watcher: Watcher | None = None,
 ) -> Reproduction:
     """Run a bundle again, without cached fits. With no `data`, prices are retrieved as its protocol says."""
-    contents, means = sound_bundle(bundle), RunOptions(jobs, scheduler, watcher or Watcher())
-    if not contents.versions:
+    contents = sound_bundle(bundle)
+    options = RunOptions(jobs, scheduler, watcher or Watcher())
+    if not contents.runs[-1].attempt.kind.real_prices:
         raise UsageError("This bundle is a rehearsal, so it has no real prices to reproduce.")
     # Panels may come from different versions, and `--data` may name any of them.
-    known = {name: spec for run in contents.runs for name, spec in run.protocol.panels.items()}
-    paths = paths_by_panel(data, contents.plan.protocol.model_copy(update={"panels": known}))
+    every_panel = {name: panel for run in contents.runs for name, panel in run.protocol.panels.items()}
+    paths = paths_by_panel(data, contents.plan.protocol.model_copy(update={"panels": every_panel}))
     with tempfile.TemporaryDirectory(prefix="prereg-reproduce-", ignore_cleanup_errors=True) as scratch:
         log = MemoryLedger(Path(scratch), utc_now)
-        by_run = {run.attempt.start.run: Prices(run.protocol, log, paths, {}, session) for run in contents.runs}
-        sources = {run.name: by_run[run.attempt.start.run] for run in contents.runs}
-        for name, prices in sources.items():
-            prices.check_available([name])
+        prices_of_run = {run.attempt.start.run: Prices(run.protocol, log, paths, {}, session) for run in contents.runs}
+        for name, run_name in contents.run_names.items():
+            prices_of_run[run_name].check_available([name])
         grades = []
-        for name, panel in contents.panels.items():
-            code = UserCode(panel.run.plan.code, (Path(bundle).resolve(), *sources[name].files()), trust_code)
-            grades.append(_panel(contents, panel, sources[name], code, means))
+        for name, run_name in contents.run_names.items():
+            prices = prices_of_run[run_name]
+            off_limits = (Path(bundle).resolve(), *prices.files())
+            code = UserCode(contents.panels[name].run.plan.code, off_limits, trust_code)
+            grades.append(_PanelReproduction(contents, name, prices, code, options).grades())
     return Reproduction(contents.evidence, tuple(grades))
 
 
-def _panel(bundle: Bundle, panel: BundledPanel, prices: Prices, code: UserCode, means: RunOptions) -> PanelGrades:
-    run = panel.run
-    bars, retrieval = prices.read(run.name, run.attempt.start.run)
-    pipeline, notes = prepare(run.plan, run.name, bars, code)
-    found = results.recorded(run, of_panel(bundle.panel_sheets, run.name))
-    same, closes = are_same(run.retrieval, retrieval), graded_prices(panel, found, notes, retrieval)
-    skipped = [] if code.trusted else [s for s in run.protocol.strategies_on(run.name) if _runs_python(run.protocol, s)]
-    # Other prices may differ where no result depends on them. The same ones must have been described truly.
-    accounts = [Graded("different", ("The bundle misdescribes these very prices.",))] * (same and bool(closes.details))
-    decisions = []
-    if skipped:
-        why = f"{', '.join(skipped)}: not rerun, nor were the panel's tests. Read the code, then add --trust-code."
-        decisions.append(Graded("not established", (why,)))
-    try:
-        _check_exclusions(run, pipeline, skipped)
-        if run.strategies:
-            daily = bundle.daily_series
-            accounts.append(graded_accounts(panel, found, pipeline, notes, daily_series=daily, same_prices=same))
-    except UntrustedError:
-        accounts.append(Graded("not established", ("Its barriers need the bundle's Python. Add --trust-code.",)))
-    except (ProtocolError, StrategyError) as error:
-        return PanelGrades(run.name, closes, *[Graded("different", (error.message,))] * 2)
-    if strategies := [name for name in run.strategies if name not in skipped]:
-        with means.workers(run.plan) as workers:
-            try:
-                leakage.check(pipeline.backtest, strategies)
-                computed = compute(pipeline, strategies, workers, None, means.watcher)
-                rerun = Rerun(
-                    panel, found, pipeline, notes, computed, partial(fit_all, workers, None, means.watcher), same
+class _PanelReproduction:
+    """Reads the auditor's prices for one panel, and grades each part of the author's run on them."""
+
+    def __init__(self, bundle: Bundle, name: str, prices: Prices, code: UserCode, options: RunOptions) -> None:
+        self._bundle = bundle
+        self._options = options
+        self._original = Original(bundle, name)
+        self._run = self._original.run
+        bars, self._retrieval = prices.read(name, self._run.attempt.start.run)
+        self._pipeline, self._notes = prepare(self._run.plan, name, bars, code)
+        self._same_prices = are_same(self._run.retrieval, self._retrieval)
+        protocol = self._run.protocol
+        self._untrusted = [
+            strategy_name
+            for strategy_name, strategy in protocol.strategies_on(name).items()
+            if runs_user_code(protocol, strategy) and not code.trusted
+        ]
+        """The strategies that cannot be run again, since they need the bundle's Python."""
+
+    def grades(self) -> PanelGrades:
+        """Each part rests on the methods of the parts before it. If any has changed, no difference can be judged."""
+        made_by = self._original.made_by
+        behind_prices = methods.methods_behind_prices(self._run)
+        behind_accounts = [*behind_prices, *methods.engines_used(self._run)]
+        behind_decisions = [*behind_accounts, methods.DECISIONS]
+
+        prices = graded_prices(self._original, self._notes, self._retrieval)
+        try:
+            accounts = self._accounts(prices).excused(made_by, behind_accounts)
+            decisions = self._decisions(accounts).excused(made_by, behind_decisions)
+        except _CannotRunError as error:
+            accounts = decisions = Graded("different", (str(error),)).excused(made_by, behind_decisions)
+        decisions = _with_library_versions(decisions, self._original.panel)
+        return PanelGrades(self._run.name, prices.excused(made_by, behind_prices), accounts, decisions)
+
+    def _accounts(self, prices: Graded) -> Graded:
+        parts = self._original.retired_tables()
+        # Other prices may differ where no result depends on them. The same ones must have been described truly.
+        if self._same_prices and prices.grade == "different":
+            parts.append(Graded("different", ("The bundle misdescribes these very prices.",)))
+        elif self._same_prices:
+            parts.append(prices)
+        try:
+            _check_exclusions(self._run, self._pipeline, self._untrusted)
+            if self._run.strategies:
+                parts.append(
+                    graded_accounts(self._original, self._pipeline, self._notes, same_prices=self._same_prices)
                 )
-                decisions += [rerun.graded(name) for name in strategies]
-                if not skipped:
-                    decisions += _graded_tests(bundle, rerun, Graded.of([*accounts, *decisions]))
+        except UntrustedError:
+            parts.append(Graded("not established", ("Its barriers need the bundle's Python. Add --trust-code.",)))
+        except (ProtocolError, StrategyError) as error:
+            raise _CannotRunError(error.message) from error
+        return Graded.of(parts)
+
+    def _decisions(self, accounts: Graded) -> Graded:
+        parts = []
+        if self._untrusted:
+            names = ", ".join(self._untrusted)
+            why = f"{names}: not rerun, nor were the panel's tests. Read the code, then add --trust-code."
+            parts.append(Graded("not established", (why,)))
+        strategies = [name for name in self._run.strategies if name not in self._untrusted]
+        if not strategies:
+            return Graded.of(parts)
+        watcher = self._options.watcher
+        with self._options.workers(self._run.plan) as workers:
+            try:
+                leakage.check(self._pipeline.backtest, strategies)
+                computed = compute(self._pipeline, strategies, workers, None, watcher)
+                fitter = partial(fit_all, workers, None, watcher)
+                jitters = Jitters(self._pipeline, computed, fitter, same_prices=self._same_prices)
+                second = SecondRun(self._original, self._notes, computed, jitters, same_prices=self._same_prices)
+                parts += [second.graded_tapes(name) for name in strategies]
+                if not self._untrusted:
+                    parts.append(_graded_results(second, so_far=Graded.of([accounts, *parts])))
+                    parts += self._graded_verdicts(second.analysis)
             except StrategyError as error:
-                decisions.append(Graded("different", (error.message,)))
-    return PanelGrades(run.name, closes, Graded.of(accounts), _with_versions(Graded.of(decisions), panel))
+                parts.append(Graded("different", (error.message,)))
+        return Graded.of(parts)
+
+    def _graded_verdicts(self, analysis: Analysis) -> list[Graded]:
+        """However small the differences, a result whose verdict changes has not been reproduced."""
+        plan = self._run.plan
+        first = first_findings(self._bundle.state, self._bundle.frozen_plans)
+        other_panels = {digest: found.finding for digest, found in first.items()}
+        theirs = verdicts(plan, other_panels | by_design(plan, self._run.result.findings))
+        ours = verdicts(plan, other_panels | by_design(plan, findings(analysis)))
+        grades = []
+        for name, verdict in ours.items():
+            if verdict != theirs[name]:
+                changed = Graded("different", (f"Hypothesis {name} was {theirs[name]}, and is {verdict} here.",))
+                family = family_of(plan.protocol, plan.protocol.hypotheses[name])
+                tests = dict.fromkeys(f"test.{member.test}" for member in family)
+                grades.append(changed.excused(self._original.made_by, tests))
+        return grades
 
 
-def _check_exclusions(run: PanelRun, pipeline: Pipeline, skipped: Sequence[str]) -> None:
-    excluded = {e.strategy for e in run.attempt.exclusions if e.panel == run.name} - set(skipped)
-    if differing := excluded ^ set(pipeline.exclusions(skipped)):
+class _CannotRunError(Exception):
+    """The frozen plan cannot be run on the auditor's prices as it was on the author's."""
+
+
+def _check_exclusions(run: PanelRun, pipeline: Pipeline, untrusted: Sequence[str]) -> None:
+    """Raise `ProtocolError` unless the frozen rules exclude here what they did for the author."""
+    theirs = {exclusion.strategy for exclusion in run.exclusions} - set(untrusted)
+    differing = theirs ^ set(pipeline.exclusions(untrusted))
+    if differing:
         names = ", ".join(sorted(name or "the whole panel" for name in differing))
         raise ProtocolError(f"On these prices the frozen rules exclude differently: {names}.")
 
 
-def _graded_tests(bundle: Bundle, rerun: Rerun, so_far: Graded) -> list[Graded]:
-    """Grading the figures may fit every model several times more, which is pointless once the panel has failed."""
-    figures = Graded("not established", ("Fits, predictions and nulls were not compared.",))
-    if so_far.grade != "different":
-        figures = rerun.graded_figures()
-    return [figures, _graded_verdicts(bundle, rerun.analysis(rerun.computed))]
+def _graded_results(second: SecondRun, so_far: Graded) -> Graded:
+    """Grading the results may fit every model several times more, which is pointless once the panel has failed."""
+    if so_far.grade == "different":
+        return Graded("not established", ("Fits, predictions and nulls were not compared.",))
+    return second.graded_results()
 
 
-def _with_versions(decisions: Graded, panel: BundledPanel) -> Graded:
+def _with_library_versions(decisions: Graded, panel: BundledPanel) -> Graded:
+    """Where decisions differ, add the libraries whose versions differ too, since they are a likely cause."""
     if decisions.grade != "different":
         return decisions
-    ours = installed_versions(
-        name for name in (*LIBRARIES, *extras_needed(panel.run.protocol)) if name in panel.versions
-    )
-    hints = [f"{n} is {v} here, and was {panel.versions[n]}." for n, v in ours.items() if v != panel.versions[n]]
-    return Graded(decisions.grade, (*decisions.details, *hints))
-
-
-def _runs_python(protocol: Protocol, name: str) -> bool:
-    strategy = protocol.strategies[name]
-    own = strategy.model if isinstance(strategy, LearnedStrategy) else strategy
-    return isinstance(own, UserFunction) or bool(protocol.python_features_of(strategy))
-
-
-def _graded_verdicts(bundle: Bundle, analysis: Analysis) -> Graded:
-    """However small the differences, a result whose verdict changes has not been reproduced."""
-    recorded = {digest: finding for digest, (finding, _) in bundle.state.findings.items()}
-    theirs, ours = (
-        verdicts(analysis.run.plan, recorded | {finding.design_sha256: finding for finding in own.values()})
-        for own in (analysis.run.result.findings, findings(analysis))
-    )
-    changed = [
-        f"Hypothesis {name} was {theirs[name]}, and is {ours[name]} here."
-        for name in ours
-        if ours[name] != theirs[name]
+    theirs = panel.versions
+    libraries = [name for name in (*LIBRARIES, *extras_needed(panel.run.protocol)) if name in theirs]
+    hints = [
+        f"{name} is {version} here, and was {theirs[name]}."
+        for name, version in installed_versions(libraries).items()
+        if version != theirs[name]
     ]
-    return Graded("different", tuple(changed)) if changed else Graded("identical")
+    return Graded(decisions.grade, (*decisions.details, *hints))

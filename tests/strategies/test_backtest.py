@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from prereg.artifacts.audit.recomputing import read_analysis, read_tapes
+from prereg.artifacts.audit.panel_files import read_analysis, read_tapes
 from prereg.runner import DataError, StrategyError, UsageError
 
 from support import make_study, saved, small_protocol, walks

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from prereg.artifacts.audit.recomputing import read_tapes
+from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.runner import Study
 from prereg.runner.scaffold import template_files
 

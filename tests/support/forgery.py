@@ -10,7 +10,7 @@ from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import catalog
 from prereg.analysis.tables.sheets import combined, of_panel, table_digests
 from prereg.artifacts.audit.claims import audit_files
-from prereg.artifacts.audit.recomputing import read_analysis, read_tapes
+from prereg.artifacts.audit.panel_files import read_analysis, read_tapes
 from prereg.artifacts.bundle import bag
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.contents import ENVIRONMENT, LISTING, bundled_panel
@@ -145,8 +145,7 @@ def boosted(analysis, daily=2e-4, strategy="trend"):
 
 
 def published(bundle):
-    panels = {name: panel.without_series() for name, panel in bundle.panels.items()}
-    return replace(bundle, panels=panels, daily_series=False)
+    return bundle.without_series()
 
 
 def audited(bundle, roots=None):

@@ -180,7 +180,7 @@ def test_a_number_in_the_report_must_be_the_tables(files, renderer):
     quoted = re.search(r'data-cell="family_summary/1/cash_excess_sharpe">([^<]+)<', page)
     changes = {"report.html": f"{page[: quoted.start(1)]}2.27{page[quoted.end(1) :]}".encode()}
     if renderer == "another":
-        changes["bundle.json"] = index.replace(assembly.renderer_sha256().encode(), b"0" * 64)
+        changes["bundle.json"] = index.replace(assembly.source_sha256().encode(), b"0" * 64)
     assert re.search("shows '2.27' for .*cash_excess_sharpe", said(audit_files(rebagged(files, changes))))
 
 
@@ -193,7 +193,8 @@ def test_a_bundle_from_another_version_passes(results, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(np.random, "default_rng", lambda seed: stream([seed, 1]))
-        patch.setattr(assembly, "renderer_sha256", lambda: "0" * 64)
+        patch.setattr(assembly, "source_sha256", lambda: "0" * 64)
+        patch.setattr(assembly, "schema_files", dict)
         other = rebuilt(results.bundle, upgraded, environment=b"#\nnumpy==9.0\n")
         sheet = other.panel_sheets["family_summary"]
         nearly = f"{float(sheet.records()[0]['cagr']) * (1 + 1e-10):.12g}"
@@ -201,6 +202,20 @@ def test_a_bundle_from_another_version_passes(results, monkeypatch):
     found = audit_files(files)
     assert found.faults == []
     assert claim(found, "intervals").status == claim(found, "report").status == "not established"
+    assert found.headline == "partly checked"
+
+
+def test_other_code_that_draws_the_same_pages_is_verified(results, monkeypatch):
+    """As after an edit to a comment."""
+    monkeypatch.setattr(assembly, "source_sha256", lambda: "0" * 64)
+    found = audit_files(assembly.bag_of(results.bundle))
+    assert (found.headline, claim(found, "report").status) == ("internally consistent", "verified")
+
+
+def test_a_publishable_export_is_only_partly_checked(results):
+    found = audited(published(results.bundle))
+    assert (found.consistent, found.headline) == (True, "partly checked")
+    assert [each.name for each in found.claims if each.partly_checked] == ["series", "tables", "intervals"]
 
 
 def test_a_fresh_report_is_drawn_only_from_a_consistent_bundle(results, files, tmp_path):

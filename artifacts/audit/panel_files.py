@@ -1,0 +1,95 @@
+"""Reads a bundled panel's tapes and daily series, or the outcomes that stand in for series which were withheld."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from prereg.analysis.panel import Analysis, Outcomes
+from prereg.analysis.panel_run import PanelRun, TapeKey
+from prereg.analysis.series import PASSIVE, Series, read_series
+from prereg.analysis.sheet import NUMBER, Sheet
+from prereg.analysis.tables import portfolios
+from prereg.artifacts.bundle.contents import BundledPanel, table_path
+from prereg.engines import tape as tapes
+from prereg.engines.tape import StoredTape, Tape
+from prereg.protocol.errors import IntegrityError, StrategyError
+
+_LEAST_TELLING_GROWTH = 0.01
+"""Nearer to a total loss than this, twelve digits of the total return no longer tell the rate of growth."""
+
+
+def read_tapes(panel: BundledPanel) -> Iterator[tuple[TapeKey, StoredTape, Tape]]:
+    """Each tape, as stored and as weights. At the end it raises `IntegrityError` naming every one that is unsound."""
+    faults = []
+    for key, name in panel.run.tape_files().items():
+        try:
+            stored, tape = tapes.load(panel.files.get(name, b""), panel.run.protocol.execution.tape_form)
+            _check_fits_protocol(tape, panel.run, strategy=key[0])
+        except (ValueError, StrategyError) as error:
+            on_one_line = " ".join(str(error).split())
+            faults.append(f"data/panels/{panel.run.name}/{name}: {on_one_line:.200}")
+        else:
+            yield key, stored, tape
+    if faults:
+        raise IntegrityError("\n".join(faults))
+
+
+def _check_fits_protocol(tape: Tape, run: PanelRun, strategy: str) -> None:
+    protocol = run.protocol
+    first = np.datetime64(protocol.data.evaluation_start)
+    last = np.datetime64(protocol.data.end)
+    has_its_dates = len(tape.dates) > 0 and first <= tape.dates[0] and tape.dates[-1] <= last
+    has_its_symbols = list(tape.symbols) == sorted(protocol.panels[run.name].symbols)
+    if not (has_its_dates and has_its_symbols and tape.max_gross == protocol.execution.max_gross):
+        raise ValueError("its symbols, dates or cap are not the protocol's")
+    tapes.check_weights(tape, protocol.execution, strategy)
+
+
+def read_analysis(panel: BundledPanel, stored: Mapping[TapeKey, StoredTape]) -> Analysis:
+    """The analysis of a panel's daily series, which must have the files, columns and rows that its run writes."""
+    run = panel.run
+    notes = panel.notes
+    if not run.strategies:
+        return Analysis(run, notes, {}, Series.none())
+    try:
+        series = read_series(panel.files, run.protocol, run.name, run.strategies)
+    except ValueError as error:
+        raise IntegrityError("\n".join(f"data/panels/{run.name}/{fault}" for fault in error.args)) from None
+    if len(series.dates) != notes.rows_kept - notes.history_rows:
+        raise IntegrityError(f"data/panels/{run.name}: the series do not have the rows that notes.json counts.")
+    return Analysis(run, notes, stored, series)
+
+
+def read_outcomes(panel: BundledPanel, sheets: Mapping[str, Sheet]) -> Outcomes:
+    """Each account's outcomes, from the panel's rows of `seed_variant_metrics` and `buy_and_hold`."""
+    by_seed = portfolios.seed_variant_metrics.name
+    passive = portfolios.buy_and_hold.name
+    rows = {}
+    if by_seed in sheets:
+        rows = {(row["strategy"], row["seed"], row["variant"]): row for row in sheets[by_seed].records()}
+    if passive in sheets:
+        rows[PASSIVE] = sheets[passive].records()[0]
+    variants = panel.run.protocol.variants
+    wanted = [(strategy, seed, variant.name) for strategy, seed in panel.run.seeded() for variant in variants]
+    for key in (*wanted, PASSIVE):
+        if key not in rows:
+            path = table_path(passive if key == PASSIVE else by_seed)
+            raise IntegrityError(f"{path} lacks the row of {', '.join(key)} on {panel.run.name}.")
+    return {key: _outcomes(row, panel) for key, row in rows.items()}
+
+
+def _outcomes(row: Mapping[str, str], panel: BundledPanel) -> Mapping[str, float]:
+    """A row's numbers. One that is blank, or that the row's release did not have, is NaN.
+
+    The compound growth rate follows from the total return, so it is worked out again, and thereby checked.
+    """
+    outcomes: dict[str, float] = defaultdict(lambda: math.nan)
+    outcomes.update({column: float(cell) for column, cell in row.items() if NUMBER.fullmatch(cell)})
+    sessions = panel.notes.rows_kept - panel.notes.history_rows
+    sessions_per_year = panel.run.protocol.data.sessions_per_year
+    growth = 1 + outcomes["total_return"]
+    if growth > _LEAST_TELLING_GROWTH and sessions >= sessions_per_year:
+        outcomes["cagr"] = growth ** (sessions_per_year / sessions) - 1
+    return outcomes

@@ -1,0 +1,60 @@
+"""One run as a ledger tells of it, from its start to its result or its failure."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from prereg.protocol.ledger.events import Exclusion, Failure, Result, Retrieval, Start
+from prereg.protocol.run_kinds import RUN_KINDS, Evidence, RunKind
+
+Timing = Literal["before data", "after data", "after results"]
+"""How much the author could have seen by some point in a study."""
+LABELS_VERSION = 1
+"""The version of the rules that give a run its evidence label. It is raised whenever a change alters a label."""
+
+
+@dataclass
+class Attempt:
+    """A run of any kind, finished or not. `StudyState` fills it in as it reads the ledger."""
+
+    start: Start
+    time: datetime
+    timing: Timing
+    """What had been seen when it started."""
+    version: int
+    """The frozen version that it ran, counted from 1. A rehearsal has 0."""
+    last_substantive_freeze: datetime
+    """When the plan was frozen, or last amended in a way that can change a number."""
+    amended_after_data: bool
+    """Whether any such amendment came after prices had been read."""
+    retrievals: dict[str, Retrieval] = field(default_factory=dict)
+    retrieval_times: dict[str, datetime] = field(default_factory=dict)
+    other_prices: set[str] = field(default_factory=set)
+    """The panels whose prices differ from the first that the study was given."""
+    exclusions: list[Exclusion] = field(default_factory=list)
+    end: Result | Failure | None = None
+    end_time: datetime | None = None
+
+    @property
+    def kind(self) -> RunKind:
+        """The policy of this kind of run."""
+        return RUN_KINDS[self.start.kind]
+
+    @property
+    def exploratory(self) -> bool:
+        """Whether `explore` made it."""
+        return self.kind.changes_settings
+
+    def evidence(self, panel: str) -> Evidence:
+        """The label of every number that it found on a panel. One given under earlier rules stands as recorded."""
+        if isinstance(self.end, Result) and self.start.methods.get("record.labels") != LABELS_VERSION:
+            return self.end.panels[panel].evidence
+        return self.evidence_by_todays_rules(panel)
+
+    def evidence_by_todays_rules(self, panel: str) -> Evidence:
+        """The label that follows from the kind of run, the amendments before it, and the prices that it read."""
+        if not self.kind.binds:
+            return self.kind.evidence
+        if self.amended_after_data or self.retrievals[panel].stand_in or panel in self.other_prices:
+            return "deviated"
+        return self.kind.evidence

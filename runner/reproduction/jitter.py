@@ -1,0 +1,128 @@
+"""Runs strategies again on jittered copies of the auditor's prices, to see which decisions noise alone can flip."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prereg.analysis.panel_run import TapeKey
+from prereg.marketdata.bars import Floats
+from prereg.marketdata.panel import Mask
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import Metric
+from prereg.protocol.spec.strategies import LearnedStrategy
+from prereg.runner.pipeline import Computed, Pipeline
+from prereg.runner.progress import Watcher
+from prereg.runner.reproduction import noise
+from prereg.runner.reproduction.perturbation import perturbed
+from prereg.strategies.learning.learner import Fitter
+
+WEIGHT = 1e-4
+"""A decision is flipped if any of its weights differs by more than this."""
+CHAOTIC_SHARE = 0.2
+CHAOTIC_SHARPE = 0.05
+"""A model is chaotic if jitter alone flips a larger share of its decisions, or moves its Sharpe ratio further."""
+Weights = dict[TapeKey, Floats]
+"""For each of a strategy's tapes, its weights by decision and symbol."""
+
+
+def flipped_decisions(ours: Weights, theirs: Weights) -> dict[TapeKey, Mask]:
+    """For each tape, which decisions differ."""
+    return {key: np.asarray((np.abs(ours[key] - theirs[key]) > WEIGHT).any(axis=1)) for key in ours}
+
+
+def count_flips(flips: Mapping[TapeKey, Mask]) -> int:
+    """How many decisions differ, over all tapes."""
+    return sum(int(flipped.sum()) for flipped in flips.values())
+
+
+def count_decisions(flips: Mapping[TapeKey, Mask]) -> int:
+    """How many decisions there are, over all tapes."""
+    return sum(len(flipped) for flipped in flips.values())
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What one jitter did to one strategy."""
+
+    weights: Weights
+    flips: dict[TapeKey, Mask]
+    sharpe_change: float
+    """Absolute."""
+
+
+class Jitters:
+    """Jittered runs of a panel's strategies, each made once, when first asked for.
+
+    Args:
+        pipeline: The plan on the auditor's prices.
+        computed: What it gave on those prices as they are.
+        fitter: Fits a learned strategy's models.
+        same_prices: Whether they are the author's very prices. The jitter then stands only for another processor.
+    """
+
+    def __init__(self, pipeline: Pipeline, computed: Computed, fitter: Fitter, *, same_prices: bool) -> None:
+        self._pipeline = pipeline
+        self._computed = computed
+        self._fitter = fitter
+        self._same_prices = same_prices
+        self._runs: dict[tuple[str, int], Computed] = {}
+        self.chaotic: dict[str, str] = {}
+        """For each model that has been seen to be chaotic, a sentence that says so."""
+
+    def is_learned(self, strategy: str) -> bool:
+        """Whether a strategy is a fitted model, and not a rule."""
+        return isinstance(self._pipeline.protocol.strategies[strategy], LearnedStrategy)
+
+    def count(self, strategy: str) -> int:
+        """How many jitters a strategy may be given."""
+        return noise.MODEL_JITTERS if self.is_learned(strategy) else noise.RULE_JITTERS
+
+    def statistic(self, computed: Computed, strategy: str, metric: Metric) -> float:
+        """A strategy's baseline return or Sharpe ratio in a run, or zero if it is undefined."""
+        value = computed.series.statistic(self._pipeline.protocol, (strategy, BASELINE, metric))
+        return float(np.nan_to_num(value))
+
+    def movement(self, strategy: str, number: int) -> Movement:
+        """What jitter `number` does to a strategy."""
+        return self._movement(strategy, self._run(strategy, number))
+
+    def all_together(self, strategies: list[str], number: int) -> Computed:
+        """Every strategy under one jitter. The nulls are not run again, and keep the draws that they have."""
+        whole = Computed(replace(self._pipeline.empty_series(), reruns=self._computed.series.reruns))
+        for strategy in strategies:
+            part = self._run(strategy, number)
+            whole.series.accounts.update(part.series.accounts)
+            whole.series.scores.update(part.series.scores)
+            whole.series.selections.update(part.series.selections)
+            whole.fits.extend(part.fits)
+        return whole
+
+    def _run(self, strategy: str, number: int) -> Computed:
+        if (strategy, number) not in self._runs:
+            pipeline = perturbed(self._pipeline, number, self._size(strategy))
+            jittered = pipeline.compute([strategy], self._fitter, Watcher())
+            self._runs[strategy, number] = jittered
+            if self.is_learned(strategy) and strategy not in self.chaotic:
+                self._note_if_chaotic(strategy, self._movement(strategy, jittered))
+        return self._runs[strategy, number]
+
+    def _size(self, strategy: str) -> float:
+        """The jitter's standard deviation, as a share of each price."""
+        if self._same_prices:
+            return noise.SAME_PRICES_NOISE
+        return noise.MODEL_NOISE if self.is_learned(strategy) else noise.RULE_NOISE
+
+    def _movement(self, strategy: str, jittered: Computed) -> Movement:
+        weights = {key: stored.tape().weights for key, stored in jittered.tapes.items()}
+        unjittered = {key: self._computed.tapes[key].tape().weights for key in weights}
+        change = self.statistic(jittered, strategy, "sharpe") - self.statistic(self._computed, strategy, "sharpe")
+        return Movement(weights, flipped_decisions(unjittered, weights), abs(change))
+
+    def _note_if_chaotic(self, strategy: str, movement: Movement) -> None:
+        share = count_flips(movement.flips) / count_decisions(movement.flips)
+        if share > CHAOTIC_SHARE or movement.sharpe_change > CHAOTIC_SHARPE:
+            self.chaotic[strategy] = (
+                f"{strategy} is chaotic: noise alone flips {share:.1%} of its decisions, and moves its Sharpe ratio by "
+                f"{movement.sharpe_change:.2f}. Only the author's own prices and libraries can establish its figures."
+            )

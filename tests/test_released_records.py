@@ -1,0 +1,182 @@
+"""What a release stored must open, whole, in every later one."""
+
+import json
+import zipfile
+from importlib import metadata
+
+import pandas as pd
+import pytest
+
+from prereg.analysis.tables.catalog import DESCRIPTIONS
+from prereg.artifacts.methods import current_methods
+from prereg.protocol.ledger.chain import Entry
+from prereg.protocol.parsing import json_schema
+from prereg.protocol.releases import FIRST_RELEASE, RELEASES, newer_methods
+from prereg.runner import audit, export
+
+from support.fake_yahoo import FakeYahoo
+from support.lifecycle import edit
+from support.records import (
+    FIXTURES,
+    RECORDS,
+    bundles_of,
+    check_bundle,
+    check_study,
+    name_of,
+    opened,
+    recorded_rulings,
+    rulings,
+)
+
+BUNDLES = [bundle for record in RECORDS for bundle in bundles_of(record)]
+FIRST = FIXTURES / "0.1.0"
+
+
+@pytest.mark.parametrize("record", RECORDS, ids=name_of)
+def test_a_study_verifies_keeps_its_verdicts_and_exports(record, tmp_path):
+    exported = check_study(record, tmp_path)
+    if exported:
+        assert exported.headline == "internally consistent"
+        export(tmp_path / "paper", bundle=tmp_path / "for-auditor.zip")
+        assert (tmp_path / "paper" / "main.tex").is_file()
+
+
+@pytest.mark.parametrize("record", RECORDS[1:], ids=name_of)
+def test_status_says_what_the_release_said(record, tmp_path):
+    said = json.loads((record / "status.json").read_bytes())
+    status = opened(record, tmp_path / "study").status()
+    assert (status.state, status.trials) == (said["state"], said["trials"])
+    assert list(map(list, status.panels)) == said["panels"]
+    assert [[each.kind, each.what, each.timing] for each in status.deviations] == said["deviations"]
+
+
+@pytest.mark.parametrize("bundle", BUNDLES, ids=name_of)
+def test_a_bundle_audits_and_reproduces(bundle):
+    found, again = check_bundle(bundle)
+    verified = {claim.name for claim in found.claims if claim.status == "verified"}
+    assert verified >= {"files", "ledger", "formats", "record", "derived"}
+    if bundle.name == "publishable.zip":
+        assert found.headline == "partly checked"
+    else:
+        assert found.headline == "internally consistent"
+        assert verified >= {"series", "tables", "intervals"}
+    if found.bundle.evidence != "rehearsal":
+        assert again.grade in ("identical", "within tolerance"), again
+
+
+def test_the_first_releases_fixtures_hold_every_table_every_entry_and_both_tape_forms():
+    bundles = [audit(path).bundle for path in BUNDLES if path.is_relative_to(FIRST)]
+    tables = {f"table.{name}" for bundle in bundles for name, sheet in bundle.sheets.items() if sheet.rows}
+    assert tables == {name for name in FIRST_RELEASE if name.startswith("table.")}
+    tests = {f"test.{row['test']}" for bundle in bundles for row in bundle.sheets["hypotheses"].records()}
+    assert tests == {name for name in FIRST_RELEASE if name.startswith("test.")}
+    with zipfile.ZipFile(FIRST / "rules" / "for-auditor.zip") as archive:
+        released = json.loads(member(archive, "ledger-entry.schema.json"))
+    kinds = {entry.event.kind for bundle in bundles for entry in bundle.state.ledger.entries}
+    assert kinds == set(released["properties"]["event"]["discriminator"]["mapping"])
+    assert kinds <= set(json_schema(Entry)["properties"]["event"]["discriminator"]["mapping"])
+    assert {bundle.plan.protocol.execution.tape_form for bundle in bundles} == {"records", "compact"}
+
+
+def member(archive, ending):
+    (name,) = [name for name in archive.namelist() if name.endswith(ending)]
+    return archive.read(name)
+
+
+def test_a_finished_study_runs_again_as_registered_and_its_trials_are_not_counted_twice(tmp_path):
+    record = FIXTURES / "format-1"
+    study = opened(record, tmp_path / "study")
+    before = study.status()
+    again = study.run(jobs=1)
+    assert again.evidence == "registered"
+    first = audit(record / "bundle.zip").bundle.sheets["family_summary"]
+    sharpes = [float(row["cash_excess_sharpe"]) for row in first.records()]
+    assert again.tables["family_summary"]["cash_excess_sharpe"].tolist() == pytest.approx(sharpes, abs=1e-9)
+    assert (study.status().verdicts, study.status().trials) == (before.verdicts, before.trials)
+    assert audit(again.path).headline == "internally consistent"
+
+
+def test_an_old_exploration_made_again_is_the_same_trial(tmp_path):
+    study = opened(FIRST / "rules", tmp_path / "study")
+    session = FakeYahoo(pd.read_csv(FIRST / "rules" / "prices.csv", index_col=0, parse_dates=True)).session
+    trials = study.status().trials
+    for lookback, new in ((20, 0), (21, 1)):
+        explored = study.explore({"strategies.trend.lookback_sessions": lookback}, "other", session=session, jobs=1)
+        assert study.status().trials == trials + new
+    assert audit(explored.path).faults == []
+
+
+def test_a_frozen_study_runs_with_its_bytes_unchanged(tmp_path):
+    study = opened(FIRST / "not-run", tmp_path / "study")
+    stored = {path: path.read_bytes() for path in study.folder.rglob("protocol.*")}
+    ledger = (study.folder / "ledger.jsonl").read_bytes()
+    assert study.run(data=FIRST / "not-run" / "prices.csv", jobs=1).evidence == "registered"
+    export(tmp_path / "out.zip", study=study.folder, for_auditor=True)
+    assert audit(tmp_path / "out.zip").headline == "internally consistent"
+    assert {path: path.read_bytes() for path in stored} == stored
+    assert (study.folder / "ledger.jsonl").read_bytes().startswith(ledger)
+
+
+def test_moving_a_finished_study_to_the_new_format_changes_no_verdict_label_or_trial(tmp_path):
+    record = FIRST / "trades"
+    study = opened(record, tmp_path / "study")
+    edit(study, format=2, uncertainty__intervals="percentile")
+    assert not study.amend("The new format.").substantive
+    assert study.run(jobs=1).evidence == "registered"
+    assert (rulings(study.status().verdicts), study.status().trials) == (recorded_rulings(record), 1)
+    export(tmp_path / "out.zip", study=study.folder, for_auditor=True)
+    assert audit(tmp_path / "out.zip").headline == "internally consistent"
+
+
+def test_no_key_of_a_released_protocol_has_a_narrower_range_today():
+    """Stored protocols are still parsed by today's models. A stricter check belongs in `validation/rules.py`."""
+    with zipfile.ZipFile(FIRST / "rules" / "for-auditor.zip") as archive:
+        released = json.loads(member(archive, "protocol.schema.json"))
+    today = json_schema()
+    del released["properties"]["format"]
+    released["$defs"]["Uncertainty"]["required"].append("intervals")
+    assert list(narrowed(released, today, "")) == []
+    today["$defs"]["Family"]["properties"]["level"]["maximum"] = 0.2
+    assert list(narrowed(released, today, "")) == ["/$defs/Family/properties/level/maximum"]
+
+
+def narrowed(old, new, path):
+    """The places where the schema `new` refuses something that `old` accepted."""
+    lower = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
+    upper = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+    for key in (key for key in (*lower, *upper, "pattern", "const", "type") if key in new):
+        if key not in old:
+            is_narrower = True
+        elif key in lower or key in upper:
+            is_narrower = new[key] > old[key] if key in lower else new[key] < old[key]
+        else:
+            is_narrower = new[key] != old[key]
+        if is_narrower:
+            yield f"{path}/{key}"
+    if not set(old.get("enum", ())) <= set(new.get("enum", ())) or not set(new.get("required", ())) <= set(
+        old.get("required", ())
+    ):
+        yield path
+    for key in ("$defs", "properties", "patternProperties"):
+        for name, part in old.get(key, {}).items():
+            if name not in new.get(key, {}):
+                yield f"{path}/{key}/{name}"
+            else:
+                yield from narrowed(part, new[key][name], f"{path}/{key}/{name}")
+    for key in ("items", "additionalProperties", "propertyNames"):
+        if isinstance(old.get(key), dict):
+            yield from narrowed(old[key], new.get(key, {}), f"{path}/{key}")
+    for key in ("anyOf", "oneOf"):
+        for branch in old.get(key, ()):
+            kin = [other for other in new.get(key, ()) if other.get("$ref") == branch.get("$ref")]
+            if all(any(narrowed(branch, other, "")) for other in kin):
+                yield f"{path}/{key}"
+
+
+def test_every_release_has_its_row_and_no_method_goes_backwards():
+    version = metadata.version("prereg-backtest")
+    if "dev" not in version:
+        assert RELEASES[version] == current_methods()
+    for methods in RELEASES.values():
+        assert newer_methods(methods, than=current_methods()) == []
+    assert {f"table.{name}" for name in DESCRIPTIONS} <= current_methods().keys()
