@@ -1,47 +1,55 @@
-"""A ledger in words, for `status` and for the report."""
+"""Describes each entry of a study's ledger in a line of words, for `prereg status` and for the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from prereg.protocol.ledger import events
 from prereg.protocol.ledger.state import StudyState
 
-_MOST_HEADLINES = 8
+_MOST_STRATEGIES = 8
 
 
 @dataclass(frozen=True)
 class Moment:
-    """One entry. Cached fits and a provider's successful replies are left out."""
+    """One ledger entry, in words."""
 
     number: int
+    """The entry's number in the ledger."""
     time: datetime
     kind: str
+    """The event's kind, or `clarification` for an amendment that can change no number."""
     text: str
 
 
-def timeline(history: StudyState) -> Iterator[Moment]:
-    """The study's history, earliest first."""
+def timeline(state: StudyState) -> Iterator[Moment]:
+    """Yield the ledger's entries, earliest first. Cached fits and a provider's successful replies are left out."""
     version = 0
-    for entry in history.ledger.entries:
-        version += isinstance(entry.event, events.Freeze | events.Amendment)
-        if text := _describe(entry.event, version, history):
-            clarifies = isinstance(entry.event, events.Amendment) and not entry.event.substantive
-            yield Moment(entry.number, entry.time, "clarification" if clarifies else entry.event.kind, text)
+    for entry in state.ledger.entries:
+        if isinstance(entry.event, events.Freeze | events.Amendment):
+            version += 1
+        text = _describe(entry.event, version, state)
+        if text is not None:
+            yield Moment(entry.number, entry.time, _kind(entry.event), text)
 
 
-def _describe(event: events.Event, version: int, history: StudyState) -> str:
+def _kind(event: events.Event) -> str:
+    if isinstance(event, events.Amendment) and not event.substantive:
+        return "clarification"
+    return event.kind
+
+
+def _describe(event: events.Event, version: int, state: StudyState) -> str | None:
+    """Say what happened, or return None if the timeline leaves it out. `version` is the plan's, after the event."""
     match event:
         case events.Freeze():
             return f"version 1, protocol {event.protocol_sha256[:12]}"
         case events.Amendment():
-            return f"version {version}: {'; '.join(map(str, event.changes))}. Reason: {event.reason}"
+            return f"version {version}: {_list_changes(event.changes)}. Reason: {event.reason}"
         case events.Refusal():
             return f"{event.command}: {event.reason}"
         case events.Start():
-            settings = f", with {'; '.join(map(str, event.explored))}" if event.explored else ""
-            unfinished = "" if event.run not in history.attempts or history.attempts[event.run].end else " (unfinished)"
-            return f"{event.run} on {', '.join(event.panels)}{settings}{unfinished}"
+            return _describe_start(event, state)
         case events.Request(sha256=None):
             return f"{event.symbol}, attempt {event.number}: {event.outcome}"
         case events.Retrieval():
@@ -51,19 +59,40 @@ def _describe(event: events.Event, version: int, history: StudyState) -> str:
         case events.Failure():
             return f"{event.run}: {event.reason}"
         case events.Result():
-            return f"{event.run}: " + " ".join(_result(name, event, history) for name in event.panels)
+            panels = " ".join(_describe_panel_result(panel, event, state) for panel in event.panels)
+            return f"{event.run}: {panels}"
         case events.Stamp():
             return f"by {event.authority}"
-    return ""
+    return None
 
 
-def _result(panel: str, result: events.Result, history: StudyState) -> str:
-    found = result.panels[panel]
-    binds = panel in history.binding and history.binding[panel].start.run == result.run
-    sharpes = [
-        f"{name} {'undefined' if figures.cash_excess_sharpe is None else format(figures.cash_excess_sharpe, '.2f')}"
-        for name, figures in found.headline.items()
-    ]
-    shown = ", ".join([*sharpes[:_MOST_HEADLINES], *(["..."] if sharpes[_MOST_HEADLINES:] else [])])
-    outcome = f"Sharpe {shown}" if shown else "excluded"
-    return f"{panel} ({found.evidence}, {'binding' if binds else 'not binding'}) {outcome}."
+def _list_changes(changes: Iterable[events.Change]) -> str:
+    return "; ".join(str(change) for change in changes)
+
+
+def _describe_start(start: events.Start, state: StudyState) -> str:
+    text = f"{start.run} on {', '.join(start.panels)}"
+    if start.explored:
+        text += f", with {_list_changes(start.explored)}"
+    attempt = state.attempts.get(start.run)
+    if attempt is not None and attempt.end is None:
+        text += " (unfinished)"
+    return text
+
+
+def _describe_panel_result(panel: str, result: events.Result, state: StudyState) -> str:
+    """Give a panel's label, whether this is the run that counts for it, and its first strategies' Sharpe ratios."""
+    panel_result = result.panels[panel]
+    binds = panel in state.binding and state.binding[panel].start.run == result.run
+    standing = "binding" if binds else "not binding"
+    sharpes = [f"{strategy} {_sharpe(headline)}" for strategy, headline in panel_result.headline.items()]
+    if len(sharpes) > _MOST_STRATEGIES:
+        sharpes = [*sharpes[:_MOST_STRATEGIES], "..."]
+    outcome = f"Sharpe {', '.join(sharpes)}" if sharpes else "excluded"
+    return f"{panel} ({panel_result.evidence}, {standing}) {outcome}."
+
+
+def _sharpe(headline: events.Headline) -> str:
+    if headline.cash_excess_sharpe is None:
+        return "undefined"
+    return f"{headline.cash_excess_sharpe:.2f}"

@@ -1,102 +1,127 @@
-"""Rows of the result tables, and their cells as a page shows them."""
+"""Reads the rows and cells of a bundle's result tables.
+
+A bundle made by another release may lack a table or a column that the report reads, and in an altered bundle a cell
+may hold anything. None of that raises here: a missing table has no rows, and a missing column reads as `n/a`.
+"""
 
 from collections.abc import Iterable, Mapping
 from html import escape
 from typing import NamedTuple
 
 from prereg.analysis.sheet import NUMBER, Sheet
+from prereg.artifacts.report.number_formats import format_number
 
-MINUS = "\N{MINUS SIGN}"
 UNDEFINED = "n/a"
-P_VALUE = "p"
-_SMALLEST_P = 0.0001
-_LARGEST_PLAIN = 1e7
-_LARGEST_DRAWN = 1e100
+_LARGEST_VALUE = 1e100
+"""Larger numbers are treated as text, so that arithmetic on an axis cannot overflow."""
 
 
 class Quote(NamedTuple):
-    """What a page shows of one cell, with the mark by which `misquoted` finds the cell again."""
+    """What a page shows of one cell, with the address by which an audit finds the cell and compares the two."""
 
     text: str
-    cell: str
+    address: str | None
+    """`TABLE/ROW/COLUMN`, or None if the table has no such column."""
 
     def __html__(self) -> str:
-        return f'<span data-cell="{self.cell}">{escape(self.text)}</span>'
-
-
-def shown(value: float, form: str) -> str:
-    """A number in one of Python's formats, or as a p-value. Zero has no sign."""
-    if form == P_VALUE:
-        return f"<{_SMALLEST_P}" if 0 <= value < _SMALLEST_P else shown(value, ".4f")
-    text = format(value, form if abs(value) < _LARGEST_PLAIN else ".2e")
-    if not text.strip("+-0.%"):
-        return text.lstrip("+-")
-    return MINUS + text[1:] if text[0] == "-" else text
-
-
-def fitting_form(values: Iterable[float | None], kind: str = "f") -> str:
-    """A signed format, `f` or `%`, that shows the largest of these to three digits."""
-    largest = max((abs(value) for value in values if value), default=1.0) * (100 if kind == "%" else 1)
-    return f"+.{min(max(2 - exponent(largest), 1), 6)}{kind}"
-
-
-def exponent(value: float) -> int:
-    """The power of ten of a number's first digit. Unlike `log10`, it is the same on every platform."""
-    return int(f"{value:.12e}".partition("e")[2])
+        if self.address is None:
+            return escape(self.text)
+        return f'<span data-cell="{self.address}">{escape(self.text)}</span>'
 
 
 class Row:
-    """One row. A cell may be blank, and in an altered bundle it may be anything."""
+    """One row of a result table. `row[column]` is the cell's text, or `n/a` if the table has no such column.
 
-    __slots__ = ("_cells", "_columns", "_number", "_table")
+    Args:
+        table: The table's name.
+        number: The row's number, counting from 1 below the header.
+        positions: Each column's index in `cells`.
+        cells: The row's text.
+    """
 
-    def __init__(self, table: str, number: int, columns: Mapping[str, int], cells: tuple[str, ...]) -> None:
-        self._table, self._number, self._columns, self._cells = table, number, columns, cells
+    __slots__ = ("_cells", "_number", "_positions", "table")
+
+    def __init__(self, table: str, number: int, positions: Mapping[str, int], cells: tuple[str, ...]) -> None:
+        self.table = table
+        self._number = number
+        self._positions = positions
+        self._cells = cells
 
     def __getitem__(self, column: str) -> str:
-        return self._cells[self._columns[column]]
+        try:
+            return self._cells[self._positions[column]]
+        except KeyError:
+            return UNDEFINED
+
+    def has(self, *columns: str) -> bool:
+        """Return whether the table has all of these columns."""
+        return all(column in self._positions for column in columns)
+
+    def is_filled(self, column: str) -> bool:
+        """Return whether the cell exists and is not blank."""
+        return self.has(column) and self[column] != ""
 
     def value(self, column: str) -> float | None:
-        """The cell's number, if it has one."""
+        """Return the cell's number, or None if it holds none."""
         cell = self[column]
-        return value if NUMBER.fullmatch(cell) and abs(value := float(cell)) < _LARGEST_DRAWN else None
+        if not NUMBER.fullmatch(cell):
+            return None
+        value = float(cell)
+        return value if abs(value) < _LARGEST_VALUE else None
 
-    def quote(self, column: str, form: str = "") -> Quote:
-        """The cell in a number format, or with none, as it is."""
-        value = self.value(column) if form else None
-        text = self[column] or UNDEFINED if value is None else shown(value, form)
-        return Quote(text, f"{self._table}/{self._number}/{column}")
+    def quote(self, column: str, number_format: str = "") -> Quote:
+        """Return the cell as a page shows it: in `number_format` if there is one and it holds a number."""
+        if column not in self._positions:
+            return Quote(UNDEFINED, None)
+        address = f"{self.table}/{self._number}/{column}"
+        value = self.value(column) if number_format else None
+        if value is None:
+            return Quote(self[column] or UNDEFINED, address)
+        return Quote(format_number(value, number_format), address)
 
-    def excludes_zero(self, lower: str, upper: str) -> bool:
-        """Whether an interval lies wholly on one side of zero, by more than rounding."""
-        low, high = self.value(lower), self.value(upper)
-        return low is not None and high is not None and (low > 1e-12 or high < -1e-12)
+
+_Index = dict[tuple[str, ...], list[Row]]
+"""A table's rows, by their values in some columns."""
 
 
 class Tables:
-    """A bundle's sheets, searched by the values of their columns."""
+    """A bundle's tables, searched by the values of their columns. Each kind of search builds its index once."""
 
     def __init__(self, sheets: Mapping[str, Sheet]) -> None:
         self._sheets = sheets
-        self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Row]]] = {}
+        self._indexes: dict[tuple[str, tuple[str, ...]], _Index] = {}
+
+    def __contains__(self, table: str) -> bool:
+        return table in self._sheets
 
     def rows(self, table: str, **matching: str) -> list[Row]:
-        """The rows that have these values. A table that was not written has none."""
-        if table not in self._sheets:
-            return []
-        key = (table, *matching)
-        if key not in self._indexes:
-            sheet, index = self._sheets[table], self._indexes.setdefault(key, {})
-            columns = {column: position for position, column in enumerate(sheet.columns)}
-            positions = [columns[column] for column in matching]
-            for number, cells in enumerate(sheet.rows, 1):
-                index.setdefault(tuple([cells[n] for n in positions]), []).append(Row(table, number, columns, cells))
-        return self._indexes[key].get(tuple(matching.values()), [])
+        """Return the rows that have these values, in the table's order. Nothing matches on a missing column."""
+        columns = tuple(matching)
+        if (table, columns) not in self._indexes:
+            self._indexes[table, columns] = self._build_index(table, columns)
+        return self._indexes[table, columns].get(tuple(matching.values()), [])
+
+    def _build_index(self, table: str, columns: tuple[str, ...]) -> _Index:
+        sheet = self._sheets.get(table)
+        if sheet is None or not set(columns) <= set(sheet.columns):
+            return {}
+        positions = {column: position for position, column in enumerate(sheet.columns)}
+        key_positions = [positions[column] for column in columns]
+        index: _Index = {}
+        for number, cells in enumerate(sheet.rows, 1):
+            key = tuple([cells[position] for position in key_positions])
+            index.setdefault(key, []).append(Row(table, number, positions, cells))
+        return index
 
 
 def grouped(rows: Iterable[Row], column: str) -> dict[str, list[Row]]:
-    """Rows by their value in one column, in order of first appearance."""
+    """Group rows by their text in one column, in order of first appearance."""
     groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(row[column], []).append(row)
     return groups
+
+
+def distinct(rows: Iterable[Row], column: str) -> list[str]:
+    """Return each text that occurs in a column once, in order of first appearance."""
+    return list(dict.fromkeys(row[column] for row in rows))

@@ -1,7 +1,8 @@
 """Checks the cells that a report says it quotes. The report may be anyone's, so it is scanned and never rendered.
 
-A quotation is an element whose last attribute is `data-cell="TABLE/ROW/COLUMN"` and which holds only text. Rows count
-from 1, below the header. Later versions must keep reading this form.
+A quotation is an element whose last attribute is `data-cell="TABLE/ROW/COLUMN"` and which holds only text, such as
+`<span data-cell="family_summary/3/cagr">4.25%</span>`. Rows count from 1, below the header. Later versions must keep
+reading this form. Every repetition in the patterns is bounded, so that no page can make the scan slow.
 """
 
 import re
@@ -10,27 +11,54 @@ from decimal import Context, Decimal
 from html import unescape
 
 from prereg.analysis.sheet import Sheet
-from prereg.artifacts.report.cells import MINUS, UNDEFINED
+from prereg.artifacts.report.cells import UNDEFINED
+from prereg.artifacts.report.number_formats import MINUS
 
+# Wider than the form above, so that a mark which a browser would accept cannot slip past unchecked.
 _MARK = re.compile(r"""data-cell\s{0,99}=\s{0,99}["']""", re.ASCII | re.IGNORECASE)
-# A digit right after the closing tag would read as part of the number.
-_QUOTATION = re.compile(r'(\w{1,99})/([1-9]\d{0,8})/(\w{1,99})">([^<]{0,999})</[a-z]{1,9}>(?![\d%]|[.,]\d)', re.ASCII)
-_FIGURE = re.compile(r"(<?)([+-]?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?(?:e[+-]\d{1,3})?)(%?)", re.ASCII)
+_REST_OF_QUOTATION = re.compile(
+    r"""
+    (?P<table>\w{1,99}) / (?P<row>[1-9]\d{0,8}) / (?P<column>\w{1,99}) ">
+    (?P<text>[^<]{0,999})
+    </[a-z]{1,9}>
+    (?! [\d%] | [.,]\d )  # A digit right after the closing tag would read as part of the number.
+    """,
+    re.ASCII | re.VERBOSE,
+)
+_NUMBER = re.compile(
+    r"""
+    (?P<less_than><?)
+    (?P<digits>
+        [+-]?
+        (?: \d{1,3} (?:,\d{3}){1,9} | \d{1,30} )  # With or without commas between the thousands.
+        (?: \.\d{1,30} )?
+        (?: e[+-]\d{1,3} )?
+    )
+    (?P<percent>%?)
+    """,
+    re.ASCII | re.VERBOSE,
+)
 _EXACT = Context(prec=2_100)
+"""Has enough digits to subtract any two numbers that `_NUMBER` matches without rounding."""
 _LARGEST_BOUND = Decimal("0.001")
 """Only a tiny p-value may be shown as less than something."""
 _MOST_FAULTS = 1_000
 
 
 def misquoted(report: bytes, sheets: Mapping[str, Sheet]) -> list[str]:
-    """Each quotation that is not its cell at the precision shown."""
+    """Return a sentence for each quotation that is not its cell at the precision shown.
+
+    Args:
+        report: The contents of `report.html`. A page that quotes nothing is itself a fault.
+        sheets: The bundle's tables, by name.
+    """
     page = report.decode(errors="replace")
     if not _MARK.search(page):
         return ["data/report.html marks no number as a table's, so it cannot be compared with them."]
-    faults: dict[str, None] = {}
-    for examined, mark in enumerate(_MARK.finditer(page)):
-        quotation = _QUOTATION.match(page, mark.end())
-        fault = _fault(sheets, *quotation.groups()) if quotation else f"has a malformed quotation (no. {examined + 1})"
+    faults: dict[str, None] = {}  # An ordered set.
+    for number, mark in enumerate(_MARK.finditer(page), 1):
+        quotation = _REST_OF_QUOTATION.match(page, mark.end())
+        fault = _fault(quotation, sheets) if quotation else f"has a malformed quotation (no. {number})"
         if fault:
             faults[f"data/report.html {fault}."] = None
         if len(faults) == _MOST_FAULTS:
@@ -38,28 +66,46 @@ def misquoted(report: bytes, sheets: Mapping[str, Sheet]) -> list[str]:
     return list(faults)
 
 
-def _fault(sheets: Mapping[str, Sheet], table: str, number: str, column: str, markup: str) -> str | None:
-    sheet, place = sheets.get(table), f"tables/{table}.csv, row {number}"
-    if sheet is None or column not in sheet.columns or int(number) > len(sheet.rows):
+def _fault(quotation: re.Match[str], sheets: Mapping[str, Sheet]) -> str | None:
+    """Say what is wrong with one quotation, or return None if it is right."""
+    sheet = sheets.get(quotation["table"])
+    row_number = int(quotation["row"])
+    column = quotation["column"]
+    place = f"tables/{quotation['table']}.csv, row {row_number}"
+    if sheet is None or column not in sheet.columns or row_number > len(sheet.rows):
         return f"quotes {place}, {column}, and there is no such cell"
-    row, position, text = sheet.rows[int(number) - 1], sheet.columns.index(column), unescape(markup)
+    row = sheet.rows[row_number - 1]
+    position = sheet.columns.index(column)
+    text = unescape(quotation["text"])
     if _agrees(text, row[position]):
         return None
-    names = ", ".join(cell[:64] for cell in row[: min(position, 3)])
-    return f"shows {text[:40]!r} for {place} ({names}), {column}, which is {row[position][:40]!r}"
+    leading_cells = ", ".join(cell[:64] for cell in row[: min(position, 3)])
+    return f"shows {text[:40]!r} for {place} ({leading_cells}), {column}, which is {row[position][:40]!r}"
 
 
 def _agrees(text: str, cell: str) -> bool:
+    """Return whether a page's text is the cell itself, or the cell's number rounded to the digits shown."""
     if text == (cell or UNDEFINED):
         return True
-    figure, stored = _FIGURE.fullmatch(text.replace(MINUS, "-")), _FIGURE.fullmatch(cell)
-    if not figure or not stored or stored[1] or stored[3]:
+    on_page = _NUMBER.fullmatch(text.replace(MINUS, "-"))
+    in_table = _NUMBER.fullmatch(cell)
+    if not on_page or not in_table or in_table["less_than"] or in_table["percent"]:
         return False
-    shown = Decimal(figure[2].replace(",", "")).scaleb(-2 if figure[3] else 0, _EXACT)
-    value = Decimal(stored[2].replace(",", ""))
-    if figure[1]:
-        return 0 <= value < shown <= _LARGEST_BOUND
-    if not shown and "e" in figure[2]:
-        return not value
-    half_unit = Decimal((0, (5,), int(shown.as_tuple().exponent) - 1))
-    return _EXACT.subtract(shown, value).copy_abs() <= half_unit
+    shown = _decimal(on_page)
+    stored = _decimal(in_table)
+    if on_page["less_than"]:
+        return 0 <= stored < shown <= _LARGEST_BOUND
+    if shown == 0 and "e" in on_page["digits"]:
+        # Otherwise `0e+999` would be so coarse a rounding that it agreed with anything.
+        return stored == 0
+    last_place = int(shown.as_tuple().exponent)
+    half_of_last_place = Decimal(f"5e{last_place - 1}")
+    return _EXACT.subtract(shown, stored).copy_abs() <= half_of_last_place
+
+
+def _decimal(number: re.Match[str]) -> Decimal:
+    """Return the value of a match of `_NUMBER`. A `Decimal` remembers how many digits were shown."""
+    value = Decimal(number["digits"].replace(",", ""))
+    if number["percent"]:
+        return value.scaleb(-2, _EXACT)
+    return value

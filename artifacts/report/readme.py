@@ -1,19 +1,25 @@
-"""A bundle's README, for an auditor or a journal's data editor.
+"""Writes a bundle's README, which tells an auditor or a journal's data editor how to check and rerun the study.
 
-The author's words appear only inside code spans, and never in a command or a table.
+The author's words appear only inside code spans, and never in a command or a table. Each private function that yields
+text gives the lines of one part of the file.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from prereg.analysis.tables import study
-from prereg.analysis.tables.catalog import TABLES
+from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.tables.catalog import DESCRIPTIONS
 from prereg.artifacts.bundle.contents import ENVIRONMENT, Bundle
-from prereg.artifacts.report.wording import EVIDENCE, LIMITS, ORIGINS, count, moment, some
-from prereg.protocol.ledger.events import Result
+from prereg.artifacts.report.abridging import short_list
+from prereg.artifacts.report.cells import UNDEFINED
+from prereg.artifacts.report.context import attempts_in, cached_fits, has_market_prices
+from prereg.artifacts.report.wording import LIMITS, count, price_source, utc_time
+from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.lock import RUNNER
+from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 
 _MOST_FILES = 20
+_MOST_SYMBOLS = 50
 _ON_SIMULATED_PRICES = """## Run it on simulated prices
 
 `data/study` is a working study folder. This needs no prices and no network, and runs the whole pipeline. The numbers
@@ -26,127 +32,184 @@ prereg rehearse --study ../study-copy
 """
 
 
-def readme(bundle: Bundle, figures: Sequence[str]) -> str:
-    """The whole file."""
+def readme(bundle: Bundle, figure_count: int) -> str:
+    """Return the README as Markdown."""
     parts = [
         _about(bundle),
-        _availability(bundle),
+        _data_availability(bundle),
         _environment(bundle),
         _commands(bundle),
-        _contents(bundle, figures),
-        ["## What this does not prove\n", *(f"- **{claim}** {why}" for claim, why in LIMITS)],
+        _contents(bundle, figure_count),
+        _limits(),
     ]
-    return "\n\n".join("\n".join(part) for part in parts) + "\n"
+    return "\n\n".join("\n".join(lines) for lines in parts) + "\n"
 
 
-def _literal(text: str) -> str:
-    """Anyone's text as a code span, in which Markdown and HTML mean nothing."""
+def _code_span(text: str) -> str:
+    """Return anyone's text on one line as a code span, in which Markdown and HTML mean nothing."""
     line = re.sub(r"[\s\x85\u2028\u2029]+", " ", text, flags=re.ASCII).strip(" ") or "(blank)"
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if len(fence) > 1 else f"`{line}`"
+    backtick_runs = re.findall("`+", line)
+    if not backtick_runs:
+        return f"`{line}`"
+    fence = max(backtick_runs, key=len) + "`"
+    return f"{fence} {line} {fence}"
 
 
 def _about(bundle: Bundle) -> Iterator[str]:
     yield "# Replication package\n"
-    yield f"- Study: {_literal(bundle.plan.protocol.title)}"
-    yield f"- Evidence: **{bundle.evidence}**. {EVIDENCE[bundle.evidence]}"
+    yield f"- Study: {_code_span(bundle.plan.protocol.title)}"
+    yield f"- Evidence: **{bundle.evidence}**. {EVIDENCE_MEANINGS[bundle.evidence]}"
     yield f"- Protocol SHA-256: `{bundle.plan.protocol_sha256}`"
     if bundle.versions:
-        yield f"- Frozen: {moment(bundle.versions[0].lock.time)}, by the author's clock"
+        yield f"- Frozen: {utc_time(bundle.versions[0].lock.time)}, by the author's clock"
         yield f"- Frozen versions: {len(bundle.versions)}"
-    yield f"- Deviations: {len(bundle.sheets[study.DEVIATIONS].rows) or 'none'}"
+    if "deviations" in bundle.sheets:
+        yield f"- Deviations: {len(bundle.sheets['deviations'].rows) or 'none'}"
+    else:
+        yield f"- Deviations: {UNDEFINED}"
     if bundle.pending:
-        yield f"- Pending, with no finished run: {', '.join(map(_literal, bundle.pending))}"
+        yield f"- Pending, with no finished run: {', '.join(map(_code_span, bundle.pending))}"
     yield "\nOpen `report.html` for the results. It needs no network. Paths are inside `data/`, except in commands."
 
 
-def _availability(bundle: Bundle) -> Iterator[str]:
+def _data_availability(bundle: Bundle) -> Iterator[str]:
     yield "## Data availability\n"
-    yield "The package holds no prices. " + (
-        "It does hold daily portfolio returns and target weights, which together can give away a provider's asset "
-        "returns. To publish the results, use what `prereg export` writes."
-        if bundle.daily_series
-        else "Daily series are left out too, so an audit cannot recompute the tables from it. Reproduce it, or ask the "
-        "author for an export made with `--for-auditor`."
-    )
-    for run in bundle.runs:
-        retrieval, rules, symbols = run.retrieval, run.protocol.data, run.protocol.panels[run.name].symbols
-        yield f"\n### Panel {_literal(run.name)}\n"
-        yield f"- Source: {ORIGINS[retrieval.origin]}" + ", in place of the registered source" * retrieval.stand_in
-        yield f"- Read: {moment(run.attempt.retrieval_times[run.name])}, for {rules.start} to {rules.end}"
-        yield f"- {count(len(symbols), 'symbol')}: {some([_literal(symbol) for symbol in symbols], 50)}"
-        yield from (
-            f"- Provider, {_literal(key)}: {_literal(value)}" for key, value in sorted(retrieval.provider.items())
+    if bundle.daily_series:
+        yield (
+            "The package holds no prices. It does hold daily portfolio returns and target weights, which together can "
+            "give away a provider's asset returns. To publish the results, use what `prereg export` writes."
         )
-        yield from (f"- File {_literal(file.name)}: `{file.sha256}`" for file in retrieval.files[:_MOST_FILES])
-        if retrieval.files[_MOST_FILES:]:
-            yield f"- `provenance.json` lists all {len(retrieval.files):,} files"
-        yield f"- SHA-256 of the canonical closes: `{retrieval.input_sha256}`"
-        yield f"- Publication rights, in the author's words: {_literal(rules.publication_rights)}"
+    else:
+        yield (
+            "The package holds no prices. Daily series are left out too, so an audit cannot recompute the tables from "
+            'it, and is headed "partly checked". Reproduce it, or ask the author for an export made with '
+            "`--for-auditor`."
+        )
+    for run in bundle.runs:
+        yield from _panel_prices(run)
+
+
+def _panel_prices(run: PanelRun) -> Iterator[str]:
+    retrieval = run.retrieval
+    data = run.protocol.data
+    symbols = [_code_span(symbol) for symbol in run.protocol.panels[run.name].symbols]
+    yield f"\n### Panel {_code_span(run.name)}\n"
+    yield f"- Source: {price_source(retrieval)}"
+    yield f"- Read: {utc_time(run.attempt.retrieval_times[run.name])}, for {data.start} to {data.end}"
+    yield f"- {count(len(symbols), 'symbol')}: {short_list(symbols, _MOST_SYMBOLS)}"
+    for key, value in sorted(retrieval.provider.items()):
+        yield f"- Provider, {_code_span(key)}: {_code_span(value)}"
+    for file in retrieval.files[:_MOST_FILES]:
+        yield f"- File {_code_span(file.name)}: `{file.sha256}`"
+    if len(retrieval.files) > _MOST_FILES:
+        yield f"- `provenance.json` lists all {len(retrieval.files):,} files"
+    yield f"- SHA-256 of the canonical closes: `{retrieval.input_sha256}`"
+    yield f"- Publication rights, in the author's words: {_code_span(data.publication_rights)}"
 
 
 def _environment(bundle: Bundle) -> Iterator[str]:
     latest = bundle.panels[bundle.runs[-1].name]
-    system = latest.files[ENVIRONMENT].decode(errors="replace").partition("\n")[0]
-    runner = f"{RUNNER} {latest.versions.get(RUNNER, '')}"
+    first_line = latest.files[ENVIRONMENT].decode(errors="replace").partition("\n")[0]
+    system = _code_span(first_line.removeprefix("# "))
+    runner = _code_span(f"{RUNNER} {latest.versions.get(RUNNER, '')}")
     yield "## Environment and run time\n"
-    yield f"It ran under {_literal(system.removeprefix('# '))}, with {_literal(runner)}. `environment.txt` pins every"
+    yield f"It ran under {system}, with {runner}. `environment.txt` pins every"
     yield f"library. Install `{RUNNER}` from its repository: the package named `prereg` on PyPI is unrelated.\n"
-    for attempt in {run.attempt.start.run: run.attempt for run in bundle.runs}.values():
-        seconds = round(((attempt.end_time or attempt.time) - attempt.time).total_seconds())
-        took = (
-            "under a second"
-            if seconds < 1
-            else count(seconds, "second")
-            if seconds < 120
-            else f"{seconds / 60:,.0f} minutes"
-        )
-        cached = attempt.end.cached_fits if isinstance(attempt.end, Result) else 0
-        reused = f" It reused {count(cached, 'cached fit')}, so a reproduction will take longer." * bool(cached)
-        yield f"- Run `{attempt.start.run}` took {took}, from its start to its result in the ledger.{reused}"
+    for run_id, attempt in attempts_in(bundle).items():
+        line = f"- Run `{run_id}` took {_duration(attempt)}, from its start to its result in the ledger."
+        reused = cached_fits(attempt)
+        if reused:
+            line += f" It reused {count(reused, 'cached fit')}, so a reproduction will take longer."
+        yield line
     yield "\nThe ledger does not record the hardware or the number of workers."
 
 
+def _duration(attempt: Attempt) -> str:
+    end_time = attempt.end_time or attempt.time
+    seconds = round((end_time - attempt.time).total_seconds())
+    if seconds < 1:
+        return "under a second"
+    if seconds < 120:
+        return count(seconds, "second")
+    return f"{seconds / 60:,.0f} minutes"
+
+
 def _commands(bundle: Bundle) -> Iterator[str]:
-    origins, kind = {run.retrieval.origin for run in bundle.runs}, bundle.runs[-1].attempt.start.kind
-    code = any(True for run in bundle.runs for _ in run.protocol.user_functions())
-    prices = " --data PRICES" * ("files" in origins)
     yield "## Check it\n"
     yield "Run these in the folder that holds `bagit.txt`. The audit needs nothing else, and runs no code from here.\n"
     yield "```sh\nsha256sum -c --quiet manifest-sha256.txt\nprereg audit .\n```\n"
-    if code:
+    yield 'An audit that could not recompute the results is headed "partly checked". That happens if the daily series'
+    yield "are left out, or if your release of `prereg` computes a table by another method.\n"
+    if _has_author_code(bundle):
         yield "The commands below run the author's Python, which can do anything that you can. Read it first.\n"
-    if kind != "rehearsal":
-        yield "## Reproduce it\n"
-        yield "This reruns every strategy from prices, without cached fits, and grades the match."
-        if prices:
-            yield "Put your own price file or folder in place of `PRICES`; `--data` may be repeated."
-        elif origins != {"random_walk"}:
-            yield "It downloads the prices afresh. Their last digits will differ, and the grading allows for that."
-        yield f"\n```sh\nprereg reproduce .{prices}{' --trust-code' * code}\n```\n"
+    if bundle.runs[-1].attempt.kind.real_prices:
+        yield from _reproduce(bundle)
     yield _ON_SIMULATED_PRICES
+    yield from _remake_tables(bundle)
+
+
+def _has_author_code(bundle: Bundle) -> bool:
+    return any(list(run.protocol.user_functions()) for run in bundle.runs)
+
+
+def _read_price_files(bundle: Bundle) -> bool:
+    """Return whether any prices came from the author's files, so that a reader must supply their own."""
+    return any(run.retrieval.files for run in bundle.runs)
+
+
+def _reproduce(bundle: Bundle) -> Iterator[str]:
+    yield "## Reproduce it\n"
+    yield "This reruns every strategy from prices, without cached fits, and grades the match."
+    command = "prereg reproduce ."
+    if _read_price_files(bundle):
+        yield "Put your own price file or folder in place of `PRICES`; `--data` may be repeated."
+        command += " --data PRICES"
+    elif any(has_market_prices(run) for run in bundle.runs):
+        yield "It downloads the prices afresh. Their last digits will differ, and the grading allows for that."
+    if _has_author_code(bundle):
+        command += " --trust-code"
+    yield f"\n```sh\n{command}\n```\n"
+
+
+def _remake_tables(bundle: Bundle) -> Iterator[str]:
+    kind = bundle.runs[-1].attempt.kind
+    command = f"prereg {kind.command}"
     yield "## Make the tables again\n"
-    if kind == "start":
-        yield "One command writes every table and figure, to a new folder in the copy's `runs/`.\n"
-        yield f"```sh\nprereg run --study ../study-copy{prices}\n```"
-        if any(run.attempt.version != len(bundle.versions) for run in bundle.runs):
-            yield "\nThat runs the latest version of the plan. `prereg reproduce` runs each panel's own version."
-    elif kind == "exploration":
-        yield "`prereg explore` made them all, from `explored-protocol.json`. `prereg reproduce` runs that again."
-    else:
-        yield "`prereg rehearse` made them all. The same options give the same simulated prices."
+    if kind.changes_settings:
+        yield f"`{command}` made them all, from `explored-protocol.json`. `prereg reproduce` runs that again."
+        return
+    if not kind.real_prices:
+        yield f"`{command}` made them all. The same options give the same simulated prices."
+        return
+    command += " --study ../study-copy"
+    if _read_price_files(bundle):
+        command += " --data PRICES"
+    yield "One command writes every table and figure, to a new folder in the copy's `runs/`.\n"
+    yield f"```sh\n{command}\n```"
+    if any(run.attempt.version != len(bundle.versions) for run in bundle.runs):
+        yield "\nThat runs the latest version of the plan. `prereg reproduce` runs each panel's own version."
 
 
-def _contents(bundle: Bundle, figures: Sequence[str]) -> Iterator[str]:
-    command = {"start": "run", "exploration": "explore", "rehearsal": "rehearse"}[bundle.runs[-1].attempt.start.kind]
+def _contents(bundle: Bundle, figure_count: int) -> Iterator[str]:
+    command = bundle.runs[-1].attempt.kind.command
     yield "| Table | Rows | Command | What it holds |\n|---|---:|---|---|"
     for name, sheet in sorted(bundle.sheets.items()):
-        about = study.ABOUT[name] if name in study.ABOUT else TABLES[name].about
+        about = DESCRIPTIONS[name].about if name in DESCRIPTIONS else "This release of `prereg` does not know it."
         yield f"| `tables/{name}.csv` | {len(sheet.rows):,} | `prereg {command}` | {about} |"
+
     yield "\n## Other files\n\n| Path | What it holds |\n|---|---|"
-    if figures:
-        yield f"| `figures/` | The report's {count(len(figures), 'figure')} as SVG, drawn from the tables. |"
+    if figure_count:
+        yield f"| `figures/` | The report's {count(figure_count, 'figure')} as SVG, drawn from the tables. |"
     yield "| `study/` | The protocol, prose, code and ledger, with the lock and every frozen version if any. |"
-    yield f"| `panels/` | Each panel's notes and target tapes{', and its daily series' * bundle.daily_series}. |"
+    if bundle.daily_series:
+        yield "| `panels/` | Each panel's notes and target tapes, and its daily series. |"
+    else:
+        yield "| `panels/` | Each panel's notes and target tapes. |"
     yield "| `provenance.json` | Where each panel's prices came from, and on what terms. |"
     yield "| `schemas/` | The JSON Schemas of the stored formats. |"
+
+
+def _limits() -> Iterator[str]:
+    yield "## What this does not prove\n"
+    for limit in LIMITS:
+        yield f"- **{limit.claim}** {limit.reason}"

@@ -1,49 +1,45 @@
-"""The words that the report and the README share, and the names of things in plain English."""
+"""The words that several pages or sections share: names of metrics, counts, times, and what no bundle proves."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from prereg.artifacts.report.scales import Unit
-from prereg.protocol.run_kinds import Evidence
+from prereg.artifacts.report.number_formats import Unit
+from prereg.protocol.ledger.events import Retrieval
+from prereg.protocol.spec.sources import ORIGIN_DESCRIPTIONS
 
-EVIDENCE: dict[Evidence, str] = {
-    "registered": "The frozen plan was run as frozen, on the prices that first bound it.",
-    "deviated": "The run departs from the first plan, in a way that could change its numbers.",
-    "exploratory": "These settings were not registered. The run counts as a trial, and tests no hypothesis.",
-    "rehearsal": "The prices are simulated. These numbers test the design, and say nothing about any market.",
-}
-ORIGINS = {
-    "yfinance": "Yahoo Finance, through yfinance",
-    "snapshot": "a local snapshot of an earlier Yahoo Finance download",
-    "files": "files supplied by the author",
-    "random_walk": "seeded random walks, as registered",
-    "simulated": "prices simulated for a rehearsal",
-}
+
+class Limit(NamedTuple):
+    """Something that no bundle proves, and why."""
+
+    claim: str
+    reason: str
+
+
 LIMITS = (
-    (
+    Limit(
         "That the author had not looked first.",
         "No tool stops someone who studied the history before the freeze, or ran a throwaway copy of the study.",
     ),
-    (
+    Limit(
         "That this was the only plan, or the last attempt.",
         "An author can freeze many plans and reveal one, rebuild the whole folder, or run again after this bundle.",
     ),
-    (
+    Limit(
         "That the dates are true.",
         "The ledger's times come from the author's clock. A timestamp proves only that a plan existed by then.",
     ),
-    (
+    Limit(
         "That the returns follow from real prices.",
-        "An audit shows at best that the bundle is internally consistent. To establish the returns, reproduce it on "
-        "prices of your own.",
+        "An audit shows at best that the bundle is internally consistent. If it cannot recompute the results, they are "
+        "only partly checked, and it says so. To establish the returns, reproduce them on prices of your own.",
     ),
-    (
+    Limit(
         "That no strategy could cheat.",
         "The runner hands a strategy only the past, which stops accidents. It is no sandbox, and it cannot see "
         "hindsight in the choice of symbols, dates or parameters.",
     ),
 )
-_METRICS = {
+_METRIC_NAMES = {
     "return": "annual return",
     "sharpe": "Sharpe ratio",
     "ic": "mean IC",
@@ -52,35 +48,52 @@ _METRICS = {
     "trade_return": "return per trade",
     "trade_sharpe": "Sharpe ratio of trades",
 }
-_PERCENTAGES = ("return", "accuracy", "win_rate", "trade_return")
+_PERCENTAGE_METRICS = ("return", "accuracy", "win_rate", "trade_return")
 
 
 def metric_name(statistic: str) -> str:
-    """A metric, or its difference from a variant's."""
+    """Name a statistic: a metric such as `sharpe`, or a difference such as `sharpe_minus_costed_comparator`."""
     metric, _, variant = statistic.partition("_minus_")
-    return _METRICS.get(metric, metric.replace("_", " ")) + (f" less {variant}'s" if variant else "")
+    name = _METRIC_NAMES.get(metric, metric.replace("_", " "))
+    return f"{name} less {variant}'s" if variant else name
 
 
 def metric_unit(statistic: str) -> Unit:
-    """Whether a metric reads best as a percentage."""
-    return "%" if statistic.partition("_minus_")[0] in _PERCENTAGES else "f"
+    """Return whether a statistic is shown as a percentage or as a plain number."""
+    metric = statistic.partition("_minus_")[0]
+    return "%" if metric in _PERCENTAGE_METRICS else "f"
 
 
-def metric_form(statistic: str) -> str:
-    """The format of a metric's values."""
-    return ".2%" if metric_unit(statistic) == "%" else ".3f" if "sharpe" in statistic else ".4f"
+def metric_format(statistic: str) -> str:
+    """Return the number format of a statistic's values."""
+    if metric_unit(statistic) == "%":
+        return ".2%"
+    return ".3f" if "sharpe" in statistic else ".4f"
 
 
-def count(number: int, one: str, many: str = "") -> str:
-    """Such as "no strategies", "1 strategy" or "2 strategies"."""
-    return f"{f'{number:,}' if number else 'no'} {one if number == 1 else many or one + 's'}"
+def price_source(retrieval: Retrieval) -> str:
+    """Say where a panel's prices came from, and whether that replaced the registered source."""
+    description = ORIGIN_DESCRIPTIONS[retrieval.origin]
+    if retrieval.stand_in:
+        return f"{description}, in place of the registered source"
+    return description
 
 
-def some(names: Sequence[str], most: int = 6) -> str:
-    """A list of names that stays short."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+def count(number: int, singular: str, plural: str = "") -> str:
+    """Return words such as "no panels", "1 panel" or "2 panels". Give `plural` if it is not the singular plus s."""
+    if number == 1:
+        return f"1 {singular}"
+    plural = plural or f"{singular}s"
+    if number == 0:
+        return f"no {plural}"
+    return f"{number:,} {plural}"
 
 
-def moment(time: datetime) -> str:
-    """A time to the second, in UTC."""
-    return time.astimezone(UTC).isoformat(" ", "seconds")[:19] + " UTC"
+def capitalized(text: str) -> str:
+    """Make the first letter a capital, and leave the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def utc_time(time: datetime) -> str:
+    """Format a time to the second, as in `2024-05-01 09:30:00 UTC`."""
+    return time.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "seconds") + " UTC"

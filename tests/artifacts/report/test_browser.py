@@ -1,4 +1,4 @@
-"""The report in headless Chromium."""
+"""The report in headless Chromium: on a desktop, on a phone and in print."""
 
 import io
 import os
@@ -11,35 +11,51 @@ from pypdf import PdfReader
 from support import reports
 
 pytestmark = pytest.mark.xdist_group("reports")
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+NO_BACKGROUND_TRAFFIC = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+SIDEWAYS_OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+BOTTOM_OF_CARDS = "document.querySelector('.cards').getBoundingClientRect().bottom"
+BROKEN_LINKS = "[...document.links].map(link => link.getAttribute('href')).filter(to => !document.querySelector(to))"
+UNFOLD_TABLES = "document.querySelectorAll('details').forEach(details => details.open = true)"
 # The words of any figure that leave its frame, or that lie on other words. Slanted ones have boxes that overlap anyway.
 STRAY_WORDS = """() => [...document.querySelectorAll('svg')].flatMap(svg => {
     const frame = svg.getBoundingClientRect();
-    const words = [...svg.querySelectorAll('text')].map(t => [t, t.getBoundingClientRect()]);
-    const level = words.filter(([t]) => !t.hasAttribute('transform'));
-    const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    const leavesFrame = box =>
+        box.left < frame.left - 1 || box.right > frame.right + 1 || box.bottom > frame.bottom + 1;
+    const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
         && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 4;
-    return [
-        ...words.filter(([, b]) => b.left < frame.left - 1 || b.right > frame.right + 1 || b.bottom > frame.bottom + 1),
-        ...level.filter(([t, a]) => level.some(([u, b]) => t !== u && meet(a, b))),
-    ].map(([t]) => svg.firstChild.textContent + ': ' + t.textContent);
+    const words = [...svg.querySelectorAll('text')].map(text => ({text, box: text.getBoundingClientRect()}));
+    const level = words.filter(word => !word.text.hasAttribute('transform'));
+    const outside = words.filter(word => leavesFrame(word.box));
+    const covered = level.filter(word => level.some(other => other !== word && overlap(word.box, other.box)));
+    const title = svg.firstChild.textContent;
+    return [...outside, ...covered].map(word => title + ': ' + word.text.textContent);
 })"""
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on the PATH")
+        if os.environ.get("CI"):
+            pytest.fail("needs Chromium on the PATH")
+        pytest.skip("needs Chromium on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET.split(), "--disable-sync"])
+        yield playwright.chromium.launch(executable_path=path, args=NO_BACKGROUND_TRAFFIC)
 
 
 @pytest.fixture
 def opened(browser):
-    """Opens a report, and afterwards checks that it logged nothing and asked for nothing else."""
-    page, events, addresses = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True), [], []
+    """Give a function that opens a report. Afterwards, check that it logged nothing and requested only itself."""
+    page = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True)
+    events = []
+    addresses = []
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda what: events.append(str(what)))
     page.on("request", lambda request: events.append(request.url))
@@ -57,14 +73,13 @@ def opened(browser):
 @pytest.mark.parametrize("name", reports.STUDIES)
 def test_it_fits_a_desk_and_a_phone(opened, name):
     page = opened(reports.STUDIES[name]())
-    assert page.evaluate("document.querySelector('.cards').getBoundingClientRect().bottom") <= 800
+    assert page.evaluate(BOTTOM_OF_CARDS) <= 800
     assert page.evaluate(STRAY_WORDS) == []
-    links = "[...document.links].map(a => a.getAttribute('href')).filter(to => !document.querySelector(to))"
-    assert page.evaluate(links) == []
-    page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
+    assert page.evaluate(BROKEN_LINKS) == []
+    page.evaluate(UNFOLD_TABLES)
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate(OVERFLOW) == 0
+        assert page.evaluate(SIDEWAYS_OVERFLOW) == 0
 
 
 def test_the_authors_words_stay_text(opened):
@@ -81,8 +96,10 @@ def test_the_authors_words_stay_text(opened):
 def test_print_has_the_folded_tables_and_cuts_off_no_column(opened, name):
     results = reports.STUDIES[name]()
     page = opened(results)
-    text = "".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages)
+    printed = PdfReader(io.BytesIO(page.pdf(format="A4")))
+    text = "".join(sheet.extract_text() for sheet in printed.pages)
+    # The tapes' hashes are in a folded table, and may wrap.
     assert results.tables["target_tapes"]["sha256"][0] in "".join(text.split())
     page.emulate_media(media="print")
-    page.set_viewport_size({"width": 695, "height": 800})
-    assert page.evaluate(OVERFLOW) == 0
+    page.set_viewport_size({"width": 695, "height": 800})  # A4, less the margins.
+    assert page.evaluate(SIDEWAYS_OVERFLOW) == 0

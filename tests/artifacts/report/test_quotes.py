@@ -5,11 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prereg.analysis.sheet import Sheet
-from prereg.artifacts.report.cells import P_VALUE, Tables
-from prereg.artifacts.report.pages import misquoted
+from prereg.artifacts.report.cells import Tables
+from prereg.artifacts.report.number_formats import P_VALUE
+from prereg.artifacts.report.quotes import misquoted
 
 
 def faults(cell, text, mark="t/1/x"):
+    """Check a page that shows `text` for the cell at `mark`, against a table `t` whose one `x` is `cell`."""
     page = f'<p><span data-cell="{mark}">{text}</span></p>'
     return misquoted(page.encode(), {"t": Sheet(("panel", "x"), (("main", cell),))})
 
@@ -44,9 +46,9 @@ def test_a_quotation_must_be_its_cell_at_the_precision_shown(cell, right, wrong)
 
 
 @given(st.floats(), st.sampled_from([".2f", "+.3%", ",.0f", ".0%", "+.6f", P_VALUE, ""]))
-def test_whatever_a_page_shows_of_a_number_passes(value, form):
+def test_whatever_a_page_shows_of_a_number_passes(value, number_format):
     sheets = {"t": Sheet.of(["x"], [[value]])}
-    quote = Tables(sheets).rows("t")[0].quote("x", form)
+    quote = Tables(sheets).rows("t")[0].quote("x", number_format)
     assert misquoted(quote.__html__().encode(), sheets) == []
 
 
@@ -72,4 +74,6 @@ def test_a_page_that_cannot_be_checked_does_not_pass(page):
 def test_every_wrong_cell_is_named():
     page = "".join(f'<span data-cell="t/{row}/x">7</span> ' for row in (1, 2, 3))
     found = misquoted(page.encode(), {"t": Sheet.of(["x"], [[6], [7], [8]])})
-    assert len(found) == 2 and "row 1" in found[0] and "row 3" in found[1]
+    assert len(found) == 2
+    assert "row 1" in found[0]
+    assert "row 3" in found[1]

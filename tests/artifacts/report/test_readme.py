@@ -14,21 +14,30 @@ from support import PREREG, make_study, reports, saved, small_protocol, walks
 pytestmark = pytest.mark.xdist_group("reports")
 
 
-def parsed(results):
-    return MarkdownIt("commonmark").enable("table").parse((results.path / "data/README.md").read_text(encoding="utf-8"))
+def readme_text(results):
+    return (results.path / "data/README.md").read_text(encoding="utf-8")
+
+
+def markdown_tokens(results):
+    return MarkdownIt("commonmark").enable("table").parse(readme_text(results))
+
+
+def heading_levels(results):
+    return [token.tag for token in markdown_tokens(results) if token.type == "heading_open"]
 
 
 def commands(results):
-    return "".join(token.content for token in parsed(results) if token.type == "fence")
+    """Return the README's code blocks as one shell script."""
+    return "".join(token.content for token in markdown_tokens(results) if token.type == "fence")
 
 
-def follow(results, folder, prices):
-    """Run every command of the README in a copy of the bundle, and return the tables that they made again."""
+def run_commands(results, folder, prices):
+    """Run every command of the README in a copy of the bundle, and return the folder of the tables made again."""
     shutil.copytree(results.path, folder / "bag")
     shutil.copy(prices, folder / "prices.csv")
-    path = {"PATH": f"{Path(PREREG).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment = os.environ | {"PATH": f"{Path(PREREG).parent}{os.pathsep}{os.environ['PATH']}"}
     script = commands(results).replace("PRICES", "../prices.csv")
-    done = subprocess.run(["bash", "-exc", script], cwd=folder / "bag", env=os.environ | path, capture_output=True)
+    done = subprocess.run(["bash", "-exc", script], cwd=folder / "bag", env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     (again,) = (folder / "study-copy/runs").glob("*-run-*")
     return again / "data/tables"
@@ -38,28 +47,30 @@ def follow(results, folder, prices):
 @pytest.mark.parametrize("pinned", [False, True])
 def test_its_commands_work_and_make_the_same_tables(tmp_path, pinned):
     prices = saved(walks(), tmp_path / "walks.csv")
-    protocol = small_protocol(data__source={"kind": "files", "pinned": ["in/it's $x.csv"] * pinned})
-    study = make_study(tmp_path / "study", protocol, {"in/it's $x.csv": prices.read_text(encoding="utf-8")})
+    awkward_path = "in/it's $x.csv"
+    protocol = small_protocol(data__source={"kind": "files", "pinned": [awkward_path] if pinned else []})
+    study = make_study(tmp_path / "study", protocol, {awkward_path: prices.read_text(encoding="utf-8")})
     results = study.run(data=None if pinned else prices, jobs=1)
-    again = follow(results, tmp_path, prices)
+    again = run_commands(results, tmp_path, prices)
     assert all(word in commands(results) for word in ("audit", "reproduce", "rehearse"))
     for name in ("family_summary.csv", "contract_effects.csv"):
         assert (again / name).read_bytes() == (results.path / "data/tables" / name).read_bytes()
 
 
 def test_the_authors_words_stay_text():
-    tokens, plain = parsed(reports.hostile()), parsed(reports.one_panel())
+    tokens = markdown_tokens(reports.hostile())
     inline = [child for token in tokens for child in token.children or ()]
     assert not {"html_block", "html_inline", "link_open", "image"} & {token.type for token in tokens + inline}
-    assert [t.tag for t in tokens if t.type == "heading_open"] == [t.tag for t in plain if t.type == "heading_open"]
+    assert heading_levels(reports.hostile()) == heading_levels(reports.one_panel())
     spans = [token.content for token in inline if token.type == "code_inline"]
-    assert reports.HOSTILE_SYMBOL in spans and sum(reports.HOSTILE in span for span in spans) == 2
+    assert reports.HOSTILE_SYMBOL in spans
+    assert sum(reports.HOSTILE in span for span in spans) == 2
     assert commands(reports.hostile()) == commands(reports.one_panel())
 
 
 def test_it_names_every_table_the_prices_and_the_run_time():
     results = reports.one_panel()
-    text = (results.path / "data/README.md").read_text(encoding="utf-8")
+    text = readme_text(results)
     assert all(f"`tables/{file.name}`" in text for file in (results.path / "data/tables").iterdir())
     assert hashlib.sha256(reports.prices_of(results).read_bytes()).hexdigest() in text
     assert f"`{results.path.name}` took " in text

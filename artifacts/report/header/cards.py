@@ -1,0 +1,230 @@
+"""The three cards at the top of a report: what was promised, what was found, and what deviated."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.report.abridging import excerpt, short_list
+from prereg.artifacts.report.cells import UNDEFINED, Row, distinct, grouped
+from prereg.artifacts.report.context import Panel, Report
+from prereg.artifacts.report.markup import badge, breakable, html
+from prereg.artifacts.report.outcomes import SHARPE
+from prereg.artifacts.report.sections.switches import main_effects
+from prereg.artifacts.report.wording import capitalized, count, metric_format, metric_name, utc_time
+from prereg.protocol.ledger.events import Amendment, Event, Freeze, Request, Retrieval, Stamp
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import BUY_AND_HOLD
+
+_MOST_NAMED_VERDICTS = 4
+_MOST_PANELS = 4
+_VERDICTS = ("supported", "contradicted", "inconclusive", "pending")
+_DEVIATION_KINDS = {
+    "amendment": "amended",
+    "clarification": "reworded",
+    "stand_in": "files stood in for the registered source",
+    "other_prices": "the prices differ from those first read",
+    "exclusion": "excluded by a frozen rule",
+    "version_change": "another version of the software",
+    "method_change": "another version of a method",
+    "exploration": "set for this exploration",
+}
+_KINDS_NAMED_BY_PANEL = ("stand_in", "other_prices")
+_KINDS_SHOWN_WITH_VALUES = ("amendment", "method_change", "exploration")
+_LONGEST_VALUES = 39
+
+
+@dataclass(frozen=True)
+class Card:
+    """A question, its answer in a few words, and a few lines of detail."""
+
+    question: str
+    anchor: str
+    """Of the section that answers it in full."""
+    answer: str
+    lines: Sequence[str]
+
+
+def cards(report: Report) -> list[Card]:
+    """Return the three cards, in the order of the page."""
+    return [_promised(report.bundle), _found(report), _deviated(report)]
+
+
+def _promised(bundle: Bundle) -> Card:
+    """Sum up the plan as it stood when prices were first read. What was amended after that was not promised."""
+    events = [entry.event for entry in bundle.state.ledger.entries]
+    before_prices = list(takewhile(lambda event: not _reveals_prices(event), events))
+    after_prices = events[len(before_prices) :]
+    version = sum(isinstance(event, Freeze | Amendment) for event in before_prices)
+    if version:
+        protocol = bundle.frozen_plans[version - 1].protocol
+        freeze = f"{_when_frozen(bundle, version)}. {_when_timestamped(before_prices, after_prices)}"
+    else:
+        protocol = bundle.plan.protocol
+        freeze = "This is a rehearsal of the working files. Nothing is frozen, and its results do not count."
+
+    strategies = count(len(protocol.strategies), "strategy", "strategies")
+    panels = count(len(protocol.panels), "panel")
+    design = html(
+        "From <time>{}</time> to <time>{}</time>, at a cost of {} bp, with {} and {}.",
+        protocol.data.evaluation_start,
+        protocol.data.end,
+        f"{protocol.execution.cost_bps:g}",
+        count(len(protocol.switches), "switch", "switches"),
+        count(len(protocol.hypotheses), "hypothesis", "hypotheses"),
+    )
+    disclosure = bundle.plan.protocol.disclosure
+    declared = html(
+        "Declared: {}. Already seen: <q>{}</q>",
+        count(disclosure.prior_trials, "earlier trial"),
+        excerpt(disclosure.already_seen, 150),
+    )
+    return Card("What was promised", "plan", f"{strategies} on {panels}", [design, freeze, declared])
+
+
+def _reveals_prices(event: Event) -> bool:
+    """Return whether prices were read, or a provider answered a request for them."""
+    return isinstance(event, Retrieval) or (isinstance(event, Request) and event.sha256 is not None)
+
+
+def _when_frozen(bundle: Bundle, version: int) -> str:
+    words = f"Frozen {utc_time(bundle.versions[version - 1].lock.time)}, by the author's clock"
+    if len(bundle.versions) > 1:
+        words += f": version {version} of {len(bundle.versions)}, the last before any price was read"
+    return words
+
+
+def _when_timestamped(before_prices: Sequence[Event], after_prices: Sequence[Event]) -> str:
+    """Say whether the promised version was timestamped in time. A timestamp of an earlier version does not count."""
+    last_freeze = max(i for i, event in enumerate(before_prices) if isinstance(event, Freeze | Amendment))
+    if any(isinstance(event, Stamp) for event in before_prices[last_freeze:]):
+        return "It was timestamped before the ledger's first prices; an audit can check the token."
+    if any(isinstance(event, Stamp) for event in after_prices):
+        return "It was timestamped only after prices had been read."
+    return "No timestamp vouches for that."
+
+
+def _found(report: Report) -> Card:
+    """Count the verdicts if there are any, and give the range of each panel's Sharpe ratios."""
+    question = "What was found"
+    if report.kind.binds:
+        hypotheses = report.tables.rows("hypotheses", standing="binding")
+    else:
+        hypotheses = report.tables.rows("hypotheses")
+    panels = [panel for panel in report.panels if panel.run.strategies]
+    if hypotheses:
+        lines = [*_verdict_lines(report, hypotheses), *_detectable_effect(report), *_panel_lines(panels)]
+        return Card(question, "hypotheses", _verdict_counts(hypotheses), lines)
+    if panels:
+        lines = [*_panel_lines(panels), *_effect_count(panels)]
+        return Card(question, "results", "Estimates, with no verdict", lines)
+    return Card(question, "data", "No result", list(_panel_lines(panels)))
+
+
+def _verdict_counts(hypotheses: Sequence[Row]) -> str:
+    counts = Counter(row["verdict"] for row in hypotheses)
+    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _VERDICTS if counts[verdict]) or UNDEFINED
+
+
+def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
+    """Name each verdict if they are few, and give any reason to take them with care."""
+    if len(hypotheses) <= _MOST_NAMED_VERDICTS:
+        for row in hypotheses:
+            yield html("{} {}", badge(row.quote("verdict")), breakable(row["hypothesis"]))
+    if not report.kind.binds:
+        yield "These verdicts do not bind: only a registered run can test a hypothesis."
+    evidence = report.evidence_of(hypotheses)
+    if evidence != report.bundle.evidence:
+        yield html("Some verdicts rest on another run, which is {}.", badge(evidence))
+    warnings = sum(row["verdict"] == "supported" and row.is_filled("note") for row in hypotheses)
+    if warnings:
+        yield f"Read the warning beside {count(warnings, 'supported verdict')}."
+
+
+def _detectable_effect(report: Report) -> Iterator[str]:
+    """Give a rehearsal's smallest detectable effect, for the first hypothesis whose estimate varies at all."""
+    for row in report.tables.rows("detectable_effects", kind="hypothesis"):
+        if (row.value("standard_error") or 0) > 1e-9:
+            yield html(
+                '{} needs a true effect of <b>{}</b> in {} to be <a href="#detectable">detected</a>.',
+                breakable(row["name"]),
+                row.quote("smallest_detectable_effect", metric_format(row["metric"])),
+                metric_name(row["metric"]),
+            )
+            return
+
+
+def _panel_lines(panels: Sequence[Panel]) -> Iterator[str]:
+    """Give a line to each of the first few panels that have results."""
+    if not panels:
+        yield "A frozen rule excluded everything in this run."
+    for panel in panels[:_MOST_PANELS]:
+        yield _sharpe_range(panel)
+    if len(panels) > _MOST_PANELS:
+        yield f"The results below have {count(len(panels) - _MOST_PANELS, 'more panel')}."
+
+
+def _sharpe_range(panel: Panel) -> str:
+    """Give the lowest Sharpe ratio beside the highest, so that the first screen does not pick a winner."""
+    defined = [row for row in panel.rows("family_summary", variant=BASELINE) if SHARPE.value(row) is not None]
+    causal = [row for row in defined if panel.causality(row["strategy"]) != "not causal"]
+    name = breakable(panel.name)
+    if len(causal) < len(defined):
+        name += ", leaving out k-fold strategies"
+    if not causal:
+        return html("{}: no Sharpe ratio is defined.", name)
+
+    causal.sort(key=lambda row: SHARPE.value(row) or 0)
+    lowest = SHARPE.quote(causal[0])
+    highest = SHARPE.quote(causal[-1])
+    if lowest.text == highest.text:
+        ratios = html("ratio of <b>{}</b>", highest)
+    else:
+        ratios = html("ratios of <b>{}</b> to <b>{}</b>", lowest, highest)
+    passive = panel.rows(BUY_AND_HOLD)
+    benchmark = SHARPE.quote(passive[0]) if passive else UNDEFINED
+    return html("{}: net Sharpe {}, against {} for buy-and-hold.", name, ratios, benchmark)
+
+
+def _effect_count(panels: Sequence[Panel]) -> Iterator[str]:
+    """Say how many of the switches' effects on a Sharpe ratio are distinguishable from zero."""
+    effects = [row for panel in panels for row in main_effects(panel) if row.has(*SHARPE.effect_bound_columns)]
+    if effects:
+        clear = sum(SHARPE.effect_excludes_zero(row) for row in effects)
+        yield f"Of the switches' {len(effects):,} effects on a Sharpe ratio, the 95% interval excludes zero in {clear}."
+
+
+def _deviated(report: Report) -> Card:
+    """Count the departures from the first plan, and give a line to each kind."""
+    rows = report.tables.rows("deviations")
+    if rows:
+        answer = count(len(rows), "deviation")
+        lines = [_deviation_line(kind, of_kind) for kind, of_kind in grouped(rows, "kind").items()]
+        if report.bundle.evidence == "registered":
+            lines.append("None of this changes the evidence label.")
+    elif "deviations" not in report.tables:
+        answer = UNDEFINED
+        lines = ["The bundle has no table of deviations."]
+    elif report.kind.needs_freeze:
+        answer = "Nothing"
+        lines = ["The ledger records no amendment, exclusion or change of prices, software or method."]
+    else:
+        answer = "Nothing"
+        lines = ["Nothing is frozen here."]
+    return Card("What deviated", "deviations", answer, lines)
+
+
+def _deviation_line(kind: str, rows: Sequence[Row]) -> str:
+    """Sum up the deviations of one kind, as in "Amended (after results): execution.cost_bps, 13 → 5."."""
+    column = "panel" if kind in _KINDS_NAMED_BY_PANEL else "what"
+    names = dict.fromkeys(excerpt(row[column], 64) for row in rows)
+    what = short_list(list(names), 3)
+    if len(rows) == 1 and kind in _KINDS_SHOWN_WITH_VALUES:
+        before = rows[0]["before"]
+        after = rows[0]["after"]
+        if len(before) + len(after) <= _LONGEST_VALUES:
+            what += f", {before} \N{RIGHTWARDS ARROW} {after}"
+    label = _DEVIATION_KINDS.get(kind, kind.replace("_", " "))
+    timing = " and ".join(distinct(rows, "timing"))
+    return html("<b>{}</b> ({}): {}.", capitalized(label), timing, breakable(what))

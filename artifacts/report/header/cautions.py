@@ -1,0 +1,166 @@
+"""The cautions on a report's first screen: whatever changes how its numbers may be read."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from markupsafe import Markup
+
+from prereg.artifacts.report.abridging import excerpt, short_list
+from prereg.artifacts.report.blocks import Fact
+from prereg.artifacts.report.cells import Row, distinct
+from prereg.artifacts.report.context import (
+    MOST_DETAILED_PANELS,
+    MOST_DRAWN_STRATEGIES,
+    Report,
+    attempts_in,
+    cached_fits,
+    exclusions,
+    has_market_prices,
+)
+from prereg.artifacts.report.markup import html
+from prereg.artifacts.report.wording import count
+from prereg.protocol.ledger.attempts import Attempt
+from prereg.protocol.ledger.events import Result
+
+_MOST_SESSION_COUNTS = 4
+
+
+def cautions(report: Report) -> list[Fact]:
+    """Return the cautions that apply, in the order of the page."""
+    return [
+        *_results_elsewhere(report),
+        *_excluded(report),
+        *_hindsight(report),
+        *_causality(report),
+        *_suspect_prices(report),
+        *_other_attempts(report),
+        *_cached_fits(report),
+        *_left_off_the_page(report),
+    ]
+
+
+def _results_elsewhere(report: Report) -> Iterator[Fact]:
+    """Name the panels whose binding result, that of their first finished run, is not in this bundle."""
+    bundle = report.bundle
+    binding = bundle.state.binding
+    run_again = [panel.name for panel in report.panels if panel.is_later_run]
+    if run_again:
+        first_runs = dict.fromkeys(binding[name].start.run for name in run_again)
+        yield Fact(
+            "Not binding",
+            f"This is a later run of {short_list(run_again)}. Only the first finished run counts, and its verdicts "
+            f"stand: {short_list(list(first_runs))}.",
+        )
+    if bundle.pending:
+        yield Fact(
+            "Pending",
+            f"No registered run has finished for {short_list(bundle.pending)}. A family of hypotheses gets its "
+            "verdicts once all of its panels have run.",
+        )
+    elsewhere = [name for name in binding if name not in bundle.panels]
+    if elsewhere:
+        yield Fact("Elsewhere", f"The results of {short_list(elsewhere)} are in another bundle.")
+
+
+def _excluded(report: Report) -> Iterator[Fact]:
+    excluded = []
+    for run in report.bundle.runs:
+        for exclusion in exclusions(run):
+            excluded.append(f"{exclusion.strategy or 'all'} on {exclusion.panel} ({excerpt(exclusion.reason)})")
+    if excluded:
+        yield Fact("Excluded", f"By a frozen rule: {short_list(excluded, 3)}.")
+
+
+def _hindsight(report: Report) -> Iterator[Fact]:
+    """Say whether the sessions came before the freeze (retrospective), after it (prospective), or from no market."""
+    if not any(has_market_prices(run) for run in report.bundle.runs):
+        yield Fact("Simulated", "No session here is from a market.")
+        return
+    rows = report.tables.rows("panels", status="run")
+    if not rows or not rows[0].has("prospective_sessions", "retrospective_sessions"):
+        return
+    if any(row.value("prospective_sessions") for row in rows):
+        yield _prospective(rows)
+        return
+    if report.kind.binds:
+        reason = "All of this data existed before the plan was frozen."
+    else:
+        reason = f"Nothing in this {report.kind.noun} counts as prospective."
+    yield Fact("Retrospective", f"{reason} The plan could have been written with these prices in view.")
+
+
+def _prospective(rows: Sequence[Row]) -> Fact:
+    """Count each panel's sessions of both kinds, from its row of the table `panels`."""
+    words = Markup()
+    for row in rows[:_MOST_SESSION_COUNTS]:
+        words += html(
+            "{} has {} prospective sessions and {} retrospective ones. ",
+            row["panel"],
+            row.quote("prospective_sessions", ",.0f"),
+            row.quote("retrospective_sessions", ",.0f"),
+        )
+    words += "A session is prospective if it came after the freeze, and after any amendment that could change a number."
+    if any(row.value("retrospective_sessions") for row in rows):
+        return Fact("Partly prospective", words + " The results pool both kinds.")
+    return Fact("Prospective", words)
+
+
+def _causality(report: Report) -> Iterator[Fact]:
+    """Name the strategies that used later dates, or may have."""
+    causality = {name: run.protocol.causality(name) for run in report.bundle.runs for name in run.strategies}
+    k_fold = [name for name in causality if causality[name] == "not causal"]
+    if k_fold:
+        yield Fact(
+            "Not causal",
+            f"K-fold trains on later dates too, so nobody could have traded {short_list(k_fold)}. Judge such results "
+            "only against the no-signal null.",
+        )
+    imported = [name for name in causality if causality[name] == "not established"]
+    if imported:
+        yield Fact("Weights made elsewhere", f"That {short_list(imported)} used only the past is not established.")
+
+
+def _suspect_prices(report: Report) -> Iterator[Fact]:
+    flags = [row for panel in report.panels for row in panel.rows("data_flags")]
+    if flags:
+        symbols = short_list([excerpt(symbol, 30) for symbol in distinct(flags, "symbol")])
+        words = html('{}, in {}. See <a href="#data">the data</a>.', count(len(flags), "flag"), symbols)
+        yield Fact("Suspect prices", words)
+
+
+def _other_attempts(report: Report) -> Iterator[Fact]:
+    """Count the ledger's runs and explorations that are not in this bundle."""
+    in_bundle = attempts_in(report.bundle)
+    others = [attempt for run_id, attempt in report.bundle.state.attempts.items() if run_id not in in_bundle]
+    if others:
+        by_noun = Counter(_attempt_noun(attempt) for attempt in others)
+        counts = ", ".join(count(number, noun) for noun, number in by_noun.items())
+        yield Fact(
+            "Other attempts", html('The ledger also holds {}. See <a href="#timeline">the timeline</a>.', counts)
+        )
+
+
+def _attempt_noun(attempt: Attempt) -> str:
+    """Name an attempt's kind, and whether it finished if that decides whether it binds."""
+    if not attempt.kind.binds:
+        return attempt.kind.noun
+    if isinstance(attempt.end, Result):
+        return f"finished {attempt.kind.noun}"
+    return f"unfinished {attempt.kind.noun}"
+
+
+def _cached_fits(report: Report) -> Iterator[Fact]:
+    fits = sum(cached_fits(attempt) for attempt in attempts_in(report.bundle).values())
+    if fits:
+        yield Fact(
+            "Cached fits", f"{count(fits, 'fit')} came from the author's cache. A reproduction fits them afresh."
+        )
+
+
+def _left_off_the_page(report: Report) -> Iterator[Fact]:
+    """Say what a large study's page has no room for."""
+    brief = [panel.name for panel in report.panels[MOST_DETAILED_PANELS:]]
+    if brief:
+        yield Fact("Many panels", f"For {short_list(brief)}, this page has the main results, and tables/ has the rest.")
+    if any(len(panel.run.strategies) > MOST_DRAWN_STRATEGIES for panel in report.panels):
+        yield Fact("Many strategies", f"Figures show the protocol's first {MOST_DRAWN_STRATEGIES} on each panel.")

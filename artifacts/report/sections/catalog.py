@@ -1,0 +1,58 @@
+"""Gathers the sections of every topic, and draws them in the order of the page.
+
+Each topic's module ends with `SECTIONS`, which maps a place on the page to the function that draws a section. Lower
+places come first, and the gaps between them leave room. To show a new table, edit only the nearest topic's module:
+
+    def tail_risk(report: Report) -> Section:
+        columns = [STRATEGY, number_column("Expected shortfall", "expected_shortfall", ".2%")]
+        blocks = report.by_panel(list_table("The worst days", "tail_risk", columns))
+        return Section("tails", "Tail risk", "How much each strategy loses on its worst days.", blocks)
+
+    SECTIONS = {40: results, 45: tail_risk, 110: seeds}
+"""
+
+from operator import itemgetter
+
+from prereg.artifacts.report.blocks import Section
+from prereg.artifacts.report.context import Report
+from prereg.artifacts.report.sections import (
+    agreement,
+    costs,
+    data,
+    fits,
+    growth,
+    hypotheses,
+    ledger,
+    nulls,
+    plan,
+    predictions,
+    results,
+    selection,
+    switches,
+    trades,
+)
+
+_REGISTRIES = (
+    agreement.SECTIONS,
+    costs.SECTIONS,
+    data.SECTIONS,
+    fits.SECTIONS,
+    growth.SECTIONS,
+    hypotheses.SECTIONS,
+    ledger.SECTIONS,
+    nulls.SECTIONS,
+    plan.SECTIONS,
+    predictions.SECTIONS,
+    results.SECTIONS,
+    selection.SECTIONS,
+    switches.SECTIONS,
+    trades.SECTIONS,
+)
+
+
+def draw_sections(report: Report) -> list[Section]:
+    """Return each section that has something to show, in the order of their places."""
+    entries = [entry for registry in _REGISTRIES for entry in registry.items()]
+    entries.sort(key=itemgetter(0))
+    sections = [draw(report) for _, draw in entries]
+    return [section for section in sections if section.blocks]

@@ -1,0 +1,133 @@
+"""The sections on the registered hypotheses: their verdicts, and in a rehearsal the effects that they could detect."""
+
+from collections.abc import Iterator, Sequence
+
+from prereg.analysis.sheet import NUMBER
+from prereg.artifacts.report.blocks import Block, Section
+from prereg.artifacts.report.cells import UNDEFINED, Row, distinct, grouped
+from prereg.artifacts.report.context import Panel, Report
+from prereg.artifacts.report.listings import Column, listing, metric_column, number_column, quote_interval, text_column
+from prereg.artifacts.report.markup import Words, badge, breakable, html
+from prereg.artifacts.report.number_formats import P_VALUE
+from prereg.artifacts.report.wording import metric_format, metric_name
+from prereg.protocol.spec.tests import TEST_RULES, TestRules
+
+_MOST_UNFOLDED_EFFECTS = 40
+_SIDES = {"greater": "is above", "less": "is below", "two_sided": "differs from"}
+_CORRECTIONS = {"max_t": "max-t", "holm": "Holm"}
+_KNOWN_TESTS: dict[str, TestRules] = {str(name): rules for name, rules in TEST_RULES.items()}
+"""A table's cell may name a test that this release does not have."""
+_DETECTABLE_COLUMNS = (
+    text_column("Test", "name"),
+    Column("Metric", lambda row: metric_name(row["metric"])),
+    number_column("Level", "level", ".3f"),
+    metric_column("Standard error", "standard_error"),
+    metric_column("Smallest detectable effect", "smallest_detectable_effect"),
+)
+
+
+def detectable_effects(report: Report) -> Section:
+    """List the smallest effect that each test could detect. Only a rehearsal writes that table."""
+    lead = (
+        "The smallest true effect that each test would detect four times in five, if real prices are as volatile as "
+        "the simulated ones. If the effect that you expect is smaller, change the design before you freeze it."
+    )
+    return Section("detectable", "What the design could detect", lead, report.by_panel(_detectable_tables))
+
+
+def _detectable_tables(panel: Panel) -> Iterator[Block]:
+    of_hypotheses = panel.rows("detectable_effects", kind="hypothesis")
+    of_switches = panel.rows("detectable_effects", kind="contrast")
+    yield from panel.listing("Hypotheses", of_hypotheses, _DETECTABLE_COLUMNS)
+    folded = bool(of_hypotheses) or len(of_switches) > _MOST_UNFOLDED_EFFECTS
+    yield from panel.listing("Effects of the switches", of_switches, _DETECTABLE_COLUMNS, folded)
+
+
+def verdicts(report: Report) -> Section:
+    """List every registered hypothesis, however many, in a table for each family."""
+    lead = (
+        "Every registered test, with the verdict that its frozen rule gives. The estimate is the subject less what it "
+        "is tested against. Adjusted p-values hold each family's chance of any false support to its level. "
+        "Inconclusive does not mean that there is no effect."
+    )
+    every_row = report.tables.rows("hypotheses")
+    columns = _verdict_columns(every_row)
+    blocks: list[Block] = []
+    for family, family_rows in grouped(every_row, "family").items():
+        # An amendment can change a family's level, and the verdicts under each level are kept.
+        for level, rows in grouped(family_rows, "level").items():
+            corrections = " and ".join(_CORRECTIONS.get(method, method) for method in distinct(rows, "method"))
+            title = f"Family {family}: {corrections} at level {level}"
+            blocks += listing(title, report.evidence_of(rows), rows, columns, most_rows=len(rows))
+    return Section("hypotheses", "Hypotheses", lead, blocks, wordy=True)
+
+
+def _verdict_columns(rows: Sequence[Row]) -> list[Column]:
+    columns = [Column("Claim", _claim), Column("Verdict", _verdict), metric_column("Estimate", "estimate")]
+    if any(_has_bounds(row) for row in rows):
+        columns.append(Column("Joint bounds", _bounds, numeric=True))
+    columns.append(number_column("p", "p_value", P_VALUE))
+    columns.append(Column("Adjusted p", _adjusted_p, numeric=True))
+    return columns
+
+
+def _claim(row: Row) -> Words:
+    """Give a hypothesis in the author's words, then as it was tested, then any warning about it."""
+    side = _SIDES.get(row["side"], UNDEFINED)
+    comparison = f"{metric_name(row['metric'])} of {row['subject']} {side} {_reference(row)}"
+    rules = _KNOWN_TESTS.get(row["test"])
+    test = rules.title if rules else row["test"].replace("_", " ")
+    warning = html('<small class="warning">Note: {}</small>', row["note"]) if row.is_filled("note") else ""
+    return html(
+        '<div class="claim"><b>{}</b> {}<small>{}: {}; {} test.</small>{}</div>',
+        breakable(row["hypothesis"]),
+        row["statement"],
+        row["panel"],
+        comparison,
+        test,
+        warning,
+    )
+
+
+def _reference(row: Row) -> str:
+    """Name what the subject's metric is compared with."""
+    against = row["against"]
+    if NUMBER.fullmatch(against):
+        return against
+    if against:
+        return f"that of {against}"
+    rules = _KNOWN_TESTS.get(row["test"])
+    if rules and not rules.draws_own_reference:
+        return "zero"
+    return "its null"
+
+
+def _verdict(row: Row) -> Words:
+    return html(
+        '{}<small class="whole">{}, {}<br>protocol {}</small>',
+        badge(row.quote("verdict")),
+        row.quote("standing"),
+        row.quote("evidence"),
+        row["protocol_sha256"][:8],
+    )
+
+
+def _has_bounds(row: Row) -> bool:
+    return row.is_filled("lower") or row.is_filled("upper")
+
+
+def _bounds(row: Row) -> Words:
+    if not _has_bounds(row):
+        return ""
+    return quote_interval(row, "lower", "upper", metric_format(row["metric"]))
+
+
+def _adjusted_p(row: Row) -> Words:
+    """Give the adjusted p-value. A contradicted claim also shows its opposite's, which is what contradicted it."""
+    adjusted = row.quote("adjusted_p", P_VALUE)
+    if row["verdict"] != "contradicted":
+        return adjusted
+    return html("{}<small>opposite: {}</small>", adjusted, row.quote("adjusted_p_opposite", P_VALUE))
+
+
+SECTIONS = {10: detectable_effects, 20: verdicts}

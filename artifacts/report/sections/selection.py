@@ -1,0 +1,46 @@
+"""The section on selection bias: corrections for having tried several strategies."""
+
+from collections.abc import Iterator
+
+from prereg.artifacts.report.blocks import Block, Note, Section
+from prereg.artifacts.report.context import Panel, Report, list_table
+from prereg.artifacts.report.listings import STRATEGY_AND_SEED, interval_column, number_column, text_column
+from prereg.artifacts.report.number_formats import P_VALUE
+
+_DEFLATED_SHARPE_COLUMNS = (
+    STRATEGY_AND_SEED,
+    number_column("Trials", "trials", ",.0f"),
+    number_column("Sharpe", "cash_excess_sharpe", ".2f"),
+    number_column("Best by luck", "expected_best_sharpe", ".2f"),
+    number_column("Skewness", "skewness", ".2f"),
+    number_column("Kurtosis", "kurtosis", ".1f"),
+    number_column("Deflated Sharpe ratio", "deflated_sharpe_probability", ".3f"),
+)
+_PREDICTIVE_ABILITY_COLUMNS = (
+    text_column("Benchmark", "benchmark"),
+    number_column("Distinct strategies", "distinct_strategies", ",.0f"),
+    number_column("Draws", "replications", ",.0f"),
+    number_column("Consistent p", "consistent_p", P_VALUE),
+    interval_column("Lower and upper p", "lower_p", "upper_p", P_VALUE),
+)
+
+
+def selection_bias(report: Report) -> Section:
+    """List the deflated Sharpe ratios, and Hansen's test of superior predictive ability if it was registered."""
+    lead = (
+        "The deflated Sharpe ratio is the chance that a true Sharpe ratio is above the best that so many trials give "
+        "by luck. The trials are those that the author declared before the freeze, plus those in the ledger. K-fold "
+        "strategies are left out."
+    )
+    deflated_sharpe = list_table("Deflated Sharpe ratios", "deflated_sharpe", _DEFLATED_SHARPE_COLUMNS, fold_above=24)
+    return Section("selection", "Selection bias", lead, report.by_panel(deflated_sharpe, _predictive_ability))
+
+
+def _predictive_ability(panel: Panel) -> Iterator[Block]:
+    rows = panel.rows("predictive_ability")
+    if rows:
+        yield from panel.listing("Superior predictive ability", rows, _PREDICTIVE_ABILITY_COLUMNS)
+        yield Note("Hansen's test. A small p says that some strategy's mean beats the benchmark's.")
+
+
+SECTIONS = {120: selection_bias}
