@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import zipfile
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,8 +16,10 @@ import bagit
 import numpy as np
 import pytest
 
+from prereg.analysis.sheet import Sheet
 from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.export import tex
+from prereg.artifacts.export.latex import latex_files
 from prereg.runner import IntegrityError, StrategyError, UsageError, audit, export, exporting, reproduce
 
 from support import cli, make_study, saved, small_protocol, walks
@@ -272,6 +275,60 @@ def test_users_text_stays_text_in_latex(paper):
     status, log, printed = typeset(paper, r"\result{deviations}{amendment/execution.cost_bps}{reason}")
     assert status == 0, log[-2000:]
     assert re.search(r"50%&\$5a#1.x.+input.absent.+5c.+\[y\].+\[U\+4E2D\]\[U\+0663\]", printed)
+
+
+def without(sheet, *columns):
+    kept = tuple(column for column in sheet.columns if column not in columns)
+    return Sheet(kept, tuple(zip(*map(sheet.column, kept), strict=True)))
+
+
+def with_column(sheet, column, cell):
+    return Sheet((*sheet.columns, column), tuple((*row, cell) for row in sheet.rows))
+
+
+def paper_of(bundle, folder, **sheets):
+    """The LaTeX of a bundle whose tables are as another release might have stored them."""
+    altered = replace(bundle, panel_sheets={**bundle.panel_sheets, **sheets})
+    for name, content in latex_files(altered).items():
+        path = folder / "results" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return folder / "results"
+
+
+@pytest.fixture(scope="module")
+def older_paper(story, tmp_path_factory):
+    bundle = story[1].bundle
+    retired = Sheet.parse(b"panel,rule,hit_rate,evidence\nmain,a,0.25,registered\nmain,b,0.75,deviated\n")
+    return paper_of(
+        bundle,
+        tmp_path_factory.mktemp("older"),
+        family_summary=with_column(without(bundle.sheets["family_summary"], "cash_excess_sharpe"), "calmar", "1.5"),
+        seed_variant_metrics=without(bundle.sheets["seed_variant_metrics"], "seed", "evidence"),
+        retired=with_column(retired, HOSTILE, HOSTILE),
+    )
+
+
+def test_tables_of_another_release_are_exported_under_their_stored_headers(older_paper):
+    summary = (older_paper / "values/family_summary.tex").read_text("ascii")
+    assert r"\preregcell{calmar}{1.5}" in summary
+    assert "cash_excess_sharpe" not in summary + (older_paper / "main.tex").read_text("ascii")
+    seeds = (older_paper / "values/seed_variant_metrics.tex").read_text("ascii")
+    assert r"\preregrow{seed_variant_metrics/main/trend/baseline}{registered}" in seeds
+    assert "registered" in (older_paper / "tables/seed_variant_metrics.tex").read_text("ascii")
+    retired = (older_paper / "values/retired.tex").read_text("ascii")
+    assert r"\preregrow{retired/main/b}{deviated}" in retired
+    assert r"\input" not in retired
+
+
+@needs_latex
+def test_tables_of_another_release_compile_and_can_be_quoted(older_paper):
+    status, log = compiled(older_paper, "main.tex")
+    assert status == 0, log[-2000:]
+    body = r"\result[1]{family_summary}{main/trend/baseline}{calmar}/\resultpercent[0]{retired}{main/b}{hit_rate}"
+    status, log, printed = typeset(older_paper, body)
+    assert status == 0, log[-2000:]
+    assert printed == "1.5/75%deviated"
 
 
 def test_keys_that_differ_stay_different():
