@@ -56,7 +56,7 @@ def export(
     if form == "registry":
         _write(path, {path.name: _registry(folder, bundle)})
         return Exported(path, form, evidence=None, runs={}, pending=(), daily_series=False)
-    contents = _binding_runs(folder) if bundle is None else sound_bundle(bundle)
+    contents = _binding_runs(folder) if bundle is None else _one_bundle(bundle)
     if not for_auditor:
         contents = contents.without_series()
     elif not contents.daily_series:
@@ -124,6 +124,13 @@ def _registry(folder: Path, bundle: str | PathLike[str] | None) -> bytes:
             "This bundle is a rehearsal, so it holds no frozen plan.", "Freeze the study, and export that."
         )
     return registry_document(contents.state, contents.versions)
+
+
+def _one_bundle(path: str | PathLike[str]) -> Bundle:
+    """A bundle's runs as they are, with any table that today's release always writes, and an earlier one lacked."""
+    stored = sound_bundle(path)
+    sheets = {name: stored.sheets_of(name) for name in stored.panels}
+    return Bundle.of(stored.state, stored.versions, stored.panels, sheets, daily_series=stored.daily_series)
 
 
 def _binding_runs(folder: Path) -> Bundle:

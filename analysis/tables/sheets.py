@@ -16,16 +16,19 @@ def table_digests(sheets: Mapping[str, Sheet]) -> dict[str, str]:
     return {name: sha256(sheet.content()) for name, sheet in sheets.items()}
 
 
+def in_bundle_order(stored: Iterable[str]) -> list[str]:
+    """The names of today's tables, then any of `stored` that only an earlier release wrote."""
+    return [*TABLES, *sorted(set(stored) - TABLES.keys())]
+
+
 def combined(by_panel: Iterable[Mapping[str, Sheet]]) -> dict[str, Sheet]:
     """Each table, with one panel's rows after another's. One that is always written is there even if it is empty."""
-    parts: dict[str, list[Sheet]] = {name: [] for name in TABLES}
-    for sheets in by_panel:
-        for name, sheet in sheets.items():
-            parts.setdefault(name, []).append(sheet)
+    panels = list(by_panel)
     whole = {}
-    for name, own in parts.items():
-        if own:
-            whole[name] = _joined(own)
+    for name in in_bundle_order(name for sheets in panels for name in sheets):
+        parts = [sheets[name] for sheets in panels if name in sheets]
+        if parts:
+            whole[name] = _joined(parts)
         elif TABLES[name].always:
             whole[name] = Sheet(TABLES[name].columns, ())
     return whole

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.catalog import DESCRIPTIONS, TABLES
+from prereg.analysis.tables.sheets import in_bundle_order
 from prereg.analysis.tables.spec import STAMPS
 from prereg.artifacts.audit.payload import Payload, required
 from prereg.artifacts.bundle.contents import table_path
@@ -69,7 +70,7 @@ def _panel_table_names() -> list[str]:
     """Today's, then those that only an earlier release wrote."""
     methods = [method for versions in RELEASES.values() for method in versions]
     released = [method.removeprefix("table.") for method in methods if method.startswith("table.")]
-    return list(dict.fromkeys([*TABLES, *(name for name in released if name not in DESCRIPTIONS)]))
+    return in_bundle_order(name for name in released if name not in DESCRIPTIONS)
 
 
 def _read_table(payload: Payload, name: str, stored: StoredTables) -> None:

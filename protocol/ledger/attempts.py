@@ -40,11 +40,6 @@ class Attempt:
         """The policy of this kind of run."""
         return RUN_KINDS[self.start.kind]
 
-    @property
-    def exploratory(self) -> bool:
-        """Whether `explore` made it."""
-        return self.kind.changes_settings
-
     def evidence(self, panel: str) -> Evidence:
         """The label of every number that it found on a panel. One given under earlier rules stands as recorded."""
         if isinstance(self.end, Result) and self.start.methods.get("record.labels") != LABELS_VERSION:
