@@ -5,12 +5,19 @@ from collections.abc import Iterable
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet, text_of
-from prereg.analysis.tables import data, inference, ledger_rows, portfolios, predictions
+from prereg.analysis.tables import data, inference, intervals, ledger_rows, portfolios, predictions, rankings, training
 from prereg.analysis.tables.spec import Description, Table
 
-TABLES: dict[str, Table] = {
-    table.name: table for table in (*portfolios.TABLES, *data.TABLES, *predictions.TABLES, *inference.TABLES)
-}
+_PANEL_TABLES = (
+    *portfolios.TABLES,
+    *intervals.TABLES,
+    *data.TABLES,
+    *training.TABLES,
+    *rankings.TABLES,
+    *predictions.TABLES,
+    *inference.TABLES,
+)
+TABLES: dict[str, Table] = {table.name: table for table in _PANEL_TABLES}
 """The tables to which each panel adds rows, in the order that bundles list them."""
 DESCRIPTIONS: dict[str, Description] = {table.name: table for table in (*ledger_rows.TABLES, *TABLES.values())}
 """Every table, with those that follow from the ledger."""

@@ -12,7 +12,7 @@ import numpy as np
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE, rerun_statistics, seeds_of
 from prereg.analysis.tables.columns import Seed
-from prereg.analysis.tables.portfolios import contrast
+from prereg.analysis.tables.intervals import contrast
 from prereg.analysis.tables.spec import table
 from prereg.analysis.tests.findings import findings
 from prereg.analysis.tests.inputs import rerun_values

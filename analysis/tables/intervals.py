@@ -1,0 +1,116 @@
+"""Tables of returns and Sharpe ratios with bootstrap intervals.
+
+A variant is a set of trading conventions. The baseline is the protocol's own, and a switch makes another by changing
+one of them. `family_size` counts a strategy's seeds, over which every figure is averaged.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from prereg.analysis.panel import Analysis
+from prereg.analysis.series import seeds_of
+from prereg.analysis.tables.columns import DrawnCount, DrawnNumber
+from prereg.analysis.tables.spec import table
+from prereg.marketdata.bars import Floats
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import Metric
+from prereg.stats.bootstrap import percentile_interval
+
+
+def contrast(
+    analysis: Analysis, strategy: str, added: str, subtracted: str, metric: Metric, block_sessions: int
+) -> tuple[float, Floats]:
+    """Return a metric under variant `added` less that under `subtracted`: as observed, and in each bootstrap draw."""
+    added_value, added_draws = analysis.resampled(strategy, added, metric, block_sessions)
+    subtracted_value, subtracted_draws = analysis.resampled(strategy, subtracted, metric, block_sessions)
+    return added_value - subtracted_value, added_draws - subtracted_draws
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffectRow:
+    """What one switch does to one strategy, with intervals at one block length."""
+
+    strategy: str
+    switch: str
+    block_length: int
+    observations: int
+    family_size: int
+    replications: int
+    seed: int
+    """The bootstrap's seed, and not a strategy's."""
+    annualized_mean_difference: float
+    annualized_mean_ci_95_lower: DrawnNumber
+    annualized_mean_ci_95_upper: DrawnNumber
+    sharpe_difference: float
+    sharpe_ci_95_lower: DrawnNumber
+    sharpe_ci_95_upper: DrawnNumber
+    undefined_sharpe_draws: DrawnCount
+
+
+@table(EffectRow, keys=("strategy", "switch", "block_length"), stage="accounts", version=1, always=True, resampled=True)
+def contract_effects(analysis: Analysis) -> Iterator[EffectRow]:
+    """What each switch does to return and Sharpe ratio, with 95% percentile intervals that are not adjusted for
+    multiple testing."""
+    protocol = analysis.protocol
+    for strategy in analysis.run.strategies:
+        for variant in protocol.variants[1:]:  # The first is the baseline.
+            switch, added, subtracted = variant.contrast
+            for block in analysis.block_lengths:
+                mean, mean_draws = contrast(analysis, strategy, added, subtracted, "return", block)
+                mean_lower, mean_upper = percentile_interval(mean_draws)
+                sharpe, sharpe_draws = contrast(analysis, strategy, added, subtracted, "sharpe", block)
+                sharpe_lower, sharpe_upper = percentile_interval(sharpe_draws)
+                yield EffectRow(
+                    strategy=strategy,
+                    switch=switch,
+                    block_length=block,
+                    observations=analysis.sessions,
+                    family_size=len(seeds_of(protocol, strategy)),
+                    replications=protocol.uncertainty.draws,
+                    seed=protocol.uncertainty.seed,
+                    annualized_mean_difference=mean,
+                    annualized_mean_ci_95_lower=mean_lower,
+                    annualized_mean_ci_95_upper=mean_upper,
+                    sharpe_difference=sharpe,
+                    sharpe_ci_95_lower=sharpe_lower,
+                    sharpe_ci_95_upper=sharpe_upper,
+                    undefined_sharpe_draws=int(np.isnan(sharpe_draws).sum()),
+                )
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntervalRow:
+    """One strategy's return and Sharpe ratio under the baseline."""
+
+    strategy: str
+    annualized_arithmetic_return: float
+    return_ci_95_lower: DrawnNumber
+    return_ci_95_upper: DrawnNumber
+    cash_excess_sharpe: float
+    sharpe_ci_95_lower: DrawnNumber
+    sharpe_ci_95_upper: DrawnNumber
+
+
+@table(IntervalRow, keys=("strategy",), stage="accounts", version=1, resampled=True)
+def baseline_intervals(analysis: Analysis) -> Iterator[IntervalRow]:
+    """Each baseline's own return and Sharpe ratio, with 95% percentile intervals."""
+    block = analysis.protocol.uncertainty.block_sessions
+    for strategy in analysis.run.strategies:
+        annual_return, return_draws = analysis.resampled(strategy, BASELINE, "return", block)
+        return_lower, return_upper = percentile_interval(return_draws)
+        sharpe, sharpe_draws = analysis.resampled(strategy, BASELINE, "sharpe", block)
+        sharpe_lower, sharpe_upper = percentile_interval(sharpe_draws)
+        yield IntervalRow(
+            strategy=strategy,
+            annualized_arithmetic_return=annual_return,
+            return_ci_95_lower=return_lower,
+            return_ci_95_upper=return_upper,
+            cash_excess_sharpe=sharpe,
+            sharpe_ci_95_lower=sharpe_lower,
+            sharpe_ci_95_upper=sharpe_upper,
+        )
+
+
+TABLES = (contract_effects, baseline_intervals)
