@@ -24,7 +24,7 @@ from prereg.marketdata.calendar import CalendarError, check_calendar, exclusion_
 from prereg.marketdata.coverage import coverage
 from prereg.marketdata.quality import screen
 from prereg.marketdata.readers.membership import read_membership
-from prereg.marketdata.readers.tables import listing
+from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DiskError, PreregError
 from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import Exclusion, Failure, PanelResult, Result, Start

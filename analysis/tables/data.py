@@ -31,7 +31,7 @@ class PanelRow:
 
 @table(PanelRow, keys=(), stage="accounts", version=1, always=True)
 def panels(analysis: Analysis) -> Iterator[PanelRow]:
-    """The rows of each panel. A session is prospective if it falls after the day of the last substantive freeze."""
+    """The rows of each panel. A session is prospective if it came after the plan was frozen or last changed."""
     notes = analysis.notes
     dates = analysis.series.dates
     prospective = _prospective_sessions(analysis)

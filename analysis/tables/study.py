@@ -13,10 +13,6 @@ from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import Evidence, weakest
 
-HYPOTHESES = "hypotheses"
-DEVIATIONS = "deviations"
-ABOUT = {table.name: table.about for table in ledger_rows.TABLES}
-KEYS = {table.name: table.keys for table in ledger_rows.TABLES}
 _BINDING = "binding"
 _NOT_BINDING = "not binding"
 

@@ -65,11 +65,11 @@ def _collected(state: StudyState, protocol: Protocol) -> Iterator[str]:
     if not data.source.real_market:
         yield "The prices are simulated from a frozen seed."
     elif data.end <= frozen:
-        yield f"Every session is retrospective: the window had ended by the last substantive freeze, on {frozen}."
+        yield f"Every session is retrospective: all of this data existed before the plan was frozen, on {frozen}."
     elif data.evaluation_start > frozen:
-        yield f"Every evaluated session is prospective: it comes after the last substantive freeze, on {frozen}."
+        yield f"Every evaluated session is prospective: the plan was frozen before any of them, on {frozen}."
     else:
-        yield f"Sessions after the last substantive freeze, on {frozen}, are prospective; the others are retrospective."
+        yield f"The plan was frozen on {frozen}. Later sessions are prospective, and the others retrospective."
     yield f"Already seen: {escaped(protocol.disclosure.already_seen)}"
     yield f"Trials before the freeze: {protocol.disclosure.prior_trials}. Trials in the ledger: {state.trials()}."
 

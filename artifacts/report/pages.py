@@ -18,12 +18,9 @@ from prereg.artifacts.report.context import Report
 from prereg.artifacts.report.header.cards import cards
 from prereg.artifacts.report.header.cautions import cautions
 from prereg.artifacts.report.markup import badge
-from prereg.artifacts.report.quotes import misquoted
 from prereg.artifacts.report.readme import readme
 from prereg.artifacts.report.sections.catalog import draw_sections
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
-
-__all__ = ["misquoted", "pages"]
 
 # Controls, which XML forbids; marks that reorder the text around them; and what UTF-8 cannot hold.
 _UNSAFE_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -11,7 +11,7 @@ A price file goes through these steps. Each makes one type from the one before.
 | `Catalog` | The series of all the files, by symbol | `catalog.py` | `files` |
 
 `prices.read_prices` takes one file as far as its series, and `catalog.read_files` does so for every file. A study then
-calls `Catalog.select`, which checks the series that it asks for and joins them into `Bars` (`series.assemble`). Prices
+calls `Catalog.select`, which checks the series that it asks for and joins them into `Bars` (`assembly.py`). Prices
 are checked only then, so a fault in a symbol or a year that the study does not use cannot stop it.
 
 `weights.py` reads a tape from a `DatedTable`, and `membership.py` reads a membership table from a `Grid`.

@@ -10,16 +10,16 @@ import numpy as np
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Request
-from prereg.marketdata.readers.fields import CLOSE_FIELDS, QUANTITY_FIELDS, SCALED_FIELDS
+from prereg.marketdata.readers.assembly import assemble
 from prereg.marketdata.readers.formats.registry import SUFFIXES
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.prices import PriceFile, read_prices
 from prereg.marketdata.readers.returns import RETURN_KINDS
-from prereg.marketdata.readers.series import Series, assemble, spacing
-from prereg.marketdata.readers.tables import listing
+from prereg.marketdata.readers.series import Series, spacing
 from prereg.marketdata.readers.vocabulary import symbol_key
-from prereg.marketdata.readers.wording import in_words
+from prereg.marketdata.readers.wording import in_words, listing
 from prereg.protocol.errors import DataError, suggestion
+from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, SCALED_FIELDS
 from prereg.protocol.spec.reading import ReadSettings, setting, settings_for
 
 _IGNORED_PREFIXES = (".", "~$", "readme", "license", "licence")

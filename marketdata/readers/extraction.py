@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.readers.dated_tables import DatedTable
-from prereg.marketdata.readers.fields import QUANTITY_FIELDS, SCALED_FIELDS
 from prereg.marketdata.readers.layouts import Layout
 from prereg.marketdata.readers.numbers import Unit, parse_numbers
 from prereg.marketdata.readers.roles import ColumnGroup
@@ -21,7 +20,7 @@ from prereg.marketdata.readers.series import Series, to_adjusted_scale
 from prereg.marketdata.readers.tables import Indices, Table
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.wording import LONGEST_QUOTATION
-from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.fields import QUANTITY_FIELDS, SCALED_FIELDS, PriceField
 from prereg.protocol.spec.reading import Values
 
 _UNITS: dict[Values | None, Unit] = {

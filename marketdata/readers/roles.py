@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import is_text
-from prereg.marketdata.readers.fields import OTHER_FIELDS, SCALED_FIELDS
 from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.vocabulary import ROLES, heading_key, role_of
 from prereg.protocol.errors import DataError
+from prereg.protocol.spec.fields import OTHER_FIELDS, SCALED_FIELDS
 from prereg.protocol.spec.reading import setting
 
 

@@ -1,22 +1,18 @@
 """Refuses values that a study must not use: cells that are no number, impossible prices, and two values for a date."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prereg.marketdata.readers.fields import QUANTITY_FIELDS
 from prereg.marketdata.readers.returns import RETURN_KINDS
+from prereg.marketdata.readers.series import Series
 from prereg.marketdata.readers.wording import DECLARE_VALUES
 from prereg.protocol.errors import DataError
-from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.fields import QUANTITY_FIELDS, PriceField
 from prereg.protocol.spec.reading import setting
 
-if TYPE_CHECKING:
-    from prereg.marketdata.readers.series import Series
 
-
-def refuse_unreadable_cells(series: "Series") -> None:
+def refuse_unreadable_cells(series: Series) -> None:
     """Refuse a cell that holds no number, if it is among the rows and fields that the series still has."""
     if series.row_numbers is None:
         return
@@ -33,7 +29,7 @@ def refuse_unreadable_cells(series: "Series") -> None:
         raise DataError(f"{series.where(faulty[0])}: the {name} {text!r} is not a number.", remedy)
 
 
-def refuse_impossible_values(series: "Series", *, is_rate: bool) -> None:
+def refuse_impossible_values(series: Series, *, is_rate: bool) -> None:
     """Refuse an infinite value, a negative quantity or a price of zero or less. A rate need only be finite."""
     for name, values in series.fields.items():
         if is_rate:
@@ -51,7 +47,7 @@ def refuse_impossible_values(series: "Series", *, is_rate: bool) -> None:
         raise DataError(fault, f"Correct it, or leave it blank. {DECLARE_VALUES}")
 
 
-def refuse_split_returns(pieces: Sequence["Series"]) -> None:
+def refuse_split_returns(pieces: Sequence[Series]) -> None:
     """Refuse one symbol's series if any holds returns and they begin on different dates: each index starts from 1."""
     if not any(series.values in RETURN_KINDS for series in pieces):
         return
@@ -63,7 +59,7 @@ def refuse_split_returns(pieces: Sequence["Series"]) -> None:
         )
 
 
-def refuse_conflicts(pieces: Sequence["Series"], name: PriceField) -> None:
+def refuse_conflicts(pieces: Sequence[Series], name: PriceField) -> None:
     """Refuse two different values of a field on one date, in or among one symbol's series. They must have no blanks."""
     dates = np.concatenate([series.dates for series in pieces])
     values = np.concatenate([series.fields[name] for series in pieces])
@@ -81,7 +77,7 @@ def refuse_conflicts(pieces: Sequence["Series"], name: PriceField) -> None:
         )
 
 
-def _describe_value(pieces: Sequence["Series"], name: PriceField, index: int) -> str:
+def _describe_value(pieces: Sequence[Series], name: PriceField, index: int) -> str:
     """Give a value and its place, for a message. `index` counts through the series as if they were laid end to end."""
     for series in pieces:
         if index < len(series.dates):

@@ -17,6 +17,7 @@ from prereg.marketdata import limits
 from prereg.marketdata.readers.grids import cell_text, cell_texts, filled_count
 from prereg.marketdata.readers.numbers import settle_decimal_mark
 from prereg.marketdata.readers.vocabulary import Words, heading_key, symbol_key
+from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DataError, suggestion
 from prereg.protocol.spec.reading import ReadSettings, setting
 
@@ -25,8 +26,6 @@ ColumnSetting = Literal[
     "date_column", "symbol_column", "price_column", "weight_column", "added_column", "removed_column"
 ]
 """The keys of `ReadSettings` that name a column."""
-_NAMES_LISTED = 8
-_LONGEST_NAME_LISTED = 40
 
 
 @dataclass(frozen=True)
@@ -154,11 +153,3 @@ class Table:
                 ranks[position] = words[word]
         best_rank = min(ranks.values(), default=None)
         return [position for position, rank in ranks.items() if rank == best_rank]
-
-
-def listing(names: Sequence[str]) -> str:
-    """Quote the first few names for a message, and count the rest."""
-    shown = ", ".join(repr(name[:_LONGEST_NAME_LISTED]) for name in names[:_NAMES_LISTED])
-    if len(names) > _NAMES_LISTED:
-        return f"{shown} and {len(names) - _NAMES_LISTED} more"
-    return shown

@@ -13,7 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from prereg.marketdata.bars import Bars, Request
-from prereg.marketdata.readers.series import Series, assemble
+from prereg.marketdata.readers.assembly import assemble
+from prereg.marketdata.readers.series import Series
 from prereg.marketdata.sources import snapshot
 from prereg.marketdata.sources.interface import FetchContext, Fetched, Provenance
 from prereg.marketdata.sources.yahoo_client import HISTORY_OPTIONS, SUPPLIED_FIELDS, AttemptError, YahooClient, connect

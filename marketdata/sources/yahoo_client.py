@@ -15,7 +15,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from prereg.marketdata.bars import Floats, Request
-from prereg.marketdata.readers.series import Series, assemble, to_adjusted_scale
+from prereg.marketdata.readers.assembly import assemble
+from prereg.marketdata.readers.series import Series, to_adjusted_scale
 from prereg.protocol.spec.fields import PriceField
 
 HISTORY_OPTIONS = {"interval": "1d", "auto_adjust": False, "actions": False, "repair": False, "keepna": True}

@@ -1,12 +1,20 @@
-"""The price fields that a protocol can read. To add one, add it to `OptionalField`: every other list follows from it.
+"""The price fields that a protocol can read. A new one is added here alone: every other list follows from these.
 
-`close` is adjusted for splits and dividends, and `open`, `high` and `low` are on its scale. `raw_close` is the close as
-the source quotes it.
+`close` is adjusted for splits and dividends. `raw_close` is the close as it was traded.
 """
 
 from typing import Literal, get_args
 
-OptionalField = Literal["open", "high", "low", "volume", "raw_close"]
+ScaledField = Literal["open", "high", "low"]
+"""Prices other than the close. They are put on the scale of the adjusted close, and must be positive."""
+QuantityField = Literal["volume"]
+"""Fields that are no price. They are not adjusted, and may be zero."""
+OptionalField = Literal[ScaledField, QuantityField, "raw_close"]
 """The fields that are read only when a protocol asks for them. The close is always read."""
 PriceField = Literal["close", OptionalField]
+
 FIELDS: tuple[PriceField, ...] = get_args(PriceField)
+SCALED_FIELDS: tuple[PriceField, ...] = get_args(ScaledField)
+QUANTITY_FIELDS: tuple[PriceField, ...] = get_args(QuantityField)
+CLOSE_FIELDS: tuple[PriceField, ...] = ("close", "raw_close")
+OTHER_FIELDS = (*SCALED_FIELDS, *QUANTITY_FIELDS)

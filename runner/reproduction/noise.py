@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 
 from prereg.analysis import results
 from prereg.analysis.comparison import Difference
-from prereg.analysis.tables import inference, predictions
+from prereg.analysis.tables import inference, predictions, training
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import split_series
 
@@ -38,8 +38,8 @@ JUMP = 1e-3
 _DESCRIPTIVE_TABLES = {
     table.name
     for table in (
-        predictions.fits,
-        predictions.feature_importance,
+        training.fits,
+        training.feature_importance,
         predictions.reliability,
         predictions.model_comparisons,
     )

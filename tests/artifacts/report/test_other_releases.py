@@ -5,7 +5,8 @@ import copy
 import pytest
 
 from prereg.analysis.sheet import Sheet
-from prereg.artifacts.report.pages import misquoted, pages
+from prereg.artifacts.report.pages import pages
+from prereg.artifacts.report.quotes import misquoted
 
 from support import reports
 from support.reports import STUDIES, Page

@@ -12,7 +12,8 @@ import pytest
 
 from prereg.analysis.sheet import Sheet
 from prereg.artifacts.bundle.bag import bag_files
-from prereg.artifacts.report.pages import misquoted, pages
+from prereg.artifacts.report.pages import pages
+from prereg.artifacts.report.quotes import misquoted
 from prereg.runner import audit
 
 from support import reports

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from prereg.protocol.spec import fields
 
-fields.FIELDS += ("open_interest",)
+source = Path(fields.__file__).read_text("utf-8")
+exec(source.replace('Literal["volume"]', 'Literal["volume", "open_interest"]'), vars(fields))
 
 from prereg.marketdata.bars import Request
 from prereg.marketdata.readers.catalog import read_files
