@@ -1,4 +1,7 @@
-"""The bootstrap against resampling the same series with `arch`, and its memory as draws grow."""
+"""Times the bootstrap against resampling the same series with `arch`, and measures its memory as draws grow.
+
+Both sides find return and Sharpe intervals for every strategy, and check the accounting identity in every draw.
+"""
 
 import tracemalloc
 from collections.abc import Iterator
@@ -8,58 +11,83 @@ import numpy as np
 from arch.bootstrap import CircularBlockBootstrap
 
 from benchmarks.timing import Ratio, best_of
-from prereg.stats.bootstrap import bootstrap, percentile_interval
+from prereg.stats.bootstrap import Draws, bootstrap, percentile_interval
 
-SESSIONS, SEED = 2_011, 20260618
-# An ETF panel's series: three rules and five seeds of the trees, under six variants.
-FAMILIES = [1] * 18 + [5] * 6
+SESSIONS = 2_011
+SESSIONS_PER_YEAR = 252
+SEED = 20260618
+DRAWS = 5_000
+MAIN_BLOCK = 21
+BLOCKS = (MAIN_BLOCK, 5, 63)
+# An ETF panel's series, under six variants: three rules with one seed each, and the trees with five.
+SEED_COUNTS = [1] * 18 + [5] * 6
 
 
 def measure(scratch: Path) -> Iterator[Ratio]:
-    """Both sides find return and Sharpe intervals for every family, and check the accounting identity in every draw."""
+    """Check that both sides give the same intervals, then yield the ratios of time and of memory."""
     rng = np.random.default_rng(0)
-    returns, cash = rng.normal(4e-4, 0.01, (SESSIONS, sum(FAMILIES))), rng.uniform(0, 2e-4, SESSIONS)
-    edges = np.cumsum(FAMILIES) - FAMILIES
-
-    def draw(block: int, draws: int) -> tuple[np.ndarray, np.ndarray]:
-        found = bootstrap(
-            returns, returns, cash, FAMILIES, block_sessions=block, draws=draws, seed=SEED, sessions_per_year=252
-        )
-        return found.returns, found.sharpes
-
-    def ours(block: int) -> np.ndarray:
-        return np.array([percentile_interval(family) for statistic in draw(block, 5_000) for family in statistic])
-
-    def statistics(net: np.ndarray, explained: np.ndarray, rate: np.ndarray) -> np.ndarray:
-        mean, excess = net.mean(axis=0), net - rate[:, None]
-        assert np.abs(mean - explained.mean(axis=0)).max() < 1e-11
-        both = 252 * mean, np.sqrt(252) * (mean - rate.mean()) / excess.std(axis=0, ddof=1)
-        return np.concatenate([np.add.reduceat(each, edges) / FAMILIES for each in both])
-
-    def arch(block: int) -> np.ndarray:
-        resampler = CircularBlockBootstrap(block, returns, returns, cash, seed=np.random.default_rng(SEED))
-        return np.quantile(resampler.apply(statistics, 5_000), [0.025, 0.975], axis=0).T
-
-    def working_memory(draws: int) -> float:
-        tracemalloc.start()
-        draw(21, draws)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return (peak - 8 * draws * (2 * len(FAMILIES) + 1)) / 1e6
-
-    np.testing.assert_allclose(ours(21), arch(21), rtol=0, atol=1e-11)
-    blocks = (21, 5, 63)
-    seconds = best_of(lambda: [ours(block) for block in blocks])
+    returns = rng.normal(4e-4, 0.01, (SESSIONS, sum(SEED_COUNTS)))
+    cash = rng.uniform(0, 2e-4, SESSIONS)
+    np.testing.assert_allclose(
+        our_intervals(returns, cash, MAIN_BLOCK), arch_intervals(returns, cash, MAIN_BLOCK), rtol=0, atol=1e-11
+    )
     yield Ratio(
         "Bootstrap of an ETF panel, three block lengths / arch",
-        seconds,
-        best_of(lambda: [arch(b) for b in blocks], 1),
-        0.02,
+        ours=best_of(lambda: [our_intervals(returns, cash, block) for block in BLOCKS]),
+        reference=best_of(lambda: [arch_intervals(returns, cash, block) for block in BLOCKS], 1),
+        at_most=0.02,
     )
     yield Ratio(
         "Its memory beyond the statistics, 100,000 draws / 5,000",
-        working_memory(100_000),
-        working_memory(5_000),
-        1.01,
-        "MB",
+        ours=working_megabytes(returns, cash, 100_000),
+        reference=working_megabytes(returns, cash, DRAWS),
+        at_most=1.01,
+        unit="MB",
     )
+
+
+def resample(returns: np.ndarray, cash: np.ndarray, block: int, draws: int) -> Draws:
+    """Run our bootstrap, on returns that their contributions explain exactly."""
+    return bootstrap(
+        returns,
+        returns,
+        cash,
+        SEED_COUNTS,
+        block_sessions=block,
+        draws=draws,
+        seed=SEED,
+        sessions_per_year=SESSIONS_PER_YEAR,
+    )
+
+
+def our_intervals(returns: np.ndarray, cash: np.ndarray, block: int) -> np.ndarray:
+    """Return the 95% interval of each strategy's return, then of each one's Sharpe ratio."""
+    draws = resample(returns, cash, block, DRAWS)
+    return np.array([percentile_interval(row) for row in (*draws.returns, *draws.sharpes)])
+
+
+def arch_intervals(returns: np.ndarray, cash: np.ndarray, block: int) -> np.ndarray:
+    """Return the same intervals as `our_intervals`, from resampled copies of the series."""
+    first_accounts = np.cumsum(SEED_COUNTS) - SEED_COUNTS
+
+    def statistics(net: np.ndarray, explained: np.ndarray, rate: np.ndarray) -> np.ndarray:
+        mean = net.mean(axis=0)
+        assert np.abs(mean - explained.mean(axis=0)).max() < 1e-11
+        excess = net - rate[:, None]
+        annual_return = SESSIONS_PER_YEAR * mean
+        sharpe = np.sqrt(SESSIONS_PER_YEAR) * (mean - rate.mean()) / excess.std(axis=0, ddof=1)
+        means_over_seeds = [np.add.reduceat(each, first_accounts) / SEED_COUNTS for each in (annual_return, sharpe)]
+        return np.concatenate(means_over_seeds)
+
+    resampler = CircularBlockBootstrap(block, returns, returns, cash, seed=np.random.default_rng(SEED))
+    return np.quantile(resampler.apply(statistics, DRAWS), [0.025, 0.975], axis=0).T
+
+
+def working_megabytes(returns: np.ndarray, cash: np.ndarray, draws: int) -> float:
+    """Return the peak memory of our bootstrap, less that of the draws which it returns."""
+    tracemalloc.start()
+    result = resample(returns, cash, MAIN_BLOCK, draws)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    result_bytes = result.returns.nbytes + result.sharpes.nbytes + result.cash_returns.nbytes
+    return (peak_bytes - result_bytes) / 1e6

@@ -1,4 +1,4 @@
-"""The one family of errors. Each says what was found and what to do next, and carries its exit status."""
+"""The errors that prereg raises. Each says what was found and what to do next, and carries its exit status."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -10,12 +10,17 @@ from typing import ClassVar, Self
 class PreregError(Exception):
     """A failure that the user can act on.
 
-    `message` may quote prices and local paths, so it stays on the user's machine. Only `record` goes into the ledger,
-    which travels in every bundle.
+    Args:
+        message: What was found. It may quote prices and local paths, so it stays on the user's machine.
+        remedy: What to do next.
+        record: What the ledger says of the failure. The ledger travels in every bundle, so this must be fit to publish.
+            If empty, the error's `category` is recorded.
     """
 
     exit_status: ClassVar[int] = 1
+    """What the command line exits with."""
     category: ClassVar[str] = "error"
+    """A few words for this kind of failure."""
 
     def __init__(self, message: str, remedy: str = "", record: str = "") -> None:
         super().__init__(message, remedy, record)
@@ -76,15 +81,16 @@ class DiskError(PreregError):
 
     @classmethod
     def of(cls, error: OSError) -> Self:
-        """The ledger is told the cause, and not the path."""
+        """Describe an `OSError`. The message names the file; the ledger's record gives only the cause."""
         cause = os.strerror(error.errno) if error.errno else type(error).__name__
         where = f" ({error.filename})" if error.filename else ""
-        return cls(f"{error.strerror or error}{where}.", "Fix that, then run the command again.", cause)
+        message = f"{error.strerror or error}{where}."
+        return cls(message, remedy="Fix that, then run the command again.", record=cause)
 
 
 @contextmanager
 def disk_errors() -> Iterator[None]:
-    """Bring the operating system's errors into the family."""
+    """Turn any `OSError` raised inside the block into a `DiskError`."""
     try:
         yield
     except OSError as error:
@@ -92,6 +98,6 @@ def disk_errors() -> Iterator[None]:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, with a leading space, or nothing if none is near."""
+    """Return " Did you mean 'x'?" for the known word nearest to `word`, or an empty string if none is near."""
     near = get_close_matches(word, list(known), n=1)
     return f" Did you mean {near[0]!r}?" if near else ""

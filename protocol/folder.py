@@ -1,4 +1,4 @@
-"""Where things live in a study's folder, and how they are written so that a kill loses nothing."""
+"""The names of the files in a study's folder, how they are hashed, and how they are written to survive a crash."""
 
 import hashlib
 import os
@@ -9,37 +9,45 @@ PROSE = "PREREGISTRATION.md"
 LOCK = "protocol.lock"
 LEDGER = "ledger.jsonl"
 FROZEN = "frozen"
+"""Holds a copy of each frozen version's files."""
 RUNS = "runs"
-PRIVATE = ".prereg"
-LEDGER_COPY = f"{PRIVATE}/ledger-copy.jsonl"
-NEXT_LOCK = f"{PRIVATE}/next.lock"
-STAGING = f"{PRIVATE}/staging"
+"""Holds each run's bundle of results."""
 REHEARSAL_PREFIX = "rehearsal-"
+"""Starts the name of a run on simulated prices."""
+
+PRIVATE = ".prereg"
+"""Holds working files, which stay on this machine."""
+LEDGER_COPY = f"{PRIVATE}/ledger-copy.jsonl"
+"""A second copy of the ledger, which shows if the first is cut short."""
+NEXT_LOCK = f"{PRIVATE}/next.lock"
+"""The lock of a freeze in progress. It replaces `LOCK` once the ledger has recorded the freeze."""
+STAGING = f"{PRIVATE}/staging"
+"""Where a run's bundle is built, before it is moved to `RUNS`."""
 
 
 def frozen_path(version: int, name: str) -> str:
-    """Where one version's copy of a file is kept."""
+    """Return where a frozen version's copy of a file is kept, relative to the study's folder."""
     return f"{FROZEN}/v{version}/{name}"
 
 
 def sha256(content: bytes | memoryview) -> str:
-    """The hash as `sha256sum` prints it."""
+    """Return the SHA-256 hash in hexadecimal, as `sha256sum` prints it."""
     return hashlib.sha256(content).hexdigest()
 
 
 def file_sha256(path: Path) -> str:
-    """The hash of a file that may be too large to hold."""
+    """Return a file's SHA-256 hash in hexadecimal, without holding the file in memory."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def read_if_present(path: Path) -> bytes | None:
-    """A regular file's bytes, or None."""
+    """Return a file's bytes, or None if there is no regular file at this path."""
     return path.read_bytes() if path.is_file() else None
 
 
 def write_durably(path: Path, content: bytes, *, at: int = 0) -> None:
-    """Make `content` the file's end from byte `at` on, and wait for the disk."""
+    """Keep a file's first `at` bytes, replace the rest with `content`, and wait until that is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as stream:
         stream.truncate(at)
@@ -49,7 +57,7 @@ def write_durably(path: Path, content: bytes, *, at: int = 0) -> None:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file with all of `content`, or leave it as it was."""
+    """Replace a file with all of `content`. If this is interrupted, the file keeps its old content."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         write_durably(partial, content)

@@ -1,1 +1,1 @@
-"""Metrics, the bootstrap and statistical tests."""
+"""Statistics from arrays: performance metrics, the bootstrap, significance tests and corrections for many tests."""

@@ -1,13 +1,21 @@
-"""What picking the best of many is worth: the deflated Sharpe ratio, superior predictive ability, random selection."""
+"""Measures of how much of a result could come from selection alone.
+
+For picking the best of many strategies, there are the deflated Sharpe ratio and Hansen's test of superior predictive
+ability. For a model that picks which trades to take, there are draws of selections made with no skill.
+"""
 
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats, mean_over_spread
+
+SELECTIONS = ("random_selection", "shifted_selection")
+"""The names of the two series that `selection_draws` gives. A bundle stores them as columns, in this order."""
 
 _NORMAL = NormalDist()
 _CELLS_IN_CHUNK = 2**18
@@ -15,66 +23,128 @@ _CELLS_IN_CHUNK = 2**18
 
 @dataclass(frozen=True)
 class Deflated:
-    """Sharpe ratios are per session."""
+    """A deflated Sharpe ratio, and the figures behind it."""
 
     skewness: float
     kurtosis: float
+    """Not the excess: a normal distribution has 3."""
     expected_best: float
+    """The highest Sharpe ratio, per session, that so many trials would be expected to give by luck."""
     probability: float
-    """That the true Sharpe ratio is above the best that the trials would give by luck."""
+    """That the true Sharpe ratio is above `expected_best`."""
 
 
 def deflated_sharpe(excess: Floats, trials: int, trial_variance: float) -> Deflated:
-    """The deflated Sharpe ratio of Bailey and López de Prado, from excess returns."""
-    best = 0.0
-    if trials > 1:
-        quantiles = -_NORMAL.inv_cdf(1 / trials), -_NORMAL.inv_cdf(1 / (trials * math.e))
-        best = math.sqrt(trial_variance) * ((1 - np.euler_gamma) * quantiles[0] + np.euler_gamma * quantiles[1])
+    """Compute the deflated Sharpe ratio of Bailey and López de Prado.
+
+    Args:
+        excess: The chosen strategy's returns in excess of cash, shape (sessions,).
+        trials: How many strategies it was chosen from.
+        trial_variance: The variance of their Sharpe ratios, which are per session and not annualised.
+    """
+    expected_best = _expected_best_sharpe(trials, trial_variance)
     sharpe = mean_over_spread(excess)
     if math.isnan(sharpe):
-        return Deflated(math.nan, math.nan, best, math.nan)
+        return Deflated(math.nan, math.nan, expected_best, math.nan)
+
     z = (excess - excess.mean()) / excess.std()
-    skewness, kurtosis = float((z * z * z).mean()), float((z * z * z * z).mean())
-    variance = (1 - skewness * sharpe + (kurtosis - 1) / 4 * sharpe**2) / (len(excess) - 1)
-    probability = _NORMAL.cdf((sharpe - best) / math.sqrt(variance)) if variance > 0 else math.nan
-    return Deflated(skewness, kurtosis, best, probability)
+    skewness = float((z * z * z).mean())
+    kurtosis = float((z * z * z * z).mean())
+    sharpe_variance = (1 - skewness * sharpe + (kurtosis - 1) / 4 * sharpe**2) / (len(excess) - 1)
+    probability = math.nan
+    if sharpe_variance > 0:
+        probability = _NORMAL.cdf((sharpe - expected_best) / math.sqrt(sharpe_variance))
+    return Deflated(skewness, kurtosis, expected_best, probability)
 
 
-def predictive_ability(
-    benchmark: Floats, returns: Floats, block_sessions: int, draws: int, seed: int
-) -> tuple[int, list[float]]:
-    """Hansen's test over the columns of `returns`: how many are distinct, then its lower, consistent and upper p-value.
+def _expected_best_sharpe(trials: int, trial_variance: float) -> float:
+    """Approximate the expected maximum of independent normal Sharpe ratios whose true value is zero."""
+    if trials <= 1:
+        return 0.0
+    lower_quantile = -_NORMAL.inv_cdf(1 / trials)
+    upper_quantile = -_NORMAL.inv_cdf(1 / (trials * math.e))
+    return math.sqrt(trial_variance) * ((1 - np.euler_gamma) * lower_quantile + np.euler_gamma * upper_quantile)
 
-    `arch` gives p = 0 for a model that equals the benchmark, so those are removed first, and so are repeats.
+
+class HansenPValues(NamedTuple):
+    """The p-value of Hansen's test is `consistent`. The other two bound it."""
+
+    lower: float
+    consistent: float
+    upper: float
+
+
+class HansenResult(NamedTuple):
+    """The result of the test of superior predictive ability."""
+
+    distinct_strategies: int
+    """How many were tested. If none, the p-values are NaN."""
+    p_values: HansenPValues
+
+
+def predictive_ability(benchmark: Floats, returns: Floats, block_sessions: int, draws: int, seed: int) -> HansenResult:
+    """Run Hansen's test that no strategy has a higher mean return than the benchmark, by circular block bootstrap.
+
+    Args:
+        benchmark: Its returns, shape (sessions,).
+        returns: The strategies' returns, shape (sessions, strategies).
     """
     from arch.bootstrap import SPA
 
-    distinct = [benchmark]
-    for column in returns.T:
-        if all((column - other).std() > SMALLEST_SPREAD for other in distinct):
-            distinct.append(column)
-    if len(distinct) == 1:
-        return 0, [math.nan] * 3
-    losses = -np.column_stack(distinct[1:])
+    # `arch` gives p = 0 for a strategy that equals the benchmark, so those are removed first, and so are repeats.
+    distinct: list[Floats] = []
+    for strategy in returns.T:
+        if all((strategy - other).std() > SMALLEST_SPREAD for other in (benchmark, *distinct)):
+            distinct.append(strategy)
+    if not distinct:
+        return HansenResult(0, HansenPValues(math.nan, math.nan, math.nan))
+
+    # `arch` compares losses, so returns are negated.
+    losses = -np.column_stack(distinct)
     test = SPA(-benchmark, losses, block_sessions, draws, bootstrap="circular", studentize=True, seed=seed)
     test.compute()
-    return len(distinct) - 1, [float(test.pvalues[name]) for name in ("lower", "consistent", "upper")]
+    p_values = HansenPValues(
+        lower=float(test.pvalues["lower"]),
+        consistent=float(test.pvalues["consistent"]),
+        upper=float(test.pvalues["upper"]),
+    )
+    return HansenResult(len(distinct), p_values)
 
 
 def selection_draws(returns: Floats, taken: NDArray[np.bool_], draws: int, seed: int) -> dict[str, Floats]:
-    """The mean over the standard deviation of as many trades as were taken, picked with no skill.
+    """Draw selections of as many trades as a model took, with no skill, and return each one's Sharpe ratio per trade.
 
-    `random_selection` picks them anywhere. `shifted_selection` slides the real choices round in time, which keeps
-    their runs, and so the overlap of neighbouring trades.
+    `random_selection` picks trades anywhere. `shifted_selection` slides the model's own choices round in time, which
+    keeps their runs, and so the overlap of neighbouring trades.
+
+    Args:
+        returns: The net return of every event that could have been traded, in time order, shape (events,).
+        taken: Which of them the model took, in the same shape.
+
+    Returns:
+        For each of `SELECTIONS`, the mean return over its standard deviation, shape (draws,). It is NaN where the
+        selected returns do not vary, and throughout if fewer than two trades were taken.
     """
-    rng, events, count = np.random.default_rng(seed), len(returns), int(taken.sum())
-    found = {name: np.full(draws, np.nan) for name in ("random_selection", "shifted_selection")}
-    chunk = max(_CELLS_IN_CHUNK // max(events, 1), 1)
-    for done in range(0, draws if count > 1 else 0, chunk):
-        size = min(chunk, draws - done)
-        anywhere = rng.permuted(np.tile(returns, (size, 1)), axis=1)[:, :count]
-        shifted = returns[(np.flatnonzero(taken) + rng.integers(0, events, size=(size, 1))) % events]
-        for values, picked in zip(found.values(), (anywhere, shifted), strict=True):
-            spread = picked.std(axis=1, ddof=1)
-            values[done : done + size] = picked.mean(axis=1) / np.where(spread > SMALLEST_SPREAD, spread, np.nan)
-    return found
+    events = len(returns)
+    taken_events = np.flatnonzero(taken)
+    at_random = np.full(draws, np.nan)
+    shifted = np.full(draws, np.nan)
+    if len(taken_events) > 1:
+        rng = np.random.default_rng(seed)
+        # Both kinds take turns at one random stream, so the size of a chunk is part of the method.
+        chunk = max(_CELLS_IN_CHUNK // events, 1)
+        for done in range(0, draws, chunk):
+            size = min(chunk, draws - done)
+            shuffled = rng.permuted(np.tile(returns, (size, 1)), axis=1)
+            at_random[done : done + size] = _sharpe_of_rows(shuffled[:, : len(taken_events)])
+            offsets = rng.integers(0, events, size=(size, 1))
+            shifted[done : done + size] = _sharpe_of_rows(returns[(taken_events + offsets) % events])
+    return dict(zip(SELECTIONS, (at_random, shifted), strict=True))
+
+
+def _sharpe_of_rows(returns: Floats) -> Floats:
+    """Return each row's mean over its sample standard deviation, or NaN where the row does not vary."""
+    spread = returns.std(axis=1, ddof=1)
+    spread[spread <= SMALLEST_SPREAD] = np.nan
+    ratios: Floats = returns.mean(axis=1) / spread
+    return ratios

@@ -1,1 +1,1 @@
-"""The hypothesis tests that a protocol can register."""
+"""Computes the hypothesis tests that a protocol registers: `registry` has each test, and `findings` runs them."""

@@ -1,7 +1,11 @@
-"""When decisions fall, how they are filled, and the one-switch variants of that."""
+"""The protocol's keys for trading: when strategies decide, how their targets are filled, and at what cost.
+
+The conventions in `execution` are the baseline. A switch changes exactly one of them, such as the cost or the fill. The
+result is a variant, which is run beside the baseline to show how much that convention matters.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -9,6 +13,7 @@ from prereg.protocol.spec.values import BasisPoints
 from prereg.protocol.strict import Strict
 
 Fill = Literal["next_close", "next_open", "open_to_close", "signal_close", "same_close"]
+"""The price at which a target is traded. The last two look ahead, so only a switch can name them."""
 BASELINE = "baseline"
 
 
@@ -23,7 +28,7 @@ class EverySchedule(Strict):
 
     kind: Literal["every_n"]
     sessions: Annotated[int, Field(ge=2, le=504)]
-    """The step."""
+    """How many sessions apart decisions are."""
 
 
 Schedule = Annotated[CalendarSchedule | EverySchedule, Field(discriminator="kind")]
@@ -84,27 +89,45 @@ NamedSwitch = Literal[
 Switch = NamedSwitch | Annotated[CostSwitch | DelaySwitch, Field(discriminator="kind")]
 
 
+class Contrast(NamedTuple):
+    """The difference that a switch is reported as: the variant `added`, less the variant `subtracted`."""
+
+    name: str
+    added: str
+    subtracted: str
+
+
 @dataclass(frozen=True)
 class Variant:
-    """Every convention under which one tape is accounted for."""
+    """One full set of conventions under which a strategy's target weights are traded and accounted for."""
 
     name: str
     cost_bps: float
+    """Charged on buys plus sells."""
     borrow_bps_per_year: float
+    """Charged on short positions."""
     fill: Fill
     delay_sessions: int = 0
+    """How many sessions later than usual each target is traded."""
     earns_cash: bool = True
+    """Whether cash earns the panel's cash return, or nothing."""
     vectorized: bool = False
+    """Whether the vectorized engine keeps the accounts, and not the event engine."""
     comparator: bool = False
+    """Whether the strategy's exposure is spread equally over the assets, as a comparator that pays the same costs."""
     offset_sessions: int = 0
+    """By how many sessions an `every_n` schedule is moved. The strategy decides again on those dates."""
     survivors: bool = False
+    """Whether the strategy decides again with the last date's members throughout, to show survivorship bias."""
 
     @property
-    def contrast(self) -> tuple[str, str, str]:
-        """The name of its contrast with the baseline, then the variant added and the variant subtracted."""
+    def contrast(self) -> Contrast:
+        """How this variant is compared with the baseline."""
         if self.comparator:
-            return "strategy_minus_costed_comparator", BASELINE, self.name
-        return ("vectorized_minus_event" if self.vectorized else f"{self.name}_minus_baseline"), self.name, BASELINE
+            return Contrast("strategy_minus_costed_comparator", added=BASELINE, subtracted=self.name)
+        if self.vectorized:
+            return Contrast("vectorized_minus_event", added=self.name, subtracted=BASELINE)
+        return Contrast(f"{self.name}_minus_baseline", added=self.name, subtracted=BASELINE)
 
     @property
     def trades_at_open(self) -> bool:
@@ -113,32 +136,36 @@ class Variant:
 
 
 def variants(execution: Execution, schedule: Schedule, switches: tuple[Switch, ...]) -> tuple[Variant, ...]:
-    """The baseline, then what each switch makes of it."""
-    borrow = execution.shorts.borrow_bps_per_year if isinstance(execution.shorts, Shorts) else 0.0
-    baseline = Variant(BASELINE, execution.cost_bps, borrow, execution.fill)
-    return (baseline, *(variant for switch in switches for variant in _switched(baseline, switch, schedule)))
+    """Return the baseline, then the variants of each switch in order."""
+    borrow_bps_per_year = execution.shorts.borrow_bps_per_year if isinstance(execution.shorts, Shorts) else 0.0
+    baseline = Variant(BASELINE, execution.cost_bps, borrow_bps_per_year, execution.fill)
+    found = [baseline]
+    for switch in switches:
+        found += _variants_of_switch(baseline, switch, schedule)
+    return tuple(found)
 
 
-def _switched(base: Variant, switch: Switch, schedule: Schedule) -> list[Variant]:
+def _variants_of_switch(baseline: Variant, switch: Switch, schedule: Schedule) -> list[Variant]:
+    """Apply one switch to the baseline. Each gives one variant, but `every_offset` gives one for each other start."""
     match switch:
         case CostSwitch(bps=bps):
-            return [replace(base, name=f"cost_{bps:g}bps", cost_bps=bps)]
+            return [replace(baseline, name=f"cost_{bps:g}bps", cost_bps=bps)]
         case DelaySwitch(sessions=sessions):
-            return [replace(base, name=f"delay_{sessions}", delay_sessions=sessions)]
+            return [replace(baseline, name=f"delay_{sessions}", delay_sessions=sessions)]
         case "every_offset":
             step = schedule.sessions if isinstance(schedule, EverySchedule) else 1
-            return [replace(base, name=f"offset_{n}", offset_sessions=n) for n in range(1, step)]
+            return [replace(baseline, name=f"offset_{offset}", offset_sessions=offset) for offset in range(1, step)]
         case "zero_cash":
-            return [replace(base, name=switch, earns_cash=False)]
+            return [replace(baseline, name=switch, earns_cash=False)]
         case "zero_cost":
-            return [replace(base, name=switch, cost_bps=0.0)]
+            return [replace(baseline, name=switch, cost_bps=0.0)]
         case "zero_borrow":
-            return [replace(base, name=switch, borrow_bps_per_year=0.0)]
+            return [replace(baseline, name=switch, borrow_bps_per_year=0.0)]
         case "costed_comparator":
-            return [replace(base, name=switch, comparator=True)]
+            return [replace(baseline, name=switch, comparator=True)]
         case "vectorized":
-            return [replace(base, name=switch, vectorized=True)]
+            return [replace(baseline, name=switch, vectorized=True)]
         case "survivors":
-            return [replace(base, name=switch, survivors=True)]
-        case _:
-            return [replace(base, name=switch, fill=switch)]
+            return [replace(baseline, name=switch, survivors=True)]
+        case "same_close" | "signal_close" | "next_close" | "next_open" | "open_to_close":
+            return [replace(baseline, name=switch, fill=switch)]
