@@ -17,13 +17,15 @@ FILL_LINE = TEXT[: TEXT.index('"fill"')].count("\n") + 1
 
 
 def faults(text):
+    """Return the sentences with which this protocol is refused."""
     with pytest.raises(ProtocolError) as error:
         parse_protocol(text if isinstance(text, bytes) else text.encode())
     return [line.strip() for line in error.value.message.splitlines()[1:]]
 
 
 def test_a_byte_order_mark_crlf_and_other_alphabets_freeze_and_run(tmp_path):
-    prices, title = saved(walks(), tmp_path / "prices.csv"), "Tend\u00eancia \u2014 \u65e5\u672c \U0001f4c8"
+    prices = saved(walks(), tmp_path / "prices.csv")
+    title = "Tend\u00eancia \u2014 \u65e5\u672c \U0001f4c8"
     text = "\ufeff" + TEXT.replace("A small study", title).replace("\n", "\r\n")
     files = {"protocol.json": text, "PREREGISTRATION.md": f"\ufeff# {title}\r\n"}
     study = make_study(tmp_path / "\u00e9tude 1", files=files)
@@ -80,7 +82,8 @@ def test_a_flood_of_mistakes_is_cut_short():
 
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_the_schema_accepts_each_template_and_not_a_misspelling(template):
-    schema, document = json_schema(), json.loads(template_files(template)["protocol.json"])
+    schema = json_schema()
+    document = json.loads(template_files(template)["protocol.json"])
     jsonschema.validate(document, schema)
     document["execution"]["cost_bp"] = 1
     assert not jsonschema.Draft202012Validator(schema).is_valid(document)

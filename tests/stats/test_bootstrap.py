@@ -1,3 +1,5 @@
+"""The block bootstrap, against `arch` and against statistics of resampled copies."""
+
 import numpy as np
 import pytest
 from arch.bootstrap import CircularBlockBootstrap
@@ -6,9 +8,9 @@ from prereg.protocol.errors import IntegrityError, ProtocolError
 from prereg.stats.bootstrap import block_starts, bootstrap, percentile_interval, resampled_sums
 
 
-def resample(returns, cash, sizes, block=21, draws=300, explained=None):
+def resample(returns, cash, seed_counts, block=21, draws=300, explained=None):
     explained = returns if explained is None else explained
-    return bootstrap(returns, explained, cash, sizes, block_sessions=block, draws=draws, seed=7, sessions_per_year=252)
+    return bootstrap(returns, explained, cash, seed_counts, block_sessions=block, draws=draws, seed=7, sessions_per_year=252)
 
 
 @pytest.mark.parametrize("block", [1, 5, 21, 50, 63])
@@ -25,15 +27,17 @@ def test_chunks_continue_one_stream():
 
 def test_statistics_equal_those_of_resampled_copies():
     rng = np.random.default_rng(0)
-    returns, cash = rng.normal(0.001, 0.01, (400, 4)), rng.uniform(0, 2e-4, 400)
+    returns = rng.normal(0.001, 0.01, (400, 4))
+    cash = rng.uniform(0, 2e-4, 400)
     found = resample(returns, cash, [1, 3])
     copies = CircularBlockBootstrap(21, returns, cash, seed=np.random.default_rng(7)).bootstrap(300)
-    for draw, ((r, c), _) in enumerate(copies):
-        means, excess = 252 * r.mean(axis=0), r - c[:, None]
+    for draw, ((drawn_returns, drawn_cash), _) in enumerate(copies):
+        means = 252 * drawn_returns.mean(axis=0)
+        excess = drawn_returns - drawn_cash[:, None]
         sharpes = np.sqrt(252) * excess.mean(axis=0) / excess.std(axis=0, ddof=1)
         assert found.returns[:, draw] == pytest.approx([means[0], means[1:].mean()], abs=1e-12)
         assert found.sharpes[:, draw] == pytest.approx([sharpes[0], sharpes[1:].mean()], abs=1e-11)
-        assert found.cash_returns[draw] == pytest.approx(252 * c.mean(), abs=1e-13)
+        assert found.cash_returns[draw] == pytest.approx(252 * drawn_cash.mean(), abs=1e-13)
 
 
 def test_a_draw_with_no_variance_has_no_sharpe_ratio():

@@ -24,15 +24,18 @@ TOP = {"kind": "top", "count": 1, "above": None}
 
 
 def judged(score, label):
+    """Return a strategy whose score is judged every day as a prediction of this label."""
     return {"kind": "expression", "score": score, "label": label, "sample": "daily", "portfolio": TOP}
 
 
 def hac_t(series, lags=5):
+    """Return statsmodels' Newey-West t statistic for the mean of a series."""
     fit = sm.OLS(np.asarray(series), np.ones(len(series))).fit(cov_type="HAC", cov_kwds={"maxlags": lags})
     return fit.tvalues[0]
 
 
 def run(folder, strategies, **changes):
+    """Run and audit a study of these strategies, and return its tables."""
     study = make_study(folder / "study", protocol_of(strategies, **changes))
     results = study.run(data=saved(CLOSE, folder / "prices.csv"), jobs=1)
     assert audit(results.path).consistent
@@ -59,7 +62,8 @@ def test_ic_tables_match_scipy_and_statsmodels(tables):
     scores = {"slow": CLOSE.pct_change(30), "tied": CLOSE.pct_change(3).rank(axis=1) > 3}
     ics = {}
     for name, score in scores.items():
-        ic = ics[name] = pd.Series({day: stats.spearmanr(score.loc[day], y).statistic for day, y in label.iterrows()})
+        ic = pd.Series({day: stats.spearmanr(score.loc[day], y).statistic for day, y in label.iterrows()})
+        ics[name] = ic
         found = row_of(tables, "information_coefficients", name)
         expected = [len(ic), label.size, ic.mean(), stats.ttest_1samp(ic, 0).statistic, hac_t(ic)]
         assert found[["dates", "observations", "mean_ic", "naive_t", "newey_west_t"]].tolist() == pytest.approx(
@@ -69,7 +73,8 @@ def test_ic_tables_match_scipy_and_statsmodels(tables):
     third = (scores["slow"].rank(axis=1).loc[label.index] - 1) // 2
     by_third = label.stack().groupby(third.stack()).mean()
     np.testing.assert_allclose(row_of(tables, "quantile_returns", "slow")["mean_label"], by_third)
-    pair, gap = row_of(tables, "model_comparisons", "slow"), ics["slow"] - ics["tied"]
+    pair = row_of(tables, "model_comparisons", "slow")
+    gap = ics["slow"] - ics["tied"]
     assert pair[["difference", "newey_west_t"]].tolist() == pytest.approx([gap.mean(), hac_t(gap)])
     for row, series in ((pair, gap), (row_of(tables, "information_coefficients", "slow"), ics["slow"])):
         weights = np.array([1, 2, 2, 2, 2, 1])
@@ -83,7 +88,9 @@ def test_ic_tables_match_scipy_and_statsmodels(tables):
 def test_classification_tables_match_scikit_learn(tables):
     up = (CLOSE.shift(-1) > CLOSE)["2016":][:-1]
     stated = (0.03 + 0.9 * CLOSE.pct_change(5).rank(axis=1, pct=True)).loc[up.index]
-    y, p, hits = up.to_numpy().ravel(), stated.to_numpy().ravel(), (stated >= 0.5) == up
+    y = up.to_numpy().ravel()
+    p = stated.to_numpy().ravel()
+    hits = (stated >= 0.5) == up
     observed, predicted = calibration_curve(y, p, n_bins=10)
     expected = {
         "accuracy": metrics.accuracy_score(y, p >= 0.5),
@@ -104,7 +111,8 @@ def test_classification_tables_match_scikit_learn(tables):
 
 def test_with_unequal_counts_and_no_lag_the_test_is_statsmodels_clustered_one():
     rng = np.random.default_rng(0)
-    p, y = rng.random((80, 9)), (rng.random((80, 1)) + rng.random((80, 9)) > 1).astype(float)
+    p = rng.random((80, 9))
+    y = (rng.random((80, 1)) + rng.random((80, 9)) > 1).astype(float)
     p[rng.random(p.shape) < 0.4] = np.nan
     seen = ~np.isnan(p)
     scores = scoring.classification(np.arange(80).astype("datetime64[D]"), p, y, 10)
@@ -143,7 +151,9 @@ def test_the_binomial_known_answers(calls, correct, chance):
 
 
 def test_on_correlated_noise_the_clustered_test_keeps_its_level_and_the_pooled_binomial_does_not():
-    symbols, draws, rng = [f"S{n:02}" for n in range(15)], 1000, np.random.default_rng(0)
+    symbols = [f"S{n:02}" for n in range(15)]
+    draws = 1000
+    rng = np.random.default_rng(0)
     strategy = judged("where(change(close, 1) > 0, 0.65, 0.35)", DIRECTION)
     first = pipeline_of(
         protocol_of({"sign": strategy}, panels__main__symbols=symbols), pd.DataFrame(1.0, CLOSE.index, symbols)

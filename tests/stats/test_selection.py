@@ -18,7 +18,8 @@ from support.inference import sampling_error
 @pytest.mark.parametrize("trials", [1, 2, 100, 10**9])
 def test_the_deflated_sharpe_ratio_follows_its_formula(trials):
     x = 0.0105 - np.random.default_rng(0).exponential(0.01, 1250)
-    sharpe, gamma = x.mean() / x.std(ddof=1), 0.5772156649015329
+    sharpe = x.mean() / x.std(ddof=1)
+    gamma = 0.5772156649015329
     best = 0.02 * ((1 - gamma) * stats.norm.isf(1 / trials) + gamma * stats.norm.isf(1 / trials / np.e))
     best = best if trials > 1 else 0
     spread = np.sqrt(1 - stats.skew(x) * sharpe + (stats.kurtosis(x, fisher=False) - 1) / 4 * sharpe**2)
@@ -42,9 +43,9 @@ def returns():
 def test_predictive_ability_is_archs_seeded_test_of_losses(returns):
     theirs = SPA(-returns[:, 0], -returns[:, 1:], block_size=10, reps=300, bootstrap="circular", seed=7)
     theirs.compute()
-    assert predictive_ability(returns[:, 0], returns[:, 1:], 10, 300, 7) == (3, theirs.pvalues.tolist())
-    assert predictive_ability(returns[:, 0], returns[:, 1:] + 0.004, 10, 300, 7)[1][1] < 0.01
-    assert predictive_ability(returns[:, 0], returns[:, 1:] - 0.004, 10, 300, 7)[1][2] > 0.9
+    assert predictive_ability(returns[:, 0], returns[:, 1:], 10, 300, 7) == (3, tuple(theirs.pvalues))
+    assert predictive_ability(returns[:, 0], returns[:, 1:] + 0.004, 10, 300, 7).p_values.consistent < 0.01
+    assert predictive_ability(returns[:, 0], returns[:, 1:] - 0.004, 10, 300, 7).p_values.upper > 0.9
 
 
 def test_copies_of_the_benchmark_or_of_a_strategy_change_nothing(returns):
@@ -56,11 +57,12 @@ def test_copies_of_the_benchmark_or_of_a_strategy_change_nothing(returns):
 
 def test_a_volatile_strategy_does_not_hide_a_steady_one(returns):
     steady = np.column_stack([returns[:, 1] / 100 + 0.0001, returns[:, 2]])
-    assert predictive_ability(np.zeros(500), steady, 10, 200, 7)[1][1] < 0.01
+    assert predictive_ability(np.zeros(500), steady, 10, 200, 7).p_values.consistent < 0.01
 
 
 def test_selection_draws_are_even_over_all_subsets_and_all_shifts():
-    returns, taken = np.array([0.03, -0.011, 0.02, -0.047, 0.005, 0.013]), np.array([1, 1, 0, 1, 0, 0], dtype=bool)
+    returns = np.array([0.03, -0.011, 0.02, -0.047, 0.005, 0.013])
+    taken = np.array([1, 1, 0, 1, 0, 0], dtype=bool)
     possible = {
         "random_selection": [returns[list(picked)] for picked in itertools.combinations(range(6), 3)],
         "shifted_selection": [returns[np.roll(taken, shift)] for shift in range(6)],
@@ -72,13 +74,21 @@ def test_selection_draws_are_even_over_all_subsets_and_all_shifts():
 
 
 def test_shifting_holds_its_level_where_overlap_breaks_the_binomial_and_random_picks():
-    rng, studies, rejected = np.random.default_rng(0), 1000, []
+    rng = np.random.default_rng(0)
+    studies = 1000
+    rejected = []
     for seed in range(studies):
         returns = np.convolve(rng.normal(size=304), np.ones(5), "valid")
         taken = np.repeat(rng.permutation(60) < 12, 5)
-        draws, observed = selection_draws(returns, taken, 99, seed), mean_over_spread(returns[taken])
-        tests = [against_draws(observed, draws[name]) for name in ("shifted_selection", "random_selection")]
-        rejected.append([t.greater <= 0.05 for t in (*tests, binomial(int((returns[taken] > 0).sum()), 60, 0.5))])
+        draws = selection_draws(returns, taken, 99, seed)
+        observed = mean_over_spread(returns[taken])
+        wins = int((returns[taken] > 0).sum())
+        results = [
+            against_draws(observed, draws["shifted_selection"]),
+            against_draws(observed, draws["random_selection"]),
+            binomial(wins, 60, 0.5),
+        ]
+        rejected.append([result.greater <= 0.05 for result in results])
     shifted, anywhere, counted = np.mean(rejected, axis=0)
     print(f"shifted {shifted}, random {anywhere}, binomial {counted}")
     assert abs(shifted - 0.05) < 3 * sampling_error(0.05, studies)

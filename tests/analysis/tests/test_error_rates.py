@@ -19,7 +19,8 @@ from support.inference import (
     with_returns,
 )
 
-STUDIES, LEVEL = 500, 0.05
+STUDIES = 500
+LEVEL = 0.05
 DESIGNS = {
     f"{method}_{len(panels)}": (method, panels)
     for method in ("max_t", "holm")
@@ -54,8 +55,8 @@ def stormy(bars, rng):
     """Fair returns with fat tails and clusters of volatility."""
     shape = bars.fields["close"].shape
     shocks = (rng.standard_t(5, (shape[0], 1)) + rng.standard_t(5, shape)) * np.sqrt(0.3)
-    moods = np.convolve(rng.normal(0, 0.12, shape[0] + 59), 0.96 ** np.arange(60), "valid")
-    return with_returns(bars, 0.01 * np.exp(moods)[:, None] * shocks)
+    log_volatility = np.convolve(rng.normal(0, 0.12, shape[0] + 59), 0.96 ** np.arange(60), "valid")
+    return with_returns(bars, 0.01 * np.exp(log_volatility)[:, None] * shocks)
 
 
 @pytest.fixture(scope="module")
@@ -73,10 +74,12 @@ def test_with_no_signal_a_family_has_a_false_verdict_no_more_often_than_its_leve
     rng = np.random.default_rng(0)
     bars = fair_bars(plan, "main", rng)
     studies = [ruled(plan, found_on(plan, "main", stormy(bars, rng)), second) for second in second_panels]
+
+    def verdicts_of(family, study):
+        return {verdict for name, verdict in study.items() if name.startswith(family)}
+
     rates = {
-        (family, verdict): np.mean(
-            [any(v == verdict for name, v in study.items() if name.startswith(family)) for study in studies]
-        )
+        (family, verdict): np.mean([verdict in verdicts_of(family, study) for study in studies])
         for family in DESIGNS
         for verdict in ("supported", "contradicted")
     }
@@ -87,7 +90,9 @@ def test_with_no_signal_a_family_has_a_false_verdict_no_more_often_than_its_leve
 
 def test_the_effect_that_a_rehearsal_reports_is_found_four_times_in_five(tmp_path, plan, second_panels):
     effects = make_study(tmp_path, PROTOCOL, freeze=False).rehearse(jobs=1).tables["detectable_effects"]
-    rng, studies, power = np.random.default_rng(1), 150, {}
+    rng = np.random.default_rng(1)
+    studies = 150
+    power = {}
     for family in DESIGNS:
         name = f"{family}-main-long"
         (effect,) = effects.loc[effects["name"] == name, "smallest_detectable_effect"]
