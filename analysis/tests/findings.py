@@ -7,17 +7,13 @@ every panel of the hypothesis's family has been run.
 import math
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tests.inputs import rerun_values, scores_of
 from prereg.analysis.tests.registry import TESTS, Outcome
 from prereg.protocol.design import label_overlap, panel_share
 from prereg.protocol.ledger.events import Finding, Headline
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import RESERVED_SERIES, Hypothesis, Metric, split_series
+from prereg.protocol.spec.inference import RESERVED_SERIES, Hypothesis, split_series
 from prereg.protocol.spec.tests import TEST_RULES
 from prereg.stats.families import Simultaneous
-from prereg.stats.significance import TestResult, against_draws
-
-__all__ = ["Tester", "findings", "headlines", "rerun_values", "scores_of", "single_series_test"]
 
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
 _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
@@ -119,17 +115,3 @@ def headlines(analysis: Analysis) -> dict[str, Headline]:
 def _finite_or_none(value: float) -> float | None:
     """Return a number that JSON can hold, which excludes NaN and infinity."""
     return float(value) if math.isfinite(value) else None
-
-
-def single_series_test(
-    analysis: Analysis, key: tuple[str, str], test: str, metric: Metric, against: float
-) -> TestResult:
-    """Run a test of the calls or trades of one strategy and seed (`key`), for a table that gives no verdict."""
-    scores = analysis.series.scores[key]
-    if test == "t":
-        return scores.trade_t_test(against)
-    if test == "binomial":
-        return scores.binomial_test(metric, against)
-    if test == "kupiec":
-        return scores.kupiec_test(metric, against)
-    return against_draws(scores.metric("trade_sharpe"), analysis.series.selections[key][test])

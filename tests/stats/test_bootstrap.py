@@ -10,7 +10,9 @@ from prereg.stats.bootstrap import block_starts, bootstrap, percentile_interval,
 
 def resample(returns, cash, seed_counts, block=21, draws=300, explained=None):
     explained = returns if explained is None else explained
-    return bootstrap(returns, explained, cash, seed_counts, block_sessions=block, draws=draws, seed=7, sessions_per_year=252)
+    return bootstrap(
+        returns, explained, cash, seed_counts, block_sessions=block, draws=draws, seed=7, sessions_per_year=252
+    )
 
 
 @pytest.mark.parametrize("block", [1, 5, 21, 50, 63])

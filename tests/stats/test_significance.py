@@ -29,7 +29,9 @@ def test_the_other_published_counts(wins, trades, exact, ratio):
 @pytest.mark.parametrize("wins", [0, 7, 20])
 def test_counts_match_scipy_at_any_rate(wins):
     for side in ("greater", "less"):
-        assert binomial(wins, 20, 0.3).p_values(side).claim == pytest.approx(stats.binomtest(wins, 20, 0.3, side).pvalue)
+        assert binomial(wins, 20, 0.3).p_values(side).claim == pytest.approx(
+            stats.binomtest(wins, 20, 0.3, side).pvalue
+        )
     expected = stats.power_divergence([wins, 20 - wins], [6, 14], lambda_="log-likelihood").pvalue
     assert kupiec(wins, 20, 0.3).p_values("two_sided").claim == pytest.approx(expected)
 
