@@ -11,7 +11,7 @@ from prereg.analysis.tables.spec import Stage
 from prereg.analysis.tests.findings import findings, headlines
 from prereg.protocol.ledger.events import Finding, Headline
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.tests import TEST_RULES
+from prereg.protocol.spec.tests import draws_of
 
 HEADLINES = "the ledger's headlines"
 FINDINGS = "the ledger's findings"
@@ -76,8 +76,7 @@ def draws_behind(difference: Difference, protocol: Protocol) -> int | None:
     test = difference.cells.get("test") or difference.cells.get("control")
     if difference.table == predictions.trade_tests.name:
         test = difference.column.removesuffix("_p")
-    draws = {str(name): rules.draws(protocol) for name, rules in TEST_RULES.items()}
-    return draws.get(test or "")
+    return draws_of(test or "", protocol)
 
 
 def is_sampling_error(difference: Difference, protocol: Protocol) -> bool:

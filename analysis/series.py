@@ -28,6 +28,7 @@ from prereg.protocol.spec.learning import BarrierLabel, ReturnLabel
 from prereg.protocol.spec.strategies import DETERMINISTIC, label_of, seed_names
 from prereg.stats.metrics import sharpe
 from prereg.stats.predictions import Scores
+from prereg.stats.selection import SELECTIONS
 from prereg.strategies.learning import scoring
 
 AccountKey = tuple[str, str, str]
@@ -40,7 +41,6 @@ Statistic = tuple[str, str, Metric]
 PASSIVE: AccountKey = (BUY_AND_HOLD, DETERMINISTIC, BASELINE)
 """The key of the buy-and-hold portfolio's accounts."""
 _CASH_FILE = "series/cash.csv"
-_SELECTION_TESTS = ("random_selection", "shifted_selection")
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ def read_series(files: Mapping[str, bytes], protocol: Protocol, panel: str, stra
         for file, seed_key in layout.selections.items():
             with _noting(faults):
                 draws = protocol.scoring.selection.draws
-                series.selections[seed_key] = read_draws(files, file, _SELECTION_TESTS, draws)
+                series.selections[seed_key] = read_draws(files, file, SELECTIONS, draws)
     for file, control in layout.controls.items():
         with _noting(faults):
             columns = [column_of(statistic) for statistic in rerun_statistics(protocol, panel, control, strategies)]

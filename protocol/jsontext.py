@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 KeyPath = tuple[str | int, ...]
 """The keys and list positions that lead from the top of a document to one value."""
@@ -126,10 +126,3 @@ def dotted(path: Iterable[str | int]) -> str:
 def shown(value: JsonValue) -> str:
     """Write a value as JSON on one line, for a message."""
     return json.dumps(value, ensure_ascii=False)
-
-
-def located(error: ValidationError, document: JsonValue, known_keys: Iterable[str] = ()) -> list[str]:
-    """Return one sentence for each mistake that a model found in `document`."""
-    from prereg.protocol.key_faults import key_faults
-
-    return key_faults(error, document, known_keys)

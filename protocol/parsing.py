@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from prereg.protocol import jsontext
 from prereg.protocol.errors import ProtocolError
+from prereg.protocol.key_faults import key_faults
 from prereg.protocol.migration import migrated
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.validation import rules
@@ -31,7 +32,7 @@ def parse_keys(content: bytes) -> Protocol:
         # A strict model takes dates and tuples from JSON text only.
         return Protocol.model_validate_json(json.dumps(document))
     except ValidationError as error:
-        raise _invalid(jsontext.located(error, document, _known_keys())) from None
+        raise _invalid(key_faults(error, document, _known_keys())) from None
 
 
 def parse_protocol(content: bytes, frozen: bytes | None = None, *, to_freeze: bool = False) -> Protocol:

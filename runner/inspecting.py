@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from prereg.marketdata.canonical import canonical_sha256
 from prereg.marketdata.readers.catalog import Catalog, read_files
 from prereg.marketdata.survey import Survey, survey
-from prereg.protocol import jsontext
 from prereg.protocol.errors import UsageError
+from prereg.protocol.key_faults import key_faults
 from prereg.protocol.spec.reading import ReadSettings
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def inspect(*paths: str | PathLike[str], **settings: str | None) -> Inspection:
     try:
         read_settings = ReadSettings.model_validate(settings)
     except ValidationError as error:
-        faults = jsontext.located(error, dict(settings), ReadSettings.model_fields)
+        faults = key_faults(error, dict(settings), ReadSettings.model_fields)
         raise UsageError("\n".join(faults)) from None
     catalog = read_files([Path(path).expanduser() for path in paths], [read_settings])
     return Inspection(catalog, survey(catalog))

@@ -48,6 +48,13 @@ class Tester:
         outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
         return _as_finding(digest, outcome, self._joint_result(name), self._note(hypothesis, outcome))
 
+    def estimate(self, name: str) -> float | None:
+        """Return one hypothesis's estimate, which needs no draws and nothing of its family."""
+        hypothesis = self.hypotheses[name]
+        if self._is_excluded(hypothesis):
+            return None
+        return _finite_or_none(TESTS[hypothesis.test].run(self._analysis, hypothesis).estimate)
+
     def _is_excluded(self, hypothesis: Hypothesis) -> bool:
         """Return whether the hypothesis names a strategy that a frozen rule kept from running."""
         available = {*self._analysis.run.strategies, *RESERVED_SERIES}

@@ -148,19 +148,20 @@ class PanelChecks:
 
     def _computed(self, name: str) -> results.Results:
         """Today's values. Raises `SeriesWithheldError` if no value of the table can be had without the series."""
-        if name == results.FINDINGS:
-            return {name: self._computed_findings()}
-        if not self.analysis.has_series and name in catalog.TABLES and self._needs_series(name):
-            raise SeriesWithheldError
+        if not self.analysis.has_series:
+            if name == results.FINDINGS:
+                return {name: self._findings_with_todays_estimates()}
+            if name in catalog.TABLES and self._needs_series(name):
+                raise SeriesWithheldError
         return results.computed(self.analysis, [name])
 
-    def _computed_findings(self) -> Sheet:
-        """A finding that cannot be recomputed is taken as recorded, so that it hides none of the others."""
+    def _findings_with_todays_estimates(self) -> Sheet:
+        """The recorded findings, each with its estimate worked out again if that needs no series."""
         tester = Tester(self.analysis)
         findings = dict(self._run.result.findings)
-        for hypothesis in tester.hypotheses:
+        for name in findings.keys() & tester.hypotheses.keys():
             with suppress(SeriesWithheldError):
-                findings[hypothesis] = tester.finding(hypothesis)
+                findings[name] = findings[name].model_copy(update={"estimate": tester.estimate(name)})
         return results.findings_sheet(self._run, findings)
 
     def _needs_series(self, name: str) -> bool:
@@ -182,13 +183,9 @@ class PanelChecks:
 
     def _follows_without_series(self, difference: Difference) -> bool:
         """Whether a difference is real, when there were no draws and the outcomes had been rounded."""
-        if difference.table == results.FINDINGS:
-            is_drawn = difference.column not in ("", "estimate")
-        elif difference.table == results.HEADLINES:
-            is_drawn = False
-        else:
-            column = catalog.TABLES[difference.table].typed_columns.get(difference.column)
-            is_drawn = column is not None and column.drawn
+        table = catalog.TABLES.get(difference.table)
+        column = table.typed_columns.get(difference.column) if table else None
+        is_drawn = column is not None and column.drawn
         is_rounding = _is_from_outcomes(difference) and difference.within(_STORED_ROUNDING, _STORED_ROUNDING)
         return not is_drawn and not is_rounding
 

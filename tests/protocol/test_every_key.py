@@ -48,7 +48,13 @@ OTHER_WORD = {
     **dict.fromkeys(["AAA", "BBB", "CCC", "DDD", "EEE", "SHV"], "FFF"),
     **dict.fromkeys(BASE["switches"], "signal_close"),
 }
-OTHER_VALUE = {"minimum_history_sessions": 2_000, "minimum_training_dates": 40, "max_gross": 0.5, "above": 0.01}
+OTHER_VALUE = {
+    "format": 3,
+    "minimum_history_sessions": 2_000,
+    "minimum_training_dates": 40,
+    "max_gross": 0.5,
+    "above": 0.01,
+}
 # These say what happens in a case that the ETF study does not meet, so the case is set up on both sides.
 SHORT = {"kind": "expression", "score": "0 * close - 0.1", "portfolio": {"kind": "weights"}}
 CASES = {
