@@ -8,53 +8,58 @@ import numpy as np
 import pandas as pd
 import vectorbt as vbt
 
+from benchmarks.panels import panel_of, random_closes, symbol_names
 from benchmarks.timing import Ratio, best_of
 from prereg.engines.market import Market
 from prereg.engines.replay import replay
 from prereg.engines.tape import Tape
-from prereg.marketdata.panel import Panel
+from prereg.marketdata.bars import Bars
 from prereg.protocol.spec.execution import Variant
 
 COST_BPS = 13
+SESSIONS_BETWEEN_DECISIONS = {"daily": 1, "monthly": 21}
 
 
-def _case(assets: int, days: int, step: int) -> tuple[Panel, Tape]:
+def _ratios(assets: int, days: int, schedule: str) -> Iterator[Ratio]:
+    """Time each engine on random prices and random long-only targets. `bt` is slow, and gets only a small case."""
     rng = np.random.default_rng(0)
-    close = 100 * np.exp(rng.normal(0, 0.01, (days, assets)).cumsum(axis=0))
-    dates, symbols = np.busday_offset("2000-01-03", np.arange(days)), tuple(f"S{n:04}" for n in range(assets))
-    panel = Panel(dates, symbols, {"close": close}, {}, np.zeros(days), close > 0, close[-1] > 0, 0, 252, 0.0)
+    step = SESSIONS_BETWEEN_DECISIONS[schedule]
+    dates = np.busday_offset("2000-01-03", np.arange(days))
+    panel = panel_of(Bars(dates, symbol_names(assets), {"close": random_closes(rng, days, assets)}))
     decided = dates[:-1:step]
-    return panel, Tape(decided, symbols, rng.dirichlet(np.ones(assets), len(decided)), 1.0)
+    tape = Tape(decided, panel.symbols, rng.dirichlet(np.ones(assets), len(decided)), max_gross=1.0)
 
-
-def _ratios(assets: int, days: int, step: int) -> Iterator[Ratio]:
-    panel, tape = _case(assets, days, step)
-    prices = pd.DataFrame(panel.close, pd.DatetimeIndex(panel.dates).as_unit("ns"), panel.symbols)
+    # The other two take their targets on the day of the fill.
+    prices = pd.DataFrame(panel.close.dense(), pd.DatetimeIndex(dates).as_unit("ns"), panel.symbols)
     targets = pd.DataFrame(tape.weights, prices.index[1::step], prices.columns)
     sizes = targets.reindex(prices.index)
 
     def ours() -> np.ndarray:
         return replay(tape, Market(panel), Variant("baseline", COST_BPS, 0.0, "next_close")).net_return
 
-    def vectorbt() -> pd.Series:
+    def with_vectorbt() -> pd.Series:
         conventions = {"size_type": "targetpercent", "cash_sharing": True, "group_by": True, "call_seq": "auto"}
         return vbt.Portfolio.from_orders(prices, sizes, fees=COST_BPS / 1e4, init_cash=1e6, **conventions).returns()
 
     def with_bt() -> None:
         strategy = bt.Strategy("tape", [bt.algos.WeighTarget(targets), bt.algos.Rebalance()])
-        bt.Backtest(
-            strategy, prices, integer_positions=False, commissions=lambda q, p: abs(q) * p * COST_BPS / 1e4
-        ).run()
+        bt.Backtest(strategy, prices, integer_positions=False, commissions=_commission).run()
 
     # This warms both, and shows that they do the same job: they differ only in which order bears the fees.
-    np.testing.assert_allclose(ours(), vectorbt(), rtol=0, atol=5e-4)
-    name, seconds = f"Event engine, {assets} x {days:,}, {'daily' if step == 1 else 'monthly'}", best_of(ours, 7)
-    yield Ratio(f"{name} / vectorbt", seconds, best_of(vectorbt, 5), 0.1)
+    np.testing.assert_allclose(ours(), with_vectorbt(), rtol=0, atol=5e-4)
+    name = f"Event engine, {assets} x {days:,}, {schedule}"
+    seconds = best_of(ours, 7)
+    yield Ratio(f"{name} / vectorbt", seconds, best_of(with_vectorbt, 5), 0.1)
     if assets < 10:
         yield Ratio(f"{name} / bt", seconds, best_of(with_bt), None)
 
 
+def _commission(quantity: float, price: float) -> float:
+    return abs(quantity) * price * COST_BPS / 1e4
+
+
 def measure(scratch: Path) -> Iterator[Ratio]:
-    """Each side goes from prices and targets to daily returns."""
-    for shape in ((9, 3_018, 21), (200, 4_000, 21), (500, 5_000, 1)):
-        yield from _ratios(*shape)
+    """Yield the ratios at three sizes. Each side goes from prices and targets to daily returns."""
+    yield from _ratios(assets=9, days=3_018, schedule="monthly")
+    yield from _ratios(assets=200, days=4_000, schedule="monthly")
+    yield from _ratios(assets=500, days=5_000, schedule="daily")

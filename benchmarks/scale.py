@@ -1,87 +1,187 @@
-"""A very large study, and how time grows with each of its dimensions."""
+"""A very large study, how time grows with each of a study's dimensions, and what a sparse panel costs."""
 
 import json
 import tempfile
+import tracemalloc
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.panels import random_closes, symbol_names
 from benchmarks.processes import PREREG, timed, watched
 from benchmarks.timing import Ratio, best_of
+from prereg.marketdata.alignment import align
+from prereg.marketdata.bars import Bars
+from prereg.protocol.plan import Plan
 from prereg.runner import Study
+from prereg.runner.pipeline import Pipeline
+from prereg.runner.progress import Watcher
+from prereg.runner.scaffold import template_files
+from prereg.strategies.features.names import needs
+from prereg.strategies.user_code.loading import UserCode
 
-RULE = """
+HISTORY_SESSIONS = 260
+SHARE_ALIVE = 0.15
+PYTHON_RULE = """
 def decide(history):
     close = history.close
     return (close.iloc[-1] > close.iloc[-21]) / close.shape[1]
 """
 
 
-def _rules(count: int, assets: int) -> dict[str, dict[str, Any]]:
-    top = max(assets // 10, 1)
-    kinds = (
-        lambda n: {"kind": "ts_momentum", "lookback_sessions": 250 - n},
-        lambda n: {"kind": "cross_sectional_momentum", "lookback_sessions": 250 - n, "skip_sessions": 21, "top": top},
-        lambda n: {"kind": "short_term_reversal", "lookback_sessions": 1 + n, "top": top},
-    )
-    return {f"rule_{n}": kinds[n % 3](n) for n in range(count)}
+@dataclass(frozen=True)
+class _Size:
+    """A study's dimensions."""
+
+    assets: int
+    days: int
+    """In the evaluation window."""
+    strategies: int | None
+    """How many built-in rules, or None for one rule in Python."""
+    draws: int = 5_000
+
+    @property
+    def dates(self) -> pd.DatetimeIndex:
+        return pd.bdate_range(end="2025-12-31", periods=self.days + HISTORY_SESSIONS, name="date")
 
 
-def _study(scratch: Path, assets: int, days: int, strategies: int | None, draws: int) -> tuple[Study, Path]:
-    """Daily decisions and all five switches, after a year of history. With no count of strategies, one in Python."""
+class _PanelCost(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
+def _strategies(size: _Size) -> dict[str, dict[str, Any]]:
+    """Return the three built-in rules in turn, each with its own lookback, or else the rule in Python."""
+    if size.strategies is None:
+        return {"own": {"kind": "python", "file": "rule.py", "function": "decide", "params": {}}}
+    top = max(size.assets // 10, 1)
+    rules = {}
+    for number in range(size.strategies):
+        choices: list[dict[str, Any]] = [
+            {"kind": "ts_momentum", "lookback_sessions": 250 - number},
+            {"kind": "cross_sectional_momentum", "lookback_sessions": 250 - number, "skip_sessions": 21, "top": top},
+            {"kind": "short_term_reversal", "lookback_sessions": 1 + number, "top": top},
+        ]
+        rules[f"rule_{number}"] = choices[number % len(choices)]
+    return rules
+
+
+def _protocol(size: _Size) -> dict[str, Any]:
+    """Return the ETF template, with its five switches, changed to daily decisions on one panel of this size."""
+    protocol = json.loads(template_files("etf-contracts")["protocol.json"])
+    protocol["data"]["source"] = {"kind": "files"}
+    protocol["data"]["start"] = f"{size.dates[0]:%Y-%m-%d}"
+    protocol["data"]["evaluation_start"] = f"{size.dates[HISTORY_SESSIONS]:%Y-%m-%d}"
+    protocol["panels"] = {"all": {"symbols": symbol_names(size.assets), "cash": "CASH"}}
+    protocol["schedule"] = {"kind": "daily"}
+    protocol["strategies"] = _strategies(size)
+    protocol["execution"]["tape_form"] = "compact"
+    protocol["uncertainty"]["draws"] = size.draws
+    return protocol
+
+
+def _prices(size: _Size) -> pd.DataFrame:
+    """Return the closes of cash and of every asset, with none missing."""
+    dates = size.dates
+    closes = random_closes(np.random.default_rng(0), len(dates), size.assets)
+    prices = pd.DataFrame(closes, dates, symbol_names(size.assets))
+    prices.insert(0, "CASH", 100 * 1.0001 ** np.arange(len(dates)))
+    return prices
+
+
+def _frozen_study(scratch: Path, size: _Size) -> Study:
+    """Freeze a study of this size, whose prices are in its folder as `prices.parquet`."""
     study = Study.init(tempfile.mkdtemp(dir=scratch), "etf-contracts")
-    dates, symbols = (
-        pd.bdate_range(end="2025-12-31", periods=days + 260, name="date"),
-        [f"S{n:04}" for n in range(assets)],
-    )
-    prices = pd.DataFrame(
-        100 * np.exp(np.random.default_rng(0).normal(0, 0.01, (len(dates), assets)).cumsum(0)), dates, symbols
-    )
-    prices["CASH"] = 100 * 1.0001 ** np.arange(len(dates))
-    prices.to_parquet(file := study.folder / "prices.parquet")
-    protocol = json.loads((study.folder / "protocol.json").read_bytes())
-    window = {"start": f"{dates[0]:%Y-%m-%d}", "evaluation_start": f"{dates[260]:%Y-%m-%d}"}
-    protocol["data"] |= {"source": {"kind": "files"}, **window}
-    protocol |= {"panels": {"all": {"symbols": symbols, "cash": "CASH"}}, "schedule": {"kind": "daily"}}
-    own = {"own": {"kind": "python", "file": "rule.py", "function": "decide", "params": {}}}
-    protocol["strategies"] = _rules(strategies, assets) if strategies else own
-    protocol["execution"]["tape_form"], protocol["uncertainty"]["draws"] = "compact", draws
-    (study.folder / "rule.py").write_text(RULE, encoding="utf-8")
-    (study.folder / "protocol.json").write_text(json.dumps(protocol), encoding="utf-8")
+    _prices(size).to_parquet(study.folder / "prices.parquet")
+    (study.folder / "rule.py").write_text(PYTHON_RULE, encoding="utf-8")
+    (study.folder / "protocol.json").write_text(json.dumps(_protocol(size)), encoding="utf-8")
     study.freeze()
-    return study, file
+    return study
 
 
-def _seconds(scratch: Path, **shape: Any) -> float:
-    study, prices = _study(scratch, **shape)
-    return best_of(lambda: study.run(data=prices), 2)
+def _run_seconds(scratch: Path, size: _Size) -> float:
+    study = _frozen_study(scratch, size)
+    return best_of(lambda: study.run(data=study.folder / "prices.parquet"), 2)
+
+
+def _large_study(scratch: Path) -> Iterator[Ratio]:
+    """Run, export and audit a large study, each as a whole process."""
+    study = _frozen_study(scratch, _Size(assets=1_000, days=25 * 252, strategies=10))
+    prices = study.folder / "prices.parquet"
+    export = scratch / "large.zip"
+    run = watched(PREREG, "run", "--data", prices, cwd=study.folder)
+    timed(PREREG, "export", export, "--for-auditor", cwd=study.folder)
+    yield Ratio("1,000 assets x 25 years, daily, ten rules: peak memory / 2 GB", run.largest_process_mb, 2_000, 1, "MB")
+    name = "The same: its zip for an auditor / its prices"
+    yield Ratio(name, export.stat().st_size / 1e6, prices.stat().st_size / 1e6, None, "MB")
+    yield Ratio("The same: its audit / its run", timed(PREREG, "audit", export), run.seconds, None)
+
+
+def _growth(scratch: Path) -> Iterator[Ratio]:
+    """Multiply each dimension by ten. Runs go through the Python API, so that start-up does not flatter the ratio."""
+    small = _Size(assets=200, days=1_260, strategies=3)
+    small_seconds = _run_seconds(scratch, small)
+    for dimension in ("assets", "days", "strategies", "draws"):
+        value = getattr(small, dimension)
+        seconds = _run_seconds(scratch, replace(small, **{dimension: 10 * value}))
+        yield Ratio(f"Ten times the {dimension} / {value:,} {dimension}", seconds, small_seconds, 12)
+    in_python = replace(small, strategies=None)
+    seconds = _run_seconds(scratch, replace(in_python, days=10 * in_python.days))
+    yield Ratio("A daily Python strategy, ten times the days", seconds, _run_seconds(scratch, in_python), 12)
+
+
+def _bars(size: _Size, share_alive: float) -> Bars:
+    """Return prices in which about this share of the assets is alive at a time, each for one random period."""
+    prices = _prices(size)
+    closes = prices.to_numpy().copy(order="C")
+    n_rows = len(closes)
+    if share_alive < 1:
+        life = round(n_rows * share_alive / (1 - share_alive))
+        listing_rows = np.random.default_rng(1).permutation(np.linspace(-life, n_rows, size.assets).astype(int))
+        ages = np.arange(n_rows)[:, None] - listing_rows
+        closes[:, 1:][(ages < 0) | (ages >= life)] = np.nan
+    return Bars(prices.index.to_numpy("datetime64[D]"), tuple(prices.columns), {"close": closes})
+
+
+def _panel_cost(size: _Size, share_alive: float, schedule: str) -> _PanelCost:
+    """Measure the way from an aligned panel to every strategy's stored tape and its accounts under every variant."""
+    protocol = _protocol(size)
+    protocol["data"] |= {"alignment": "ragged", "delisting_return": -0.3}
+    protocol["schedule"] = {"kind": schedule}
+    protocol["strategies"] = _strategies(replace(size, assets=round(share_alive * size.assets)))
+    plan = Plan.of({"protocol.json": json.dumps(protocol).encode()})
+    spec = plan.protocol
+    panel = align(_bars(size, share_alive), spec.data, spec.panels["all"], needs(spec, "all"), spells=())
+
+    def compute() -> None:
+        pipeline = Pipeline(plan, "all", panel, UserCode(plan.code, (), trusted=False))
+        pipeline.compute(list(spec.strategies), lambda jobs, count: [], Watcher())
+
+    seconds = best_of(compute)
+    tracemalloc.start()
+    compute()
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return _PanelCost(seconds, (peak_bytes + panel.close.cells.nbytes + panel.members.cells.nbytes) / 1e6)
+
+
+def _sparse_panel() -> Iterator[Ratio]:
+    """Compare a panel in which few symbols are alive at a time with a full one that has as many prices."""
+    size = _Size(assets=2_000, days=60 * 252, strategies=3)
+    for schedule in ("monthly", "daily"):
+        sparse = _panel_cost(size, SHARE_ALIVE, schedule)
+        full = _panel_cost(replace(size, assets=round(SHARE_ALIVE * size.assets)), 1, schedule)
+        name = f"2,000 symbols x 60 years, 15% alive, {schedule} decisions, from the aligned panel / a full panel"
+        yield Ratio(name, sparse.seconds, full.seconds, 2)
+        yield Ratio("The same: peak memory", sparse.peak_mb, full.peak_mb, 2, "MB")
 
 
 def measure(scratch: Path) -> Iterator[Ratio]:
-    """Growth is timed through the Python API, so that start-up does not flatter it."""
-    study, prices = _study(scratch, assets=1_000, days=25 * 252, strategies=10, draws=5_000)
-    cost, name = watched(PREREG, "run", "--data", prices, cwd=study.folder), "1,000 assets x 25 years, daily, ten rules"
-    timed(PREREG, "export", sent := scratch / "large.zip", "--for-auditor", cwd=study.folder)
-    yield Ratio(f"{name}: peak memory / 2 GB", cost.largest_process_mb, 2_000, 1, "MB")
-    yield Ratio(
-        "The same: its zip for an auditor / its prices",
-        sent.stat().st_size / 1e6,
-        prices.stat().st_size / 1e6,
-        None,
-        "MB",
-    )
-    yield Ratio("The same: its audit / its run", timed(PREREG, "audit", sent), cost.seconds, None)
-    base = {"assets": 200, "days": 1_260, "strategies": 3, "draws": 5_000}
-    small = _seconds(scratch, **base)
-    for key, value in base.items():
-        yield Ratio(f"Ten times the {key} / {value:,} {key}", _seconds(scratch, **base | {key: 10 * value}), small, 12)
-    own = base | {"strategies": None}
-    yield Ratio(
-        "A daily Python strategy, ten times the days",
-        _seconds(scratch, **own | {"days": 12_600}),
-        _seconds(scratch, **own),
-        12,
-    )
+    """Yield the ratios of all three."""
+    yield from _large_study(scratch)
+    yield from _growth(scratch)
+    yield from _sparse_panel()

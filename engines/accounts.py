@@ -1,18 +1,39 @@
-"""Daily accounts, which every engine returns."""
+"""Daily accounts, which every engine returns, and the costs that it charges."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 
 from prereg.marketdata.bars import Floats
 from prereg.protocol.errors import IntegrityError
+from prereg.protocol.spec.execution import Variant
 
 IDENTITY_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
+class Costs:
+    """What trading and shorting cost, as fractions."""
+
+    per_trade: float
+    """Of the value traded."""
+    borrow_per_year: float
+    """Of the value held short."""
+
+    @classmethod
+    def of(cls, variant: Variant) -> "Costs":
+        """Convert a variant's costs from basis points."""
+        return cls(variant.cost_bps / 1e4, variant.borrow_bps_per_year / 1e4)
+
+
+@dataclass(frozen=True)
 class Accounts:
-    """One value for each row. Returns are fractions of the previous row's NAV, and trades of the NAV they met."""
+    """A portfolio's results, with one value for each row.
+
+    Returns and costs are fractions of the previous row's net asset value (NAV). Trades are fractions of the NAV just
+    before them.
+    """
 
     net_return: Floats
     asset_contribution: Floats
@@ -20,26 +41,43 @@ class Accounts:
     cost: Floats
     """Trading costs and borrow fees."""
     one_way_turnover: Floats
+    """Half of what changed hands, counting cash as an asset."""
     traded_notional: Floats
+    """Purchases plus sales."""
     risky_exposure: Floats
-    """Gross, as the row's return was earned."""
+    """Gross exposure, while the row's return was earned."""
+
+    @classmethod
+    def zeros(cls, n_rows: int) -> "Accounts":
+        """Return accounts to be filled in."""
+        return cls(**{name: np.zeros(n_rows) for name in _SERIES})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Accounts"]) -> "Accounts":
+        """Join the accounts of consecutive periods."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in _SERIES})
 
     @property
     def columns(self) -> dict[str, Floats]:
         """The series by name."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: getattr(self, name) for name in _SERIES}
 
     @property
     def explained_return(self) -> Floats:
-        """What the contributions add up to."""
+        """The contributions less the costs, which should equal the net return."""
         return self.asset_contribution + self.cash_contribution - self.cost
 
     def rows(self, chosen: slice) -> "Accounts":
-        """Some of the rows."""
-        return Accounts(*(series[chosen] for series in self.columns.values()))
+        """Return some of the rows."""
+        return Accounts(**{name: series[chosen] for name, series in self.columns.items()})
 
     def check_identity(self) -> None:
-        """Each engine finds the net return from the NAV, apart from its parts, so this compares two calculations."""
+        """Raise `IntegrityError` unless the net return equals the explained return on every row.
+
+        Each engine finds the net return from the NAV, apart from its parts, so this compares two calculations.
+        """
         scale = np.maximum(1, np.maximum(self.risky_exposure, np.abs(self.asset_contribution)))
         holds = np.abs(self.net_return - self.explained_return) <= IDENTITY_TOLERANCE * scale
         if not holds.all():
@@ -48,8 +86,11 @@ class Accounts:
             )
 
 
+_SERIES = tuple(field.name for field in fields(Accounts))
+
+
 class RuinError(Exception):
-    """The account's value fell to zero or below on a row."""
+    """The account's value fell to zero or below on `row`."""
 
     def __init__(self, row: int) -> None:
         super().__init__(row)

@@ -1,4 +1,4 @@
-"""Where a trade that enters at the next open leaves: at its first barrier, or at its timeout."""
+"""Triple-barrier exits: a trade enters at the next open, and leaves at the first barrier it touches, or times out."""
 
 from dataclasses import dataclass
 
@@ -6,45 +6,74 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Panel, Rows
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.panel import Panel
 
-UPPER, LOWER, BOTH, TIMEOUT, STILL_OPEN = 1, -1, 2, 0, 3
+UPPER = 1
+LOWER = -1
+BOTH = 2
+"""One bar touched both barriers."""
+TIMEOUT = 0
+STILL_OPEN = 3
+"""The prices ended first. The exit's row and price are then the last close's."""
 
 
 @dataclass(frozen=True)
 class Exits:
-    """One value for each event."""
+    """How each trade ended."""
 
     row: Rows
     entry_price: Floats
     price: Floats
     outcome: NDArray[np.int8]
-    """`STILL_OPEN` where the prices end first: `row` and `price` are then the last close."""
+    """One of this module's five codes."""
 
 
 def exits(panel: Panel, rows: Rows, columns: Rows, sides: Floats, widths: Floats, sessions: int) -> Exits:
-    """Scan the `sessions` rows after each event, which must have at least one.
+    """Find where each trade leaves.
 
     A trade leaves at the barrier, or at the open if that gaps through it. When one bar touches both barriers their
     order is unknown, and the trade takes the loss. A bar's range includes its open and close, whatever its high and
     low say.
+
+    Args:
+        panel: With no missing price, as a protocol with trades requires.
+        rows: The row on which each trade is decided. It must not be the panel's last.
+        columns: Each trade's symbol number.
+        sides: Positive for a long trade, and negative for a short one.
+        widths: Each trade's distance to either barrier, as a fraction of its entry price.
+        sessions: The most rows for which a trade is held.
     """
-    opens, closes = panel.fields["open"].ravel(), panel.close.ravel()
-    highs = np.maximum(panel.fields["high"].ravel(), np.maximum(opens, closes))
-    lows = np.minimum(panel.fields["low"].ravel(), np.minimum(opens, closes))
-    width, last = len(panel.symbols), len(panel.dates) - 1
-    cell, last_cell = (rows + 1) * width + columns, last * width + columns
-    entry = opens[cell]
-    upper, lower = entry * (1 + widths), entry * (1 - widths)
-    # A trade moves on to the next row until it touches, and then stays there.
+    opens = panel.fields["open"].dense().ravel()
+    closes = panel.close.dense().ravel()
+    highs = np.maximum(panel.fields["high"].dense().ravel(), np.maximum(opens, closes))
+    lows = np.minimum(panel.fields["low"].dense().ravel(), np.minimum(opens, closes))
+    n_symbols = len(panel.symbols)
+    last_row = len(panel.dates) - 1
+
+    # `bar` is each trade's position in the flattened prices. It moves down a row at a time until it touches a barrier.
+    bar = (rows + 1) * n_symbols + columns
+    entry = opens[bar]
+    upper = entry * (1 + widths)
+    lower = entry * (1 - widths)
     for _ in range(sessions - 1):
-        cell += width * ((highs[cell] < upper) & (lows[cell] > lower) & (cell < last_cell))
-    opening, above, below = opens[cell], highs[cell] >= upper, lows[cell] <= lower
-    gapped, touched = (opening >= upper) | (opening <= lower), above | below
-    both = above & below & ~gapped
-    up = (opening >= upper) | (both & (sides < 0)) | (above & ~below)
-    price = np.where(gapped, opening, np.where(touched, np.where(up, upper, lower), closes[cell]))
-    outcome = np.full(len(rows), TIMEOUT, dtype=np.int8)
-    for code, where in ((STILL_OPEN, rows + sessions > last), (LOWER, touched), (UPPER, up), (BOTH, both)):
-        outcome += where * (code - outcome)
-    return Exits(cell // width, entry, price, outcome)
+        moves_on = (highs[bar] < upper) & (lows[bar] > lower) & (bar < last_row * n_symbols)
+        bar += n_symbols * moves_on
+
+    opening = opens[bar]
+    hits_upper = highs[bar] >= upper
+    hits_lower = lows[bar] <= lower
+    touches = hits_upper | hits_lower
+    gaps_up = opening >= upper
+    gaps = gaps_up | (opening <= lower)
+    hits_both = hits_upper & hits_lower & ~gaps
+    leaves_at_upper = gaps_up | (hits_both & (sides < 0)) | (hits_upper & ~hits_lower)
+
+    price = np.where(leaves_at_upper, upper, lower)
+    price = np.where(touches, price, closes[bar])
+    price = np.where(gaps, opening, price)
+    outcome = np.where(leaves_at_upper, np.int8(UPPER), np.int8(LOWER))
+    outcome[hits_both] = BOTH
+    outcome[~touches] = TIMEOUT
+    outcome[~touches & (rows + sessions > last_row)] = STILL_OPEN
+    return Exits(row=bar // n_symbols, entry_price=entry, price=price, outcome=outcome)

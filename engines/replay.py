@@ -1,15 +1,23 @@
-"""One tape under one variant's conventions: which engine, when targets are filled, and what cash earns."""
+"""Accounts for a tape (a strategy's dated target weights) under one variant's conventions.
 
-from dataclasses import replace
+The variant says on which step each decision is filled, what trading costs, whether cash earns interest, and which
+engine keeps the books. The engine gets one leg for each block of the panel's layout in which something is filled.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from prereg.engines import event, vectorized
-from prereg.engines.accounts import Accounts, RuinError
-from prereg.engines.market import Market
+from prereg.engines.accounts import Accounts, Costs, RuinError
+from prereg.engines.leg import Leg
+from prereg.engines.market import Market, Steps
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Mask, Rows
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.protocol.spec.execution import Fill, Variant
 
 LAG_SESSIONS: dict[Fill, int] = {
@@ -19,61 +27,162 @@ LAG_SESSIONS: dict[Fill, int] = {
     "next_open": 1,
     "open_to_close": 1,
 }
+"""The rows from a decision to its fill."""
+
+_SELL_ALL = -1
+
+
+@dataclass(frozen=True)
+class _Orders:
+    """When the account trades, and to which weights."""
+
+    steps: Rows
+    """Ascending."""
+    decisions: Rows
+    """For each of those steps, the row of `weights` to trade to, or `_SELL_ALL`."""
+    weights: PackedFloats
+
+    def targets(self, orders: slice, symbols: Rows) -> Floats:
+        """Return the weights of some orders, by order and symbol."""
+        decisions = self.decisions[orders]
+        buys = decisions != _SELL_ALL
+        if buys.all():
+            return self.weights.take(decisions, symbols)
+        targets = np.zeros((len(decisions), len(symbols)))
+        targets[buys] = self.weights.take(decisions[buys], symbols)
+        return targets
+
+
+class _Period(NamedTuple):
+    """The extent of one leg."""
+
+    steps: slice
+    orders: slice
+    symbols: Rows
+    """Those that can be bought in it."""
+    continues: bool
+    """Whether its first step is the last of the leg before, and so is already accounted for."""
+
+
+class _Holdings(NamedTuple):
+    """What one leg hands to the next."""
+
+    symbols: Rows
+    weights: Floats
 
 
 def replay(tape: Tape, market: Market, variant: Variant) -> Accounts:
-    """The accounts over the evaluation rows. Raises `RuinError` with the panel's row."""
+    """Return the tape's accounts over the evaluation rows. Raises `RuinError` with the panel's row."""
     panel = market.panel
-    decisions = panel.rows_of(tape.dates)
-    weights = equal_weights(panel.members[decisions], tape.weights.sum(axis=1)) if variant.comparator else tape.weights
-    rows = decisions + LAG_SESSIONS[variant.fill] + variant.delay_sessions
-    # Of two decisions that fall on one row, the later stands.
-    filled = (rows >= 0) & (rows < len(panel.dates)) & (np.diff(rows, append=rows[-1:] + 1) > 0)
-    rows, weights = rows[filled], _chosen(weights, filled)
-    first = int(rows.min(initial=panel.first_evaluated))
-    per_row = 2 if variant.trades_at_open else 1
-    steps = (market.opens_and_closes if variant.trades_at_open else market.closes).rows(slice(first * per_row, None))
-    fills = (rows - first) * per_row
-    if variant.fill == "open_to_close":
-        fills, weights = _flat_by_each_close(fills, weights, len(steps.marks))
-    if steps.listed is not None:
-        weights = weights * steps.listed[fills]
-    if not variant.earns_cash:
-        steps = replace(steps, cash_returns=np.zeros_like(steps.cash_returns))
-    engine = vectorized.run if variant.vectorized else event.run
-    try:
-        accounts = engine(steps, fills, weights, variant.cost_bps / 1e4, variant.borrow_bps_per_year / 1e4)
-    except RuinError as ruin:
-        raise RuinError(first + ruin.row // per_row) from None
-    accounts = (_by_session(accounts) if variant.trades_at_open else accounts).rows(
-        slice(panel.first_evaluated - first, None)
-    )
+    steps = market.opens_and_closes if variant.trades_at_open else market.closes
+    orders = _orders(tape, market, variant, steps.per_row)
+    # A `same_close` fill can precede the evaluation window.
+    first_step = int(orders.steps.min(initial=panel.first_evaluated * steps.per_row))
+    accounts = _run_legs(steps, orders, first_step, variant)
+    if variant.trades_at_open:
+        accounts = _by_session(accounts)
+    accounts = accounts.rows(slice(panel.first_evaluated - first_step // steps.per_row, None))
     accounts.check_identity()
     return accounts
 
 
-def equal_weights(members: Mask, exposure: Floats) -> Floats:
-    """Each row's net exposure, spread evenly over its members."""
-    weights: Floats = members * (exposure / np.maximum(members.sum(axis=1), 1))[:, None]
-    return weights
+def equal_weights(members: PackedMask, exposure: Floats) -> PackedFloats:
+    """Spread each row's net exposure evenly over its members."""
+    each = exposure / np.maximum(members.per_row(lambda mask: mask.sum(axis=1)), 1)
+    return Packed.of_blocks(members.layout, (mask * each[block.rows, None] for block, mask in members.blocks()))
 
 
-def _chosen(weights: Floats, filled: Mask) -> Floats:
-    """A view where the chosen rows are adjacent, since a daily tape is as large as the prices."""
-    rows = np.flatnonzero(filled)
-    return weights[rows[0] : rows[-1] + 1] if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else weights[rows]
+def _orders(tape: Tape, market: Market, variant: Variant, per_row: int) -> _Orders:
+    """Find the step on which each decision is filled. Those that fall outside the panel are dropped."""
+    panel = market.panel
+    decision_rows = panel.rows_of(tape.dates)
+    weights = tape.packed
+    if variant.comparator:
+        net_exposure = weights.per_row(lambda matrix: matrix.sum(axis=1))
+        weights = equal_weights(panel.members.rows(np.maximum(decision_rows, 0)), net_exposure)
+    rows = decision_rows + LAG_SESSIONS[variant.fill] + variant.delay_sessions
+    filled = (rows >= 0) & (rows < len(panel.dates))
+    # Of two decisions that fall on one row, the later stands.
+    filled[:-1] &= rows[:-1] < rows[1:]
+    orders = _Orders(rows[filled] * per_row, np.flatnonzero(filled), weights)
+    if variant.fill == "open_to_close":
+        return _flat_by_each_close(orders, len(panel.dates) * per_row)
+    return orders
 
 
-def _flat_by_each_close(fills: Rows, weights: Floats, steps: int) -> tuple[Rows, Floats]:
-    """Buy the standing target at every open from the first fill on, and sell it at that close."""
-    every = np.arange(fills.min(initial=steps), steps)
-    targets = np.zeros((len(every), weights.shape[1]))
-    targets[::2] = weights[np.searchsorted(fills, every[::2], side="right") - 1]
-    return every, targets
+def _flat_by_each_close(orders: _Orders, n_steps: int) -> _Orders:
+    """Buy the standing target at every open from the first fill on, and sell it at that day's close."""
+    steps = np.arange(orders.steps.min(initial=n_steps), n_steps)
+    decisions = np.full(len(steps), _SELL_ALL)
+    decisions[::2] = orders.decisions[np.searchsorted(orders.steps, steps[::2], side="right") - 1]
+    return _Orders(steps, decisions, orders.weights)
+
+
+def _run_legs(steps: Steps, orders: _Orders, first_step: int, variant: Variant) -> Accounts:
+    """Return the accounts of every step from `first_step` on, starting from cash."""
+    engine = vectorized.run if variant.vectorized else event.run
+    costs = Costs.of(variant)
+    held = _Holdings(np.empty(0, dtype=np.intp), np.empty(0))
+    parts = []
+    for period in _periods(steps, orders, first_step):
+        needed = np.zeros(steps.layout.n_symbols, dtype=np.bool_)
+        needed[period.symbols] = True
+        needed[held.symbols] = True
+        symbols = np.flatnonzero(needed)
+        leg = _leg(steps, orders, period, symbols, held, earns_cash=variant.earns_cash)
+        try:
+            result = engine(leg, costs)
+        except RuinError as ruin:
+            raise RuinError((period.steps.start + ruin.row) // steps.per_row) from None
+        parts.append(result.accounts.rows(slice(1, None)) if period.continues else result.accounts)
+        if len(result.filled):
+            places = np.flatnonzero(result.filled[-1])
+            held = _Holdings(symbols[places], result.filled[-1, places])
+    return Accounts.joined(parts)
+
+
+def _periods(steps: Steps, orders: _Orders, first_step: int) -> Iterator[_Period]:
+    """Group the orders by block. A period ends on its last fill, except that the last one runs to the panel's end."""
+    layout = steps.layout
+    if not len(orders.steps):
+        yield _Period(slice(first_step, layout.n_rows), slice(0), np.empty(0, dtype=np.intp), continues=False)
+    start = first_step
+    for block, _, among in layout.split(orders.steps):
+        is_last = among.stop == len(orders.steps)
+        last_step = layout.n_rows - 1 if is_last else int(orders.steps[among.stop - 1])
+        yield _Period(slice(start, last_step + 1), among, layout.symbols_in(block), continues=among.start > 0)
+        start = last_step
+
+
+def _leg(steps: Steps, orders: _Orders, period: _Period, symbols: Rows, held: _Holdings, *, earns_cash: bool) -> Leg:
+    """Gather what an engine needs for one period, on `symbols`, which include all that are held."""
+    fill_steps = orders.steps[period.orders]
+    targets = orders.targets(period.orders, symbols)
+    if not steps.is_complete:
+        targets = targets * steps.listed(fill_steps, symbols)
+
+    years = steps.years[period.steps].copy()
+    cash_returns = steps.cash_returns[period.steps].copy() if earns_cash else np.zeros(len(years))
+    opening = np.zeros(len(symbols))
+    if period.continues:
+        opening[np.searchsorted(symbols, held.symbols)] = held.weights
+        years[0] = 0
+        cash_returns[0] = 0
+    return Leg(
+        marks=steps.marks(period.steps, symbols),
+        cash_returns=cash_returns,
+        years=years,
+        opening=opening,
+        fills=fill_steps - period.steps.start,
+        targets=targets,
+        paused=steps.paused(fill_steps, symbols),
+    )
 
 
 def _by_session(steps: Accounts) -> Accounts:
-    night, day = steps.rows(slice(0, None, 2)), steps.rows(slice(1, None, 2))
+    """Compound each night (from the close to the open) with the day that follows it."""
+    night = steps.rows(slice(0, None, 2))
+    day = steps.rows(slice(1, None, 2))
     growth = 1 + night.net_return
     return Accounts(
         net_return=growth * (1 + day.net_return) - 1,

@@ -1,48 +1,112 @@
-"""Event-driven accounts for overlapping trades, each with its own shares from its entry to its barrier."""
+"""Event-driven accounts for overlapping trades, each of which holds its own shares from its entry to its exit."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from prereg.engines.accounts import Accounts, RuinError
+from prereg.engines.accounts import Accounts, Costs, RuinError
 from prereg.engines.barriers import STILL_OPEN, Exits
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Panel, Rows
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.execution import Variant
 
 
-def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, variant: Variant) -> Accounts:
-    """The accounts over the evaluation rows, of trades decided on `rows`, which ascend.
+class _Session(NamedTuple):
+    """What the trades did in one session, in units of the account's first value."""
 
-    A trade is sized on the NAV at its decision, less its own entry cost. Interest and borrow fees accrue overnight.
+    gain: float = 0.0
+    exposure: float = 0.0
+    """The gross value of the positions, at their last marks or their entry prices."""
+    borrow_fee: float = 0.0
+    traded: float = 0.0
+    net_bought: float = 0.0
+    value_held: float = 0.0
+    """The net value of the positions that are still open at the close."""
+
+
+class _Book:
+    """Every trade's shares and latest mark, and which trades are open."""
+
+    def __init__(self, panel: Panel, columns: Rows, weights: Floats, exits: Exits, costs: Costs) -> None:
+        self._closes = panel.close.dense()
+        self._columns = columns
+        self._weights = weights
+        self._exit_prices = exits.price
+        self._exit_rows = np.where(exits.outcome == STILL_OPEN, -1, exits.row)
+        self._cost_rate = costs.per_trade
+        self._borrow_rate = costs.borrow_per_year / panel.sessions_per_year
+        self._shares = np.zeros(len(weights))
+        self._marks = exits.entry_price.copy()
+        self._open = np.empty(0, dtype=np.intp)
+
+    def advance(self, row: int, entering: Rows, nav: float) -> _Session:
+        """Enter some trades at a row's open, sized on `nav`, then mark every open trade and close those that exit."""
+        if not len(entering) and not len(self._open):
+            return _Session()
+        borrow_fee = -self._borrow_rate * np.minimum(self._values(self._open), 0).sum()
+        weights = self._weights[entering]
+        bought = weights * nav / (1 + self._cost_rate * np.abs(weights).sum())
+        self._shares[entering] = bought / self._marks[entering]
+
+        held = np.concatenate([self._open, entering])
+        leaving = self._exit_rows[held] == row
+        before = self._values(held)
+        self._marks[held] = np.where(leaving, self._exit_prices[held], self._closes[row, self._columns[held]])
+        after = self._values(held)
+        self._open = held[~leaving]
+        trades = np.concatenate([bought, -after[leaving]])
+        return _Session(
+            gain=(after - before).sum(),
+            exposure=np.abs(before).sum(),
+            borrow_fee=borrow_fee,
+            traded=np.abs(trades).sum(),
+            net_bought=trades.sum(),
+            value_held=after[~leaving].sum(),
+        )
+
+    def _values(self, trades: Rows) -> Floats:
+        return self._shares[trades] * self._marks[trades]
+
+
+def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, variant: Variant) -> Accounts:
+    """Return the accounts of some trades over the evaluation rows. Interest and borrow fees accrue overnight.
+
+    Args:
+        panel: With no missing price.
+        rows: The row on which each trade is decided, ascending. It enters at the next open.
+        columns: Each trade's symbol number.
+        weights: Each trade's signed size, as a fraction of the account's value at its decision less its entry cost.
+        exits: Each trade's entry price and exit.
+        variant: The costs, and whether cash earns interest.
+
+    Raises:
+        RuinError: With the row on which the account's value is no longer positive.
     """
-    cost_rate, borrow_rate = variant.cost_bps / 1e4, variant.borrow_bps_per_year / 1e4 / panel.sessions_per_year
-    cash_returns = panel.cash_returns * variant.earns_cash
-    entering = np.searchsorted(rows + 1, np.arange(len(panel.dates) + 1))
-    closes_at = np.where(exits.outcome == STILL_OPEN, -1, exits.row)
-    shares, marks = np.zeros(len(rows)), exits.entry_price.copy()
-    days = np.zeros((7, len(panel.dates)))
-    nav = cash = 1.0
-    held = np.empty(0, dtype=np.intp)
-    for row in range(panel.first_evaluated, len(panel.dates)):
-        new = np.arange(entering[row], entering[row + 1])
-        interest, gain, fee, exposure, trades = cash * cash_returns[row], 0.0, 0.0, 0.0, np.empty(0)
-        if len(new) or len(held):
-            fee = -borrow_rate * np.minimum(shares[held] * marks[held], 0).sum()
-            bought = weights[new] * nav / (1 + cost_rate * np.abs(weights[new]).sum())
-            shares[new] = bought / marks[new]
-            held = np.concatenate([held, new])
-            leaving, before = closes_at[held] == row, shares[held] * marks[held]
-            marks[held] = np.where(leaving, exits.price[held], panel.close[row, columns[held]])
-            after = shares[held] * marks[held]
-            gain, exposure = (after - before).sum(), np.abs(before).sum()
-            trades, held = np.concatenate([bought, -after[leaving]]), held[~leaving]
-        traded, net_bought = np.abs(trades).sum(), trades.sum()
-        cost = fee + cost_rate * traded
-        cash += interest - cost - net_bought
-        previous, nav = nav, cash + (shares[held] * marks[held]).sum()
+    costs = Costs.of(variant)
+    book = _Book(panel, columns, weights, exits, costs)
+    n_rows = len(panel.dates)
+    cash_returns = panel.cash_returns * (1.0 if variant.earns_cash else 0.0)
+    first_entering = np.searchsorted(rows + 1, np.arange(n_rows + 1))
+    accounts = Accounts.zeros(n_rows)
+    nav = 1.0
+    cash = 1.0
+    for row in range(panel.first_evaluated, n_rows):
+        previous_nav = nav
+        session = book.advance(row, np.arange(first_entering[row], first_entering[row + 1]), nav)
+        interest = cash * cash_returns[row]
+        cost = session.borrow_fee + costs.per_trade * session.traded
+        cash += interest - cost - session.net_bought
+        nav = cash + session.value_held
         if not nav > 0:
             raise RuinError(row)
-        days[:, row] = nav - previous, gain, interest, cost, (traded + abs(net_bought)) / 2, traded, exposure
-        days[:, row] /= previous
-    accounts = Accounts(*days[:, panel.first_evaluated :])
-    accounts.check_identity()
-    return accounts
+        accounts.net_return[row] = (nav - previous_nav) / previous_nav
+        accounts.asset_contribution[row] = session.gain / previous_nav
+        accounts.cash_contribution[row] = interest / previous_nav
+        accounts.cost[row] = cost / previous_nav
+        accounts.one_way_turnover[row] = (session.traded + abs(session.net_bought)) / 2 / previous_nav
+        accounts.traded_notional[row] = session.traded / previous_nav
+        accounts.risky_exposure[row] = session.exposure / previous_nav
+    evaluated = accounts.rows(slice(panel.first_evaluated, None))
+    evaluated.check_identity()
+    return evaluated

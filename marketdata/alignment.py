@@ -1,4 +1,4 @@
-"""From bars to a panel: the rows that count, what cash earns, and who is a member when."""
+"""Turns a source's bars into a panel: the rows that count, what cash earns, and who is a member when."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
-from prereg.marketdata.panel import ContextSeries, Mask, Panel
+from prereg.marketdata.layout import Layout, Mask, Rows
+from prereg.marketdata.packed import Packed, PackedFloats, PackedMask, present
+from prereg.marketdata.panel import ContextSeries, Panel, stored_lives
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec import data as spec
@@ -21,121 +23,233 @@ if TYPE_CHECKING:
 _STALEST_RATE_DAYS = 45
 _HIGHEST_ANNUAL_RATE = 2.0
 
+_Presence = Mapping[PriceField, Mask]
+"""For each field, where some symbols have a value, by the bars' dates."""
+
 
 @dataclass(frozen=True)
 class Needs:
-    """The fields that a protocol reads, of the assets and of each context series."""
+    """What a protocol reads of one panel."""
 
     assets: tuple[PriceField, ...]
     context: Mapping[str, tuple[PriceField, ...]]
+    """The fields of each context series, by its name."""
+    every_cell: bool = False
+    """Whether the layout must be dense. A user's feature may give each symbol its own values before it lists."""
 
 
 def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
-    """What to ask a source for."""
-    rates = (panel.cash.symbol,) if isinstance(panel.cash, spec.RateCash) else ()
-    others = {
-        *rates,
-        *([panel.cash] if isinstance(panel.cash, str) else ()),
-        *(c.symbol for c in panel.context.values()),
-    }
-    fields = {*needs.assets, *(field for fields in needs.context.values() for field in fields)}
+    """Return what to ask a source for: the assets, the cash series and the context series."""
+    others = {series.symbol for series in panel.context.values()}
+    rates: tuple[str, ...] = ()
+    if isinstance(panel.cash, spec.RateCash):
+        rates = (panel.cash.symbol,)
+        others.add(panel.cash.symbol)
+    elif isinstance(panel.cash, str):
+        others.add(panel.cash)
+    may_be_absent = set(panel.symbols) - others if panel.membership else set()
     return Request(
         symbols=tuple(sorted({*panel.symbols, *others})),
         start=data.start,
         end=data.end,
-        fields=tuple(sorted(fields)),
+        fields=tuple(sorted(set(needs.assets).union(*needs.context.values()))),
         rates=rates,
-        may_be_absent=tuple(sorted(set(panel.symbols) - others)) if panel.membership else (),
+        may_be_absent=tuple(sorted(may_be_absent)),
     )
 
 
 def align(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: Sequence["Spell"]) -> Panel:
-    """Keep the rows that the protocol's alignment allows. Nothing is filled or substituted."""
+    """Build a panel from the rows that the protocol's alignment allows. Nothing is filled or substituted.
+
+    Args:
+        bars: The answer to `request_for`.
+        data: The protocol's `data` section.
+        panel: The protocol's description of this panel.
+        needs: The fields to keep.
+        spells: The rows of the panel's membership table, if it has one.
+
+    Raises:
+        DataError: A field, a member's spells or a cash rate is missing.
+    """
     symbols = tuple(sorted(panel.symbols))
-    column = {symbol: index for index, symbol in enumerate(bars.symbols)}
-
-    def take(names: Sequence[str], fields: Sequence[PriceField]) -> dict[PriceField, Floats]:
-        taken = {field: bars.fields[field].take([column[name] for name in names], axis=1) for field in fields}
-        _check_fields_exist(names, taken)
-        return taken
-
-    assets = take(symbols, needs.assets)
-    context = {name: take([series.symbol], needs.context[name]) for name, series in panel.context.items()}
-    cash_symbol = panel.cash if isinstance(panel.cash, str) else getattr(panel.cash, "symbol", None)
-    cash = bars.fields["close"][:, column[cash_symbol]] if cash_symbol else np.ones(len(bars.dates))
-    keep = ~np.isnan(assets["close"]).all(axis=1)
-    if isinstance(panel.cash, str):
-        keep &= ~np.isnan(cash)
-    if data.alignment == "complete_rows":
-        for fields in (assets, *context.values()):
-            for field in fields.keys() - {"volume"}:
-                keep &= ~np.isnan(fields[field]).any(axis=1)
-
-    def kept(fields: dict[PriceField, Floats]) -> dict[PriceField, Floats]:
-        return fields if keep.all() else {field: values[keep] for field, values in fields.items()}
-
-    dates, assets = bars.dates[keep], kept(assets)
+    assets = _presence(bars, symbols, needs.assets)
+    others = [_presence(bars, [series.symbol], needs.context[name]) for name, series in panel.context.items()]
+    rows = _rows_to_keep(bars, data, panel, assets, others)
+    dates = bars.dates[rows]
     first_evaluated = int(np.searchsorted(dates, np.datetime64(data.evaluation_start)))
-    members = ~np.isnan(assets["close"])
+
+    layout = Layout.dense(len(rows), len(symbols)) if needs.every_cell else _layout_for(assets, rows)
+    columns = _columns_of(bars, symbols)
+    fields = {field: _packed(bars.fields[field], rows, columns, layout) for field in needs.assets}
+    members = present(fields["close"])
     if panel.membership:
-        members &= _membership(dates, symbols, spells, panel.membership)
-    if isinstance(panel.cash, spec.RateCash):
-        cash_returns = _accrued(dates, bars.dates, cash, panel.cash, data.sessions_per_year, first_evaluated)
-    else:
-        cash_returns = np.concatenate([[0.0], cash[keep][1:] / cash[keep][:-1] - 1])[: len(dates)]
+        eligible = _eligible(layout, _spell_rows(dates, symbols, spells, panel.membership))
+        members = members.with_cells(members.cells & eligible.cells)
+
+    context = {}
+    for name, series in panel.context.items():
+        values = {field: _series(bars, series.symbol, field)[rows, None] for field in needs.context[name]}
+        context[name] = ContextSeries(values, series.lag_sessions)
     return Panel(
         dates=dates,
         symbols=symbols,
-        fields=assets,
-        context={name: ContextSeries(kept(context[name]), c.lag_sessions) for name, c in panel.context.items()},
-        cash_returns=cash_returns,
+        fields=fields,
+        context=context,
+        cash_returns=_cash_returns(bars, rows, data, panel, first_evaluated),
         members=members,
-        survivors=np.asarray(members[-1:].any(axis=0)),
+        survivors=np.asarray(members.rows(slice(-1, None)).dense().any(axis=0)),
         first_evaluated=first_evaluated,
         sessions_per_year=data.sessions_per_year,
         delisting_return=data.delisting_return or 0.0,
     )
 
 
-def _check_fields_exist(symbols: Sequence[str], fields: Mapping[PriceField, Floats]) -> None:
-    priced = ~np.isnan(fields["close"]).all(axis=0)
-    for field, values in fields.items():
-        if len(lacking := np.flatnonzero(priced & np.isnan(values).all(axis=0))):
+def _columns_of(bars: Bars, symbols: Sequence[str]) -> Rows:
+    column_of = {symbol: column for column, symbol in enumerate(bars.symbols)}
+    return np.array([column_of[symbol] for symbol in symbols], dtype=np.intp)
+
+
+def _series(bars: Bars, symbol: str, field: PriceField = "close") -> Floats:
+    return bars.fields[field][:, bars.symbols.index(symbol)]
+
+
+def _presence(bars: Bars, symbols: Sequence[str], fields: Sequence[PriceField]) -> _Presence:
+    """Return where the symbols have each field. Refuses a symbol that has closes, and none of another field."""
+    columns = _columns_of(bars, symbols)
+    presence = {field: ~np.isnan(bars.fields[field]).take(columns, axis=1) for field in fields}
+    priced = presence["close"].any(axis=0)
+    for field, has_value in presence.items():
+        lacking = priced & ~has_value.any(axis=0)
+        if lacking.any():
             raise DataError(
-                f"The protocol reads the {field} of {symbols[lacking[0]]}, and the prices have none.",
+                f"The protocol reads the {field} of {symbols[int(lacking.argmax())]}, and the prices have none.",
                 "Give prices with that field.",
             )
+    return presence
 
 
-def _membership(dates: Dates, symbols: tuple[str, ...], spells: Sequence["Spell"], table: spec.Membership) -> Mask:
-    members = np.zeros((len(dates), len(symbols)), dtype=bool)
-    column = {symbol_key(symbol): index for index, symbol in enumerate(symbols)}
-    renames, unlisted = {symbol_key(old): symbol_key(new) for old, new in table.renames.items()}, set(column)
+def _rows_to_keep(
+    bars: Bars, data: spec.Data, panel: spec.Panel, assets: _Presence, context: Sequence[_Presence]
+) -> Rows:
+    """A row needs some asset's close, and a cash fund's. Complete rows need every field but volume, of every series."""
+    keep = assets["close"].any(axis=1)
+    if isinstance(panel.cash, str):
+        keep &= ~np.isnan(_series(bars, panel.cash))
+    if data.alignment == "complete_rows":
+        for presence in (assets, *context):
+            for field in presence.keys() - {"volume"}:
+                keep &= presence[field].all(axis=1)
+    return np.flatnonzero(keep)
+
+
+def _layout_for(assets: _Presence, rows: Rows) -> Layout:
+    """Choose a layout that stores every value of the kept rows."""
+    has_value = assets["close"][rows]
+    for field in assets.keys() - {"close"}:
+        has_value |= assets[field][rows]
+    lives = stored_lives(Packed.of(has_value).lives(), len(rows))
+    return Layout.of_lives(len(rows), lives.first, lives.last)
+
+
+def _packed(values: Floats, rows: Rows, columns: Rows, layout: Layout) -> PackedFloats:
+    """Copy some rows and columns of the bars into a layout, with no dense copy on the way."""
+    source = Packed.of(values)
+    packed = Packed(layout, np.empty(layout.n_cells))
+    for block, matrix in packed.blocks():
+        wanted = columns[layout.symbols_in(block)]
+        matrix[:, : len(wanted)] = source.take(rows[block.rows], wanted)
+        matrix[:, len(wanted) :] = np.nan
+    return packed
+
+
+@dataclass(frozen=True)
+class _SpellRows:
+    """For each spell of membership: its symbol's number, its first row, and the row after its last."""
+
+    symbols: Rows
+    starts: Rows
+    stops: Rows
+
+
+def _spell_rows(dates: Dates, symbols: Sequence[str], spells: Sequence["Spell"], table: spec.Membership) -> _SpellRows:
+    """Find the rows of the panel's symbols' spells. Refuses a symbol that has no spell."""
+    number_of = {symbol_key(symbol): number for number, symbol in enumerate(symbols)}
+    renames = {symbol_key(old): symbol_key(new) for old, new in table.renames.items()}
+    unlisted = set(number_of)
+    numbers = []
+    added = []
+    removed = []
     for spell in spells:
-        if (symbol := renames.get(spell.symbol, spell.symbol)) in column:
-            bounds = np.array([spell.added or date.min, spell.removed or date.max], dtype="datetime64[D]")
-            members[slice(*np.searchsorted(dates, bounds)), column[symbol]] = True
+        symbol = renames.get(spell.symbol, spell.symbol)
+        if symbol in number_of:
             unlisted.discard(symbol)
+            numbers.append(number_of[symbol])
+            added.append(spell.added or date.min)
+            removed.append(spell.removed or date.max)
     if unlisted:
         raise DataError(
             f"{table.file} does not list {', '.join(sorted(unlisted)[:10])}.",
             "Add their spells, or map the table's spelling to theirs in membership.renames.",
         )
-    return members
+    return _SpellRows(
+        symbols=np.array(numbers, dtype=np.intp),
+        starts=np.searchsorted(dates, np.array(added, dtype="datetime64[D]")),
+        stops=np.searchsorted(dates, np.array(removed, dtype="datetime64[D]")),
+    )
 
 
-def _accrued(
-    dates: Dates, rate_dates: Dates, rates: Floats, cash: spec.RateCash, sessions_per_year: int, first_evaluated: int
-) -> Floats:
-    """Each row earns the latest rate dated on or before the row above."""
-    known = ~np.isnan(rates)
-    rate_dates, annual = rate_dates[known], rates[known] / (100 if cash.unit == "percent" else 1)
+def _eligible(layout: Layout, spells: _SpellRows) -> PackedMask:
+    """Mark the cells that lie inside a spell."""
+    eligible = Packed(layout, np.zeros(layout.n_cells, dtype=np.bool_))
+    if not layout.n_rows:
+        return eligible
+    for block, mask in eligible.blocks():
+        places = block.places[spells.symbols]
+        stored = layout.stores(block.start, spells.symbols)
+        starts = np.maximum(spells.starts - block.start, 0)
+        stops = spells.stops - block.start
+        for spell in np.flatnonzero(stored & (starts < len(mask)) & (stops > 0)):
+            mask[starts[spell] : stops[spell], places[spell]] = True
+    return eligible
+
+
+def _cash_returns(bars: Bars, rows: Rows, data: spec.Data, panel: spec.Panel, first_evaluated: int) -> Floats:
+    """Return what cash earns on each kept row: a rate's interest, a fund's return, or nothing."""
+    returns = np.zeros(len(rows))
+    if isinstance(panel.cash, spec.RateCash):
+        dates = bars.dates[rows]
+        rates = _annual_rates(bars, panel.cash, dates[:-1], max(first_evaluated - 1, 0))
+        returns[1:] = rates * _year_fractions(dates, panel.cash, data.sessions_per_year)
+    elif isinstance(panel.cash, str):
+        prices = _series(bars, panel.cash)[rows]
+        returns[1:] = prices[1:] / prices[:-1] - 1
+    return returns
+
+
+def _annual_rates(bars: Bars, cash: spec.RateCash, dates: Dates, first_needed: int) -> Floats:
+    """Return the latest rate on or before each date, as a fraction.
+
+    A missing or stale rate is refused from position `first_needed` on. Before that, it counts as zero.
+    """
+    quoted = _series(bars, cash.symbol)
+    known = ~np.isnan(quoted)
+    rate_dates = bars.dates[known]
+    annual = quoted[known] / (100 if cash.unit == "percent" else 1)
     if not len(annual) or np.abs(annual).max() > _HIGHEST_ANNUAL_RATE:
         raise DataError(f"{cash.symbol} is empty, or implies a rate above 200% a year.", "Check the cash rate's unit.")
-    latest = np.searchsorted(rate_dates, dates[:-1], side="right") - 1
-    stale = (latest < 0) | ((dates[:-1] - rate_dates[latest]).astype(int) > _STALEST_RATE_DAYS)
-    if len(late := dates[:-1][max(first_evaluated - 1, 0) :][stale[max(first_evaluated - 1, 0) :]]):
-        raise DataError(f"{cash.symbol} has no rate in the {_STALEST_RATE_DAYS} days up to {late[0]}.", "Extend it.")
-    days = np.diff(dates).astype(int)
-    years = {"actual_360": days / 360, "actual_365": days / 365, "sessions": 1 / sessions_per_year}[cash.day_count]
-    return np.concatenate([[0.0], np.where(stale, 0.0, annual[latest]) * years])[: len(dates)]
+    latest = np.searchsorted(rate_dates, dates, side="right") - 1
+    stale = (latest < 0) | ((dates - rate_dates[latest]).astype(int) > _STALEST_RATE_DAYS)
+    uncovered = dates[first_needed:][stale[first_needed:]]
+    if len(uncovered):
+        problem = f"{cash.symbol} has no rate in the {_STALEST_RATE_DAYS} days up to {uncovered[0]}."
+        raise DataError(problem, "Extend it.")
+    return np.where(stale, 0.0, annual[latest])
+
+
+def _year_fractions(dates: Dates, cash: spec.RateCash, sessions_per_year: int) -> Floats | float:
+    """Return the time from each date to the next, in years by the rate's day count."""
+    if cash.day_count == "sessions":
+        return 1 / sessions_per_year
+    days_per_year = 360 if cash.day_count == "actual_360" else 365
+    years: Floats = np.diff(dates).astype(int) / days_per_year
+    return years

@@ -1,78 +1,106 @@
-"""A universe's aligned prices, with its cash returns and its members."""
+"""A panel: one universe's prices on a common calendar, with its cash returns and its members."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.layout import Layout
+from prereg.marketdata.layout import Mask as Mask
+from prereg.marketdata.layout import Rows as Rows
+from prereg.marketdata.packed import Lives, Packed, PackedFloats, PackedMask, present
 from prereg.protocol.spec.fields import PriceField
 
-Mask = NDArray[np.bool_]
-Rows = NDArray[np.intp]
 LATE_SESSIONS = 5
 """An asset that lacks no more than this many last prices is late or halted, and not delisted."""
 
 
 @dataclass(frozen=True)
 class ContextSeries:
-    """One column for each field, on the panel's dates, as it was before its lag."""
+    """A series that strategies may read but not hold, such as an index."""
 
     fields: Mapping[PriceField, Floats]
+    """Each has one column, and one row for each of the panel's dates. The lag has not been applied."""
     lag_sessions: int
 
     def lagged(self, field: PriceField) -> Floats:
-        """What was known on each row."""
+        """Return what was known of a field on each row, as one column."""
         values = self.fields[field]
-        return np.concatenate([np.full((self.lag_sessions, 1), np.nan), values])[: len(values)]
+        unknown = np.full((self.lag_sessions, 1), np.nan)
+        return np.concatenate([unknown, values])[: len(values)]
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Aligned prices, by row and by symbol in ascending order. Only a ragged panel has missing closes."""
+    """Prices by row (one session) and by symbol, both ascending. Only a ragged panel has missing closes.
+
+    The fields and the members share one layout, which stores at least the rows that `stored_lives` gives.
+    """
 
     dates: Dates
     symbols: tuple[str, ...]
-    fields: Mapping[PriceField, Floats]
+    fields: Mapping[PriceField, PackedFloats]
     context: Mapping[str, ContextSeries]
     cash_returns: Floats
-    members: Mask
+    """What cash earns on each row, since the row before."""
+    members: PackedMask
     """Where an asset has a price and is eligible."""
     survivors: Mask
-    """By symbol: a member on the last row."""
+    """By symbol: whether it is a member on the last row."""
     first_evaluated: int
+    """The first row of the evaluation window. Earlier rows are only history."""
     sessions_per_year: int
     delisting_return: float
+    """What a holder gets on the row after an asset's last price."""
 
     @property
-    def close(self) -> Floats:
+    def layout(self) -> Layout:
+        """Which cells the fields and the members store."""
+        return self.members.layout
+
+    @property
+    def close(self) -> PackedFloats:
         """The adjusted closes."""
         return self.fields["close"]
 
     @property
     def delisted(self) -> list[str]:
         """The assets whose prices end early, and whose holders get the delisting return."""
-        ended = np.isnan(self.close[-LATE_SESSIONS - 1 :]).all(axis=0)
-        return [self.symbols[n] for n in np.flatnonzero(ended) if not np.isnan(self.close[:, n]).all()]
+        last = present(self.close).lives().last
+        ended = (last >= 0) & (len(self.dates) - 1 - last > LATE_SESSIONS)
+        return [self.symbols[number] for number in np.flatnonzero(ended)]
 
     def rows_of(self, dates: Dates) -> Rows:
-        """The last row on or before each date."""
+        """Return the last row on or before each date."""
         return np.searchsorted(self.dates, dates, side="right") - 1
 
     def until(self, row: int) -> "Panel":
-        """The panel as it stood at a row's close."""
+        """Return the panel as it stood at a row's close."""
         cut = slice(row + 1)
-        context = {
-            name: replace(series, fields={field: values[cut] for field, values in series.fields.items()})
-            for name, series in self.context.items()
-        }
-        fields = {field: values[cut] for field, values in self.fields.items()}
-        cash_returns, members = self.cash_returns[cut], self.members[cut]
+        context = {}
+        for name, series in self.context.items():
+            context[name] = replace(series, fields={field: values[cut] for field, values in series.fields.items()})
         return replace(
-            self, dates=self.dates[cut], fields=fields, context=context, cash_returns=cash_returns, members=members
+            self,
+            dates=self.dates[cut],
+            fields={field: values.rows(cut) for field, values in self.fields.items()},
+            context=context,
+            cash_returns=self.cash_returns[cut],
+            members=self.members.rows(cut),
         )
 
     def of_survivors(self) -> "Panel":
-        """The biased universe: the last row's members, taken for members throughout."""
-        return replace(self, members=~np.isnan(self.close) & self.survivors)
+        """Return the panel with survivorship bias: the last row's members are members wherever they have a price."""
+        everywhere = np.broadcast_to(self.survivors, (len(self.dates), len(self.symbols)))
+        survives = Packed.gather(self.layout, everywhere, stand_in=False)
+        return replace(self, members=survives.with_cells(survives.cells & present(self.close).cells))
+
+
+def stored_lives(valued: Lives, n_rows: int) -> Lives:
+    """Return the rows that a panel must store of each symbol, given the first and last on which it has any value.
+
+    They run a little past the last value, because an asset that is only late still counts as listed there.
+    """
+    last = np.minimum(valued.last + LATE_SESSIONS, n_rows - 1)
+    return Lives(valued.first, last)

@@ -1,8 +1,14 @@
-"""One panel, from prices to tapes and series. A run, a rerun under a null and a reproduction all come through here."""
+"""Takes one panel from prices to tapes (dated target weights) and daily series.
+
+A run, each draw of a null, and a reproduction all come through here. Each tape is accounted for under every variant:
+the protocol's baseline conventions, and what each of its switches changes. The `survivors` switch alone changes the
+decisions too, so it has a universe of its own, in which the last day's members are members throughout.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,56 +43,53 @@ class Computed:
     fits: list[FitRecord] = field(default_factory=list)
 
 
+class InUniverse(NamedTuple):
+    """What a strategy decided with one seed, and in which universe: `BASELINE` or `SURVIVORS`."""
+
+    universe: str
+    decided: Decided
+
+
 class Pipeline:
-    """A plan on one panel."""
+    """Runs a plan's strategies on the panel called `name`."""
 
     def __init__(self, plan: Plan, name: str, panel: Panel, code: UserCode) -> None:
-        self.plan, self.protocol, self.name, self.panel, self.code = plan, plan.protocol, name, panel, code
+        self.plan = plan
+        self.protocol = plan.protocol
+        self.name = name
+        self.panel = panel
+        self.code = code
         self.backtest = Backtest(plan, panel, code)
 
-    @cached_property
-    def _survivors(self) -> Backtest:
-        return Backtest(self.plan, self.panel.of_survivors(), self.code)
-
     def exclusions(self, skipped: Sequence[str] = ()) -> dict[str | None, str]:
-        """Why the panel (None), or a strategy, is left out. What cannot be run is refused here, before any fit."""
-        if reason := exclusion_reason(self.panel, self.protocol.data):
+        """Return why the frozen rules leave out the whole panel (under None), or any strategy but those skipped.
+
+        What cannot be run, and may not be left out, is refused here, before any fit.
+        """
+        reason = exclusion_reason(self.panel, self.protocol.data)
+        if reason:
             return {None: reason}
-        rules, sessions = self.protocol.uncertainty, len(self.panel.dates) - self.panel.first_evaluated
-        check_block(sessions, max(rules.block_sessions, 0, *rules.sensitivity_block_sessions))
-        if self.protocol.no_signal_null:
-            check_block(len(self.panel.dates), self.protocol.no_signal_null.block_sessions)
+        self._check_block_lengths()
         excluded: dict[str | None, str] = {}
-        for name, strategy in self.protocol.strategies_on(self.name).items():
-            try:
-                for backtest in self._backtests(self.protocol.variants).values() if name not in skipped else ():
-                    backtest.prepare(name)
-            except TooShortError as short:
-                if isinstance(strategy, LearnedStrategy) and strategy.split.if_too_short == "stop":
-                    fault = f"Strategy {name} on {self.name} has too little history: {short}."
-                    remedy = "Start the data earlier or the evaluation later, or ask for less in `split`."
-                    raise ProtocolError(fault, remedy, fault) from None
-                excluded[name] = str(short)
+        for name in self.protocol.strategies_on(self.name):
+            reason = None if name in skipped else self._lack_of_history(name)
+            if reason:
+                excluded[name] = reason
         return excluded
 
     def empty_series(self) -> Series:
-        """The evaluation dates and their cash returns."""
+        """Return series that hold only the evaluation dates and their cash returns."""
         evaluated = slice(self.panel.first_evaluated, None)
         return Series(self.panel.dates[evaluated], self.panel.cash_returns[evaluated])
 
     def compute(self, strategies: Sequence[str], fitter: Fitter, watcher: Watcher) -> Computed:
-        """Every strategy under every variant, one tape in memory at a time."""
-        computed, scoring = Computed(self.empty_series()), self.protocol.scoring
+        """Run the named strategies under every variant, and buy-and-hold. Only one tape at a time is kept unstored."""
+        computed = Computed(self.empty_series())
+        task = f"{self.name}: strategies"
         for done, name in enumerate(strategies):
-            watcher.progress(f"{self.name}: strategies", done, len(strategies))
-            for universe, decided in self.decide(name, self.protocol.variants, fitter, computed.series):
-                computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
-                if universe == BASELINE and not any(fit.strategy == name for fit in computed.fits[-1:]):
-                    computed.fits.extend(decided.describe_fits())
-                if universe == BASELINE and decided.events and scoring and scoring.selection:
-                    draws = selection_draws(*decided.events, scoring.selection.draws, scoring.selection.seed)
-                    computed.series.selections[name, decided.seed] = draws
-        watcher.progress(f"{self.name}: strategies", len(strategies), len(strategies))
+            watcher.progress(task, done, len(strategies))
+            self._add_strategy(computed, name, fitter)
+        watcher.progress(task, len(strategies), len(strategies))
         computed.series.accounts[PASSIVE] = self.buy_and_hold()
         return computed
 
@@ -97,17 +100,25 @@ class Pipeline:
         fitter: Fitter,
         series: Series,
         shuffle: np.random.Generator | None = None,
-    ) -> Iterator[tuple[str, Decided]]:
-        """Each of a strategy's decisions, with its universe. Their accounts and scores are added to `series`."""
+    ) -> Iterator[InUniverse]:
+        """Yield what a strategy decides with each seed, in each universe that the variants need.
+
+        Args:
+            name: The strategy.
+            variants: Those to account for.
+            fitter: Runs a learned strategy's fits.
+            series: Gains the accounts, and the scores of the predictions, as each is yielded.
+            shuffle: For the shuffled-label control, what displaces the training labels.
+        """
         for universe, backtest in self._backtests(variants).items():
             for decided in backtest.decide(name, fitter, shuffle):
                 series.accounts.update(self.accounts((name, decided.seed, universe), decided.tape, variants))
                 if decided.scores and universe == BASELINE:
                     series.scores[name, decided.seed] = decided.scores
-                yield universe, decided
+                yield InUniverse(universe, decided)
 
     def accounts(self, key: TapeKey, tape: Tape, variants: Sequence[Variant]) -> dict[tuple[str, str, str], Accounts]:
-        """One tape under those of the variants that trade it."""
+        """Account for a tape under those variants that trade its universe. Keys are strategy, seed and variant."""
         name, seed, universe = key
         return {
             (name, seed, variant.name): self.backtest.accounts(name, tape, variant)
@@ -116,11 +127,60 @@ class Pipeline:
         }
 
     def buy_and_hold(self) -> Accounts:
-        """Equal weights in the members at the first decision, never rebalanced."""
-        baseline, first = self.protocol.variants[0], self.backtest.rows[:1]
-        tape = self.backtest.tape(first, equal_weights(self.panel.members[first], np.ones(1)))
+        """Return the accounts of equal weights in the members at the first decision, never rebalanced."""
+        baseline = self.protocol.variants[0]
+        first_decision = self.backtest.rows[:1]
+        weights = equal_weights(self.panel.members.rows(first_decision), exposure=np.ones(1))
+        # An `open_to_close` fill would sell again every evening.
         fill = "next_open" if baseline.trades_at_open else baseline.fill
-        return self.backtest.accounts(BUY_AND_HOLD, tape, Variant(BASELINE, baseline.cost_bps, 0.0, fill))
+        variant = Variant(BASELINE, baseline.cost_bps, borrow_bps_per_year=0.0, fill=fill)
+        return self.backtest.accounts(BUY_AND_HOLD, self.backtest.tape(first_decision, weights), variant)
+
+    @cached_property
+    def _survivors(self) -> Backtest:
+        return Backtest(self.plan, self.panel.of_survivors(), self.code)
 
     def _backtests(self, variants: Sequence[Variant]) -> Mapping[str, Backtest]:
-        return {BASELINE: self.backtest, **({SURVIVORS: self._survivors} if any(v.survivors for v in variants) else {})}
+        """Return the backtest of each universe that the variants need."""
+        backtests = {BASELINE: self.backtest}
+        if any(variant.survivors for variant in variants):
+            backtests[SURVIVORS] = self._survivors
+        return backtests
+
+    def _check_block_lengths(self) -> None:
+        """Refuse a block of the bootstrap, or of the no-signal null, that is too long for the sessions it resamples."""
+        uncertainty = self.protocol.uncertainty
+        longest_block = max([uncertainty.block_sessions, *uncertainty.sensitivity_block_sessions])
+        check_block(len(self.panel.dates) - self.panel.first_evaluated, longest_block)
+        if self.protocol.no_signal_null:
+            check_block(len(self.panel.dates), self.protocol.no_signal_null.block_sessions)
+
+    def _lack_of_history(self, name: str) -> str | None:
+        """Return why a strategy's folds cannot be made, if so. Raises `ProtocolError` if its split says to stop."""
+        try:
+            for backtest in self._backtests(self.protocol.variants).values():
+                backtest.prepare(name)
+        except TooShortError as short:
+            strategy = self.protocol.strategies[name]
+            if isinstance(strategy, LearnedStrategy) and strategy.split.if_too_short == "stop":
+                fault = f"Strategy {name} on {self.name} has too little history: {short}."
+                remedy = "Start the data earlier or the evaluation later, or ask for less in `split`."
+                raise ProtocolError(fault, remedy, fault) from None
+            return str(short)
+        return None
+
+    def _add_strategy(self, computed: Computed, name: str, fitter: Fitter) -> None:
+        """Run one strategy, and add its series, tapes and fits to what has been computed."""
+        selection = self.protocol.scoring.selection if self.protocol.scoring else None
+        fits: list[FitRecord] = []
+        for universe, decided in self.decide(name, self.protocol.variants, fitter, computed.series):
+            computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
+            if universe != BASELINE:
+                continue
+            # Any one seed describes the fits of them all.
+            fits = fits or decided.describe_fits()
+            if decided.events and selection:
+                events = decided.events
+                draws = selection_draws(events.net_returns, events.taken, selection.draws, selection.seed)
+                computed.series.selections[name, decided.seed] = draws
+        computed.fits.extend(fits)

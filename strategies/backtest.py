@@ -1,8 +1,13 @@
-"""Every kind of strategy, from one panel to its target tapes and its judged predictions."""
+"""Computes each strategy's tapes (its dated target weights) on one panel, with their accounts and prediction scores.
+
+Most strategies give scores, from an expression or from fitted models, and a portfolio turns those into weights. The
+built-in rules are shorthand for such an expression and portfolio. The others give their weights directly, from the
+user's Python function or file.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,12 +17,14 @@ from prereg.engines.market import Market
 from prereg.engines.replay import replay
 from prereg.engines.tape import Tape, check_size, check_weights
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Mask, Panel, Rows
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.packed import PackedFloats, PackedMask
+from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import ProtocolError, StrategyError
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import EverySchedule, Variant
-from prereg.protocol.spec.learning import BarrierLabel, ReturnLabel
-from prereg.protocol.spec.portfolios import TradesPortfolio
+from prereg.protocol.spec.learning import BarrierLabel
+from prereg.protocol.spec.portfolios import ThresholdRule, TradesPortfolio
 from prereg.protocol.spec.strategies import (
     DETERMINISTIC,
     ExpressionStrategy,
@@ -31,7 +38,7 @@ from prereg.protocol.spec.strategies import (
 )
 from prereg.stats.predictions import Scores
 from prereg.strategies.features import names
-from prereg.strategies.learning import scoring
+from prereg.strategies.learning.judging import EventOutcomes, Judge
 from prereg.strategies.learning.labels import Labels, labels
 from prereg.strategies.learning.learner import Fitter, Learner, Predictions
 from prereg.strategies.learning.records import FitRecord
@@ -47,19 +54,24 @@ class Decided:
     seed: str
     tape: Tape
     scores: Scores | None = None
-    events: tuple[Floats, Mask] | None = None
-    """Every labelled event's net return, and whether it was taken."""
+    """How good its predictions were, if it has a label and the protocol scores it."""
+    events: EventOutcomes | None = None
     describe_fits: Callable[[], list[FitRecord]] = list
+    """Returns the records of the strategy's fits, for all its seeds."""
 
 
 class Backtest:
-    """A plan at work on one panel. It is a pure function of the two, so a null can run it again on other prices."""
+    """A plan's strategies on one panel. Results depend on nothing else, so a null can run it again on other prices."""
 
     def __init__(self, plan: Plan, panel: Panel, code: UserCode) -> None:
-        self.plan, self.protocol, self.panel, self.code = plan, plan.protocol, panel, code
+        self.plan = plan
+        self.protocol = plan.protocol
+        self.panel = panel
+        self.code = code
         self.market = Market(panel)
         self.evaluator = names.evaluator(self.protocol, panel, code)
         self._every_offset = "every_offset" in self.protocol.switches
+        self._round_trip_cost = 2 * self.protocol.execution.cost_bps / 1e4
         self._labels: dict[str, Labels] = {}
         self._learners: dict[str, Learner] = {}
 
@@ -73,49 +85,65 @@ class Backtest:
         return rows
 
     def scorer(self, name: str) -> Scorer | None:
-        """A strategy in the general vocabulary, unless its weights are the user's own."""
+        """Return a strategy as scores and a portfolio, or None if it gives its weights directly."""
         strategy = self.protocol.strategies[name]
         if isinstance(strategy, Rule):
             return strategy.as_expression()
         return strategy if isinstance(strategy, Scorer) else None
 
     def labels(self, strategy: Scorer) -> Labels | None:
-        """What the strategy predicts."""
+        """Return the outcomes that a strategy predicts, if it names any. Strategies with the same label share them."""
         if strategy.label is None or strategy.sample is None:
             return None
-        if (key := repr((strategy.label, strategy.sample))) not in self._labels:
+        key = repr((strategy.label, strategy.sample))
+        if key not in self._labels:
             self._labels[key] = labels(strategy.label, strategy.sample, self.market, self.evaluator)
         return self._labels[key]
 
     def prepare(self, name: str) -> None:
-        """Make a learned strategy's splits, which may raise `TooShortError`, or see that a rule has its history."""
+        """Find out, before any fit, whether a strategy has the history that it needs.
+
+        Raises:
+            TooShortError: A learned strategy's folds cannot be made.
+            StrategyError: An expression scores no asset at the first decision.
+        """
         strategy = self.scorer(name)
         if isinstance(strategy, ExpressionStrategy):
-            self._unfitted(name, strategy)
-        if isinstance(strategy, LearnedStrategy) and name not in self._learners and (found := self.labels(strategy)):
-            samples = self._sample_rows(strategy)
-            self._learners[name] = Learner(name, strategy, self.panel, self.evaluator, found, samples, self.rows)
+            self._expression_scores(name, strategy)
+        elif isinstance(strategy, LearnedStrategy) and name not in self._learners:
+            outcomes = self.labels(strategy)
+            assert outcomes is not None
+            sampled = self._sample_rows(strategy)
+            self._learners[name] = Learner(name, strategy, self.panel, self.evaluator, outcomes, sampled, self.rows)
 
     def decide(self, name: str, fitter: Fitter, shuffle: np.random.Generator | None = None) -> Iterator[Decided]:
-        """One checked tape for each of the strategy's seeds."""
+        """Yield one checked tape for each of a strategy's seeds. `shuffle` displaces a model's training labels."""
         strategy = self.scorer(name)
         if isinstance(strategy, LearnedStrategy):
             self.prepare(name)
-            by_seed, describe = self._learners.pop(name).predict(fitter, self.code, self._round_trip_cost, shuffle)
+            learned = self._learners.pop(name).predict(fitter, self.code, self._round_trip_cost, shuffle)
             for seed in seed_names(strategy):
-                yield self._from_predictions(name, strategy, seed, by_seed.pop(seed), describe)
+                decided = self._from_predictions(name, strategy, seed, learned.by_seed.pop(seed))
+                yield replace(decided, describe_fits=learned.describe_fits)
         elif isinstance(strategy, ExpressionStrategy):
-            yield self._from_predictions(name, strategy, DETERMINISTIC, self._unfitted(name, strategy), list)
+            predictions = Predictions(self._of_members(self._expression_scores(name, strategy)))
+            yield self._from_predictions(name, strategy, DETERMINISTIC, predictions)
         else:
-            yield from self._own(name)
+            for seed in seed_names(self.protocol.strategies[name]):
+                yield Decided(seed, self._users_tape(name, seed))
 
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
-        """A strategy's tape under one variant."""
-        label = label_of(self.protocol.strategies[name]) if name in self.protocol.strategies else None
+        """Account for a tape under one variant. `name` is its strategy's, or a benchmark's.
+
+        Raises:
+            StrategyError: The account lost everything. Its `__context__` is then a `RuinError`.
+        """
         schedule = self.protocol.schedule
         if self._every_offset and isinstance(schedule, EverySchedule):
-            since_first = self.panel.rows_of(tape.dates) - self.panel.first_evaluated
-            tape = tape.only(since_first % schedule.sessions == variant.offset_sessions)
+            rows_since_first = self.panel.rows_of(tape.dates) - self.panel.first_evaluated
+            tape = tape.only(rows_since_first % schedule.sessions == variant.offset_sessions)
+        strategy = self.protocol.strategies.get(name)
+        label = label_of(strategy) if strategy else None
         try:
             if isinstance(label, BarrierLabel):
                 return self._trade_accounts(label, tape, variant)
@@ -124,99 +152,103 @@ class Backtest:
             fault = f"Strategy {name} on {self.panel.dates[ruin.row]}: its {variant.name} account lost everything."
             raise StrategyError(fault, "Returns are undefined from there on. Use less leverage.", fault) from None
 
-    def tape(self, rows: Rows, weights: Floats) -> Tape:
-        """Weights decided on these rows."""
+    def tape(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
+        """Return the tape of weights that were decided on these rows."""
         return Tape(self.panel.dates[rows], self.panel.symbols, weights, self.protocol.execution.max_gross)
 
-    @property
-    def _round_trip_cost(self) -> float:
-        return 2 * self.protocol.execution.cost_bps / 1e4
-
     def _sample_rows(self, strategy: Scorer) -> Rows:
+        """Return the rows, history included, whose labels a strategy is trained and judged on."""
         if strategy.sample == "schedule":
             return scheduled_rows(self.panel, self.protocol.schedule)
         return np.arange(len(self.panel.dates))
 
-    def _unfitted(self, name: str, strategy: ExpressionStrategy) -> Predictions:
-        scores = self.evaluator.evaluate(strategy.score)
-        if np.isnan(scores[self.rows[0]]).all():
-            fault = f"Strategy {name} on {self.panel.dates[self.rows[0]]}: no asset has a score at the first decision."
-            remedy = f"There are {self.rows[0]} earlier rows. Start the data earlier, or shorten the lookback."
+    def _expression_scores(self, name: str, strategy: ExpressionStrategy) -> PackedFloats:
+        scores = self.evaluator.packed(strategy.score)
+        first_row = self.rows[0]
+        if np.isnan(scores.rows(self.rows[:1]).cells).all():
+            fault = f"Strategy {name} on {self.panel.dates[first_row]}: no asset has a score at the first decision."
+            remedy = f"There are {first_row} earlier rows. Start the data earlier, or shorten the lookback."
             raise StrategyError(fault, remedy, fault)
-        return Predictions(scores if self.panel.members.all() else np.where(self.panel.members, scores, np.nan))
+        return scores
 
-    def _own(self, name: str) -> Iterator[Decided]:
+    def _of_members(self, scores: PackedFloats) -> PackedFloats:
+        members = self.panel.members.cells
+        return scores if members.all() else scores.with_cells(np.where(members, scores.cells, np.nan))
+
+    def _users_tape(self, name: str, seed: str) -> Tape:
+        """Return the checked tape of a strategy that gives its weights directly."""
+        # Both import pandas, which the other strategies do without.
         from prereg.marketdata.readers.weights import read_weights
-        from prereg.strategies.user_code import rules as own
+        from prereg.strategies.user_code import rules
 
         strategy = self.protocol.strategies[name]
-        for seed in seed_names(strategy):
-            if isinstance(strategy, TapeStrategy):
-                given = read_weights(self.plan.files[strategy.file], strategy.file, self.protocol.data.reading)
-                first = self.panel.first_evaluated
-                positions, weights = own.tape_weights(name, given, self.panel.dates[first:], self.panel.symbols)
-                tape = self.tape(first + positions, weights)
-            else:
-                assert isinstance(strategy, PythonStrategy)
-                number = int(seed) if strategy.seeds else None
-                tape = self.tape(
-                    self.rows, own.python_weights(name, strategy, number, self.panel, self.rows, self.code)
-                )
-            check_weights(tape, self.protocol.execution, name)
-            own.check_eligible(name, tape, self.panel)
-            yield Decided(seed, tape)
-
-    def _from_predictions(
-        self, name: str, strategy: Scorer, seed: str, found: Predictions, describe: Callable[[], list[FitRecord]]
-    ) -> Decided:
-        portfolio, outcomes, taken = strategy.portfolio, self.labels(strategy), None
-        if isinstance(portfolio, TradesPortfolio):
-            assert outcomes is not None and outcomes.sides is not None
-            threshold = portfolio.take_at if isinstance(portfolio.take_at, float | int) else found.thresholds
-            taken = np.greater_equal(found.scores, np.asarray(threshold)) & (outcomes.sides != 0)
-            weights = self._admitted(portfolio, taken, outcomes.sides, outcomes.ends)
+        if isinstance(strategy, TapeStrategy):
+            given = read_weights(self.plan.files[strategy.file], strategy.file, self.protocol.data.reading)
+            first = self.panel.first_evaluated
+            positions, weights = rules.tape_weights(name, given, self.panel.dates[first:], self.panel.symbols)
+            tape = self.tape(first + positions, weights)
         else:
-            weights = targets.weights(portfolio, found.scores[self.rows])
-        tape = self.tape(self.rows, weights)
+            assert isinstance(strategy, PythonStrategy)
+            seed_number = int(seed) if strategy.seeds else None
+            weights = rules.python_weights(name, strategy, seed_number, self.panel, self.rows, self.code)
+            tape = self.tape(self.rows, weights)
         check_weights(tape, self.protocol.execution, name)
-        if outcomes is None or self.protocol.scoring is None:
-            return Decided(seed, tape, describe_fits=describe)
-        return Decided(seed, tape, *self._judged(name, strategy, found.scores, outcomes, taken), describe)
+        rules.check_eligible(name, tape, self.panel)
+        return tape
 
-    def _admitted(self, portfolio: TradesPortfolio, taken: Mask, sides: Floats, ends: Rows) -> Floats:
-        positions, columns = np.nonzero(taken[self.rows])
-        rows = self.rows[positions]
-        room = targets.within_cap(rows, ends[rows, columns], portfolio.weight, self.protocol.execution.max_gross)
+    def _from_predictions(self, name: str, strategy: Scorer, seed: str, predictions: Predictions) -> Decided:
+        """Turn scores into a checked tape, and judge them if the protocol asks for that."""
+        portfolio = strategy.portfolio
+        outcomes = self.labels(strategy)
+        taken = None
+        if isinstance(portfolio, TradesPortfolio):
+            assert outcomes is not None
+            taken = _events_taken(portfolio, predictions, outcomes)
+            tape = self.tape(self.rows, self._trade_weights(portfolio, taken, outcomes))
+        else:
+            tape = self.tape(self.rows, predictions.scores.rows(self.rows).map(partial(targets.weights, portfolio)))
+        check_weights(tape, self.protocol.execution, name)
+        if outcomes is None or strategy.label is None or self.protocol.scoring is None:
+            return Decided(seed, tape)
+
+        rows = self._sample_rows(strategy)
+        rows = rows[rows >= self.panel.first_evaluated]
+        dates = self.panel.dates[rows]
+        judge = Judge(name, strategy.label, outcomes, self.protocol.scoring, rows, dates, self._round_trip_cost)
+        judgement = judge.judge(predictions.scores, taken)
+        return Decided(seed, tape, judgement.scores, judgement.events)
+
+    def _trade_weights(self, portfolio: TradesPortfolio, taken: PackedMask, outcomes: Labels) -> Floats:
+        """Return, by decision and symbol, the signed size of each taken trade that finds room under `max_gross`."""
+        assert outcomes.sides is not None
+        decisions, columns = taken.rows(self.rows).nonzero()
+        rows = self.rows[decisions]
+        max_gross = self.protocol.execution.max_gross
+        has_room = targets.within_cap(rows, outcomes.ends[rows, columns], portfolio.weight, max_gross)
         weights = np.zeros((len(self.rows), len(self.panel.symbols)))
-        weights[positions, columns] = room * portfolio.weight * sides[rows, columns]
+        weights[decisions, columns] = np.where(has_room, portfolio.weight * outcomes.sides.at(rows, columns), 0.0)
         return weights
 
-    def _judged(
-        self, name: str, strategy: Scorer, scores: Floats, outcomes: Labels, taken: Mask | None
-    ) -> tuple[Scores, tuple[Floats, Mask] | None]:
-        rules, rows = self.protocol.scoring, self._sample_rows(strategy)
-        assert rules is not None
-        rows = rows[rows >= self.panel.first_evaluated]
-        dates, scores, values = self.panel.dates[rows], scores[rows], outcomes.values[rows]
-        if isinstance(strategy.label, ReturnLabel):
-            return scoring.ranking(dates, scores, values, rules.minimum_names or 0, rules.quantiles or 0), None
-        for row in np.flatnonzero(((scores < 0) | (scores > 1)).any(axis=1))[:1]:
-            fault = (
-                f"Strategy {name} on {dates[row]}: its label makes its score a probability, but it is outside 0 to 1."
-            )
-            raise StrategyError(fault, "Scale the score, or give a return label.", fault)
-        if taken is None:
-            return scoring.classification(dates, scores, values, rules.probability_bins or 0), None
-        taken, net = taken[rows], outcomes.returns[rows] - self._round_trip_cost
-        seen = ~np.isnan(scores) & ~np.isnan(values)
-        judged = scoring.classification(dates, scores, values, rules.probability_bins or 0, (taken, net))
-        return judged, (net[seen], taken[seen])
-
     def _trade_accounts(self, label: BarrierLabel, tape: Tape, variant: Variant) -> Accounts:
-        positions, columns = np.nonzero(tape.weights)
-        rows = self.panel.rows_of(tape.dates)[positions]
-        entered = rows + 1 < len(self.panel.dates)
-        rows, columns, weights = rows[entered], columns[entered], tape.weights[positions, columns][entered]
-        widths = self.evaluator.evaluate(label.width)[rows, columns]
+        """Account for a tape in which each weight opens a trade that lasts until its barrier."""
+        tape_rows = self.panel.rows_of(tape.dates)
+        # A trade that is decided on the last row has no open to enter at.
+        entered = tape_rows + 1 < len(self.panel.dates)
+        sizes = tape.only(entered).packed
+        decisions, columns = sizes.nonzero()
+        rows = tape_rows[decisions]
+        weights = sizes.at(decisions, columns)
+        widths = self.evaluator.packed(label.width).at(rows, columns)
         exits = barriers.exits(self.panel, rows, columns, np.sign(weights), widths, label.sessions)
         return trades.run(self.panel, rows, columns, weights, exits, variant)
+
+
+def _events_taken(portfolio: TradesPortfolio, predictions: Predictions, outcomes: Labels) -> PackedMask:
+    """Mark the events whose score reaches the portfolio's threshold, or the one that its rule chose."""
+    assert outcomes.sides is not None
+    if isinstance(portfolio.take_at, ThresholdRule):
+        assert predictions.thresholds is not None
+        reaches = predictions.scores.cells >= predictions.thresholds.cells
+    else:
+        reaches = predictions.scores.cells >= portfolio.take_at
+    return outcomes.sides.with_cells(reaches & (outcomes.sides.cells != 0))

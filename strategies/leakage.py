@@ -1,16 +1,20 @@
-"""Checks, on the run's own prices, that no feature reads ahead and that no label reads past its end."""
+"""Checks, on the run's own prices, that no feature reads the future and that no label reads past its stated end.
 
-from collections.abc import Sequence
+The panel is cut short at some rows, and everything is computed again. A value that changes depended on later prices.
+"""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from prereg.marketdata.bars import Floats
+from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import StrategyError
-from prereg.protocol.spec.document import expressions_of
+from prereg.protocol.spec.document import PythonFeature, expressions_of
 from prereg.protocol.spec.strategies import Scorer
 from prereg.strategies.backtest import Backtest
-from prereg.strategies.features import names as features
+from prereg.strategies.features.names import python_feature
 from prereg.strategies.learning.records import LeakageCheck
 
 # Expressions and labels are causal by construction, so a few cuts guard against our own faults.
@@ -20,76 +24,118 @@ _CUTS_OF_USER_CODE = 24
 _CUTS_AT_RARE_ROWS = 6
 
 
-def cut_rows(panel: Panel, count: int) -> list[int]:
-    """Rows spread over the evaluation window by the golden ratio, so that they share no weekday or day of the month."""
-    fractions = np.arange(count) * (np.sqrt(5) - 1) / 2 % 1
-    return sorted({panel.first_evaluated + int(f * (len(panel.dates) - 1 - panel.first_evaluated)) for f in fractions})
-
-
-def _rare_rows(panel: Panel) -> list[int]:
-    """Where a leak that seldom fires would: on the eve of the largest rises and falls, and where a price is missing."""
-    close, first = panel.close[panel.first_evaluated :], panel.first_evaluated
-    moves = np.nan_to_num(close[1:] / close[:-1] - 1)
-    eves = [np.argsort(sizes, kind="stable")[:_CUTS_AT_RARE_ROWS] for sizes in (moves.min(axis=1), -moves.max(axis=1))]
-    holes = np.flatnonzero((np.isnan(close[:-1]) & ~np.isnan(close[1:])).any(axis=1))[:_CUTS_AT_RARE_ROWS]
-    return [first + int(row) for row in np.concatenate([*eves, holes])]
-
-
 def check(backtest: Backtest, names: Sequence[str]) -> LeakageCheck:
-    """Recompute what these strategies read on shortened histories. Raises `StrategyError` if anything differs."""
-    panel, protocol = backtest.panel, backtest.protocol
-    scorers = {name: scorer for name in names if (scorer := backtest.scorer(name))}
-    own = {name: f for scorer in scorers.values() for name, f in protocol.python_features_of(scorer).items()}
-    own_cuts = sorted({*cut_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel)}) if own else []
-    for name, feature in own.items():
-        whole = backtest.evaluator.evaluate(name)
-        for early in features.python_feature(name, feature, panel, own_cuts, backtest.code):
-            _compare(f"Feature {name} ({feature.file})", np.where(np.isinf(early), np.nan, early), whole, panel)
+    """Check the features and labels of the named strategies, and return a record of what was checked.
+
+    Raises:
+        StrategyError: A value changes when later prices are removed.
+    """
+    panel = backtest.panel
+    scorers: dict[str, Scorer] = {}
+    user_features: dict[str, PythonFeature] = {}
+    for name in names:
+        scorer = backtest.scorer(name)
+        if scorer:
+            scorers[name] = scorer
+            user_features.update(backtest.protocol.python_features_of(scorer))
+    user_cuts = _check_user_features(backtest, user_features)
+
     texts = dict.fromkeys(text for scorer in scorers.values() for text in expressions_of(scorer))
-    labelled = {(scorer.label, scorer.sample): name for name, scorer in scorers.items() if scorer.label}
-    cuts = cut_rows(panel, _CUTS_OF_EXPRESSIONS) if scorers else []
+    strategy_of_label = {(scorer.label, scorer.sample): name for name, scorer in scorers.items() if scorer.label}
+    cuts = _spread_rows(panel, _CUTS_OF_EXPRESSIONS) if scorers else []
     for cut in cuts:
         short = Backtest(backtest.plan, panel.until(cut), backtest.code)
         since = max(cut - _ROWS_BEFORE_A_CUT, 0)
         for text in texts:
-            early, whole = short.evaluator.evaluate(text, since), backtest.evaluator.evaluate(text, since)
-            _compare(f"The expression {text}", early, whole, panel)
-        for name in labelled.values():
+            early = short.evaluator.packed(text, since)
+            _compare(f"The expression {text}", early, backtest.evaluator.packed(text, since), panel)
+        for name in strategy_of_label.values():
             _check_label(name, scorers[name], short, backtest)
     return LeakageCheck(
         expressions=len(texts),
-        labels=len(labelled),
+        labels=len(strategy_of_label),
         cut_dates=tuple(panel.dates[cuts].tolist()),
-        user_features=len(own),
-        user_feature_cuts=len(own_cuts),
+        user_features=len(user_features),
+        user_feature_cuts=len(user_cuts),
     )
+
+
+def _spread_rows(panel: Panel, count: int) -> list[int]:
+    """Spread rows over the evaluation window by the golden ratio, so that they share no weekday or day of the month."""
+    fractions = np.arange(count) * (np.sqrt(5) - 1) / 2 % 1
+    span = len(panel.dates) - 1 - panel.first_evaluated
+    return sorted({panel.first_evaluated + int(fraction * span) for fraction in fractions})
+
+
+def _rare_rows(panel: Panel) -> list[int]:
+    """Return the rows where a rare leak would show: before the largest falls and rises, and at missing prices."""
+    close = panel.close.dense()[panel.first_evaluated :]
+    next_returns = np.nan_to_num(close[1:] / close[:-1] - 1)
+    before_falls = np.argsort(next_returns.min(axis=1), kind="stable")
+    before_rises = np.argsort(-next_returns.max(axis=1), kind="stable")
+    ends_of_gaps = np.flatnonzero((np.isnan(close[:-1]) & ~np.isnan(close[1:])).any(axis=1))
+    rows = np.concatenate([each[:_CUTS_AT_RARE_ROWS] for each in (before_falls, before_rises, ends_of_gaps)])
+    return [panel.first_evaluated + int(row) for row in rows]
+
+
+def _check_user_features(backtest: Backtest, features: Mapping[str, PythonFeature]) -> list[int]:
+    """Call each Python feature on shortened histories. Returns the rows at which they were cut."""
+    if not features:
+        return []
+    panel = backtest.panel
+    cuts = sorted({*_spread_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel)})
+    for name, feature in features.items():
+        whole = Packed.of(backtest.evaluator.evaluate(name))
+        for values in python_feature(name, feature, panel, cuts, backtest.code):
+            early = Packed.of(np.where(np.isinf(values), np.nan, values))
+            _compare(f"Feature {name} ({feature.file})", early, whole, panel)
+    return cuts
 
 
 def _check_label(name: str, strategy: Scorer, short: Backtest, backtest: Backtest) -> None:
-    """A label that claims to have ended by the cut must be known from the prices up to it."""
-    early, whole, rows = short.labels(strategy), backtest.labels(strategy), len(short.panel.dates)
-    assert early and whole and strategy.label
-    claimed = whole.returns[:rows]
-    ended = (
-        (whole.ends[:rows] < rows) & (np.arange(rows)[:, None] + strategy.label.sessions < rows) & ~np.isnan(claimed)
-    )
+    """A label that claims to have ended by the cut must be the same on the prices up to the cut."""
+    early = short.labels(strategy)
+    whole = backtest.labels(strategy)
+    assert early is not None and whole is not None and strategy.label is not None
+    layout = short.panel.layout
+    n_rows = layout.n_rows
+    claimed = whole.returns.rows(slice(n_rows)).cells
+    ends = Packed.gather(layout, whole.ends[:n_rows], stand_in=n_rows).cells
+    ended = (ends < n_rows) & ~np.isnan(claimed)
+    # The last rows have no label even where a barrier ends it early.
+    ended[early.returns.rows(slice(max(n_rows - strategy.label.sessions, 0))).layout.n_cells :] = False
     # At the cut it is too soon to tell a delisting from a pause.
-    ended &= ~(np.isnan(early.returns) & np.isnan(short.panel.close[-1]))
-    _compare(f"The label of {name}", np.where(ended, early.returns, claimed), whole.returns, backtest.panel)
+    unpriced_at_cut = np.isnan(short.panel.close.rows(slice(-1, None)).dense())
+    unpriced = Packed.gather(layout, np.broadcast_to(unpriced_at_cut, (n_rows, layout.n_symbols)), stand_in=True)
+    ended &= ~(np.isnan(early.returns.cells) & unpriced.cells)
+    recomputed = early.returns.with_cells(np.where(ended, early.returns.cells, claimed))
+    _compare(f"The label of {name}", recomputed, whole.returns, backtest.panel)
 
 
-def _compare(what: str, early: Floats, whole: Floats, panel: Panel) -> None:
-    """Both start on one row, and `whole` runs to the panel's end."""
-    late, dates = whole[: len(early)], panel.dates[-len(whole) :]
-    differs = (early != late) & ~(np.isnan(early) & np.isnan(late))
+def _compare(what: str, early: PackedFloats, whole: PackedFloats, panel: Panel) -> None:
+    """Raise `StrategyError`, naming the last difference, unless two computations agree to rounding.
+
+    Both start on the same row and have the same blocks. `early` ends at a cut, and `whole` at the panel's end.
+    """
+    later = whole.cells[: len(early.cells)]
+    differs = (early.cells != later) & ~(np.isnan(early.cells) & np.isnan(later))
     if differs.any():
-        # Rounding is judged against the typical size, since one outlier would excuse every difference.
-        sizes = np.abs(late[np.abs(late) > 0])
-        differs &= ~np.isclose(early, late, rtol=1e-9, atol=1e-11 * np.median(sizes) if len(sizes) else 0)
-    for row, column in np.argwhere(differs)[-1:]:
-        fault = (
-            f"{what} reads the future: its value for {panel.symbols[column]} on {dates[row]} changes when "
-            f"the prices after {dates[len(early) - 1]} are removed."
-        )
-        remedy = "Look for a negative shift, a centred window, a backfill, a whole-sample mean, or unseeded randomness."
-        raise StrategyError(fault, remedy, fault)
+        differs &= ~np.isclose(early.cells, later, rtol=1e-9, atol=1e-11 * _typical_size(later))
+    if not differs.any():
+        return
+    rows, symbols = early.with_cells(differs).nonzero()
+    dates = panel.dates[-whole.layout.n_rows :]
+    symbol = (*panel.symbols, "an unlisted asset")[symbols[-1]]
+    fault = (
+        f"{what} reads the future: its value for {symbol} on {dates[rows[-1]]} changes when "
+        f"the prices after {dates[early.layout.n_rows - 1]} are removed."
+    )
+    remedy = "Look for a negative shift, a centred window, a backfill, a whole-sample mean, or unseeded randomness."
+    raise StrategyError(fault, remedy, fault)
+
+
+def _typical_size(values: Floats) -> float:
+    """Return the median size of the values other than 0 and NaN. By the largest, one outlier would excuse anything."""
+    sizes = np.abs(values)
+    sizes = sizes[sizes > 0]
+    return float(np.median(sizes)) if len(sizes) else 0.0

@@ -1,32 +1,44 @@
-"""Copies of a panel that differ as another download of its prices would."""
+"""Copies of a panel that differ as another download of its prices would, to measure what such noise can change."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from prereg.marketdata.bars import Floats
+from prereg.marketdata.packed import PackedFloats
 from prereg.marketdata.panel import Panel
-from prereg.marketdata.resampling import jittered
-from prereg.protocol.spec.fields import PriceField
+from prereg.marketdata.resampling import jittered, with_each_field
 from prereg.runner.pipeline import Pipeline
+
+_ROUNDED_COPY = 1
+"""The number of the one copy whose prices are rounded instead of jittered."""
 
 
 def perturbed(pipeline: Pipeline, number: int, noise: float) -> Pipeline:
-    """The plan on one copy of the prices that differs as another download would."""
+    """Return the same pipeline on a slightly different copy of its prices.
+
+    Args:
+        pipeline: The pipeline on the real prices.
+        number: Which copy to make. It seeds the noise.
+        noise: The standard deviation of each price's relative error.
+    """
     rng = np.random.default_rng(number)
-    panel = _rounded(pipeline.panel, 4 * noise) if number == 1 else jittered(pipeline.panel, rng, noise)
-    if isinstance(pipeline.protocol.panels[pipeline.name].cash, str):
-        panel = replace(panel, cash_returns=panel.cash_returns + np.diff(rng.normal(0, noise, len(panel.dates) + 1)))
+    panel = _rounded(pipeline.panel, 4 * noise) if number == _ROUNDED_COPY else jittered(pipeline.panel, rng, noise)
+    cash_is_a_fund = isinstance(pipeline.protocol.panels[pipeline.name].cash, str)
+    if cash_is_a_fund:
+        price_errors = rng.normal(0, noise, len(panel.dates) + 1)
+        panel = replace(panel, cash_returns=panel.cash_returns + np.diff(price_errors))
     return Pipeline(pipeline.plan, pipeline.name, panel, pipeline.code)
 
 
 def _rounded(panel: Panel, step: float) -> Panel:
-    """Prices on a fine grid. Two that were equal in the author's download meet again, as jitter never has them."""
+    """Round the logarithm of every value to a multiple of `step`.
 
-    def on_grid(fields: Mapping[PriceField, Floats]) -> dict[PriceField, Floats]:
+    Two prices that were equal in the author's download can become equal again this way, which jitter never makes them.
+    """
+
+    def to_grid(values: PackedFloats) -> PackedFloats:
         with np.errstate(all="ignore"):
-            return {f: np.sign(x) * np.exp(step * np.round(np.log(np.abs(x)) / step)) for f, x in fields.items()}
+            steps = np.round(np.log(np.abs(values.cells)) / step)
+            return values.with_cells(np.sign(values.cells) * np.exp(step * steps))
 
-    context = {name: replace(series, fields=on_grid(series.fields)) for name, series in panel.context.items()}
-    return replace(panel, fields=on_grid(panel.fields), context=context)
+    return with_each_field(panel, to_grid)

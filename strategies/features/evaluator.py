@@ -1,99 +1,197 @@
-"""Evaluates feature expressions over a panel, sharing the subexpressions that repeat."""
+"""Evaluates feature expressions, such as `rank(change(close, 21))`, over a panel, sharing repeated subexpressions."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.layout import Block, Layout, Mask
+from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.spec.expressions import CALENDAR, Call, Name, Node, Number, parse
 from prereg.strategies.features.operators import ACROSS_ASSETS, CELLWISE, across_assets
+from prereg.strategies.features.tiles import along_time_packed
 from prereg.strategies.features.timeseries import ALONG_TIME, along_time
 
 MEMO_BYTES = 300_000_000
 
+Value = Floats | PackedFloats
+"""The smallest thing that holds a result: a scalar array, one column that all symbols share, or a packed matrix."""
+
 
 class Evaluator:
-    """Expressions over T dates and N assets in symbol order; `members` (T x N) says which assets count on each date.
+    """Evaluates expressions on one panel. Every result is finite or NaN."""
 
-    `resolve` gives a name's values, T x N or T x 1, or the text of the expression that it stands for. It may be asked
-    for the same array again once the memo has dropped it.
-    """
+    def __init__(self, dates: Dates, members: Mask | PackedMask, resolve: Callable[[str], Value | str]) -> None:
+        """Start with nothing computed.
 
-    def __init__(self, dates: Dates, members: NDArray[np.bool_], resolve: Callable[[str], Floats | str]) -> None:
+        Args:
+            dates: The panel's dates.
+            members: By row and symbol, the assets that an operator across assets counts. Results take its layout.
+            resolve: Gives what a name stands for: one column, a matrix by row and symbol, or the text of another
+                expression. It may be asked for the same values again, once the memo has dropped them.
+        """
         self._dates = dates
-        self._members = np.ascontiguousarray(members)
+        self._members = Packed.of(members)
         self._resolve = resolve
         self._definitions: dict[Node, Node] = {}
-        self._memo: OrderedDict[Node, Floats] = OrderedDict()
-        self._memo_bytes = 0
+        self._memo = _Memo()
 
-    def evaluate(self, text: str, since: int = 0) -> Floats:
-        """The rows from `since` on, as a read-only array with N columns in which every cell is finite or NaN."""
-        node, members = parse(text), self._members[since:]
-        if not members.size:
-            return np.empty(members.shape)
+    def packed(self, text: str, since: int = 0) -> PackedFloats:
+        """Return an expression's values on the rows from `since` on, read-only, in the members' layout."""
+        node = parse(text)
+        layout = self._members.rows(slice(since, None)).layout
+        if not layout.n_cells:
+            return Packed(layout, np.empty(0))
         try:
             with np.errstate(all="ignore"):
-                return np.broadcast_to(self._value(node, since), members.shape)
+                cells = _spread(self._value(node, since), layout).cells.view()
         except RecursionError:
             problem = f"The features behind {text!r} refer to one another too deeply."
             raise ProtocolError(problem, "Define it through a shorter chain of named features.") from None
+        cells.flags.writeable = False
+        return Packed(layout, cells)
 
-    def _value(self, node: Node, since: int) -> Floats:
-        """A scalar, one column or N columns, whichever is the smallest that holds the result."""
-        count = len(self._members) - since
+    def evaluate(self, text: str, since: int = 0) -> Floats:
+        """As `packed`, but as a dense matrix."""
+        return self.packed(text, since).dense()
+
+    def _value(self, node: Node, since: int) -> Value:
+        """Return a node's value on the rows from `since` on."""
         if isinstance(node, Number):
             return np.array(node.value)
-        if (known := self._memo.get(node)) is not None and (not known.ndim or len(known) >= count):
-            self._memo.move_to_end(node)
-            return _last(known, count)
-        if isinstance(node, Call):
-            return _last(self._remember(node, self._apply(node, since)), count)
-        if node not in self._definitions:
-            resolved = self._resolve(node.name)
-            if not isinstance(resolved, str):
-                return _last(self._remember(node, self._checked(node, resolved)), count)
-            self._definitions[node] = parse(resolved)
-        return self._value(self._definitions[node], since)
+        n_rows = len(self._dates) - since
+        known = self._memo.get(node, n_rows)
+        if known is not None:
+            return _last_rows(known, n_rows)
+        if node in self._definitions:
+            return self._value(self._definitions[node], since)
+        found = self._apply(node, since) if isinstance(node, Call) else self._look_up(node)
+        if isinstance(found, str):
+            self._definitions[node] = parse(found)
+            return self._value(self._definitions[node], since)
+        value = _without_infinities(found)
+        self._memo.put(node, value)
+        return _last_rows(value, n_rows)
 
-    def _checked(self, node: Name, values: Floats) -> Floats:
-        if values.shape not in (self._members.shape, (len(self._members), 1)):
-            raise ValueError(f"{node.name} has shape {values.shape} in a panel of shape {self._members.shape}")
-        return np.ascontiguousarray(values, dtype=np.float64)
+    def _look_up(self, node: Name) -> Value | str:
+        """Resolve a name, and put a dense matrix into the members' layout."""
+        found = self._resolve(node.name)
+        if isinstance(found, str | Packed):
+            return found
+        layout = self._members.layout
+        shape = (layout.n_rows, layout.n_symbols)
+        values = np.ascontiguousarray(found, dtype=np.float64)
+        if values.shape == (layout.n_rows, 1):
+            return values
+        if values.shape != shape:
+            raise ValueError(f"{node.name} has shape {values.shape} in a panel of shape {shape}")
+        return Packed.gather(layout, values, stand_in=np.nan)
 
-    def _apply(self, call: Call, since: int) -> Floats:
-        """Only an operator along time needs the rows before `since`, and gives them too."""
-        operands = [self._value(operand, 0 if call.operator in ALONG_TIME else since) for operand in call.operands]
+    def _apply(self, call: Call, since: int) -> Value:
+        """Return a call's value from `since` on. An operator along time needs every row, and so gives every row."""
         if call.operator in CALENDAR:
             return _calendar(call.operator, self._dates[since:])
-        if call.operator in ACROSS_ASSETS:
-            return across_assets(call.operator, operands[0], self._members[since:])
         if call.operator in ALONG_TIME:
-            columns = [each if each.ndim else np.full((len(self._members), 1), each) for each in operands]
+            return self._along_time(call, [self._value(operand, 0) for operand in call.operands])
+        operands = [self._value(operand, since) for operand in call.operands]
+        if call.operator in ACROSS_ASSETS:
+            return _across_assets(call.operator, operands[0], self._members.rows(slice(since, None)))
+        return _cellwise(call.operator, operands)
+
+    def _along_time(self, call: Call, operands: Sequence[Value]) -> Value:
+        shared = [operand for operand in operands if not isinstance(operand, Packed)]
+        if len(shared) == len(operands):
+            columns = [np.full((len(self._dates), 1), operand) for operand in shared]
             return along_time(call.operator, columns, call.settings)
-        return np.asarray(CELLWISE[call.operator](*operands))
-
-    def _remember(self, node: Node, values: Floats) -> Floats:
-        """Replaces infinities, and keeps the result in place of those used longest ago."""
-        if (infinite := np.isinf(values)).any():
-            values = np.where(infinite, np.nan, values)
-        if node in self._memo:
-            self._memo_bytes -= self._memo.pop(node).nbytes
-        self._memo[node] = values
-        self._memo_bytes += values.nbytes
-        while self._memo_bytes > MEMO_BYTES:
-            self._memo_bytes -= self._memo.popitem(last=False)[1].nbytes
-        return values
+        matrices = [_spread(operand, self._members.layout) for operand in operands]
+        return along_time_packed(call.operator, matrices, call.settings)
 
 
-def _last(values: Floats, count: int) -> Floats:
-    return values[-count:] if values.ndim else values
+class _Memo:
+    """Keeps computed values, dropping those used longest ago to stay within `MEMO_BYTES`."""
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[Node, Value] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, node: Node, n_rows: int) -> Value | None:
+        """Return a node's value, if it is kept for at least the last `n_rows` rows."""
+        value = self._values.get(node)
+        if value is None:
+            return None
+        if _array(value).ndim and _row_count(value) < n_rows:
+            return None
+        self._values.move_to_end(node)
+        return value
+
+    def put(self, node: Node, value: Value) -> None:
+        """Keep a node's value, in place of any earlier one."""
+        if node in self._values:
+            self._bytes -= _array(self._values.pop(node)).nbytes
+        self._values[node] = value
+        self._bytes += _array(value).nbytes
+        while self._bytes > MEMO_BYTES:
+            _, oldest = self._values.popitem(last=False)
+            self._bytes -= _array(oldest).nbytes
+
+
+def _array(value: Value) -> Floats:
+    return value.cells if isinstance(value, Packed) else value
+
+
+def _row_count(value: Value) -> int:
+    return value.layout.n_rows if isinstance(value, Packed) else len(value)
+
+
+def _last_rows(value: Value, n_rows: int) -> Value:
+    if not _array(value).ndim or _row_count(value) == n_rows:
+        return value
+    return value.rows(slice(-n_rows, None)) if isinstance(value, Packed) else value[-n_rows:]
+
+
+def _without_infinities(value: Value) -> Value:
+    infinite = np.isinf(_array(value))
+    if not infinite.any():
+        return value
+    finite = np.where(infinite, np.nan, _array(value))
+    return value.with_cells(finite) if isinstance(value, Packed) else finite
+
+
+def _in_block(value: Value, block: Block) -> Floats:
+    """Return the part of a value that lies in a block. It broadcasts to the block's shape."""
+    if isinstance(value, Packed):
+        return value.matrix(block)
+    return value[block.rows] if value.ndim else value
+
+
+def _spread(value: Value, layout: Layout) -> PackedFloats:
+    """Give every symbol its own copy of a scalar or a shared column."""
+    if isinstance(value, Packed):
+        return value
+    return Packed.of_blocks(layout, (_in_block(value, block) for block in layout.blocks))
+
+
+def _cellwise(operator: str, operands: Sequence[Value]) -> Value:
+    function = CELLWISE[operator]
+    matrices = [operand for operand in operands if isinstance(operand, Packed)]
+    if not matrices:
+        return np.asarray(function(*operands))
+    layout = matrices[0].layout
+    results = (function(*(_in_block(operand, block) for operand in operands)) for block in layout.blocks)
+    return Packed.of_blocks(layout, results)
+
+
+def _across_assets(operator: str, operand: Value, members: PackedMask) -> Value:
+    results = (across_assets(operator, _in_block(operand, block), mask) for block, mask in members.blocks())
+    if operator == "cross_mean":
+        return np.concatenate(list(results))
+    return Packed.of_blocks(members.layout, results)
 
 
 def _calendar(name: str, dates: Dates) -> Floats:
+    """Return one column: `weekday` (Monday is 0), `month` (January is 1), or `is_month_end` (by the calendar)."""
     days = dates.astype("datetime64[D]")[:, None]
     months = days.astype("datetime64[M]")
     if name == "weekday":

@@ -1,4 +1,8 @@
-"""What the names in an expression stand for on one panel."""
+"""The names that expressions read: which price fields a protocol needs for them, and what each stands for on a panel.
+
+A name is a price field (`close`), a context series' field (`vix.close`), or one of the protocol's `features`, which is
+another expression or a user's Python function.
+"""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -13,46 +17,62 @@ from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.document import Protocol, PythonFeature
 from prereg.protocol.spec.fields import FIELDS, PriceField
 from prereg.protocol.spec.learning import BarrierLabel
-from prereg.protocol.spec.strategies import PythonStrategy, label_of
-from prereg.strategies.features.evaluator import Evaluator
+from prereg.protocol.spec.strategies import PythonStrategy, Strategy, label_of
+from prereg.strategies.features.evaluator import Evaluator, Value
 from prereg.strategies.user_code.loading import UserCode, loaded
 
 
 def needs(protocol: Protocol, panel: str) -> Needs:
-    """The price fields that a panel's strategies and switches read."""
-    read = {"close", *(["open"] if any(variant.trades_at_open for variant in protocol.variants) else [])}
+    """Return what a panel's strategies, and the variants that trade them, read."""
+    read: set[str] = set()
+    if any(variant.trades_at_open for variant in protocol.variants):
+        read.add("open")
     for strategy in protocol.strategies_on(panel).values():
-        names = protocol.names_read_by(strategy)
-        functions = [strategy, *(protocol.features.get(name) for name in names)]
-        read |= names | {
-            f for each in functions if isinstance(each, PythonStrategy | PythonFeature) for f in each.fields
-        }
-        if isinstance(label := label_of(strategy), BarrierLabel):
-            read |= {"open", "high", "low"}
-        elif label and label.entry == "next_open":
-            read.add("open")
+        read |= _names_read(protocol, strategy)
 
-    def fields(prefix: str) -> tuple[PriceField, ...]:
+    def fields_read(prefix: str) -> tuple[PriceField, ...]:
         return tuple(field for field in FIELDS if field == "close" or prefix + field in read)
 
-    return Needs(fields(""), {name: fields(f"{name}.") for name in protocol.panels[panel].context})
+    return Needs(
+        assets=fields_read(""),
+        context={series: fields_read(f"{series}.") for series in protocol.panels[panel].context},
+        every_cell=any(isinstance(protocol.features.get(name), PythonFeature) for name in read),
+    )
+
+
+def _names_read(protocol: Protocol, strategy: Strategy) -> set[str]:
+    """Return the names that a strategy reads through its expressions, its Python functions and its label."""
+    in_expressions = protocol.names_read_by(strategy)
+    read = set(in_expressions)
+    for function in (strategy, *(protocol.features.get(name) for name in in_expressions)):
+        if isinstance(function, PythonStrategy | PythonFeature):
+            read.update(function.fields)
+    label = label_of(strategy)
+    if isinstance(label, BarrierLabel):
+        read.update(("open", "high", "low"))
+    elif label and label.entry == "next_open":
+        read.add("open")
+    return read
 
 
 def request_of(protocol: Protocol, panel: str) -> Request:
-    """What a panel needs from a source."""
+    """Return what to ask a source for, to build one of the protocol's panels."""
     return request_for(protocol.data, protocol.panels[panel], needs(protocol, panel))
 
 
 def evaluator(protocol: Protocol, panel: Panel, code: UserCode) -> Evaluator:
-    """Evaluates the protocol's expressions on a panel."""
+    """Return an evaluator of the protocol's expressions on a panel."""
 
-    def resolve(name: str) -> Floats | str:
-        if isinstance(feature := protocol.features.get(name), PythonFeature):
+    def resolve(name: str) -> Value | str:
+        feature = protocol.features.get(name)
+        if isinstance(feature, PythonFeature):
             return next(python_feature(name, feature, panel, [len(panel.dates) - 1], code))
+        if feature:
+            return feature
         series, _, field = name.rpartition(".")
         if series:
             return panel.context[series].lagged(cast(PriceField, field))
-        return feature or panel.fields[cast(PriceField, field)]
+        return panel.fields[cast(PriceField, field)]
 
     return Evaluator(panel.dates, panel.members, resolve)
 
@@ -60,19 +80,22 @@ def evaluator(protocol: Protocol, panel: Panel, code: UserCode) -> Evaluator:
 def python_feature(
     name: str, feature: PythonFeature, panel: Panel, rows: Sequence[int], code: UserCode
 ) -> Iterator[Floats]:
-    """The user's feature on the history that ends at each row. Its code is loaded afresh, so nothing carries over."""
+    """Yield a user's feature, by row and symbol, as computed on the history that ends at each of the ascending rows.
+
+    Its code is loaded afresh each time, so that nothing carries over.
+    """
     import pandas as pd
 
     from prereg.strategies.user_code.history import histories
 
+    symbols = list(panel.symbols)
     for history in histories(panel, feature.fields, rows):
-        dates, symbols = history.dates, list(panel.symbols)
+        dates = history.dates
         with loaded(code, feature, f"Feature {name} on the history to {history.date:%Y-%m-%d}") as call:
-            answer = call.function(history, **deepcopy(feature.params))
-            if not (
-                isinstance(answer, pd.DataFrame) and answer.index.isin(dates).all() and set(answer) == set(symbols)
-            ):
+            frame = call.function(history, **deepcopy(feature.params))
+            fits = isinstance(frame, pd.DataFrame) and frame.index.isin(dates).all() and set(frame) == set(symbols)
+            if not fits:
                 fault = f"Feature {name} ({feature.file}): expected a DataFrame with history.close's dates and symbols."
                 raise StrategyError(fault, "Return one value for each date and asset; NaN where there is none.", fault)
-            values = answer.reindex(index=dates, columns=symbols).to_numpy(np.float64, copy=True, na_value=np.nan)
+            values = frame.reindex(index=dates, columns=symbols).to_numpy(np.float64, copy=True, na_value=np.nan)
         yield values

@@ -1,13 +1,19 @@
-"""What is predicted. Every label carries the row on which it ends, and all purging follows from that."""
+"""Labels: the later outcomes that a strategy predicts.
+
+Every label carries the row on which it ends, so that a fit can leave out (purge) those that were not yet known.
+"""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from prereg.engines import barriers
-from prereg.engines.market import Market
+from prereg.engines.market import Market, Steps
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Panel, Rows
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.packed import Packed, PackedFloats
+from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.learning import BarrierLabel, DirectionLabel, Events, Label, ReturnLabel, Sample
 from prereg.strategies.features.evaluator import Evaluator
 from prereg.strategies.features.operators import across_assets
@@ -15,53 +21,78 @@ from prereg.strategies.features.operators import across_assets
 
 @dataclass(frozen=True)
 class Labels:
-    """By row and symbol. NaN where the prices end too soon, or there is no event."""
+    """By the row of the prediction and by symbol. NaN where the prices end too soon, or there is no event."""
 
-    values: Floats
-    returns: Floats
+    values: PackedFloats
+    returns: PackedFloats
     """The return behind each label: on the event's side, before costs and before any demeaning."""
     ends: Rows
-    sides: Floats | None = None
-    """For events: 1, -1, or 0 where there is none."""
+    """The row on which each label is known. For a fixed horizon it is one column, broadcast to every symbol."""
+    sides: PackedFloats | None = None
+    """For events: 1 to buy, -1 to sell short, or 0 where there is none."""
 
 
 def labels(label: Label, sample: Sample, market: Market, evaluator: Evaluator) -> Labels:
-    """Label every row and asset, or every event."""
+    """Label every row and asset, or for a barrier label every event."""
     if isinstance(label, BarrierLabel):
         assert isinstance(sample, Events)
-        return _barrier(label, sample, market.panel, evaluator)
-    return _horizon(label, market)
+        return _barrier_labels(label, sample, market.panel, evaluator)
+    return _horizon_labels(label, market)
 
 
-def _horizon(label: ReturnLabel | DirectionLabel, market: Market) -> Labels:
-    panel, steps = market.panel, market.closes
-    wait = 0 if label.entry == "signal_close" else 1
-    span = label.sessions + (label.entry == "next_close")
-    count = max(len(panel.dates) - span, 0)
-    entry = panel.fields["open" if label.entry == "next_open" else "close"][wait : wait + count]
-    leave = (steps.marks if steps.paused is None else np.where(steps.paused, np.nan, steps.marks))[span:]
-    returns = np.full(panel.close.shape, np.nan)
-    # The difference of logarithms, not the logarithm of the ratio: boosted trees notice the last bit.
-    returns[:count] = np.log(leave) - np.log(entry) if label.kind == "log_return" else leave / entry - 1
-    ends = np.broadcast_to(np.arange(len(panel.dates))[:, None] + span, returns.shape)
+def _horizon_labels(label: ReturnLabel | DirectionLabel, market: Market) -> Labels:
+    """Label by the return over a fixed number of sessions."""
+    panel = market.panel
+    rows_to_entry = 0 if label.entry == "signal_close" else 1
+    rows_to_exit = label.sessions + 1 if label.entry == "next_close" else label.sessions
+    entry_prices = panel.fields["open" if label.entry == "next_open" else "close"]
+    n_rows = len(panel.dates)
+
+    returns = Packed(panel.layout, np.full(panel.layout.n_cells, np.nan))
+    for block, matrix in returns.blocks():
+        stop = min(block.stop, n_rows - rows_to_exit)
+        if stop <= block.start:
+            break
+        symbols = panel.layout.symbols_in(block)
+        entry = entry_prices.take(slice(block.start + rows_to_entry, stop + rows_to_entry), symbols)
+        leave = _exit_prices(market.closes, slice(block.start + rows_to_exit, stop + rows_to_exit), symbols)
+        # The difference of logarithms, not the logarithm of the ratio: boosted trees notice the last bit.
+        found = np.log(leave) - np.log(entry) if label.kind == "log_return" else leave / entry - 1
+        matrix[: len(found), : len(symbols)] = found
+
+    ends = np.broadcast_to(np.arange(n_rows)[:, None] + rows_to_exit, (n_rows, len(panel.symbols)))
     if isinstance(label, DirectionLabel):
         return Labels(_is_gain(returns), returns, ends)
+    if not label.demean:
+        return Labels(returns, returns, ends)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return Labels(across_assets("demean", returns, panel.members) if label.demean else returns, returns, ends)
+        return Labels(returns.map(partial(across_assets, "demean"), panel.members), returns, ends)
 
 
-def _barrier(label: BarrierLabel, events: Events, panel: Panel, evaluator: Evaluator) -> Labels:
+def _exit_prices(closes: Steps, rows: slice, symbols: Rows) -> Floats:
+    """Return what a holder could sell at: the close, the proceeds of a delisting, or NaN during a pause."""
+    marks = closes.marks(rows, symbols)
+    paused = closes.paused(rows, symbols)
+    return marks if paused is None else np.where(paused, np.nan, marks)
+
+
+def _barrier_labels(label: BarrierLabel, events: Events, panel: Panel, evaluator: Evaluator) -> Labels:
+    """Label each event by whether its trade gained. Barriers need complete rows, so the panel is dense."""
+    n_rows = len(panel.dates)
     widths = evaluator.evaluate(label.width)
-    sides = np.where(panel.members & (widths > 0), np.sign(np.nan_to_num(evaluator.evaluate(events.side))), 0.0)
+    signs = np.sign(np.nan_to_num(evaluator.evaluate(events.side)))
+    sides = np.where(panel.members.dense() & (widths > 0), signs, 0.0)
     rows, columns = np.nonzero(sides[:-1])
     exits = barriers.exits(panel, rows, columns, sides[rows, columns], widths[rows, columns], label.sessions)
-    returns, ends = np.full(sides.shape, np.nan), np.full(sides.shape, len(sides))
-    ends[rows, columns] = np.where(exits.outcome == barriers.STILL_OPEN, len(sides), exits.row)
+
+    ends = np.full(sides.shape, n_rows)
+    ends[rows, columns] = np.where(exits.outcome == barriers.STILL_OPEN, n_rows, exits.row)
+    returns = np.full(sides.shape, np.nan)
     returns[rows, columns] = sides[rows, columns] * (exits.price / exits.entry_price - 1)
     # Keeping only those of the last events that ended early would favour one kind of outcome.
-    returns[max(len(sides) - label.sessions, 0) :] = np.nan
-    return Labels(_is_gain(returns), returns, ends, sides)
+    returns[max(n_rows - label.sessions, 0) :] = np.nan
+    return Labels(_is_gain(Packed.of(returns)), Packed.of(returns), ends, Packed.of(sides))
 
 
-def _is_gain(returns: Floats) -> Floats:
-    return np.where(np.isnan(returns), np.nan, returns > 0)
+def _is_gain(returns: PackedFloats) -> PackedFloats:
+    return returns.with_cells(np.where(np.isnan(returns.cells), np.nan, returns.cells > 0))

@@ -1,4 +1,4 @@
-"""What the user's code is handed: the past, and nothing else."""
+"""What a user's rule or feature is handed: the panel up to the decision, as pandas objects, and nothing later."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.fields import PriceField
+
+_CONTEXT_SUFFIX = ".close"
 
 
 class History:
@@ -48,8 +50,11 @@ class History:
     @cached_property
     def context(self) -> pd.DataFrame:
         """The close of each context series, by its name, already lagged."""
-        names = [name for name in self._arrays if name.endswith(".close")]
-        return pd.DataFrame({name.partition(".")[0]: self._arrays[name] for name in names}, self.dates, copy=False)
+        closes = {}
+        for name, values in self._arrays.items():
+            if name.endswith(_CONTEXT_SUFFIX):
+                closes[name.removesuffix(_CONTEXT_SUFFIX)] = values
+        return pd.DataFrame(closes, self.dates, copy=False)
 
     def __getattr__(self, field: str) -> pd.DataFrame:
         """`open`, `high`, `low`, `volume` and `raw_close`, where the protocol lists them under `fields`."""
@@ -62,27 +67,43 @@ class History:
 
 
 def histories(panel: Panel, fields: Sequence[PriceField], rows: Sequence[int]) -> Iterator[History]:
-    """The history at each of the ascending rows.
+    """Yield the history at each of the ascending rows, with the close and these other fields.
 
-    A slice of the panel would reach later rows through its base. So rows are copied, once each, into a store that
-    belongs to this caller alone and is blank beyond the decision.
+    A NumPy slice of the panel would let the user's code reach later rows through its `base`. So rows are copied, once
+    each, into arrays that belong to this caller alone and are blank beyond the decision.
     """
-    sources: dict[str, NDArray[Any]] = {
-        "dates": panel.dates.astype("datetime64[us]"),
-        "members": panel.members,
-        "cash_return": panel.cash_returns,
-        **{field: panel.fields[field] for field in ("close", *fields)},
-        **{f"{name}.close": series.lagged("close")[:, 0] for name, series in panel.context.items()},
-    }
-    blank = {"M": np.datetime64("NaT"), "b": False, "f": np.nan}
-    store = {name: np.full_like(values, blank[values.dtype.kind]) for name, values in sources.items()}
-    symbols, copied = pd.Index(panel.symbols), 0
+    sources = _dense_arrays(panel, fields)
+    copies = {name: _blank_like(values) for name, values in sources.items()}
+    symbols = pd.Index(panel.symbols)
+    rows_copied = 0
     for row in rows:
-        views = {}
-        for name, values in store.items():
-            values.flags.writeable = True
-            values[copied : row + 1] = sources[name][copied : row + 1]
-            values.flags.writeable = False
-            views[name] = values[: row + 1]
-        copied = row + 1
-        yield History(views, symbols.view())
+        new_rows = slice(rows_copied, row + 1)
+        for name, copy in copies.items():
+            copy.flags.writeable = True
+            copy[new_rows] = sources[name][new_rows]
+            copy.flags.writeable = False
+        rows_copied = row + 1
+        yield History({name: copy[:rows_copied] for name, copy in copies.items()}, symbols.view())
+
+
+def _dense_arrays(panel: Panel, fields: Sequence[PriceField]) -> dict[str, NDArray[Any]]:
+    """Return all that a history shows, for the whole panel, under the names that `History` reads."""
+    arrays: dict[str, NDArray[Any]] = {
+        "dates": panel.dates.astype("datetime64[us]"),
+        "members": panel.members.dense(),
+        "cash_return": panel.cash_returns,
+        "close": panel.close.dense(),
+    }
+    for field in fields:
+        arrays[field] = panel.fields[field].dense()
+    for name, series in panel.context.items():
+        arrays[name + _CONTEXT_SUFFIX] = series.lagged("close")[:, 0]
+    return arrays
+
+
+def _blank_like(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype == np.bool_:
+        return np.zeros_like(values)
+    if np.issubdtype(values.dtype, np.datetime64):
+        return np.full_like(values, np.datetime64("NaT"))
+    return np.full_like(values, np.nan)

@@ -1,4 +1,4 @@
-"""Weights that the user supplies: from a Python function, or from a tape made elsewhere."""
+"""Target weights that the user supplies: from a Python function, or from a file of dated weights (a tape)."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -9,7 +9,9 @@ import pandas as pd
 
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
-from prereg.marketdata.panel import Panel, Rows
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.packed import present
+from prereg.marketdata.panel import Panel
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.weights import Weights
 from prereg.protocol.errors import StrategyError, suggestion
@@ -21,68 +23,100 @@ from prereg.strategies.user_code.loading import UserCode, loaded
 def python_weights(
     name: str, strategy: PythonStrategy, seed: int | None, panel: Panel, rows: Rows, code: UserCode
 ) -> Floats:
-    """Call the user's function at each decision."""
-    params = deepcopy(strategy.params) | ({} if seed is None else {"seed": seed})
+    """Call the user's function with the history at each of the rows, and return its weights by decision and symbol.
+
+    Raises:
+        StrategyError: The function failed, or returned something other than numbers by symbol.
+    """
+    params = deepcopy(strategy.params)
+    if seed is not None:
+        params["seed"] = seed
     weights = np.zeros((len(rows), len(panel.symbols)))
-    column, index = {symbol: n for n, symbol in enumerate(panel.symbols)}, pd.Index(panel.symbols)
+    column_of = {symbol: column for column, symbol in enumerate(panel.symbols)}
+    every_symbol = pd.Index(panel.symbols)
     with loaded(code, strategy, f"Strategy {name}", seed or 0) as call:
-        for target, row, history in zip(weights, rows, histories(panel, strategy.fields, rows.tolist()), strict=True):
-            call.doing = f"Strategy {name} on {panel.dates[row]}"
+        for decision, history in enumerate(histories(panel, strategy.fields, rows.tolist())):
+            call.doing = f"Strategy {name} on {panel.dates[rows[decision]]}"
             answer = call.function(history, **params)
-            if isinstance(answer, pd.Series) and answer.dtype == np.float64 and answer.index.equals(index):
-                target[:] = answer.to_numpy()
-            elif cause := _copy_weights(answer, target, column):
+            if isinstance(answer, pd.Series) and answer.dtype == np.float64 and answer.index.equals(every_symbol):
+                weights[decision] = answer.to_numpy()
+                continue
+            fault = _copy_weights(answer, weights[decision], column_of)
+            if fault:
                 where = f"{call.doing} ({strategy.file}, function {strategy.function})"
                 remedy = "Return a dict or a Series of numbers by symbol; {} is all cash."
                 # What it returned may be a price, so the ledger is not told.
-                raise StrategyError(f"{where}: {cause}", remedy, f"{where}: it did not return weights by symbol.")
+                raise StrategyError(f"{where}: {fault}", remedy, f"{where}: it did not return weights by symbol.")
     return weights
 
 
-def _copy_weights(answer: object, target: Floats, column: Mapping[str, int]) -> str | None:
-    """Returns what is wrong with the answer, if anything."""
+def _copy_weights(answer: object, target: Floats, column_of: Mapping[str, int]) -> str | None:
+    """Copy a function's answer into one row of weights. Returns what is wrong with the answer, if anything."""
     if not isinstance(answer, Mapping | pd.Series):
         return f"it returned {type(answer).__name__}."
     if isinstance(answer, pd.Series) and not answer.index.is_unique:
         return "it returned a symbol twice."
     for symbol, weight in answer.items():
-        if not isinstance(symbol, str) or symbol not in column:
-            return f"{symbol!r:.40} is not one of the panel's symbols.{suggestion(str(symbol), column)}"
-        if type(weight) is not float and (isinstance(weight, bool) or not isinstance(weight, Real)):
+        if not isinstance(symbol, str) or symbol not in column_of:
+            return f"{symbol!r:.40} is not one of the panel's symbols.{suggestion(str(symbol), column_of)}"
+        # Testing for `Real` is slow, so a plain float is let through first.
+        is_number = type(weight) is float or (isinstance(weight, Real) and not isinstance(weight, bool))
+        if not is_number:
             return f"the weight of {symbol} is {type(weight).__name__}, not a number."
-        target[column[symbol]] = weight
+        target[column_of[symbol]] = weight
     return None
 
 
 def tape_weights(name: str, given: Weights, sessions: Dates, symbols: Sequence[str]) -> tuple[Rows, Floats]:
-    """A tape's decisions, by position among the evaluation sessions.
+    """Place a file's dated weights on the evaluation sessions and the panel's symbols.
 
-    One dated between sessions was made after the session before it, and the last on a session stands. The target that
-    was standing when the window opened is its first decision.
+    A decision dated between sessions counts as made after the session before it, and the last one on a session stands.
+    The target that was standing when the window opened becomes the first decision.
+
+    Returns:
+        Each decision's position among the sessions, and the weights by decision and symbol.
+
+    Raises:
+        StrategyError: No decision lies in the window, or a symbol outside the panel has a weight.
     """
-    if not ((sessions[0] <= given.dates) & (given.dates <= sessions[-1])).any():
+    not_too_late = given.dates[given.dates <= sessions[-1]]
+    if not (not_too_late >= sessions[0]).any():
         fault = f"Strategy {name}: its tape has no decision between {sessions[0]} and {sessions[-1]}."
         raise StrategyError(fault, "Check the tape's dates.", fault)
-    column = {symbol_key(symbol): n for n, symbol in enumerate(symbols)}
-    rows = np.maximum(np.searchsorted(sessions, given.dates[given.dates <= sessions[-1]], side="right") - 1, 0)
-    kept = np.flatnonzero(np.diff(rows, append=-1))
-    weights = np.zeros((len(kept), len(symbols)))
-    for symbol, values in zip(given.symbols, given.values[kept].T, strict=True):
-        if symbol in column:
-            weights[:, column[symbol]] = values
+    positions = np.maximum(np.searchsorted(sessions, not_too_late, side="right") - 1, 0)
+    last_on_session = np.flatnonzero(np.diff(positions, append=-1))
+
+    column_of = {symbol_key(symbol): column for column, symbol in enumerate(symbols)}
+    weights = np.zeros((len(last_on_session), len(symbols)))
+    for symbol, values in zip(given.symbols, given.values[last_on_session].T, strict=True):
+        if symbol in column_of:
+            weights[:, column_of[symbol]] = values
         elif values.any():
-            date = given.dates[kept][(values != 0).argmax()]
+            date = given.dates[last_on_session][(values != 0).argmax()]
             fault = f"Strategy {name} on {date}: {symbol!r} is not one of the panel's symbols."
-            raise StrategyError(fault + suggestion(symbol, column), 'Correct it, or name the tape\'s "panels".', fault)
-    return rows[kept], weights
+            remedy = 'Correct it, or name the tape\'s "panels".'
+            raise StrategyError(fault + suggestion(symbol, column_of), remedy, fault)
+    return positions[last_on_session], weights
 
 
 def check_eligible(name: str, tape: Tape, panel: Panel) -> None:
-    """Refuse a weight on an asset that had not yet listed, or was not a member."""
-    if panel.members.all():
+    """Raise `StrategyError` for a weight on an asset that had not yet listed, or had a price and was not a member.
+
+    A weight on an asset that is paused or delisted passes: the rule could not know which, and the engine deals with it.
+    """
+    if panel.members.cells.all():
         return
-    priced, rows = ~np.isnan(panel.close), panel.rows_of(tape.dates)
-    barred = (priced & ~panel.members)[rows] | ~np.logical_or.accumulate(priced)[rows]
-    for row, column in np.argwhere(barred & (tape.weights != 0))[:1]:
-        fault = f"Strategy {name} on {tape.dates[row]}: {tape.symbols[column]} was not yet listed, or not a member."
-        raise StrategyError(fault, "Hold only what `history.members` marks.", fault)
+    priced = present(panel.close)
+    listing_rows = priced.lives().first
+    excluded = priced.with_cells(priced.cells & ~panel.members.cells)
+    rows = panel.rows_of(tape.dates)
+    for block, weights in tape.packed.blocks():
+        symbols = tape.packed.layout.symbols_in(block)
+        barred = excluded.take(rows[block.rows], symbols) | (rows[block.rows, None] < listing_rows[symbols])
+        breaches = np.argwhere(barred & (weights[:, : len(symbols)] != 0))
+        if len(breaches):
+            decision, place = breaches[0]
+            symbol = tape.symbols[symbols[place]]
+            date = tape.dates[block.start + decision]
+            fault = f"Strategy {name} on {date}: {symbol} was not yet listed, or not a member."
+            raise StrategyError(fault, "Hold only what `history.members` marks.", fault)

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from prereg.engines.accounts import RuinError
 from prereg.protocol.errors import IntegrityError
 
-from support.markets import accounts_of, nav, panel_of
+from support.markets import accounts_of, in_blocks, nav, panel_of
 
 LAGS = {"same_close": -1, "signal_close": 0, "next_close": 1, "next_open": 1, "open_to_close": 1}
 
@@ -21,7 +21,11 @@ class Book:
     """Shares and cash, one trade at a time."""
 
     def __init__(self, assets, cost):
-        self.shares, self.marks, self.cash, self.cost, self.traded = np.zeros(assets), np.ones(assets), 1.0, cost, 0.0
+        self.shares = np.zeros(assets)
+        self.marks = np.ones(assets)
+        self.cash = 1.0
+        self.cost = cost
+        self.traded = 0.0
 
     @property
     def value(self):
@@ -31,25 +35,34 @@ class Book:
         self.marks = np.where(np.isnan(prices), self.marks, prices)
 
     def trade(self, target, frozen):
-        held, value = self.shares * self.marks, self.value
+        """Trade to the target weights of what is left after costs. Frozen assets keep their shares."""
+        held = self.shares * self.marks
+        value = self.value
 
         def wanted(after):
             return np.where(frozen, held, after * target)
 
         after = brentq(lambda v: v - value + self.cost * np.abs(wanted(v) - held).sum(), 0, 2 * value, xtol=1e-300)
         self.traded += np.abs(wanted(after) - held).sum() / value
-        self.shares, self.cash = wanted(after) / self.marks, after - wanted(after).sum()
+        self.shares = wanted(after) / self.marks
+        self.cash = after - wanted(after).sum()
 
 
 def naive(panel, targets, cost_bps, borrow_bps, fill, delay):
+    """Each row's net return and traded notional, from a `Book` kept row by row."""
     at_open = fill in ("next_open", "open_to_close")
     orders = {row + LAGS[fill] + delay: np.array(weights) for row, weights in targets.items()}
-    close, book, standing, rows = panel.close, Book(len(panel.symbols), cost_bps / 1e4), None, []
+    close = panel.close.dense()
+    opens = panel.fields["open"].dense() if at_open else None
+    book = Book(len(panel.symbols), cost_bps / 1e4)
+    standing = None
+    rows = []
     last = np.array([np.flatnonzero(~np.isnan(column))[-1] for column in close.T])
     last[last >= len(close) - 6] = len(close) - 1
     first = (~np.isnan(close)).argmax(axis=0)
     for row in range(len(close)):
-        before, book.traded = book.value, 0.0
+        before = book.value
+        book.traded = 0.0
         shorts = -np.minimum(book.shares * book.marks, 0).sum()
         book.cash = book.cash * (1 + panel.cash_returns[row]) - shorts * borrow_bps / 1e4 / 252
         book.marks[row == last + 1] *= 1 + panel.delisting_return
@@ -57,7 +70,7 @@ def naive(panel, targets, cost_bps, borrow_bps, fill, delay):
         listed = (first <= row) & (row <= last)
         paused = listed & np.isnan(close[row])
         standing = orders.get(row, standing if fill == "open_to_close" else None)
-        book.mark(np.where(np.isnan(close[row]), np.nan, panel.fields["open"][row]) if at_open else close[row])
+        book.mark(np.where(np.isnan(close[row]), np.nan, opens[row]) if at_open else close[row])
         if standing is not None:
             book.trade(standing * listed, paused)
         book.mark(close[row])
@@ -69,8 +82,10 @@ def naive(panel, targets, cost_bps, borrow_bps, fill, delay):
 
 @st.composite
 def cases(draw, ragged=False):
+    """A random panel, and targets by row."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    days, assets = draw(st.integers(4, 40)), draw(st.integers(1, 5))
+    days = draw(st.integers(4, 40))
+    assets = draw(st.integers(1, 5))
     close = 50 * np.exp(rng.normal(0, 0.02, (days, assets)).cumsum(axis=0))
     opens = close * np.exp(rng.normal(0, 0.01, close.shape))
     if ragged:
@@ -97,12 +112,23 @@ def test_the_event_engine_keeps_the_same_books_as_a_naive_loop(case, conventions
     assert accounts.traded_notional == pytest.approx(traded, abs=1e-13)
 
 
+@given(cases(ragged=True), CONVENTIONS, st.integers(1, 9))
+def test_the_event_engine_keeps_those_books_on_a_panel_in_blocks(case, conventions, block_rows):
+    panel, targets = case
+    accounts = accounts_of(in_blocks(panel, block_rows), targets, *conventions[:3], delay_sessions=conventions[3])
+    returns, traded = naive(panel, targets, *conventions)
+    assert accounts.net_return == pytest.approx(returns, abs=1e-13)
+    assert accounts.traded_notional == pytest.approx(traded, abs=1e-13)
+
+
 @given(cases(), st.sampled_from([0, 13]), st.sampled_from([0, 500]))
 def test_the_vectorized_engine_follows_its_formula(case, cost_bps, borrow_bps):
     panel, targets = case
-    held, expected = np.zeros(len(panel.symbols)), [panel.cash_returns[0]]
+    close = panel.close.dense()
+    held = np.zeros(len(panel.symbols))
+    expected = [panel.cash_returns[0]]
     for row in range(1, len(panel.dates)):
-        gross = held @ (panel.close[row] / panel.close[row - 1] - 1) + (1 - held.sum()) * panel.cash_returns[row]
+        gross = held @ (close[row] / close[row - 1] - 1) + (1 - held.sum()) * panel.cash_returns[row]
         gross += np.minimum(held, 0).sum() * borrow_bps / 1e4 / 252
         new = targets.get(row - 1, held)
         expected.append((1 + gross) * (1 - cost_bps / 1e4 * np.abs(new - held).sum()) - 1)
@@ -134,7 +160,7 @@ def test_the_event_engine_agrees_with_bt(seed):
     panel = panel_of(100 * np.exp(rng.normal(0, 0.015, (300, 6)).cumsum(axis=0)))
     rows = np.sort(rng.choice(298, 30, replace=False))
     weights = rng.dirichlet(np.ones(7), len(rows))[:, :6] * (rng.choice([-1, 1], (len(rows), 6)) if seed % 2 else 1)
-    prices = pd.DataFrame(panel.close, pd.DatetimeIndex(panel.dates).as_unit("ns"), panel.symbols)
+    prices = pd.DataFrame(panel.close.dense(), pd.DatetimeIndex(panel.dates).as_unit("ns"), panel.symbols)
     algos = [bt.algos.WeighTarget(pd.DataFrame(weights, prices.index[rows + 1], prices.columns)), bt.algos.Rebalance()]
     test = bt.Backtest(bt.Strategy("tape", algos), prices, initial_capital=1e6, integer_positions=False)
     test.run()
@@ -168,6 +194,13 @@ def test_a_total_loss_on_part_of_the_account_is_survived():
 def test_the_first_same_close_fill_precedes_the_window_and_so_does_its_cost():
     accounts = accounts_of(panel_of([10, 10, 11], first_evaluated=2), {2: 1}, cost_bps=13, fill="same_close")
     assert (accounts.net_return[0], accounts.cost[0]) == pytest.approx((0.1, 0), abs=1e-15)
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_ruin_in_a_later_block_has_the_panels_row(vectorized):
+    with pytest.raises(RuinError) as ruin:
+        accounts_of(in_blocks(panel_of([10] * 6 + [25, 5]), 2), dict.fromkeys(range(7), -1), vectorized=vectorized)
+    assert ruin.value.row == 6
 
 
 @pytest.mark.parametrize("vectorized", [False, True])

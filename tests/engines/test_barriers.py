@@ -1,7 +1,5 @@
 """Barrier exits and the accounts of overlapping trades, against sums on paper and naive loops."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,7 @@ from prereg.engines.accounts import RuinError
 from prereg.engines.barriers import BOTH, LOWER, STILL_OPEN, TIMEOUT, UPPER
 from prereg.protocol.spec.execution import Variant
 
-from support.markets import nav, panel_of
+from support.markets import nav, panel_of, with_fields
 
 QUIET = 100, 101, 99, 100
 
@@ -18,12 +16,13 @@ QUIET = 100, 101, 99, 100
 def bars_of(*bars, cash=0.0):
     """One asset's open, high, low and close on each row."""
     opens, highs, lows, closes = np.array(bars, dtype=float).T[:, :, None]
-    return replace(panel_of(closes, cash), fields={"open": opens, "high": highs, "low": lows, "close": closes})
+    return with_fields(panel_of(closes, cash), open=opens, high=highs, low=lows, close=closes)
 
 
 def traded(panel, weights, width=0.1, sessions=3, cost_bps=0.0, borrow_bps=0.0):
     """`weights` maps each decision's row to its trade's weight."""
-    rows, sizes = np.array(list(weights), dtype=np.intp), np.array(list(weights.values()), dtype=float)
+    rows = np.array(list(weights), dtype=np.intp)
+    sizes = np.array(list(weights.values()), dtype=float)
     columns = np.zeros_like(rows)
     exits = barriers.exits(panel, rows, columns, np.sign(sizes), np.full(len(rows), width), sessions)
     return exits, trades.run(panel, rows, columns, sizes, exits, Variant("test", cost_bps, borrow_bps, "next_open"))
@@ -83,8 +82,10 @@ def test_no_trade_earns_cash_and_a_gap_can_ruin():
 
 
 def naive_exit(fields, row, column, side, width, sessions):
+    """One trade's exit row, price and outcome, found a bar at a time."""
     entry = fields["open"][row + 1, column]
-    upper, lower = entry * (1 + width), entry * (1 - width)
+    upper = entry * (1 + width)
+    lower = entry * (1 - width)
     for day in range(row + 1, row + sessions + 1):
         if day == len(fields["open"]):
             return day - 1, fields["close"][-1, column], STILL_OPEN
@@ -99,19 +100,24 @@ def naive_exit(fields, row, column, side, width, sessions):
 
 
 def naive_navs(panel, events, leaving, cost, borrow):
-    cash, navs, book = 1.0, [1.0], {}
+    """The account's value on each row. An event is (row, column, weight), and `leaving` has its `naive_exit`."""
+    opens = panel.fields["open"].dense()
+    closes = panel.close.dense()
+    cash = 1.0
+    navs = [1.0]
+    book = {}
     for day in range(1, len(panel.dates)):
         cash *= 1 + panel.cash_returns[day]
-        cash -= sum(-shares * panel.close[day - 1, events[n][1]] * borrow for n, shares in book.items() if shares < 0)
+        cash -= sum(-shares * closes[day - 1, events[n][1]] * borrow for n, shares in book.items() if shares < 0)
         new = [n for n, event in enumerate(events) if event[0] == day - 1]
         for n in new:
             value = events[n][2] * navs[-1] / (1 + cost * sum(abs(events[m][2]) for m in new))
-            book[n] = value / panel.fields["open"][day, events[n][1]]
+            book[n] = value / opens[day, events[n][1]]
             cash -= value + cost * abs(value)
         for n in [n for n in book if leaving[n][0] == day and leaving[n][2] != STILL_OPEN]:
             value = book.pop(n) * leaving[n][1]
             cash += value - cost * abs(value)
-        navs.append(cash + sum(shares * panel.close[day, events[n][1]] for n, shares in book.items()))
+        navs.append(cash + sum(shares * closes[day, events[n][1]] for n, shares in book.items()))
     return navs
 
 
@@ -122,9 +128,10 @@ def test_exits_and_accounts_match_naive_loops(sessions):
     reach = np.exp(rng.exponential(0.007, (2, 200, 3)))
     fields = {"open": opens, "close": closes}
     fields |= {"high": np.maximum(opens, closes) * reach[0], "low": np.minimum(opens, closes) / reach[1]}
-    panel = replace(panel_of(closes, cash=np.r_[0, rng.uniform(0, 3e-4, 199)]), fields=fields)
+    panel = with_fields(panel_of(closes, cash=np.r_[0, rng.uniform(0, 3e-4, 199)]), **fields)
     rows, columns = np.nonzero((rng.random((199, 3)) < 0.6) | (np.arange(199) > 190)[:, None])
-    weights, widths = rng.choice([-0.1, 0.1], len(rows)), np.exp(rng.uniform(-5.5, -1.5, len(rows)))
+    weights = rng.choice([-0.1, 0.1], len(rows))
+    widths = np.exp(rng.uniform(-5.5, -1.5, len(rows)))
     exits = barriers.exits(panel, rows, columns, np.sign(weights), widths, sessions)
     leaving = [naive_exit(fields, *event, sessions) for event in zip(rows, columns, weights, widths, strict=True)]
     assert list(zip(exits.row, exits.price, exits.outcome, strict=True)) == leaving

@@ -1,3 +1,5 @@
+"""The canonical forms in which tapes are hashed and stored."""
+
 import gzip
 import hashlib
 import json
@@ -26,6 +28,14 @@ def test_the_records_form_is_the_published_one():
 def test_the_compact_hash_is_of_the_uncompressed_file():
     stored = store(TAPE, "compact")
     assert stored.sha256 == hashlib.sha256(gzip.decompress(stored.content)).hexdigest()
+
+
+def test_a_long_compact_tape_is_its_header_and_then_every_weight():
+    weights = np.random.default_rng(0).normal(size=(700, 300))
+    tape = Tape(DATES[0] + np.arange(700), tuple(f"S{number:03}" for number in range(300)), weights, 2)
+    header, _, rest = gzip.decompress(store(tape, "compact").content).partition(b"\n")
+    assert json.loads(header)["symbols"] == list(tape.symbols)
+    assert rest == weights.astype("<f8").tobytes()
 
 
 @pytest.mark.parametrize("form", ["records", "compact"])

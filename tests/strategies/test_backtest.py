@@ -42,7 +42,8 @@ def tapes(results):
 def test_rules_decide_as_plain_pandas_does(tmp_path, schedule, dates):
     prices = PRICES.drop(PRICES.index[::17])[sorted(SYMBOLS)]
     found = tapes(run(tmp_path, prices, schedule=schedule, strategies=RULES, data__evaluation_start="2017-01-04"))
-    rising, recent = prices.pct_change(40) > 0, prices.pct_change(3)
+    rising = prices.pct_change(40) > 0
+    recent = prices.pct_change(3)
     expected = {
         "trend": rising.div(rising.sum(axis=1), axis=0).fillna(0),
         "winners": ((prices.shift(7) / prices.shift(90)).rank(axis=1, ascending=False, method="first") <= 2) / 2,

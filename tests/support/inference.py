@@ -24,36 +24,56 @@ SHORTS = {"borrow_bps_per_year": 0}
 
 
 def plan_of(protocol):
+    """The plan of a protocol that names no other file."""
     content = json.dumps(protocol).encode()
     return Plan(parse_protocol(content), {"protocol.json": content})
 
 
 def free_protocol(**changes):
     """Two years of evaluation with no costs and no switches, so that a fair game has a mean of exactly zero."""
-    base = {"data__start": "2016-09-01", "data__end": "2018-12-31", "data__minimum_history_sessions": 60}
-    base |= {"execution__cost_bps": 0, "execution__shorts": SHORTS, "execution__tape_form": "compact", "switches": []}
-    return small_protocol(**base | {"uncertainty__sensitivity_block_sessions": []} | changes)
+    defaults = {
+        "data__start": "2016-09-01",
+        "data__end": "2018-12-31",
+        "data__minimum_history_sessions": 60,
+        "execution__cost_bps": 0,
+        "execution__shorts": SHORTS,
+        "execution__tape_form": "compact",
+        "switches": [],
+        "uncertainty__sensitivity_block_sessions": [],
+    }
+    return small_protocol(**defaults | changes)
 
 
 def expression(score, portfolio=None, **more):
+    """An expression strategy. With no portfolio, its scores are its weights."""
     return {"kind": "expression", "score": score, "portfolio": portfolio or {"kind": "weights"}, **more}
 
 
 def claim(subject, against=None, metric="return", test="bootstrap", side="greater", family="f", panel="main"):
+    """A hypothesis, as a protocol describes it."""
     keys = {"family": family, "panel": panel, "subject": subject, "metric": metric, "side": side, "test": test}
-    return keys | ({} if against is None else {"against": against})
+    if against is not None:
+        keys["against"] = against
+    return keys
 
 
 def meta_strategy(score="1", take_at=1, weight=0.25, side="sign(change(close, 5))"):
+    """A strategy that trades, between barriers, each event whose score reaches `take_at`."""
     label = {"kind": "triple_barrier", "width": "1.5 * std(change(close, 1), 20)", "sessions": 5}
     portfolio = {"kind": "trades", "weight": weight, "take_at": take_at}
     return expression(score, portfolio, sample={"kind": "events", "side": side}, label=label)
 
 
 def meta_protocol(strategies, **changes):
-    scoring = {"newey_west_lags": 8, "probability_bins": 2, "selection": {"draws": 199, "seed": 1}}
-    base = {"panels__main__symbols": ["AAA"], "schedule": {"kind": "daily"}, "execution__fill": "next_open"}
-    return free_protocol(**base | {"strategies": strategies, "scoring": scoring} | changes)
+    """A `free_protocol` on one asset, for strategies that `meta_strategy` makes."""
+    defaults = {
+        "panels__main__symbols": ["AAA"],
+        "schedule": {"kind": "daily"},
+        "execution__fill": "next_open",
+        "strategies": strategies,
+        "scoring": {"newey_west_lags": 8, "probability_bins": 2, "selection": {"draws": 199, "seed": 1}},
+    }
+    return free_protocol(**defaults | changes)
 
 
 def fair_bars(plan, panel, rng, annual_drift=0.0, volatility=0.2):
@@ -66,16 +86,19 @@ def fair_bars(plan, panel, rng, annual_drift=0.0, volatility=0.2):
 
 
 def with_returns(bars, returns):
+    """Bars on the same dates and symbols, whose closes have these returns."""
     return Bars(bars.dates, bars.symbols, {"close": 100 * np.cumprod(1 + returns, axis=0)})
 
 
 def pipeline_of(plan, panel, bars):
+    """The pipeline of the named panel on these bars."""
     return prepare(plan, panel, bars, UserCode(plan.code, (), trusted=True))[0]
 
 
 def analysed(plan, panel, bars):
-    """Everything but the ledger and the bundle."""
-    pipeline, names = pipeline_of(plan, panel, bars), list(plan.protocol.strategies_on(panel))
+    """The analysis that a run would make of a panel, with no ledger and no bundle."""
+    pipeline = pipeline_of(plan, panel, bars)
+    names = list(plan.protocol.strategies_on(panel))
     assert not pipeline.exclusions()
     computed = compute(pipeline, names, LocalWorkers(1), None, Watcher())
     run = SimpleNamespace(name=panel, protocol=plan.protocol, strategies=names)
@@ -83,13 +106,16 @@ def analysed(plan, panel, bars):
 
 
 def found_on(plan, panel, bars):
+    """The finding of each hypothesis on a panel."""
     return findings(analysed(plan, panel, bars))
 
 
 def ruled(plan, *by_panel):
     """Each hypothesis's verdict, from each panel's findings."""
-    return verdicts(plan, {f.design_sha256: f for found in by_panel for f in found.values()})
+    by_design = {finding.design_sha256: finding for found in by_panel for finding in found.values()}
+    return verdicts(plan, by_design)
 
 
 def sampling_error(rate, count):
+    """The standard error of a rate that is estimated from `count` independent trials."""
     return np.sqrt(rate * (1 - rate) / count)

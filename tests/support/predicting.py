@@ -29,6 +29,7 @@ def prices(seed=0):
 
 
 def estimator(kind, standardize=False, **params):
+    """A built-in model, as a protocol describes it."""
     return {"kind": kind, "params": params, "standardize": standardize}
 
 
@@ -38,7 +39,7 @@ def own(function, **params):
 
 
 def learned(model=None, label=RETURN, **changes):
-    """A learned strategy with two folds."""
+    """A learned strategy with two folds. `changes` are as for `small_protocol`."""
     strategy = {
         "kind": "learned",
         "seeds": [1],
@@ -55,11 +56,7 @@ def learned(model=None, label=RETURN, **changes):
 
 
 def protocol_of(strategies, **changes):
-    """A study of `prices()` that scores these strategies."""
-    kinds = {strategy["label"]["kind"] for strategy in strategies.values() if "label" in strategy}
-    scoring = {"newey_west_lags": 5}
-    scoring |= {"minimum_names": 3, "quantiles": 3} if kinds - {"direction"} else {}
-    scoring |= {"probability_bins": 10} if "direction" in kinds else {}
+    """A study of `prices()` that scores these strategies. `changes` are as for `small_protocol`."""
     protocol = small_protocol(
         data__evaluation_start="2016-01-01",
         data__end="2016-12-30",
@@ -70,12 +67,26 @@ def protocol_of(strategies, **changes):
         strategies=strategies,
         switches=[],
         execution__tape_form="compact",
-        scoring=scoring if kinds else None,
+        scoring=_scoring_for(strategies),
     )
     return changed(protocol, **changes)
 
 
+def _scoring_for(strategies):
+    """The `scoring` section that these strategies' kinds of label need."""
+    kinds = {strategy["label"]["kind"] for strategy in strategies.values() if "label" in strategy}
+    if not kinds:
+        return None
+    scoring = {"newey_west_lags": 5}
+    if kinds - {"direction"}:
+        scoring |= {"minimum_names": 3, "quantiles": 3}
+    if "direction" in kinds:
+        scoring["probability_bins"] = 10
+    return scoring
+
+
 def plan_of(protocol, files=()):
+    """The plan of a protocol and its other files (name to text)."""
     texts = {"protocol.json": json.dumps(protocol), **dict(files)}
     return Plan.of({name: text.encode() for name, text in texts.items()})
 
@@ -83,28 +94,35 @@ def plan_of(protocol, files=()):
 def pipeline_of(protocol, close, files=(), panel="main", **fields):
     """The pipeline on these closes, and on any other fields, which have the same dates and symbols."""
     plan = plan_of(protocol, files)
-    request, frames = request_of(plan.protocol, panel), {"close": close, "raw_close": close, **fields}
+    request = request_of(plan.protocol, panel)
+    frames = {"close": close, "raw_close": close, **fields}
     arrays = {name: frames[name][list(request.symbols)].to_numpy(np.float64, copy=True) for name in request.fields}
     bars = Bars(close.index.to_numpy("datetime64[D]"), request.symbols, arrays)
     return prepare(plan, panel, bars, UserCode(plan.code, (), trusted=True))[0]
 
 
-def fit_here(jobs, _):
+def fit_here(jobs, _count):
+    """A `Fitter` that uses this process, and no cache."""
     return map(fit, jobs)
 
 
 def learner_of(pipeline, name="model"):
     """A daily strategy's observations and splits."""
-    backtest, strategy = pipeline.backtest, pipeline.protocol.strategies[name]
-    every = np.arange(len(backtest.panel.dates))
-    return Learner(name, strategy, backtest.panel, backtest.evaluator, backtest.labels(strategy), every, backtest.rows)
+    backtest = pipeline.backtest
+    strategy = pipeline.protocol.strategies[name]
+    labels = backtest.labels(strategy)
+    every_row = np.arange(len(backtest.panel.dates))
+    return Learner(name, strategy, backtest.panel, backtest.evaluator, labels, every_row, backtest.rows)
 
 
 def predictions_of(strategy, close, files=(), shuffle=None, **changes):
     """A daily strategy's predictions, as a frame for each seed, and the records of its fits."""
     pipeline = pipeline_of(protocol_of({"model": strategy}, **changes), close, files)
-    by_seed, describe = learner_of(pipeline).predict(fit_here, pipeline.code, 0.0, shuffle)
-    return {seed: pd.DataFrame(each.scores, close.index, close.columns) for seed, each in by_seed.items()}, describe()
+    result = learner_of(pipeline).predict(fit_here, pipeline.code, 0.0, shuffle)
+    frames = {}
+    for seed, predictions in result.by_seed.items():
+        frames[seed] = pd.DataFrame(predictions.scores.dense(), close.index, close.columns)
+    return frames, result.describe_fits()
 
 
 def long_form(close, label):

@@ -58,7 +58,8 @@ def pieces(request, monkeypatch):
 
 
 def sample_skew(window):
-    n, centred = len(window), window - window.mean()
+    n = len(window)
+    centred = window - window.mean()
     return n / (n - 1) / (n - 2) * (centred**3).sum() / window.std(ddof=1) ** 3
 
 
@@ -105,7 +106,8 @@ def test_time_operators_match_pandas_on_each_assets_own_rows(text, pieces):
 @pytest.mark.parametrize("min_count", [3, 12])
 @pytest.mark.parametrize("width", [1, 40])
 def test_covariance_counts_rows_that_have_both_values(min_count, width, pieces):
-    x, y = ragged(1), ragged(2)[:, -width:]
+    x = ragged(1)
+    y = ragged(2)[:, -width:]
     found = evaluator(x=x, y=y).evaluate(f"cov(x, y, 12, {min_count})")
     for asset in range(40):
         pair = pd.DataFrame({"x": x[:, asset], "y": y[:, asset % width]}).dropna()
@@ -126,7 +128,8 @@ def test_asset_operators_match_pandas_on_members(text, pieces):
     x = ragged(3)
     x[::2] = x[::2].round()
     members = np.random.default_rng(4).random(x.shape) < 0.8
-    members[70], members[71] = False, np.arange(40) == 0
+    members[70] = False
+    members[71] = np.arange(40) == 0
     same(evaluator(members, x=x).evaluate(text), ACROSS_ASSETS[text](pd.DataFrame(x).where(members)))
 
 
@@ -300,10 +303,12 @@ def test_the_future_never_changes_an_earlier_bit(function, data, seed, cut, asse
     text = data.draw(calls(st.just("x") | EXPRESSIONS, function))
 
     def world(seed):
-        x, y = ragged(seed, 60, assets), ragged(seed + 1, 60, assets)
+        x = ragged(seed, 60, assets)
+        y = ragged(seed + 1, 60, assets)
         return {"members": ~(y > 1), "x": x, "y": y.round(), "index": x[:, :1] + 5}
 
-    actual, other = world(seed), world(seed + 2)
+    actual = world(seed)
+    other = world(seed + 2)
     changed = {name: np.concatenate([actual[name][:cut], other[name][cut:]]) for name in actual}
     truncated = {name: np.asfortranarray(values[:cut]) for name, values in actual.items()}
     expected = evaluator(**actual).evaluate(text)

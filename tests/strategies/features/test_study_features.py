@@ -36,7 +36,8 @@ def simulated():
     rng = np.random.default_rng(0)
     c = 100 * np.exp(pd.DataFrame(rng.normal(0, 0.01, (400, 6))).cumsum())
     o = c * rng.uniform(0.99, 1.01, c.shape)
-    high, low = np.maximum(o, c) * rng.uniform(1, 1.01, c.shape), np.minimum(o, c) * rng.uniform(0.99, 1, c.shape)
+    high = np.maximum(o, c) * rng.uniform(1, 1.01, c.shape)
+    low = np.minimum(o, c) * rng.uniform(0.99, 1, c.shape)
     o.iloc[300] = high.iloc[300] = low.iloc[300] = c.iloc[300]
     volume = pd.DataFrame(rng.integers(0, 40, c.shape) * 1000.0)
     return {"close": c, "open": o, "high": high, "low": low, "volume": volume, "index.close": c.mean(axis=1)}
@@ -45,7 +46,10 @@ def simulated():
 def by_pandas(frames):
     """One of each shape of formula in the four studies; the rest differ only in a window or a series."""
     c, o, high, low, volume, index = frames.values()
-    r, index_r, v, bar = np.log(c).diff(), np.log(index).diff(), volume.where(volume > 0), high - low
+    r = np.log(c).diff()
+    index_r = np.log(index).diff()
+    v = volume.where(volume > 0)
+    bar = high - low
     m = r.mean(axis=1)
     beta = r.rolling(60).cov(m).div(m.rolling(60).var(), axis=0)
     gain, loss = (

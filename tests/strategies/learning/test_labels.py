@@ -18,7 +18,8 @@ from support.predicting import (
     protocol_of,
 )
 
-CLOSE, OPEN = prices(), prices() * np.random.default_rng(5).uniform(0.99, 1.01, prices().shape)
+CLOSE = prices()
+OPEN = CLOSE * np.random.default_rng(5).uniform(0.99, 1.01, CLOSE.shape)
 TABLE = """symbol,added,removed
 AAA,,
 OLD,,2015-09-01
@@ -49,12 +50,12 @@ def labels_of(label, close=CLOSE, **changes):
 )
 def test_labels_and_their_ends(label, expected, span):
     found = labels_of(label)
-    np.testing.assert_allclose(found.values, expected, atol=1e-14)
+    np.testing.assert_allclose(found.values.dense(), expected, atol=1e-14)
     assert (found.ends == np.arange(len(CLOSE))[:, None] + span).all()
 
 
 def test_an_unchanged_price_is_not_up():
-    assert not np.nansum(labels_of(DIRECTION, CLOSE * 0 + 7).values)
+    assert not np.nansum(labels_of(DIRECTION, CLOSE * 0 + 7).values.dense())
 
 
 def ragged():
@@ -72,9 +73,9 @@ def test_leavers_keep_their_labels_and_a_delisting_takes_the_declared_return():
     leave.iloc[401:, 4] = 0.7 * close.iloc[400, 4]
     forward = (leave.shift(-6) / close.shift(-1) - 1).where(members)
     found = labels_of(RETURN | {"demean": True}, close, **MEMBERSHIP)
-    np.testing.assert_allclose(found.values, forward.sub(forward.mean(axis=1), axis=0), atol=1e-14)
-    assert found.returns[399, 4] == pytest.approx(-0.3)
-    assert not np.isnan(found.values[close.index.get_loc("2016-05-31"), 3])
+    np.testing.assert_allclose(found.values.dense(), forward.sub(forward.mean(axis=1), axis=0), atol=1e-14)
+    assert found.returns.dense()[399, 4] == pytest.approx(-0.3)
+    assert not np.isnan(found.values.dense()[close.index.get_loc("2016-05-31"), 3])
 
 
 def test_exactly_the_members_are_predicted_and_an_entrant_brings_its_history():
