@@ -14,6 +14,7 @@ import numpy as np
 from prereg.analysis.series_csv import read_dated, read_draws, write_columns
 from prereg.engines.accounts import Accounts
 from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.packed import Packed
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import (
@@ -233,8 +234,8 @@ def _score_columns(protocol: Protocol, strategy: str) -> list[str]:
     assert rules is not None
     label = label_of(protocol.strategies[strategy])
     no_dates = Series.none().dates
-    empty = np.empty((0, 1))
+    empty = Packed.of(np.empty((0, 1)))
     if isinstance(label, ReturnLabel):
         return list(scoring.ranking(no_dates, empty, empty, 1, rules.quantiles or 0).columns)
-    no_trades = (empty > 0, empty) if isinstance(label, BarrierLabel) else None
+    no_trades = (empty.with_cells(empty.cells > 0), empty) if isinstance(label, BarrierLabel) else None
     return list(scoring.classification(no_dates, empty, empty, rules.probability_bins or 0, no_trades).columns)

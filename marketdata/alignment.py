@@ -14,7 +14,7 @@ from prereg.marketdata.panel import ContextSeries, Panel, stored_lives
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec import data as spec
-from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.fields import QUANTITY_FIELDS, PriceField
 
 if TYPE_CHECKING:
     # An audit needs this module, and not the file readers.
@@ -137,7 +137,7 @@ def _rows_to_keep(
         keep &= ~np.isnan(_series(bars, panel.cash))
     if data.alignment == "complete_rows":
         for presence in (assets, *context):
-            for field in presence.keys() - {"volume"}:
+            for field in presence.keys() - set(QUANTITY_FIELDS):
                 keep &= presence[field].all(axis=1)
     return np.flatnonzero(keep)
 

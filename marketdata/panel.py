@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prereg.marketdata.bars import Dates, Floats
-from prereg.marketdata.layout import Layout
-from prereg.marketdata.layout import Mask as Mask
-from prereg.marketdata.layout import Rows as Rows
+from prereg.marketdata.layout import Layout, Mask, Rows
 from prereg.marketdata.packed import Lives, Packed, PackedFloats, PackedMask, present
 from prereg.protocol.spec.fields import PriceField
 

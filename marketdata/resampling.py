@@ -10,7 +10,7 @@ from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask, present
 from prereg.marketdata.panel import ContextSeries, Panel
-from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.fields import QUANTITY_FIELDS, PriceField
 
 _Fields = Mapping[PriceField, PackedFloats]
 
@@ -150,7 +150,7 @@ class _Moves:
         self._shapes: dict[PriceField, Floats] = {}
         for field, values in fields.items():
             if field not in ("close", "raw_close"):
-                self._shapes[field] = values.cells if field == "volume" else values.cells / close.cells
+                self._shapes[field] = values.cells if field in QUANTITY_FIELDS else values.cells / close.cells
         growth = _growth(close).cells
         self._whole = ~np.isnan(sum(self._shapes.values(), growth))
         self._substitutes = None
@@ -170,7 +170,7 @@ class _Moves:
         self._compound(Packed(self._layout, close))
         first_row = slice(len(self._layout.blocks[0].columns))
         for field in self._shapes:
-            if field != "volume":
+            if field not in QUANTITY_FIELDS:
                 fields[field] *= close
             fields[field][first_row] = real[field].cells[first_row]
         if "raw_close" in real:

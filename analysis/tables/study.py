@@ -8,7 +8,6 @@ from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows
 from prereg.analysis.tables.ledger_rows import DeviationRow, HypothesisRow
 from prereg.analysis.verdicts import Found, Ruling, findings_of, first_findings, members_of, rulings
-from prereg.analysis.verdicts import verdicts as verdicts
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import Evidence, weakest

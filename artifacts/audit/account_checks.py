@@ -17,7 +17,7 @@ from prereg.engines.accounts import Accounts
 from prereg.engines.replay import LAG_SESSIONS
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
-from prereg.marketdata.panel import Mask, Rows
+from prereg.marketdata.layout import Mask, Rows
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE, EverySchedule, Variant

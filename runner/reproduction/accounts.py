@@ -11,7 +11,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE, Series, read_series
 from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.engines.accounts import Accounts
-from prereg.marketdata.panel import Mask
+from prereg.marketdata.layout import Mask
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.reproduction import noise
 from prereg.runner.reproduction.grades import Graded

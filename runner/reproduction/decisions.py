@@ -11,7 +11,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import TapeKey
 from prereg.engines import tape as tapes
 from prereg.engines.tape import Tape
-from prereg.marketdata.panel import Mask
+from prereg.marketdata.layout import Mask
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
 from prereg.runner.pipeline import Computed

@@ -7,7 +7,7 @@ import numpy as np
 
 from prereg.analysis.panel_run import TapeKey
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Mask
+from prereg.marketdata.layout import Mask
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
 from prereg.protocol.spec.strategies import LearnedStrategy

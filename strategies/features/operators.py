@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Mask
+from prereg.marketdata.layout import Mask
 
 CELLS_AT_ONCE = 1 << 16
 """Work of many passes is done on pieces of this size, which stay in the processor's cache and bound its memory."""

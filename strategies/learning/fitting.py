@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Rows
+from prereg.marketdata.layout import Rows
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.learning import Baseline, UserFunction
 from prereg.protocol.spec.strategies import LearnedStrategy

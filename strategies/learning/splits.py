@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prereg.marketdata.panel import Mask, Panel, Rows
+from prereg.marketdata.layout import Mask, Rows
+from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.learning import (
     Calibration,
     ExpandingSplit,

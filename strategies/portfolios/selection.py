@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Mask, Rows
+from prereg.marketdata.layout import Mask, Rows
 
 
 @dataclass(frozen=True)

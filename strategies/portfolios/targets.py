@@ -6,7 +6,7 @@ import numpy as np
 
 from prereg.engines.tape import GROSS_TOLERANCE
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Mask, Rows
+from prereg.marketdata.layout import Mask, Rows
 from prereg.protocol.spec.portfolios import Portfolio, ThresholdRule
 from prereg.strategies.portfolios.registry import PORTFOLIOS
 

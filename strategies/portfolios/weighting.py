@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.panel import Mask
+from prereg.marketdata.layout import Mask
 from prereg.strategies.portfolios.selection import Selection
 
 

@@ -1,7 +1,5 @@
 """Prediction metrics and tests against scikit-learn, SciPy and statsmodels, and the size of the default test."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +15,7 @@ from prereg.strategies.backtest import Backtest
 from prereg.strategies.learning import scoring
 
 from support import make_study, saved
+from support.markets import with_fields
 from support.predicting import DIRECTION, RETURN, fit_here, pipeline_of, prices, protocol_of
 
 CLOSE = prices()
@@ -161,7 +160,7 @@ def test_on_correlated_noise_the_clustered_test_keeps_its_level_and_the_pooled_b
     rejected = np.zeros(2)
     for _ in range(draws):
         steps = 0.01 * (rng.normal(size=(len(CLOSE), 1)) + rng.normal(size=(len(CLOSE), len(symbols))))
-        panel = replace(first.panel, fields={"close": np.exp(steps.cumsum(axis=0))})
+        panel = with_fields(first.panel, close=np.exp(steps.cumsum(axis=0)))
         scores = next(Backtest(first.plan, panel, first.code).decide("sign", fit_here)).scores
         pooled = binomial(round(scores.total("correct")), round(scores.total("names")), 0.5)
         rejected += np.array([clustered_test(([scores], "accuracy"), 0.5, 5).greater, pooled.greater]) <= 0.05

@@ -42,12 +42,12 @@ def on_real_prices(test):
 def test_the_triple_barrier_known_answer():
     backtest = pipeline_of(*india(changed(QUICK, data__end="2025-12-31", **nifty_alone()), "nifty")).backtest
     found = backtest.labels(backtest.protocol.strategies["nifty_unfiltered"])
-    cells = np.nonzero(~np.isnan(found.values))
+    cells = np.nonzero(~np.isnan(found.values.dense()))
     widths = backtest.evaluator.evaluate("1.5 * s20")[cells]
-    outcomes = Counter(barriers.exits(backtest.panel, *cells, found.sides[cells], widths, 5).outcome.tolist())
-    assert (len(backtest.panel.dates), len(cells[0]), (found.sides[cells] > 0).sum()) == (2464, 1671, 1026)
+    outcomes = Counter(barriers.exits(backtest.panel, *cells, found.sides.at(*cells), widths, 5).outcome.tolist())
+    assert (len(backtest.panel.dates), len(cells[0]), (found.sides.at(*cells) > 0).sum()) == (2464, 1671, 1026)
     assert outcomes == {barriers.UPPER: 680, barriers.LOWER: 702, barriers.BOTH: 6, barriers.TIMEOUT: 283}
-    assert (found.values[cells].sum(), round(found.returns[cells].mean(), 8)) == (828, 0.00017584)
+    assert (found.values.at(*cells).sum(), round(found.returns.at(*cells).mean(), 8)) == (828, 0.00017584)
 
 
 def nifty_alone():
@@ -107,7 +107,7 @@ def test_the_bad_gold_prices_are_flagged_and_dropped_or_else_stop_the_run(result
     assert spikes[["first", "last", "action"]].to_numpy().tolist() == [["2019-12-19", "2019-12-20", "drop"]] * 3
     panel = pipeline_of(*india(QUICK, "gold")).panel
     assert not {"2019-12-19", "2019-12-20"} & set(panel.dates.astype(str))
-    assert np.abs(np.diff(np.log(panel.close[:, 0]))).max() < 0.15
+    assert np.abs(np.diff(np.log(panel.close.dense()[:, 0]))).max() < 0.15
     with pytest.raises(DataError, match=r"GOLDBEES\.NS, 2019-12-19"):
         pipeline_of(*india(changed(QUICK, data__flags__spike="stop"), "gold"))
 

@@ -22,6 +22,7 @@ from prereg.protocol.changes import protocol_changes
 from prereg.protocol.folder import sha256
 from prereg.protocol.parsing import parse_protocol
 from prereg.protocol.spec import expressions
+from prereg.protocol.spec.fields import FIELDS
 from prereg.protocol.spec.reading import ReadSettings
 from prereg.runner import PreregError
 from prereg.runner.scaffold import TEMPLATES, template_files
@@ -92,7 +93,7 @@ def formulas(folder, rng):
     frame = walks(end="2015-06-30")
 
     def evaluate(text):
-        expressions.check_names(text, {*expressions.FIELDS, *expressions.CALENDAR})
+        expressions.check_names(text, {*FIELDS, *expressions.CALENDAR})
         dates, close = frame.index.to_numpy("datetime64[D]"), frame.to_numpy()
         assert Evaluator(dates, np.ones(close.shape, bool), lambda _: close).evaluate(text).shape == close.shape
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tables.study import verdicts
 from prereg.analysis.tests.findings import findings
+from prereg.analysis.verdicts import verdicts
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.sources.simulated import simulate
 from prereg.protocol.parsing import parse_protocol

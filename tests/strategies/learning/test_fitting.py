@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from prereg.strategies.backtest import Backtest
 from prereg.strategies.learning.estimators import LeastSquares
 
 from support import ROOT, make_study, saved
+from support.markets import with_fields
 from support.predicting import (
     DIRECTION,
     INPUTS,
@@ -346,12 +346,12 @@ def test_on_noise_with_overlapping_labels_the_shuffled_label_test_keeps_its_leve
     rejections = 0
     for _ in range(200):
         close = np.exp(rng.normal(0, 0.01, CLOSE.shape).cumsum(axis=0))
-        pipeline.backtest = Backtest(pipeline.plan, replace(pipeline.panel, fields={"close": close}), pipeline.code)
+        pipeline.backtest = Backtest(pipeline.plan, with_fields(pipeline.panel, close=close), pipeline.code)
         learner = learner_of(pipeline)
-        outcomes = pipeline.backtest.labels(learner.strategy).values[FIRST:-22].ravel()
+        outcomes = pipeline.backtest.labels(learner.strategy).values.dense()[FIRST:-22].ravel()
         skill = []
         for shuffle in (None, *[rng] * 19):
-            scores = learner.predict(fit_here, pipeline.code, 0.0, shuffle)[0]["1"].scores[FIRST:-22]
+            scores = learner.predict(fit_here, pipeline.code, 0.0, shuffle).by_seed["1"].scores.dense()[FIRST:-22]
             skill.append(np.corrcoef(scores.ravel(), outcomes)[0, 1])
         real, *shuffled = skill
         if real > max(shuffled) or real < min(shuffled):  # by chance, 2 times in 20
