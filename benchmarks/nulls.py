@@ -91,7 +91,7 @@ def _labelling() -> Ratio:
     events = list(map(_Event, rows.tolist(), columns.tolist(), sides.tolist(), widths.tolist()))
 
     def ours() -> Floats:
-        return barriers.exits(panel, rows, columns, sides, widths, SESSIONS_HELD).price
+        return barriers.exits(panel, rows, columns, sides, widths, SESSIONS_HELD).exit_price
 
     assert np.array_equal(ours(), _plain_exits(panel, events))
     plain = best_of(lambda: _plain_exits(panel, events))

@@ -170,7 +170,7 @@ def _option_rows(command: click.Command, context: click.Context) -> Iterator[str
 def _tables_page() -> Iterator[str]:
     yield TABLES
     for name, table in catalog.DESCRIPTIONS.items():
-        about = f"{table.about} Always written." if table.always else table.about
+        about = f"{table.about} Always written." if table.even_if_empty else table.about
         keys = [f"`{column}`" for column in table.key_columns]
         values = [f"`{column}`" for column in table.columns if column not in (*table.key_columns, *STAMPS)]
         yield f"## {name}\n\n{about}\n"

@@ -22,9 +22,9 @@ STILL_OPEN = 3
 class Exits:
     """How each trade ended."""
 
-    row: Rows
+    exit_row: Rows
     entry_price: Floats
-    price: Floats
+    exit_price: Floats
     outcome: NDArray[np.int8]
     """One of this module's five codes."""
 
@@ -76,4 +76,4 @@ def exits(panel: Panel, rows: Rows, columns: Rows, sides: Floats, widths: Floats
     outcome[hits_both] = BOTH
     outcome[~touches] = TIMEOUT
     outcome[~touches & (rows + sessions > last_row)] = STILL_OPEN
-    return Exits(row=bar // n_symbols, entry_price=entry, price=price, outcome=outcome)
+    return Exits(exit_row=bar // n_symbols, entry_price=entry, exit_price=price, outcome=outcome)

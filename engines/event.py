@@ -71,12 +71,12 @@ def _drift(leg: Leg, costs: Costs) -> _Drift:
     """Follow each stretch's shares and cash from step to step."""
     stretch_of_step = np.searchsorted(leg.fills, np.arange(len(leg.marks)))
     shares = _shares(leg)
-    invested = np.concatenate([[leg.opening.sum()], leg.targets.sum(axis=1)])
-    has_shorts = leg.targets.min(initial=0) < 0 or leg.opening.min(initial=0) < 0
+    invested = np.concatenate([[leg.initial_weights.sum()], leg.targets.sum(axis=1)])
+    has_shorts = leg.targets.min(initial=0) < 0 or leg.initial_weights.min(initial=0) < 0
     assets, gross = _values_held(leg, shares, stretch_of_step, has_shorts=bool(has_shorts))
     gross_invested = invested
     if has_shorts:
-        gross_invested = np.concatenate([[np.abs(leg.opening).sum()], np.abs(leg.targets).sum(axis=1)])
+        gross_invested = np.concatenate([[np.abs(leg.initial_weights).sum()], np.abs(leg.targets).sum(axis=1)])
 
     assets_before = _at_step_start(assets, invested, leg.fills)
     gross_before = _at_step_start(gross, gross_invested, leg.fills)
@@ -100,8 +100,8 @@ def _drift(leg: Leg, costs: Costs) -> _Drift:
 
 def _shares(leg: Leg) -> Floats:
     """Return the shares held through each stretch."""
-    shares = np.empty((len(leg.fills) + 1, len(leg.opening)))
-    shares[0] = leg.opening / leg.marks[0]
+    shares = np.empty((len(leg.fills) + 1, len(leg.initial_weights)))
+    shares[0] = leg.initial_weights / leg.marks[0]
     # In place, since a daily tape is as large as the prices. With mode "raise", NumPy would copy through a buffer.
     leg.marks.take(leg.fills, axis=0, out=shares[1:], mode="clip")
     np.divide(leg.targets, shares[1:], out=shares[1:])
@@ -184,7 +184,7 @@ def _keeping_paused_holdings(leg: Leg, paused: Mask, costs: Costs) -> Floats:
     targets = np.where(paused, 0.0, leg.targets)
     for fill in np.flatnonzero(paused.any(axis=1)):
         stuck = paused[fill]
-        earlier_weights = targets[fill - 1] if fill else leg.opening
+        earlier_weights = targets[fill - 1] if fill else leg.initial_weights
         earlier_step = int(leg.fills[fill - 1]) if fill else 0
         if earlier_weights[stuck].any():
             held = _drifted_weights(leg, earlier_weights, slice(earlier_step, leg.fills[fill] + 1), costs)
@@ -200,7 +200,7 @@ def _drifted_weights(leg: Leg, weights: Floats, steps: slice, costs: Costs) -> F
         marks=leg.marks[steps],
         cash_returns=leg.cash_returns[steps],
         years=leg.years[steps],
-        opening=np.zeros(len(weights)),
+        initial_weights=np.zeros(len(weights)),
         fills=np.zeros(1, dtype=np.intp),
         targets=weights[None],
         paused=None,

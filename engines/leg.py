@@ -24,7 +24,7 @@ class Leg:
     """By step: what cash earns since the step before."""
     years: Floats
     """By step: the time for which a borrow fee accrues since the step before."""
-    opening: Floats
+    initial_weights: Floats
     """By asset: the weights held at the first step's marks, before any fill."""
     fills: Rows
     """The steps on which the account trades, ascending."""
@@ -36,7 +36,7 @@ class Leg:
     @property
     def chunk_rows(self) -> int:
         """How many steps or fills to work on at once, so that they stay in the processor's cache."""
-        return max(_CELLS_IN_CACHE // max(len(self.opening), 1), 1)
+        return max(_CELLS_IN_CACHE // max(len(self.initial_weights), 1), 1)
 
 
 class LegResult(NamedTuple):

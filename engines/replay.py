@@ -1,7 +1,11 @@
 """Accounts for a tape (a strategy's dated target weights) under one variant's conventions.
 
 The variant says on which step each decision is filled, what trading costs, whether cash earns interest, and which
-engine keeps the books. The engine gets one leg for each block of the panel's layout in which something is filled.
+engine keeps the books.
+
+A step is a moment at which prices are known. It is a session's close; or, where fills are at the open, step `2 * row`
+is that row's open and the next step its close. A large panel is stored in blocks of dates, each with only the symbols
+that are listed then. So the engine is run once for each block that has a fill. We call each such stretch a leg.
 """
 
 from collections.abc import Iterator
@@ -27,7 +31,8 @@ LAG_SESSIONS: dict[Fill, int] = {
     "next_open": 1,
     "open_to_close": 1,
 }
-"""The rows from a decision to its fill."""
+"""The rows from a decision to its fill. `signal_close` trades at the close that the decision saw. `same_close` looks
+ahead on purpose, to measure that mistake: it holds the target over the very session whose close the decision saw."""
 
 _SELL_ALL = -1
 
@@ -45,11 +50,11 @@ class _Orders:
     def targets(self, orders: slice, symbols: Rows) -> Floats:
         """Return the weights of some orders, by order and symbol."""
         decisions = self.decisions[orders]
-        buys = decisions != _SELL_ALL
-        if buys.all():
+        has_target = decisions != _SELL_ALL
+        if has_target.all():
             return self.weights.take(decisions, symbols)
         targets = np.zeros((len(decisions), len(symbols)))
-        targets[buys] = self.weights.take(decisions[buys], symbols)
+        targets[has_target] = self.weights.take(decisions[has_target], symbols)
         return targets
 
 
@@ -98,6 +103,7 @@ def _orders(tape: Tape, market: Market, variant: Variant, per_row: int) -> _Orde
     decision_rows = panel.rows_of(tape.dates)
     weights = tape.packed
     if variant.comparator:
+        # The benchmark: the same net exposure in equal weights. A decision from before the panel has row -1.
         net_exposure = weights.per_row(lambda matrix: matrix.sum(axis=1))
         weights = equal_weights(panel.members.rows(np.maximum(decision_rows, 0)), net_exposure)
     rows = decision_rows + LAG_SESSIONS[variant.fill] + variant.delay_sessions
@@ -147,10 +153,10 @@ def _periods(steps: Steps, orders: _Orders, first_step: int) -> Iterator[_Period
     if not len(orders.steps):
         yield _Period(slice(first_step, layout.n_rows), slice(0), np.empty(0, dtype=np.intp), continues=False)
     start = first_step
-    for block, _, among in layout.split(orders.steps):
-        is_last = among.stop == len(orders.steps)
-        last_step = layout.n_rows - 1 if is_last else int(orders.steps[among.stop - 1])
-        yield _Period(slice(start, last_step + 1), among, layout.symbols_in(block), continues=among.start > 0)
+    for block, _, in_block in layout.split(orders.steps):
+        is_last = in_block.stop == len(orders.steps)
+        last_step = layout.n_rows - 1 if is_last else int(orders.steps[in_block.stop - 1])
+        yield _Period(slice(start, last_step + 1), in_block, layout.symbols_in(block), continues=in_block.start > 0)
         start = last_step
 
 
@@ -161,18 +167,18 @@ def _leg(steps: Steps, orders: _Orders, period: _Period, symbols: Rows, held: _H
     if not steps.is_complete:
         targets = targets * steps.listed(fill_steps, symbols)
 
-    years = steps.years[period.steps].copy()
-    cash_returns = steps.cash_returns[period.steps].copy() if earns_cash else np.zeros(len(years))
-    opening = np.zeros(len(symbols))
+    year_fractions = steps.years[period.steps].copy()
+    cash_returns = steps.cash_returns[period.steps].copy() if earns_cash else np.zeros(len(year_fractions))
+    initial_weights = np.zeros(len(symbols))
     if period.continues:
-        opening[np.searchsorted(symbols, held.symbols)] = held.weights
-        years[0] = 0
+        initial_weights[np.searchsorted(symbols, held.symbols)] = held.weights
+        year_fractions[0] = 0
         cash_returns[0] = 0
     return Leg(
         marks=steps.marks(period.steps, symbols),
         cash_returns=cash_returns,
-        years=years,
-        opening=opening,
+        years=year_fractions,
+        initial_weights=initial_weights,
         fills=fill_steps - period.steps.start,
         targets=targets,
         paused=steps.paused(fill_steps, symbols),

@@ -32,8 +32,8 @@ class _Book:
         self._closes = panel.close.dense()
         self._columns = columns
         self._weights = weights
-        self._exit_prices = exits.price
-        self._exit_rows = np.where(exits.outcome == STILL_OPEN, -1, exits.row)
+        self._exit_prices = exits.exit_price
+        self._exit_rows = np.where(exits.outcome == STILL_OPEN, -1, exits.exit_row)
         self._cost_rate = costs.per_trade
         self._borrow_rate = costs.borrow_per_year / panel.sessions_per_year
         self._shares = np.zeros(len(weights))

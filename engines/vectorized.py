@@ -13,7 +13,7 @@ from prereg.marketdata.layout import Rows
 
 def run(leg: Leg, costs: Costs) -> LegResult:
     """Account for a leg. Raises `RuinError` with the step on which the account's value is no longer positive."""
-    weights = np.concatenate([leg.opening[None], leg.targets])
+    weights = np.concatenate([leg.initial_weights[None], leg.targets])
     held_on_step = np.searchsorted(leg.fills, np.arange(len(leg.marks)))
     invested = weights.sum(axis=1)[held_on_step]
     gross = np.abs(weights).sum(axis=1)[held_on_step]

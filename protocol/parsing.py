@@ -17,7 +17,7 @@ LARGEST_PROTOCOL_BYTES = 4 * 2**20
 _MOST_FAULTS_SHOWN = 20
 
 
-def parse_keys(content: bytes) -> Protocol:
+def parse_stored_protocol(content: bytes) -> Protocol:
     """The protocol in these bytes, of any released format, with each key checked for its type and range alone.
 
     This is all that is asked of a stored protocol. Raises `ProtocolError` with the path of every fault.
@@ -40,14 +40,14 @@ def parse_protocol(content: bytes, frozen: bytes | None = None, *, to_freeze: bo
 
     Args:
         content: The new protocol.
-        frozen: The frozen protocol that it changes, if any. A fault that this one has too is let through, unless
+        frozen: The frozen protocol that it changes, if any. Faults that `frozen` already had are allowed, unless
             the key at fault was changed.
         to_freeze: Whether to apply the rules that only a freeze or an amendment must meet.
     """
-    protocol = parse_keys(content)
+    protocol = parse_stored_protocol(content)
     earlier = None
     if frozen is not None:
-        earlier = rules.Earlier.of(parse_keys(frozen), frozen, content)
+        earlier = rules.Earlier.compared(parse_stored_protocol(frozen), content=frozen, new_content=content)
     refuse(rules.faults(protocol, earlier, rules.latest_version(), to_freeze=to_freeze))
     return protocol
 

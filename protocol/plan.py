@@ -13,7 +13,7 @@ from pydantic import JsonValue
 from prereg.protocol import digests, imports
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.folder import FROZEN, LEDGER, LOCK, PRIVATE, PROSE, PROTOCOL, RUNS, read_if_present, sha256
-from prereg.protocol.parsing import parse_keys, parse_protocol
+from prereg.protocol.parsing import parse_protocol, parse_stored_protocol
 from prereg.protocol.settings import with_settings
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.learning import EXTRAS, UserFunction
@@ -42,7 +42,7 @@ class Plan:
     @classmethod
     def of(cls, files: Mapping[str, bytes]) -> Self:
         """The plan in stored files, such as a frozen version's. No validation rule is applied to it again."""
-        return cls._with_every_file(parse_keys(files[PROTOCOL]), files)
+        return cls._with_every_file(parse_stored_protocol(files[PROTOCOL]), files)
 
     @classmethod
     def _with_every_file(cls, protocol: Protocol, files: Mapping[str, bytes]) -> Self:

@@ -6,7 +6,6 @@ from importlib import metadata
 from pathlib import Path
 
 from prereg.protocol.folder import LOCK, frozen_path
-from prereg.protocol.source_hash import source_sha256 as source_sha256
 
 _GIT_SECONDS = 10
 

@@ -1,7 +1,7 @@
 """Lets one command at a time write to a study, and keeps the study sound if that command is killed.
 
-`exclusive` takes the study's lock, and then finishes or discards whatever a killed command left behind. `publish`
-writes a run's bundle in an order that makes this possible.
+`locked_study` takes the study's lock, and then finishes or discards whatever a killed command left behind.
+`publish_bundle` writes a run's bundle in an order that makes this possible.
 """
 
 import shutil
@@ -26,7 +26,7 @@ _KILLED_REASON = "it was killed, or the machine stopped, before it finished"
 
 
 @contextmanager
-def exclusive(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[FileLedger]:
+def locked_study(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[FileLedger]:
     """Wait until no other command is writing to the study in `folder`, and yield its ledger, ready for new entries.
 
     Raises:
@@ -59,7 +59,7 @@ def refusals_logged(log: FileLedger, command: str) -> Iterator[None]:
         raise
 
 
-def publish(log: MemoryLedger, run: str, ledger: Ledger, files: Mapping[str, bytes]) -> Path:
+def publish_bundle(log: MemoryLedger, run: str, ledger: Ledger, files: Mapping[str, bytes]) -> Path:
     """Write a run's bundle to a staging folder, record its result, and only then move the bundle into `runs/`.
 
     So a bundle in `runs/` is always whole, and always has its result in the ledger.

@@ -1,8 +1,10 @@
 """Takes one panel from prices to tapes (dated target weights) and daily series.
 
-A run, each draw of a null, and a reproduction all come through here. Each tape is accounted for under every variant:
-the protocol's baseline conventions, and what each of its switches changes. The `survivors` switch alone changes the
-decisions too, so it has a universe of its own, in which the last day's members are members throughout.
+A run comes through here, and so do a reproduction and each draw of a control, such as one repetition on prices that
+were resampled to have no signal. Each tape is accounted for under every variant: the protocol's baseline conventions,
+and those that a switch makes by changing one of them, such as `zero_cost`. The `survivors` switch alone changes the
+decisions too, so it has a universe of its own, in which the last day's members are members throughout. A universe is
+stored under the name of the variant that it belongs to: `BASELINE` or `SURVIVORS`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -128,7 +130,7 @@ class Pipeline:
 
     def buy_and_hold(self) -> Accounts:
         """Return the accounts of equal weights in the members at the first decision, never rebalanced."""
-        baseline = self.protocol.variants[0]
+        baseline = self.protocol.baseline
         first_decision = self.backtest.rows[:1]
         weights = equal_weights(self.panel.members.rows(first_decision), exposure=np.ones(1))
         # An `open_to_close` fill would sell again every evening.
@@ -165,7 +167,7 @@ class Pipeline:
             if isinstance(strategy, LearnedStrategy) and strategy.split.if_too_short == "stop":
                 fault = f"Strategy {name} on {self.name} has too little history: {short}."
                 remedy = "Start the data earlier or the evaluation later, or ask for less in `split`."
-                raise ProtocolError(fault, remedy, fault) from None
+                raise ProtocolError(fault, remedy, record=fault) from None
             return str(short)
         return None
 
@@ -177,7 +179,7 @@ class Pipeline:
             computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
             if universe != BASELINE:
                 continue
-            # Any one seed describes the fits of them all.
+            # The seeds are fitted together, so the first one's records cover the fits of every seed.
             fits = fits or decided.describe_fits()
             if decided.events and selection:
                 events = decided.events

@@ -47,7 +47,7 @@ def registered(verified: VerifiedProtocol, log: FileLedger, arguments: Arguments
     end = plan.protocol.data.end
     if end >= log.clock().date():
         fault = f"The study's window ends on {end}, so it cannot be run yet."
-        raise IntegrityError(fault, f"Run it from {end + timedelta(days=1)} (UTC) on.", fault)
+        raise IntegrityError(fault, f"Run it from {end + timedelta(days=1)} (UTC) on.", record=fault)
     return _frozen_run(REGISTERED, plan, verified, log, arguments)
 
 
@@ -62,7 +62,9 @@ def exploration(
     if plan.protocol.data.end > last_day:
         if last_day <= plan.protocol.data.evaluation_start:
             fault = f"Sessions after {last_day} are prospective, and nothing else is in the evaluation window."
-            raise IntegrityError(fault, "Explore an earlier window with --set data.evaluation_start=DATE.", fault)
+            raise IntegrityError(
+                fault, "Explore an earlier window with --set data.evaluation_start=DATE.", record=fault
+            )
         arguments.options.watcher.note(f"Sessions after {last_day} are prospective, so this exploration ends there.")
         plan = plan.with_settings({"data.end": str(last_day)})
     # If it may read the whole registered window, the files that it is given bind the registered run too.

@@ -34,15 +34,15 @@ from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import RUN_KINDS
 from prereg.protocol.source_hash import source_sha256
+from prereg.runner.control_draws import control_draws
 from prereg.runner.environment import environment_lock
 from prereg.runner.fit_cache import FitCache, fit_all
-from prereg.runner.locking import publish
+from prereg.runner.locking import publish_bundle
 from prereg.runner.options import RunOptions
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.prices import Prices
 from prereg.runner.progress import Watcher
-from prereg.runner.reruns import reruns
-from prereg.runner.workers.local import Workers
+from prereg.runner.workers.interface import Workers
 from prereg.strategies import leakage
 from prereg.strategies.features.names import needs, request_of
 from prereg.strategies.user_code.loading import UserCode
@@ -86,7 +86,7 @@ def compute(
 ) -> Computed:
     """The tapes and series of these strategies, with the draws of the protocol's nulls."""
     computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher), watcher)
-    computed.series.reruns.update(reruns(pipeline, strategies, workers, watcher))
+    computed.series.reruns.update(control_draws(pipeline, strategies, workers, watcher))
     return computed
 
 
@@ -156,13 +156,13 @@ class Run:
             sheets[name] = catalog.panel_sheets(analysis)
             results[name] = panel_result(analysis, panels[name], sheets[name])
 
-        # The bundle holds the ledger with this result in it. `publish` writes that entry once the bundle is on disk.
+        # The bundle holds the ledger with this result in it. That entry is written once the bundle is on disk.
         result = Result(run=run_name, panels=results, cached_fits=cache.hits if cache else 0)
         finished = StudyState(self._log.ledger.extended(result, self._log.clock()))
         for name, panel in panels.items():
             panels[name] = replace(panel, run=PanelRun.of(name, self._plan, finished, run_name))
         bundle = Bundle.of(finished, self._versions, panels, sheets, daily_series=True)
-        return publish(self._log, run_name, finished.ledger, bag_of(bundle)), bundle
+        return publish_bundle(self._log, run_name, finished.ledger, bag_of(bundle)), bundle
 
     def _fit_cache(self) -> FitCache | None:
         """Cached fits are vouched for by the study's ledger, so a run that is not logged there has none."""

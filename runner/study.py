@@ -186,9 +186,9 @@ class Study:
 
     def _exclusive(self) -> "AbstractContextManager[FileLedger]":
         """Wait until no other command is writing to the study, and give its ledger."""
-        from prereg.runner.locking import exclusive
+        from prereg.runner.locking import locked_study
 
-        return exclusive(self.folder, self._clock, self.watcher)
+        return locked_study(self.folder, self._clock, self.watcher)
 
 
 def _names(panels: str | Sequence[str]) -> Sequence[str]:

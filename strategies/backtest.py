@@ -150,7 +150,9 @@ class Backtest:
             return replay(tape, self.market, variant)
         except RuinError as ruin:
             fault = f"Strategy {name} on {self.panel.dates[ruin.row]}: its {variant.name} account lost everything."
-            raise StrategyError(fault, "Returns are undefined from there on. Use less leverage.", fault) from None
+            raise StrategyError(
+                fault, "Returns are undefined from there on. Use less leverage.", record=fault
+            ) from None
 
     def tape(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
         """Return the tape of weights that were decided on these rows."""
@@ -168,7 +170,7 @@ class Backtest:
         if np.isnan(scores.rows(self.rows[:1]).cells).all():
             fault = f"Strategy {name} on {self.panel.dates[first_row]}: no asset has a score at the first decision."
             remedy = f"There are {first_row} earlier rows. Start the data earlier, or shorten the lookback."
-            raise StrategyError(fault, remedy, fault)
+            raise StrategyError(fault, remedy, record=fault)
         return scores
 
     def _of_members(self, scores: PackedFloats) -> PackedFloats:

@@ -19,7 +19,7 @@ from prereg.strategies.learning.records import LeakageCheck
 
 # Expressions and labels are causal by construction, so a few cuts guard against our own faults.
 _CUTS_OF_EXPRESSIONS = 2
-_ROWS_BEFORE_A_CUT = 63
+_ROWS_BEFORE_A_CUT = 63  # A leak shows just before the cut, so only the last quarter is compared.
 _CUTS_OF_USER_CODE = 24
 _CUTS_AT_RARE_ROWS = 6
 
@@ -44,13 +44,13 @@ def check(backtest: Backtest, names: Sequence[str]) -> LeakageCheck:
     strategy_of_label = {(scorer.label, scorer.sample): name for name, scorer in scorers.items() if scorer.label}
     cuts = _spread_rows(panel, _CUTS_OF_EXPRESSIONS) if scorers else []
     for cut in cuts:
-        short = Backtest(backtest.plan, panel.until(cut), backtest.code)
+        truncated = Backtest(backtest.plan, panel.until(cut), backtest.code)
         since = max(cut - _ROWS_BEFORE_A_CUT, 0)
         for text in texts:
-            early = short.evaluator.packed(text, since)
+            early = truncated.evaluator.packed(text, since)
             _compare(f"The expression {text}", early, backtest.evaluator.packed(text, since), panel)
         for name in strategy_of_label.values():
-            _check_label(name, scorers[name], short, backtest)
+            _check_label(name, scorers[name], truncated, backtest)
     return LeakageCheck(
         expressions=len(texts),
         labels=len(strategy_of_label),
@@ -86,26 +86,33 @@ def _check_user_features(backtest: Backtest, features: Mapping[str, PythonFeatur
     cuts = sorted({*_spread_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel)})
     for name, feature in features.items():
         whole = Packed.of(backtest.evaluator.evaluate(name))
-        for values in python_feature(name, feature, panel, cuts, backtest.code):
+        values_at_each_cut = python_feature(name, feature, panel, cuts, backtest.code)
+        for values in values_at_each_cut:
             early = Packed.of(np.where(np.isinf(values), np.nan, values))
             _compare(f"Feature {name} ({feature.file})", early, whole, panel)
     return cuts
 
 
-def _check_label(name: str, strategy: Scorer, short: Backtest, backtest: Backtest) -> None:
-    """A label that claims to have ended by the cut must be the same on the prices up to the cut."""
-    early = short.labels(strategy)
+def _check_label(name: str, strategy: Scorer, truncated: Backtest, backtest: Backtest) -> None:
+    """A label that claims to have ended by the cut must be the same on the prices up to the cut.
+
+    The arrays here are flat, with one value for each cell (a date and a symbol) that the truncated panel stores, in
+    order of date. Symbols that are not yet or no longer listed share one column, whose value is given as `stand_in`.
+    """
+    early = truncated.labels(strategy)
     whole = backtest.labels(strategy)
     assert early is not None and whole is not None and strategy.label is not None
-    layout = short.panel.layout
+    layout = truncated.panel.layout
     n_rows = layout.n_rows
     claimed = whole.returns.rows(slice(n_rows)).cells
     ends = Packed.gather(layout, whole.ends[:n_rows], stand_in=n_rows).cells
     ended = (ends < n_rows) & ~np.isnan(claimed)
     # The last rows have no label even where a barrier ends it early.
-    ended[early.returns.rows(slice(max(n_rows - strategy.label.sessions, 0))).layout.n_cells :] = False
+    n_labelled_rows = max(n_rows - strategy.label.sessions, 0)
+    first_unlabelled_cell = early.returns.rows(slice(n_labelled_rows)).layout.n_cells
+    ended[first_unlabelled_cell:] = False
     # At the cut it is too soon to tell a delisting from a pause.
-    unpriced_at_cut = np.isnan(short.panel.close.rows(slice(-1, None)).dense())
+    unpriced_at_cut = np.isnan(truncated.panel.close.rows(slice(-1, None)).dense())
     unpriced = Packed.gather(layout, np.broadcast_to(unpriced_at_cut, (n_rows, layout.n_symbols)), stand_in=True)
     ended &= ~(np.isnan(early.returns.cells) & unpriced.cells)
     recomputed = early.returns.with_cells(np.where(ended, early.returns.cells, claimed))
@@ -125,17 +132,18 @@ def _compare(what: str, early: PackedFloats, whole: PackedFloats, panel: Panel) 
         return
     rows, symbols = early.with_cells(differs).nonzero()
     dates = panel.dates[-whole.layout.n_rows :]
+    # The column after the panel's last symbol stands for all those that are not listed on a date.
     symbol = (*panel.symbols, "an unlisted asset")[symbols[-1]]
     fault = (
         f"{what} reads the future: its value for {symbol} on {dates[rows[-1]]} changes when "
         f"the prices after {dates[early.layout.n_rows - 1]} are removed."
     )
     remedy = "Look for a negative shift, a centred window, a backfill, a whole-sample mean, or unseeded randomness."
-    raise StrategyError(fault, remedy, fault)
+    raise StrategyError(fault, remedy, record=fault)
 
 
 def _typical_size(values: Floats) -> float:
-    """Return the median size of the values other than 0 and NaN. By the largest, one outlier would excuse anything."""
+    """Return the median absolute value, without 0 and NaN. The maximum would let an outlier inflate a tolerance."""
     sizes = np.abs(values)
     sizes = sizes[sizes > 0]
     return float(np.median(sizes)) if len(sizes) else 0.0

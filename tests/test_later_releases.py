@@ -76,7 +76,7 @@ class BestDayRow:
     best: float
 
 
-@table(BestDayRow, keys=(), stage="accounts", version=1, always=True)
+@table(BestDayRow, keys=(), stage="accounts", version=1, even_if_empty=True)
 def best_day(analysis):
     if analysis.run.strategies:
         yield BestDayRow(float(analysis.series.accounts[PASSIVE].net_return.max()))

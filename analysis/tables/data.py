@@ -29,7 +29,7 @@ class PanelRow:
     prospective_sessions: int
 
 
-@table(PanelRow, keys=(), stage="accounts", version=1, always=True)
+@table(PanelRow, keys=(), stage="accounts", version=1, even_if_empty=True)
 def panels(analysis: Analysis) -> Iterator[PanelRow]:
     """The rows of each panel. A session is prospective if it came after the plan was frozen or last changed."""
     notes = analysis.notes
@@ -72,7 +72,7 @@ class CoverageRow:
     missing_dates: str
 
 
-@table(CoverageRow, keys=("symbol",), stage="prices", version=1, always=True)
+@table(CoverageRow, keys=("symbol",), stage="prices", version=1, even_if_empty=True)
 def data_coverage(analysis: Analysis) -> Iterator[CoverageRow]:
     """Each series' prices among the rows read. The panel's notes list every missing stretch."""
     for coverage in analysis.notes.series:
@@ -109,7 +109,7 @@ class FlagRow:
     action: str
 
 
-@table(FlagRow, keys=("symbol", "kind", "first"), stage="prices", version=1, always=True)
+@table(FlagRow, keys=("symbol", "kind", "first"), stage="prices", version=1, even_if_empty=True)
 def data_flags(analysis: Analysis) -> Iterator[FlagRow]:
     """Suspect prices, and what the protocol's rule did about each."""
     for flag in analysis.notes.flags:

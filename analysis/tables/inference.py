@@ -53,7 +53,7 @@ class DeflatedSharpeRow:
     deflated_sharpe_probability: float
 
 
-@table(DeflatedSharpeRow, keys=("strategy", "seed"), stage="accounts", version=1, always=True)
+@table(DeflatedSharpeRow, keys=("strategy", "seed"), stage="accounts", version=1, even_if_empty=True)
 def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
     """The chance that a baseline's true Sharpe ratio is above the best that so many trials give by luck. The trials'
     variance is that of the panel's strategies, or a Sharpe ratio's sampling variance if that is larger. K-fold

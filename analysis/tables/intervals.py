@@ -49,7 +49,14 @@ class EffectRow:
     undefined_sharpe_draws: DrawnCount
 
 
-@table(EffectRow, keys=("strategy", "switch", "block_length"), stage="accounts", version=1, always=True, resampled=True)
+@table(
+    EffectRow,
+    keys=("strategy", "switch", "block_length"),
+    stage="accounts",
+    version=1,
+    even_if_empty=True,
+    resampled=True,
+)
 def contract_effects(analysis: Analysis) -> Iterator[EffectRow]:
     """What each switch does to return and Sharpe ratio, with 95% percentile intervals that are not adjusted for
     multiple testing."""

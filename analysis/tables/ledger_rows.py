@@ -14,19 +14,23 @@ class HypothesisRow:
     panel: str
     hypothesis: str
     standing: str
-    """`binding` for the first finding of a registered run, and `not binding` for any other."""
+    """`binding` for the first finding of a registered run, and `not binding` for this bundle's, if it differs."""
     statement: str | None
     family: str
     level: float
+    """The family's significance level, such as 0.05."""
     method: str
+    """How the family's p-values are adjusted for its size, such as `holm`."""
     subject: str
     against: NameOrNumber
     metric: str
     side: str
     test: str
+    """What gives the unadjusted p-value, such as `bootstrap`."""
     estimate: float | None = None
     standard_error: float | None = None
     lower: float | None = None
+    """With `upper`, the bounds on the estimate that hold for the whole family at once, where its method gives any."""
     upper: float | None = None
     p_value: float | None = None
     adjusted_p: float | None = None
@@ -35,7 +39,9 @@ class HypothesisRow:
     note: str
     protocol_sha256: Digest
     input_sha256: Digest = None
+    """Blank until the panel has prices."""
     evidence: str
+    """`registered`, `deviated`, `exploratory` or `rehearsal`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +54,7 @@ class DeviationRow:
     after: str
     reason: str
     timing: str
+    """Whether prices or results had been seen by then."""
     time: datetime
     panel: str
     """Blank if it concerns the whole study."""
@@ -63,7 +70,7 @@ hypotheses = LedgerTable(
     row_type=HypothesisRow,
     keys=("panel", "hypothesis", "standing"),
     version=1,
-    always=True,
+    even_if_empty=True,
 )
 deviations = LedgerTable(
     name="deviations",
@@ -71,6 +78,6 @@ deviations = LedgerTable(
     row_type=DeviationRow,
     keys=("kind", "what"),
     version=1,
-    always=True,
+    even_if_empty=True,
 )
 TABLES = (hypotheses, deviations)

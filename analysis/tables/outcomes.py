@@ -15,11 +15,14 @@ class Outcomes:
     cagr: float
     total_return: float
     max_drawdown: float
+    """Zero or negative."""
     annualized_volatility: float
     annualized_one_way_turnover: float
     annualized_gross_traded_notional: float
     arithmetic_cost_drag: float
+    """The sum of the daily costs over the whole window. It is not annualised."""
     mean_risky_exposure: float
+    """Gross: short positions add to it."""
 
     @classmethod
     def of(cls, metrics: Mapping[str, float]) -> Self:

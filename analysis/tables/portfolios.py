@@ -34,7 +34,7 @@ class SeedVariantRow:
     note: str
 
 
-@table(SeedVariantRow, keys=("strategy", "seed", "variant"), stage="accounts", version=1, always=True)
+@table(SeedVariantRow, keys=("strategy", "seed", "variant"), stage="accounts", version=1, even_if_empty=True)
 def seed_variant_metrics(analysis: Analysis) -> Iterator[SeedVariantRow]:
     """Every outcome of every tape under every variant."""
     for strategy, seed in analysis.run.seeded():
@@ -62,7 +62,7 @@ class SummaryRow:
     note: str
 
 
-@table(SummaryRow, keys=("strategy", "variant"), stage="accounts", version=1, always=True)
+@table(SummaryRow, keys=("strategy", "variant"), stage="accounts", version=1, even_if_empty=True)
 def family_summary(analysis: Analysis) -> Iterator[SummaryRow]:
     """Each outcome's mean over a strategy's seeds."""
     variants = sorted(variant.name for variant in analysis.protocol.variants)
@@ -92,7 +92,7 @@ class ConformanceRow:
     vectorized_return_sha256: Digest
 
 
-@table(ConformanceRow, keys=("strategy", "seed"), stage="accounts", version=1, always=True)
+@table(ConformanceRow, keys=("strategy", "seed"), stage="accounts", version=1, even_if_empty=True)
 def engine_conformance(analysis: Analysis) -> Iterator[ConformanceRow]:
     """The vectorized engine less the event-driven one. A digest is of the returns as little-endian doubles."""
     if "vectorized" not in analysis.protocol.switches:
@@ -127,7 +127,7 @@ class RankRow:
     rank_change: int
 
 
-@table(RankRow, keys=("variant", "strategy"), stage="accounts", version=1, always=True)
+@table(RankRow, keys=("variant", "strategy"), stage="accounts", version=1, even_if_empty=True)
 def rank_reversals(analysis: Analysis) -> Iterator[RankRow]:
     """The order of the strategies by family Sharpe ratio under each variant. Rank 1 is the highest."""
     baseline_ranks = _sharpe_ranks(analysis, BASELINE)
@@ -160,7 +160,7 @@ class TapeRow:
     causality: str
 
 
-@table(TapeRow, keys=("strategy", "seed"), stage="accounts", version=1, always=True)
+@table(TapeRow, keys=("strategy", "seed"), stage="accounts", version=1, even_if_empty=True)
 def target_tapes(analysis: Analysis) -> Iterator[TapeRow]:
     """The hash of each tape's canonical form, and whether its decisions used only the past."""
     for strategy, seed in analysis.run.seeded():
@@ -189,7 +189,7 @@ class DispersionRow:
     maximum: float
 
 
-@table(DispersionRow, keys=("strategy", "variant", "metric"), stage="accounts", version=1, always=True)
+@table(DispersionRow, keys=("strategy", "variant", "metric"), stage="accounts", version=1, even_if_empty=True)
 def seed_dispersion(analysis: Analysis) -> Iterator[DispersionRow]:
     """How far the seeds of one strategy disagree."""
     for strategy in analysis.run.strategies:
@@ -219,7 +219,7 @@ class BuyAndHoldRow:
     note: str
 
 
-@table(BuyAndHoldRow, keys=(), stage="accounts", version=1, always=True)
+@table(BuyAndHoldRow, keys=(), stage="accounts", version=1, even_if_empty=True)
 def buy_and_hold(analysis: Analysis) -> Iterator[BuyAndHoldRow]:
     """Equal weights, bought at the baseline's first fill and at its cost. It is description only."""
     if analysis.run.strategies:

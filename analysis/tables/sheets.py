@@ -29,7 +29,7 @@ def combined(by_panel: Iterable[Mapping[str, Sheet]]) -> dict[str, Sheet]:
         parts = [sheets[name] for sheets in panels if name in sheets]
         if parts:
             whole[name] = _joined(parts)
-        elif TABLES[name].always:
+        elif TABLES[name].even_if_empty:
             whole[name] = Sheet(TABLES[name].columns, ())
     return whole
 

@@ -52,7 +52,7 @@ class Description:
     """The fields of `row_type` that tell one row from another."""
     version: int
     """The method version. Raise it whenever a change alters the table's columns or any of its cells."""
-    always: bool
+    even_if_empty: bool
     """Whether it is written even when it has no rows."""
 
     @cached_property
@@ -120,7 +120,7 @@ def table(
     keys: tuple[str, ...],
     stage: Stage,
     version: int,
-    always: bool = False,
+    even_if_empty: bool = False,
     resampled: bool = False,
 ) -> Callable[[Callable[[Analysis], Iterable[Row]]], Table]:
     """Make a `Table` of the function that yields one panel's rows. `Table` and `Description` explain the arguments.
@@ -136,7 +136,7 @@ def table(
             row_type=row_type,
             keys=keys,
             version=version,
-            always=always,
+            even_if_empty=even_if_empty,
             rows=rows,
             stage=stage,
             resampled=resampled,

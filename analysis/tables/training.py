@@ -31,7 +31,7 @@ class FitDiagnosticsRow:
     maximum_training_months: int
 
 
-@table(FitDiagnosticsRow, keys=("strategy", "seed"), stage="decisions", version=1, always=True)
+@table(FitDiagnosticsRow, keys=("strategy", "seed"), stage="decisions", version=1, even_if_empty=True)
 def learned_fit_diagnostics(analysis: Analysis) -> Iterator[FitDiagnosticsRow]:
     """How much each seed's fits trained on."""
     by_seed: dict[tuple[str, int], list[FitRecord]] = defaultdict(list)

@@ -1,6 +1,8 @@
 """How each hypothesis test is computed. `TESTS`, at the end, gives every test's function and method version.
 
-A function here may take it that the hypothesis keeps its test's rules in `protocol/spec/tests.py`.
+Each hypothesis has already been validated against its test's rules in `protocol/spec/tests.py`. Its `against` says
+what the subject is compared with: another strategy's name, a number, or `unfiltered` (the win rate of every event,
+traded or not). The tests of counts and of trades require one. For the other tests it may be None, which means zero.
 """
 
 from collections.abc import Callable, Sequence
@@ -76,11 +78,11 @@ def _newey_west(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
     protocol = analysis.protocol
     assert protocol.scoring is not None
     strategy = split_series(hypothesis.subject).strategy
-    seeds = inputs.scores_of(analysis, strategy)
+    scores_by_seed = inputs.scores_of(analysis, strategy)
 
     reference: SeedsAndMetric | float
     if hypothesis.against == UNFILTERED:
-        reference = (seeds, UNFILTERED_WIN_RATE)
+        reference = (scores_by_seed, UNFILTERED_WIN_RATE)
     elif isinstance(hypothesis.against, str):
         other = split_series(hypothesis.against).strategy
         reference = (inputs.scores_of(analysis, other), hypothesis.metric)
@@ -88,7 +90,7 @@ def _newey_west(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
         reference = hypothesis.against or 0.0
 
     overlap = label_overlap(protocol, strategy)
-    result = clustered_test((seeds, hypothesis.metric), reference, protocol.scoring.newey_west_lags, overlap)
+    result = clustered_test((scores_by_seed, hypothesis.metric), reference, protocol.scoring.newey_west_lags, overlap)
     return Outcome.of(result, hypothesis.side)
 
 
@@ -143,6 +145,7 @@ TESTS: dict[Test, Method] = {
     "binomial": Method(version=1, run=_binomial),
     "kupiec": Method(version=1, run=_kupiec),
     "t": Method(version=1, run=_t),
+    # Two tests share each function below. They differ in their draws, which `inputs.py` finds by the test's name.
     "random_selection": Method(version=1, run=_against_selections),
     "shifted_selection": Method(version=1, run=_against_selections),
     "no_signal_null": Method(version=1, run=_against_null_draws),

@@ -26,7 +26,7 @@ from prereg.protocol.spec.strategies import label_of
 from prereg.stats.predictions import Scores
 
 _ROUNDING = 1e-9
-_LARGEST_NIGHT = 2.0
+_MAX_OVERNIGHT_NAV_RATIO = 2.0
 """A trade at the open is measured against a NAV that no series shows. It is within this factor of the last close's."""
 _COUNT_COLUMNS = ("ups", "correct", "taken", "taken_wins")
 
@@ -81,13 +81,13 @@ def series_faults(analysis: Analysis, tapes: Mapping[TapeKey, Tape]) -> Iterator
 
 def _are_possible(scores: Scores, sessions: Dates, assets: int) -> bool:
     """Whether scores fall on evaluated sessions, count no more names than there are, and correlate within 1."""
-    names = scores.columns["names"]
+    n_assets = scores.columns["names"]
     counts = [scores.columns[column] for column in _COUNT_COLUMNS if column in scores.columns]
     correlations = scores.columns.get("ic", np.zeros(1))
     return bool(
         np.isin(scores.dates, sessions).all()
-        and (names <= assets).all()
-        and all(((count >= 0) & (count <= names)).all() for count in counts)
+        and (n_assets <= assets).all()
+        and all(((count >= 0) & (count <= n_assets)).all() for count in counts)
         and (np.abs(correlations) <= 1 + _ROUNDING).all()
     )
 
@@ -104,14 +104,16 @@ def _borrow_rate(variant: Variant, protocol: Protocol) -> float:
 
 def _cost_breaches(accounts: Accounts, variant: Variant, protocol: Protocol, *, at_close: bool) -> Iterator[_Breach]:
     """The rules that need no tape. `at_close` says whether all trades are made at closing prices."""
-    # Trades are a share of the NAV that they met, and costs a share of the previous close's.
+    # With the previous close's NAV as 1, let V be the NAV just before the trade. Traded notional is a share of V, so
+    # the cost is cost_share * V, and 1 + net_return = V * (1 - cost_share). Eliminating V gives the cost.
     cost_share = variant.cost_bps / 1e4 * accounts.traded_notional
     trading_cost = cost_share * (1 + accounts.net_return) / (1 - cost_share)
     least = trading_cost
     most = trading_cost
     if not at_close:
-        least = np.minimum(cost_share, trading_cost) / _LARGEST_NIGHT
-        most = np.maximum(cost_share, trading_cost) * _LARGEST_NIGHT
+        least = np.minimum(cost_share, trading_cost) / _MAX_OVERNIGHT_NAV_RATIO
+        most = np.maximum(cost_share, trading_cost) * _MAX_OVERNIGHT_NAV_RATIO
+    # With fills at the open, the exposure that paid the night's borrow fee is in no series, so it has no upper bound.
     if at_close or not variant.borrow_bps_per_year:
         largest_fee = _borrow_rate(variant, protocol) * accounts.risky_exposure
         yield _Breach(accounts.cost > most + largest_fee + _ROUNDING, "the cost is above what the protocol charges")
@@ -142,7 +144,8 @@ def _tape_breaches(
     fills_so_far = np.searchsorted(first_held, sessions, side="right")
     net = np.append(0.0, fills.net)[fills_so_far]
     gross = np.append(0.0, fills.gross)[fills_so_far]
-    # Holdings are the target until prices first move them, and a target that is all cash stays so.
+    # Holdings are the target until prices first move them, and a target that is all cash stays so. The vectorized
+    # engine returns to the target every session.
     at_target = np.isin(sessions, first_held) | (gross == 0) | variant.vectorized | trades_daily
     yield _Breach(at_target & _differs(accounts.risky_exposure, gross), "the exposure is not the tape's")
     if variant.trades_at_open:
@@ -163,18 +166,20 @@ def _must_be_bought(fills: _Fills, sessions: int) -> Floats:
     """For each session, the weight that its fill opens afresh. Decisions that share a session are left out."""
     rows = fills.rows
     inside = (rows >= 0) & (rows < sessions)
-    after_the_last = np.diff(rows, prepend=rows[:1] - 1) > 0
+    after_the_previous = np.diff(rows, prepend=rows[:1] - 1) > 0
     before_the_next = np.diff(rows, append=rows[-1:] + 1) > 0
-    alone = inside & after_the_last & before_the_next
+    alone = inside & after_the_previous & before_the_next
     bought = np.zeros(sessions)
     bought[rows[alone]] = fills.newly_opened[alone]
     return bought
 
 
 def _fills(tape: Tape, dates: Dates, variant: Variant, protocol: Protocol) -> _Fills:
+    """Find when a variant fills the tape's decisions, and how large they are."""
     rows = np.searchsorted(dates, tape.dates, side="right") - 1
     weights = tape.weights
     if "every_offset" in protocol.switches and isinstance(protocol.schedule, EverySchedule):
+        # The stored tape then has a decision on every session, and each variant trades those of its own offset.
         own = rows % protocol.schedule.sessions == variant.offset_sessions
         rows = rows[own]
         weights = weights[own]

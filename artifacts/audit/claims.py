@@ -48,11 +48,11 @@ def audit_files(files: Mapping[str, bytes], root_certificates: bytes | None = No
         "ledger": reader.read_ledger,
         "formats": reader.read_contents,
     }
-    claims = [Claim.settled(name, STATEMENTS[name], [check]) for name, check in reading.items()]
+    claims = [Claim.from_checks(name, STATEMENTS[name], [check]) for name, check in reading.items()]
     checks = _checks(reader.contents, root_certificates) if reader.contents else {}
     for name, statement in STATEMENTS.items():
         if name not in reading:
-            claims.append(Claim.settled(name, statement, checks.get(name, [lambda: [_UNREAD]])))
+            claims.append(Claim.from_checks(name, statement, checks.get(name, [lambda: [_UNREAD]])))
     if reader.contents is None or any(claim.status == "failed" for claim in claims):
         return Audit(tuple(claims), None)
     return Audit(tuple(claims), reader.contents.bundle)

@@ -9,7 +9,7 @@ from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.catalog import DESCRIPTIONS, TABLES
 from prereg.analysis.tables.sheets import combined
 from prereg.analysis.tables.spec import STAMPS
-from prereg.artifacts.audit.outcome import excused
+from prereg.artifacts.audit.outcome import unless_method_changed
 from prereg.artifacts.audit.payload import Payload
 from prereg.artifacts.audit.stored_tables import StoredTables, read_sheet, wrong_columns
 from prereg.artifacts.bundle.contents import (
@@ -76,7 +76,7 @@ def record_faults(bundle: Bundle, stored: StoredTables) -> Iterator[str]:
             yield f"data/{table_path(table)}: the rows of {name} are not those that the ledger records."
     rejoined = combined(bundle.sheets_of(name) for name in bundle.panels)
     for name, sheet in bundle.panel_sheets.items():
-        is_empty = not sheet.rows and name in TABLES and TABLES[name].always and not rejoined[name].rows
+        is_empty = not sheet.rows and name in TABLES and TABLES[name].even_if_empty and not rejoined[name].rows
         if sheet != rejoined.get(name) and not is_empty:
             yield f"data/{table_path(name)} has rows out of order, or of no panel in this bundle."
     for name in sorted(rejoined.keys() - bundle.panel_sheets.keys()):
@@ -109,9 +109,11 @@ def _listing_faults(panel: BundledPanel, *, daily_series: bool) -> Iterator[str]
     made_by = MadeBy(run.attempt.start.methods)
     due = {NOTES, ENVIRONMENT, *run.tape_files().values(), *series_layout(run.protocol, run.name, run.strategies)}
     if listing != "".join(f"{listed.get(name)}  {name}\n" for name in sorted(due)):
-        yield excused(f"{folder}{LISTING} does not list exactly the files that this run writes.", made_by, [FILES])
+        yield unless_method_changed(
+            f"{folder}{LISTING} does not list exactly the files that this run writes.", made_by, [FILES]
+        )
     for name in sorted(held - due):
-        yield excused(f"{folder}{name} is no part of this bundle.", made_by, [FILES])
+        yield unless_method_changed(f"{folder}{name} is no part of this bundle.", made_by, [FILES])
 
 
 def derived_faults(bundle: Bundle, index: Index, payload: Payload) -> Iterator[str]:
@@ -145,7 +147,7 @@ def _ledger_table_faults(name: str, expected: Sheet, payload: Payload, written_b
         if difference.column in _SETTLED_COLUMNS:
             yield str(difference)
         else:
-            yield excused(str(difference), written_by, method)
+            yield unless_method_changed(str(difference), written_by, method)
     if payload[path] != expected.content() and not written_by.changed(method):
         yield _does_not_follow(path)
 

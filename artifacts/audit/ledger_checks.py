@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts import methods
-from prereg.artifacts.audit.outcome import Doubt, excused
+from prereg.artifacts.audit.outcome import Doubt, unless_method_changed
 from prereg.artifacts.bundle.contents import INDEX, Bundle
 from prereg.artifacts.methods import MadeBy
 from prereg.protocol.changes import file_changes, pinned_changes, protocol_changes
@@ -70,7 +70,7 @@ def _amendment_faults(entry: Entry, old: FrozenVersion, new: FrozenVersion) -> I
     listed = [change for change in amendment.changes if change in real or change.what not in old.lock.versions]
     if set(real) != set(listed):
         fault = f"Ledger entry {entry.number} misstates what version {new.lock.version} changed."
-        yield excused(fault, MadeBy(amendment.methods), [methods.CHANGES])
+        yield unless_method_changed(fault, MadeBy(amendment.methods), [methods.CHANGES])
 
 
 def run_faults(bundle: Bundle) -> Iterator[str]:
@@ -109,7 +109,7 @@ class _RunChecks:
         self._made_by = MadeBy(attempt.start.methods)
 
     def _fault(self, fault: str, *rests_on: str) -> str:
-        return excused(f"Run {self._attempt.start.run} {fault}.", self._made_by, rests_on)
+        return unless_method_changed(f"Run {self._attempt.start.run} {fault}.", self._made_by, rests_on)
 
     def trials(self, seen: dict[str, str]) -> Iterator[str]:
         """No stored digest may stand for two different trials. `seen` maps those met so far to today's digests.

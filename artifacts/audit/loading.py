@@ -105,7 +105,7 @@ def _frozen_versions(payload: Payload, state: StudyState) -> tuple[FrozenVersion
 def _validate(plan: Plan, previous: Plan | None, rules_version: int, *, to_freeze: bool) -> None:
     earlier = None
     if previous is not None:
-        earlier = rules.Earlier.of(previous.protocol, previous.files[PROTOCOL], plan.files[PROTOCOL])
+        earlier = rules.Earlier.compared(previous.protocol, previous.files[PROTOCOL], plan.files[PROTOCOL])
     refuse(rules.faults(plan.protocol, earlier, rules_version, to_freeze=to_freeze))
 
 

@@ -1,11 +1,12 @@
 """What an audit finds.
 
-A check yields sentences. A plain `str` is a fault, and fails its claim. The three kinds of sentence here do not.
+A check yields sentences. A plain `str` is a fault, and fails its claim. A `Note`, a `Doubt` or an `Unchecked` does
+not. So a sentence that is rebuilt and loses its class errs on the safe side: it fails the claim.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Literal, Self
 
 import numpy as np
@@ -33,10 +34,22 @@ class Unchecked(Doubt):
 
 
 def sentences_of(check: Check) -> Iterator[str]:
-    """Run a check. Whatever goes wrong with a stranger's data becomes a fault: it never passes, nor stops the audit."""
+    """Run a check, and turn any error that the bundle's data causes into a fault.
+
+    Only the first `_MOST_DETAILS` sentences of each kind are kept, so no number of notes can crowd out a fault.
+
+    Raises:
+        UsageError: The auditor's own arguments are wrong, which says nothing about the bundle.
+    """
+    counts: Counter[type[str]] = Counter()
     try:
         with np.errstate(all="ignore"):
-            yield from islice(check(), _MOST_DETAILS)
+            for sentence in check():
+                counts[type(sentence)] += 1
+                if counts[type(sentence)] <= _MOST_DETAILS:
+                    yield sentence
+                if counts[str] == _MOST_DETAILS:
+                    break
     except UsageError:
         raise
     except PreregError as error:
@@ -45,8 +58,8 @@ def sentences_of(check: Check) -> Iterator[str]:
         yield f"The bundle is malformed: {type(error).__name__}: {error!s:.200}"
 
 
-def excused(sentence: str, made_by: MadeBy, methods: Iterable[str]) -> str:
-    """A fault as it stands, or as a doubt if one of the methods that it rests on has changed since it was made."""
+def unless_method_changed(sentence: str, made_by: MadeBy, methods: Iterable[str]) -> str:
+    """Return a fault unchanged, or as `Unchecked` if one of `methods` has changed since the bundle was written."""
     if isinstance(sentence, Doubt | Note):
         return sentence
     excuse = made_by.excuse(methods)
@@ -66,7 +79,7 @@ class Claim:
     """Whether it covers results that could not be recomputed."""
 
     @classmethod
-    def settled(cls, name: str, statement: str, checks: Iterable[Check]) -> Self:
+    def from_checks(cls, name: str, statement: str, checks: Iterable[Check]) -> Self:
         """Run a claim's checks. One fault fails it; with none, one doubt leaves it not established."""
         said = [sentence for check in checks for sentence in sentences_of(check)]
         faults = [sentence for sentence in said if not isinstance(sentence, Doubt | Note)]

@@ -22,7 +22,7 @@ from prereg.analysis.tables.spec import STAMPS
 from prereg.analysis.tests.findings import Tester
 from prereg.artifacts import methods
 from prereg.artifacts.audit import account_checks, panel_files
-from prereg.artifacts.audit.outcome import Check, Doubt, Note, Unchecked, excused, sentences_of
+from prereg.artifacts.audit.outcome import Check, Doubt, Note, Unchecked, sentences_of, unless_method_changed
 from prereg.artifacts.audit.random_streams import has_other_stream, other_library
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel, table_path
 from prereg.engines.tape import StoredTape, Tape
@@ -72,7 +72,9 @@ class PanelChecks:
         names = [name for name, table in catalog.TABLES.items() if not table.resampled]
         yield from self._recompute([*names, results.HEADLINES])
         for name in sorted(self._sheets.keys() - catalog.TABLES.keys()):
-            yield excused(f"{table_path(name)} is not a table of this release.", self._made_by, [f"table.{name}"])
+            yield unless_method_changed(
+                f"{table_path(name)} is not a table of this release.", self._made_by, [f"table.{name}"]
+            )
 
     def intervals(self) -> Iterator[str]:
         """Check the tables that rest on random draws, and the ledger's findings."""
@@ -98,7 +100,7 @@ class PanelChecks:
 
     def _excusing(self, check: Check, rests_on: list[str]) -> Iterator[str]:
         for sentence in sentences_of(check):
-            yield excused(sentence, self._made_by, rests_on)
+            yield unless_method_changed(sentence, self._made_by, rests_on)
 
     def _recompute(self, names: list[str]) -> Iterator[str]:
         """A sentence for each difference in the named results. Those beyond rounding come first."""
@@ -124,7 +126,7 @@ class PanelChecks:
         """A difference as a fault, or as a doubt if an earlier method or other random numbers can explain it."""
         if difference.column in STAMPS:
             return str(difference)
-        sentence = excused(str(difference), self._made_by, [results.method_behind(difference)])
+        sentence = unless_method_changed(str(difference), self._made_by, [results.method_behind(difference)])
         if isinstance(sentence, Doubt) or not self._daily_series:
             return sentence
         library = other_library(self._panel, difference)

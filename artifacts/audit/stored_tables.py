@@ -37,7 +37,7 @@ def read_tables(payload: Payload, panels: Iterable[str], written_by: MadeBy) -> 
     """Read every table that some release has had. Any other file is left for the audit to name as a stray."""
     stored = StoredTables(own={panel: {} for panel in panels})
     for name in _panel_table_names():
-        is_due = name in TABLES and TABLES[name].always and written_by.had(f"table.{name}")
+        is_due = name in TABLES and TABLES[name].even_if_empty and written_by.had(f"table.{name}")
         if not is_due and table_path(name) not in payload:
             continue
         try:

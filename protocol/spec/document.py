@@ -92,8 +92,13 @@ class Protocol(Strict):
         return variants(self.execution, self.schedule, self.switches)
 
     @property
+    def baseline(self) -> Variant:
+        """The conventions under `execution`, with no switch applied."""
+        return self.variants[0]
+
+    @property
     def controls(self) -> dict[Control, Reruns]:
-        """The registered kinds of rerun."""
+        """The registered controls: the no-signal null and shuffled labels."""
         both: dict[Control, Reruns | None] = {
             "no_signal_null": self.no_signal_null,
             "shuffled_labels": self.shuffled_labels,

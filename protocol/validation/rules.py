@@ -47,8 +47,8 @@ class Earlier:
     """The dotted paths of the values that were changed. Changes of wording are left out."""
 
     @classmethod
-    def of(cls, protocol: Protocol, content: bytes, new_content: bytes) -> Self:
-        """Compare the frozen protocol's bytes with the new one's."""
+    def compared(cls, protocol: Protocol, content: bytes, new_content: bytes) -> Self:
+        """Describe the frozen `protocol`, whose bytes are `content`, by how `new_content` differs from it."""
         changes = protocol_changes(content, new_content)
         return cls(protocol, tuple(change.what for change in changes if change.substantive))
 

@@ -30,7 +30,7 @@ class Graded:
         details = dict.fromkeys(detail for part in ordered for detail in part.details)
         return Graded(worst(part.grade for part in ordered), tuple(details))
 
-    def excused(self, made_by: MadeBy, methods: Iterable[str]) -> "Graded":
+    def unless_method_changed(self, made_by: MadeBy, methods: Iterable[str]) -> "Graded":
         """Turn "different" into "not established" if one of the methods behind it has changed since the run."""
         excuse = made_by.excuse(methods)
         if self.grade != "different" or excuse is None:

@@ -40,7 +40,9 @@ class Original:
         """
         grades = []
         for cell in cells:
-            graded = Graded("different", (str(cell),)).excused(self.made_by, [results.method_behind(cell)])
+            graded = Graded("different", (str(cell),)).unless_method_changed(
+                self.made_by, [results.method_behind(cell)]
+            )
             library = other_library(self.panel, cell)
             if library and graded.grade == "different":
                 why = f"Some figures agree only within sampling error. Install the bundle's {library} to check them."
@@ -51,7 +53,7 @@ class Original:
     def retired_tables(self) -> list[Graded]:
         """The tables that the run wrote and that this release no longer computes."""
         return [
-            Graded("different", (f"{table_path(name)} is not a table of this release.",)).excused(
+            Graded("different", (f"{table_path(name)} is not a table of this release.",)).unless_method_changed(
                 self.made_by, [f"table.{name}"]
             )
             for name in self._sheets

@@ -96,12 +96,12 @@ class _PanelReproduction:
 
         prices = graded_prices(self._original, self._notes, self._retrieval)
         try:
-            accounts = self._accounts(prices).excused(made_by, behind_accounts)
-            decisions = self._decisions(accounts).excused(made_by, behind_decisions)
+            accounts = self._accounts(prices).unless_method_changed(made_by, behind_accounts)
+            decisions = self._decisions(accounts).unless_method_changed(made_by, behind_decisions)
         except _CannotRunError as error:
-            accounts = decisions = Graded("different", (str(error),)).excused(made_by, behind_decisions)
+            accounts = decisions = Graded("different", (str(error),)).unless_method_changed(made_by, behind_decisions)
         decisions = _with_library_versions(decisions, self._original.panel)
-        return PanelGrades(self._run.name, prices.excused(made_by, behind_prices), accounts, decisions)
+        return PanelGrades(self._run.name, prices.unless_method_changed(made_by, behind_prices), accounts, decisions)
 
     def _accounts(self, prices: Graded) -> Graded:
         parts = self._original.retired_tables()
@@ -160,7 +160,7 @@ class _PanelReproduction:
                 changed = Graded("different", (f"Hypothesis {name} was {theirs[name]}, and is {verdict} here.",))
                 family = family_of(plan.protocol, plan.protocol.hypotheses[name])
                 tests = dict.fromkeys(f"test.{member.test}" for member in family)
-                grades.append(changed.excused(self._original.made_by, tests))
+                grades.append(changed.unless_method_changed(self._original.made_by, tests))
         return grades
 
 

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from prereg.protocol.errors import IntegrityError, UnavailableError
 from prereg.protocol.lock import version_changes
-from prereg.runner.environment import source_sha256
+from prereg.protocol.source_hash import source_sha256
 from prereg.runner.workers.interface import Key, Outcome, Task, Workers, import_modules
 
 _CONNECT_SECONDS = 15
@@ -133,4 +133,4 @@ def _check_software(expected: _Software) -> None:
         differences.append("another build of prereg")
     if differences:
         fault = f"A cluster worker has {', '.join(differences)}."
-        raise IntegrityError(fault, "Give the workers the same environment as this machine.", fault)
+        raise IntegrityError(fault, "Give the workers the same environment as this machine.", record=fault)

@@ -17,8 +17,6 @@ from prereg.runner.workers.interface import Key, Outcome, Task, Workers, import_
 from prereg.runner.workers.process import WorkerProcess, import_path
 from prereg.runner.workers.task_queue import QueuedTask, TaskQueue
 
-__all__ = ["LocalWorkers", "Workers"]
-
 # A new process spends about a second on imports, so work that ends sooner than this never starts one.
 _START_DELAY_SECONDS = 0.25
 

@@ -96,6 +96,8 @@ def python_feature(
             fits = isinstance(frame, pd.DataFrame) and frame.index.isin(dates).all() and set(frame) == set(symbols)
             if not fits:
                 fault = f"Feature {name} ({feature.file}): expected a DataFrame with history.close's dates and symbols."
-                raise StrategyError(fault, "Return one value for each date and asset; NaN where there is none.", fault)
+                raise StrategyError(
+                    fault, "Return one value for each date and asset; NaN where there is none.", record=fault
+                )
             values = frame.reindex(index=dates, columns=symbols).to_numpy(np.float64, copy=True, na_value=np.nan)
         yield values

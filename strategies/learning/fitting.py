@@ -154,7 +154,7 @@ def _cross_validate(job: FitJob, train: Trainer, measure: str, x: Floats, y: Flo
 def _check_finite(job: FitJob, predictions: Floats) -> None:
     if not np.isfinite(predictions).all():
         fault = f"{job.doing}: the model did not predict a finite number for each row."
-        raise StrategyError(fault, "Check its parameters and its features' scale.", fault)
+        raise StrategyError(fault, "Check its parameters and its features' scale.", record=fault)
 
 
 def _check_no_look_ahead(job: FitJob, model: TrainedModel, predictions: Floats) -> None:
@@ -167,7 +167,9 @@ def _check_no_look_ahead(job: FitJob, model: TrainedModel, predictions: Floats) 
         without_later_rows = model.predict(job.new[:count])
         if not np.allclose(without_later_rows, predictions[:count], rtol=1e-6, atol=1e-5 * predictions.std()):
             fault = f"{job.doing}: the model reads the future: a prediction changes when later rows are removed."
-            raise StrategyError(fault, "Predict each row from that row alone. Learn any scaling in `fit`.", fault)
+            raise StrategyError(
+                fault, "Predict each row from that row alone. Learn any scaling in `fit`.", record=fault
+            )
 
 
 def _calibrated(job: FitJob, predictions: Floats) -> Floats:

@@ -80,4 +80,4 @@ class Judge:
                 f"Strategy {self.name} on {self.dates[outside.argmax()]}: its label makes its score a probability, "
                 "but it is outside 0 to 1."
             )
-            raise StrategyError(fault, "Scale the score, or give a return label.", fault)
+            raise StrategyError(fault, "Scale the score, or give a return label.", record=fault)

@@ -86,9 +86,9 @@ def _barrier_labels(label: BarrierLabel, events: Events, panel: Panel, evaluator
     exits = barriers.exits(panel, rows, columns, sides[rows, columns], widths[rows, columns], label.sessions)
 
     ends = np.full(sides.shape, n_rows)
-    ends[rows, columns] = np.where(exits.outcome == barriers.STILL_OPEN, n_rows, exits.row)
+    ends[rows, columns] = np.where(exits.outcome == barriers.STILL_OPEN, n_rows, exits.exit_row)
     returns = np.full(sides.shape, np.nan)
-    returns[rows, columns] = sides[rows, columns] * (exits.price / exits.entry_price - 1)
+    returns[rows, columns] = sides[rows, columns] * (exits.exit_price / exits.entry_price - 1)
     # Keeping only those of the last events that ended early would favour one kind of outcome.
     returns[max(n_rows - label.sessions, 0) :] = np.nan
     return Labels(_is_gain(Packed.of(returns)), Packed.of(returns), ends, Packed.of(sides))

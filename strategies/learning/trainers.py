@@ -84,7 +84,7 @@ def library_trainer(model: Estimator, doing: str, *, seed: int, classify: bool, 
         raise
     except Exception as error:
         fault = f"{doing}: {model.kind} raised {type(error).__name__}"
-        raise StrategyError(f"{fault}: {error}", "Check model.params.", fault) from error
+        raise StrategyError(f"{fault}: {error}", "Check model.params.", record=fault) from error
 
 
 @contextmanager
@@ -121,7 +121,7 @@ def _check_one_for_each_row(predictions: Floats, rows: int, doing: str, *, class
     if predictions.size != rows or not_probabilities:
         expected = "probability" if classify else "number"
         fault = f"{doing}: the model did not predict one {expected} for each row."
-        raise StrategyError(fault, "Follow scikit-learn's `predict`, or `predict_proba` for a direction.", fault)
+        raise StrategyError(fault, "Follow scikit-learn's `predict`, or `predict_proba` for a direction.", record=fault)
 
 
 @contextmanager

@@ -130,7 +130,7 @@ def _strategy_error(error: BaseException, confinement: Confinement, doing: str, 
     if confinement.refusals:
         refusal = confinement.refusals[-1]
         record = f"{where}: it tried to {refusal.action}"
-        return StrategyError(f"{record}: {refusal.target}", _DECLARE_FILES, record)
+        return StrategyError(f"{record}: {refusal.target}", _DECLARE_FILES, record=record)
 
     record = f"{where}: {type(error).__name__}"
     detail = str(error).replace(f"{confinement.folder}{os.sep}", "")
@@ -138,7 +138,7 @@ def _strategy_error(error: BaseException, confinement: Confinement, doing: str, 
         remedy = f"{_DECLARE_FILES} A library must be installed."
     else:
         remedy = "Correct the code; `prereg rehearse` tries it without looking at real prices."
-    return StrategyError(f"{record}: {detail}", remedy, record)
+    return StrategyError(f"{record}: {detail}", remedy, record=record)
 
 
 def _last_user_line(error: BaseException, folder: Path) -> str | None:

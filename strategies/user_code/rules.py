@@ -46,7 +46,9 @@ def python_weights(
                 where = f"{call.doing} ({strategy.file}, function {strategy.function})"
                 remedy = "Return a dict or a Series of numbers by symbol; {} is all cash."
                 # What it returned may be a price, so the ledger is not told.
-                raise StrategyError(f"{where}: {fault}", remedy, f"{where}: it did not return weights by symbol.")
+                raise StrategyError(
+                    f"{where}: {fault}", remedy, record=f"{where}: it did not return weights by symbol."
+                )
     return weights
 
 
@@ -82,7 +84,7 @@ def tape_weights(name: str, given: Weights, sessions: Dates, symbols: Sequence[s
     not_too_late = given.dates[given.dates <= sessions[-1]]
     if not (not_too_late >= sessions[0]).any():
         fault = f"Strategy {name}: its tape has no decision between {sessions[0]} and {sessions[-1]}."
-        raise StrategyError(fault, "Check the tape's dates.", fault)
+        raise StrategyError(fault, "Check the tape's dates.", record=fault)
     positions = np.maximum(np.searchsorted(sessions, not_too_late, side="right") - 1, 0)
     last_on_session = np.flatnonzero(np.diff(positions, append=-1))
 
@@ -95,7 +97,7 @@ def tape_weights(name: str, given: Weights, sessions: Dates, symbols: Sequence[s
             date = given.dates[last_on_session][(values != 0).argmax()]
             fault = f"Strategy {name} on {date}: {symbol!r} is not one of the panel's symbols."
             remedy = 'Correct it, or name the tape\'s "panels".'
-            raise StrategyError(fault + suggestion(symbol, column_of), remedy, fault)
+            raise StrategyError(fault + suggestion(symbol, column_of), remedy, record=fault)
     return positions[last_on_session], weights
 
 
@@ -119,4 +121,4 @@ def check_eligible(name: str, tape: Tape, panel: Panel) -> None:
             symbol = tape.symbols[symbols[place]]
             date = tape.dates[block.start + decision]
             fault = f"Strategy {name} on {date}: {symbol} was not yet listed, or not a member."
-            raise StrategyError(fault, "Hold only what `history.members` marks.", fault)
+            raise StrategyError(fault, "Hold only what `history.members` marks.", record=fault)

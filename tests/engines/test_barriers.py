@@ -46,8 +46,8 @@ def traded(panel, weights, width=0.1, sessions=3, cost_bps=0.0, borrow_bps=0.0):
 )
 def test_exits_on_paper(later, side, row, price, outcome):
     exits, accounts = traded(bars_of((50, 500, 5, 70), *later), {0: side})
-    assert (exits.entry_price[0], exits.row[0], exits.outcome[0]) == (100, row, outcome)
-    assert exits.price[0] == pytest.approx(price, rel=1e-15)
+    assert (exits.entry_price[0], exits.exit_row[0], exits.outcome[0]) == (100, row, outcome)
+    assert exits.exit_price[0] == pytest.approx(price, rel=1e-15)
     assert nav(accounts)[-1] == pytest.approx(1 + side * (price / 100 - 1), rel=1e-14)
 
 
@@ -134,7 +134,7 @@ def test_exits_and_accounts_match_naive_loops(sessions):
     widths = np.exp(rng.uniform(-5.5, -1.5, len(rows)))
     exits = barriers.exits(panel, rows, columns, np.sign(weights), widths, sessions)
     leaving = [naive_exit(fields, *event, sessions) for event in zip(rows, columns, weights, widths, strict=True)]
-    assert list(zip(exits.row, exits.price, exits.outcome, strict=True)) == leaving
+    assert list(zip(exits.exit_row, exits.exit_price, exits.outcome, strict=True)) == leaving
     assert set(exits.outcome) == {UPPER, LOWER, BOTH, TIMEOUT} | ({STILL_OPEN} if sessions > 1 else set())
     accounts = trades.run(panel, rows, columns, weights, exits, Variant("test", 13, 504, "next_open"))
     events = list(zip(rows, columns, weights, strict=True))

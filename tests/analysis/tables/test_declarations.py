@@ -72,7 +72,7 @@ def test_a_row_dataclass_gives_the_typed_columns_and_the_cells(monkeypatch):
 
 def ledger_table(**field_types):
     row_type = make_dataclass("Row", list(field_types.items()))
-    return LedgerTable(name="example", about="", row_type=row_type, keys=(), version=1, always=True)
+    return LedgerTable(name="example", about="", row_type=row_type, keys=(), version=1, even_if_empty=True)
 
 
 def test_a_row_may_have_one_field():

@@ -47,7 +47,7 @@ class _DrawInputs:
     """What each draw records: a metric of a strategy under a variant, which is one way to execute its decisions."""
 
 
-def reruns(
+def control_draws(
     pipeline: Pipeline, strategies: Sequence[str], workers: Workers, watcher: Watcher
 ) -> dict[Control, dict[str, Floats]]:
     """Compute every registered control that covers any of these strategies on the pipeline's panel.
@@ -129,7 +129,7 @@ def _compute_draw(inputs: _DrawInputs, number: int, panel: Panel, shuffle_seed: 
         except StrategyError as error:
             if not isinstance(error.__context__, RuinError):
                 where = f"In draw {number + 1} of {inputs.control}: "
-                raise StrategyError(where + error.message, error.remedy, where + error.record) from error
+                raise StrategyError(where + error.message, error.remedy, record=where + error.record) from error
             undefined.add(strategy)
 
     row = []

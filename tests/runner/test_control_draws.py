@@ -11,8 +11,8 @@ from scipy import stats
 
 from prereg.protocol.errors import StrategyError
 from prereg.runner import audit
+from prereg.runner.control_draws import control_draws
 from prereg.runner.progress import Watcher
-from prereg.runner.reruns import reruns
 from prereg.runner.workers.local import LocalWorkers
 from prereg.runner.workers.process import WorkerProcess, import_path
 
@@ -96,7 +96,9 @@ def test_draws_do_not_depend_on_the_workers():
     plan = plan_of(with_null(strategies, draws=101, scoring=SCORING, shuffled_labels=shuffled))
     pipeline = pipeline_of(plan, "main", fair_bars(plan, "main", np.random.default_rng(0)))
     with closing(LocalWorkers(2)) as two:
-        alone, *others = (reruns(pipeline, list(strategies), w, Watcher()) for w in (LocalWorkers(1), two, Backwards()))
+        alone, *others = (
+            control_draws(pipeline, list(strategies), w, Watcher()) for w in (LocalWorkers(1), two, Backwards())
+        )
     assert len(set(alone["no_signal_null"]["fitted:baseline:sharpe"])) == 101
     for other in others:
         np.testing.assert_equal(other, alone)
