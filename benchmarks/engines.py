@@ -25,7 +25,7 @@ def _ratios(assets: int, days: int, schedule: str) -> Iterator[Ratio]:
     rng = np.random.default_rng(0)
     step = SESSIONS_BETWEEN_DECISIONS[schedule]
     dates = np.busday_offset("2000-01-03", np.arange(days))
-    panel = panel_of(Bars(dates, symbol_names(assets), {"close": random_closes(rng, days, assets)}))
+    panel = panel_of(Bars.of_matrices(dates, symbol_names(assets), {"close": random_closes(rng, days, assets)}))
     decided = dates[:-1:step]
     tape = Tape(decided, panel.symbols, rng.dirichlet(np.ones(assets), len(decided)), max_gross=1.0)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from prereg.marketdata.bars import Bars, Floats
-from prereg.marketdata.packed import Packed, present
+from prereg.marketdata.packed import present
 from prereg.marketdata.panel import Panel
 
 
@@ -19,14 +19,13 @@ def symbol_names(assets: int) -> tuple[str, ...]:
 
 def panel_of(bars: Bars) -> Panel:
     """Return the panel of bars that lack no price. Every row is evaluated, and cash earns nothing."""
-    fields = {field: Packed.of(values) for field, values in bars.fields.items()}
     return Panel(
         dates=bars.dates,
         symbols=bars.symbols,
-        fields=fields,
+        fields=bars.fields,
         context={},
         cash_returns=np.zeros(len(bars.dates)),
-        members=present(fields["close"]),
+        members=present(bars.fields["close"]),
         survivors=np.ones(len(bars.symbols), dtype=bool),
         first_evaluated=0,
         sessions_per_year=252,

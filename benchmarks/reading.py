@@ -45,5 +45,5 @@ def _write_prices(path: Path, symbol_count: int) -> Request:
     log_returns = np.random.default_rng(0).normal(0, 0.01, (SESSIONS, symbol_count))
     close = 100 * np.exp(log_returns.cumsum(axis=0))
     with path.open("wb") as file:
-        file.writelines(canonical_chunks(Bars(dates, symbols, {"close": close})))
+        file.writelines(canonical_chunks(Bars.of_matrices(dates, symbols, {"close": close})))
     return Request(symbols, dates[0].item(), dates[-1].item())

@@ -1,28 +1,21 @@
 """A very large study, how time grows with each of a study's dimensions, and what a sparse panel costs."""
 
 import json
+import sys
 import tempfile
-import tracemalloc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.panels import random_closes, symbol_names
-from benchmarks.processes import PREREG, timed, watched
+from benchmarks.processes import PREREG, Cost, timed, watched
 from benchmarks.timing import Ratio, best_of
-from prereg.marketdata.alignment import align
-from prereg.marketdata.bars import Bars
-from prereg.protocol.plan import Plan
 from prereg.runner import Study
-from prereg.runner.pipeline import Pipeline
-from prereg.runner.progress import Watcher
 from prereg.runner.scaffold import template_files
-from prereg.strategies.features.names import needs
-from prereg.strategies.user_code.loading import UserCode
 
 HISTORY_SESSIONS = 260
 SHARE_ALIVE = 0.15
@@ -31,6 +24,7 @@ def decide(history):
     close = history.close
     return (close.iloc[-1] > close.iloc[-21]) / close.shape[1]
 """
+RUN_IN_THIS_FOLDER = "from prereg.runner import Study; Study('.').run(data='prices.parquet')"
 
 
 @dataclass(frozen=True)
@@ -47,11 +41,6 @@ class _Size:
     @property
     def dates(self) -> pd.DatetimeIndex:
         return pd.bdate_range(end="2025-12-31", periods=self.days + HISTORY_SESSIONS, name="date")
-
-
-class _PanelCost(NamedTuple):
-    seconds: float
-    peak_mb: float
 
 
 def _strategies(size: _Size) -> dict[str, dict[str, Any]]:
@@ -93,24 +82,25 @@ def _prices(size: _Size) -> pd.DataFrame:
     return prices
 
 
-def _frozen_study(scratch: Path, size: _Size) -> Study:
-    """Freeze a study of this size, whose prices are in its folder as `prices.parquet`."""
+def _frozen_study(scratch: Path, protocol: dict[str, Any], prices: pd.DataFrame) -> Study:
+    """Freeze a study, whose prices are in its folder as `prices.parquet`."""
     study = Study.init(tempfile.mkdtemp(dir=scratch), "etf-contracts")
-    _prices(size).to_parquet(study.folder / "prices.parquet")
+    prices.to_parquet(study.folder / "prices.parquet")
     (study.folder / "rule.py").write_text(PYTHON_RULE, encoding="utf-8")
-    (study.folder / "protocol.json").write_text(json.dumps(_protocol(size)), encoding="utf-8")
+    (study.folder / "protocol.json").write_text(json.dumps(protocol), encoding="utf-8")
     study.freeze()
     return study
 
 
 def _run_seconds(scratch: Path, size: _Size) -> float:
-    study = _frozen_study(scratch, size)
+    study = _frozen_study(scratch, _protocol(size), _prices(size))
     return best_of(lambda: study.run(data=study.folder / "prices.parquet"), 2)
 
 
 def _large_study(scratch: Path) -> Iterator[Ratio]:
     """Run, export and audit a large study, each as a whole process."""
-    study = _frozen_study(scratch, _Size(assets=1_000, days=25 * 252, strategies=10))
+    size = _Size(assets=1_000, days=25 * 252, strategies=10)
+    study = _frozen_study(scratch, _protocol(size), _prices(size))
     prices = study.folder / "prices.parquet"
     export = scratch / "large.zip"
     run = watched(PREREG, "run", "--data", prices, cwd=study.folder)
@@ -134,54 +124,51 @@ def _growth(scratch: Path) -> Iterator[Ratio]:
     yield Ratio("A daily Python strategy, ten times the days", seconds, _run_seconds(scratch, in_python), 12)
 
 
-def _bars(size: _Size, share_alive: float) -> Bars:
-    """Return prices in which about this share of the assets is alive at a time, each for one random period."""
+def _long_prices(size: _Size, share_alive: float) -> pd.DataFrame:
+    """Return a row for each price. About this share of the assets is alive at a time, each for one random period."""
     prices = _prices(size)
-    closes = prices.to_numpy().copy(order="C")
-    n_rows = len(closes)
+    n_rows = len(prices)
+    alive = np.ones(prices.shape, dtype=bool)
     if share_alive < 1:
         life = round(n_rows * share_alive / (1 - share_alive))
-        listing_rows = np.random.default_rng(1).permutation(np.linspace(-life, n_rows, size.assets).astype(int))
+        listing_rows = np.random.default_rng(1).permutation(np.linspace(1 - life, n_rows - 1, size.assets).astype(int))
         ages = np.arange(n_rows)[:, None] - listing_rows
-        closes[:, 1:][(ages < 0) | (ages >= life)] = np.nan
-    return Bars(prices.index.to_numpy("datetime64[D]"), tuple(prices.columns), {"close": closes})
+        alive[:, 1:] = (ages >= 0) & (ages < life)
+    columns, rows = np.nonzero(alive.T)
+    symbols = pd.Categorical.from_codes(columns, prices.columns)
+    return pd.DataFrame({"date": prices.index[rows], "symbol": symbols, "close": prices.to_numpy()[rows, columns]})
 
 
-def _panel_cost(size: _Size, share_alive: float, schedule: str) -> _PanelCost:
-    """Measure the way from an aligned panel to every strategy's stored tape and its accounts under every variant."""
+def _ragged_study(scratch: Path, size: _Size, share_alive: float, schedule: str) -> Study:
+    """Freeze a study of a long file, whose rules hold a tenth of the assets that are alive."""
     protocol = _protocol(size)
     protocol["data"] |= {"alignment": "ragged", "delisting_return": -0.3}
     protocol["schedule"] = {"kind": schedule}
     protocol["strategies"] = _strategies(replace(size, assets=round(share_alive * size.assets)))
-    plan = Plan.of({"protocol.json": json.dumps(protocol).encode()})
-    spec = plan.protocol
-    panel = align(_bars(size, share_alive), spec.data, spec.panels["all"], needs(spec, "all"), spells=())
-
-    def compute() -> None:
-        pipeline = Pipeline(plan, "all", panel, UserCode(plan.code, (), trusted=False))
-        pipeline.compute(list(spec.strategies), lambda jobs, count: [], Watcher())
-
-    seconds = best_of(compute)
-    tracemalloc.start()
-    compute()
-    _, peak_bytes = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return _PanelCost(seconds, (peak_bytes + panel.close.cells.nbytes + panel.members.cells.nbytes) / 1e6)
+    return _frozen_study(scratch, protocol, _long_prices(size, share_alive))
 
 
-def _sparse_panel() -> Iterator[Ratio]:
+def _run_cost(study: Study) -> Cost:
+    """Measure a run through the Python API: its time without start-up, and its memory in a process of its own."""
+    seconds = best_of(lambda: study.run(data=study.folder / "prices.parquet"), 2)
+    process = watched(sys.executable, "-c", RUN_IN_THIS_FOLDER, cwd=study.folder)
+    return replace(process, seconds=seconds)
+
+
+def _sparse_panel(scratch: Path) -> Iterator[Ratio]:
     """Compare a panel in which few symbols are alive at a time with a full one that has as many prices."""
     size = _Size(assets=2_000, days=60 * 252, strategies=3)
+    full_size = replace(size, assets=round(SHARE_ALIVE * size.assets))
     for schedule in ("monthly", "daily"):
-        sparse = _panel_cost(size, SHARE_ALIVE, schedule)
-        full = _panel_cost(replace(size, assets=round(SHARE_ALIVE * size.assets)), 1, schedule)
-        name = f"2,000 symbols x 60 years, 15% alive, {schedule} decisions, from the aligned panel / a full panel"
+        sparse = _run_cost(_ragged_study(scratch, size, SHARE_ALIVE, schedule))
+        full = _run_cost(_ragged_study(scratch, full_size, 1, schedule))
+        name = f"2,000 symbols x 60 years, 15% alive, {schedule} decisions, from Parquet to a bundle / a full panel"
         yield Ratio(name, sparse.seconds, full.seconds, 2)
-        yield Ratio("The same: peak memory", sparse.peak_mb, full.peak_mb, 2, "MB")
+        yield Ratio("The same: peak memory", sparse.largest_process_mb, full.largest_process_mb, 2, "MB")
 
 
 def measure(scratch: Path) -> Iterator[Ratio]:
     """Yield the ratios of all three."""
     yield from _large_study(scratch)
     yield from _growth(scratch)
-    yield from _sparse_panel()
+    yield from _sparse_panel(scratch)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
-from prereg.marketdata.layout import Layout, Mask, Rows
-from prereg.marketdata.packed import Packed, PackedFloats, PackedMask, present
+from prereg.marketdata.layout import Layout, Rows
+from prereg.marketdata.packed import Lives, Packed, PackedFloats, PackedMask, any_present, present
 from prereg.marketdata.panel import ContextSeries, Panel, stored_lives
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.protocol.errors import DataError
@@ -23,8 +24,15 @@ if TYPE_CHECKING:
 _STALEST_RATE_DAYS = 45
 _HIGHEST_ANNUAL_RATE = 2.0
 
-_Presence = Mapping[PriceField, Mask]
-"""For each field, where some symbols have a value, by the bars' dates."""
+
+@dataclass(frozen=True)
+class _Presence:
+    """Where the bars have a value of each field that is read of some symbols."""
+
+    columns: Rows
+    """The numbers of those symbols in the bars."""
+    masks: Mapping[PriceField, PackedMask]
+    """By the bars' dates and all their symbols."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +86,12 @@ def align(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: 
     dates = bars.dates[rows]
     first_evaluated = int(np.searchsorted(dates, np.datetime64(data.evaluation_start)))
 
-    layout = Layout.dense(len(rows), len(symbols)) if needs.every_cell else _layout_for(assets, rows)
-    columns = _columns_of(bars, symbols)
-    fields = {field: _packed(bars.fields[field], rows, columns, layout) for field in needs.assets}
+    if needs.every_cell:
+        limits.MATRIX.check(len(rows) * len(symbols), "The panel")
+        layout = Layout.dense(len(rows), len(symbols))
+    else:
+        layout = _layout_for(any_present(bars.fields[field] for field in needs.assets), rows, assets.columns)
+    fields = {field: _packed(bars.fields[field], rows, assets.columns, layout) for field in needs.assets}
     members = present(fields["close"])
     if panel.membership:
         eligible = _eligible(layout, _spell_rows(dates, symbols, spells, panel.membership))
@@ -110,50 +121,48 @@ def _columns_of(bars: Bars, symbols: Sequence[str]) -> Rows:
 
 
 def _series(bars: Bars, symbol: str, field: PriceField = "close") -> Floats:
-    return bars.fields[field][:, bars.symbols.index(symbol)]
+    """Return one symbol's values on all the bars' dates."""
+    return bars.fields[field].take(slice(None), np.array([bars.symbols.index(symbol)]))[:, 0]
 
 
 def _presence(bars: Bars, symbols: Sequence[str], fields: Sequence[PriceField]) -> _Presence:
     """Return where the symbols have each field. Refuses a symbol that has closes, and none of another field."""
     columns = _columns_of(bars, symbols)
-    presence = {field: ~np.isnan(bars.fields[field]).take(columns, axis=1) for field in fields}
-    priced = presence["close"].any(axis=0)
-    for field, has_value in presence.items():
-        lacking = priced & ~has_value.any(axis=0)
+    masks = {field: present(bars.fields[field]) for field in fields}
+    priced = masks["close"].ever()[columns]
+    for field, has_value in masks.items():
+        lacking = priced & ~has_value.ever()[columns]
         if lacking.any():
             raise DataError(
                 f"The protocol reads the {field} of {symbols[int(lacking.argmax())]}, and the prices have none.",
                 "Give prices with that field.",
             )
-    return presence
+    return _Presence(columns, masks)
 
 
 def _rows_to_keep(
     bars: Bars, data: spec.Data, panel: spec.Panel, assets: _Presence, context: Sequence[_Presence]
 ) -> Rows:
     """A row needs some asset's close, and a cash fund's. Complete rows need every field but volume, of every series."""
-    keep = assets["close"].any(axis=1)
+    keep = assets.masks["close"].any_of(assets.columns)
     if isinstance(panel.cash, str):
         keep &= ~np.isnan(_series(bars, panel.cash))
     if data.alignment == "complete_rows":
         for presence in (assets, *context):
-            for field in presence.keys() - set(QUANTITY_FIELDS):
-                keep &= presence[field].all(axis=1)
+            for field in presence.masks.keys() - set(QUANTITY_FIELDS):
+                keep &= presence.masks[field].all_of(presence.columns)
     return np.flatnonzero(keep)
 
 
-def _layout_for(assets: _Presence, rows: Rows) -> Layout:
-    """Choose a layout that stores every value of the kept rows."""
-    has_value = assets["close"][rows]
-    for field in assets.keys() - {"close"}:
-        has_value |= assets[field][rows]
-    lives = stored_lives(Packed.of(has_value).lives(), len(rows))
+def _layout_for(has_value: PackedMask, rows: Rows, columns: Rows) -> Layout:
+    """Choose a layout that stores every value in some rows and columns of the bars."""
+    valued = has_value.rows(rows).lives()
+    lives = stored_lives(Lives(valued.first[columns], valued.last[columns]), len(rows))
     return Layout.of_lives(len(rows), lives.first, lives.last)
 
 
-def _packed(values: Floats, rows: Rows, columns: Rows, layout: Layout) -> PackedFloats:
+def _packed(source: PackedFloats, rows: Rows, columns: Rows, layout: Layout) -> PackedFloats:
     """Copy some rows and columns of the bars into a layout, with no dense copy on the way."""
-    source = Packed.of(values)
     packed = Packed(layout, np.empty(layout.n_cells))
     for block, matrix in packed.blocks():
         wanted = columns[layout.symbols_in(block)]

@@ -4,10 +4,13 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.protocol.folder import sha256
 from prereg.protocol.spec.fields import PriceField
 
@@ -35,6 +38,13 @@ class Request:
         return sha256(json.dumps(identity).encode())
 
 
+class Closes(NamedTuple):
+    """One symbol's closes with no blanks, and the row of the bars that each is on."""
+
+    rows: Rows
+    prices: Floats
+
+
 @dataclass(frozen=True)
 class Bars:
     """Daily values by date and symbol, both ascending, with NaN where a value is missing.
@@ -44,5 +54,16 @@ class Bars:
 
     dates: Dates
     symbols: tuple[str, ...]
-    fields: Mapping[PriceField, Floats]
-    """Each field's matrix, of shape (dates, symbols)."""
+    fields: Mapping[PriceField, PackedFloats]
+    """Each field by date and symbol. All share one layout, and a cell that it leaves out is NaN."""
+
+    @classmethod
+    def of_matrices(cls, dates: Dates, symbols: tuple[str, ...], matrices: Mapping[PriceField, Floats]) -> "Bars":
+        """Make bars from a dense matrix of shape (dates, symbols) for each field."""
+        return cls(dates, symbols, {field: Packed.of(matrix) for field, matrix in matrices.items()})
+
+    def closes_of(self, column: int) -> Closes:
+        """Return the closes that the symbol at this position has."""
+        stored = self.fields["close"].column(column)
+        priced = np.flatnonzero(~np.isnan(stored.values))
+        return Closes(stored.first_row + priced, stored.values[priced])

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Bars, Dates, Floats
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.packed import present
 from prereg.protocol.strict import Strict
 
 _DECIMALS = 7
@@ -47,29 +49,31 @@ class PanelCoverage(NamedTuple):
 def coverage(bars: Bars, rates: Sequence[str]) -> PanelCoverage:
     """Summarise the closes of every symbol except `rates`, which are interest rates and not prices."""
     columns = [column for column, symbol in enumerate(bars.symbols) if symbol not in rates]
-    close = bars.fields["close"]
-    all_missing = np.isnan(close)[:, columns].all(axis=1)
-    rows = np.flatnonzero(~all_missing)
-    dates = bars.dates[rows]
+    has_price = present(bars.fields["close"]).any_of(np.array(columns, dtype=np.intp))
+    dates = bars.dates[has_price]
     years = dates.astype("datetime64[Y]").astype(np.int64) + 1970
-    series = tuple(_series_coverage(bars.symbols[column], dates, years, close[rows, column]) for column in columns)
-    return PanelCoverage(len(rows), series)
+    position_of_row = np.cumsum(has_price) - 1
+    series = []
+    for column in columns:
+        rows, prices = bars.closes_of(column)
+        series.append(_series_coverage(bars.symbols[column], dates, years, position_of_row[rows], prices))
+    return PanelCoverage(len(dates), tuple(series))
 
 
-def _series_coverage(symbol: str, dates: Dates, years: NDArray[np.int64], close: Floats) -> Coverage:
-    """Summarise one series. `dates`, their `years` and `close` have one value for each row."""
-    priced = ~np.isnan(close)
-    priced_dates = dates[priced]
-    # With a price imagined before and after the series, the changes pair up as each missing stretch's start and stop.
-    changes = np.flatnonzero(np.diff(priced, prepend=True, append=True))
-    stretches = changes.reshape(-1, 2).tolist()
+def _series_coverage(symbol: str, dates: Dates, years: NDArray[np.int64], priced: Rows, prices: Floats) -> Coverage:
+    """Summarise one series. `priced` gives the position of each of its `prices` among `dates` and their `years`."""
+    # With a price imagined before the first date and after the last, every missing stretch lies between two prices.
+    bounds = np.concatenate([[-1], priced, [len(dates)]])
+    before_stretch = np.flatnonzero(np.diff(bounds) > 1)
+    starts = bounds[before_stretch] + 1
+    stops = bounds[before_stretch + 1]
     return Coverage(
         symbol=symbol,
-        present=len(priced_dates),
-        first=priced_dates[0].item() if priced_dates.size else None,
-        last=priced_dates[-1].item() if priced_dates.size else None,
-        missing=tuple((dates[start].item(), dates[stop - 1].item(), stop - start) for start, stop in stretches),
-        years=_year_summaries(years[priced], np.log(close[priced])),
+        present=len(priced),
+        first=dates[priced[0]].item() if priced.size else None,
+        last=dates[priced[-1]].item() if priced.size else None,
+        missing=tuple(zip(dates[starts].tolist(), dates[stops - 1].tolist(), (stops - starts).tolist(), strict=True)),
+        years=_year_summaries(years[priced], np.log(prices)),
     )
 
 
@@ -78,9 +82,9 @@ def _year_summaries(years: NDArray[np.int64], log_prices: Floats) -> dict[str, Y
     starts = np.flatnonzero(np.diff(years, prepend=0))
     sessions = np.diff(starts, append=len(log_prices))
     base = log_prices[np.maximum(starts - 1, 0)]
-    log_returns = log_prices[starts + sessions - 1] - base
-    mean_paths = np.add.reduceat(log_prices, starts) / sessions - base
+    log_returns = np.round(log_prices[starts + sessions - 1] - base, _DECIMALS).tolist()
+    mean_paths = np.round(np.add.reduceat(log_prices, starts) / sessions - base, _DECIMALS).tolist()
     return {
-        str(year): YearSummary(log_return=round(log_return, _DECIMALS), mean_log_path=round(mean_path, _DECIMALS))
-        for year, log_return, mean_path in zip(years[starts], log_returns, mean_paths, strict=True)
+        str(year): YearSummary(log_return=log_return, mean_log_path=mean_path)
+        for year, log_return, mean_path in zip(years[starts].tolist(), log_returns, mean_paths, strict=True)
     }

@@ -16,6 +16,7 @@ block by block therefore serves both. `packed.Packed` pairs a layout with its va
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -98,8 +99,13 @@ class Layout:
         needed = int(lives.sum())
         most_cells = _LARGEST_SHARE_WORTH_PACKING * n_rows * len(first)
         if 0 < needed < most_cells:
-            mean_life = needed // int(np.count_nonzero(lives))
-            fewest_rows = _FEWEST_CELLS_IN_A_BLOCK * n_rows // needed
+            n_lives = int(np.count_nonzero(lives))
+            mean_life = needed // n_lives
+            # A block holds the symbols that are alive on its first row, and those that list in it. The rows at which
+            # either kind alone would fill the smallest block are enough.
+            filled_by_living = _FEWEST_CELLS_IN_A_BLOCK * n_rows // needed
+            filled_by_listing = isqrt(_FEWEST_CELLS_IN_A_BLOCK * n_rows // n_lives)
+            fewest_rows = min(filled_by_living, filled_by_listing)
             layout = cls.in_blocks(n_rows, first, last, max(mean_life // _BLOCKS_IN_A_LIFE, fewest_rows, 1))
             if len(layout.blocks) > 1 and layout.n_cells < most_cells:
                 return layout
@@ -123,6 +129,10 @@ class Layout:
     def symbols_in(self, block: Block) -> Rows:
         """Return the numbers of the symbols that a block stores, without the stand-in."""
         return block.columns if self.is_dense else block.columns[:-1]
+
+    def blocks_storing(self, symbol: int) -> list[Block]:
+        """Return the blocks that store a symbol. They are consecutive."""
+        return self._blocks_by_symbol[symbol]
 
     def stores(self, row: int, symbols: Rows) -> Mask:
         """Return whether the block that holds a row stores each of the symbols."""
@@ -166,6 +176,14 @@ class Layout:
     def places(self) -> Rows:
         """Every block's `places`, with one row for each block."""
         return np.stack([block.places for block in self.blocks])
+
+    @cached_property
+    def _blocks_by_symbol(self) -> list[list[Block]]:
+        by_symbol: list[list[Block]] = [[] for _ in range(self.n_symbols)]
+        for block in self.blocks:
+            for symbol in self.symbols_in(block).tolist():
+                by_symbol[symbol].append(block)
+        return by_symbol
 
     @cached_property
     def _block_of_row(self) -> Rows:

@@ -45,13 +45,19 @@ SPELLS = Limit(1_000_000, "rows of membership")
 # The matrix of dates by symbols that the files become.
 SYMBOLS = Limit(20_000, "symbols")
 DATES = Limit(50_000, "dates")
-MATRIX = Limit(150_000_000, "dates times symbols")
+MATRIX = Limit(150_000_000, "cells of dates by symbols to store")
+"""Of one field. Where few symbols are alive at a time, little more than their lives is stored: see `layout.py`."""
+
+
+def check_shape(dates: int, symbols: int, name: str) -> None:
+    """Raise `DataError` if there are too many dates or symbols, however few of their cells are stored."""
+    SYMBOLS.check(symbols, name)
+    DATES.check(dates, name)
 
 
 def check_matrix(dates: int, symbols: int, name: str) -> None:
-    """Raise `DataError` if a matrix of this many dates and symbols is too large. Call it before allocating one."""
-    SYMBOLS.check(symbols, name)
-    DATES.check(dates, name)
+    """Raise `DataError` if a dense matrix of this many dates and symbols is too large. Call it before making one."""
+    check_shape(dates, symbols, name)
     MATRIX.check(dates * symbols, name)
 
 

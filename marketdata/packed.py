@@ -4,6 +4,7 @@ To compute on one:
 
 - cell by cell, use NumPy on `cells`, and wrap the result with `with_cells`;
 - date by date, give a function of dense matrices to `map` or `per_row`;
+- symbol by symbol, read each one's stored rows with `column`;
 - anything else, read a dense window with `take`, or single values with `at`.
 """
 
@@ -14,7 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from prereg.marketdata.layout import Block, Layout, Rows
+from prereg.marketdata.layout import Block, Layout, Mask, Rows
 
 Item = TypeVar("Item", bound=np.generic)
 Result = TypeVar("Result", bound=np.generic)
@@ -32,6 +33,14 @@ class Lives(NamedTuple):
 
     first: Rows
     last: Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Generic[Item]):
+    """One symbol's values on the consecutive rows that store it. On any other row it has the stand-in's value."""
+
+    first_row: int
+    values: NDArray[Item]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +126,14 @@ class Packed(Generic[Item]):
             self.matrix(block)[within].take(block.places[symbols], axis=1, out=window[among], mode="clip")
         return window
 
+    def column(self, symbol: int) -> Column[Item]:
+        """Return a copy of what is stored of one symbol."""
+        blocks = self.layout.blocks_storing(symbol)
+        if not blocks:
+            return Column(0, self.cells[:0])
+        pieces = [self.cells[block.offset + block.places[symbol] : block.end : len(block.columns)] for block in blocks]
+        return Column(blocks[0].start, np.concatenate(pieces))
+
     def dense(self) -> NDArray[Item]:
         """Return the whole matrix. Unless the layout is dense, that costs dates times symbols."""
         return self.take(slice(None), np.arange(self.layout.n_symbols))
@@ -134,6 +151,21 @@ class Packed(Generic[Item]):
             rows.append(within + block.start)
             symbols.append(block.columns[places])
         return Cells(np.concatenate(rows), np.concatenate(symbols))
+
+    def any_of(self, symbols: Rows) -> Mask:
+        """For a mask, return whether any of some symbols is true on each row."""
+        return np.concatenate([mask.any(axis=1) for mask in self._matrices_of(symbols)])
+
+    def all_of(self, symbols: Rows) -> Mask:
+        """For a mask, return whether all of some symbols are true on each row."""
+        return np.concatenate([mask.all(axis=1) for mask in self._matrices_of(symbols)])
+
+    def ever(self) -> Mask:
+        """For a mask, return whether each symbol is true on any row."""
+        ever = np.zeros(self.layout.n_symbols, dtype=np.bool_)
+        for block, mask in self.blocks():
+            ever |= np.take(mask.any(axis=0), block.places[: len(ever)])
+        return ever
 
     def lives(self) -> Lives:
         """For a mask, return the first and last row on which each symbol is true."""
@@ -155,6 +187,13 @@ class Packed(Generic[Item]):
             last[symbols] = block.stop - 1 - rows_after[seen]
         return Lives(first, last)
 
+    def _matrices_of(self, symbols: Rows) -> Iterator[NDArray[Item]]:
+        """Yield each block's columns for some symbols. The stand-in appears once, for all those that are left out."""
+        for block, matrix in self.blocks():
+            is_wanted = np.zeros(len(block.columns), dtype=np.bool_)
+            is_wanted[block.places[symbols]] = True
+            yield matrix.compress(is_wanted, axis=1)
+
     def _applied(
         self, function: Callable[..., NDArray[Result]], others: Iterable["Packed[Any]"]
     ) -> Iterator[NDArray[Result]]:
@@ -169,3 +208,12 @@ PackedMask = Packed[np.bool_]
 def present(values: PackedFloats) -> PackedMask:
     """Return where the values are not NaN."""
     return values.with_cells(~np.isnan(values.cells))
+
+
+def any_present(fields: Iterable[PackedFloats]) -> PackedMask:
+    """Return where at least one of some matrices, which share a layout, is not NaN."""
+    first, *others = fields
+    found = ~np.isnan(first.cells)
+    for values in others:
+        found |= ~np.isnan(values.cells)
+    return first.with_cells(found)

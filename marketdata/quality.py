@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Bars, Dates, Floats
+from prereg.marketdata.packed import Column, PackedMask
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import FlagRules
 from prereg.protocol.strict import Strict
@@ -90,12 +91,10 @@ def screen(bars: Bars, rules: FlagRules, rates: Collection[str] = ()) -> Screene
     for column, symbol in enumerate(bars.symbols):
         if symbol in rates:
             continue
-        close = np.ascontiguousarray(bars.fields["close"][:, column])
-        priced_rows = np.flatnonzero(~np.isnan(close))
-        prices = close[priced_rows]
+        priced_rows, prices = bars.closes_of(column)
         suspects = [*_spikes_and_jumps(prices, priced_rows), *_stale_prices(prices, priced_rows)]
         if unbracketed is not None:
-            suspects += _bad_bars(unbracketed[:, column])
+            suspects += _bad_bars(unbracketed.column(column))
         for suspect in suspects:
             action = getattr(rules, suspect.kind)
             flags.append(_flag(symbol, suspect, bars.dates, action))
@@ -137,10 +136,11 @@ def _stop_error(flags: Sequence[Flag]) -> DataError:
 
 def _without(bars: Bars, dropped: Sequence[_Cells]) -> Bars:
     """A copy of the bars in which these cells are missing from every field."""
-    fields = {name: values.copy() for name, values in bars.fields.items()}
+    fields = {name: values.with_cells(values.cells.copy()) for name, values in bars.fields.items()}
+    layout = fields["close"].layout
+    positions = np.concatenate([layout.positions(cells.rows, np.array(cells.column)) for cells in dropped])
     for values in fields.values():
-        for cells in dropped:
-            values[cells.rows, cells.column] = np.nan
+        values.cells[positions] = np.nan
     return Bars(bars.dates, bars.symbols, fields)
 
 
@@ -179,23 +179,24 @@ def _stale_prices(prices: Floats, rows: _Rows) -> Iterator[_Suspect]:
         yield _Suspect("stale", rows[run.start + 1 : run.stop + 1], f"the price repeats for {len(run)} sessions")
 
 
-def _bad_bars(unbracketed: NDArray[np.bool_]) -> Iterator[_Suspect]:
+def _bad_bars(unbracketed: Column[np.bool_]) -> Iterator[_Suspect]:
     """Each stretch of one symbol's column of `_unbracketed`."""
-    for run in _runs(unbracketed):
-        yield _Suspect("bars", np.arange(run.start, run.stop), "the high and low do not bracket the open and close")
+    for run in _runs(unbracketed.values):
+        rows = unbracketed.first_row + np.arange(run.start, run.stop)
+        yield _Suspect("bars", rows, "the high and low do not bracket the open and close")
 
 
-def _unbracketed(bars: Bars) -> NDArray[np.bool_] | None:
+def _unbracketed(bars: Bars) -> PackedMask | None:
     """By date and symbol, whether the high and low fail to bracket the other prices. None if the bars lack either."""
     if "high" not in bars.fields or "low" not in bars.fields:
         return None
-    ceiling = bars.fields["high"] * (1 + BRACKET_TOLERANCE)
-    floor = bars.fields["low"] * (1 - BRACKET_TOLERANCE)
+    ceiling = bars.fields["high"].cells * (1 + BRACKET_TOLERANCE)
+    floor = bars.fields["low"].cells * (1 - BRACKET_TOLERANCE)
     wrong = floor > ceiling
     for name, prices in bars.fields.items():
         if name in ("open", "close"):
-            wrong |= (prices > ceiling) | (prices < floor)
-    return wrong
+            wrong |= (prices.cells > ceiling) | (prices.cells < floor)
+    return bars.fields["high"].with_cells(wrong)
 
 
 def _gaps(symbol: str, priced_dates: Dates, action: str) -> Iterator[Flag]:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-import numpy as np
-
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.quality import Flag, screen
 from prereg.marketdata.readers.catalog import Catalog
@@ -86,8 +84,7 @@ def _request_for_all_closes(all_series: Sequence[Series]) -> Request:
 
 def _summarise(bars: Bars, column: int) -> SymbolSummary:
     symbol = bars.symbols[column]
-    close = bars.fields["close"][:, column]
-    rows = np.flatnonzero(~np.isnan(close))
+    rows, prices = bars.closes_of(column)
     if not rows.size:
         return SymbolSummary(symbol)
     rows_spanned = int(rows[-1] - rows[0]) + 1
@@ -98,6 +95,6 @@ def _summarise(bars: Bars, column: int) -> SymbolSummary:
         values=len(rows),
         missing=rows_spanned - len(rows),
         spacing=spacing(bars.dates[rows]),
-        first_value=close[rows[0]].item(),
-        last_value=close[rows[-1]].item(),
+        first_value=prices[0].item(),
+        last_value=prices[-1].item(),
     )

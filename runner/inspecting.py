@@ -39,7 +39,7 @@ class Inspection:
 
         bars = self.survey.bars
         dates = pd.DatetimeIndex(bars.dates, name="date")
-        return pd.DataFrame(bars.fields["close"], index=dates, columns=list(bars.symbols))
+        return pd.DataFrame(bars.fields["close"].dense(), index=dates, columns=list(bars.symbols))
 
     @property
     def coverage(self) -> "pd.DataFrame":

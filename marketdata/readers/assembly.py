@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
+from prereg.marketdata.layout import Block, Layout, Rows
+from prereg.marketdata.packed import Lives, Packed, PackedFloats
+from prereg.marketdata.panel import stored_lives
 from prereg.marketdata.readers import series_checks
 from prereg.marketdata.readers.returns import RETURN_KINDS, compound
 from prereg.marketdata.readers.series import Series, is_later_than_previous
 from prereg.protocol.spec.fields import PriceField
 
-_SYMBOLS_PER_BLOCK = 32
+_SYMBOLS_PER_BATCH = 32
 """Columns are gathered this many at a time, since writing them one by one misses the processor's cache."""
 
 
@@ -24,14 +26,33 @@ class _Calendar:
     dates: Dates
     first_day: int
     """The start of the request, in days from 1970."""
-    row_of_day: NDArray[np.intp]
+    row_of_day: Rows
     """The row of each calendar day, counted from `first_day`."""
 
-    def rows_of(self, dates: Dates) -> slice | NDArray[np.intp]:
-        """Return the rows of some of the calendar's dates, which must be distinct and ascending."""
-        if len(dates) == len(self.dates):
-            return slice(None)
-        return self.row_of_day[dates.view(np.int64) - self.first_day]
+    def rows_of(self, days: Rows) -> Rows:
+        """Return the rows of some of the calendar's dates, which are given in days from 1970."""
+        return self.row_of_day[days - self.first_day]
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """Some values of one symbol, with their rows in ascending order."""
+
+    rows: range | Rows
+    """A range if no row is skipped, which is usual and much faster to write."""
+    values: Floats
+
+    def write(self, block: Block, target: Floats) -> None:
+        """Copy the values that lie in a block to `target`, which has a place for each of the block's rows."""
+        if isinstance(self.rows, range):
+            start = max(self.rows.start, block.start)
+            stop = min(self.rows.stop, block.stop)
+            if start < stop:
+                inside = self.values[start - self.rows.start : stop - self.rows.start]
+                target[start - block.start : stop - block.start] = inside
+        else:
+            low, high = self.rows.searchsorted([block.start, block.stop])
+            target[self.rows[low:high] - block.start] = self.values[low:high]
 
 
 def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
@@ -61,8 +82,10 @@ def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
         pieces_by_symbol.append(pieces)
 
     calendar = _calendar_of(pieces_by_symbol, request)
-    limits.check_matrix(len(calendar.dates), len(symbols), "The data")
-    fields = {name: _matrix(name, pieces_by_symbol, calendar) for name in request.fields}
+    limits.check_shape(len(calendar.dates), len(symbols), "The data")
+    layout = _layout_of(pieces_by_symbol, calendar)
+    limits.MATRIX.check(layout.n_cells, "The data")
+    fields = {name: _packed(name, pieces_by_symbol, calendar, layout) for name in request.fields}
     return Bars(calendar.dates, symbols, fields)
 
 
@@ -109,18 +132,49 @@ def _calendar_of(pieces_by_symbol: Sequence[Sequence[Series]], request: Request)
     return _Calendar(used_dates, first_day, row_of_day=np.cumsum(is_used) - 1)
 
 
-def _matrix(name: PriceField, pieces_by_symbol: Sequence[Sequence[Series]], calendar: _Calendar) -> Floats:
-    """Return one field in shape (dates, symbols), with NaN where no series has a value."""
-    matrix = np.empty((len(calendar.dates), len(pieces_by_symbol)))
-    for start in range(0, len(pieces_by_symbol), _SYMBOLS_PER_BLOCK):
-        symbols = slice(start, start + _SYMBOLS_PER_BLOCK)
-        block_pieces = pieces_by_symbol[symbols]
-        block = np.full((len(block_pieces), len(calendar.dates)), np.nan)
-        for symbol_values, pieces in zip(block, block_pieces, strict=True):
-            for series in _agreeing_pieces(pieces, name):
-                symbol_values[calendar.rows_of(series.dates)] = series.fields[name]
-        matrix[:, symbols] = block.T
-    return matrix
+def _layout_of(pieces_by_symbol: Sequence[Sequence[Series]], calendar: _Calendar) -> Layout:
+    """Choose a layout that stores each symbol from its first close to its last."""
+    n_rows = len(calendar.dates)
+    first = np.full(len(pieces_by_symbol), n_rows)
+    last = np.full(len(pieces_by_symbol), -1)
+    for symbol, pieces in enumerate(pieces_by_symbol):
+        for series in pieces:
+            days = series.dates.view(np.int64)
+            first[symbol] = min(first[symbol], calendar.rows_of(days[0]))
+            last[symbol] = max(last[symbol], calendar.rows_of(days[-1]))
+    return Layout.of_lives(n_rows, *stored_lives(Lives(first, last), n_rows))
+
+
+def _packed(
+    name: PriceField, pieces_by_symbol: Sequence[Sequence[Series]], calendar: _Calendar, layout: Layout
+) -> PackedFloats:
+    """Return one field, with NaN where no series has a value."""
+    placed_by_symbol = []
+    for pieces in pieces_by_symbol:
+        agreeing = _agreeing_pieces(pieces, name)
+        placed_by_symbol.append([_placed(series, name, calendar) for series in agreeing if len(series.dates)])
+
+    packed = Packed(layout, np.empty(layout.n_cells))
+    for block, matrix in packed.blocks():
+        symbols = layout.symbols_in(block).tolist()
+        for start in range(0, len(symbols), _SYMBOLS_PER_BATCH):
+            batch = symbols[start : start + _SYMBOLS_PER_BATCH]
+            by_symbol = np.full((len(batch), len(matrix)), np.nan)
+            for target, symbol in zip(by_symbol, batch, strict=True):
+                for placed in placed_by_symbol[symbol]:
+                    placed.write(block, target)
+            matrix[:, start : start + len(batch)] = by_symbol.T
+        matrix[:, len(symbols) :] = np.nan
+    return packed
+
+
+def _placed(series: Series, name: PriceField, calendar: _Calendar) -> _Placed:
+    """Find the rows of a series, which has at least one date and none twice."""
+    days = series.dates.view(np.int64)
+    spanned = range(calendar.rows_of(days[0]), calendar.rows_of(days[-1]) + 1)
+    if len(spanned) == len(days):
+        return _Placed(spanned, series.fields[name])
+    return _Placed(calendar.rows_of(days), series.fields[name])
 
 
 def _agreeing_pieces(pieces: Sequence[Series], name: PriceField) -> list[Series]:

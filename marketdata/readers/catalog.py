@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Request
+from prereg.marketdata.packed import any_present
 from prereg.marketdata.readers.assembly import assemble
 from prereg.marketdata.readers.formats.registry import SUFFIXES
 from prereg.marketdata.readers.membership import read_membership
@@ -63,14 +63,15 @@ class Catalog:
                 not daily.
         """
         bars = self.select_at_any_spacing(request)
-        is_blank = reduce(np.logical_and, map(np.isnan, bars.fields.values()))
-        has_blanks = np.any(is_blank, axis=0).tolist()
+        has_value = any_present(bars.fields.values())
+        has_blanks = has_value.with_cells(~has_value.cells).ever().tolist()
         common_spacing = spacing(bars.dates)
         for column, symbol in enumerate(bars.symbols):
             dates = bars.dates
             own_spacing = common_spacing
             if has_blanks[column]:
-                dates = bars.dates[~is_blank[:, column]]
+                stored = has_value.column(column)
+                dates = bars.dates[stored.first_row + np.flatnonzero(stored.values)]
                 own_spacing = spacing(dates)
             if not dates.size and symbol not in request.may_be_absent:
                 raise DataError(

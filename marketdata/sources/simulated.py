@@ -111,7 +111,7 @@ def simulate(
             years = np.arange(len(dates)) / sessions_per_year
             close[:, column] = _STARTING_PRICE * (1 + _ANNUAL_CASH_RETURN) ** years
     fields = _fields(request.fields, close, log_returns, daily_volatility, rng)
-    return Bars(dates, request.symbols, fields)
+    return Bars.of_matrices(dates, request.symbols, fields)
 
 
 def _sessions(request: Request, sessions_per_year: int) -> Dates:

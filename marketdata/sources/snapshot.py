@@ -32,8 +32,9 @@ def dump(bars: Bars) -> bytes:
     padding = b" " * (-unpadded_bytes % _VALUE_BYTES)
     arrays = [bars.dates.astype("datetime64[D]").astype("<i8")]
     for name in names:
+        matrix = bars.fields[name].dense()
         # NaN has many bit patterns, of which only one is written.
-        values = np.where(np.isnan(bars.fields[name]), np.nan, bars.fields[name])
+        values = np.where(np.isnan(matrix), np.nan, matrix)
         arrays.append(values.astype("<f8", order="C", copy=False))
     return b"".join([_FIRST_LINE, header, padding, b"\n", *(array.reshape(-1).data for array in arrays)])
 
@@ -60,7 +61,7 @@ def _parse(content: bytes) -> Bars:
     values = np.frombuffer(content, "<f8", offset=dates_offset + _VALUE_BYTES * date_count)
     matrices = values.reshape(len(names), date_count, len(symbols))
     fields = {name: matrix.astype(np.float64) for name, matrix in zip(names, matrices, strict=True)}
-    return Bars(days.astype("datetime64[D]"), symbols, fields)
+    return Bars.of_matrices(days.astype("datetime64[D]"), symbols, fields)
 
 
 def write_snapshot(folder: Path, bars: Bars) -> str:

@@ -182,7 +182,7 @@ def _replace_file(file: Path, content: bytes) -> None:
 def _as_series(bars: Bars) -> Series:
     """The only symbol of these bars."""
     (symbol,) = bars.symbols
-    return Series(symbol, "Yahoo", bars.dates, {name: values[:, 0] for name, values in bars.fields.items()})
+    return Series(symbol, "Yahoo", bars.dates, {name: values.dense()[:, 0] for name, values in bars.fields.items()})
 
 
 def _download_with_retries(

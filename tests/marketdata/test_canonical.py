@@ -18,7 +18,7 @@ matrices = arrays(np.float64, array_shapes(min_dims=2, max_dims=2))
 
 def bars_of(close):
     dates = np.datetime64("1969-12-30") + np.arange(len(close))
-    return Bars(dates, tuple(f"S{column:03}" for column in range(close.shape[1])), {"close": close})
+    return Bars.of_matrices(dates, tuple(f"S{column:03}" for column in range(close.shape[1])), {"close": close})
 
 
 def check_against_repr(close):
@@ -51,7 +51,7 @@ def test_a_snapshot_is_exact_and_ignores_memory_layout(close):
     content = snapshot.dump(bars)
     loaded = snapshot.load(content)
     assert (loaded.symbols, loaded.dates.tolist()) == (bars.symbols, bars.dates.tolist())
-    assert repr(loaded.fields["close"].tolist()) == repr(close.tolist())
+    assert repr(loaded.fields["close"].dense().tolist()) == repr(close.tolist())
     with_other_nans = np.where(np.isnan(close), -np.nan, close)
     assert snapshot.dump(bars_of(np.asfortranarray(with_other_nans))) == content
 

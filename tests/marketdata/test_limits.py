@@ -53,8 +53,9 @@ def too_many_dates(path):
 
 
 def too_large_a_matrix(path):
-    """A small file in which each row has a new date and a new symbol."""
-    write_lines(path, "date,symbol,close", (f"{day},S{number},1" for number, day in enumerate(DAYS[:13_000])))
+    """A small file in which each symbol has two prices, far apart. Every date between them would be stored."""
+    rows = (f"{DAYS[number + gap]},S{number},1" for number in range(13_000) for gap in (0, 13_000))
+    write_lines(path, "date,symbol,close", rows)
 
 
 def too_large_for_the_cap(path):
@@ -108,7 +109,7 @@ def cap_memory():
         (too_many_cells, "cells; the limit"),
         (too_many_symbols, "symbols"),
         (too_many_dates, "dates; the limit"),
-        (too_large_a_matrix, "dates times symbols"),
+        (too_large_a_matrix, "cells of dates by symbols to store"),
         (too_large_for_the_cap, "does not fit in memory"),
         (workbook_with_a_far_cell, "cells in one sheet"),
         (workbook_that_unpacks_too_large, "bytes once unpacked; the limit is 536"),

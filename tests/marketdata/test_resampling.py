@@ -22,7 +22,8 @@ def panel():
     request = Request(("A", "B", "C"), date(2015, 1, 1), date(2018, 12, 31), FIELDS)
     market = {"daily_volatility": 0.01, "correlation": 0.8, "sessions_per_year": 252, "cash": None, "rate_scale": 1}
     bars = simulate(request, np.random.default_rng(0), **market)
-    fields = {name: values * 1.002 ** np.arange(len(values))[:, None] for name, values in bars.fields.items()}
+    trend = 1.002 ** np.arange(len(bars.dates))[:, None]
+    fields = {name: values.dense() * trend for name, values in bars.fields.items()}
     fields["raw_close"][:500, 0] *= 2
     context = {"first": ContextSeries({name: values[:, :1] for name, values in fields.items()}, 1)}
     return replace(with_fields(panel_of(fields["close"], cash=1e-4), **fields), context=context)

@@ -76,7 +76,7 @@ def test_a_planted_signal_gets_the_smallest_p_value_unless_blocks_carry_it_into_
         plan = plan_of(with_null({"s": FOLLOWER}, "sharpe", draws=99, no_signal_null__block_sessions=block))
         rng = np.random.default_rng(0)
         bars = fair_bars(plan, "main", rng)
-        shocks = rng.normal(0, 0.01, bars.fields["close"].shape)
+        shocks = rng.normal(0, 0.01, bars.fields["close"].dense().shape)
         p_values.append(found_on(plan, "main", with_returns(bars, shocks + 0.3 * np.roll(shocks, 2, 0)))["s"].p_value)
     assert p_values[0] == 0.01 and p_values[1] > 0.1
 
@@ -135,7 +135,7 @@ def test_ragged_panels_context_and_python_strategies_are_all_rerun(tmp_path):
 def test_a_draw_that_is_ruined_is_undefined_and_counts_against_the_claim():
     plan = plan_of(with_null({"s": expression("8 / 3 * (weekday == 0)")}, "return", execution__max_gross=8))
     bars = fair_bars(plan, "main", np.random.default_rng(0))
-    returns = np.full(bars.fields["close"].shape, 0.001)
+    returns = np.full(bars.fields["close"].dense().shape, 0.001)
     returns[[10, 20, 30]] = -0.2
     crashed = with_returns(bars, returns)
     ruined = np.isnan(analysed(plan, "main", crashed).series.reruns["no_signal_null"]["s:baseline:return"]).sum()
@@ -146,6 +146,6 @@ def test_a_draw_that_is_ruined_is_undefined_and_counts_against_the_claim():
 def test_a_strategy_that_fails_in_a_draw_is_reported_with_the_draw():
     plan = plan_of(with_null({"s": expression("(close < 99) * 1")}))
     bars = fair_bars(plan, "main", np.random.default_rng(0))
-    rising = with_returns(bars, np.random.default_rng(0).uniform(0, 0.02, bars.fields["close"].shape))
+    rising = with_returns(bars, np.random.default_rng(0).uniform(0, 0.02, bars.fields["close"].dense().shape))
     with pytest.raises(StrategyError, match=r"In draw \d+ of no_signal_null: Strategy s"):
         analysed(plan, "main", rising)

@@ -82,15 +82,15 @@ def test_a_planted_signal_is_found_through_search_calibration_and_threshold():
     bars = fair_bars(plan, "gold", np.random.default_rng(0))
     gold, vix = (bars.symbols.index(symbol) for symbol in ("GOLDBEES.NS", "^INDIAVIX"))
     # Gold trends while VIX is above its mean, and reverts while it is below.
-    level = pd.Series(bars.fields["close"][:, vix])
-    regime, walk = np.sign(level - level.rolling(20, 1).mean()), np.log(bars.fields["close"][:, gold])
+    level = pd.Series(bars.fields["close"].dense()[:, vix])
+    regime, walk = np.sign(level - level.rolling(20, 1).mean()), np.log(bars.fields["close"].dense()[:, gold])
     tilt = np.zeros(len(walk))
     for row in range(6, len(walk)):
         trend = walk[row - 1] + tilt[row - 1] - walk[row - 6] - tilt[row - 6]
         tilt[row] = tilt[row - 1] + 0.005 * regime[row - 1] * np.sign(trend)
-    bars.fields["open"][1:, gold] *= np.exp(tilt[:-1])
+    bars.fields["open"].dense()[1:, gold] *= np.exp(tilt[:-1])
     for field in ("high", "low", "close"):
-        bars.fields[field][:, gold] *= np.exp(tilt)
+        bars.fields[field].dense()[:, gold] *= np.exp(tilt)
     assert found_on(plan, "gold", bars)["gold_shifted"].p_value < 0.05 / 3
 
 

@@ -38,8 +38,9 @@ def test_the_bias_and_its_absence_are_inside_the_published_bands(tmp_path):
 def test_both_schemes_match_a_naive_loop():
     plan = plan_of(changed(SMALL, no_signal_null=..., families={}, hypotheses={}))
     dates = np.busday_offset("2019-12-31", np.arange(506))
-    bars = with_returns(Bars(dates, ("A", "B", "C"), {}), np.random.default_rng(0).normal(0, 0.01, (506, 3)))
-    x, t, correct = np.log(bars.fields["close"][1:]), np.arange(500), {"kfold": [], "walk_forward": []}
+    returns = np.random.default_rng(0).normal(0, 0.01, (506, 3))
+    bars = with_returns(Bars(dates, ("A", "B", "C"), {}), returns)
+    x, t, correct = np.log(bars.fields["close"].dense()[1:]), np.arange(500), {"kfold": [], "walk_forward": []}
     for first in (100, 200, 300):
         test, earlier = t[first : first + 100], t + 5 < first
         for scheme, train in (("kfold", earlier | (t > first + 99 + 5 + 5)), ("walk_forward", earlier)):

@@ -159,7 +159,7 @@ def price_files(folder, rng):
 
     def read(name, content):
         catalog = Catalog([read_prices(content, name, ReadSettings(), ())])
-        close = catalog.select(Request(("AAA",), date(2015, 1, 1), date(2015, 2, 10))).fields["close"]
+        close = catalog.select(Request(("AAA",), date(2015, 1, 1), date(2015, 2, 10))).fields["close"].dense()
         assert not (close <= 0).any() and not np.isinf(close).any()
 
     while True:

@@ -82,12 +82,13 @@ def fair_bars(plan, panel, rng, annual_drift=0.0, volatility=0.2):
     market = {"daily_volatility": daily, "correlation": 0.5, "sessions_per_year": 252, "cash": None, "rate_scale": 1}
     bars = simulate(request_of(plan.protocol, panel), rng, **market)
     trend = np.exp((np.log1p(annual_drift / 252) - daily**2 / 2) * np.arange(len(bars.dates)))[:, None]
-    return Bars(bars.dates, bars.symbols, {field: values * trend for field, values in bars.fields.items()})
+    matrices = {field: values.dense() * trend for field, values in bars.fields.items()}
+    return Bars.of_matrices(bars.dates, bars.symbols, matrices)
 
 
 def with_returns(bars, returns):
     """Bars on the same dates and symbols, whose closes have these returns."""
-    return Bars(bars.dates, bars.symbols, {"close": 100 * np.cumprod(1 + returns, axis=0)})
+    return Bars.of_matrices(bars.dates, bars.symbols, {"close": 100 * np.cumprod(1 + returns, axis=0)})
 
 
 def pipeline_of(plan, panel, bars):

@@ -97,7 +97,7 @@ def pipeline_of(protocol, close, files=(), panel="main", **fields):
     request = request_of(plan.protocol, panel)
     frames = {"close": close, "raw_close": close, **fields}
     arrays = {name: frames[name][list(request.symbols)].to_numpy(np.float64, copy=True) for name in request.fields}
-    bars = Bars(close.index.to_numpy("datetime64[D]"), request.symbols, arrays)
+    bars = Bars.of_matrices(close.index.to_numpy("datetime64[D]"), request.symbols, arrays)
     return prepare(plan, panel, bars, UserCode(plan.code, (), trusted=True))[0]
 
 

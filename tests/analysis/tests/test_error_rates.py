@@ -53,7 +53,7 @@ PROTOCOL = free_protocol(
 
 def stormy(bars, rng):
     """Fair returns with fat tails and clusters of volatility."""
-    shape = bars.fields["close"].shape
+    shape = bars.fields["close"].dense().shape
     shocks = (rng.standard_t(5, (shape[0], 1)) + rng.standard_t(5, shape)) * np.sqrt(0.3)
     log_volatility = np.convolve(rng.normal(0, 0.12, shape[0] + 59), 0.96 ** np.arange(60), "valid")
     return with_returns(bars, 0.01 * np.exp(log_volatility)[:, None] * shocks)

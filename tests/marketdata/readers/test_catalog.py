@@ -21,8 +21,8 @@ def test_a_field_may_be_missing_for_some_symbols_but_not_for_all(read):
     other_files = {"B.csv": "date,open,close / 2024-01-02,3,4"}
     bars = read("date,close / 2024-01-02,2", ["A", "B"], ("open", "raw_close"), other_files=other_files)
     assert list(bars.fields) == ["open", "raw_close"]
-    assert_array_equal(bars.fields["open"], [[np.nan, 3]])
-    assert_array_equal(bars.fields["raw_close"], [[2, 4]])
+    assert_array_equal(bars.fields["open"].dense(), [[np.nan, 3]])
+    assert_array_equal(bars.fields["raw_close"].dense(), [[2, 4]])
 
 
 def test_a_missing_symbol_gets_a_suggestion_unless_it_may_be_absent(read, tmp_path):
@@ -30,7 +30,7 @@ def test_a_missing_symbol_gets_a_suggestion_unless_it_may_be_absent(read, tmp_pa
         read("date,BRK-B / 2024-01-02,1", ["BRK.B"])
     catalog = read_files([tmp_path], [])
     bars = catalog.select(Request(("BRK-B", "GONE"), EARLIEST, LATEST, may_be_absent=("GONE",)))
-    assert_array_equal(bars.fields["close"], [[1, np.nan]])
+    assert_array_equal(bars.fields["close"].dense(), [[1, np.nan]])
     with pytest.raises(DataError, match="no value for BRK-B from 2025-01-01"):
         catalog.select(Request(("BRK-B",), date(2025, 1, 1), date(2025, 2, 1)))
 

@@ -19,7 +19,7 @@ from prereg.marketdata.readers.catalog import read_files
 
 request = Request(("A",), date(2024, 1, 1), date(2024, 1, 31), fields=("close", "open_interest"))
 bars = read_files([Path(sys.argv[1])], []).select(request)
-print(bars.fields["open_interest"].tolist())
+print(bars.fields["open_interest"].dense().tolist())
 """
 
 

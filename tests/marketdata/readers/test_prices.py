@@ -73,7 +73,7 @@ def test_an_ambiguous_file_names_the_setting_that_decides_it(read, content, key,
         read(content)
     bars = read(content, **{key: value})
     assert str(bars.dates[0]) == day
-    assert bars.fields["close"][0, 0] == price
+    assert bars.fields["close"].dense()[0, 0] == price
 
 
 def test_settings_apply_by_file_name_and_the_later_one_holds():

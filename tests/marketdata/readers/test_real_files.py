@@ -87,7 +87,7 @@ def test_percent_returns_are_read_only_when_declared(name, symbol, first_percent
         read_catalog(name)
     with pytest.raises(DataError, match="percent_returns"):
         read_catalog(name, values="returns").select(request_for(symbol))
-    index = read_catalog(name, values="percent_returns").select(request_for(symbol)).fields["close"][:, 0]
+    index = read_catalog(name, values="percent_returns").select(request_for(symbol)).fields["close"].dense()[:, 0]
     np.testing.assert_allclose(index[0], 1 + first_percent / 100, rtol=1e-15)
     np.testing.assert_allclose(index[-1] / index[-2], 1 + last_percent / 100, rtol=1e-15)
 
@@ -98,7 +98,7 @@ def test_a_rate_is_never_taken_for_a_price():
             read_catalog("fred_DTB3.csv", **settings).select(request_for("DTB3"))
     assert first_and_last(read_catalog("fred_DTB3.csv", values="rate"), "DTB3") == "2023-01-12 4.5 2024-03-05 5.23"
     as_rate = read_catalog("fred_DTB3.csv").select(request_for("DTB3", rates=("DTB3",)))
-    assert as_rate.fields["close"][0, 0] == 4.5
+    assert as_rate.fields["close"].dense()[0, 0] == 4.5
 
 
 def test_monthly_prices_are_refused_by_a_study():

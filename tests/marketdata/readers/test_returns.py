@@ -16,7 +16,7 @@ from prereg.protocol.errors import DataError
 )
 def test_every_return_is_compounded(read, cells, values, index):
     content = "date,A / 2024-01-02,{} / 2024-01-03,{} / 2024-01-04,{}".format(*cells)
-    assert_allclose(read(content, values=values).fields["close"][:, 0], index, rtol=1e-15)
+    assert_allclose(read(content, values=values).fields["close"].dense()[:, 0], index, rtol=1e-15)
 
 
 def test_no_return_is_invented(read):

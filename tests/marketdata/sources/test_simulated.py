@@ -12,7 +12,8 @@ from prereg.protocol.spec.fields import FIELDS
 def simulated(*fields):
     request = Request(("AAA", "BBB"), date(2024, 1, 1), date(2024, 12, 31), fields)
     market = {"daily_volatility": 0.01, "correlation": 0.5, "sessions_per_year": 252, "cash": None, "rate_scale": 1}
-    return simulate(request, np.random.default_rng(0), **market).fields
+    bars = simulate(request, np.random.default_rng(0), **market)
+    return {name: values.dense() for name, values in bars.fields.items()}
 
 
 def test_every_field_is_simulated_even_one_with_no_model_of_its_own():

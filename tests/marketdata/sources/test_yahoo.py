@@ -47,11 +47,11 @@ def test_the_adjusted_close_is_used_and_other_fields_are_scaled_to_it(run):
     bars = run(replace(REQUEST, fields=("close", "open", "high", "low", "volume", "raw_close")))
     assert bars.symbols == ("AAA", "BBB")
     assert bars.dates.tolist() == list(DAYS.date)
-    np.testing.assert_array_equal(bars.fields["close"], FRAME)
-    np.testing.assert_array_equal(bars.fields["raw_close"], 2 * FRAME)
+    np.testing.assert_array_equal(bars.fields["close"].dense(), FRAME)
+    np.testing.assert_array_equal(bars.fields["raw_close"].dense(), 2 * FRAME)
     for name, factor in {"open": 0.99, "high": 1.02, "low": 0.98}.items():
-        np.testing.assert_allclose(bars.fields[name], factor * FRAME, rtol=1e-15)
-    assert (bars.fields["volume"] == 1e6).all()
+        np.testing.assert_allclose(bars.fields[name].dense(), factor * FRAME, rtol=1e-15)
+    assert (bars.fields["volume"].dense() == 1e6).all()
     assert not list((run.cache / "finished").iterdir())
 
 
@@ -78,7 +78,7 @@ class TestTransientFailures:
 
     def test_are_followed_by_a_fresh_request(self, run, how, outcome):
         run.yahoo.fail("BBB", how, times=1)
-        np.testing.assert_array_equal(run().fields["close"], FRAME)
+        np.testing.assert_array_equal(run().fields["close"].dense(), FRAME)
         attempts = [(attempt.number, attempt.outcome) for attempt in run.attempts[1:]]
         assert attempts == [(1, outcome), (2, "retrieved")]
 
@@ -105,7 +105,7 @@ def test_an_isin_is_not_resolved_to_some_listing(run):
 @pytest.mark.parametrize("how", [404, "not listed"])
 def test_a_symbol_that_may_be_absent_comes_back_empty(run, how):
     run.yahoo.fail("BBB", how)
-    close = run(replace(REQUEST, may_be_absent=("BBB",))).fields["close"]
+    close = run(replace(REQUEST, may_be_absent=("BBB",))).fields["close"].dense()
     np.testing.assert_array_equal(close[:, 0], FRAME["AAA"])
     assert np.isnan(close[:, 1]).all()
 
@@ -119,26 +119,26 @@ def test_a_close_never_stands_in_for_the_adjusted_close(run):
 def test_a_rate_is_kept_as_quoted_and_may_be_negative(run):
     run.yahoo.frame = FRAME.assign(BBB=-0.01)
     run.yahoo.fail("BBB", "no adjclose")
-    assert (run(replace(REQUEST, rates=("BBB",))).fields["close"][:, 1] == -0.02).all()
+    assert (run(replace(REQUEST, rates=("BBB",))).fields["close"].dense()[:, 1] == -0.02).all()
 
 
 def test_rows_outside_the_window_are_clipped(run):
     run.yahoo.fail("AAA", "whole history")
     bars = run(Request(("AAA",), date(2025, 12, 29), date(2026, 1, 1)))
     assert bars.dates.tolist() == [date(2025, 12, day) for day in (29, 30, 31)]
-    np.testing.assert_array_equal(bars.fields["close"][:, 0], FRAME["AAA"]["2025-12-29":"2025-12-31"])
+    np.testing.assert_array_equal(bars.fields["close"].dense()[:, 0], FRAME["AAA"]["2025-12-29":"2025-12-31"])
 
 
 def test_tokyo_keeps_its_own_dates_beside_new_york(run):
     run.yahoo = FakeYahoo(FRAME.rename(columns={"BBB": "7203.T"}), zones={"7203.T": "Asia/Tokyo"})
     bars = run(replace(REQUEST, symbols=("AAA", "7203.T")))
     assert bars.dates.tolist() == list(DAYS.date)
-    np.testing.assert_array_equal(bars.fields["close"], FRAME[["BBB", "AAA"]])
+    np.testing.assert_array_equal(bars.fields["close"].dense(), FRAME[["BBB", "AAA"]])
 
 
 def test_an_omitted_session_stays_missing(run):
     run.yahoo.frame = pd.DataFrame({"AAA": [100, np.nan, 121], "BBB": [1, 2, 3]}, DAYS[:3])
-    np.testing.assert_array_equal(run().fields["close"][:, 0], [100, np.nan, 121])
+    np.testing.assert_array_equal(run().fields["close"].dense()[:, 0], [100, np.nan, 121])
 
 
 @pytest.mark.parametrize("price", [0.0, -1.0, np.inf])
@@ -178,7 +178,7 @@ def interrupt(run):
 
 def test_a_failed_retrieval_resumes(run):
     interrupt(run)
-    np.testing.assert_array_equal(run(finished=run.finished()).fields["close"], FRAME)
+    np.testing.assert_array_equal(run(finished=run.finished()).fields["close"].dense(), FRAME)
     assert run.yahoo.fetched == ["BBB"]
     assert run.outcomes("AAA") == ["retrieved", "resumed"]
 
@@ -187,7 +187,7 @@ def test_an_edited_resume_file_is_fetched_again(run):
     interrupt(run)
     (file,) = (run.cache / "finished").iterdir()
     file.write_bytes(file.read_bytes()[:-8] + np.float64(999).tobytes())
-    np.testing.assert_array_equal(run(finished=run.finished()).fields["close"], FRAME)
+    np.testing.assert_array_equal(run(finished=run.finished()).fields["close"].dense(), FRAME)
     assert run.yahoo.fetched == ["AAA", "BBB"]
 
 

@@ -26,4 +26,4 @@ def test_a_workbook_with_two_tables_needs_its_sheet_named(read):
         read(content, sheet="nev")
     with pytest.raises(DataError, match=r"row 2.*#DIV/0!"):
         read(content, sheet="broken")
-    assert read(content, sheet="new").fields["close"][:, 0].tolist() == [141.264, 1.5]
+    assert read(content, sheet="new").fields["close"].dense()[:, 0].tolist() == [141.264, 1.5]
