@@ -25,6 +25,10 @@ class Found:
     finding: Finding
     attempt: Attempt
 
+    def has_the_figures_of(self, other: "Found") -> bool:
+        """Whether both findings are the same, but for the digest of the claim, which differs between releases."""
+        return self.finding.model_copy(update={"design_sha256": other.finding.design_sha256}) == other.finding
+
 
 @dataclass(frozen=True)
 class Ruling:

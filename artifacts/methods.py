@@ -58,12 +58,15 @@ def is_known(methods: Methods) -> bool:
     return methods == current_methods() or methods in RELEASES.values()
 
 
-def refuse_later_release(state: StudyState) -> None:
-    """Refuse to add to a ledger that a later release has written to. Its methods would go backwards."""
+def refuse_unknown_release(state: StudyState) -> None:
+    """Refuse to add to a ledger that a later release or an altered copy of prereg wrote to. It would fail its audit."""
     today = current_methods()
     if any(version > today.get(name, version) for name, version in state.latest_methods.items()):
         fault = "A later release of prereg has written to this study."
         raise IntegrityError(fault, "Upgrade prereg.")
+    if not is_known(state.latest_methods):
+        fault = "This study was last written to by a copy of prereg whose methods are those of no release."
+        raise IntegrityError(fault, "Go on with that copy.")
 
 
 class MadeBy:

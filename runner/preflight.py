@@ -7,7 +7,7 @@ from itertools import count
 
 from pydantic import JsonValue
 
-from prereg.artifacts.methods import current_methods, refuse_later_release
+from prereg.artifacts.methods import current_methods, refuse_unknown_release
 from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.errors import IntegrityError
@@ -115,7 +115,7 @@ def _frozen_run(
 ) -> Run:
     version = verified.current
     state = StudyState(log.ledger)
-    refuse_later_release(state)
+    refuse_unknown_release(state)
     start = Start(
         kind=kind.name,
         run=f"{log.clock():%Y%m%dT%H%M%SZ}-{kind.noun}-{len(log.ledger.entries) + 1}",

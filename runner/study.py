@@ -119,7 +119,7 @@ class Study:
 
     def amend(self, reason: str) -> "Amendment":
         """Accept the current edits as a new version, and keep the old one."""
-        from prereg.artifacts.methods import current_methods, refuse_later_release
+        from prereg.artifacts.methods import current_methods, refuse_unknown_release
         from prereg.protocol import freezing
         from prereg.protocol.ledger.state import StudyState
         from prereg.protocol.verification import intact_versions
@@ -129,7 +129,7 @@ class Study:
         with self._exclusive() as log:
             with refusals_logged(log, "amend"):
                 last = intact_versions(self.folder, log.ledger)[-1]
-                refuse_later_release(StudyState(log.ledger))
+                refuse_unknown_release(StudyState(log.ledger))
             draft, pinned = checked_draft(self.folder, last)
             return freezing.amend(log, draft, pinned, current_methods(), reason)
 

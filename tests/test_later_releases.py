@@ -12,6 +12,7 @@ import pytest
 from prereg.protocol.source_hash import room_folders
 
 from support import ROOT
+from support.records import FIXTURES
 
 EXCUSE = "made by an earlier method"
 CAN_CHECK = "prereg 0.1.0 can check it"
@@ -94,7 +95,7 @@ def test_a_corrected_statistic(source):
     """Every Sharpe ratio moves, and no test supports anything any more."""
     source.replace("stats/metrics.py", r"return (math.sqrt\(sessions_per_year\) \*)", r"return 1.01 * \1")
     source.replace("analysis/tests/findings.py", "p_value=outcome.p_value", "p_value=1.0")
-    for name in ("tables/portfolios.py", "tables/inference.py", "tests/registry.py"):
+    for name in ("tables/portfolios.py", "tables/intervals.py", "tables/inference.py", "tests/registry.py"):
         source.raise_versions(f"analysis/{name}")
     outcome = source.outcome()
     for name, found in outcome.items():
@@ -146,4 +147,16 @@ def test_an_optional_key(source):
             rf'(?s)(class {name}\(Strict\):\n    """.*?"""\n)',
             r"\1    extra: float | None = None\n",
         )
+    assert_all_still_checked(source.outcome())
+
+
+def test_a_renamed_file(source):
+    source.replace("analysis/series.py", r"(_CASH_FILE = .*)\.csv", r"\1_rate.csv")
+    source.replace("analysis/__init__.py", r"FILES_VERSION = \d+", "FILES_VERSION = 99")
+    assert {found["headline"] for found in source.outcome().values()} == {"partly checked"}
+
+
+def test_a_new_field_with_the_name_of_a_frozen_feature(source):
+    features = json.loads((FIXTURES / "0.1.0" / "predictions" / "study" / "protocol.json").read_text())["features"]
+    source.replace("protocol/spec/fields.py", r"(ScaledField = Literal\[)", rf'\1"{next(iter(features))}", ')
     assert_all_still_checked(source.outcome())

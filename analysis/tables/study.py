@@ -57,9 +57,8 @@ def _registered_rows(
 
 def _is_a_repeat(later: Found, first: Found) -> bool:
     """Whether a run found exactly what the binding run did, under the same protocol."""
-    later_figures = later.finding.model_copy(update={"design_sha256": first.finding.design_sha256})
     return (
-        later_figures == first.finding
+        later.has_the_figures_of(first)
         and later.attempt.start.protocol_sha256 == first.attempt.start.protocol_sha256
         and later.attempt.amended_after_data == first.attempt.amended_after_data
     )

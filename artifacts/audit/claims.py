@@ -102,7 +102,11 @@ def _checks(contents: _Contents, root_certificates: bytes | None) -> dict[str, l
         "record": [partial(file_checks.record_faults, bundle, contents.tables)],
         "series": [panel.series for panel in panels],
         "tables": [panel.tables for panel in panels],
-        "intervals": [partial(bootstrap_side_by_side, panels), *(panel.intervals for panel in panels)],
+        "intervals": [
+            partial(bootstrap_side_by_side, panels),
+            *(panel.intervals for panel in panels),
+            partial(ledger_checks.findings_from_elsewhere, bundle),
+        ],
         "derived": [partial(file_checks.derived_faults, bundle, contents.index, contents.payload)],
         "report": [partial(report_faults, bundle, contents.index, contents.payload)],
         "panels": [partial(ledger_checks.panel_remarks, bundle)],

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.verdicts import findings_of, first_findings
 from prereg.artifacts import methods
-from prereg.artifacts.audit.outcome import Doubt, unless_method_changed
+from prereg.artifacts.audit.outcome import Doubt, Unchecked, unless_method_changed
 from prereg.artifacts.bundle.contents import INDEX, Bundle
 from prereg.artifacts.methods import MadeBy
 from prereg.protocol.changes import file_changes, pinned_changes, protocol_changes
@@ -179,6 +180,19 @@ class _RunChecks:
                 yield self._fault(f"misstates whether the prices of {panel} came from the registered source")
             if panel not in protocol.panels or retrieval.request_sha256 != request_of(protocol, panel).sha256:
                 yield self._fault(f"asked for other prices of {panel} than its protocol needs", methods.ALIGNMENT)
+
+
+def findings_from_elsewhere(bundle: Bundle) -> Iterator[str]:
+    """A verdict may rest on a run that is not in the bundle. It is checked only if a run here found the same."""
+    if not all(run.attempt.kind.binds for run in bundle.runs):
+        return
+    own = findings_of(bundle.runs)
+    for digest, first in first_findings(bundle.state, bundle.frozen_plans).items():
+        if digest not in own or not first.has_the_figures_of(own[digest]):
+            yield Unchecked(
+                f"Some verdicts rest on findings of {first.attempt.start.run}, which are not in this bundle. "
+                "Audit that run's bundle too, or an export of the whole study."
+            )
 
 
 def panel_remarks(bundle: Bundle) -> Iterator[str]:

@@ -102,9 +102,17 @@ class PanelChecks:
         for sentence in sentences_of(check):
             yield unless_method_changed(sentence, self._made_by, rests_on)
 
+    def _read_files(self) -> Iterable[str]:
+        """A check that raises if the panel's files cannot be read, and otherwise says nothing."""
+        _ = self.analysis
+        return ()
+
     def _recompute(self, names: list[str]) -> Iterator[str]:
         """A sentence for each difference in the named results. Those beyond rounding come first."""
-        self.analysis  # noqa: B018 (a file that cannot be read is reported once, and stops the rest)
+        unreadable = list(self._excusing(self._read_files, [methods.FILES]))
+        if unreadable:
+            yield from unreadable
+            return
         found: list[Difference] = []
         for name in names:
             if name in catalog.TABLES and not self._made_by.had(f"table.{name}"):

@@ -27,8 +27,14 @@ from prereg.protocol.spec.fields import FIELDS
 CALENDAR = ("weekday", "month", "is_month_end")
 """The series that are computed from the date alone."""
 
-RESERVED = frozenset({*FIELDS, *CALENDAR, *FUNCTIONS, "nan", *keyword.kwlist})
-"""The names that a study may not give to a feature of its own."""
+_RESERVED_NAMES = (
+    "open high low close volume raw_close weekday month is_month_end nan abs change cov cross_mean demean diff ema "
+    "ema_alpha ewm_std exp fill_missing fracdiff is_missing lag log max maximum mean min minimum ordinal_rank rank "
+    "sign skew sqrt std sum var where zscore"
+)
+RESERVED = frozenset({*_RESERVED_NAMES.split(), *keyword.kwlist})
+"""The names that a study may not give to a feature of its own. The list never grows, since a frozen study may already
+use any other name. Where a feature has the name of a field that was added later, the name means the feature."""
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "+",

@@ -30,20 +30,22 @@ def needs(protocol: Protocol, panel: str) -> Needs:
     for strategy in protocol.strategies_on(panel).values():
         read |= _names_read(protocol, strategy)
 
+    python_features = [protocol.python_features_of(strategy) for strategy in protocol.strategies_on(panel).values()]
+
     def fields_read(prefix: str) -> tuple[PriceField, ...]:
         return tuple(field for field in FIELDS if field == "close" or prefix + field in read)
 
     return Needs(
         assets=fields_read(""),
         context={series: fields_read(f"{series}.") for series in protocol.panels[panel].context},
-        every_cell=any(isinstance(protocol.features.get(name), PythonFeature) for name in read),
+        every_cell=any(python_features),
     )
 
 
 def _names_read(protocol: Protocol, strategy: Strategy) -> set[str]:
-    """Return the names that a strategy reads through its expressions, its Python functions and its label."""
+    """Return the series that a strategy reads through its expressions, its Python functions and its label."""
     in_expressions = protocol.names_read_by(strategy)
-    read = set(in_expressions)
+    read = in_expressions - protocol.features.keys()
     for function in (strategy, *(protocol.features.get(name) for name in in_expressions)):
         if isinstance(function, PythonStrategy | PythonFeature):
             read.update(function.fields)

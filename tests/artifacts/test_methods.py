@@ -131,6 +131,28 @@ def test_a_label_given_under_earlier_rules_stands(tmp_path, prices, next_release
     assert (found.headline, found.bundle.evidence) == ("partly checked", "registered")
 
 
+def test_a_study_frozen_by_an_altered_copy_is_refused_before_it_binds(tmp_path, prices, monkeypatch):
+    study = make_study(tmp_path, small_protocol(switches=[]))
+    monkeypatch.setitem(engines.METHOD_VERSIONS, "added", 1)
+    with pytest.raises(IntegrityError, match="those of no release"):
+        study.run(data=prices, jobs=1)
+    monkeypatch.undo()
+    assert audit(study.run(data=prices, jobs=1).path).headline == "internally consistent"
+
+
+def test_a_binding_verdict_that_a_repeat_does_not_confirm_is_only_partly_checked(tmp_path, prices):
+    study = make_study(tmp_path, small_protocol(**HYPOTHESES, switches=[]))
+    study.run(data=prices, jobs=1)
+    repeat = study.run(data=prices, jobs=1).bundle
+    assert audited(repeat).headline == "internally consistent"
+
+    def forge(entries):
+        events(entries, "result")[0]["panels"]["main"]["findings"]["beats_cash"]["max_t_p_value"] = 0.003
+
+    found = audited(with_ledger(repeat, forge))
+    assert (found.headline, claim(found, "intervals").status) == ("partly checked", "not established")
+
+
 def test_panels_run_by_two_releases_export_together(tmp_path, prices, next_release, monkeypatch):
     study = make_study(tmp_path / "study", small_protocol(**TWO_PANELS))
     study.run("main", data=prices, jobs=1)

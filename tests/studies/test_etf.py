@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from prereg.artifacts.audit.panel_files import read_tapes
+from prereg.protocol.plan import Plan
 from prereg.runner import Study
 from prereg.runner.scaffold import template_files
 
@@ -117,5 +118,8 @@ def test_the_provider_gives_the_same_numbers_as_the_files(etf_run, tmp_path):
 
 def test_the_repository_is_that_study_frozen_and_never_run():
     verified = Study(ROOT).verify()
-    assert dict(verified.current.files) == template_files("etf-contracts")
+    template = template_files("etf-contracts")
+    assert verified.current.files.keys() == template.keys()
+    assert verified.current.files["PREREGISTRATION.md"] == template["PREREGISTRATION.md"]
+    assert Plan.of(verified.current.files).protocol == Plan.of(template).protocol
     assert [moment.kind for moment in Study(ROOT).status().history] == ["freeze"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from prereg.marketdata.bars import Bars
+from prereg.protocol.parsing import parse_protocol
 from prereg.protocol.plan import Plan
 from prereg.runner.run import prepare
 from prereg.strategies.features.names import request_of
@@ -88,6 +89,7 @@ def _scoring_for(strategies):
 def plan_of(protocol, files=()):
     """The plan of a protocol and its other files (name to text)."""
     texts = {"protocol.json": json.dumps(protocol), **dict(files)}
+    parse_protocol(texts["protocol.json"].encode())
     return Plan.of({name: text.encode() for name, text in texts.items()})
 
 
