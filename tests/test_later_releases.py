@@ -12,7 +12,7 @@ import pytest
 from prereg.protocol.source_hash import room_folders
 
 from support import ROOT
-from support.records import FIXTURES
+from support.records import best_headline
 
 EXCUSE = "made by an earlier method"
 CAN_CHECK = "prereg 0.1.0 can check it"
@@ -57,7 +57,7 @@ def source(tmp_path):
 
 def assert_all_still_checked(outcome):
     for name, found in outcome.items():
-        assert found["headline"] == ("partly checked" if "publishable" in name else "internally consistent"), name
+        assert found["headline"] == best_headline(name), name
         assert found["grade"] in (None, "identical", "within tolerance"), name
 
 
@@ -154,9 +154,3 @@ def test_a_renamed_file(source):
     source.replace("analysis/series.py", r"(_CASH_FILE = .*)\.csv", r"\1_rate.csv")
     source.replace("analysis/__init__.py", r"FILES_VERSION = \d+", "FILES_VERSION = 99")
     assert {found["headline"] for found in source.outcome().values()} == {"partly checked"}
-
-
-def test_a_new_field_with_the_name_of_a_frozen_feature(source):
-    features = json.loads((FIXTURES / "0.1.0" / "predictions" / "study" / "protocol.json").read_text())["features"]
-    source.replace("protocol/spec/fields.py", r"(ScaledField = Literal\[)", rf'\1"{next(iter(features))}", ')
-    assert_all_still_checked(source.outcome())

@@ -19,6 +19,7 @@ from support.lifecycle import edit
 from support.records import (
     FIXTURES,
     RECORDS,
+    best_headline,
     bundles_of,
     check_bundle,
     check_study,
@@ -36,7 +37,7 @@ FIRST = FIXTURES / "0.1.0"
 def test_a_study_verifies_keeps_its_verdicts_and_exports(record, tmp_path):
     exported = check_study(record, tmp_path)
     if exported:
-        assert exported.headline == "internally consistent"
+        assert exported.headline == best_headline(name_of(record))
         export(tmp_path / "paper", bundle=tmp_path / "for-auditor.zip")
         assert (tmp_path / "paper" / "main.tex").is_file()
 
@@ -55,11 +56,11 @@ def test_a_bundle_audits_and_reproduces(bundle):
     found, again = check_bundle(bundle)
     verified = {claim.name for claim in found.claims if claim.status == "verified"}
     assert verified >= {"files", "ledger", "formats", "record", "derived"}
-    if bundle.name == "publishable.zip":
-        assert found.headline == "partly checked"
-    else:
-        assert found.headline == "internally consistent"
-        assert verified >= {"series", "tables", "intervals"}
+    assert found.headline == best_headline(name_of(bundle))
+    if bundle.name != "publishable.zip":
+        assert verified >= {"series", "tables"}
+        (intervals,) = [claim for claim in found.claims if claim.name == "intervals"]
+        assert all("not in this bundle" in detail for detail in intervals.details if "had no table" not in detail)
     if found.bundle.evidence != "rehearsal":
         assert again.grade in ("identical", "within tolerance"), again
 

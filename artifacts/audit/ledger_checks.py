@@ -191,7 +191,7 @@ def findings_from_elsewhere(bundle: Bundle) -> Iterator[str]:
         if digest not in own or not first.has_the_figures_of(own[digest]):
             yield Unchecked(
                 f"Some verdicts rest on findings of {first.attempt.start.run}, which are not in this bundle. "
-                "Audit that run's bundle too, or an export of the whole study."
+                "Ask for that run's own bundle."
             )
 
 

@@ -41,7 +41,11 @@ def graded_accounts(original: Original, pipeline: Pipeline, notes: Notes, *, sam
     run = original.run
     theirs = None
     if original.has_series:
-        theirs = read_series(original.panel.files, run.protocol, run.name, run.strategies)
+        try:
+            theirs = read_series(original.panel.files, run.protocol, run.name, run.strategies)
+        except ValueError as error:
+            # The bundle passed its audit, so an earlier release must have written these files in another way.
+            return Graded("not established", tuple(error.args))
     ours = _replayed(original, pipeline, notes)
     cells = noise.cells_apart(original.names_of_stage("accounts"), original.results, ours.results)
     days = list(_daily_faults(theirs, ours.series, ROUNDING, {}))

@@ -16,6 +16,7 @@ from prereg.protocol.releases import FIRST_RELEASE, RELEASES
 from prereg.protocol.spec.sources import FileSource
 from prereg.runner import IntegrityError, audit, export, reproduce
 from prereg.runner import prices as prices_module
+from prereg.strategies.features import names
 
 from support import make_study, saved, small_protocol, walks
 from support.forgery import (
@@ -151,6 +152,14 @@ def test_a_binding_verdict_that_a_repeat_does_not_confirm_is_only_partly_checked
 
     found = audited(with_ledger(repeat, forge))
     assert (found.headline, claim(found, "intervals").status) == ("partly checked", "not established")
+
+
+def test_a_new_field_does_not_take_the_name_of_a_frozen_feature(tmp_path, prices, monkeypatch):
+    strategy = {"kind": "expression", "score": "vwap", "portfolio": {"kind": "top", "count": 1, "above": None}}
+    protocol = small_protocol(features={"vwap": "mean(close, 20)"}, strategies={"trend": strategy}, switches=[])
+    results = make_study(tmp_path, protocol).run(data=prices, jobs=1)
+    monkeypatch.setattr(names, "FIELDS", (*names.FIELDS, "vwap"))
+    assert audit(results.path).headline == "internally consistent"
 
 
 def test_panels_run_by_two_releases_export_together(tmp_path, prices, next_release, monkeypatch):

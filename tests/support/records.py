@@ -24,6 +24,11 @@ def name_of(record):
     return record.relative_to(FIXTURES).as_posix()
 
 
+def best_headline(name):
+    """A publishable export has no series, and each bundle of `deviated` shows a verdict from one of its other runs."""
+    return "partly checked" if "publishable" in name or "deviated" in name else "internally consistent"
+
+
 def bundles_of(record):
     return [path for path in sorted(record.glob("*.zip")) if path.name != "study.zip"]
 
