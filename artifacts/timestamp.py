@@ -1,66 +1,62 @@
 """Requests and verifies RFC 3161 timestamps: an authority's signed statement that a message existed at a given time.
 
-A token here is the authority's whole response, byte for byte, as `openssl ts -verify` reads it. Two libraries are
-needed, and both are imported on first use: `asn1crypto` reads tokens as authorities really send them, and
-`rfc3161-client` has OpenSSL check the signature and the chain of certificates.
+A token here is the authority's whole response, byte for byte, as `openssl ts -verify` reads it. `timestamp_token.py`
+reads one, and `timestamp_signature.py` checks who signed it. Their libraries are imported on first use.
 """
 
-import hashlib
 import re
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from prereg.artifacts.timestamp_token import MAX_TOKEN_BYTES, BadTokenError, as_bad_token, printable, read_claim
 from prereg.protocol.errors import IntegrityError, UnavailableError, UsageError
+from prereg.protocol.ledger.state import CLOCK_SLACK
+from prereg.protocol.ledger.storage import Clock, utc_now
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
 
-    from cryptography.x509 import Certificate
-
 TIMEOUT_SECONDS = 30.0
-MAX_TOKEN_BYTES = 256 << 10
 
-_ACCEPTED_HASHES = ("sha256", "sha384", "sha512")
-_LONGEST_QUOTE = 200
+_USE_AS_SENT = "Use the token as the authority sent it, with the bytes that were stamped."
 
 
-@dataclass(frozen=True)
-class _Claim:
-    """What a token says about a message, before its signature is checked."""
-
-    time: datetime
-    nonce: int | None
-    """The random number of the request that the token answers."""
-
-
-class _BadTokenError(Exception):
-    """Its text completes a sentence that begins "The timestamp"."""
-
-
-def request_stamp(url: str, message: bytes) -> bytes:
+def request_stamp(url: str, message: bytes, clock: Clock = utc_now) -> bytes:
     """Ask the authority at `url` to stamp `message`, and return its token. Only a SHA-256 and a nonce are sent.
+
+    A ledger keeps a token for good, so it is first checked as an audit will check it. Only the question of whether
+    the authority is to be trusted is left open, since the auditor chooses the roots.
 
     Raises:
         UsageError: `url` is not a plain HTTP or HTTPS address.
-        UnavailableError: The authority did not answer, or did not send a token for this request.
+        UnavailableError: The authority did not answer, or did not send a sound token for this request.
     """
     from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
+
+    from prereg.artifacts.timestamp_signature import check_signature_without_roots
 
     _check_url(url)
     request = TimestampRequestBuilder(message, HashAlgorithm.SHA256, nonce=True, cert_req=True).build()
     token = _post(url, request.as_bytes())
     try:
-        claim = _read_claim(token, message)
-    except _BadTokenError as fault:
+        claim = read_claim(token, message)
+        if claim.nonce != request.nonce:
+            raise BadTokenError("answers another request: its nonce differs")
+        with as_bad_token("would fail an audit"):
+            check_signature_without_roots(claim)
+    except BadTokenError as fault:
         raise _unavailable(url, f"sent a reply that {fault}") from None
-    if claim.nonce != request.nonce:
-        raise _unavailable(url, "sent a reply that answers another request: its nonce differs")
+    now = clock()
+    if claim.time - now > CLOCK_SLACK:
+        raise UnavailableError(
+            f"The timestamp authority at {url} gives the date as {claim.time:%Y-%m-%d}, and this computer as "
+            f"{now:%Y-%m-%d}. An audit would take the ledger to be backdated.",
+            "Correct this computer's clock, or use another authority.",
+        )
     return token
 
 
@@ -70,8 +66,8 @@ def stamped_time(token: bytes, message: bytes) -> datetime:
     Raises:
         IntegrityError: The token is malformed, or is for another message.
     """
-    with _as_integrity_error("Use the token as the authority sent it, with the bytes that were stamped."):
-        return _read_claim(token, message).time
+    with _as_integrity_error(_USE_AS_SENT):
+        return read_claim(token, message).time
 
 
 def verify_stamp(token: bytes, message: bytes, root_certificates: bytes) -> datetime:
@@ -83,129 +79,33 @@ def verify_stamp(token: bytes, message: bytes, root_certificates: bytes) -> date
         UsageError: The root certificates cannot be read.
         IntegrityError: The token is malformed, is for another message, or was not signed under these roots.
     """
-    from rfc3161_client import VerifierBuilder, decode_timestamp_response
+    from prereg.artifacts.timestamp_signature import check_signature
 
-    # Roots only: the library trusts whatever it is handed, even as "intermediates". OpenSSL finds those in the token.
-    verifier = VerifierBuilder(roots=_read_roots(root_certificates)).build()
-    claimed_time = stamped_time(token, message)
+    roots = _read_roots(root_certificates)
+    with _as_integrity_error(_USE_AS_SENT):
+        claim = read_claim(token, message)
     remedy = "Check that the root certificate is the one that this authority publishes."
-    with _as_integrity_error(remedy), _as_bad_token("does not verify against the root certificate"):
-        response = decode_timestamp_response(_in_strict_form(token))
-        verifier.verify_message(response, message)
-        # One library read the time that is returned, and the other the time that was verified.
-        verified_time = response.tst_info.gen_time
-        if verified_time.replace(microsecond=0) != claimed_time.replace(microsecond=0):
-            raise _BadTokenError("has a time that can be read in two ways")
-    return claimed_time
+    with _as_integrity_error(remedy), as_bad_token("does not verify against the root certificate"):
+        check_signature(claim, roots)
+    return claim.time
 
 
 @contextmanager
 def _as_integrity_error(remedy: str) -> Iterator[None]:
-    """Turn a `_BadTokenError` into the error that callers see."""
+    """Turn a `BadTokenError` into the error that callers see."""
     try:
         yield
-    except _BadTokenError as fault:
+    except BadTokenError as fault:
         raise IntegrityError(f"The timestamp {fault}.", remedy) from None
 
 
-@contextmanager
-def _as_bad_token(fault: str) -> Iterator[None]:
-    """Turn any error into a `_BadTokenError` that gives `fault` and the library's reason.
-
-    The ASN.1 and X.509 libraries parse lazily, and raise many unrelated types on malformed bytes.
-    """
-    try:
-        with warnings.catch_warnings(action="ignore"):  # cryptography warns of odd certificates that go unused.
-            yield
-    except _BadTokenError:
-        raise
-    except Exception as error:
-        reason = str(error)
-        openssl_reason = re.search(r"Verify error: ?([\w -]+)", reason) or re.search(r'reason: "([^"]+)"', reason)
-        if openssl_reason:
-            reason = openssl_reason[1]
-        raise _BadTokenError(f"{fault} ({_printable(reason)})") from None
-
-
-def _printable(text: str) -> str:
-    """The start of an untrusted text, in printable ASCII, so that it is safe to show in a terminal."""
-    first_line = text.partition("\n")[0]
-    return re.sub(r"[^ -~]", "?", first_line[:_LONGEST_QUOTE]).rstrip(".")
-
-
-def _read_claim(token: bytes, message: bytes) -> _Claim:
-    """Parse a token, and check that it is a stamp of `message`. The signature is not checked."""
-    from asn1crypto import tsp
-
-    if len(token) > MAX_TOKEN_BYTES:
-        raise _BadTokenError(f"is over {MAX_TOKEN_BYTES >> 10} KiB")
-    with _as_bad_token("is not an RFC 3161 response"):
-        _check_granted(token)
-        signed_data = tsp.TimeStampResp.load(token)["time_stamp_token"]["content"]
-        content = signed_data["encap_content_info"]
-        if content["content_type"].native != "tst_info":
-            raise _BadTokenError("holds something other than a time")
-        stamp = content["content"].parsed
-        _check_imprint(stamp["message_imprint"].native, message)
-        claimed_time = stamp["gen_time"].native
-        if not isinstance(claimed_time, datetime) or claimed_time.tzinfo is None:
-            raise _BadTokenError("has no time in UTC")
-        return _Claim(claimed_time.astimezone(UTC), stamp["nonce"].native)
-
-
-def _check_granted(token: bytes) -> None:
-    """Refuse a response in which the authority declines, giving its reasons."""
-    from asn1crypto import core, tsp
-
-    # The status is read alone, because asn1crypto's TimeStampResp demands the signed part that a refusal lacks.
-    response = core.Sequence.load(token, strict=True)
-    status = tsp.PKIStatusInfo.load(response.contents).native
-    if status["status"] not in ("granted", "granted_with_mods"):
-        reasons = [str(status["status"])]
-        reasons += status["status_string"] or ()
-        reasons += sorted(status["fail_info"] or ())
-        raise _BadTokenError(f"is a refusal ({_printable('; '.join(reasons))})")
-
-
-def _check_imprint(imprint: Any, message: bytes) -> None:
-    """Check that the hash which the authority stamped is a strong one, and is that of `message`."""
-    algorithm = imprint["hash_algorithm"]["algorithm"]
-    if algorithm not in _ACCEPTED_HASHES:
-        raise _BadTokenError(f"uses the hash {_printable(algorithm)}, not one of {', '.join(_ACCEPTED_HASHES)}")
-    if imprint["hashed_message"] != hashlib.new(algorithm, message).digest():
-        raise _BadTokenError("covers a different message")
-
-
-def _in_strict_form(token: bytes) -> bytes:
-    """The token in the one form that `rfc3161-client` parses. Only parts that no signature covers are rewritten.
-
-    It wants the embedded certificates sorted by their bytes, and authorities send them in the order of the chain.
-    """
-    from asn1crypto import cms, tsp
-
-    response = tsp.TimeStampResp.load(token)
-    signed_data = response["time_stamp_token"]["content"]
-    for signer in signed_data["signer_infos"]:
-        _check_signed_as_timestamp(signer)
-    certificates = {choice.dump() for choice in signed_data["certificates"] if choice.name == "certificate"}
-    signed_data["certificates"] = cms.CertificateSet(contents=b"".join(sorted(certificates)))
-    response["status"] = {"status": "granted"}
-    return bytes(response.dump())
-
-
-def _check_signed_as_timestamp(signer: Any) -> None:
-    """Check the content type that the signature covers. The other one, beside the content, could be relabelled."""
-    attributes = signer["signed_attrs"]
-    content_types = [each["values"].native for each in attributes if each["type"].native == "content_type"]
-    if content_types != [["tst_info"]]:
-        raise _BadTokenError("was not signed as a timestamp")
-
-
-def _read_roots(pem: bytes) -> list["Certificate"]:
+def _read_roots(pem: bytes) -> list[bytes]:
+    """The DER of each certificate in a PEM file."""
     from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import Encoding
 
     try:
-        return x509.load_pem_x509_certificates(pem)
+        return [root.public_bytes(Encoding.DER) for root in x509.load_pem_x509_certificates(pem)]
     except (ValueError, x509.InvalidVersion):
         remedy = "Give a file that has -----BEGIN CERTIFICATE-----; `openssl x509 -inform der` converts a binary one."
         raise UsageError("The root certificate cannot be read as PEM.", remedy) from None
@@ -251,12 +151,12 @@ def _post(url: str, query: bytes) -> bytes:
             if reply.status != 200:
                 answer = f"answered with HTTP {reply.status}"
                 if "Location" in reply.headers:
-                    answer += f", a redirect to {_printable(reply.headers['Location'])}"
+                    answer += f", a redirect to {printable(reply.headers['Location'])}"
                 raise _unavailable(url, answer)
             return _read_body(reply, deadline)
     except (OSError, HTTPException, UnicodeError) as error:
         reason = getattr(error, "reason", error)
-        raise _unavailable(url, f"did not answer ({_printable(str(reason))})") from error
+        raise _unavailable(url, f"did not answer ({printable(str(reason))})") from error
 
 
 def _read_body(reply: "HTTPResponse", deadline: float) -> bytes:
