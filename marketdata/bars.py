@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.layout import Rows
-from prereg.marketdata.packed import Packed, PackedFloats
+from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.protocol.folder import sha256
 from prereg.protocol.spec.fields import PriceField
 
@@ -30,6 +30,10 @@ class Request:
     """Those of `symbols` that are interest rates: they may be zero or negative, and are kept as written."""
     may_be_absent: tuple[str, ...] = ()
     """Those of `symbols` that a source may lack altogether. They come back as empty columns."""
+    any_currency: tuple[str, ...] = ()
+    """Those of `symbols` that may be in any currency. All others but the rates must be in the same one."""
+    skips_unknown_returns: bool = False
+    """Whether an index of returns may resume at its last level after unknown ones. That suits a look, never a study."""
 
     @property
     def sha256(self) -> str:
@@ -56,6 +60,10 @@ class Bars:
     symbols: tuple[str, ...]
     fields: Mapping[PriceField, PackedFloats]
     """Each field by date and symbol. All share one layout, and a cell that it leaves out is NaN."""
+    halted: PackedMask | None = None
+    """Where a symbol has a close at which it could not be traded, in the fields' layout. None if nothing is halted."""
+    delisting_returns: Floats | None = None
+    """By symbol, the return that the source gives after its last close, or NaN. None if the source gives none."""
 
     @classmethod
     def of_matrices(cls, dates: Dates, symbols: tuple[str, ...], matrices: Mapping[PriceField, Floats]) -> "Bars":

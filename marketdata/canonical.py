@@ -49,11 +49,19 @@ def canonical_sha256(bars: Bars, field: PriceField = "close") -> str:
 
 
 def all_fields_sha256(bars: Bars, closes_sha256: str) -> str:
-    """One hash of every field: of `closes_sha256`, the closes' canonical hash, and of each other field's raw bytes."""
+    """One hash of every field: of `closes_sha256`, the closes' canonical hash, and of each other field's raw bytes.
+
+    Halted sessions and delisting returns are part of it only where there are some.
+    """
     digests = [closes_sha256]
     for field in sorted(bars.fields):
         if field != "close":
             digests.append(_raw_sha256(bars.fields[field]))
+    if bars.halted is not None:
+        cells = bars.halted.nonzero()
+        digests.append("halted:" + sha256(np.column_stack(cells).astype("<i8").tobytes()))
+    if bars.delisting_returns is not None:
+        digests.append("delisted:" + sha256(repr((bars.delisting_returns + 0.0).tolist()).encode()))
     return sha256(" ".join(digests).encode())
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
 from prereg.marketdata.layout import Block, Layout, Rows
-from prereg.marketdata.packed import Lives, Packed, PackedFloats
+from prereg.marketdata.packed import Lives, Packed, PackedFloats, PackedMask
 from prereg.marketdata.panel import stored_lives
-from prereg.marketdata.readers import series_checks
+from prereg.marketdata.readers import currencies, halts, series_checks
 from prereg.marketdata.readers.returns import RETURN_KINDS, compound
 from prereg.marketdata.readers.series import Series, is_later_than_previous
 from prereg.protocol.spec.fields import PriceField
@@ -63,7 +63,8 @@ def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
         found: Each symbol's pieces. A symbol that has none gets a column of NaN.
 
     Raises:
-        DataError: If a requested value is unreadable or impossible, or a date has two different values.
+        DataError: If a requested value is unreadable or impossible, a date has two different values, or the prices
+            are in different currencies.
     """
     symbols = tuple(sorted(set(request.symbols)))
     start = np.datetime64(request.start, "D")
@@ -71,51 +72,85 @@ def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
     window = np.array([start, stop])
 
     pieces_by_symbol = []
+    halted_by_symbol = []
     for symbol in symbols:
+        is_rate = symbol in request.rates
+        in_window = [_in_window(series, window) for series in found.get(symbol, ())]
+        halted_by_symbol.append(halts.halted_dates([] if is_rate else in_window))
         pieces = []
-        for series in found.get(symbol, ()):
-            requested = _requested_part(series, request.fields, window)
-            piece = _checked(requested, request.fields, is_rate=symbol in request.rates)
+        for series in in_window:
+            requested = _with_fields(halts.without_zero_opens(series), request.fields)
+            piece = _checked(requested, request, is_rate=is_rate)
             if len(piece.dates):
                 pieces.append(piece)
         series_checks.refuse_split_returns(pieces)
+        currencies.refuse_change_of_currency(pieces)
         pieces_by_symbol.append(pieces)
+    _refuse_mixed_currencies(request, dict(zip(symbols, pieces_by_symbol, strict=True)))
 
     calendar = _calendar_of(pieces_by_symbol, request)
     limits.check_shape(len(calendar.dates), len(symbols), "The data")
     layout = _layout_of(pieces_by_symbol, calendar)
     limits.MATRIX.check(layout.n_cells, "The data")
     fields = {name: _packed(name, pieces_by_symbol, calendar, layout) for name in request.fields}
-    return Bars(calendar.dates, symbols, fields)
+    return Bars(calendar.dates, symbols, fields, _halted_mask(halted_by_symbol, calendar, layout))
 
 
-def _requested_part(series: Series, names: Sequence[PriceField], window: Dates) -> Series:
-    """Keep the close and the named fields, on the dates from `window[0]` to before `window[1]`."""
+def _with_fields(series: Series, names: Sequence[PriceField]) -> Series:
+    """Keep the close and the named fields."""
     fields = {name: values for name, values in series.fields.items() if name == "close" or name in names}
     if len(fields) < len(series.fields):
         series = replace(series, fields=fields)
+    return series
+
+
+def _refuse_mixed_currencies(request: Request, pieces_by_symbol: Mapping[str, Sequence[Series]]) -> None:
+    exempt = {*request.rates, *request.any_currency}
+    symbol_by_currency: dict[str, str] = {}
+    for symbol, pieces in pieces_by_symbol.items():
+        for series in pieces:
+            if series.currency and symbol not in exempt:
+                symbol_by_currency.setdefault(series.currency, symbol)
+    currencies.refuse_mixed_currencies(symbol_by_currency)
+
+
+def _halted_mask(halted_by_symbol: Sequence[Dates], calendar: _Calendar, layout: Layout) -> PackedMask | None:
+    """Mark each symbol's halted dates. None if there are none."""
+    if not any(map(len, halted_by_symbol)):
+        return None
+    mask = Packed(layout, np.zeros(layout.n_cells, np.bool_))
+    for symbol, dates in enumerate(halted_by_symbol):
+        mask.cells[layout.positions(calendar.rows_of(dates.view(np.int64)), np.array(symbol))] = True
+    return mask
+
+
+def _in_window(series: Series, window: Dates) -> Series:
+    """Keep the dates from `window[0]` to before `window[1]`."""
     start, stop = series.dates.searchsorted(window)
     if stop - start < len(series.dates):
         series = series.keep_rows(slice(start, stop))
     return series
 
 
-def _checked(series: Series, names: Sequence[PriceField], *, is_rate: bool) -> Series:
+def _checked(series: Series, request: Request, *, is_rate: bool) -> Series:
     """Check a series' values, compound them if they are returns, and drop the dates that have no close."""
     series_checks.refuse_unreadable_cells(series)
     if series.values in RETURN_KINDS:
-        series = _compounded(series)
+        series = _compounded(series, request)
     series_checks.refuse_impossible_values(series, is_rate=is_rate)
-    if "raw_close" in names and "raw_close" not in series.fields:
+    if "raw_close" in request.fields and "raw_close" not in series.fields:
         series = replace(series, fields={**series.fields, "raw_close": series.fields["close"]})
     return series.without_blanks("close")
 
 
-def _compounded(series: Series) -> Series:
+def _compounded(series: Series, request: Request) -> Series:
     """Turn a series of returns into one of prices."""
     series_checks.refuse_conflicts([series.without_blanks("close")], "close")
     series = series.without_repeats()
-    levels = compound(series.fields["close"], series.where, in_percent=series.values == "percent_returns")
+    in_percent = series.values == "percent_returns"
+    levels = compound(
+        series.fields["close"], series.where, in_percent=in_percent, skips_unknown=request.skips_unknown_returns
+    )
     return replace(series, fields={"close": levels})
 
 

@@ -14,7 +14,11 @@ _MISSING_PERCENT_RETURNS = (-99.99, -999.0)
 """How Kenneth French's data library marks a missing return."""
 
 
-def compound(returns: Floats, where: Callable[[int], str], *, in_percent: bool) -> Floats:
+class UnknownReturnError(DataError):
+    """A return is missing, and nothing says what was earned in its place."""
+
+
+def compound(returns: Floats, where: Callable[[int], str], *, in_percent: bool, skips_unknown: bool) -> Floats:
     """Return an index that is 1 before the first return, and NaN outside the span of the returns.
 
     If a blank comes just before the first return, as `pct_change` leaves one, the index is 1 there.
@@ -36,11 +40,12 @@ def compound(returns: Floats, where: Callable[[int], str], *, in_percent: bool) 
     first = known[0]
     span = slice(first, known[-1] + 1)
 
-    faulty = first + np.flatnonzero(np.isnan(returns[span]) | (returns[span] <= -1))
+    faulty = first + np.flatnonzero((np.isnan(returns[span]) & (not skips_unknown)) | (returns[span] <= -1))
     if faulty.size:
         raise _faulty_return_error(returns[faulty[0]], where(faulty[0]))
     with np.errstate(over="ignore"):
-        levels[span] = np.cumprod(1 + returns[span])
+        levels[span] = np.nancumprod(1 + returns[span])
+    levels[np.isnan(returns)] = np.nan
     if first > 0:
         levels[first - 1] = 1.0
     return levels
@@ -48,7 +53,7 @@ def compound(returns: Floats, where: Callable[[int], str], *, in_percent: bool) 
 
 def _faulty_return_error(value: float, where: str) -> DataError:
     if np.isnan(value):
-        return DataError(
+        return UnknownReturnError(
             f"{where}: the return is missing, so later ones cannot be compounded.",
             "Fill it in (0 if the market was closed), or supply prices.",
         )

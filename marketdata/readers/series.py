@@ -3,8 +3,10 @@
 A symbol may have several series, called its pieces, as when each year is in a file of its own.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,14 @@ from prereg.protocol.spec.fields import PriceField
 from prereg.protocol.spec.reading import Values
 
 _LONGEST_GAP_DAYS = {"daily": 4, "weekly": 10, "monthly": 45}
+
+
+class TickerSpell(NamedTuple):
+    """The first and last date on which a security had a ticker."""
+
+    ticker: str
+    first: date
+    last: date
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,10 @@ class Series:
     """What the `close` is declared to hold: prices, returns or a rate."""
     unreadable: Mapping[PriceField, Mapping[int, str]] = field(default_factory=dict)
     """For each field, the text of the file's cells that hold no number, by row number."""
+    currency: str | None = None
+    """The code or sign of the prices' currency, as the source writes it. None if it does not say."""
+    tickers: Sequence[TickerSpell] = ()
+    """The security's other names, if `symbol` is a permanent identifier such as a PERMNO."""
 
     def where(self, index: int) -> str:
         """Name a value for a message."""
@@ -55,6 +69,20 @@ class Series:
         is_first = np.ones(len(self.dates), bool)
         is_first[1:] = is_later_than_previous(self.dates)
         return self.keep_rows(is_first)
+
+
+def joined(pieces: Sequence[Series]) -> Series:
+    """Return one symbol's series as one, in order of date. A field that only some have is NaN in the others' rows."""
+    if len(pieces) == 1:
+        return pieces[0]
+    dates = np.concatenate([series.dates for series in pieces])
+    order = np.argsort(dates, kind="stable")
+    fields = {}
+    for name in dict.fromkeys(name for series in pieces for name in series.fields):
+        parts = [series.fields.get(name, np.full(len(series.dates), np.nan)) for series in pieces]
+        fields[name] = np.concatenate(parts)[order]
+    origin = " and ".join(dict.fromkeys(series.origin for series in pieces))
+    return replace(pieces[0], origin=origin, dates=dates[order], fields=fields, row_numbers=None, unreadable={})
 
 
 def to_adjusted_scale(raw: Floats, close: Floats, raw_close: Floats) -> Floats:

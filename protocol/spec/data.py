@@ -34,7 +34,9 @@ class Data(Strict):
     alignment: Literal["complete_rows", "ragged"]
     """Keep only dates on which every series has a price, or let assets start, pause and end."""
     delisting_return: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """What a holder gets after an asset's last price. Required for ragged panels."""
+    """What a holder gets after an asset's last price, unless the price file says. Required for ragged panels."""
+    local_currency_returns: bool = False
+    """Whether assets may be priced in different currencies. Each return then counts in its own, as if hedged free."""
     flags: FlagRules
     """What each kind of suspicious price does."""
     reading: Annotated[tuple[ReadSettings, ...], Field(max_length=100)] = ()

@@ -29,6 +29,7 @@ class YahooSource(SourceModel):
     """Daily bars from Yahoo Finance, kept as a local snapshot."""
 
     module = "yahoo"
+    method_version = 2
     origins: ClassVar[Mapping[str, str]] = {
         "yfinance": "Yahoo Finance, through yfinance",
         "snapshot": "a local snapshot of an earlier Yahoo Finance download",
@@ -41,6 +42,7 @@ class FileSource(SourceModel):
     """Your own price files."""
 
     module = "files"
+    method_version = 2
     origins: ClassVar[Mapping[str, str]] = {"files": "files supplied by the author"}
 
     kind: Literal["files"]
@@ -52,6 +54,7 @@ class RandomWalkSource(SourceModel):
     """Independent driftless random walks in log price, for studies of a method rather than of a market."""
 
     module = "simulated"
+    method_version = 2
     origins: ClassVar[Mapping[str, str]] = {"random_walk": "seeded random walks, as registered"}
     real_market = False
 

@@ -1,0 +1,80 @@
+"""Recognises currencies by their codes and signs, and refuses prices that are not all in one.
+
+A sign such as `$` or `kr` may be any of several currencies, so it conflicts only with those that it cannot be.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from prereg.marketdata.readers.series import Series
+from prereg.protocol.errors import DataError
+
+_CODES_OF_SIGN = {
+    "$": "USD CAD AUD NZD HKD SGD TWD MXN ARS CLP COP BRL",
+    "US$": "USD",
+    "C$": "CAD",
+    "CA$": "CAD",
+    "A$": "AUD",
+    "AU$": "AUD",
+    "NZ$": "NZD",
+    "HK$": "HKD",
+    "S$": "SGD",
+    "NT$": "TWD",
+    "MX$": "MXN",
+    "R$": "BRL",
+    "€": "EUR",
+    "£": "GBP",
+    "¥": "JPY CNY",
+    "￥": "JPY CNY",
+    "円": "JPY",
+    "₹": "INR",
+    "RS": "INR PKR LKR",
+    "₩": "KRW",
+    "₺": "TRY",
+    "₽": "RUB",
+    "₪": "ILS",
+    "KR": "SEK NOK DKK ISK",
+    "ZŁ": "PLN",
+}
+_WHOLE_OF_HUNDREDTH = {"GBp": "GBP", "GBX": "GBP", "GBx": "GBP", "ZAc": "ZAR", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD"}
+"""Pence and cents. Returns in them are returns in the whole unit, though one series cannot pass between the two."""
+
+
+def are_one_unit(one: str, other: str) -> bool:
+    """Return whether two codes or signs can stand for the same unit of the same currency."""
+    return _may_be_one_currency(one, other) and (one in _WHOLE_OF_HUNDREDTH) == (other in _WHOLE_OF_HUNDREDTH)
+
+
+def refuse_change_of_currency(pieces: Sequence[Series]) -> None:
+    """Refuse one symbol's series if they are in different currencies: the change would count as a return."""
+    by_currency = {series.currency: series for series in reversed(pieces) if series.currency}
+    for one, other in combinations(sorted(by_currency), 2):
+        if not are_one_unit(one, other):
+            raise DataError(
+                f"One symbol has prices in {one}, from {by_currency[one].where(0)}, "
+                f"and in {other}, from {by_currency[other].where(0)}.",
+                "Convert them to one currency, or give each listing a symbol of its own.",
+                "a series changes currency",
+            )
+
+
+def refuse_mixed_currencies(symbol_by_currency: Mapping[str, str]) -> None:
+    """Refuse currencies that cannot be the same. Each comes with one symbol whose prices are in it."""
+    for one, other in combinations(symbol_by_currency, 2):
+        if not _may_be_one_currency(one, other):
+            raise DataError(
+                f"{symbol_by_currency[one]} is priced in {one} and {symbol_by_currency[other]} in {other}, "
+                "so their returns cannot be added up in one account.",
+                "Convert the prices to one currency. To count each return in its own currency, with no gain or loss "
+                'on exchange rates, set "local_currency_returns": true in the protocol\'s data.',
+                "prices are in different currencies",
+            )
+
+
+def _may_be_one_currency(one: str, other: str) -> bool:
+    return not _possible_codes(one).isdisjoint(_possible_codes(other))
+
+
+def _possible_codes(currency: str) -> set[str]:
+    whole = _WHOLE_OF_HUNDREDTH.get(currency, currency).upper().rstrip(".")
+    return set(_CODES_OF_SIGN.get(whole, whole).split()) or {whole}

@@ -1,0 +1,65 @@
+"""Finds the sessions on which a source shows a price for an asset that could not be traded.
+
+Vendors fill a halt in one of two ways: they repeat the last close with no volume, or they write an open of 0. Neither
+means anything in a series that lacks volumes or opens, as an index or a currency often does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.layout import Mask
+from prereg.marketdata.readers.series import Series, joined
+from prereg.protocol.spec.fields import CLOSE_FIELDS, SCALED_FIELDS, PriceField
+
+HALT_FIELDS: tuple[PriceField, ...] = (*CLOSE_FIELDS, "open", "volume")
+"""The fields that show a halt. They are consulted whether or not a study reads them."""
+_NO_DATES: Dates = np.empty(0, "datetime64[D]")
+
+
+def halted_dates(pieces: Sequence[Series]) -> Dates:
+    """Return the dates on which one symbol has a close and is halted."""
+    if not any(map(_may_show_a_halt, pieces)):
+        return _NO_DATES
+    series = joined([piece.without_blanks("close") for piece in pieces]).without_repeats()
+    moved = np.ones(len(series.dates), bool)
+    for name in CLOSE_FIELDS:
+        if name in series.fields:
+            moved[1:] &= series.fields[name][1:] != series.fields[name][:-1]
+
+    halted = np.zeros(len(series.dates), bool)
+    volume = series.fields.get("volume")
+    if volume is not None and _is_usually_positive(volume, moved):
+        halted |= ~moved & ~(volume > 0)
+    opens = series.fields.get("open")
+    if opens is not None and _is_usually_positive(opens, moved):
+        halted |= opens == 0
+    return series.dates[halted]
+
+
+def without_zero_opens(series: Series) -> Series:
+    """Return the series with NaN for each open of 0, and for a high or low of 0 beside one."""
+    if not _has_zero_open(series):
+        return series
+    not_opened = series.fields["open"] == 0
+    fields = dict(series.fields)
+    for name in SCALED_FIELDS:
+        if name in fields:
+            fields[name] = np.where(not_opened & (fields[name] == 0), np.nan, fields[name])
+    return replace(series, fields=fields)
+
+
+def _may_show_a_halt(series: Series) -> bool:
+    lacks_some_volume = "volume" in series.fields and not (series.fields["volume"] > 0).all()
+    return lacks_some_volume or _has_zero_open(series)
+
+
+def _has_zero_open(series: Series) -> bool:
+    return "open" in series.fields and not series.fields["open"].all()
+
+
+def _is_usually_positive(values: Floats, moved: Mask) -> bool:
+    """Judge by the sessions on which the close moved, so that a long halt does not count against itself."""
+    return bool(2 * np.count_nonzero(values[moved] > 0) > np.count_nonzero(moved))
