@@ -1,5 +1,7 @@
 """Reads price files outside any study, so that a user can see how they are understood before freezing a plan."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -60,12 +62,13 @@ class Inspection:
         return f"Inspection({len(self.survey.flags)} flags)\n{self.coverage}"
 
 
-def inspect(*paths: str | PathLike[str], **settings: str | None) -> Inspection:
+def inspect(*paths: str | PathLike[str], **settings: str | int | Sequence[str] | None) -> Inspection:
     """Read price files or folders. The keywords are those of an entry in a protocol's `data.reading`."""
     if not paths:
         raise UsageError("Name at least one price file or folder.")
     try:
-        read_settings = ReadSettings.model_validate(settings)
+        # By way of JSON, so that a list is accepted as it is in a protocol.
+        read_settings = ReadSettings.model_validate_json(json.dumps(settings, default=repr))
     except ValidationError as error:
         faults = key_faults(error, dict(settings), ReadSettings.model_fields)
         raise UsageError("\n".join(faults)) from None

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
+from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator
 
+from prereg.protocol.errors import suggestion
 from prereg.protocol.strict import Strict
 
 Values = Literal["prices", "returns", "percent_returns", "rate"]
@@ -22,12 +24,18 @@ class ReadSettings(Strict):
     """The encoding of a text file that is not UTF-8, such as `cp1252` or `utf-16`."""
     sheet: _Name | None = None
     """The sheet to read, in a workbook that holds several tables."""
+    table: Annotated[int, Field(ge=1)] | _Name | None = None
+    """Which of several tables, one below another, to read: its number from 1, or its title. `all` joins them."""
+    headings: Annotated[tuple[_Name, ...], Field(min_length=2)] | None = None
+    """A heading for each column of a file that has no header. A file that has one keeps it."""
     date_column: _Name | None = None
     """The heading of the column of dates."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """The order of day, month and year in dates such as 01/02/03."""
     date_format: _Name | None = None
-    """A `strptime` pattern such as `%Y%m`; or `excel` for day numbers; or `unix` or `unix_ms` for UTC timestamps."""
+    """A `strptime` pattern such as `%Y%m`; `excel` or `stata` for day numbers; or `unix` or `unix_ms` for times."""
+    time_zone: _Name | None = None
+    """The exchange's time zone, such as `Europe/Paris`. Timestamps are given the dates that they have there."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. The other mark may then separate thousands."""
     symbol_column: _Name | None = None
@@ -38,6 +46,8 @@ class ReadSettings(Strict):
     """The heading of the column of closing prices (or returns, or rates), in a long or one-symbol file."""
     values: Values | None = None
     """What the numbers are. Returns (0.01, or 1 in percent) are compounded; an interest rate is kept as written."""
+    close_is: Literal["adjusted", "raw"] | None = None
+    """Whether a file's only close is already adjusted for splits, or is the price as it was traded."""
     weight_column: _Name | None = None
     """The heading of the column of weights, in a long tape."""
     added_column: _Name | None = None
@@ -54,6 +64,17 @@ class ReadSettings(Strict):
         except (LookupError, ValueError):
             raise ValueError(f"{encoding!r} is not a text encoding; try cp1252 or utf-16") from None
         return encoding
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_time_zone(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        # `localtime` would give other dates on another machine.
+        known = available_timezones() - {"localtime"}
+        if name not in known:
+            raise ValueError(f"{name!r} is not a time zone such as Europe/Paris or UTC.{suggestion(name, known)}")
+        return name
 
 
 class FlagRules(Strict):
