@@ -86,7 +86,14 @@ def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
         series_checks.refuse_split_returns(pieces)
         currencies.refuse_change_of_currency(pieces)
         pieces_by_symbol.append(pieces)
-    _refuse_mixed_currencies(request, dict(zip(symbols, pieces_by_symbol, strict=True)))
+    currencies.refuse_mixed_currencies(
+        request,
+        [
+            (symbol, series.currency)
+            for symbol, pieces in zip(symbols, pieces_by_symbol, strict=True)
+            for series in pieces
+        ],
+    )
 
     calendar = _calendar_of(pieces_by_symbol, request)
     limits.check_shape(len(calendar.dates), len(symbols), "The data")
@@ -102,16 +109,6 @@ def _with_fields(series: Series, names: Sequence[PriceField]) -> Series:
     if len(fields) < len(series.fields):
         series = replace(series, fields=fields)
     return series
-
-
-def _refuse_mixed_currencies(request: Request, pieces_by_symbol: Mapping[str, Sequence[Series]]) -> None:
-    exempt = {*request.rates, *request.any_currency}
-    symbol_by_currency: dict[str, str] = {}
-    for symbol, pieces in pieces_by_symbol.items():
-        for series in pieces:
-            if series.currency and symbol not in exempt:
-                symbol_by_currency.setdefault(series.currency, symbol)
-    currencies.refuse_mixed_currencies(symbol_by_currency)
 
 
 def _halted_mask(halted_by_symbol: Sequence[Dates], calendar: _Calendar, layout: Layout) -> PackedMask | None:

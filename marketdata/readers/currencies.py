@@ -3,9 +3,10 @@
 A sign such as `$` or `kr` may be any of several currencies, so it conflicts only with those that it cannot be.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+from prereg.marketdata.bars import Request
 from prereg.marketdata.readers.series import Series
 from prereg.protocol.errors import DataError
 
@@ -36,7 +37,16 @@ _CODES_OF_SIGN = {
     "KR": "SEK NOK DKK ISK",
     "ZŁ": "PLN",
 }
-_WHOLE_OF_HUNDREDTH = {"GBp": "GBP", "GBX": "GBP", "GBx": "GBP", "ZAc": "ZAR", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD"}
+_WHOLE_OF_HUNDREDTH = {
+    "GBp": "GBP",
+    "GBX": "GBP",
+    "GBx": "GBP",
+    "ZAc": "ZAR",
+    "ZAC": "ZAR",
+    "ILA": "ILS",
+    "KWF": "KWD",
+    "USX": "USD",
+}
 """Pence and cents. Returns in them are returns in the whole unit, though one series cannot pass between the two."""
 
 
@@ -58,8 +68,13 @@ def refuse_change_of_currency(pieces: Sequence[Series]) -> None:
             )
 
 
-def refuse_mixed_currencies(symbol_by_currency: Mapping[str, str]) -> None:
-    """Refuse currencies that cannot be the same. Each comes with one symbol whose prices are in it."""
+def refuse_mixed_currencies(request: Request, currencies: Iterable[tuple[str, str | None]]) -> None:
+    """Refuse symbols that the request needs in one currency, and are not. Takes (symbol, currency) pairs."""
+    exempt = {*request.rates, *request.any_currency}
+    symbol_by_currency: dict[str, str] = {}
+    for symbol, currency in currencies:
+        if currency and symbol not in exempt:
+            symbol_by_currency.setdefault(currency, symbol)
     for one, other in combinations(symbol_by_currency, 2):
         if not _may_be_one_currency(one, other):
             raise DataError(

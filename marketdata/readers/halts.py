@@ -1,7 +1,8 @@
 """Finds the sessions on which a source shows a price for an asset that could not be traded.
 
 Vendors fill a halt in one of two ways: they repeat the last close with no volume, or they write an open of 0. Neither
-means anything in a series that lacks volumes or opens, as an index or a currency often does.
+means anything in a series that lacks volumes or opens, as an index or a currency often does. Nor does an open
+of 0 on a session that plainly traded, with volume and a new close.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from prereg.protocol.spec.fields import CLOSE_FIELDS, SCALED_FIELDS, PriceField
 
 HALT_FIELDS: tuple[PriceField, ...] = (*CLOSE_FIELDS, "open", "volume")
 """The fields that show a halt. They are consulted whether or not a study reads them."""
+_ROUNDING = 1e-6
+"""How far an unchanged close may move. Providers adjust it in single precision."""
 _NO_DATES: Dates = np.empty(0, "datetime64[D]")
 
 
@@ -27,7 +30,8 @@ def halted_dates(pieces: Sequence[Series]) -> Dates:
     moved = np.ones(len(series.dates), bool)
     for name in CLOSE_FIELDS:
         if name in series.fields:
-            moved[1:] &= series.fields[name][1:] != series.fields[name][:-1]
+            closes = series.fields[name]
+            moved[1:] &= ~np.isclose(closes[1:], closes[:-1], rtol=_ROUNDING, atol=0)
 
     halted = np.zeros(len(series.dates), bool)
     volume = series.fields.get("volume")
@@ -35,7 +39,8 @@ def halted_dates(pieces: Sequence[Series]) -> Dates:
         halted |= ~moved & ~(volume > 0)
     opens = series.fields.get("open")
     if opens is not None and _is_usually_positive(opens, moved):
-        halted |= opens == 0
+        has_traded = False if volume is None else moved & (volume > 0)
+        halted |= (opens == 0) & np.logical_not(has_traded)
     return series.dates[halted]
 
 

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
-from prereg.protocol.spec.fields import OTHER_FIELDS, SCALED_FIELDS
+from prereg.protocol.spec.fields import OTHER_FIELDS, SCALED_FIELDS, fold_case
 
 Words = Mapping[str, int]
 """The rank of each `heading_key` that can head one kind of column. Of two such columns, the lower rank is meant."""
@@ -29,10 +29,10 @@ def heading_key(heading: str) -> str:
 
 @lru_cache(maxsize=65_536)
 def symbol_key(symbol: str) -> str:
-    """Return the spelling by which symbols are compared: upper case, with no padding or invisible characters."""
-    words = unicodedata.normalize("NFKC", symbol).upper().split()
+    """Return the spelling by which symbols are compared: by `fold_case`, with no padding or invisible characters."""
+    words = unicodedata.normalize("NFKC", symbol).split()
     visible = "".join(filter(str.isprintable, " ".join(words)))
-    return visible.strip(' "')
+    return fold_case(visible.strip(' "'))
 
 
 def _words(*ranks: str) -> Words:

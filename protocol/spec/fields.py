@@ -1,8 +1,10 @@
 """The price fields that a protocol can read. A new one is added here alone: every other list follows from these.
 
 `close` is adjusted for splits and dividends. `raw_close` is the close as it was traded.
+It also says how symbols are compared.
 """
 
+import re
 from typing import Literal, get_args
 
 ScaledField = Literal["open", "high", "low"]
@@ -18,3 +20,18 @@ SCALED_FIELDS: tuple[PriceField, ...] = get_args(ScaledField)
 QUANTITY_FIELDS: tuple[PriceField, ...] = get_args(QuantityField)
 CLOSE_FIELDS: tuple[PriceField, ...] = ("close", "raw_close")
 OTHER_FIELDS = (*SCALED_FIELDS, *QUANTITY_FIELDS)
+
+RAW_CLOSE_REMEDY = (
+    'Supply the closes as they were traded. If a file\'s close is that, say "close_is": "raw" in data.reading. '
+    "Yahoo's Close is not: it is adjusted for later splits. To use the adjusted close instead, amend the protocol "
+    "to say `close` for `raw_close`, as in `close * volume`."
+)
+"""What to do when a protocol reads `raw_close` and the prices lack it."""
+
+_CASE_MATTERS = re.compile(r"[A-Z]+[a-z][A-Z][wr]?|[A-Z]{2,}[pwr]{1,2}")
+"""US exchanges' suffixes for preferred shares, rights and when-issued trading. Nobody types a ticker like these."""
+
+
+def fold_case(symbol: str) -> str:
+    """Return a symbol in upper case, unless its case tells securities apart: `XpC` is not `XPC`, whereas `xpc` is."""
+    return symbol if _CASE_MATTERS.fullmatch(symbol) else symbol.upper()

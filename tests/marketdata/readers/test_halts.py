@@ -28,8 +28,9 @@ def halted_rows(bars):
         (["1,1,1,5", "2,2,2,5", *["2,2,2,0"] * 4], [2, 3, 4, 5]),
         (["1,1,1,5", "2,2,2,5", "0,0,2,5", "3,3,3,5"], [2]),
         (["0,0,1,5", "0,0,2,5", "0,0,3,5"], []),
+        (["1,1,1,5", "2,2,2,5", "0,0,3,5", "0,0,4,0", "5,5,5,5"], [3]),
     ],
-    ids=["no volume", "one sign alone", "seldom any volume", "mostly halted", "open of 0", "never an open"],
+    ids=["no volume", "one sign alone", "seldom any volume", "mostly halted", "open of 0", "never an open", "traded"],
 )
 @pytest.mark.parametrize("fields", [("close",), ("close", "low", "open", "volume")])
 def test_which_sessions_are_halted_whatever_fields_are_read(read, rows, halted, fields):
