@@ -1,4 +1,4 @@
-"""The Yahoo Finance source. It downloads a request once, and answers it from a local snapshot from then on.
+"""The Yahoo Finance source. Once a download binds, its request is answered from a local snapshot.
 
 Symbols are downloaded one at a time, with a few retries each. Every finished symbol is kept on disk until all have
 arrived, so a download that fails can be resumed. `yahoo_client.py` makes the single attempts.
@@ -12,16 +12,21 @@ from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.readers.assembly import assemble
+from prereg.marketdata.readers.currencies import refuse_mixed_currencies
 from prereg.marketdata.readers.series import Series
 from prereg.marketdata.sources import snapshot
 from prereg.marketdata.sources.interface import FetchContext, Fetched, Provenance
-from prereg.marketdata.sources.yahoo_client import HISTORY_OPTIONS, SUPPLIED_FIELDS, AttemptError, YahooClient, connect
+from prereg.marketdata.sources.yahoo_chart import AttemptError
+from prereg.marketdata.sources.yahoo_client import HISTORY_OPTIONS, YahooClient, connect
 from prereg.protocol.errors import DataError, UnavailableError
 from prereg.protocol.folder import PRIVATE, read_if_present, sha256
 from prereg.protocol.ledger import events
 from prereg.protocol.ledger.storage import MemoryLedger
+from prereg.protocol.spec.fields import SCALED_FIELDS
 from prereg.protocol.spec.sources import YahooSource
 
 PROVIDER_TERMS = (
@@ -30,6 +35,7 @@ PROVIDER_TERMS = (
 )
 BACK_OFF_SECONDS = (2.0, 8.0, 30.0)
 """The wait before each further attempt at one symbol."""
+_SUPPLIED_FIELDS = ("close", "volume", *SCALED_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -45,15 +51,25 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class _Download:
-    """One symbol's bars, and the attempt that got them."""
+class Retrieved:
+    """A whole download."""
 
     bars: Bars
+    currencies: Mapping[str, str]
+    """By symbol, where Yahoo gave one."""
+
+
+@dataclass(frozen=True)
+class _Download:
+    """One symbol's prices, and the attempt that got them."""
+
+    series: Series
     attempt: Attempt
 
 
 def fetch(source: YahooSource, request: Request, context: FetchContext) -> Fetched:
-    """The snapshot of an earlier download of this request if there is one, or else a new download."""
+    """The snapshot of an earlier download of this request if one binds, or else a new download."""
+    check_fields(request)
     log = context.log
     request_sha256 = request.sha256
     for entry in log.ledger.entries:
@@ -64,17 +80,25 @@ def fetch(source: YahooSource, request: Request, context: FetchContext) -> Fetch
             continue
         content = snapshot.read_snapshot(log.folder, event)
         if content:
+            bars = snapshot.load(content)
+            # An amendment can forbid mixed currencies, and leave the request's hash as it is.
+            _check_currencies(request, snapshot.currencies_in(content))
             provenance = Provenance("snapshot", provider=event.provider, snapshot_sha256=event.snapshot_sha256)
-            return Fetched(snapshot.load(content), provenance)
+            return Fetched(bars, provenance)
 
     def record(attempt: Attempt) -> None:
         log.record(events.Request(run=context.run, request_sha256=request_sha256, **asdict(attempt)))
 
     finished = _finished_symbols(log, request_sha256)
-    bars = retrieve(request, log.folder / PRIVATE / "provider", record, context.session, finished=finished)
-    snapshot_sha256 = snapshot.write_snapshot(log.folder, bars)
+    retrieved = retrieve(request, log.folder / PRIVATE / "provider", record, context.session, finished=finished)
+    snapshot_sha256 = snapshot.write_snapshot(log.folder, retrieved.bars, retrieved.currencies)
     provider = describe(request) | {"terms": PROVIDER_TERMS}
-    return Fetched(bars, Provenance("yfinance", provider=provider, snapshot_sha256=snapshot_sha256))
+    return Fetched(retrieved.bars, Provenance("yfinance", provider=provider, snapshot_sha256=snapshot_sha256))
+
+
+def _check_currencies(request: Request, currencies: Mapping[str, str]) -> None:
+    exempt = {*request.rates, *request.any_currency}
+    refuse_mixed_currencies({currency: symbol for symbol, currency in currencies.items() if symbol not in exempt})
 
 
 def _finished_symbols(log: MemoryLedger, request_sha256: str) -> dict[str, str]:
@@ -108,7 +132,7 @@ def retrieve(
     sleep: Callable[[float], None] = time.sleep,
     *,
     finished: Mapping[str, str] | None = None,
-) -> Bars:
+) -> Retrieved:
     """Download every requested symbol. An outage raises an error, and never gives a partial result.
 
     Args:
@@ -120,10 +144,10 @@ def retrieve(
         finished: By symbol, the hashes that earlier attempts reported. A file in `cache` is used only if it matches.
 
     Raises:
-        DataError: Yahoo has no usable prices for a symbol, or does not supply a field.
+        DataError: Yahoo has no usable prices for a symbol, does not supply a field, or mixes currencies.
         UnavailableError: Yahoo did not answer usefully. A later call may succeed.
     """
-    _check_fields(request)
+    check_fields(request)
     finished = finished or {}
     folder = cache / "finished"
     folder.mkdir(parents=True, exist_ok=True)
@@ -141,20 +165,30 @@ def retrieve(
             else:
                 download = _download_with_retries(client, symbol_request, on_attempt, sleep)
                 attempt = download.attempt
-                content = header + snapshot.dump(download.bars)
+                content = header + _dump_series(download.series)
                 _replace_file(file, content)
             on_attempt(replace(attempt, sha256=sha256(content)))
-            series_by_symbol[symbol] = [_as_series(snapshot.load(content[len(header) :]))]
+            series_by_symbol[symbol] = [_load_series(content[len(header) :])]
             kept_files.append(file)
     bars = assemble(request, series_by_symbol)
     for file in kept_files:
         file.unlink()
-    return bars
+    currencies = {symbol: series.currency for symbol, (series,) in series_by_symbol.items() if series.currency}
+    return Retrieved(bars, currencies)
 
 
-def _check_fields(request: Request) -> None:
+def check_fields(request: Request) -> None:
+    """Raise `DataError` if the request needs a field that Yahoo does not supply."""
+    if "raw_close" in request.fields:
+        raise DataError(
+            "The protocol needs each symbol's raw_close, which Yahoo does not supply: its Close is adjusted for every "
+            "later split, so a rule that read it would know the future.",
+            "Supply files that have the prices as they were traded, or amend the protocol to do without raw_close. "
+            "For the value traded, write close * volume.",
+            "no raw_close from Yahoo",
+        )
     for field in request.fields:
-        if field not in SUPPLIED_FIELDS:
+        if field not in _SUPPLIED_FIELDS:
             raise DataError(
                 f"The protocol needs each symbol's {field}, which Yahoo does not supply.",
                 "Supply the prices in files that have it.",
@@ -164,9 +198,11 @@ def _check_fields(request: Request) -> None:
 
 def _for_symbol(request: Request, symbol: str) -> Request:
     """The part of a request that concerns one symbol."""
-    return replace(
-        request,
+    return Request(
         symbols=(symbol,),
+        start=request.start,
+        end=request.end,
+        fields=request.fields,
         rates=(symbol,) if symbol in request.rates else (),
         may_be_absent=(symbol,) if symbol in request.may_be_absent else (),
     )
@@ -179,10 +215,18 @@ def _replace_file(file: Path, content: bytes) -> None:
     partial.replace(file)
 
 
-def _as_series(bars: Bars) -> Series:
-    """The only symbol of these bars."""
+def _dump_series(series: Series) -> bytes:
+    """A snapshot of one symbol. It has every field that Yahoo sent, since those that show a halt are always needed."""
+    columns = {name: values[:, None] for name, values in series.fields.items()}
+    currencies = {series.symbol: series.currency} if series.currency else {}
+    return snapshot.dump(Bars.of_matrices(series.dates, (series.symbol,), columns), currencies)
+
+
+def _load_series(content: bytes) -> Series:
+    bars = snapshot.load(content)
     (symbol,) = bars.symbols
-    return Series(symbol, "Yahoo", bars.dates, {name: values.dense()[:, 0] for name, values in bars.fields.items()})
+    fields = {name: values.dense()[:, 0] for name, values in bars.fields.items()}
+    return Series(symbol, "Yahoo", bars.dates, fields, currency=snapshot.currencies_in(content).get(symbol))
 
 
 def _download_with_retries(
@@ -190,25 +234,25 @@ def _download_with_retries(
 ) -> _Download:
     """Download the request's only symbol, retrying after transient failures. Failed attempts go to `on_attempt`."""
     (symbol,) = request.symbols
-    other_fields = [field for field in request.fields if field != "close"]
-    request = replace(request, fields=("close", *other_fields))
     number = 1
     while True:
         try:
-            bars = assemble(request, {symbol: [client.download(request)]})
-            return _Download(bars, Attempt(symbol, number, "retrieved"))
+            series = client.download(request)
+            assemble(request, {symbol: [series]})  # Only for its checks, so that bad prices are never kept.
+            return _Download(series, Attempt(symbol, number, "retrieved"))
         except DataError:
             on_attempt(Attempt(symbol, number, "bad prices"))
             raise
         except AttemptError as error:
             attempt = Attempt(symbol, number, error.outcome)
             if error.kind == "absent" and request.may_be_absent:
-                return _Download(assemble(request, {}), attempt)
+                no_prices = Series(symbol, "Yahoo", np.empty(0, "datetime64[D]"), {"close": np.empty(0)})
+                return _Download(no_prices, attempt)
             on_attempt(attempt)
             if error.kind in ("absent", "unusable"):
                 raise _cannot_supply(request, attempt) from error
-            if error.kind == "too_early" or number > len(BACK_OFF_SECONDS):
-                raise _unavailable(attempt) from None
+            if error.kind == "not_now" or number > len(BACK_OFF_SECONDS):
+                raise _unavailable(attempt, error.remedy) from None
         sleep(BACK_OFF_SECONDS[number - 1])
         number += 1
 
@@ -221,9 +265,9 @@ def _cannot_supply(request: Request, attempt: Attempt) -> DataError:
     )
 
 
-def _unavailable(attempt: Attempt) -> UnavailableError:
+def _unavailable(attempt: Attempt, remedy: str) -> UnavailableError:
     return UnavailableError(
         f"Yahoo did not supply {attempt.symbol} (attempt {attempt.number}: {attempt.outcome}).",
-        "Run the command again later. Symbols that are finished will not be fetched again.",
+        remedy,
         f"{attempt.symbol}: {attempt.outcome}",
     )

@@ -1,45 +1,34 @@
 """Makes one attempt to download one symbol through yfinance, and says why it failed if it did.
 
-yfinance reports an outage and an unknown symbol alike, passes the close off as the adjusted close when a reply has
-none, and resolves repeated dates silently. So this module also records Yahoo's HTTP replies, and judges by those.
+yfinance reports an outage and an unknown symbol alike. So this module records Yahoo's HTTP replies, and judges by
+those. `yahoo_chart.py` reads the prices from them.
 """
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, date, datetime, timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal
-from zoneinfo import ZoneInfo
+from typing import Any
 
-import numpy as np
-
-from prereg.marketdata.bars import Floats, Request
-from prereg.marketdata.readers.assembly import assemble
-from prereg.marketdata.readers.series import Series, to_adjusted_scale
-from prereg.protocol.spec.fields import PriceField
+from prereg.marketdata.bars import Request
+from prereg.marketdata.readers.series import Series
+from prereg.marketdata.sources.yahoo_chart import AttemptError, Chart
 
 HISTORY_OPTIONS = {"interval": "1d", "auto_adjust": False, "actions": False, "repair": False, "keepna": True}
 """The arguments of `Ticker.history`: daily bars as Yahoo has them, with nothing adjusted, repaired or dropped."""
-_COLUMNS_TO_ADJUST: dict[PriceField, str] = {"open": "Open", "high": "High", "low": "Low"}
-SUPPLIED_FIELDS: tuple[PriceField, ...] = ("close", "raw_close", "volume", *_COLUMNS_TO_ADJUST)
 _TIMEOUT_SECONDS = 30
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
+"""What reading a body may raise, since a body may be anything."""
 
-
-class AttemptError(Exception):
-    """An attempt gave no prices.
-
-    Args:
-        kind: `transient` if another attempt may work at once; `too_early` if the last session has not ended; `absent`
-            if Yahoo says that it has no such symbol on these dates; `unusable` if what it has cannot be used.
-        outcome: A few words for the ledger.
-    """
-
-    def __init__(self, kind: Literal["transient", "too_early", "absent", "unusable"], outcome: str) -> None:
-        super().__init__(outcome)
-        self.kind = kind
-        self.outcome = outcome
+_GIVE_PROXY_LOGIN = "Give the proxy's user name and password in HTTPS_PROXY, as http://USER:PASSWORD@HOST:PORT."
+_CHECK_PROXY = "Check the proxy in HTTPS_PROXY, and that it lets you reach Yahoo."
+_TRUST_CERTIFICATE = (
+    "Check this computer's clock. If your network inspects TLS, name its root certificate's file in REQUESTS_CA_BUNDLE."
+)
+_CHECK_NETWORK = "Check the network and any proxy, and run the command again."
 
 
 class YahooClient:
@@ -52,8 +41,7 @@ class YahooClient:
         """Make one attempt at the request's only symbol.
 
         Raises:
-            AttemptError: The attempt gave no prices.
-            DataError: The reply has an impossible close, or two different closes for one date.
+            AttemptError: The attempt gave no prices, or not all of them.
         """
         import yfinance
 
@@ -64,7 +52,7 @@ class YahooClient:
         self._session = ticker.session
         # Replies are kept in memory, failures included, so without this a second attempt would send nothing.
         yfinance.data.YfData.cache_get.cache_clear()
-        return _checked_history(ticker, request)
+        return _get_chart(ticker, request).finished_sessions(request, datetime.now(UTC))
 
 
 @contextmanager
@@ -100,66 +88,80 @@ def _reset_databases(folder: Path) -> None:
     yfinance.cache._CookieCacheManager._Cookie_cache = None
 
 
-@contextmanager
-def _recording_chart_replies(session: Any) -> Iterator[list[Any]]:
-    """Yields a list that collects the session's replies from Yahoo's price ("chart") endpoint.
+@dataclass
+class _LastExchange:
+    """How the latest request to Yahoo's price ("chart") endpoint ended: with a reply, or with an error."""
 
-    A request that got no reply leaves None in the list.
-    """
-    replies: list[Any] = []
+    reply: Any = None
+    error: Exception | None = None
+
+
+@contextmanager
+def _recording_charts(session: Any) -> Iterator[_LastExchange]:
+    """Yields a record that follows the session's requests for charts."""
+    last = _LastExchange()
     original_get = session.get
 
     def recording_get(url: str, **options: object) -> object:
         if "/finance/chart/" not in url:
             return original_get(url, **options)
-        replies.append(None)  # This stays if the request raises.
-        replies[-1] = original_get(url, **options)
-        return replies[-1]
+        last.reply = None
+        last.error = None
+        try:
+            last.reply = original_get(url, **options)
+        except Exception as error:
+            last.error = error
+            raise
+        return last.reply
 
     session.get = recording_get
     try:
-        yield replies
+        yield last
     finally:
         session.get = original_get
 
 
-def _checked_history(ticker: Any, request: Request) -> Series:
-    """Call `ticker.history`, and check its DataFrame against the reply that it was made from."""
-    with _recording_chart_replies(ticker.session) as replies:
+def _get_chart(ticker: Any, request: Request) -> Chart:
+    """Call `ticker.history`, and read the reply that it got.
+
+    yfinance first asks for the latest day, to learn the exchange's time zone, and then for the request's dates.
+    """
+    from yfinance.exceptions import YFPricesMissingError
+
+    end_exclusive = request.end + timedelta(days=1)
+    with _recording_charts(ticker.session) as last:
         try:
-            end_exclusive = request.end + timedelta(days=1)
-            frame = ticker.history(
-                start=str(request.start), end=str(end_exclusive), timeout=_TIMEOUT_SECONDS, **HISTORY_OPTIONS
-            )
-            chart = replies[-1].json()["chart"]["result"][0]
-            zone = ZoneInfo(chart["meta"]["exchangeTimezoneName"])
+            with suppress(YFPricesMissingError):  # The chart of the request's dates is empty, and may show why.
+                ticker.history(
+                    start=str(request.start), end=str(end_exclusive), timeout=_TIMEOUT_SECONDS, **HISTORY_OPTIONS
+                )
         except Exception as error:  # Whatever a transport or a malformed reply raises comes through unchanged.
-            raise _diagnose(replies[-1] if replies else None) from error
-    if replies[-1].status_code != 200 or frame.empty:
-        raise _diagnose(replies[-1])
-    today_at_exchange = datetime.now(UTC).astimezone(zone).date()
-    if request.end >= today_at_exchange:
-        raise AttemptError("too_early", f"{request.end} has not ended at the exchange, so its bar is unfinished")
-    series = _to_series(frame, request)
-    in_window = (series.dates >= np.datetime64(request.start)) & (series.dates <= np.datetime64(request.end))
-    if np.isnan(series.fields["raw_close"][in_window]).all():
-        raise AttemptError("transient", "no prices in the reply")
-    if not request.rates:
-        all_blank = np.isnan(series.fields["close"][in_window]).all()
-        if "adjclose" not in chart["indicators"] or all_blank:
-            raise AttemptError("unusable", "no adjusted close")
-    _check_repeated_dates(chart, zone, request)
-    return series
+            if last.reply is None:
+                raise _diagnose_connection(last.error or error) from error
+            raise _diagnose_reply(last.reply) from error
+    with suppress(*_MALFORMED):
+        result = last.reply.json()["chart"]["result"][0]
+        if last.reply.status_code == 200 and not _is_placeholder(result):
+            return Chart.parse(result, request)
+    raise _diagnose_reply(last.reply)
 
 
-def _diagnose(reply: Any) -> AttemptError:
-    """Why a reply (or None) gave no prices. A symbol is absent only if Yahoo says so; anything else is transient."""
-    if reply is None:
-        return AttemptError("transient", "no connection")
+def _is_placeholder(result: Any) -> bool:
+    """Whether a chart is the one that Yahoo sends for a dead or mistyped symbol: a null currency, and no rows."""
+    return result["meta"]["currency"] is None and not result.get("timestamp")
+
+
+def _diagnose_reply(reply: Any) -> AttemptError:
+    """Why a reply gave no prices. A symbol is absent only if Yahoo says so."""
     if reply.status_code == 429:
         return AttemptError("transient", "rate limited")
-    with suppress(ValueError, LookupError, TypeError, AttributeError):  # The body may be anything.
-        error = reply.json()["chart"]["error"]
+    if reply.status_code == 407:
+        return _proxy_wants_login()
+    with suppress(*_MALFORMED):
+        chart = reply.json()["chart"]
+        error = chart["error"]
+        if reply.status_code == 200 and error is None and _is_placeholder(chart["result"][0]):
+            return AttemptError("absent", "no such symbol")
         if reply.status_code in (200, 404) and error["code"] == "Not Found":
             return AttemptError("absent", "no such symbol")
         if reply.status_code in (200, 400) and error["description"].startswith("Data doesn't exist"):
@@ -169,33 +171,28 @@ def _diagnose(reply: Any) -> AttemptError:
     return AttemptError("transient", f"HTTP {reply.status_code}")
 
 
-def _to_series(frame: Any, request: Request) -> Series:
-    """yfinance's DataFrame as a series on the scale of the adjusted close. An interest rate is kept as quoted."""
-    raw_close = frame["Close"].to_numpy(float)
-    close = raw_close if request.rates else frame["Adj Close"].to_numpy(float)
-    volume = np.where(np.isnan(raw_close), np.nan, frame["Volume"].to_numpy(float))
-    fields: dict[PriceField, Floats] = {"close": close, "raw_close": raw_close, "volume": volume}
-    for name, column in _COLUMNS_TO_ADJUST.items():
-        fields[name] = to_adjusted_scale(frame[column].to_numpy(float), close, raw_close)
-    dates = frame.index.tz_localize(None).to_numpy("datetime64[D]")
-    return Series(request.symbols[0], "Yahoo", dates, fields)
+def _diagnose_connection(error: Exception) -> AttemptError:
+    """Why a request got no reply. The error's own text may name a host or a password, so it is not passed on.
+
+    The session is curl_cffi's or requests'. Their errors have the same names, and no common base.
+    """
+    names = {kind.__name__ for kind in type(error).__mro__}
+    # curl gives a proxy's refusal as a plain ConnectionError, so only the text tells.
+    refusal = re.search(r"(?:CONNECT tunnel failed, response|Tunnel connection failed:) (\d{3})", str(error))
+    if refusal and refusal[1] == "407":
+        return _proxy_wants_login()
+    if refusal:
+        return AttemptError("transient", f"the proxy answered HTTP {refusal[1]}", _CHECK_PROXY)
+    if "ProxyError" in names:
+        return AttemptError("transient", "no connection to the proxy", _CHECK_PROXY)
+    if "CertificateVerifyError" in names or "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return AttemptError("not_now", "the TLS certificate is not trusted", _TRUST_CERTIFICATE)
+    if "SSLError" in names:
+        return AttemptError("transient", "the TLS handshake failed", _CHECK_NETWORK)
+    if "Timeout" in names:
+        return AttemptError("transient", "timed out")
+    return AttemptError("transient", "no connection", _CHECK_NETWORK)
 
 
-def _check_repeated_dates(chart: Any, zone: ZoneInfo, request: Request) -> None:
-    """Raise `DataError` if the reply has two different closes for one date, as for a file."""
-    timestamps = np.array(chart["timestamp"])
-    order = np.argsort(timestamps, kind="stable")
-    dates = np.array([_session_date(timestamp, zone) for timestamp in timestamps[order].tolist()], "datetime64[D]")
-    closes = np.array(chart["indicators"]["quote"][0]["close"], float)[order]
-    (symbol,) = request.symbols
-    # `assemble` is called only for its check that repeated dates agree.
-    assemble(request, {symbol: [Series(symbol, "Yahoo", dates, {"close": closes})]})
-
-
-def _session_date(timestamp: int, zone: ZoneInfo) -> date:
-    """The date that yfinance gives to a bar with this Unix time."""
-    moment = (_EPOCH + timedelta(seconds=timestamp)).astimezone(zone)
-    # Around a change of the clocks Yahoo stamps some bars late on the evening before, and yfinance moves them on.
-    if moment.hour >= 22 and moment.minute == 0:
-        return moment.date() + timedelta(days=1)
-    return moment.date()
+def _proxy_wants_login() -> AttemptError:
+    return AttemptError("not_now", "the proxy wants a login, HTTP 407", _GIVE_PROXY_LOGIN)

@@ -10,6 +10,11 @@ import pandas as pd
 import pytest
 import requests
 
+from prereg.marketdata.sources.yahoo import retrieve
+
+SESSION_SECONDS = 27_000
+"""From a bar's timestamp, which is its open, to the close."""
+
 
 class _Reply(NamedTuple):
     status: int
@@ -36,6 +41,8 @@ class FakeYahoo(requests.adapters.BaseAdapter):
     """Serves `frame`, a wide DataFrame of adjusted closes. Pass `.session` to every retrieval.
 
     `zones` gives the time zone of any symbol that does not trade in New York.
+    `.meta[symbol]` holds keys that replace those of the symbol's `meta`, such as its `currency`.
+    The symbols in `.dead` get Yahoo's placeholder for a dead symbol, and `.network_error` is raised by every request.
     Raw closes are twice the adjusted ones. Opens are 1% below the close, and highs and lows 2% either side.
     `.requests` lists every URL asked, and `.fetched` the symbol of every request for a range of prices.
     """
@@ -44,6 +51,9 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         super().__init__()
         self.frame = frame
         self.zones = zones or {}
+        self.meta = defaultdict(dict)
+        self.dead = set()
+        self.network_error = None
         self.requests = []
         self.fetched = []
         self._queued_failures = defaultdict(deque)
@@ -69,6 +79,7 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         """Forget every scripted failure."""
         self._queued_failures.clear()
         self._lasting_failures.clear()
+        self.network_error = None
         self._failure_to_repeat = None
 
     def close(self):
@@ -77,6 +88,8 @@ class FakeYahoo(requests.adapters.BaseAdapter):
     def send(self, request, **_):
         """Answer any request that yfinance makes. `requests` calls this in place of opening a connection."""
         self.requests.append(request.url)
+        if self.network_error:
+            raise self.network_error
         reply = self._reply_to(urlsplit(request.url))
         text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
         response = requests.Response()
@@ -99,6 +112,8 @@ class FakeYahoo(requests.adapters.BaseAdapter):
 
     def _chart_reply(self, symbol, query):
         """The reply of the endpoint for prices, spoiled in the way that `fail` asked for."""
+        if symbol in self.dead:
+            return _chart_success(self._placeholder(symbol))
         if symbol not in self.frame:
             return _FAILED_REPLIES[404]
         if "period1" not in query:  # yfinance first asks without dates, to learn the exchange's time zone.
@@ -132,6 +147,11 @@ class FakeYahoo(requests.adapters.BaseAdapter):
             self._failure_to_repeat = how
         return how
 
+    def _placeholder(self, symbol):
+        meta = {"currency": None, "symbol": symbol, "instrumentType": "MUTUALFUND", "firstTradeDate": None}
+        meta["exchangeTimezoneName"] = "America/New_York"
+        return {"meta": meta | self.meta[symbol], "indicators": {"quote": [{}], "adjclose": [{}]}}
+
     def _chart(self, symbol, start, stop):
         """A symbol's bars in Yahoo's layout, from the Unix time `start` to just before `stop`."""
         zone = self.zones.get(symbol, "America/New_York")
@@ -145,11 +165,41 @@ class FakeYahoo(requests.adapters.BaseAdapter):
 
         quote = {"close": scaled(2), "open": scaled(1.98), "high": scaled(2.04), "low": scaled(1.96)}
         quote["volume"] = [None if math.isnan(price) else 1_000_000 for price in adjusted]
+        meta = {"currency": "USD", "instrumentType": "ETF", "exchangeTimezoneName": zone, "symbol": symbol}
+        traded = timestamps[self.frame[symbol].notna()].tolist()
+        if traded:
+            meta["firstTradeDate"] = traded[0]
+            meta["regularMarketTime"] = traded[-1] + SESSION_SECONDS
         return {
-            "meta": {"currency": "USD", "instrumentType": "ETF", "exchangeTimezoneName": zone, "symbol": symbol},
+            "meta": meta | self.meta[symbol],
             "timestamp": timestamps[in_window].tolist(),
             "indicators": {"quote": [quote], "adjclose": [{"adjclose": scaled(1)}]},
         }
+
+
+def columns_of(chart):
+    """Every list of values in a chart, by its name, to be edited in place."""
+    return chart["indicators"]["quote"][0] | chart["indicators"]["adjclose"][0]
+
+
+def blanking(rows):
+    """An edit, for `fail`, that makes a slice of a chart's rows null."""
+
+    def edit(chart):
+        for values in columns_of(chart).values():
+            values[rows] = [None] * len(values[rows])
+
+    return edit
+
+
+def keeping(rows):
+    """An edit, for `fail`, that cuts a chart down to a slice of its rows."""
+
+    def edit(chart):
+        for values in (chart["timestamp"], *columns_of(chart).values()):
+            values[:] = values[rows]
+
+    return edit
 
 
 def _spoil(chart, how):
@@ -159,13 +209,32 @@ def _spoil(chart, how):
         del chart["timestamp"]
         chart["indicators"] = {"quote": [{}], "adjclose": [{}]}
     elif how == "nulls":
-        for columns in (indicators["quote"][0], indicators["adjclose"][0]):
-            for name, values in columns.items():
-                columns[name] = [None] * len(values)
+        blanking(slice(None))(chart)
     elif how == "no adjclose":
         del indicators["adjclose"]
     elif callable(how):
         how(chart)
+
+
+class Retriever:
+    """Calls `retrieve` against a fake Yahoo, and collects its attempts and the waits that it asks for."""
+
+    def __init__(self, cache, frame, request):
+        self.cache = cache
+        self.yahoo = FakeYahoo(frame)
+        self.request = request
+        self.attempts = []
+        self.waits = []
+
+    def __call__(self, request=None, **options):
+        arguments = (self.cache, self.attempts.append, self.yahoo.session, self.waits.append)
+        return retrieve(request or self.request, *arguments, **options).bars
+
+    def outcomes(self, symbol):
+        return [attempt.outcome for attempt in self.attempts if attempt.symbol == symbol]
+
+    def finished(self):
+        return {attempt.symbol: attempt.sha256 for attempt in self.attempts if attempt.sha256}
 
 
 @pytest.fixture(autouse=True)

@@ -9,46 +9,26 @@ import pandas as pd
 import pytest
 
 from prereg.marketdata.bars import Request
-from prereg.marketdata.sources.yahoo import BACK_OFF_SECONDS, describe, retrieve
+from prereg.marketdata.sources.yahoo import BACK_OFF_SECONDS, describe
 from prereg.protocol.errors import DataError, UnavailableError
 
-from support.fake_yahoo import FakeYahoo
+from support.fake_yahoo import FakeYahoo, Retriever
 
 DAYS = pd.bdate_range("2025-12-22", "2026-01-09").drop(pd.to_datetime(["2025-12-25", "2026-01-01"]))
 FRAME = pd.DataFrame({"AAA": 50 + np.arange(len(DAYS)) / 7, "BBB": 100.0 + np.arange(len(DAYS))}, DAYS)
 REQUEST = Request(("BBB", "AAA"), date(2025, 12, 22), date(2026, 1, 9))
 
 
-class Run:
-    """Calls `retrieve` against a fake Yahoo, and collects its attempts and the waits that it asks for."""
-
-    def __init__(self, cache):
-        self.cache = cache
-        self.yahoo = FakeYahoo(FRAME)
-        self.attempts = []
-        self.waits = []
-
-    def __call__(self, request=REQUEST, **options):
-        return retrieve(request, self.cache, self.attempts.append, self.yahoo.session, self.waits.append, **options)
-
-    def outcomes(self, symbol):
-        return [attempt.outcome for attempt in self.attempts if attempt.symbol == symbol]
-
-    def finished(self):
-        return {attempt.symbol: attempt.sha256 for attempt in self.attempts if attempt.sha256}
-
-
 @pytest.fixture
 def run(tmp_path):
-    return Run(tmp_path / "cache")
+    return Retriever(tmp_path / "cache", FRAME, REQUEST)
 
 
 def test_the_adjusted_close_is_used_and_other_fields_are_scaled_to_it(run):
-    bars = run(replace(REQUEST, fields=("close", "open", "high", "low", "volume", "raw_close")))
+    bars = run(replace(REQUEST, fields=("close", "open", "high", "low", "volume")))
     assert bars.symbols == ("AAA", "BBB")
     assert bars.dates.tolist() == list(DAYS.date)
     np.testing.assert_array_equal(bars.fields["close"].dense(), FRAME)
-    np.testing.assert_array_equal(bars.fields["raw_close"].dense(), 2 * FRAME)
     for name, factor in {"open": 0.99, "high": 1.02, "low": 0.98}.items():
         np.testing.assert_allclose(bars.fields[name].dense(), factor * FRAME, rtol=1e-15)
     assert (bars.fields["volume"].dense() == 1e6).all()
@@ -93,6 +73,12 @@ def test_an_unknown_symbol_is_bad_data_and_is_not_retried(run):
 def test_a_field_that_yahoo_lacks_is_refused_before_anything_is_sent(run):
     with pytest.raises(DataError, match="market_cap, which Yahoo does not supply"):
         run(replace(REQUEST, fields=("close", "market_cap")))
+    assert not run.yahoo.requests
+
+
+def test_a_close_that_knows_later_splits_is_no_raw_close(run):
+    with pytest.raises(DataError, match="raw_close, which Yahoo does not supply: its Close is adjusted"):
+        run(replace(REQUEST, fields=("close", "raw_close")))
     assert not run.yahoo.requests
 
 
@@ -155,7 +141,7 @@ def test_two_prices_for_one_date_are_refused(run):
         result["timestamp"][3] = result["timestamp"][2] + 3600
 
     run.yahoo.fail("BBB", repeat_a_date)
-    with pytest.raises(DataError, match="two values"):
+    with pytest.raises(DataError, match="two different closes for 2025-12-24"):
         run()
 
 
@@ -200,7 +186,7 @@ def test_a_resume_file_needs_a_digest_for_the_same_dates(run):
 
 def test_each_retrieval_keeps_the_librarys_databases_in_its_own_folder(tmp_path):
     for name in ("first", "second"):
-        Run(tmp_path / name)()
+        Retriever(tmp_path / name, FRAME, REQUEST)()
         assert list((tmp_path / name / "yfinance").glob("*.db"))
         shutil.rmtree(tmp_path / name)
 
