@@ -82,7 +82,7 @@ def fetch(source: YahooSource, request: Request, context: FetchContext) -> Fetch
         if content:
             bars = snapshot.load(content)
             # An amendment can forbid mixed currencies, and leave the request's hash as it is.
-            _check_currencies(request, snapshot.currencies_in(content))
+            refuse_mixed_currencies(request, snapshot.currencies_in(content).items())
             provenance = Provenance("snapshot", provider=event.provider, snapshot_sha256=event.snapshot_sha256)
             return Fetched(bars, provenance)
 
@@ -94,11 +94,6 @@ def fetch(source: YahooSource, request: Request, context: FetchContext) -> Fetch
     snapshot_sha256 = snapshot.write_snapshot(log.folder, retrieved.bars, retrieved.currencies)
     provider = describe(request) | {"terms": PROVIDER_TERMS}
     return Fetched(retrieved.bars, Provenance("yfinance", provider=provider, snapshot_sha256=snapshot_sha256))
-
-
-def _check_currencies(request: Request, currencies: Mapping[str, str]) -> None:
-    exempt = {*request.rates, *request.any_currency}
-    refuse_mixed_currencies({currency: symbol for symbol, currency in currencies.items() if symbol not in exempt})
 
 
 def _finished_symbols(log: MemoryLedger, request_sha256: str) -> dict[str, str]:
