@@ -3,11 +3,13 @@
 `2024-01-02` and `2 Jan 2024` mean one date, but `01/02/03` means three. `dates.py` chooses for a whole column.
 """
 
+import math
 import re
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from prereg.marketdata.readers.months import month_of
 from prereg.protocol.spec.reading import ReadSettings
@@ -23,19 +25,13 @@ class Readings(NamedTuple):
     """What it means if the text itself shows the order, by a leading four-digit year or a month's name."""
 
 
-class _Epoch(NamedTuple):
-    """A way to write a date as a count of days or seconds."""
-
-    origin: date
-    units_per_day: int
-
-
 _NO_DATE = Readings()
-_EPOCHS = {
-    "excel": _Epoch(origin=date(1899, 12, 30), units_per_day=1),
-    "unix": _Epoch(origin=date(1970, 1, 1), units_per_day=86_400),
-    "unix_ms": _Epoch(origin=date(1970, 1, 1), units_per_day=86_400_000),
-}
+_DAY_ZERO = {"excel": datetime(1899, 12, 30), "stata": datetime(1960, 1, 1)}
+"""Where each way of numbering days starts."""
+_UNIX_UNITS_PER_SECOND = {"unix": 1, "unix_ms": 1_000}
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MOST_UNIX_SECONDS = 10**10
+"""The year 2286. A greater number is in a finer unit: Binance went from milliseconds to microseconds in 2025."""
 _LONGEST_TEXT = 64
 _CENTURY_PIVOT = 50
 """A two-digit year below this is in the 2000s, and any other is in the 1900s."""
@@ -43,10 +39,10 @@ _CENTURY_PIVOT = 50
 # What may surround a date, and is removed before it is read.
 _TIME = re.compile(
     r"(?:T|,?\s+|(?<=[a-z]\d{4}):)"  # after a T, a space, or the colon of SAS's 02JAN2024:16:00:00
-    r"(?:\d{1,2}:\d\d(?::\d\d)?|\d{6})(?:[.,]\d+)?"  # 16:00, 16:00:00.5 or 160000
-    r"\s*(?:[AP]\.?M\.?)?"
-    r"\s*(?:[A-Z]{1,4}|[A-Z]+/\w+)?"  # EST or Asia/Tokyo
-    r"\s*(?:[+-]\d\d(?::?\d\d)?)?"  # +09:00
+    r"(?P<clock>\d{1,2}:\d\d(?::\d\d)?|\d{6})(?:[.,]\d+)?"  # 16:00, 16:00:00.5 or 160000
+    r"\s*(?:(?P<half>[AP])\.?M\.?)?"
+    r"\s*(?P<zone>[A-Z]{1,4}|[A-Z]+/\w+)?"  # EST or Asia/Tokyo
+    r"\s*(?:(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?)?"  # +09:00
     r"\s*(?:[(\[].*[)\]])?$",  # (Eastern Standard Time)
     re.I,
 )
@@ -72,8 +68,8 @@ _WITH_MONTH_NAME = re.compile(
 
 
 def readings_of(text: str | None, settings: ReadSettings) -> Readings:
-    """Return the dates that a cell could mean. Any time of day is dropped, with its time zone."""
-    text = (text or "").strip().strip('"')
+    """Return the dates that a cell could mean. Any time of day is left to `time_of_day`."""
+    text = _trimmed(text)
     if not 0 < len(text) <= _LONGEST_TEXT:
         return _NO_DATE
     return _parse(text, settings.date_format)
@@ -84,12 +80,49 @@ def is_date(text: str | None, settings: ReadSettings) -> bool:
     return any(readings_of(text, settings))
 
 
+def time_of_day(text: str | None, settings: ReadSettings) -> time | None:
+    """Return the time that a cell with a date shows, to the second and with any offset. None if it shows none."""
+    text = _trimmed(text)
+    if settings.date_format:
+        with suppress(ValueError, OverflowError, re.error):
+            return _parse_as_declared(text, settings.date_format).timetz()
+    parts = _TIME.search(text)
+    if not parts:
+        return None
+    clock = parts["clock"]
+    hour, minute, second = [*map(int, re.findall(r"\d\d?", clock)), 0][:3]
+    if parts["half"]:
+        hour = hour % 12 + (12 if parts["half"] in "Pp" else 0)
+    try:
+        return time(hour, minute, second, tzinfo=_zone_of(parts))
+    except ValueError:
+        return None  # 24:00 is the end of the date that is shown.
+
+
+def _zone_of(parts: re.Match[str]) -> tzinfo | None:
+    """Return the zone that a match of `_TIME` states. An abbreviation such as IST states none, as several share it."""
+    if parts["sign"]:
+        offset = timedelta(hours=int(parts["hours"]), minutes=int(parts["minutes"] or 0))
+        return timezone(-offset if parts["sign"] == "-" else offset)
+    name = parts["zone"] or ""
+    if name.upper() in ("Z", "UTC", "GMT"):
+        return UTC
+    if "/" in name:
+        with suppress(ZoneInfoNotFoundError, OSError):
+            return ZoneInfo(name)
+    return None
+
+
+def _trimmed(text: str | None) -> str:
+    return (text or "").strip().strip('"')
+
+
 @lru_cache(maxsize=65_536)
 def _parse(text: str, date_format: str | None) -> Readings:
     """Try each spelling in turn. Beside a declared `date_format`, only the likes of 2024-01-02 are accepted."""
     if date_format:
         with suppress(ValueError, OverflowError, re.error):
-            return Readings(evident=_parse_as_declared(text, date_format))
+            return Readings(evident=_parse_as_declared(text, date_format).date())
 
     text = _TIME.sub("", text)
     text = _WEEKDAY.sub("", text)
@@ -112,12 +145,19 @@ def _parse(text: str, date_format: str | None) -> Readings:
     return _parse_with_month_name(text)
 
 
-def _parse_as_declared(text: str, date_format: str) -> date:
-    """Parse by a key of `_EPOCHS` or a `strptime` pattern, and raise if the text does not follow it."""
-    if date_format in _EPOCHS:
-        epoch = _EPOCHS[date_format]
-        return epoch.origin + timedelta(days=float(text) // epoch.units_per_day)
-    return datetime.strptime(text, date_format).date()
+def _parse_as_declared(text: str, date_format: str) -> datetime:
+    """Parse a day's number, a Unix time or a `strptime` pattern, and raise if the text is not one."""
+    if date_format in _DAY_ZERO:
+        # A fraction of a day is seldom exact in binary.
+        return _DAY_ZERO[date_format] + timedelta(milliseconds=round(float(text) * 86_400_000))
+    if date_format in _UNIX_UNITS_PER_SECOND:
+        # A float cannot hold every count of nanoseconds.
+        count = int(text) if text.isdigit() else math.floor(float(text))
+        seconds = count // _UNIX_UNITS_PER_SECOND[date_format]
+        while abs(seconds) > _MOST_UNIX_SECONDS:
+            seconds //= 1_000
+        return _UNIX_EPOCH + timedelta(seconds=seconds)
+    return datetime.strptime(text, date_format)
 
 
 def _in_every_order(first: str, middle: str, last: str) -> Readings:

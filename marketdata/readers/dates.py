@@ -5,15 +5,17 @@ with a column for each field of `Readings` and NaT where a text is no date in th
 index.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prereg.marketdata.bars import Dates
-from prereg.marketdata.readers.date_spellings import Readings, readings_of
+from prereg.marketdata.readers.date_spellings import Readings, readings_of, time_of_day
+from prereg.marketdata.readers.time_zones import trading_dates
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings, setting
 
@@ -26,15 +28,15 @@ _DATES_THAT_PROVE_AN_ORDER = 40
 
 
 def parse_dates(column: pa.ChunkedArray, settings: ReadSettings, where: Callable[[int], str]) -> Dates:
-    """Return the local calendar date in each cell, and NaT for a cell that holds none.
+    """Return the trading date in each cell, and NaT for a cell that holds none.
 
     Args:
         column: Cells of text, numbers or dates.
-        settings: Their `date_order` and `date_format` apply.
+        settings: Their `date_order`, `date_format` and `time_zone` apply.
         where: Takes a cell's index, and names its row for a message.
 
     Raises:
-        DataError: If the cells are written in different orders, or two orders explain them all.
+        DataError: If the cells are written in different orders, two orders explain them all, or they may be a day off.
     """
     may_be_iso_text = pa.types.is_string(column.type) and not settings.date_format
     if pa.types.is_date(column.type) or may_be_iso_text:
@@ -54,7 +56,23 @@ def parse_dates(column: pa.ChunkedArray, settings: ReadSettings, where: Callable
     _refuse_other_orders(readings, order, describe)
     if not settings.date_order and not np.isnat(readings).all():
         order = _only_plausible_order(readings, describe)
-    dates: Dates = readings[:, order][text_of_row]
+    dates: Dates = _as_trading_dates(texts, readings[:, order], settings, describe)[text_of_row]
+    return dates
+
+
+def _as_trading_dates(
+    texts: Sequence[str | None], shown: Dates, settings: ReadSettings, describe: Callable[[int], str]
+) -> Dates:
+    """Return the dates that the texts show, except where a time of day puts one on another date at the exchange."""
+    stamps = {}
+    for index, (text, day) in enumerate(zip(texts, shown.tolist(), strict=True)):
+        clock = time_of_day(text, settings) if day else None
+        if clock is not None:
+            stamps[index] = datetime.combine(day, clock)
+    dates = shown.copy()
+    for index, day in trading_dates(stamps, settings.time_zone, describe).items():
+        if day != stamps[index].date():
+            dates[index] = day
     return dates
 
 
