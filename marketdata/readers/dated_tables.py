@@ -15,11 +15,12 @@ from prereg.marketdata.readers.date_spellings import is_date
 from prereg.marketdata.readers.dates import parse_dates
 from prereg.marketdata.readers.formats.registry import read_grids
 from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_texts, filled_count
-from prereg.marketdata.readers.headers import find_table
+from prereg.marketdata.readers.headers import find_table, is_headed_by_a_title
 from prereg.marketdata.readers.numbers import is_number, is_unit
+from prereg.marketdata.readers.stacked_tables import choose_stacked_table
 from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.vocabulary import heading_key
-from prereg.marketdata.readers.wording import DESCRIBE_DATES, quoted
+from prereg.marketdata.readers.wording import DESCRIBE_DATES, listing, quoted
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings, setting
 
@@ -53,9 +54,9 @@ def read_dated_table(content: bytes, name: str, settings: ReadSettings) -> Dated
     Raises:
         DataError: If it has no such table, its dates are ambiguous, or a row of data would be lost or misplaced.
     """
-    grids = read_grids(content, name, settings)
-    table = find_table(grids, name, settings, fits=lambda candidate: bool(_date_positions(candidate)))
-    if table is None:
+    grids = choose_stacked_table(read_grids(content, name, settings), settings)
+    table = find_table(grids, name, settings, fits=_has_dated_rows)
+    if table is None or is_headed_by_a_title(table):
         raise _no_table_error(grids, name, settings)
     candidates = _date_positions(table)
     _refuse_data_as_header(table, candidates[0])
@@ -72,6 +73,10 @@ def read_dated_table(content: bytes, name: str, settings: ReadSettings) -> Dated
     row_checks.refuse_short_rows(table)
     _check_dates(table, dates)
     return DatedTable(table, date_position, dates, skipped_rows)
+
+
+def _has_dated_rows(table: Table) -> bool:
+    return bool(_date_positions(table))
 
 
 def _date_positions(table: Table) -> list[int]:
@@ -125,12 +130,23 @@ def _has_date_heading(table: Table) -> bool:
 
 def _no_table_error(grids: Sequence[Grid], name: str, settings: ReadSettings) -> DataError:
     """Explain why no table was found. If the first sheet has a heading such as `Date`, the fault is just below it."""
+    if grids and not grids[0].header and not settings.headings:
+        # Under made-up headings, a file that lacks only a header has a table.
+        made_up = settings.model_copy(update={"headings": ("heading",) * len(grids[0].columns)})
+        headless = find_table(grids[:1], name, made_up, fits=_has_dated_rows)
+        first_row = _first_filled_row(headless) if headless else None
+        if headless and first_row:
+            return DataError(
+                f"{name} has no header that names each column. Its data begins {listing(first_row.cells)}.",
+                f"Name the columns in order with {setting('headings', 'date,open,close,...')}.",
+            )
     table = find_table(grids[:1], name, settings, fits=_has_date_heading)
     if table is None:
         return DataError(
             f"{name}: no header with a column of dates below it was found in the first {HEAD_ROWS} rows.",
-            "Give each column a heading, put one date in each row, and separate cells by commas, semicolons, tabs or "
-            f"bars. If the dates are unusual, {DESCRIBE_DATES}. "
+            "Give each column a heading, put one date in each row, and separate cells by commas, semicolons, tabs, "
+            f"bars or spaces. If the dates are unusual, {DESCRIBE_DATES}. "
+            f"If there is no header, use {setting('headings', 'date,open,close,...')}. "
             f"If the text is not UTF-8, use {setting('encoding', 'NAME')}.",
         )
     first_row = _first_filled_row(table)
@@ -157,8 +173,8 @@ def _refuse_data_as_header(table: Table, date_position: int) -> None:
 
 
 def _without_row_of_units(table: Table) -> Table:
-    """Drop the lowest header row if it is mostly units, such as `USD`, and the row above it has the headings."""
-    shortened = replace(table, header=table.header[:-1])
+    """Set the lowest header row aside if it is mostly units, such as `USD`, and the row above it has the headings."""
+    shortened = replace(table, header=table.header[:-1], units=table.header[-1])
     if not shortened.header or _has_date_heading(table) or not _has_date_heading(shortened):
         return table
     cells = {cell for cell in table.header[-1] if cell}

@@ -19,7 +19,9 @@ class Grid:
     header: Sequence[Sequence[str]] = ()
     """The column names, a row for each level, if the format stores them apart from the cells as Parquet does."""
     uneven_rows: Mapping[int, int] = field(default_factory=dict)
-    """The number of cells in each row that has more or fewer than most rows, by the row's index from 0."""
+    """The number of cells in each row that has more or fewer than most rows, by its index in the file from 0."""
+    first_row_number: int = 1
+    """Where in the file its first row is. That is further down if it is one of several tables."""
 
 
 class MalformedFileError(Exception):

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from prereg.marketdata.readers.grids import HEAD_ROWS, Grid
+from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, filled_count
+from prereg.marketdata.readers.numbers import is_number
 from prereg.marketdata.readers.tables import Table
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings, setting
@@ -40,26 +41,65 @@ def find_table(grids: Sequence[Grid], name: str, settings: ReadSettings, fits: C
 
 
 def _topmost_table(grid: Grid, settings: ReadSettings, fits: Callable[[Table], bool]) -> Table | None:
-    """Take each non-blank row in turn as the header's last, until the table below it fits."""
+    """Return the table under the grid's own header or, if it has none, under the `headings` of the settings."""
     if not grid.columns:
         return None
-    row_numbers = np.arange(1, len(grid.columns[0]) + 1)
+    row_numbers = grid.first_row_number + np.arange(len(grid.columns[0]))
     whole_grid = Table(grid.name, settings, grid.header, grid.columns, row_numbers, grid.uneven_rows)
     if grid.header:
         return whole_grid if fits(whole_grid) else None
+    table = _under_own_header(whole_grid, fits)
+    if settings.headings and (table is None or is_headed_by_a_title(table)):
+        return _under_headings(whole_grid, settings.headings, fits)
+    return table
 
+
+def is_headed_by_a_title(table: Table) -> bool:
+    """Return whether what was taken for a table's header is one cell, above rows that need more headings."""
+    heading_count = filled_count(table.headings)
+    if heading_count > 1 or not len(table.row_numbers):
+        return False
+    return bool(table.headings[0]) and any(filled_count(table.cells(index)) > 1 for index in _head(table))
+
+
+def _under_own_header(whole_grid: Table, fits: Callable[[Table], bool]) -> Table | None:
+    """Take each non-blank row in turn as the header's last, until the table below it fits."""
     rows_above = []
-    for index in range(min(HEAD_ROWS, len(row_numbers))):
+    for index in _head(whole_grid):
         cells = whole_grid.cells(index)
         if not any(cells):
             continue
         rows_above.append(cells)
-        candidate = replace(
-            whole_grid,
-            header=rows_above[-_HEADER_ROWS_KEPT:],
-            columns=[column.slice(index + 1) for column in grid.columns],
-            row_numbers=row_numbers[index + 1 :],
-        )
+        candidate = _from_row(whole_grid, index + 1, header=rows_above[-_HEADER_ROWS_KEPT:])
         if fits(candidate):
             return candidate
     return None
+
+
+def _under_headings(whole_grid: Table, headings: Sequence[str], fits: Callable[[Table], bool]) -> Table | None:
+    """Put the headings above the first row that makes a table fit. Only titles are passed over, never numbers."""
+    width = len(whole_grid.columns)
+    header = [[*headings, *[""] * width][:width]]
+    for index in _head(whole_grid):
+        cells = whole_grid.cells(index)
+        candidate = _from_row(whole_grid, index, header)
+        if any(cells) and fits(candidate):
+            if len(headings) > width or any(cells[len(headings) :]):
+                raise DataError(
+                    f"{whole_grid.where(index)} has {filled_count(cells)} cells, "
+                    f"and {len(headings)} headings are given.",
+                    f"Give one for each column with {setting('headings', 'A,B,...')}.",
+                )
+            return candidate
+        if any(map(is_number, cells)):
+            break
+    return None
+
+
+def _head(table: Table) -> range:
+    return range(min(HEAD_ROWS, len(table.row_numbers)))
+
+
+def _from_row(whole_grid: Table, index: int, header: Sequence[Sequence[str]]) -> Table:
+    columns = [column.slice(index) for column in whole_grid.columns]
+    return replace(whole_grid, header=header, columns=columns, row_numbers=whole_grid.row_numbers[index:])

@@ -16,7 +16,7 @@ from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.vocabulary import heading_key
 from prereg.marketdata.readers.wording import DESCRIBE_DATES, quoted
 from prereg.protocol.errors import DataError
-from prereg.protocol.spec.reading import ReadSettings
+from prereg.protocol.spec.reading import ReadSettings, setting
 
 
 def check_undated_rows(table: Table, date_position: int, has_date: NDArray[np.bool_]) -> tuple[int, ...]:
@@ -49,7 +49,10 @@ def check_undated_rows(table: Table, date_position: int, has_date: NDArray[np.bo
         if is_footer and _is_summary(cells, date_position, table.settings):
             continue
         if not is_footer and _is_header(cells, date_position):
-            raise DataError(f"{undated.where(index)}: a second, different header begins.", "Keep one table to a file.")
+            raise DataError(
+                f"{undated.where(index)}: a second, different header begins.",
+                f"Keep one table to a file, or choose one with {setting('table', 'NUMBER')}.",
+            )
         if _holds_numbers(cells, date_position, table.settings):
             raise numbers_without_date(undated.where(index), cells[date_position])
     return tuple(skipped)

@@ -50,6 +50,8 @@ class Table:
     row_numbers: Indices
     uneven_rows: Mapping[int, int]
     """As in `Grid`: the number of cells in each unusually long or short row, by its row number less one."""
+    units: Sequence[str] = ()
+    """Each column's unit, such as `USD`, if a row below the headings gives them."""
 
     @cached_property
     def headings(self) -> list[str]:
