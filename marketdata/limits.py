@@ -18,11 +18,12 @@ class Limit:
     most: int
     what: str
     """What is counted, as a message names it after the number."""
+    remedy: str = _REMEDY
 
     def check(self, found: int, name: str) -> None:
         """Raise `DataError` if the input called `name` has more than the limit. `found` is how many it has."""
         if found > self.most:
-            raise DataError(f"{name} has {found:,} {self.what}; the limit is {self.most:,}.", _REMEDY)
+            raise DataError(f"{name} has {found:,} {self.what}; the limit is {self.most:,}.", self.remedy)
 
 
 # The size of a file and of its grid of cells.
@@ -35,7 +36,11 @@ LINE_BYTES = Limit(4 * 2**20, "bytes in one line")
 # Compressed formats, in which a small file can unpack to a great size.
 WORKBOOK_BYTES = Limit(2**29, "bytes once unpacked")
 SHEET_CELLS = Limit(12_000_000, "cells in one sheet")
-PARQUET_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked")
+COLUMNAR_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked")
+GZIP_BYTES = Limit(2**31, "bytes or more once unpacked", "Unpack it, and give the file that it holds.")
+"""Lower than the others, since gzip declares no size, and so this much is unpacked before a file is refused."""
+ZIP_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked")
+ZIP_FILES = Limit(100_000, "files")
 
 # Rows that are handled one at a time, which is slow.
 UNEVEN_ROWS = Limit(200_000, "rows with more or fewer cells than the rest")
@@ -47,6 +52,13 @@ SYMBOLS = Limit(20_000, "symbols")
 DATES = Limit(50_000, "dates")
 MATRIX = Limit(150_000_000, "cells of dates by symbols to store")
 """Of one field. Where few symbols are alive at a time, little more than their lives is stored: see `layout.py`."""
+
+
+def check_table(rows: int, columns: int, name: str) -> None:
+    """Raise `DataError` if a file has too many rows, columns or cells."""
+    ROWS.check(rows, name)
+    COLUMNS.check(columns, name)
+    CELLS.check(rows * columns, name)
 
 
 def check_shape(dates: int, symbols: int, name: str) -> None:

@@ -7,6 +7,7 @@ from datetime import date
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.quality import Flag, screen
 from prereg.marketdata.readers.catalog import Catalog
+from prereg.marketdata.readers.returns import UnknownReturnError
 from prereg.marketdata.readers.series import Series, spacing
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.fields import FIELDS
@@ -48,12 +49,24 @@ def survey(catalog: Catalog) -> Survey:
     A bad close raises `DataError`. A bad value in another field is a warning, since a study may not need that field.
     """
     all_series = [series for file in catalog.files for series in file.series]
-    request = _request_for_all_closes(all_series)
-    closes = catalog.select_at_any_spacing(request)
+    request = _request_for_all_closes(catalog.symbols, all_series)
+    warnings = []
+    try:
+        closes = catalog.select_at_any_spacing(request)
+    except UnknownReturnError as error:
+        warnings.append(f"{error.message} A study whose dates include that is refused.")
+        request = replace(request, skips_unknown_returns=True)
+        closes = catalog.select_at_any_spacing(request)
     if not len(closes.dates):
         raise DataError(f"{catalog.files[0].name} has dates but no prices.", "Export the data again.")
 
-    warnings = []
+    currencies = sorted({series.currency for series in all_series if series.currency})
+    if len(currencies) > 1:
+        warnings.append(
+            f"The prices are in several currencies: {', '.join(currencies)}. "
+            "A panel that mixes them is refused, unless data.local_currency_returns is true."
+        )
+
     usable_bars = closes
     fields = tuple(name for name in FIELDS if any(name in series.fields for series in all_series))
     if len(fields) > 1:
@@ -73,12 +86,13 @@ def survey(catalog: Catalog) -> Survey:
     return Survey(closes, summaries, flags, tuple(warnings))
 
 
-def _request_for_all_closes(all_series: Sequence[Series]) -> Request:
+def _request_for_all_closes(symbols: tuple[str, ...], all_series: Sequence[Series]) -> Request:
     return Request(
-        symbols=tuple(dict.fromkeys(series.symbol for series in all_series)),
+        symbols=symbols,
         start=min(series.dates[0] for series in all_series).item(),
         end=max(series.dates[-1] for series in all_series).item(),
         rates=tuple(series.symbol for series in all_series if series.values == "rate"),
+        any_currency=symbols,
     )
 
 

@@ -66,11 +66,12 @@ def inspect(*paths: str | PathLike[str], **settings: str | int | Sequence[str] |
     """Read price files or folders. The keywords are those of an entry in a protocol's `data.reading`."""
     if not paths:
         raise UsageError("Name at least one price file or folder.")
+    # By way of JSON, so that a list is accepted as it is in a protocol.
+    entry = json.dumps(settings, default=repr)
     try:
-        # By way of JSON, so that a list is accepted as it is in a protocol.
-        read_settings = ReadSettings.model_validate_json(json.dumps(settings, default=repr))
+        read_settings = ReadSettings.model_validate_json(entry)
     except ValidationError as error:
-        faults = key_faults(error, dict(settings), ReadSettings.model_fields)
+        faults = key_faults(error, json.loads(entry), ReadSettings.model_fields)
         raise UsageError("\n".join(faults)) from None
     catalog = read_files([Path(path).expanduser() for path in paths], [read_settings])
     return Inspection(catalog, survey(catalog))

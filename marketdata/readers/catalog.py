@@ -1,7 +1,7 @@
 """Reads price files and folders into a catalog, from which each panel selects its symbols by name."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.packed import any_present
 from prereg.marketdata.readers.assembly import assemble
-from prereg.marketdata.readers.formats.registry import SUFFIXES
+from prereg.marketdata.readers.data_files import DataFile, DiskFile, Loader
+from prereg.marketdata.readers.data_files import price_files as price_files
+from prereg.marketdata.readers.directory import Directory
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.prices import PriceFile, read_prices
 from prereg.marketdata.readers.returns import RETURN_KINDS
@@ -21,9 +23,6 @@ from prereg.marketdata.readers.wording import in_words, listing
 from prereg.protocol.errors import DataError, suggestion
 from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, SCALED_FIELDS
 from prereg.protocol.spec.reading import ReadSettings, setting, settings_for
-
-_IGNORED_PREFIXES = (".", "~$", "readme", "license", "licence")
-"""In a folder, files whose names begin so are not data. Excel's lock files begin with `~$`."""
 
 
 @dataclass(frozen=True, order=True)
@@ -36,24 +35,47 @@ class Source:
     """The column that the prices came from, in words."""
 
 
+@dataclass(frozen=True, eq=False)
+class ReadFile:
+    """A table of prices, with the files on disk that it came from."""
+
+    prices: PriceFile
+    stored_in: tuple[DiskFile, ...]
+
+
 @dataclass(frozen=True)
 class _Entry:
-    """A series, with the file that it is in."""
+    """A series, with the table that it is in."""
 
-    file: PriceFile
+    read: ReadFile
     series: Series
+
+    @property
+    def file(self) -> PriceFile:
+        return self.read.prices
+
+
+_Found = Mapping[str, Sequence[_Entry]]
+"""The series of each requested symbol."""
 
 
 class Catalog:
-    """Every series in a set of files. Symbols are matched in any letter case, and one may be in several files."""
+    """Every series in a set of files. One symbol may be in several of them.
 
-    def __init__(self, files: Sequence[PriceFile]) -> None:
-        self.files = tuple(files)
-        self._entries: dict[str, list[_Entry]] = defaultdict(list)
-        for file in files:
-            for series in file.series:
-                self._entries[series.symbol].append(_Entry(file, series))
-        limits.SYMBOLS.check(len(self._entries), "The data")
+    Args:
+        read: The tables of prices.
+        digests: The SHA-256 of every file that was opened, whether or not it held prices.
+    """
+
+    def __init__(self, read: Sequence[ReadFile], digests: Mapping[DiskFile, str]) -> None:
+        self.read = tuple(read)
+        self.digests = digests
+        self.files = tuple(each.prices for each in read)
+        self._entries = [_Entry(each, series) for each in read for series in each.prices.series]
+        self._directory = Directory([entry.series for entry in self._entries])
+        self.symbols = tuple(self._directory.symbols)
+        """One name for each security."""
+        limits.SYMBOLS.check(len(self.symbols), "The data")
 
     def select(self, request: Request) -> Bars:
         """Return the requested symbols, fields and dates, for a study.
@@ -62,7 +84,8 @@ class Catalog:
             DataError: As `select_at_any_spacing` does, or if a symbol has no value in the window, or its prices are
                 not daily.
         """
-        bars = self.select_at_any_spacing(request)
+        found = self._find(request)
+        bars = self._assemble(request, found)
         has_value = any_present(bars.fields.values())
         has_blanks = has_value.with_cells(~has_value.cells).ever().tolist()
         common_spacing = spacing(bars.dates)
@@ -75,13 +98,14 @@ class Catalog:
                 own_spacing = spacing(dates)
             if not dates.size and symbol not in request.may_be_absent:
                 raise DataError(
-                    f"{self._file_name(symbol)} has no value for {symbol} from {request.start} to {request.end}.",
+                    f"{found[symbol][0].file.name} has no value for {symbol} from {request.start} to {request.end}.",
                     "Supply a file that covers the protocol's dates.",
                     f"no prices for {symbol}",
                 )
             if own_spacing != "daily" and symbol not in request.rates:
                 raise DataError(
-                    f"{symbol} in {self._file_name(symbol)} is {own_spacing}, and the protocol counts daily sessions.",
+                    f"{symbol} in {found[symbol][0].file.name} is {own_spacing}, "
+                    "and the protocol counts daily sessions.",
                     "Supply daily prices.",
                     f"prices for {symbol} are not daily",
                 )
@@ -94,38 +118,40 @@ class Catalog:
             DataError: If no file has a symbol or a field, a rate is asked for as a price or returns as a rate, or a
                 requested value is faulty.
         """
-        self._refuse_missing_symbols(request)
-        found = {}
-        for symbol in request.symbols:
-            entries = self._entries_of(symbol)
+        return self._assemble(request, self._find(request))
+
+    def sources(self, request: Request) -> tuple[Source, ...]:
+        """Return the files on disk that hold the request's symbols, in order of name."""
+        used = {entry.read for entries in self._find(request).values() for entry in entries}
+        sources = {
+            Source(file.name, self.digests[file], each.prices.column) for each in used for file in each.stored_in
+        }
+        return tuple(sorted(sources))
+
+    def _find(self, request: Request) -> _Found:
+        positions = self._directory.find(request)
+        return {symbol: [self._entries[position] for position in positions[symbol]] for symbol in request.symbols}
+
+    def _assemble(self, request: Request, found: _Found) -> Bars:
+        self._refuse_missing_symbols(request, found)
+        pieces = {}
+        for symbol, entries in found.items():
             for entry in entries:
                 if symbol in request.rates:
                     _refuse_returns_as_rate(entry)
                 else:
                     _refuse_rate_as_price(entry)
-            found[symbol] = [entry.series for entry in entries]
-        _refuse_missing_fields(request, [series for pieces in found.values() for series in pieces])
-        return assemble(request, found)
+            pieces[symbol] = [entry.series for entry in entries]
+        _refuse_missing_fields(request, [series for own in pieces.values() for series in own])
+        return assemble(request, pieces)
 
-    def sources(self, request: Request) -> tuple[Source, ...]:
-        """Return the files that hold the request's symbols, in order of name."""
-        files = [entry.file for symbol in request.symbols for entry in self._entries_of(symbol)]
-        return tuple(sorted({Source(file.name, file.sha256, file.column) for file in files}))
-
-    def _entries_of(self, symbol: str) -> Sequence[_Entry]:
-        return self._entries.get(symbol_key(symbol), ())
-
-    def _file_name(self, symbol: str) -> str:
-        """Name the first file that has a symbol, for a message."""
-        return self._entries_of(symbol)[0].file.name
-
-    def _refuse_missing_symbols(self, request: Request) -> None:
+    def _refuse_missing_symbols(self, request: Request, found: _Found) -> None:
         optional = set(request.may_be_absent)
-        missing = [symbol for symbol in request.symbols if not self._entries_of(symbol) and symbol not in optional]
+        missing = [symbol for symbol in request.symbols if not found[symbol] and symbol not in optional]
         if missing:
             raise DataError(
-                f"No file has {listing(missing)}; they have {listing(sorted(self._entries))}."
-                f"{suggestion(symbol_key(missing[0]), self._entries)}",
+                f"No file has {listing(missing)}; they have {listing(sorted(self.symbols))}."
+                f"{suggestion(symbol_key(missing[0]), self._directory.names)}",
                 f"Add a file that has it. A file of one symbol is named by {setting('symbol', 'NAME')}, "
                 f"and its price by {setting('price_column', 'HEADING')}.",
                 f"no prices for {listing(missing)}",
@@ -143,45 +169,44 @@ def read_files(paths: Sequence[Path], settings: Sequence[ReadSettings], rates: C
     Raises:
         DataError: If a file cannot be read as prices. A membership table in a folder is passed over.
     """
-    by_real_path = {file.resolve(): file for path in paths for file in price_files(path)}
-    files = list(by_real_path.values())
-    for file in files:
-        limits.FILE_BYTES.check(file.stat().st_size, file.name)
+    files = [DiskFile(file, path) for path in paths for file in price_files(path)]
+    return read_disk_files(files, settings, rates)
 
+
+def read_disk_files(files: Sequence[DiskFile], settings: Sequence[ReadSettings], rates: Collection[str]) -> Catalog:
+    """Do as `read_files` does, for files that have already been found."""
+    files = list({file.path.resolve(): file for file in files}.values())
     rate_keys = {symbol_key(symbol) for symbol in rates}
     read = []
-    for file in files:
-        try:
-            content = file.read_bytes()
-            read.append(read_prices(content, file.name, settings_for(file.name, settings), rate_keys))
-        except DataError:
-            # A folder of prices often holds its index's membership table too.
-            if file in paths or not _is_membership_table(content, file.name, settings):
-                raise
-        except MemoryError:
-            raise limits.out_of_memory(file.name) from None
-    return Catalog(read)
+    with ThreadPoolExecutor(1) as background:
+        loader = Loader(background)
+        for file in loader.load(files):
+            prices = _read_unless_membership(file, settings, rate_keys)
+            if prices is not None:
+                read.append(ReadFile(prices, file.stored_in))
+    if not read:
+        raise DataError(f"There are no prices in {listing([file.name for file in files])}.", "Give the price files.")
+    return Catalog(read, {file: loader.sha256(file) for file in files})
 
 
-def price_files(path: Path) -> list[Path]:
-    """Return the files that a path stands for: itself, or the data files directly inside it if it is a folder."""
-    if not path.exists():
-        raise DataError(f"{path} does not exist.", "Give the path of a price file, or of a folder of them.")
-    if not path.is_dir():
-        return [path]
-    files = sorted(file for file in path.iterdir() if _is_data_file(file))
-    if not files:
-        raise DataError(f"{path} holds no file that ends in {', '.join(SUFFIXES)}.", "Give the folder that does.")
-    return files
-
-
-def _is_data_file(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.name.lower().startswith(_IGNORED_PREFIXES) and path.is_file()
-
-
-def _is_membership_table(content: bytes, name: str, settings: Sequence[ReadSettings]) -> bool:
+def _read_unless_membership(
+    file: DataFile, settings: Sequence[ReadSettings], rate_keys: Collection[str]
+) -> PriceFile | None:
+    """A folder or an archive of prices often holds its index's membership table too, which is passed over."""
+    own_settings = settings_for(file.name, settings, file.other_names)
     try:
-        return bool(read_membership(content, name, settings))
+        return read_prices(file.content, file.name, own_settings, rate_keys)
+    except MemoryError:
+        raise limits.out_of_memory(file.name) from None
+    except DataError:
+        if file.is_optional and _is_membership_table(file, own_settings):
+            return None
+        raise
+
+
+def _is_membership_table(file: DataFile, settings: ReadSettings) -> bool:
+    try:
+        return bool(read_membership(file.content, file.name, [settings]))
     except DataError:
         return False
 

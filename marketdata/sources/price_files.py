@@ -5,12 +5,15 @@ pinned files: those in the study's folder whose hashes were recorded when the pr
 """
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from prereg.marketdata.readers.catalog import Catalog, price_files, read_files
+from prereg.marketdata.readers.catalog import Catalog, read_disk_files
+from prereg.marketdata.readers.data_files import DiskFile, price_files
 from prereg.protocol.errors import DataError, IntegrityError, UsageError
+from prereg.protocol.file_names import recorded_path
 from prereg.protocol.spec.data import RateCash
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.sources import FileSource
 
 
 class PriceFiles:
@@ -38,11 +41,13 @@ class PriceFiles:
 
     def catalog(self, panel: str) -> Catalog:
         """Every series in the panel's files."""
-        paths = self.given[panel] or tuple(self._folder / name for name in self.pinned)
+        paths = self.given[panel]
         if paths not in self._catalogs:
+            given = [DiskFile(file, path) for path in paths for file in price_files(path)]
+            files = given or [self._pinned_file(name) for name in self.pinned]
             panels = self._protocol.panels.values()
             rates = [each.cash.symbol for each in panels if isinstance(each.cash, RateCash)]
-            self._catalogs[paths] = read_files(paths, self._protocol.data.reading, rates)
+            self._catalogs[paths] = read_disk_files(files, self._protocol.data.reading, rates)
         return self._catalogs[paths]
 
     def release(self) -> None:
@@ -56,7 +61,7 @@ class PriceFiles:
         if not self.pinned:
             raise UsageError(f"Panel {panel} takes its prices from files.", "Give them with --data PATH.")
         for name in self.pinned:
-            if not (self._folder / name).is_file():
+            if not recorded_path(self._folder, name).is_file():
                 raise DataError(f"The pinned price file {name} is absent.", "Put it back, or give it with --data.")
 
     def check_not_frozen(self, frozen: Mapping[str, bytes]) -> None:
@@ -97,13 +102,23 @@ class PriceFiles:
             raise IntegrityError("A pinned price file changed while the study was running.")
         return True
 
+    def _pinned_file(self, name: str) -> DiskFile:
+        """Return a pinned file, with the folder that the protocol pins it by, below which any partitions begin."""
+        path = recorded_path(self._folder, name)
+        source = self._protocol.data.source
+        for entry in source.pinned if isinstance(source, FileSource) else ():
+            folder = recorded_path(self._folder, entry)
+            if path.is_relative_to(folder):
+                return DiskFile(path, folder)
+        return DiskFile(path, path)
+
     def _check_all_pinned_are_present(self, catalog: Catalog) -> None:
         """Leaving out one pinned file, or swapping the names of two, would give other prices under the same hashes."""
         if len(self.pinned) == 1:
             return
-        present = {(file.name, file.sha256) for file in catalog.files}
+        present = {(file.name, digest) for file, digest in catalog.digests.items()}
         for name, digest in self.pinned.items():
-            if (PurePosixPath(name).name, digest) not in present:
+            if (self._pinned_file(name).name, digest) not in present:
                 raise DataError(
                     f"The files given are pinned ones, but {name} is not among them under its own name.",
                     "Give every pinned file, named as it was at the freeze.",

@@ -92,14 +92,17 @@ class FlagRules(Strict):
     """A week or more without a price, between two prices."""
 
 
-def settings_for(name: str, settings: Iterable[ReadSettings]) -> ReadSettings:
-    """The settings that apply to the file of this name. Where two entries set the same key, the later one holds."""
-    name = name.casefold()
+def settings_for(name: str, settings: Iterable[ReadSettings], other_names: Iterable[str] = ()) -> ReadSettings:
+    """The settings that apply to the file of this name. Where two entries set the same key, the later one holds.
+
+    A pattern may also match one of `other_names`, such as that of the archive which holds the file.
+    """
+    names = [each.casefold() for each in (name, *other_names)]
     merged = ReadSettings()
     for entry in settings:
         pattern = (entry.files or "*").casefold()
         # A name such as `prices[1].csv` does not match itself as a pattern.
-        if name == pattern or fnmatchcase(name, pattern):
+        if pattern in names or any(fnmatchcase(each, pattern) for each in names):
             merged = merged.model_copy(update=entry.model_dump(exclude_none=True, exclude={"files"}))
     return merged
 

@@ -11,6 +11,7 @@ from prereg.protocol.errors import UsageError
 from prereg.runner.cli.output import json_option, say, say_json, say_table
 
 if TYPE_CHECKING:
+    from prereg.marketdata.readers.catalog import Catalog, ReadFile
     from prereg.marketdata.survey import Survey
     from prereg.runner.inspecting import Inspection
 
@@ -67,7 +68,6 @@ def inspect(paths: tuple[Path, ...], as_csv: bool, as_json: bool, headings: str 
 
 def _say_as_json(inspection: "Inspection") -> None:
     survey = inspection.survey
-    file_keys = ("name", "sha256", "layout", "column", "decimal", "skipped_rows")
     say_json(
         {
             "input_sha256": inspection.input_sha256,
@@ -75,12 +75,25 @@ def _say_as_json(inspection: "Inspection") -> None:
             "first": str(survey.bars.dates[0]),
             "last": str(survey.bars.dates[-1]),
             "dates": len(survey.bars.dates),
-            "files": [{key: getattr(file, key) for key in file_keys} for file in inspection.catalog.files],
+            "files": [_file_as_json(file, inspection.catalog) for file in inspection.catalog.read],
             "coverage": [asdict(series) for series in survey.coverage],
             "flags": [flag.model_dump(mode="json", exclude={"action"}) for flag in survey.flags],
             "warnings": survey.warnings,
         }
     )
+
+
+def _file_as_json(file: "ReadFile", catalog: "Catalog") -> dict[str, object]:
+    """How one table was read. Its hash is that of its file on disk, so a table in several parts has none."""
+    first, *other_parts = file.stored_in
+    return {
+        "name": file.prices.name,
+        "sha256": None if other_parts else catalog.digests[first],
+        "layout": file.prices.layout,
+        "column": file.prices.column,
+        "decimal": file.prices.decimal,
+        "skipped_rows": file.prices.skipped_rows,
+    }
 
 
 def _say_files(inspection: "Inspection") -> None:

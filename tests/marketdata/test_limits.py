@@ -74,7 +74,7 @@ def workbook_that_unpacks_too_large(path):
     megabyte = bytes(2**20)
     with (
         zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-        archive.open("a.xml", "w") as member,
+        archive.open("[Content_Types].xml", "w") as member,
     ):
         for _ in range(limits.WORKBOOK_BYTES.most // len(megabyte) + 1):
             member.write(megabyte)

@@ -15,6 +15,7 @@ import pyarrow.csv
 from prereg.marketdata import limits
 from prereg.marketdata.readers.date_spellings import is_date
 from prereg.marketdata.readers.formats.separators import Dialect, find_dialect, split_line
+from prereg.marketdata.readers.formats.spaced import spaces_to_tabs
 from prereg.marketdata.readers.grids import HEAD_ROWS, Grid
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings, setting
@@ -30,6 +31,9 @@ def read_delimited(content: bytes, name: str, settings: ReadSettings) -> list[Gr
     line_ends = _count_byte(content, b"\n") or _count_byte(content, b"\r")
     limits.ROWS.check(line_ends, name)
     dialect = find_dialect(content, name, settings)
+    if dialect.separator == " ":
+        content = spaces_to_tabs(content, name, settings)
+        dialect = Dialect("\t", dialect.width)
     cell_count = line_ends * dialect.width
     limits.CELLS.check(cell_count, name)
 

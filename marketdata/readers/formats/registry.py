@@ -1,17 +1,21 @@
 """The file formats that are read, and the choice of one by a file's first bytes."""
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from prereg.marketdata import limits
+from prereg.marketdata.readers.formats.archives import GZIP_SIGNATURE, ZipArchive, gunzip, is_archive
+from prereg.marketdata.readers.formats.columnar import read_feather, read_parquet
 from prereg.marketdata.readers.formats.delimited import read_delimited
-from prereg.marketdata.readers.formats.parquet import read_parquet
+from prereg.marketdata.readers.formats.stata import STATA_SIGNATURES, read_stata
+from prereg.marketdata.readers.formats.unread import refuse_by_content
 from prereg.marketdata.readers.formats.workbook import read_workbook
 from prereg.marketdata.readers.grids import Grid, MalformedFileError
-from prereg.marketdata.readers.wording import in_words
+from prereg.marketdata.readers.wording import in_words, listing
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings
 
@@ -31,35 +35,37 @@ class Format:
 
 
 _TEXT = Format("CSV, TSV", suffixes=(".csv", ".tsv", ".tab", ".txt"), signatures=(), read=read_delimited)
+PARQUET = Format("Parquet", suffixes=(".parquet", ".pq"), signatures=(b"PAR1",), read=read_parquet)
 FORMATS = (
     _TEXT,
     Format("xlsx", suffixes=(".xlsx", ".xlsm"), signatures=(b"PK\x03\x04",), read=read_workbook),
-    Format("Parquet", suffixes=(".parquet", ".pq"), signatures=(b"PAR1",), read=read_parquet),
+    PARQUET,
+    Format("Feather", suffixes=(".feather", ".ftr", ".arrow", ".ipc"), signatures=(b"ARROW1\0",), read=read_feather),
+    Format("Stata", suffixes=(".dta",), signatures=STATA_SIGNATURES, read=read_stata),
 )
 SUFFIXES = tuple(suffix for file_format in FORMATS for suffix in file_format.suffixes)
-
-_REFUSED_SIGNATURES = (
-    b"\xd0\xcf\x11\xe0",  # xls
-    b"\x1f\x8b",  # gzip
-    b"%PDF",
-    b"ARROW1",  # Feather
-    b"\x89HDF",
-    b"\x80\x04",  # pickle, protocol 4
-    b"\x80\x05",  # pickle, protocol 5
-)
 _REMEDY = f"Save it as {in_words([file_format.name for file_format in FORMATS], 'or')}."
 
 
 def read_grids(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
     """Return a file's grid, or one for each sheet of a workbook. The content decides the format, whatever the name.
 
+    A gzip file, or a zip archive of one file, is unpacked first.
+
     Raises:
         DataError: If the file is damaged, too large, or in a format that is not read.
     """
     limits.FILE_BYTES.check(len(content), name)
-    file_format = _format_of(content, name)
+    content = _unpacked(content, name)
+    with reading_faults(name):
+        return _format_of(content, name).read(content, name, settings)
+
+
+@contextmanager
+def reading_faults(name: str) -> Iterator[None]:
+    """Turn what a format's library raises for a bad file into a `DataError`."""
     try:
-        return file_format.read(content, name, settings)
+        yield
     except MemoryError:
         raise limits.out_of_memory(name) from None
     except MalformedFileError as error:
@@ -68,11 +74,23 @@ def read_grids(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
         raise DataError(f"{name} cannot be read: {str(error)[:200]}", _REMEDY) from error
 
 
+def _unpacked(content: bytes, name: str) -> bytes:
+    if content.startswith(GZIP_SIGNATURE):
+        return gunzip(content, name)
+    if not is_archive(content, name):
+        return content
+    archive = ZipArchive(content, name)
+    files = archive.files()
+    if len(files) != 1:
+        found = listing([file.filename for file in files]) or "no file"
+        raise DataError(f"{name} holds {found}, where one table is needed.", "Give the one file that is meant.")
+    return archive.unpack(files[0])
+
+
 def _format_of(content: bytes, name: str) -> Format:
     """Return the format whose signature the file begins with. A file with no known signature is taken for text."""
     for file_format in FORMATS:
         if content.startswith(file_format.signatures):
             return file_format
-    if content.startswith(_REFUSED_SIGNATURES):
-        raise DataError(f"{name} is in a format that is not read.", _REMEDY)
+    refuse_by_content(content, name)
     return _TEXT

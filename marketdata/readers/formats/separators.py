@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings
 
 SEPARATORS = ",;\t|"
+_SPACE_BEFORE_TIME = re.compile(r"(?<=\d) +(?=\d\d?:\d\d)")
 _CHARACTERS_SEARCHED = 400
 """Only this much of each line is searched for a date."""
 
@@ -47,12 +49,30 @@ def find_dialect(content: bytes, name: str, settings: ReadSettings) -> Dialect:
         if score > best_score:
             best = Dialect(separator, _usual_width(lines, separator))
             best_score = score
+
+    # Spaces also stand within the cells of any file, so they count only where nothing else explains most lines.
+    filled = [line.strip() for line in head if line.strip()]
+    if 2 * best_score.lines_with_a_date < len(filled):
+        dated = [line for line in filled if _score([line], " ", settings).lines_with_a_date]
+        if len(dated) > best_score.lines_with_a_date and len(dated) > best_score.lines_split / 2:
+            widths = Counter(len(split_at_spaces(line, settings)) for line in dated)
+            limits.COLUMNS.check(max(widths), name)
+            return Dialect(" ", widths.most_common(1)[0][0])
     return best
 
 
 def split_line(line: str, separator: str) -> list[str]:
     """Split one line into cells. A separator within quotation marks does not count."""
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def split_at_spaces(line: str, settings: ReadSettings) -> list[str]:
+    """Split one line at each run of spaces. A time of day stays with its date, unless `headings` names its column."""
+    line = line.replace("\t", " ").strip()
+    has_time_column = "time" in map(str.casefold, (settings.headings or ())[1:])
+    if ":" in line and not has_time_column:
+        line = _SPACE_BEFORE_TIME.sub("T", line)
+    return split_line(line, " ") if '"' in line else line.split()
 
 
 def _first_lines(content: bytes, name: str) -> list[str]:

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from prereg.marketdata.bars import Request
-from prereg.marketdata.readers.catalog import Source, price_files, read_files
+from prereg.marketdata.readers.catalog import Source, read_files
+from prereg.marketdata.readers.data_files import price_files
 from prereg.protocol.errors import DataError
 
 EARLIEST = date(1900, 1, 1)

@@ -42,7 +42,7 @@ def test_json_is_one_document(prices):
 
 
 def test_a_bad_open_leaves_the_close_usable(prices):
-    prices.write_text("date,open,close\n2024-01-02,0,1.5\n", "utf-8")
+    prices.write_text("date,open,close\n2024-01-02,-1,1.5\n", "utf-8")
     assert "warning: Only the close can be used. prices.csv, row 2" in cli("inspect", prices).stdout
 
 
