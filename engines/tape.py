@@ -1,36 +1,29 @@
 """A tape is a strategy's target weights on each date that it decides. This module checks, stores and reads tapes.
 
-A tape is hashed in one of two canonical forms, each of which gives every symbol's weight on every date:
-
-- `records`: JSON, with one object for each date and symbol;
-- `compact`: a line of JSON with the dates and symbols, then the weights as little-endian doubles. It is stored gzipped.
+A tape is hashed in one of the forms of `canonical_tape.py`. A small tape of `records` is stored in that form too, to be
+read by eye. Any other is stored as its positions: see `positions.py`.
 """
 
-import hashlib
-import json
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
-import orjson
 
+from prereg.engines import canonical_tape
+from prereg.engines.canonical_tape import Form
+from prereg.engines.positions import MOST_WEIGHTS, Positions, held_in, is_npz, read_npz, write_npz
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask
 from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.protocol.errors import ProtocolError, StrategyError
 from prereg.protocol.spec.execution import Execution
 
-Form = Literal["records", "compact"]
 GROSS_TOLERANCE = 1e-12
-MOST_RECORDS = 2_000_000
-MOST_WEIGHTS = 150_000_000
+MOST_RECORDS_AS_JSON = 20_000
 SUFFIX: dict[Form, str] = {"records": ".json", "compact": ".tape.gz"}
+"""What ends the name of a file in each canonical form."""
 
-_GZIP_WBITS = 31
-_LONGEST_HEADER_BYTES = 2**22
-_WEIGHTS_AT_ONCE = 2**16
+_READ_ERRORS = (KeyError, TypeError, IndexError, OverflowError, ZeroDivisionError, OSError, EOFError, zlib.error)
 
 
 @dataclass(init=False)
@@ -61,22 +54,44 @@ class Tape:
         """Return some of the decisions."""
         return Tape(self.dates[chosen], self.symbols, self.packed.rows(np.flatnonzero(chosen)), self.max_gross)
 
+    def positions(self) -> Positions:
+        """Return the weights that are not zero."""
+        held = held_in((block.columns, weights) for block, weights in self.packed.blocks())
+        return Positions(self.max_gross, self.dates, self.symbols, *held)
+
+    def newly_opened(self) -> Floats:
+        """Return, for each decision, the gross weight in assets that the previous decision did not hold at all."""
+        opened = np.zeros(len(self.dates))
+        for block, weights in self.packed.blocks():
+            was_unheld = np.ones(weights.shape, dtype=bool)
+            was_unheld[1:] = weights[:-1] == 0
+            if block.start:
+                was_unheld[0] = self.packed.take(slice(block.start - 1, block.start), block.columns)[0] == 0
+            opened[block.rows] = np.abs(weights).sum(axis=1, where=was_unheld)
+        return opened
+
 
 @dataclass(frozen=True)
 class StoredTape:
     """A tape as a bundle keeps it."""
 
     content: bytes
+    """A file of positions, or one in the canonical form."""
     form: Form
     sha256: str
-    """Of the canonical bytes, before compression."""
+    """Of the canonical bytes."""
     decisions: int
     records: int
     """Decisions times symbols."""
 
+    def positions(self) -> Positions:
+        """Read the positions back. For bytes from elsewhere, use `load`, which checks them."""
+        return _read(self.content, self.form)
+
     def tape(self) -> Tape:
-        """Read the weights back. For bytes from elsewhere, use `load`, which checks them."""
-        return _parse(_canonical_bytes(self.content, self.form), self.form)
+        """Read the weights back, packed."""
+        positions = self.positions()
+        return Tape(positions.dates, positions.symbols, positions.packed(), positions.max_gross)
 
 
 def check_weights(tape: Tape, execution: Execution, strategy: str) -> None:
@@ -105,124 +120,45 @@ def check_weights(tape: Tape, execution: Execution, strategy: str) -> None:
 
 
 def check_size(decisions: int, symbols: int, form: Form) -> None:
-    """Raise `ProtocolError` for a tape that is too large for its form."""
-    limit = MOST_RECORDS if form == "records" else MOST_WEIGHTS
-    if decisions * symbols > limit:
-        raise ProtocolError(
-            f"{decisions:,} decisions on {symbols:,} symbols pass the limit of {limit:,} weights in a {form} tape.",
-            'Set execution.tape_form to "compact".' if form == "records" else "Decide less often.",
-        )
+    """Raise `ProtocolError` for a tape that is too large."""
+    if decisions * symbols > MOST_WEIGHTS:
+        limit = f"the limit of {MOST_WEIGHTS:,} weights in a {form} tape"
+        raise ProtocolError(f"{decisions:,} decisions on {symbols:,} symbols pass {limit}.", "Decide less often.")
 
 
 def store(tape: Tape, form: Form) -> StoredTape:
-    """Put a tape into a canonical form, a piece at a time, so that its dense matrix is never built."""
-    digest = hashlib.sha256()
-    compressor = zlib.compressobj(level=1, wbits=_GZIP_WBITS)
-    content = []
-    for piece in _canonical_pieces(tape, form):
-        digest.update(piece)
-        content.append(compressor.compress(piece) if form == "compact" else piece)
-    if form == "compact":
-        content.append(compressor.flush())
-    return _stored(tape, b"".join(content), form, digest.hexdigest())
-
-
-def load(content: bytes, form: Form) -> tuple[StoredTape, Tape]:
-    """Read an untrusted tape. Raises `ValueError` unless it is exactly in canonical form."""
-    try:
-        canonical = _canonical_bytes(content, form)
-        tape = _parse(canonical, form)
-        if not _is_in_order(tape) or canonical != b"".join(_canonical_pieces(tape, form)):
-            raise ValueError("not in canonical form")
-    except (KeyError, TypeError, IndexError, OverflowError, ZeroDivisionError, zlib.error, ProtocolError) as error:
-        raise ValueError("not a tape") from error
-    return _stored(tape, content, form, hashlib.sha256(canonical).hexdigest()), tape
-
-
-def _stored(tape: Tape, content: bytes, form: Form, sha256: str) -> StoredTape:
-    return StoredTape(content, form, sha256, decisions=len(tape.dates), records=len(tape.dates) * len(tape.symbols))
-
-
-def _is_in_order(tape: Tape) -> bool:
-    symbols_ascend = list(tape.symbols) == sorted(set(tape.symbols))
-    return symbols_ascend and bool((np.diff(tape.dates).astype(int) > 0).all())
-
-
-def _canonical_pieces(tape: Tape, form: Form) -> Iterator[bytes]:
-    """Yield the tape's canonical bytes, in order."""
-    return _records(tape) if form == "records" else _compact(tape)
-
-
-def _canonical_json(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
-
-
-def _dense_chunks(tape: Tape) -> Iterator[Floats]:
-    """Yield the dense weights, a few decisions at a time, with any -0.0 turned into 0.0."""
-    every_symbol = np.arange(len(tape.symbols))
-    chunk = max(_WEIGHTS_AT_ONCE // max(len(tape.symbols), 1), 1)
-    for start in range(0, len(tape.dates), chunk):
-        yield tape.packed.take(slice(start, start + chunk), every_symbol) + 0.0
-
-
-def _records(tape: Tape) -> Iterator[bytes]:
-    """Yield what `_canonical_json` would make of the whole document, without building a dictionary for each record."""
-    check_size(len(tape.dates), len(tape.symbols), "records")
-    symbols = [_canonical_json(symbol) for symbol in tape.symbols]
-    rows = (row for chunk in _dense_chunks(tape) for row in chunk.tolist())
-    yield f'{{"max_gross":{float(tape.max_gross)!r},"records":['.encode()
-    yield ",".join(
-        f'{{"decision_timestamp":"{day}T00:00:00Z","symbol":{symbol},"target_weight":{weight!r}}}'
-        for day, weights in zip(tape.dates.astype(str).tolist(), rows, strict=True)
-        for symbol, weight in zip(symbols, weights, strict=True)
-    ).encode()
-    yield f'],"schema_version":1,"symbols":{_canonical_json(tape.symbols)}}}'.encode()
-
-
-def _compact(tape: Tape) -> Iterator[bytes]:
-    header = {
-        "dates": tape.dates.astype(str).tolist(),
-        "max_gross": float(tape.max_gross),
-        "schema_version": 1,
-        "symbols": tape.symbols,
-    }
-    yield _canonical_json(header).encode() + b"\n"
-    for chunk in _dense_chunks(tape):
-        yield chunk.astype("<f8", copy=False).tobytes()
-
-
-def _canonical_bytes(content: bytes, form: Form) -> bytes:
-    """Undo the compression of a compact tape.
-
-    Its header says how much follows, so a small file cannot ask for more memory than a real tape would.
-    """
-    if form == "records":
-        return content
-    inflater = zlib.decompressobj(wbits=_GZIP_WBITS)
-    beginning = inflater.decompress(content, _LONGEST_HEADER_BYTES)
-    header_line, _, first_weights = beginning.partition(b"\n")
-    header = orjson.loads(header_line)
-    decisions = len(header["dates"])
-    symbols = len(header["symbols"])
-    check_size(decisions, symbols, form)
-    bytes_left = max(8 * decisions * symbols - len(first_weights), 0)
-    canonical = beginning + inflater.decompress(inflater.unconsumed_tail, bytes_left + 1)
-    if not inflater.eof or inflater.unused_data:
-        raise ValueError("not one whole gzip stream of the declared size")
-    return canonical
-
-
-def _parse(canonical: bytes, form: Form) -> Tape:
-    if form == "compact":
-        header_end = canonical.index(b"\n")
-        document = orjson.loads(canonical[:header_end])
-        dates = document["dates"]
-        weights = np.frombuffer(canonical, dtype="<f8", offset=header_end + 1)
+    """Hash a tape in a canonical form, and make its file. Its dense matrix is never built."""
+    positions = tape.positions()
+    if form == "records" and len(tape.dates) * len(tape.symbols) <= MOST_RECORDS_AS_JSON:
+        content = b"".join(canonical_tape.pieces(positions, form))
     else:
-        document = orjson.loads(canonical)
-        first_of_each_date = document["records"][:: len(document["symbols"])]
-        dates = [record["decision_timestamp"][:10] for record in first_of_each_date]
-        weights = np.array([record["target_weight"] for record in document["records"]], dtype=float)
-    symbols = tuple(map(str, document["symbols"]))
-    matrix = weights.reshape(len(dates), len(symbols))
-    return Tape(np.array(dates, dtype="datetime64[D]"), symbols, matrix, float(document["max_gross"]))
+        content = write_npz(positions)
+    return _stored(positions, content, form)
+
+
+def load(content: bytes, form: Form) -> StoredTape:
+    """Check and hash an untrusted file. Raises `ValueError` unless it is a tape's positions or its canonical form."""
+    try:
+        positions = _read(content, form)
+        stored = _stored(positions, content, form)
+        is_exact = is_npz(content) or canonical_tape.file_sha256(content, form) == stored.sha256
+        if not is_exact or not _is_in_order(positions):
+            raise ValueError("not in canonical form")
+    except _READ_ERRORS as error:
+        raise ValueError("not a tape") from error
+    return stored
+
+
+def _read(content: bytes, form: Form) -> Positions:
+    return read_npz(content) if is_npz(content) else canonical_tape.parse(content, form)
+
+
+def _stored(positions: Positions, content: bytes, form: Form) -> StoredTape:
+    decisions = len(positions.dates)
+    sha256 = canonical_tape.canonical_sha256(positions, form)
+    return StoredTape(content, form, sha256, decisions, records=decisions * len(positions.symbols))
+
+
+def _is_in_order(positions: Positions) -> bool:
+    symbols_ascend = list(positions.symbols) == sorted(set(positions.symbols))
+    return symbols_ascend and bool((np.diff(positions.dates).astype(int) > 0).all())

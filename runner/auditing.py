@@ -1,5 +1,6 @@
 """Auditing a bundle on disk."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -7,11 +8,13 @@ from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.audit.outcome import Audit
 from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.bundle.member_names import quoted
 from prereg.artifacts.report.pages import pages
 from prereg.protocol.errors import IntegrityError, UsageError
 from prereg.protocol.folder import write_atomically
 
 _FAULTS_SHOWN = 20
+_LITTER_SHOWN = 5
 
 
 def audit(
@@ -23,12 +26,25 @@ def audit(
     """Check a bundle, folder or zip. If it is consistent, `report` names a file to draw a fresh report into."""
     if report is not None and (Path(report).exists() or Path(report).resolve().is_relative_to(Path(bundle).resolve())):
         raise UsageError(f"{report} already exists, or is inside the bundle.", "Name a new file elsewhere.")
-    files = read_container(Path(bundle))
+    litter: list[str] = []
+    files = read_container(Path(bundle), litter.append)
     root_certificates = None if tsa_root is None else Path(tsa_root).read_bytes()
     found = audit_files(files, root_certificates)
     if report is not None and found.bundle:
         write_atomically(Path(report), pages(found.bundle)["report.html"])
-    return found
+    return _noting(found, litter)
+
+
+def _noting(found: Audit, litter: list[str]) -> Audit:
+    """The audit, with a note on its first claim, which is about the files, that names the litter."""
+    files, *others = found.claims
+    if not litter or files.status == "failed":
+        return found
+    names = ", ".join(quoted(name) for name in sorted(litter)[:_LITTER_SHOWN])
+    if len(litter) > _LITTER_SHOWN:
+        names += f" and {len(litter) - _LITTER_SHOWN:,} more"
+    note = f"Ignored and not read, as left by a file manager or an editor: {names}."
+    return replace(found, claims=(replace(files, details=(*files.details, note)), *others))
 
 
 def sound_bundle(path: str | PathLike[str]) -> Bundle:

@@ -97,12 +97,13 @@ def _listing_faults(panel: BundledPanel, *, daily_series: bool) -> Iterator[str]
         listed[name] = digest
 
     held = {name for name in listed if daily_series or not name.startswith(SERIES)}
-    for name in sorted((held | panel.files.keys()) - {LISTING}):
+    listed_as = {panel.stored_names.get(name, name): name for name in held}
+    for name in sorted((listed_as.keys() | panel.files.keys()) - {LISTING}):
         if name not in panel.files:
             yield f"{folder}{name} is missing."
-        elif name not in held:
+        elif name not in listed_as:
             yield f"{folder}{name} is no part of this bundle."
-        elif sha256(panel.files[name]) != listed[name]:
+        elif _listed_sha256(panel, listed_as[name]) != listed[listed_as[name]]:
             yield f"{folder}{name} differs from what the run wrote."
 
     # A listing that the ledger vouches for could still hide a file, such as prices, in the folder.
@@ -114,6 +115,16 @@ def _listing_faults(panel: BundledPanel, *, daily_series: bool) -> Iterator[str]
         )
     for name in sorted(held - due):
         yield unless_method_changed(f"{folder}{name} is no part of this bundle.", made_by, [FILES])
+
+
+def _listed_sha256(panel: BundledPanel, name: str) -> str | None:
+    """The hash that the listing should give for a name. None for a file of positions that cannot be read."""
+    if panel.stored_names.get(name, name) == name:
+        return sha256(panel.files[name])
+    try:
+        return panel.stored_tape(name).sha256
+    except ValueError:
+        return None
 
 
 def derived_faults(bundle: Bundle, index: Index, payload: Payload) -> Iterator[str]:

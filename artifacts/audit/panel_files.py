@@ -25,11 +25,12 @@ def read_tapes(panel: BundledPanel) -> Iterator[tuple[TapeKey, StoredTape, Tape]
     faults = []
     for key, name in panel.run.tape_files().items():
         try:
-            stored, tape = tapes.load(panel.files.get(name, b""), panel.run.protocol.execution.tape_form)
+            stored = panel.stored_tape(name)
+            tape = stored.tape()
             _check_fits_protocol(tape, panel.run, strategy=key[0])
         except (ValueError, StrategyError) as error:
             on_one_line = " ".join(str(error).split())
-            faults.append(f"data/panels/{panel.run.name}/{name}: {on_one_line:.200}")
+            faults.append(f"data/panels/{panel.run.name}/{panel.stored_names[name]}: {on_one_line:.200}")
         else:
             yield key, stored, tape
     if faults:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
+from prereg.artifacts.bundle.limits import MAX_FILE_BYTES
 from prereg.protocol.errors import IntegrityError
 
 Payload = Mapping[str, bytes]
-LARGEST_DOCUMENT_BYTES = 256 * 2**20
 
 
-def required(payload: Payload, path: str, limit: int = LARGEST_DOCUMENT_BYTES) -> bytes:
+def required(payload: Payload, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
     """A file's bytes. Raises `IntegrityError` if it is missing, or too large to parse."""
     if path not in payload:
         raise IntegrityError(f"data/{path} is missing.")

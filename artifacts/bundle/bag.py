@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from prereg.artifacts.bundle.limits import check_files
 from prereg.artifacts.bundle.member_names import name_faults, quoted
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.folder import sha256
@@ -22,7 +23,8 @@ INFO = "bag-info.txt"
 MANIFEST = "manifest-sha256.txt"
 TAG_MANIFEST = "tagmanifest-sha256.txt"
 TAG_FILES = (DECLARATION, INFO, MANIFEST, TAG_MANIFEST)
-MAX_TAG_FILE_BYTES = 16 << 20
+MAX_TAG_FILE_BYTES = 32 << 20
+"""Room for a manifest of the most files that a bundle may have."""
 
 _DATA = "data/"
 _DECLARATION_CONTENT = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
@@ -50,7 +52,7 @@ def bag_files(payload: Mapping[str, bytes], info: Mapping[str, str]) -> dict[str
         info: The labels and values of `bag-info.txt`. Each value is put on one line.
 
     Raises:
-        ProtocolError: A file has a name that is unsafe or not portable.
+        ProtocolError: A file has a name that is unsafe or not portable, or the bag would be too large to read back.
     """
     if not payload:
         raise ValueError("sha256sum refuses the manifest of an empty bag")
@@ -67,12 +69,18 @@ def bag_files(payload: Mapping[str, bytes], info: Mapping[str, str]) -> dict[str
         MANIFEST: _format_manifest(_digests(data)),
     }
     tags[TAG_MANIFEST] = _format_manifest(_digests(tags))
+    check_files(data | tags)
     return dict(sorted((data | tags).items()))
 
 
 def payload(files: Mapping[str, bytes]) -> dict[str, bytes]:
     """The files under `data/`, named from there."""
     return {name.removeprefix(_DATA): content for name, content in files.items() if name.startswith(_DATA)}
+
+
+def listed_names(manifest: bytes) -> set[str]:
+    """The names on the readable lines of a bag's manifest."""
+    return set(_parse_manifest(MANIFEST, manifest).digests)
 
 
 def check_bag(files: Mapping[str, bytes]) -> list[str]:

@@ -2,7 +2,7 @@
 
 A member is one file of the bundle. All members are listed and checked before any is read: for unsafe names, links and
 devices, for their number and total size, and in a zip for anything that would let two tools extract different files.
-Whether the files then make a valid BagIt bag is for `bag.check_bag` to say.
+Litter, such as `.DS_Store`, is never read. Whether the files then make a valid BagIt bag is for `bag.check_bag` to say.
 """
 
 import copy
@@ -21,21 +21,19 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from prereg.artifacts.bundle.bag import TAG_FILES
-from prereg.artifacts.bundle.member_names import name_fault, name_faults, quoted
+from prereg.artifacts.bundle import limits
+from prereg.artifacts.bundle.bag import MANIFEST, TAG_FILES, listed_names
+from prereg.artifacts.bundle.member_names import is_litter, name_fault, name_faults, quoted
 from prereg.protocol.errors import IntegrityError, UsageError
 
-MAX_MEMBERS = 10_000
-MAX_BYTES = 1 << 30
-"""The most that all members together may hold, uncompressed."""
-MAX_DIRECTORY_BYTES = 8 << 20
+MAX_DIRECTORY_BYTES = 32 << 20
 """The most that a zip's list of its members may take up."""
 
+_ENTRIES_PER_FILE = 3
+"""Folders and litter are listed too, and macOS may give every file a second one of metadata."""
 _PIECE_BYTES = 1 << 20
 _LONGEST_NAME_TO_NORMALISE = 4095
 """Normalising can take quadratic time, and a longer name is refused anyway."""
-_FINDER_SIDECAR = re.compile(r"__MACOSX/(.*/)?\._[^/]*")
-"""The files of metadata that macOS adds when it makes a zip."""
 _WINDOWS_JUNCTION = 0xA0000003
 """The reparse tag of a junction, which is a link to a folder."""
 _READ_ERRORS = (
@@ -65,6 +63,8 @@ class _Member:
     """A file that has been listed and not yet read."""
 
     name: str
+    mode: int
+    """Its `st_mode`."""
     declared_bytes: int
     open: Callable[[], IO[bytes]]
 
@@ -77,8 +77,12 @@ class _Folder:
     path: Path
 
 
-def read_container(path: Path) -> dict[str, bytes]:
+def read_container(path: Path, note_litter: Callable[[str], object] = lambda _name: None) -> dict[str, bytes]:
     """The files of the bag at `path`, by their names from the bag's root, which may be one folder down.
+
+    Args:
+        path: A folder or a zip.
+        note_litter: Called with the name of each file that is ignored as litter.
 
     Raises:
         UsageError: There is nothing at `path`.
@@ -88,10 +92,11 @@ def read_container(path: Path) -> dict[str, bytes]:
         raise UsageError(f"There is no bundle at {path}.", "Give the path of a bundle's folder or zip.")
     with _refusing_if_unreadable(path.name):
         if path.is_dir():
-            return _read_members(list(_folder_members(path)), zipped=False)
+            return _read_members(list(_folder_members(path)), limits.folder_allowance(), note_litter)
         _check_file_type(path.name, path.stat().st_mode)
         with _BoundedReader(io.FileIO(path)) as file, zipfile.ZipFile(file) as archive:
-            return _read_members(list(_zip_members(archive, file)), zipped=True)
+            allowance = limits.zip_allowance(os.fstat(file.fileno()).st_size)
+            return _read_members(list(_zip_members(archive, file)), allowance, note_litter)
 
 
 def _refusal(fault: str) -> IntegrityError:
@@ -112,24 +117,45 @@ def _refusing_if_unreadable(name: str) -> Iterator[None]:
         raise _refusal(f"{quoted(name)} is corrupt or cannot be read ({quoted(reason)}).") from error
 
 
-def _read_members(members: list[_Member], *, zipped: bool) -> dict[str, bytes]:
-    """Check the members as a whole, then read them."""
+def _read_members(
+    members: list[_Member], allowance: limits.Allowance, note_litter: Callable[[str], object]
+) -> dict[str, bytes]:
+    """Check the members as a whole, then read all but the litter."""
+    root = _bag_root({member.name for member in members})
+    kept = [member for member in members if not is_litter(member.name)]
+    _check_members(kept, root, allowance)
+    litter = [member for member in members if is_litter(member.name)]
+    manifest = next((member for member in kept if member.name == root + MANIFEST), None)
+    if litter and manifest:
+        # A study may declare a file of any name. Whatever the manifest lists is read, and must be accounted for.
+        listed = {root + name for name in listed_names(_read_member(manifest))}
+        kept += [member for member in litter if member.name in listed]
+        litter = [member for member in litter if member.name not in listed]
+        _check_members(kept, root, allowance)
+    for member in litter:
+        note_litter(member.name.removeprefix(root))
+    files = {member.name.removeprefix(root): _read_member(member) for member in kept}
+    return dict(sorted(files.items()))
+
+
+def _check_members(members: list[_Member], root: str, allowance: limits.Allowance) -> None:
+    """Refuse members that are not plain files inside the bag, that collide, or that are too many or too large."""
+    if len(members) > limits.MAX_FILES:
+        raise _refusal(f"its {len(members):,} files take it past the limit of {limits.MAX_FILES:,}.")
     fault = next(name_faults(member.name for member in members), None)
     if fault:
         raise _refusal(fault)
-    root = _bag_root({member.name for member in members})
-    # Sidecars are ignored in a zip or beside the bag. In a folder that is itself the bag, they count as added files.
-    if zipped or root:
-        members = [member for member in members if not _FINDER_SIDECAR.fullmatch(member.name)]
     total_bytes = 0
     for member in members:
+        name = quoted(member.name)
+        _check_file_type(member.name, member.mode)
         if not member.name.startswith(root):
-            raise _refusal(f"{quoted(member.name)} is outside the bag, which is the folder {quoted(root)}.")
+            raise _refusal(f"{name} is outside the bag, which is the folder {quoted(root)}.")
         total_bytes += member.declared_bytes
-        if total_bytes > MAX_BYTES:
-            raise _refusal(f"{quoted(member.name)} takes it past the limit of {MAX_BYTES >> 20} MiB.")
-    files = {member.name.removeprefix(root): _read_member(member) for member in members}
-    return dict(sorted(files.items()))
+        if total_bytes > allowance.total:
+            raise _refusal(f"{name} takes it past the limit of {allowance.total >> 20} MiB.")
+        if member.declared_bytes > allowance.one_file:
+            raise _refusal(f"{name} is past the limit of {allowance.one_file >> 20} MiB for one file.")
 
 
 def _bag_root(names: set[str]) -> str:
@@ -159,22 +185,23 @@ def _read_member(member: _Member) -> bytes:
     return content.getvalue()
 
 
-def _checked_name(name: str, mode: int, count: int) -> str:
+def _checked_name(name: str, count: int) -> str:
     """Check one file or folder, and return its name with accented letters composed, since macOS decomposes them.
 
     Args:
         name: Its path within the folder or zip.
-        mode: Its `st_mode`.
         count: How many files and folders have been listed, with this one.
     """
     if len(name) <= _LONGEST_NAME_TO_NORMALISE:
         name = unicodedata.normalize("NFC", name)
-    if count > MAX_MEMBERS:
-        raise _refusal(f"{quoted(name)} takes it past the limit of {MAX_MEMBERS} files and folders.")
-    fault = name_fault(name)
+    most_entries = _ENTRIES_PER_FILE * limits.MAX_FILES
+    if count > most_entries:
+        raise _refusal(f"{quoted(name)} takes it past the limit of {most_entries:,} files and folders.")
+    # Litter need not have a portable name, but the folder that holds it must.
+    folder, slash, _ = name.rpartition("/")
+    fault = name_fault(f"{folder}{slash}litter" if is_litter(name) else name)
     if fault:
         raise _refusal(f"{quoted(name)} {fault}.")
-    _check_file_type(name, mode)
     return name
 
 
@@ -197,11 +224,11 @@ def _folder_members(root: Path) -> Iterator[_Member]:
                 status = entry.stat(follow_symlinks=False)
                 is_junction = getattr(status, "st_reparse_tag", 0) == _WINDOWS_JUNCTION
                 mode = stat.S_IFLNK if is_junction else status.st_mode
-                name = _checked_name(folder.prefix + entry.name, mode, count)
+                name = _checked_name(folder.prefix + entry.name, count)
                 if stat.S_ISDIR(mode):
                     unlisted_folders.append(_Folder(f"{name}/", Path(entry)))
                 else:
-                    yield _Member(name, status.st_size, partial(_open_plain_file, entry.path))
+                    yield _Member(name, mode, status.st_size, partial(_open_plain_file, entry.path))
 
 
 def _open_plain_file(path: str) -> IO[bytes]:
@@ -232,7 +259,8 @@ def _zip_members(archive: zipfile.ZipFile, file: IO[bytes]) -> Iterator[_Member]
             continue
         bare_name = stored_name.removeprefix("./").removesuffix("/")
         unix_mode = entry.external_attr >> 16
-        name = _checked_name(bare_name or stored_name, unix_mode, count=index + 1)
+        name = _checked_name(bare_name or stored_name, count=index + 1)
+        _check_file_type(name, unix_mode)
         _check_zip_entry(name, entry, file, next_offset=offsets[index + 1])
         if stored_name.endswith("/"):
             if entry.file_size:
@@ -241,7 +269,7 @@ def _zip_members(archive: zipfile.ZipFile, file: IO[bytes]) -> Iterator[_Member]
         # `zipfile` silently stops at the declared size, which would hide a member that is longer.
         one_byte_longer = copy.copy(entry)
         one_byte_longer.file_size += 1
-        yield _Member(name, entry.file_size, partial(archive.open, one_byte_longer))
+        yield _Member(name, unix_mode, entry.file_size, partial(archive.open, one_byte_longer))
 
 
 def _check_zip_entry(name: str, entry: zipfile.ZipInfo, file: IO[bytes], next_offset: int) -> None:

@@ -20,6 +20,8 @@ from prereg.analysis.series import series_files
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows, study
 from prereg.analysis.tables.sheets import combined, of_panel
+from prereg.engines import tape
+from prereg.engines.positions import NPZ_SUFFIX, is_npz
 from prereg.protocol.folder import LEDGER, LOCK, PROTOCOL, frozen_path, sha256
 from prereg.protocol.ledger.chain import Entry
 from prereg.protocol.ledger.events import (
@@ -76,6 +78,26 @@ class BundledPanel:
     run: PanelRun
     notes: Notes
     files: Mapping[str, bytes]
+    _loaded: dict[str, tape.StoredTape] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def stored_names(self) -> dict[str, str]:
+        """The file that holds each tape, by the tape's name in the listing, which is that of its canonical form."""
+        names = {}
+        for name in self.run.tape_files().values():
+            as_positions = _positions_name(name, self.run)
+            names[name] = as_positions if as_positions in self.files else name
+        return names
+
+    def stored_tape(self, name: str) -> tape.StoredTape:
+        """A tape, by its name in the listing. Raises `ValueError` if it is missing or unsound. It is hashed once."""
+        if name not in self._loaded:
+            stored_name = self.stored_names[name]
+            content = self.files.get(stored_name, b"")
+            if is_npz(content) != stored_name.endswith(NPZ_SUFFIX):
+                raise ValueError("not the kind of file that its name says")
+            self._loaded[name] = tape.load(content, self.run.protocol.execution.tape_form)
+        return self._loaded[name]
 
     @property
     def versions(self) -> dict[str, str]:
@@ -94,13 +116,28 @@ class BundledPanel:
 
 
 def bundled_panel(analysis: Analysis, environment: bytes) -> BundledPanel:
-    """Write a panel's notes, tapes and series, with a listing of their hashes for the ledger to vouch for."""
+    """Write a panel's notes, tapes and series, with a listing of their hashes for the ledger to vouch for.
+
+    A tape is listed with the name and the hash of its canonical form, however it is stored. So no hash in the ledger
+    depends on a compressor.
+    """
+    run = analysis.run
     files = {NOTES: analysis.notes.model_dump_json().encode() + b"\n", ENVIRONMENT: environment}
-    if analysis.run.strategies:
-        files |= {name: analysis.tapes[key].content for key, name in analysis.run.tape_files().items()}
+    if run.strategies:
         files |= series_files(analysis.series)
-    files[LISTING] = "".join(f"{sha256(files[name])}  {name}\n" for name in sorted(files)).encode()
-    return BundledPanel(analysis.run, analysis.notes, files)
+    listed = {name: sha256(content) for name, content in files.items()}
+    for key, name in run.tape_files().items():
+        stored = analysis.tapes[key]
+        listed[name] = stored.sha256
+        stored_name = _positions_name(name, run) if is_npz(stored.content) else name
+        files[stored_name] = stored.content
+    files[LISTING] = "".join(f"{listed[name]}  {name}\n" for name in sorted(listed)).encode()
+    return BundledPanel(run, analysis.notes, files)
+
+
+def _positions_name(name: str, run: PanelRun) -> str:
+    """The name of the file of positions that stands for a tape's canonical file."""
+    return name.removesuffix(tape.SUFFIX[run.protocol.execution.tape_form]) + NPZ_SUFFIX
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,23 @@ _FAULTS_BY_PATTERN = {
     "|".join(_WINDOWS_FORBIDS): "cannot be a file on Windows",
     r"(?i)%(0a|0d|25)": "would be read as percent-encoded in a manifest",
 }
+_LITTER = re.compile(
+    r"""
+    \.DS_Store | \._.* | \.localized | Icon\r             # macOS
+    | (?i: (eh)?thumbs\.db | desktop\.ini )               # Windows
+    | .+:Zone\.Identifier                                 # Windows's mark on a download, as Linux shows it
+    | \.directory                                         # KDE
+    | ~\$.+ | \.~lock\..+\#                               # Microsoft Office and LibreOffice
+    | \..+\.sw[a-p] | \.\#.+ | \#.+\# | \..+\.kate-swp    # Vim, Emacs and Kate
+    """,
+    re.VERBOSE,
+)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file is named like those that a file manager or an editor leaves in any folder that it opens."""
+    file = name.rpartition("/")[2]
+    return len(file) <= _MAX_PART_BYTES and "\\" not in file and bool(_LITTER.fullmatch(file))
 
 
 def quoted(name: str) -> str:

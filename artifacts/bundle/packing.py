@@ -1,18 +1,29 @@
 """Writes a bundle's files, given as their contents by relative POSIX path, to a folder or as a zip."""
 
+import errno
 import io
 import os
 import stat
-import sys
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from prereg.artifacts.bundle.limits import zip_allowance
 from prereg.artifacts.bundle.member_names import name_faults
 from prereg.protocol.errors import UsageError
 
 _EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
 _ZIP_UNIX_SYSTEM = 3
+_CANNOT_SYNC_FOLDERS = {
+    errno.EINVAL,
+    errno.ENOTSUP,
+    errno.EOPNOTSUPP,
+    errno.ENOSYS,
+    errno.EACCES,
+    errno.EPERM,
+    errno.EBADF,
+}
+"""How Windows, and some network and FUSE filesystems, decline to open or to sync a folder."""
 
 
 def write_folder(files: Mapping[str, bytes], folder: Path) -> None:
@@ -36,13 +47,23 @@ def write_folder(files: Mapping[str, bytes], folder: Path) -> None:
 def zip_bytes(files: Mapping[str, bytes], top: str) -> bytes:
     """A zip of `files` under the folder `top`, with no trace of the time, the platform or the mapping's order."""
     _check_names(f"{top}/{name}" for name in files)
+    deflated = _zipped(files, top, zipfile.ZIP_DEFLATED)
+    allowance = zip_allowance(len(deflated))
+    sizes = [len(content) for content in files.values()]
+    if sum(sizes) <= allowance.total and max(sizes, default=0) <= allowance.one_file:
+        return deflated
+    # These files shrink so far that a reader would take them for a zip bomb.
+    return _zipped(files, top, zipfile.ZIP_STORED)
+
+
+def _zipped(files: Mapping[str, bytes], top: str, method: int) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):
             member = zipfile.ZipInfo(f"{top}/{name}", date_time=_EARLIEST_ZIP_TIME)
             member.create_system = _ZIP_UNIX_SYSTEM  # This makes readers take the attributes below as a Unix mode.
             member.external_attr = (stat.S_IFREG | 0o644) << 16
-            archive.writestr(member, files[name], zipfile.ZIP_DEFLATED, compresslevel=6)
+            archive.writestr(member, files[name], method, compresslevel=6)
     return buffer.getvalue()
 
 
@@ -70,10 +91,13 @@ def _write_new_file(path: Path, content: bytes) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    if sys.platform == "win32":  # Windows cannot open a folder as a file.
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
+    """Wait until a folder's entries are on the disk, where the filesystem offers that. A failing disk still raises."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC_FOLDERS:
+            raise

@@ -9,8 +9,7 @@ from prereg.analysis.comparison import Difference
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import TapeKey
-from prereg.engines import tape as tapes
-from prereg.engines.tape import Tape
+from prereg.engines.positions import Positions
 from prereg.marketdata.layout import Mask
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
@@ -25,6 +24,7 @@ from prereg.runner.reproduction.jitter import (
     count_decisions,
     count_flips,
     flipped_decisions,
+    weights_of,
 )
 from prereg.runner.reproduction.original import Original
 
@@ -60,15 +60,15 @@ class SecondRun:
 
     def graded_tapes(self, strategy: str) -> Graded:
         """Grade one strategy's target weights. A flipped decision passes only if noise is seen to flip as much."""
-        our_tapes = {key: stored.tape() for key, stored in self._computed.tapes.items() if key[0] == strategy}
+        our_tapes = {key: stored.positions() for key, stored in self._computed.tapes.items() if key[0] == strategy}
         their_tapes = {key: self._bundled_tape(key) for key in our_tapes}
         for key, tape in our_tapes.items():
             if not np.array_equal(tape.dates, their_tapes[key].dates):
                 first = np.setxor1d(tape.dates, their_tapes[key].dates)[0]
                 return Graded("different", (f"{strategy}: the decision dates differ, first on {first}.",))
-        ours = {key: tape.weights for key, tape in our_tapes.items()}
-        theirs = {key: tape.weights for key, tape in their_tapes.items()}
-        if all(np.abs(ours[key] - theirs[key]).max() <= _SAME_WEIGHT for key in ours):
+        ours = {key: weights_of(tape) for key, tape in our_tapes.items()}
+        theirs = {key: weights_of(tape) for key, tape in their_tapes.items()}
+        if all(abs(ours[key] - theirs[key]).max() <= _SAME_WEIGHT for key in ours):
             return Graded("identical")
 
         flips = flipped_decisions(ours, theirs)
@@ -118,10 +118,8 @@ class SecondRun:
         notes = self._notes.model_copy(update={"fits": tuple(computed.fits)})
         return Analysis(self._original.run, notes, computed.tapes, computed.series)
 
-    def _bundled_tape(self, key: TapeKey) -> Tape:
-        run = self._original.run
-        _, tape = tapes.load(self._original.panel.files[run.tape_files()[key]], run.protocol.execution.tape_form)
-        return tape
+    def _bundled_tape(self, key: TapeKey) -> Positions:
+        return self._original.panel.stored_tape(self._original.run.tape_files()[key]).positions()
 
     def _chaotic_in(self, cell: Difference) -> list[str]:
         """The chaotic models that a cell's row names."""
@@ -149,8 +147,8 @@ class SecondRun:
             if count_flips(movement.flips) and not flip_count and not is_learned:
                 continue  # What a flip does is no measure of what smaller changes may.
             for key, weights in movement.weights.items():
-                lowest[key] = np.minimum(lowest[key], weights)
-                highest[key] = np.maximum(highest[key], weights)
+                lowest[key] = lowest[key].minimum(weights)
+                highest[key] = highest[key].maximum(weights)
             most_flips = max(most_flips, count_flips(movement.flips))
             largest_change = max(largest_change, movement.sharpe_change)
             if sharpe_change > EFFECT_FACTOR * largest_change:
@@ -166,19 +164,19 @@ class SecondRun:
 
 def _lie_between(weights: Weights, lowest: Weights, highest: Weights) -> bool:
     return all(
-        ((lowest[key] - WEIGHT <= each) & (each <= highest[key] + WEIGHT)).all() for key, each in weights.items()
+        (lowest[key] - each).max() <= WEIGHT and (each - highest[key]).max() <= WEIGHT for key, each in weights.items()
     )
 
 
-def _described(key: TapeKey, ours: Tape, theirs: Tape, flipped: Mask) -> Iterator[str]:
+def _described(key: TapeKey, ours: Positions, theirs: Positions, flipped: Mask) -> Iterator[str]:
     """A line for each of the first flipped decisions, with the bundle's weights and then ours."""
     tape_name = " ".join(part for part in key if part != BASELINE)
     rows = np.flatnonzero(flipped)
-    our_weights = ours.weights
-    their_weights = theirs.weights
-    for row in rows[:_FLIPS_SHOWN]:
-        columns = np.flatnonzero(np.abs(our_weights[row] - their_weights[row]) > WEIGHT)[:_SYMBOLS_SHOWN]
-        moves = [f"{ours.symbols[n]} {their_weights[row, n]:.3g} -> {our_weights[row, n]:.3g}" for n in columns]
+    for row in rows[:_FLIPS_SHOWN].tolist():
+        (our_weights,) = ours.dense(row, row + 1)
+        (their_weights,) = theirs.dense(row, row + 1)
+        columns = np.flatnonzero(np.abs(our_weights - their_weights) > WEIGHT)[:_SYMBOLS_SHOWN]
+        moves = [f"{ours.symbols[n]} {their_weights[n]:.3g} -> {our_weights[n]:.3g}" for n in columns]
         yield f"{tape_name} on {ours.dates[row]}: {', '.join(moves)}"
     if len(rows) > _FLIPS_SHOWN:
         yield f"and {len(rows) - _FLIPS_SHOWN} more"

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from prereg.analysis.panel_run import TapeKey
-from prereg.marketdata.bars import Floats
+from prereg.engines.positions import Positions
 from prereg.marketdata.layout import Mask
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
@@ -22,13 +23,19 @@ WEIGHT = 1e-4
 CHAOTIC_SHARE = 0.2
 CHAOTIC_SHARPE = 0.05
 """A model is chaotic if jitter alone flips a larger share of its decisions, or moves its Sharpe ratio further."""
-Weights = dict[TapeKey, Floats]
+Weights = dict[TapeKey, csr_array]
 """For each of a strategy's tapes, its weights by decision and symbol."""
+
+
+def weights_of(positions: Positions) -> csr_array:
+    """A tape's weights by decision and symbol, in a matrix that stores only those that are not zero."""
+    shape = (len(positions.dates), len(positions.symbols))
+    return csr_array((positions.weights, positions.columns.astype(np.intp), positions.starts), shape=shape)
 
 
 def flipped_decisions(ours: Weights, theirs: Weights) -> dict[TapeKey, Mask]:
     """For each tape, which decisions differ."""
-    return {key: np.asarray((np.abs(ours[key] - theirs[key]) > WEIGHT).any(axis=1)) for key in ours}
+    return {key: abs(ours[key] - theirs[key]).max(axis=1).toarray() > WEIGHT for key in ours}
 
 
 def count_flips(flips: Mapping[TapeKey, Mask]) -> int:
@@ -114,8 +121,8 @@ class Jitters:
         return noise.MODEL_NOISE if self.is_learned(strategy) else noise.RULE_NOISE
 
     def _movement(self, strategy: str, jittered: Computed) -> Movement:
-        weights = {key: stored.tape().weights for key, stored in jittered.tapes.items()}
-        unjittered = {key: self._computed.tapes[key].tape().weights for key in weights}
+        weights = {key: weights_of(stored.positions()) for key, stored in jittered.tapes.items()}
+        unjittered = {key: weights_of(self._computed.tapes[key].positions()) for key in weights}
         change = self.statistic(jittered, strategy, "sharpe") - self.statistic(self._computed, strategy, "sharpe")
         return Movement(weights, flipped_decisions(unjittered, weights), abs(change))
 

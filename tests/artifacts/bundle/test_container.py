@@ -11,11 +11,11 @@ import zlib
 
 import pytest
 
-from prereg.artifacts.bundle import container
-from prereg.artifacts.bundle.bag import bag_files, check_bag
+from prereg.artifacts.bundle import limits
+from prereg.artifacts.bundle.bag import bag_files, check_bag, payload
 from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.bundle.packing import write_folder, zip_bytes
-from prereg.protocol.errors import IntegrityError, UsageError
+from prereg.protocol.errors import IntegrityError, ProtocolError, UsageError
 
 BAG = bag_files({"tables/a b.csv": b"x,y\n" * 50, "café.py": b"pass\n", "empty": b""}, {})
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs links and pipes")
@@ -72,8 +72,55 @@ def test_a_folder_is_read_with_or_without_a_top_folder(tmp_path):
     write_folder(BAG, tmp_path / "top")
     write_folder({"__MACOSX/top/._bagit.txt": b""}, tmp_path)
     assert read_container(tmp_path / "top") == read_container(tmp_path) == BAG
-    write_folder({"__MACOSX/._bagit.txt": b""}, tmp_path / "top")
-    assert "'__MACOSX/._bagit.txt' was added" in check_bag(read_container(tmp_path / "top"))[0]
+    write_folder({"__MACOSX/bagit.txt": b""}, tmp_path / "top")
+    assert "'__MACOSX/bagit.txt' was added" in check_bag(read_container(tmp_path / "top"))[0]
+
+
+LITTER = [".DS_Store", "data/._empty", "data/Thumbs.db", "Desktop.ini", "data/tables/~$a b.csv", "data/.~lock.empty#"]
+UNPORTABLE_LITTER = ["Icon\r", "data/empty:Zone.Identifier"]
+
+
+def test_litter_is_named_and_never_read(tmp_path):
+    names = [*LITTER, *UNPORTABLE_LITTER, "data/.empty.swp"]
+    members = [(f"top/{name}", content) for name, content in (BAG | dict.fromkeys(names, b"x")).items()]
+    (tmp_path / "bundle.zip").write_bytes(zipped([*members, (".DS_Store", b"x")], CRC=0, file_size=1 << 40))
+    noted = []
+    assert read_container(tmp_path / "bundle.zip", noted.append) == BAG
+    assert set(noted) == set(names)
+
+
+@posix_only
+def test_an_editors_lock_may_be_a_link(tmp_path):
+    write_folder(BAG, tmp_path)
+    (tmp_path / "data" / ".#empty").symlink_to("someone@somewhere.123")
+    assert read_container(tmp_path) == BAG
+
+
+@pytest.mark.parametrize("name", ["data/.DS_Store.csv", "data/.DS_Store/prices.csv", "data/.prices", "data/empty.bak"])
+def test_a_file_that_only_resembles_litter_was_added(read, name):
+    assert f"'{name}' was added" in check_bag(read(zipped([*BAG.items(), (name, b"1")])))[0]
+
+
+@pytest.mark.parametrize("name", ["../.DS_Store", "/._x", "._..\\..\\x"])
+def test_litter_may_not_leave_the_bundle(read, name):
+    with pytest.raises(IntegrityError, match=r"leaves the bundle|absolute|backslash"):
+        read(zipped([*BAG.items(), (name, b"1")]))
+
+
+def test_a_file_that_the_manifest_lists_is_never_litter(read):
+    bag = bag_files({"study/desktop.ini": b"[rule]"}, {})
+    assert read(zip_bytes(bag, "top")) == bag
+
+
+def test_a_zip_may_unpack_in_proportion_to_its_size_and_an_honest_one_is_always_written_so(read, monkeypatch):
+    monkeypatch.setattr(limits, "_BYTES_FROM_ANY_ZIP", 10_000)
+    text = bag_files({"numbers": str(list(range(100_000))).encode()}, {})
+    assert len(zip_bytes(text, "top")) < len(text["data/numbers"]) / 2
+    assert read(zip_bytes(text, "top")) == text
+    zeros = bag_files({"zeros": bytes(2_000_000)}, {})
+    with pytest.raises(IntegrityError, match="past the limit"):
+        read(zipped(zeros.items()))
+    assert read(zip_bytes(zeros, "top")) == zeros
 
 
 @pytest.mark.parametrize("top", ["", "./", "my bundle/", "data/"])
@@ -176,10 +223,12 @@ def test_a_damaged_zip_is_refused_or_fails_its_check_or_is_the_same_bag(read):
             assert files == BAG or check_bag(files)
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_MEMBERS", 6), ("MAX_BYTES", 500)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_FILES", 6), ("MAX_BYTES", 500), ("MAX_FILE_BYTES", 199)])
 def test_limits_hold_for_folders_and_zips(tmp_path, monkeypatch, limit, value):
     write_folder({"bundle.zip": zip_bytes(BAG, "top")} | {f"top/{name}": BAG[name] for name in BAG}, tmp_path)
-    monkeypatch.setattr(container, limit, value)
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(ProtocolError, match="bundle would have"):
+        bag_files(payload(BAG), {})
     for name in ("bundle.zip", "top"):
         with pytest.raises(IntegrityError, match="past the limit"):
             read_container(tmp_path / name)
@@ -187,7 +236,7 @@ def test_limits_hold_for_folders_and_zips(tmp_path, monkeypatch, limit, value):
 
 def test_a_huge_directory_is_not_parsed(read):
     with pytest.raises(IntegrityError, match="list of members"):
-        read(zipped((entry(str(number), comment=bytes(60_000)), b"") for number in range(150)))
+        read(zipped((entry(str(number), comment=bytes(60_000)), b"") for number in range(600)))
 
 
 @posix_only
