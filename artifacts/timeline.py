@@ -53,7 +53,8 @@ def _describe(event: events.Event, version: int, state: StudyState) -> str | Non
         case events.Request(sha256=None):
             return f"{event.symbol}, attempt {event.number}: {event.outcome}"
         case events.Retrieval():
-            return f"{event.panel} from {event.origin}, input {event.input_sha256[:12]}"
+            text = f"{event.panel} from {event.origin}, input {event.input_sha256[:12]}"
+            return text if event.binds else f"{text}; no strategy was called on it, so it binds nothing"
         case events.Exclusion():
             return f"{event.strategy or 'all'} on {event.panel}: {event.reason}"
         case events.Failure():
@@ -61,6 +62,8 @@ def _describe(event: events.Event, version: int, state: StudyState) -> str | Non
         case events.Result():
             panels = " ".join(_describe_panel_result(panel, event, state) for panel in event.panels)
             return f"{event.run}: {panels}"
+        case events.Restoration():
+            return f"{event.run} on {', '.join(event.files_sha256)}: {event.rerun} gave the same tables"
         case events.Stamp():
             return f"by {event.authority}"
     return None
@@ -83,7 +86,8 @@ def _describe_start(start: events.Start, state: StudyState) -> str:
 def _describe_panel_result(panel: str, result: events.Result, state: StudyState) -> str:
     """Give a panel's label, whether this is the run that counts for it, and its first strategies' Sharpe ratios."""
     panel_result = result.panels[panel]
-    binds = panel in state.binding and state.binding[panel].start.run == result.run
+    first = state.binding.get(panel)
+    binds = first is not None and first.start.run == result.run and first.binds(panel)
     standing = "binding" if binds else "not binding"
     sharpes = [f"{strategy} {_sharpe(headline)}" for strategy, headline in panel_result.headline.items()]
     if len(sharpes) > _MOST_STRATEGIES:

@@ -18,7 +18,7 @@ from prereg.analysis.tables import catalog
 from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.marketdata.readers.catalog import read_files
 from prereg.runner import Study
-from prereg.runner.run import prepare
+from prereg.runner.panel_steps import prepare
 from prereg.strategies.features.names import request_of
 from prereg.strategies.user_code.loading import UserCode
 

@@ -1,19 +1,19 @@
 """Checks a panel's dates against the window and the calendar that the protocol declares."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from prereg.marketdata.coverage import Coverage
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec import data as spec
 
 _LONGEST_CLOSURE_WEEKDAYS = 3
 _DAYS_TO_JUDGE_A_CALENDAR = 90
+_MOST_SERIES_NAMED = 5
 _CALENDAR_SLACK = 1.25
 """The factor by which the rows in a year may differ from `sessions_per_year`."""
-
-
-class CalendarError(DataError):
-    """Prices do not fit the frozen dates. As with a file that cannot be read, the study may be run again on others."""
 
 
 def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
@@ -33,15 +33,45 @@ def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
     return None
 
 
-def check_calendar(panel: Panel, data: spec.Data, name: str) -> None:
+def describe_extent(series: Sequence[Coverage], data: spec.Data, panel: spec.Panel) -> str:
+    """Say which series keep a panel's rows short, for a message about rows that it lacks.
+
+    A row needs a price of the cash fund, and under `complete_rows` one of every series. So the series at fault are
+    those of them that have fewer prices than the fullest asset. If none has, the fullest assets are themselves short.
+    """
+    needed = {panel.cash} if isinstance(panel.cash, str) else set()
+    if data.alignment == "complete_rows":
+        needed.update(panel.symbols)
+        needed.update(context.symbol for context in panel.context.values())
+    asset_symbols = set(panel.symbols)
+    assets = [one for one in series if one.symbol in asset_symbols]
+    fullest = max((one.present for one in assets), default=0)
+    at_fault = [one for one in series if one.symbol in needed and one.present < fullest]
+    if at_fault:
+        return f"Its shortest series: {_spans(sorted(at_fault, key=lambda one: one.present))}."
+    return f"Its longest series: {_spans(sorted(assets, key=lambda one: -one.present))}."
+
+
+def _spans(series: Sequence[Coverage]) -> str:
+    """Describe the first few series."""
+    spans = []
+    for one in series[:_MOST_SERIES_NAMED]:
+        if one.present:
+            spans.append(f"{one.symbol} has {one.present:,} prices, from {one.first} to {one.last}")
+        else:
+            spans.append(f"{one.symbol} has no price")
+    return "; ".join(spans)
+
+
+def check_calendar(panel: Panel, data: spec.Data, name: str, extent: str) -> None:
     """Refuse prices that would quietly shorten the frozen window, or be annualised by the wrong count.
 
     Raises:
-        CalendarError: Naming the panel as `name`.
+        DataError: Naming the panel as `name`, and ending with `extent`, which `describe_extent` gives.
     """
     dates = panel.dates[panel.first_evaluated :]
-    _check_edge(name, "start", np.datetime64(data.evaluation_start), dates[0])
-    _check_edge(name, "end", dates[-1] + 1, np.datetime64(data.end) + 1)
+    _check_edge(name, "start", np.datetime64(data.evaluation_start), dates[0], extent)
+    _check_edge(name, "end", dates[-1] + 1, np.datetime64(data.end) + 1, extent)
     days = int((dates[-1] - dates[0]).astype(int))
     if days < _DAYS_TO_JUDGE_A_CALENDAR:
         return
@@ -50,11 +80,11 @@ def check_calendar(panel: Panel, data: spec.Data, name: str) -> None:
     if not 1 / _CALENDAR_SLACK < yearly / declared < _CALENDAR_SLACK:
         fault = f"Panel {name} has about {yearly:.0f} rows a year, and data.sessions_per_year is {declared}."
         remedy = "Every annual figure would be wrong. Check the prices, or amend that setting."
-        raise CalendarError(fault, remedy, fault)
+        raise DataError(f"{fault} {extent}", remedy, record=fault)
 
 
-def _check_edge(name: str, edge: str, first: np.datetime64, after: np.datetime64) -> None:
+def _check_edge(name: str, edge: str, first: np.datetime64, after: np.datetime64, extent: str) -> None:
     """Refuse a gap at one edge of the window, from `first` up to `after`, that is longer than any market holiday."""
     if np.busday_count(first, after) > _LONGEST_CLOSURE_WEEKDAYS:
         fault = f"Panel {name} has no row from {first} to {after - 1}, at the {edge} of its evaluation window."
-        raise CalendarError(fault, "Give prices that cover the window, or amend its dates.", fault)
+        raise DataError(f"{fault} {extent}", "Give prices that cover the window, or amend its dates.", record=fault)

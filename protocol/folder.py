@@ -30,6 +30,15 @@ def frozen_path(version: int, name: str) -> str:
     return f"{FROZEN}/v{version}/{name}"
 
 
+def bundle_folder(study: Path, name: str) -> Path | None:
+    """Return where a study keeps the bundle of this name, or None if it has none."""
+    # A run that was killed just after its result still has its bundle in the staging folder.
+    for path in (study / RUNS / name, study / STAGING / name):
+        if path.is_dir():
+            return path
+    return None
+
+
 def sha256(content: bytes | memoryview) -> str:
     """Return the SHA-256 hash in hexadecimal, as `sha256sum` prints it."""
     return hashlib.sha256(content).hexdigest()

@@ -16,7 +16,8 @@ from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.bundle.packing import write_folder, zip_bytes
 from prereg.artifacts.export.registry import registry_document
 from prereg.protocol.errors import IntegrityError, UsageError
-from prereg.protocol.folder import RUNS, STAGING
+from prereg.protocol.folder import RUNS, bundle_folder
+from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.protocol.run_kinds import Evidence
@@ -25,6 +26,7 @@ from prereg.runner.auditing import sound, sound_bundle
 
 Format = Literal["zip", "latex", "registry"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", "": "latex"}
+_HOW_TO_RESTORE = "Copy the run's folder back, or restore it with `prereg run` on the same prices."
 
 
 @dataclass(frozen=True)
@@ -143,30 +145,30 @@ def _binding_runs(folder: Path) -> Bundle:
             "The study has no finished run to export.",
             "Run it first, export its plan to a .md file, or name an exploration or a rehearsal with --bundle.",
         )
-    sources: dict[str, Bundle] = {}
+    sources: dict[Path, Bundle] = {}
     panels = {}
     sheets = {}
     for name, attempt in state.binding.items():
         run = attempt.start.run
-        if run not in sources:
-            sources[run] = _bundle_of(folder, run, state)
-        panel = sources[run].panels[name]
+        path = _find_bundle(folder, name, attempt)
+        if path not in sources:
+            sources[path] = sound_bundle(path)
+        source = sources[path]
+        if source.run_names.get(name) != run or not ledger.content.startswith(source.state.ledger.content):
+            fault = f"{RUNS}/{path.name} is not the bundle that this study's ledger records."
+            raise IntegrityError(fault, f"Move it away. {_HOW_TO_RESTORE}")
+        panel = source.panels[name]
         panels[name] = replace(panel, run=PanelRun.of(name, panel.run.plan, state, run))
-        sheets[name] = sources[run].sheets_of(name)
+        sheets[name] = source.sheets_of(name)
     has_series = all(source.daily_series for source in sources.values())
     return Bundle.of(state, versions, panels, sheets, daily_series=has_series)
 
 
-def _bundle_of(folder: Path, run: str, state: StudyState) -> Bundle:
-    """A binding run's bundle, which must pass its audit and belong to this study."""
-    panels = [name for name, attempt in state.binding.items() if attempt.start.run == run]
-    remedy = "Restore that folder. A later run never takes its place; to export one for what it is, use --bundle."
-    # A run that was killed just after its result still has its bundle in the staging folder.
-    paths = [path for path in (folder / RUNS / run, folder / STAGING / run) if path.is_dir()]
-    if not paths:
-        raise IntegrityError(f"The binding run of {', '.join(panels)} is {run}, and {RUNS}/{run} is missing.", remedy)
-    found = sound_bundle(paths[0])
-    has_the_panels = all(found.run_names.get(name) == run for name in panels)
-    if not has_the_panels or not state.ledger.content.startswith(found.state.ledger.content):
-        raise IntegrityError(f"{RUNS}/{run} is not the bundle that this study's ledger records.", remedy)
-    return found
+def _find_bundle(folder: Path, panel: str, attempt: Attempt) -> Path:
+    """The folder that holds a panel's binding run, as that run wrote it or as it was restored."""
+    for name in attempt.bundle_names(panel):
+        path = bundle_folder(folder, name)
+        if path:
+            return path
+    run = attempt.start.run
+    raise IntegrityError(f"The binding run of {panel} is {run}, and {RUNS}/{run} is missing.", _HOW_TO_RESTORE)

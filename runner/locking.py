@@ -17,6 +17,7 @@ from prereg.protocol.folder import LEDGER, PRIVATE, PROTOCOL, RUNS, STAGING, wri
 from prereg.protocol.freezing import settle_lock
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.events import Failure, Refusal, Result
+from prereg.protocol.ledger.stamps import stamps_in
 from prereg.protocol.ledger.state import CLOCK_SLACK, StudyState
 from prereg.protocol.ledger.storage import Clock, FileLedger, MemoryLedger
 from prereg.protocol.verification import check_remains, no_study
@@ -30,7 +31,7 @@ def locked_study(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[FileL
     """Wait until no other command is writing to the study in `folder`, and yield its ledger, ready for new entries.
 
     Raises:
-        IntegrityError: The ledger has lost entries, or the clock is behind its last entry.
+        IntegrityError: The ledger has lost entries, or the clock is behind one of its timestamps.
         DiskError: The operating system refused a read or a write, here or inside the block.
     """
     if not (folder / PROTOCOL).is_file() and not (folder / LEDGER).is_file():
@@ -42,7 +43,7 @@ def locked_study(folder: Path, clock: Clock, watcher: Watcher) -> Iterator[FileL
         log = FileLedger(folder, clock)
         # Nothing may be added to a ledger that was cut short, or restoring it would lose the addition.
         check_remains(folder, log.ledger)
-        _check_clock(log)
+        _check_clock(log, watcher)
         _recover(log, watcher)
         yield log
 
@@ -102,27 +103,34 @@ def _file_lock(folder: Path, watcher: Watcher) -> Iterator[None]:
         lock.release()
 
 
-def _check_clock(log: FileLedger) -> None:
-    """Refuse a clock that is behind the ledger: an entry dated before the one above it would fail every audit."""
+def _check_clock(log: FileLedger, watcher: Watcher) -> None:
+    """Tell of a clock that is behind the ledger. Either may be the wrong one, unless a timestamp settles it."""
     if not log.ledger.entries:
         return
-    last_entry_time = log.ledger.entries[-1].time
     now = log.clock()
-    if last_entry_time - now > CLOCK_SLACK:
-        raise IntegrityError(
-            f"This machine's clock says {now:%Y-%m-%d}, "
-            f"and the ledger's last entry is dated {last_entry_time:%Y-%m-%d}.",
-            "Correct the clock. Nothing was recorded.",
-        )
+    latest = max(entry.time for entry in log.ledger.entries)
+    if latest - now <= CLOCK_SLACK:
+        return
+    from prereg.artifacts.timestamp import stamped_time
+
+    for stamp in stamps_in(log.ledger):
+        stamped = stamped_time(stamp.token, stamp.message)
+        # An entry written after a stamp and dated before it would fail every audit, as backdated.
+        if stamped - now > CLOCK_SLACK:
+            fault = f"This machine's clock says {now:%Y-%m-%d}, and the ledger was timestamped on {stamped:%Y-%m-%d}."
+            raise IntegrityError(fault, "Correct the clock. Nothing was recorded.")
+    watcher.note(f"This machine's clock says {now:%Y-%m-%d}, and the ledger has an entry dated {latest:%Y-%m-%d}.")
 
 
 def _recover(log: FileLedger, watcher: Watcher) -> None:
     """Clear up after a killed command: complete its freeze, move or delete its bundle, and record a run as failed."""
     settle_lock(log)
     attempts = StudyState(log.ledger).attempts if log.ledger.entries else {}
+    finished = [attempt for attempt in attempts.values() if isinstance(attempt.end, Result)]
+    logged = {name for attempt in finished for panel in attempt.start.panels for name in attempt.bundle_names(panel)}
     for staged in sorted((log.folder / STAGING).glob("*/")):
         run = staged.name
-        if run in attempts and isinstance(attempts[run].end, Result):
+        if run in logged:
             _move_to_runs(log.folder, staged)
             watcher.note(f"Run {run} had finished when it was stopped. Its bundle is now in {RUNS}/.")
         else:

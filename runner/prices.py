@@ -19,6 +19,7 @@ from prereg.marketdata.sources.interface import FetchContext, Fetched
 from prereg.marketdata.sources.price_files import PriceFiles
 from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.errors import DataError
+from prereg.protocol.folder import file_sha256
 from prereg.protocol.ledger import events
 from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.spec.document import Protocol
@@ -70,6 +71,11 @@ class Prices:
     def files(self) -> list[Path]:
         """Every path that was given with `--data`."""
         return self._files.all_given()
+
+    def file_hashes(self) -> set[str]:
+        """The SHA-256 of every file that was given with `--data`, or that lies in a folder given so."""
+        paths = [path for given in self.files() for path in (given, *given.rglob("*"))]
+        return {file_sha256(path) for path in paths if path.is_file()}
 
     def release(self) -> None:
         """Free the memory of the files, once every panel has been read."""

@@ -1,105 +1,59 @@
-"""The order of a run: start, prices, exclusions, strategies, tables, result, bundle."""
+"""The order of a run: start, prices, exclusions, strategies, tables, result, bundle.
 
-from collections.abc import Mapping, Sequence
+Prices bind, so that no others can take their place, once a strategy is called on them. A panel that stops before that
+has shown the author nothing. Its prices are logged too, but bind nothing.
+"""
+
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from prereg.analysis.notes import Notes
-from prereg.analysis.panel import Analysis, starts_digest
+from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
-from prereg.analysis.series import Series
-from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import catalog
-from prereg.analysis.tables.sheets import table_digests
-from prereg.analysis.tests.findings import findings, headlines
 from prereg.artifacts.bundle.assembly import bag_of
-from prereg.artifacts.bundle.contents import LISTING, Bundle, BundledPanel, bundled_panel
-from prereg.artifacts.methods import methods_used
-from prereg.marketdata.alignment import align
+from prereg.artifacts.bundle.contents import Bundle, bundled_panel
 from prereg.marketdata.bars import Bars
-from prereg.marketdata.calendar import CalendarError, check_calendar, exclusion_reason
-from prereg.marketdata.coverage import coverage
-from prereg.marketdata.quality import screen
-from prereg.marketdata.readers.membership import read_membership
+from prereg.marketdata.calendar import describe_extent, exclusion_reason
 from prereg.marketdata.readers.wording import listing
-from prereg.protocol.errors import DiskError, PreregError
+from prereg.protocol.changes import file_changes
+from prereg.protocol.errors import DataError, DiskError, PreregError
 from prereg.protocol.folder import sha256
-from prereg.protocol.ledger.events import Exclusion, Failure, PanelResult, Result, Start
+from prereg.protocol.ledger.events import Exclusion, Failure, Result, Retrieval, Start
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import RUN_KINDS
 from prereg.protocol.source_hash import source_sha256
-from prereg.runner.control_draws import control_draws
 from prereg.runner.environment import environment_lock
-from prereg.runner.fit_cache import FitCache, fit_all
+from prereg.runner.fit_cache import FitCache
 from prereg.runner.locking import publish_bundle
 from prereg.runner.options import RunOptions
-from prereg.runner.pipeline import Computed, Pipeline
+from prereg.runner.panel_steps import Prepared, analyse, panel_result, prepare
+from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Prices
-from prereg.runner.progress import Watcher
+from prereg.runner.restoring import Restorer
 from prereg.runner.workers.interface import Workers
-from prereg.strategies import leakage
-from prereg.strategies.features.names import needs, request_of
 from prereg.strategies.user_code.loading import UserCode
 
 _FLAGS_SHOWN = 10
+_Excluded = Mapping[str | None, str]
+"""Why the frozen rules leave out each of a panel's strategies, or under None the whole panel."""
 
 
-class Prepared(NamedTuple):
-    """A panel that is ready for its strategies, and what has been noted of its prices."""
+class _Lost(NamedTuple):
+    """A panel's binding run whose bundle is missing, and the prices to restore it from."""
 
-    pipeline: Pipeline
-    notes: Notes
-
-
-def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
-    """Screen the bars of the panel `name` for suspect prices, align them, and note what they cover."""
-    protocol = plan.protocol
-    rates = request_of(protocol, name).rates
-    table = protocol.panels[name].membership
-    spells = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
-    bars, flags = screen(bars, protocol.data.flags, rates)
-    panel = align(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
-    if not exclusion_reason(panel, protocol.data):
-        check_calendar(panel, protocol.data, name)
-    rows_read, series = coverage(bars, rates)
-    notes = Notes(
-        rows_read=rows_read,
-        rows_kept=len(panel.dates),
-        history_rows=panel.first_evaluated,
-        series=series,
-        flags=flags,
-        leakage_check=None,
-        fits=(),
-        bootstrap_starts=None,
-    )
-    return Prepared(Pipeline(plan, name, panel, code), notes)
+    run: PanelRun
+    bars: Bars
 
 
-def compute(
-    pipeline: Pipeline, strategies: Sequence[str], workers: Workers, cache: FitCache | None, watcher: Watcher
-) -> Computed:
-    """The tapes and series of these strategies, with the draws of the protocol's nulls."""
-    computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher), watcher)
-    computed.series.reruns.update(control_draws(pipeline, strategies, workers, watcher))
-    return computed
-
-
-def panel_result(analysis: Analysis, panel: BundledPanel, sheets: Mapping[str, Sheet]) -> PanelResult:
-    """What the ledger keeps of a panel, so that deleting its bundle hides nothing."""
-    return PanelResult(
-        evidence=analysis.run.evidence,
-        files_sha256=sha256(panel.files[LISTING]),
-        tables=table_digests(sheets),
-        headline=headlines(analysis),
-        findings=findings(analysis),
-        methods_used=methods_used(analysis.run, sheets),
-    )
+class _ReadPanel(NamedTuple):
+    prepared: Prepared
+    lost: _Lost | None
 
 
 class Run:
@@ -124,6 +78,9 @@ class Run:
         self._log: MemoryLedger = prices.log
         self._code = UserCode(plan.code, (self._log.folder, *prices.files()), trusted=True)
         self._environment = environment_lock()
+        self._restorer = Restorer(self._log, versions, options.watcher)
+        self._unlogged: dict[str, Retrieval] = {}
+        """The prices that have been read, and are not yet in the ledger, since it is not known whether they bind."""
 
     def execute(self) -> tuple[Path, Bundle]:
         """Returns where the bundle is, and what it holds. Any failure is logged, and raised again."""
@@ -131,30 +88,37 @@ class Run:
         with self._options.workers(self._plan) as workers:
             self._log.record(self._start)
             try:
-                return self._run_panels(workers)
+                published = self._run_panels(workers)
             except BaseException as error:
-                has_result = isinstance(self._log.ledger.entries[-1].event, Result)
-                if not has_result:
-                    with suppress(OSError):
-                        self._log.record(Failure(run=self._start.run, reason=_reason_for_ledger(error)))
+                with suppress(OSError):
+                    self._log_failure(error)
                 raise
+        self._restorer.publish(self._start.run)
+        return published
 
     def _run_panels(self, workers: Workers) -> tuple[Path, Bundle]:
         run_name = self._start.run
-        # Every panel is read and checked first, so that a fault in the last one wastes no fit on the others.
-        prepared = {name: self._prepare(name) for name in self._start.panels}
+        # Every panel is read and checked first, so that a fault in the last one wastes no fit, and binds no prices.
+        waiting = {name: self._read(name) for name in self._start.panels}
         self._prices.release()
+        excluded = {name: self._exclusions(read.prepared.pipeline) for name, read in waiting.items()}
+        self._refuse_if_all_excluded(waiting, excluded)
+
         cache = self._fit_cache()
-        state = StudyState(self._log.ledger)
         panels = {}
         sheets = {}
         results = {}
         for name in self._start.panels:
-            run = PanelRun.of(name, self._plan, state, run_name)
-            analysis = self._analyse(run, prepared.pop(name), workers, cache)
+            read = waiting.pop(name)
+            self._log_prices(name, binds=self._has_a_strategy(name, excluded[name]))
+            self._log_exclusions(name, excluded[name], read.prepared)
+            run = PanelRun.of(name, self._plan, StudyState(self._log.ledger), run_name)
+            analysis = analyse(run, read.prepared, workers, cache, self._options.watcher)
             panels[name] = bundled_panel(analysis, self._environment)
             sheets[name] = catalog.panel_sheets(analysis)
             results[name] = panel_result(analysis, panels[name], sheets[name])
+            if read.lost:
+                self._restore(read.lost, analysis, workers, cache)
 
         # The bundle holds the ledger with this result in it. That entry is written once the bundle is on disk.
         result = Result(run=run_name, panels=results, cached_fits=cache.hits if cache else 0)
@@ -170,22 +134,70 @@ class Run:
             return None
         return FitCache(self._log, self._start.run, sha256(self._environment + source_sha256().encode()))
 
-    def _prepare(self, name: str) -> Prepared:
-        """Read and align a panel's prices, and log their retrieval and any exclusion."""
+    def _read(self, name: str) -> _ReadPanel:
+        """Read and align a panel's prices. No strategy is called."""
         bars, retrieval = self._prices.read(name, self._start.run)
-        try:
-            prepared = prepare(self._plan, name, bars, self._code)
-        except CalendarError:
-            raise  # Prices that do not fit the frozen dates bind nothing.
-        except BaseException:
-            self._log.record(retrieval)
-            raise
-        self._log.record(retrieval)
+        self._unlogged[name] = retrieval
+        prepared = prepare(self._plan, name, bars, self._code)
         self._tell_of_prices(name, prepared)
-        for strategy, reason in prepared.pipeline.exclusions().items():
+        lost_run = self._restorer.lost_run(retrieval) if RUN_KINDS[self._start.kind].binds else None
+        return _ReadPanel(prepared, _Lost(lost_run, bars) if lost_run else None)
+
+    def _exclusions(self, pipeline: Pipeline) -> _Excluded:
+        """Find what the frozen rules leave out. That computes features, and so may call the user's code."""
+        protocol = self._plan.protocol
+        strategies = protocol.strategies_on(pipeline.name).values()
+        has_user_features = any(protocol.python_features_of(strategy) for strategy in strategies)
+        if has_user_features and not exclusion_reason(pipeline.panel, protocol.data):
+            self._log_prices(pipeline.name, binds=True)
+        return pipeline.exclusions()
+
+    def _has_a_strategy(self, name: str, excluded: _Excluded) -> bool:
+        return None not in excluded and len(excluded) < len(self._plan.protocol.strategies_on(name))
+
+    def _refuse_if_all_excluded(self, panels: Mapping[str, _ReadPanel], excluded: Mapping[str, _Excluded]) -> None:
+        if any(self._has_a_strategy(name, excluded[name]) for name in panels):
+            return
+        lines = ["Nothing was run, since the frozen rules exclude everything on these prices."]
+        for name, read in panels.items():
+            for strategy, reason in excluded[name].items():
+                lines.append(_describe_exclusion(name, strategy, reason, read.prepared))
+        fault = "\n".join(lines)
+        raise DataError(fault, "Give fuller prices, or amend the plan, and run it again.", record=fault)
+
+    def _log_prices(self, name: str, *, binds: bool) -> None:
+        """Record a panel's retrieval, unless that has been done. It binds if a strategy is about to be called."""
+        if name in self._unlogged:
+            self._log.record(self._unlogged.pop(name).model_copy(update={"binds": binds}))
+
+    def _log_exclusions(self, name: str, excluded: _Excluded, prepared: Prepared) -> None:
+        for strategy, reason in excluded.items():
             self._log.record(Exclusion(run=self._start.run, panel=name, strategy=strategy, reason=reason))
-            self._options.watcher.note(f"Excluded {strategy or 'every strategy'} on {name}: {reason}")
-        return prepared
+            self._options.watcher.note(_describe_exclusion(name, strategy, reason, prepared))
+
+    def _log_failure(self, error: BaseException) -> None:
+        """End the run in the ledger, unless its result is already there."""
+        if isinstance(self._log.ledger.entries[-1].event, Result):
+            return
+        for name in list(self._unlogged):
+            self._log_prices(name, binds=False)
+        self._log.record(Failure(run=self._start.run, reason=_reason_for_ledger(error)))
+
+    def _restore(self, lost: _Lost, analysis: Analysis, workers: Workers, cache: FitCache | None) -> None:
+        """Compute a panel as its lost run did. This run's `analysis` serves, unless the plan has been amended since."""
+        watcher = self._options.watcher
+        plan = lost.run.plan
+        is_amended = any(change.substantive for change in file_changes(plan.files, self._plan.files))
+        if not is_amended and lost.run.strategies == analysis.run.strategies:
+            again = Analysis(lost.run, analysis.notes, analysis.tapes, analysis.series)
+        else:
+            code = UserCode(plan.code, (self._log.folder, *self._prices.files()), trusted=True)
+            try:
+                again = analyse(lost.run, prepare(plan, lost.run.name, lost.bars, code), workers, cache, watcher)
+            except PreregError as error:
+                watcher.note(f"The lost bundle of {lost.run.name} was not restored. {error.message}")
+                return
+        self._restorer.offer(again, self._environment)
 
     def _tell_of_prices(self, name: str, prepared: Prepared) -> None:
         watcher = self._options.watcher
@@ -198,18 +210,11 @@ class Run:
         if delisted:
             watcher.note(f"In {name}, taken as delisted because their prices end early: {listing(delisted)}")
 
-    def _analyse(self, run: PanelRun, prepared: Prepared, workers: Workers, cache: FitCache | None) -> Analysis:
-        """Check a panel's strategies for leaks, run them, and complete its notes."""
-        if not run.strategies:
-            return Analysis(run, prepared.notes, {}, Series.none())
-        leakage_check = leakage.check(prepared.pipeline.backtest, run.strategies)
-        computed = compute(prepared.pipeline, run.strategies, workers, cache, self._options.watcher)
-        further_notes = {
-            "leakage_check": leakage_check,
-            "fits": tuple(computed.fits),
-            "bootstrap_starts": starts_digest(run.protocol, len(computed.series.dates)),
-        }
-        return Analysis(run, prepared.notes.model_copy(update=further_notes), computed.tapes, computed.series)
+
+def _describe_exclusion(panel: str, strategy: str | None, reason: str, prepared: Prepared) -> str:
+    protocol = prepared.pipeline.protocol
+    extent = describe_extent(prepared.notes.series, protocol.data, protocol.panels[panel])
+    return f"Excluded {strategy or 'every strategy'} on {panel}: {reason.rstrip('.')}. {extent}"
 
 
 def _reason_for_ledger(error: BaseException) -> str:

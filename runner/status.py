@@ -10,7 +10,7 @@ from prereg.analysis.tables.study import hypotheses
 from prereg.artifacts.timeline import Moment, timeline
 from prereg.marketdata.sources.snapshot import read_snapshot
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.folder import PROTOCOL, RUNS, STAGING
+from prereg.protocol.folder import PROTOCOL, RUNS, STAGING, bundle_folder
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.deviations import Deviation
 from prereg.protocol.ledger.events import Result
@@ -72,7 +72,10 @@ def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) 
     except IntegrityError as error:
         drift = error
     notes += _window_notes(state, protocol)
-    notes += [f"The ledger's {fault}." for fault in state.disorder]
+    notes += [f"The ledger's {fault}." for fault in (*state.disorder, *state.clock_faults())]
+    for name, attempt in state.binding.items():
+        if not attempt.binds(name):
+            notes.append(f"{name} was excluded, which binds nothing. A run on fuller prices would take its place.")
 
     pending = [name for name in protocol.panels if name not in state.binding]
     stage: Stage = "frozen"
@@ -122,6 +125,9 @@ def _bundle_notes(folder: Path, state: StudyState) -> Iterator[str]:
             yield f"Run {run} finished, and the next run will move its bundle into {RUNS}/."
         elif not (folder / RUNS / run).is_dir():
             yield f"The bundle of {run} is absent from {RUNS}/. The ledger keeps its figures."
+    for panel, attempt in state.binding.items():
+        if not any(bundle_folder(folder, name) for name in attempt.bundle_names(panel)):
+            yield f"To export {panel}, first restore its bundle with `prereg run` on the same prices."
 
 
 def _window_notes(state: StudyState, protocol: Protocol) -> Iterator[str]:
@@ -134,7 +140,8 @@ def _window_notes(state: StudyState, protocol: Protocol) -> Iterator[str]:
         yield f"Every evaluated session is prospective: the plan was frozen before any of them, on {frozen}."
     else:
         yield f"Sessions up to {frozen} are retrospective. Only those after it, up to {data.end}, are prospective."
-    stale = [name for name in protocol.panels if name in state.binding and name not in state.run_as_it_stands]
+    bound = {name for name, attempt in state.binding.items() if attempt.binds(name)}
+    stale = [name for name in protocol.panels if name in bound - state.run_as_it_stands]
     if stale:
         yield f"{', '.join(stale)}: not run since the last amendment. A new run is listed beside the first."
 

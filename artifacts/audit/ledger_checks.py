@@ -27,6 +27,8 @@ def order_faults(state: StudyState) -> Iterator[str]:
     """Entries must come in an order that an honest study could have, and a retrieval must agree with earlier ones."""
     for fault in state.disorder:
         yield f"Ledger {fault}."
+    for fault in state.clock_faults():
+        yield Doubt(f"Ledger {fault}, so a clock was wrong.")
     latest_run = ""
     closes_by_bars: dict[str, str] = {}
     snapshots: set[tuple[str | None, str]] = set()
@@ -141,6 +143,8 @@ class _RunChecks:
         due = self._attempt.evidence_by_todays_rules(run.name)
         if result.evidence != due:
             yield self._fault(f"calls {run.name} {result.evidence}, and the ledger makes it {due}", methods.LABELS)
+        if run.strategies and not run.retrieval.binds:
+            yield self._fault(f"ran strategies on {run.name}, and says that its prices do not bind")
         registered = run.protocol.hypotheses_on(run.name)
         # Another release's digests cannot be compared. Nothing rests on them: findings are matched by name.
         compare_digests = not self._made_by.changed([methods.DIGESTS])
@@ -196,12 +200,13 @@ def findings_from_elsewhere(bundle: Bundle) -> Iterator[str]:
 
 
 def panel_remarks(bundle: Bundle) -> Iterator[str]:
-    """A bundle is one whole run, or every panel's binding run. The runner writes nothing in between."""
+    """A bundle is one whole run, every panel's binding run, or a restoration's panels. The runner writes no other."""
     held = bundle.run_names
     binding = {name: attempt.start.run for name, attempt in bundle.state.binding.items()}
-    latest = bundle.runs[-1].attempt.start
-    whole_run = dict.fromkeys(latest.panels, latest.run)
-    if held not in (binding, whole_run):
+    latest = bundle.runs[-1].attempt
+    whole_run = dict.fromkeys(latest.start.panels, latest.start.run)
+    restored = [dict.fromkeys(each.files_sha256, each.run) for each in latest.restorations]
+    if held not in (binding, whole_run, *restored):
         left_out = ", ".join(name for name in (*whole_run, *binding) if name not in held)
         yield f"data/{INDEX} names neither one whole run nor the binding runs. Left out: {left_out or 'nothing'}."
     for name in bundle.pending:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from prereg.protocol.ledger.events import Exclusion, Failure, Result, Retrieval, Start
+from prereg.protocol.ledger.events import Exclusion, Failure, Restoration, Result, Retrieval, Start
 from prereg.protocol.run_kinds import RUN_KINDS, Evidence, RunKind
 
 Timing = Literal["before data", "after data", "after results"]
 """How much the author could have seen by some point in a study."""
-LABELS_VERSION = 1
+LABELS_VERSION = 2
 """The version of the rules that give a run its evidence label. It is raised whenever a change alters a label."""
 
 
@@ -26,7 +26,7 @@ class Attempt:
     last_substantive_freeze: datetime
     """When the plan was frozen, or last amended in a way that can change a number."""
     amended_after_data: bool
-    """Whether any such amendment came after prices had been read."""
+    """Whether any such amendment came after a strategy had been called on real prices."""
     retrievals: dict[str, Retrieval] = field(default_factory=dict)
     retrieval_times: dict[str, datetime] = field(default_factory=dict)
     other_prices: set[str] = field(default_factory=set)
@@ -34,11 +34,27 @@ class Attempt:
     exclusions: list[Exclusion] = field(default_factory=list)
     end: Result | Failure | None = None
     end_time: datetime | None = None
+    restorations: list[Restoration] = field(default_factory=list)
 
     @property
     def kind(self) -> RunKind:
         """The policy of this kind of run."""
         return RUN_KINDS[self.start.kind]
+
+    def binds(self, panel: str) -> bool:
+        """Whether its result on a panel can count for good. It cannot if no strategy was called there."""
+        return self.kind.binds and self.retrievals[panel].binds
+
+    def bundle_names(self, panel: str) -> list[str]:
+        """The folders in `runs/` that were written with its result on a panel: its own, and any restored since."""
+        restored = [each.bundle for each in self.restorations if panel in each.files_sha256]
+        return [self.start.run, *restored]
+
+    def files_hashes(self, panel: str) -> set[str]:
+        """The hashes that the listing of a panel's files has in those bundles. The run must have finished."""
+        assert isinstance(self.end, Result)
+        restored = {each.files_sha256[panel] for each in self.restorations if panel in each.files_sha256}
+        return {self.end.panels[panel].files_sha256, *restored}
 
     def evidence(self, panel: str) -> Evidence:
         """The label of every number that it found on a panel. One given under earlier rules stands as recorded."""

@@ -133,7 +133,7 @@ class Retrieval(Strict):
     run: RunId
     panel: str
     request_sha256: Digest
-    """Of the symbols, fields and dates asked for. The first answer to a request binds."""
+    """Of the symbols, fields and dates asked for. Every answer to a request is compared with the first that binds."""
     input_sha256: Digest
     """Of the canonical closes."""
     bars_sha256: Digest
@@ -147,6 +147,8 @@ class Retrieval(Strict):
     snapshot_sha256: Digest | None
     also_binds: Binding | None = None
     """The registered request, where an exploration asked for something else from files that could answer it too."""
+    binds: bool = True
+    """Whether a strategy was then called on these prices. If not, they do not count as seen, and may be replaced."""
 
 
 class Exclusion(Strict):
@@ -224,6 +226,20 @@ class Result(Strict):
     """How many fits were taken from the cache."""
 
 
+class Restoration(Strict):
+    """The lost bundle of a binding run was made again, with every table as that run's result records it."""
+
+    kind: Literal["restoration"] = "restoration"
+    run: RunId
+    """The binding run."""
+    rerun: RunId
+    """The run that computed the tables again."""
+    bundle: RunId
+    """The new bundle's folder in `runs/`."""
+    files_sha256: dict[str, Digest]
+    """By panel, as in `PanelResult`. It differs from the result's if the machine's libraries do."""
+
+
 class Stamp(Strict):
     """An authority signed the time at which the lock and the previous entry existed."""
 
@@ -237,4 +253,5 @@ class Stamp(Strict):
         return f"protocol.lock {lock_sha256}\nledger.jsonl head {ledger_head}\n".encode()
 
 
-Event = Freeze | Amendment | Refusal | Start | Request | Retrieval | Exclusion | Fits | Failure | Result | Stamp
+_RunEvent = Start | Request | Retrieval | Exclusion | Fits | Failure | Result
+Event = Freeze | Amendment | Refusal | _RunEvent | Restoration | Stamp

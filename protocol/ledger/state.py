@@ -6,6 +6,7 @@ A run, `status` and an audit all get attempts, labels, trial counts and deviatio
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from prereg.protocol.ledger import deviations
 from prereg.protocol.ledger.attempts import Attempt, Timing
@@ -17,6 +18,7 @@ from prereg.protocol.ledger.events import (
     Failure,
     Freeze,
     Request,
+    Restoration,
     Result,
     Retrieval,
     Start,
@@ -53,6 +55,11 @@ def reader_of(retrieval: Retrieval) -> str:
     return ""
 
 
+def is_generated(retrieval: Retrieval) -> bool:
+    """Whether the prices follow from the protocol alone. Nobody can choose them, but their last digits vary by CPU."""
+    return any(retrieval.origin in source.origins and not source.real_market for source in SOURCES.values())
+
+
 def _input_of(retrieval: Retrieval) -> object:
     """What the reader was given: a snapshot, files, or a generator's settings."""
     return retrieval.snapshot_sha256 or {file.sha256 for file in retrieval.files} or retrieval.provider
@@ -66,7 +73,8 @@ class StudyState:
         self.attempts: dict[str, Attempt] = {}
         """By the run's name, in the order of their starts."""
         self.binding: dict[str, Attempt] = {}
-        """Each panel's first finished registered run. Its result is the study's, and no later run replaces it."""
+        """Each panel's first finished registered run. Its result is the study's, and no later run replaces it. The one
+        exception is a run that excluded the panel: it stands only until another calls a strategy there."""
         self.version = 0
         """How many versions have been frozen."""
         self.timing: Timing = "before data"
@@ -81,11 +89,9 @@ class StudyState:
         self._amended_after_data = False
         self._first_prices: dict[str, _FirstPrices] = {}
         self._deviations: list[Deviation] = []
-        previous_time = ledger.entries[0].time
+        self._latest_time = ledger.entries[0].time
         for entry in ledger.entries:
-            if previous_time - entry.time > CLOCK_SLACK:
-                self._out_of_place(entry, "is dated more than a day before the entry above it")
-            previous_time = entry.time
+            self._latest_time = max(self._latest_time, entry.time)
             self._read(entry)
 
     def deviations(self, own_runs: Collection[str] = ()) -> list[Deviation]:
@@ -93,6 +99,14 @@ class StudyState:
         explorations = {run for run, attempt in self.attempts.items() if attempt.kind.changes_settings}
         hidden = explorations.difference(own_runs)
         return list(dict.fromkeys(deviation for deviation in self._deviations if deviation.run not in hidden))
+
+    def clock_faults(self) -> list[str]:
+        """A sentence for each entry that is dated before the one above it. One of the two clocks was wrong."""
+        return [
+            f"entry {entry.number} is dated {entry.time:%Y-%m-%d}, and the one above it {above.time:%Y-%m-%d}"
+            for above, entry in pairwise(self.ledger.entries)
+            if above.time - entry.time > CLOCK_SLACK
+        ]
 
     def trials(self, up_to_run: str | None = None) -> int:
         """How many distinct strategies and settings had been started, in all or by the start of one run."""
@@ -118,12 +132,15 @@ class StudyState:
             self._read_start(entry, event)
         elif isinstance(event, _RunStep):
             self._read_step(entry, event)
+        elif isinstance(event, Restoration):
+            self._read_restoration(entry, event)
 
     def _read_amendment(self, entry: Entry, amendment: Amendment) -> None:
         self.version += 1
         self._note(deviations.of_amendment(amendment), self.timing, entry.time, run="")
         if amendment.substantive:
-            self.last_substantive_freeze = max(entry.time, self.last_substantive_freeze)
+            # Turning the clock back must not make any session prospective.
+            self.last_substantive_freeze = self._latest_time
             self.run_as_it_stands.clear()
             if self.timing != "before data":
                 self._amended_after_data = True
@@ -150,8 +167,6 @@ class StudyState:
             self._out_of_place(entry, "belongs to no run that was under way")
             return
         match event:
-            case Request() if event.sha256 is not None:
-                self._see_data()
             case Retrieval():
                 self._read_retrieval(entry, event, attempt)
             case Exclusion():
@@ -171,18 +186,25 @@ class StudyState:
             self._out_of_place(entry, "mixes a rehearsal with a real run")
         attempt.retrievals[panel] = retrieval
         attempt.retrieval_times[panel] = entry.time
-        self._see_data()
+        if retrieval.binds and self.timing == "before data":
+            self.timing = "after data"
         if retrieval.stand_in:
             self._note([deviations.of_stand_in(retrieval)], self.timing, entry.time, retrieval.run)
+        if not is_generated(retrieval):
+            self._compare_with_first_prices(entry, retrieval, attempt)
 
+    def _compare_with_first_prices(self, entry: Entry, retrieval: Retrieval, attempt: Attempt) -> None:
+        """Keep the prices as the first of their request, or else note whether they differ from those."""
         methods = attempt.start.methods
         for answer in (retrieval.also_binds, retrieval):
-            if answer is not None and answer.request_sha256 not in self._first_prices:
-                first = _FirstPrices(answer.input_sha256, answer.bars_sha256, retrieval, methods)
-                self._first_prices[answer.request_sha256] = first
-        first = self._first_prices[retrieval.request_sha256]
-        if retrieval.bars_sha256 != first.bars_sha256 and not first.were_read_differently(retrieval, methods):
-            attempt.other_prices.add(panel)
+            if retrieval.binds and answer is not None and answer.request_sha256 not in self._first_prices:
+                bound = _FirstPrices(answer.input_sha256, answer.bars_sha256, retrieval, methods)
+                self._first_prices[answer.request_sha256] = bound
+        first = self._first_prices.get(retrieval.request_sha256)
+        if first is None or retrieval.bars_sha256 == first.bars_sha256:
+            return
+        if not first.were_read_differently(retrieval, methods):
+            attempt.other_prices.add(retrieval.panel)
             departure = deviations.of_other_prices(retrieval, first.input_sha256, first.bars_sha256)
             self._note([departure], self.timing, entry.time, retrieval.run)
 
@@ -198,11 +220,20 @@ class StudyState:
             self._note(changed, attempt.timing, attempt.time, result.run)
             if attempt.kind.binds:
                 self.binding.setdefault(panel, attempt)
+            if attempt.binds(panel):
                 self.run_as_it_stands.add(panel)
+                if not self.binding[panel].binds(panel):
+                    self.binding[panel] = attempt
 
-    def _see_data(self) -> None:
-        if self.timing == "before data":
-            self.timing = "after data"
+    def _read_restoration(self, entry: Entry, restoration: Restoration) -> None:
+        original = self.attempts.get(restoration.run)
+        rerun = self.attempts.get(restoration.rerun)
+        panels = restoration.files_sha256.keys()
+        was_rerun = rerun is not None and isinstance(rerun.end, Result) and panels <= rerun.end.panels.keys()
+        if original is None or not was_rerun or any(self.binding.get(panel) is not original for panel in panels):
+            self._out_of_place(entry, "restores what was no binding run, or was never run again")
+            return
+        original.restorations.append(restoration)
 
     def _note(self, departures: Iterable[Departure], timing: Timing, time: datetime, run: str) -> None:
         for departure in departures:

@@ -13,7 +13,7 @@ from prereg.analysis.verdicts import by_design, first_findings, verdicts
 from prereg.artifacts import methods
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
 from prereg.protocol.design import family_of
-from prereg.protocol.errors import ProtocolError, StrategyError, UsageError
+from prereg.protocol.errors import DataError, ProtocolError, StrategyError, UsageError
 from prereg.protocol.freezing import LIBRARIES
 from prereg.protocol.ledger.storage import MemoryLedger, utc_now
 from prereg.protocol.lock import installed_versions
@@ -22,6 +22,7 @@ from prereg.runner.auditing import sound_bundle
 from prereg.runner.data_paths import Data, paths_by_panel
 from prereg.runner.fit_cache import fit_all
 from prereg.runner.options import RunOptions
+from prereg.runner.panel_steps import compute, prepare
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Prices
 from prereg.runner.progress import Watcher
@@ -31,7 +32,6 @@ from prereg.runner.reproduction.grades import Graded, PanelGrades, Reproduction
 from prereg.runner.reproduction.inputs import are_same, graded_prices
 from prereg.runner.reproduction.jitter import Jitters
 from prereg.runner.reproduction.original import Original
-from prereg.runner.run import compute, prepare
 from prereg.strategies import leakage
 from prereg.strategies.user_code.loading import UntrustedError, UserCode
 
@@ -64,8 +64,23 @@ def reproduce(
             prices = prices_of_run[run_name]
             off_limits = (Path(bundle).resolve(), *prices.files())
             code = UserCode(contents.panels[name].run.plan.code, off_limits, trust_code)
-            grades.append(_PanelReproduction(contents, name, prices, code, options).grades())
+            grades.append(_panel_grades(contents, name, prices, code, options))
     return Reproduction(contents.evidence, tuple(grades))
+
+
+def _panel_grades(bundle: Bundle, name: str, prices: Prices, code: UserCode, options: RunOptions) -> PanelGrades:
+    """Grade one panel. If today's reader refuses the very files that an earlier one read, nothing is established."""
+    try:
+        reproduction = _PanelReproduction(bundle, name, prices, code, options)
+    except DataError as error:
+        original = Original(bundle, name)
+        excuse = original.made_by.excuse(methods.methods_behind_prices(original.run))
+        their_files = {file.sha256 for file in original.run.retrieval.files}
+        if excuse is None or not their_files <= prices.file_hashes():
+            raise
+        refused = Graded("not established", (error.message, excuse))
+        return PanelGrades(name, refused, refused, refused)
+    return reproduction.grades()
 
 
 class _PanelReproduction:

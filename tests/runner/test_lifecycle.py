@@ -148,15 +148,12 @@ def test_a_forward_study_keeps_its_prospective_sessions_unseen(tmp_path):
     assert last_read({"execution.cost_bps": 5}) == date(2019, 12, 31)
 
 
-def test_a_clock_that_runs_behind_records_nothing(tmp_path, prices):
+def test_a_clock_that_runs_behind_spoils_no_run(tmp_path, prices):
     calendar = Calendar("2021-06-01")
     study = own_study(tmp_path / "study", calendar)
     calendar.day = "2020-06-01"
-    with pytest.raises(IntegrityError, match="clock says 2020-06-01"):
-        study.run(data=prices)
-    calendar.day = "2021-06-01"
-    assert len(events(study.folder)) == 1
     passes_audit(study.run(data=prices, jobs=1))
+    assert any("dated 2020-06-01, and the one above it 2021-06-01" in note for note in study.status().notes)
 
 
 def pinning(tmp_path, **options):

@@ -17,7 +17,7 @@ from prereg.artifacts.bundle.contents import ENVIRONMENT, LISTING, bundled_panel
 from prereg.artifacts.bundle.packing import write_folder
 from prereg.protocol.ledger.chain import parse_ledger
 from prereg.protocol.ledger.state import StudyState
-from prereg.runner.run import panel_result
+from prereg.runner.panel_steps import panel_result
 
 HYPOTHESES = {
     "families": {"main": {"level": 0.05, "method": "max_t"}},

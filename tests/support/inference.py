@@ -12,8 +12,8 @@ from prereg.marketdata.bars import Bars
 from prereg.marketdata.sources.simulated import simulate
 from prereg.protocol.parsing import parse_protocol
 from prereg.protocol.plan import Plan
+from prereg.runner.panel_steps import compute, prepare
 from prereg.runner.progress import Watcher
-from prereg.runner.run import compute, prepare
 from prereg.runner.workers.local import LocalWorkers
 from prereg.strategies.features.names import request_of
 from prereg.strategies.user_code.loading import UserCode

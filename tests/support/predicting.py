@@ -8,7 +8,7 @@ import pandas as pd
 from prereg.marketdata.bars import Bars
 from prereg.protocol.parsing import parse_protocol
 from prereg.protocol.plan import Plan
-from prereg.runner.run import prepare
+from prereg.runner.panel_steps import prepare
 from prereg.strategies.features.names import request_of
 from prereg.strategies.learning.fitting import fit
 from prereg.strategies.learning.learner import Learner

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -158,9 +159,10 @@ def rehearsal(folder):
 
 @_study
 def all_excluded(folder):
-    """Its only panel has too little history."""
+    """Its only panel has too little history. Today such a run is refused, but 0.1.0 wrote it a bundle."""
     protocol = small_protocol(**ONE_HYPOTHESIS, data__minimum_history_sessions=600)
-    return _run(folder, protocol, walks(start="2016-06-01"))
+    with mock.patch("prereg.runner.run.Run._refuse_if_all_excluded"):
+        return _run(folder, protocol, walks(start="2016-06-01"))
 
 
 @_study

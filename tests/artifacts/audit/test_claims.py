@@ -55,6 +55,7 @@ def test_the_best_outcome_is_internal_consistency(results):
 def bars_file(path, ragged):
     close = walks(("AAA", "BBB", "CCC", "BILL"), volatility=0.02)
     close["BILL"] = 100 * 1.0001 ** np.arange(len(close))
+    close["LATE"] = close["AAA"]["2016-11-01":]
     if ragged:
         close.loc[:"2017-06-01", "AAA"] = close.loc["2019-03-05":, "BBB"] = np.nan
         close.loc["2018-01-30":"2018-02-09", "CCC"] = np.nan
@@ -72,7 +73,7 @@ def bars_file(path, ragged):
         {"switches": OTHERS, **LONG_SHORT, "execution__fill": "open_to_close", "execution__tape_form": "compact"},
         {"switches": ["every_offset", "same_close"], "schedule": {"kind": "every_n", "sessions": 4}},
         {"switches": FILLS + OTHERS, **LONG_SHORT, "data__alignment": "ragged", "data__delisting_return": -0.3},
-        {"data__minimum_history_sessions": 2000},
+        {"panels__late": {"symbols": ["LATE"], "cash": "BILL"}},
     ],
     ids=["long", "daily-short", "next-open", "open-to-close", "offsets", "ragged", "excluded"],
 )

@@ -13,7 +13,7 @@ from prereg.artifacts.bundle.container import read_container
 from prereg.engines.tape import store
 from prereg.marketdata.readers.catalog import read_files
 from prereg.runner import IntegrityError, UsageError, audit, export, reproduce
-from prereg.runner.run import prepare
+from prereg.runner.panel_steps import prepare
 from prereg.strategies.features.names import request_of
 from prereg.strategies.user_code.loading import UserCode
 

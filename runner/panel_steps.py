@@ -1,0 +1,99 @@
+"""The steps that take one panel from its bars to the result that the ledger keeps. `run.py` puts them in order."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from prereg.analysis.notes import Notes
+from prereg.analysis.panel import Analysis, starts_digest
+from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.series import Series
+from prereg.analysis.sheet import Sheet
+from prereg.analysis.tables.sheets import table_digests
+from prereg.analysis.tests.findings import findings, headlines
+from prereg.artifacts.bundle.contents import LISTING, BundledPanel
+from prereg.artifacts.methods import methods_used
+from prereg.marketdata.alignment import align
+from prereg.marketdata.bars import Bars
+from prereg.marketdata.calendar import check_calendar, describe_extent, exclusion_reason
+from prereg.marketdata.coverage import coverage
+from prereg.marketdata.quality import screen
+from prereg.marketdata.readers.membership import read_membership
+from prereg.protocol.folder import sha256
+from prereg.protocol.ledger.events import PanelResult
+from prereg.protocol.plan import Plan
+from prereg.runner.control_draws import control_draws
+from prereg.runner.fit_cache import FitCache, fit_all
+from prereg.runner.pipeline import Computed, Pipeline
+from prereg.runner.progress import Watcher
+from prereg.runner.workers.interface import Workers
+from prereg.strategies import leakage
+from prereg.strategies.features.names import needs, request_of
+from prereg.strategies.user_code.loading import UserCode
+
+
+class Prepared(NamedTuple):
+    """A panel that is ready for its strategies, and what has been noted of its prices."""
+
+    pipeline: Pipeline
+    notes: Notes
+
+
+def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
+    """Screen the bars of the panel `name` for suspect prices, align them, and note what they cover."""
+    protocol = plan.protocol
+    rates = request_of(protocol, name).rates
+    table = protocol.panels[name].membership
+    spells = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
+    bars, flags = screen(bars, protocol.data.flags, rates)
+    panel = align(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
+    rows_read, series = coverage(bars, rates)
+    if not exclusion_reason(panel, protocol.data):
+        extent = describe_extent(series, protocol.data, protocol.panels[name])
+        check_calendar(panel, protocol.data, name, extent)
+    notes = Notes(
+        rows_read=rows_read,
+        rows_kept=len(panel.dates),
+        history_rows=panel.first_evaluated,
+        series=series,
+        flags=flags,
+        leakage_check=None,
+        fits=(),
+        bootstrap_starts=None,
+    )
+    return Prepared(Pipeline(plan, name, panel, code), notes)
+
+
+def compute(
+    pipeline: Pipeline, strategies: Sequence[str], workers: Workers, cache: FitCache | None, watcher: Watcher
+) -> Computed:
+    """The tapes and series of these strategies, with the draws of the protocol's nulls."""
+    computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher), watcher)
+    computed.series.reruns.update(control_draws(pipeline, strategies, workers, watcher))
+    return computed
+
+
+def analyse(run: PanelRun, prepared: Prepared, workers: Workers, cache: FitCache | None, watcher: Watcher) -> Analysis:
+    """Check a panel's strategies for leaks, run them, and complete its notes."""
+    if not run.strategies:
+        return Analysis(run, prepared.notes, {}, Series.none())
+    leakage_check = leakage.check(prepared.pipeline.backtest, run.strategies)
+    computed = compute(prepared.pipeline, run.strategies, workers, cache, watcher)
+    further_notes = {
+        "leakage_check": leakage_check,
+        "fits": tuple(computed.fits),
+        "bootstrap_starts": starts_digest(run.protocol, len(computed.series.dates)),
+    }
+    return Analysis(run, prepared.notes.model_copy(update=further_notes), computed.tapes, computed.series)
+
+
+def panel_result(analysis: Analysis, panel: BundledPanel, sheets: Mapping[str, Sheet]) -> PanelResult:
+    """What the ledger keeps of a panel, so that deleting its bundle hides nothing."""
+    return PanelResult(
+        evidence=analysis.run.evidence,
+        files_sha256=sha256(panel.files[LISTING]),
+        tables=table_digests(sheets),
+        headline=headlines(analysis),
+        findings=findings(analysis),
+        methods_used=methods_used(analysis.run, sheets),
+    )
