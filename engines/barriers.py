@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.layout import Rows
+from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.panel import Panel
 
 UPPER = 1
@@ -16,6 +16,8 @@ BOTH = 2
 TIMEOUT = 0
 STILL_OPEN = 3
 """The prices ended first. The exit's row and price are then the last close's."""
+NOT_ENTERED = 4
+"""The asset was halted at the next open. The exit's row is that one, and there are no prices."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,15 @@ class Exits:
     entry_price: Floats
     exit_price: Floats
     outcome: NDArray[np.int8]
-    """One of this module's five codes."""
+    """One of this module's six codes."""
+    due_row: Rows
+    """The row on which it would have left, had no halt held it up."""
+    held_up: Mask
+    """Whether its asset was halted at its timeout."""
+
+    def only(self, chosen: Mask) -> "Exits":
+        """Return how some of the trades ended."""
+        return Exits(**{name: values[chosen] for name, values in vars(self).items()})
 
 
 def exits(panel: Panel, rows: Rows, columns: Rows, sides: Floats, widths: Floats, sessions: int) -> Exits:
@@ -34,10 +44,11 @@ def exits(panel: Panel, rows: Rows, columns: Rows, sides: Floats, widths: Floats
 
     A trade leaves at the barrier, or at the open if that gaps through it. When one bar touches both barriers their
     order is unknown, and the trade takes the loss. A bar's range includes its open and close, whatever its high and
-    low say.
+    low say. A halted session touches nothing, and counts towards the timeout. A trade that times out during a halt
+    leaves at the first open after it.
 
     Args:
-        panel: With no missing price, as a protocol with trades requires.
+        panel: With complete rows, as a protocol with trades requires. Only a halted asset lacks prices.
         rows: The row on which each trade is decided. It must not be the panel's last.
         columns: Each trade's symbol number.
         sides: Positive for a long trade, and negative for a short one.
@@ -54,15 +65,23 @@ def exits(panel: Panel, rows: Rows, columns: Rows, sides: Floats, widths: Floats
     # `bar` is each trade's position in the flattened prices. It moves down a row at a time until it touches a barrier.
     bar = (rows + 1) * n_symbols + columns
     entry = opens[bar]
+    not_entered = np.isnan(entry)
     upper = entry * (1 + widths)
     lower = entry * (1 - widths)
     for _ in range(sessions - 1):
-        moves_on = (highs[bar] < upper) & (lows[bar] > lower) & (bar < last_row * n_symbols)
-        bar += n_symbols * moves_on
+        stops = (highs[bar] >= upper) | (lows[bar] <= lower) | (bar >= last_row * n_symbols) | not_entered
+        bar += n_symbols * ~stops
+    due_row = bar // n_symbols
+    held_up = np.isnan(opens[bar]) & ~not_entered & (rows + sessions <= last_row)
+    waiting = np.flatnonzero(held_up)
+    while len(waiting):
+        waiting = waiting[np.isnan(opens[bar[waiting]]) & (bar[waiting] < last_row * n_symbols)]
+        bar[waiting] += n_symbols
 
     opening = opens[bar]
-    hits_upper = highs[bar] >= upper
-    hits_lower = lows[bar] <= lower
+    # A trade that was held up leaves at the open, and sees no more of that bar.
+    hits_upper = np.where(held_up, opening, highs[bar]) >= upper
+    hits_lower = np.where(held_up, opening, lows[bar]) <= lower
     touches = hits_upper | hits_lower
     gaps_up = opening >= upper
     gaps = gaps_up | (opening <= lower)
@@ -71,9 +90,12 @@ def exits(panel: Panel, rows: Rows, columns: Rows, sides: Floats, widths: Floats
 
     price = np.where(leaves_at_upper, upper, lower)
     price = np.where(touches, price, closes[bar])
-    price = np.where(gaps, opening, price)
+    price = np.where(gaps | held_up, opening, price)
     outcome = np.where(leaves_at_upper, np.int8(UPPER), np.int8(LOWER))
     outcome[hits_both] = BOTH
     outcome[~touches] = TIMEOUT
     outcome[~touches & (rows + sessions > last_row)] = STILL_OPEN
-    return Exits(exit_row=bar // n_symbols, entry_price=entry, exit_price=price, outcome=outcome)
+    outcome[np.isnan(opening)] = STILL_OPEN
+    outcome[not_entered] = NOT_ENTERED
+    exit_row = bar // n_symbols
+    return Exits(exit_row, entry, price, outcome, due_row, held_up)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.engines.accounts import Accounts, Costs, RuinError
-from prereg.engines.barriers import STILL_OPEN, Exits
+from prereg.engines.barriers import NOT_ENTERED, STILL_OPEN, Exits
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.panel import Panel
@@ -52,7 +52,8 @@ class _Book:
         held = np.concatenate([self._open, entering])
         leaving = self._exit_rows[held] == row
         before = self._values(held)
-        self._marks[held] = np.where(leaving, self._exit_prices[held], self._closes[row, self._columns[held]])
+        prices = np.where(leaving, self._exit_prices[held], self._closes[row, self._columns[held]])
+        self._marks[held] = np.where(np.isnan(prices), self._marks[held], prices)
         after = self._values(held)
         self._open = held[~leaving]
         trades = np.concatenate([bought, -after[leaving]])
@@ -73,7 +74,7 @@ def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, 
     """Return the accounts of some trades over the evaluation rows. Interest and borrow fees accrue overnight.
 
     Args:
-        panel: With no missing price.
+        panel: With complete rows. A halted asset keeps its last mark.
         rows: The row on which each trade is decided, ascending. It enters at the next open.
         columns: Each trade's symbol number.
         weights: Each trade's signed size, as a fraction of the account's value at its decision less its entry cost.
@@ -84,10 +85,11 @@ def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, 
         RuinError: With the row on which the account's value is no longer positive.
     """
     costs = Costs.of(variant)
-    book = _Book(panel, columns, weights, exits, costs)
+    entered = exits.outcome != NOT_ENTERED
+    book = _Book(panel, columns[entered], weights[entered], exits.only(entered), costs)
     n_rows = len(panel.dates)
     cash_returns = panel.cash_returns * (1.0 if variant.earns_cash else 0.0)
-    first_entering = np.searchsorted(rows + 1, np.arange(n_rows + 1))
+    first_entering = np.searchsorted(rows[entered] + 1, np.arange(n_rows + 1))
     accounts = Accounts.zeros(n_rows)
     nav = 1.0
     cash = 1.0

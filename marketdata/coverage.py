@@ -11,11 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Bars, Dates, Floats
+from prereg.marketdata.halts import halted_rows, runs_of, traded_closes
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import present
 from prereg.protocol.strict import Strict
 
 _DECIMALS = 7
+
+Stretch = tuple[date, date, int]
+"""Some consecutive rows: the first date, the last, and how many there are."""
 
 
 class YearSummary(Strict):
@@ -33,9 +37,13 @@ class Coverage(Strict):
     present: int
     first: date | None
     last: date | None
-    missing: tuple[tuple[date, date, int], ...]
-    """Each stretch with no price: its first and last date, and its rows."""
+    missing: tuple[Stretch, ...]
+    """Each stretch with no price."""
     years: dict[str, YearSummary]
+    halted: tuple[Stretch, ...] = ()
+    """Each stretch of halted sessions. Their unchanged closes count as present."""
+    no_open: tuple[Stretch, ...] = ()
+    """If opens were read, each stretch that has closes, is not halted, and has no open."""
 
 
 class PanelCoverage(NamedTuple):
@@ -56,8 +64,24 @@ def coverage(bars: Bars, rates: Sequence[str]) -> PanelCoverage:
     series = []
     for column in columns:
         rows, prices = bars.closes_of(column)
-        series.append(_series_coverage(bars.symbols[column], dates, years, position_of_row[rows], prices))
+        summary = _series_coverage(bars.symbols[column], dates, years, position_of_row[rows], prices)
+        untradable = {
+            "halted": _stretches(dates, position_of_row[halted_rows(bars, column)]),
+            "no_open": _stretches(dates, position_of_row[_rows_without_open(bars, column)]),
+        }
+        series.append(summary.model_copy(update=untradable))
     return PanelCoverage(len(dates), tuple(series))
+
+
+def _stretches(dates: Dates, rows: Rows) -> tuple[Stretch, ...]:
+    return tuple((dates[run[0]].item(), dates[run[-1]].item(), len(run)) for run in runs_of(rows))
+
+
+def _rows_without_open(bars: Bars, column: int) -> Rows:
+    if "open" not in bars.fields:
+        return np.empty(0, dtype=np.intp)
+    rows = traded_closes(bars, column).rows
+    return rows[np.isnan(bars.fields["open"].at(rows, np.array(column)))]
 
 
 def _series_coverage(symbol: str, dates: Dates, years: NDArray[np.int64], priced: Rows, prices: Floats) -> Coverage:

@@ -10,6 +10,7 @@ To compute on one:
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,6 +27,15 @@ class Cells(NamedTuple):
 
     rows: Rows
     symbols: Rows
+
+    @classmethod
+    def none(cls) -> "Cells":
+        """Return no cells."""
+        return cls(np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp))
+
+    def only(self, chosen: Mask) -> "Cells":
+        """Return some of the cells."""
+        return Cells(self.rows[chosen], self.symbols[chosen])
 
 
 class Lives(NamedTuple):
@@ -72,6 +82,19 @@ class Packed(Generic[Item]):
         return Packed(layout, cells)
 
     @staticmethod
+    def of_cells(shape: tuple[int, int], cells: Cells, values: NDArray[Result], stand_in: float) -> "Packed[Result]":
+        """Return a matrix that has these values in these cells, and `stand_in` in every other."""
+        n_rows, n_symbols = shape
+        first = np.full(n_symbols, n_rows)
+        last = np.full(n_symbols, -1)
+        np.minimum.at(first, cells.symbols, cells.rows)
+        np.maximum.at(last, cells.symbols, cells.rows)
+        layout = Layout.of_lives(n_rows, first, last)
+        packed = Packed(layout, np.full(layout.n_cells, stand_in, values.dtype))
+        packed.cells[layout.positions(*cells)] = values
+        return packed
+
+    @staticmethod
     def gather(layout: Layout, matrix: NDArray[Result], stand_in: float) -> "Packed[Result]":
         """Keep those cells of a dense matrix that a layout stores, and give the stand-in a constant value."""
         if layout.is_dense:
@@ -115,9 +138,10 @@ class Packed(Generic[Item]):
         return Packed.of_blocks(layout, (self.matrix(part.block)[part.within] for part in parts))
 
     def take(self, rows: slice | Rows, symbols: Rows) -> NDArray[Item]:
-        """Return a dense matrix of some rows, which must not descend, by some symbols, which must ascend."""
+        """Return a dense matrix of some rows by some symbols, neither of which may descend."""
         parts = list(self.layout.split(rows))
-        if self.layout.is_dense and parts and len(symbols) == self.layout.n_symbols:
+        is_every_symbol = len(symbols) == self.layout.n_symbols and (symbols[1:] != symbols[:-1]).all()
+        if self.layout.is_dense and parts and is_every_symbol:
             return self.matrix(parts[0].block)[parts[0].within]
         n_rows = parts[-1].among.stop if parts else 0
         window = np.empty((n_rows, len(symbols)), self.cells.dtype)
@@ -141,6 +165,14 @@ class Packed(Generic[Item]):
     def at(self, rows: Rows, symbols: Rows) -> NDArray[Item]:
         """Return the value of each (row, symbol) pair."""
         return self.cells[self.layout.positions(rows, symbols)]
+
+    def replaced(self, cells: Cells, values: NDArray[Item] | float) -> "Packed[Item]":
+        """Return the matrix with other values in some stored cells. It is copied only if there are any."""
+        if not len(cells.rows):
+            return self
+        changed = self.cells.copy()
+        changed[self.layout.positions(*cells)] = values
+        return self.with_cells(changed)
 
     def nonzero(self) -> Cells:
         """Return the cells that are true or not zero, by row and then by symbol."""
@@ -212,8 +244,10 @@ def present(values: PackedFloats) -> PackedMask:
 
 def any_present(fields: Iterable[PackedFloats]) -> PackedMask:
     """Return where at least one of some matrices, which share a layout, is not NaN."""
-    first, *others = fields
-    found = ~np.isnan(first.cells)
-    for values in others:
-        found |= ~np.isnan(values.cells)
-    return first.with_cells(found)
+    return any_of_masks(map(present, fields))
+
+
+def any_of_masks(masks: Iterable[PackedMask]) -> PackedMask:
+    """Return where at least one of some masks, which share a layout, is true."""
+    first, *others = masks
+    return first.with_cells(reduce(np.logical_or, (mask.cells for mask in others), first.cells))

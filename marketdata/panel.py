@@ -2,16 +2,59 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.firms import Firms
 from prereg.marketdata.layout import Layout, Mask, Rows
-from prereg.marketdata.packed import Lives, Packed, PackedFloats, PackedMask, present
+from prereg.marketdata.packed import Cells, Lives, Packed, PackedFloats, PackedMask, present
 from prereg.protocol.spec.fields import PriceField
 
 LATE_SESSIONS = 5
-"""An asset that lacks no more than this many last prices is late or halted, and not delisted."""
+"""For this many sessions without a price, an asset is only late: it stays eligible, and is not taken as delisted."""
+
+_NO_CELLS = Cells.none()
+
+
+class SpellRows(NamedTuple):
+    """For each spell of membership: its symbol's number, its first row, and the row after its last."""
+
+    symbols: Rows
+    starts: Rows
+    stops: Rows
+
+    def mask(self, layout: Layout) -> PackedMask:
+        """Mark the cells that lie inside a spell."""
+        inside = Packed(layout, np.zeros(layout.n_cells, dtype=np.bool_))
+        if not layout.n_rows:
+            return inside
+        for block, mask in inside.blocks():
+            places = block.places[self.symbols]
+            stored = layout.stores(block.start, self.symbols)
+            starts = np.maximum(self.starts - block.start, 0)
+            stops = self.stops - block.start
+            for spell in np.flatnonzero(stored & (starts < len(mask)) & (stops > 0)):
+                mask[starts[spell] : stops[spell], places[spell]] = True
+        return inside
+
+
+class Late(NamedTuple):
+    """The cells in which an asset has no price, but had one in the `LATE_SESSIONS` sessions before."""
+
+    cells: Cells
+    last_priced: Rows
+    """For each cell, the row of that asset's last price."""
+
+    def only(self, chosen: Mask) -> "Late":
+        """Return some of the cells."""
+        return Late(self.cells.only(chosen), self.last_priced[chosen])
+
+    def carried(self, values: PackedFloats) -> PackedFloats:
+        """Return values, in the panel's layout, in which each late asset keeps what it had on its last priced row."""
+        return values.replaced(self.cells, values.at(self.last_priced, self.cells.symbols))
 
 
 @dataclass(frozen=True)
@@ -31,26 +74,35 @@ class ContextSeries:
 
 @dataclass(frozen=True)
 class Panel:
-    """Prices by row (one session) and by symbol, both ascending. Only a ragged panel has missing closes.
+    """Prices by row (one session) and by symbol, both ascending. An asset cannot trade where it has no price.
 
     The fields and the members share one layout, which stores at least the rows that `stored_lives` gives.
     """
 
     dates: Dates
     symbols: tuple[str, ...]
+    """One for each firm. Where a ticker was reused, each later firm's name adds the date on which it listed."""
     fields: Mapping[PriceField, PackedFloats]
     context: Mapping[str, ContextSeries]
     cash_returns: Floats
     """What cash earns on each row, since the row before."""
     members: PackedMask
-    """Where an asset has a price and is eligible."""
+    """Where an asset has a price and is in the universe. Only these cells train a model, or judge a prediction."""
     survivors: Mask
-    """By symbol: whether it is a member on the last row."""
+    """By symbol: whether it is eligible on the last row."""
     first_evaluated: int
     """The first row of the evaluation window. Earlier rows are only history."""
     sessions_per_year: int
-    delisting_return: float
-    """What a holder gets on the row after an asset's last price."""
+    delisting_return: Floats | float
+    """What a holder gets when an asset is delisted: by symbol, or the same for all."""
+    stated_delistings: Mask | bool = False
+    """By symbol: whether the source says that it was delisted, so that it is not merely late at the panel's end."""
+    halts: Cells = _NO_CELLS
+    """Where the source shows an asset as listed but not trading. Every field is missing there."""
+    spells: SpellRows | None = None
+    """When each asset is in the universe. Without them, every asset always is."""
+    reused: Firms | None = None
+    """Which ticker each firm had, if some ticker had more than one."""
 
     @property
     def layout(self) -> Layout:
@@ -62,12 +114,45 @@ class Panel:
         """The adjusted closes."""
         return self.fields["close"]
 
+    @cached_property
+    def firms(self) -> Firms:
+        """The ticker of each of the panel's columns."""
+        return self.reused or Firms.one_each(self.symbols)
+
+    @cached_property
+    def late(self) -> Late:
+        """Where an asset is late, whether or not it is in the universe."""
+        return _late(present(self.close))
+
+    @cached_property
+    def late_members(self) -> Late:
+        """Where an asset is late, and in the universe."""
+        if self.spells is None:
+            return self.late
+        return self.late.only(self.spells.mask(self.layout).at(*self.late.cells))
+
+    @cached_property
+    def eligible(self) -> PackedMask:
+        """Where a portfolio may choose an asset: it is in the universe, and has a price or is only late."""
+        return self.members.replaced(self.late_members.cells, True)
+
+    @cached_property
+    def delisting_rows(self) -> Rows:
+        """By symbol, the row on which its holder gets the delisting return, or the number of rows if none does.
+
+        It is the row after the asset's last price or halted session, unless the asset is only late at the panel's end.
+        """
+        n_rows = len(self.dates)
+        last = present(self.close).lives().last
+        ever_priced = last >= 0
+        np.maximum.at(last, self.halts.symbols, self.halts.rows)
+        has_ended = (n_rows - 1 - last > LATE_SESSIONS) | self.stated_delistings
+        return np.where(ever_priced & has_ended, last + 1, n_rows)
+
     @property
     def delisted(self) -> list[str]:
         """The assets whose prices end early, and whose holders get the delisting return."""
-        last = present(self.close).lives().last
-        ended = (last >= 0) & (len(self.dates) - 1 - last > LATE_SESSIONS)
-        return [self.symbols[number] for number in np.flatnonzero(ended)]
+        return [self.symbols[number] for number in np.flatnonzero(self.delisting_rows < len(self.dates))]
 
     def rows_of(self, dates: Dates) -> Rows:
         """Return the last row on or before each date."""
@@ -86,13 +171,36 @@ class Panel:
             context=context,
             cash_returns=self.cash_returns[cut],
             members=self.members.rows(cut),
+            stated_delistings=False,
+            halts=self.halts.only(self.halts.rows <= row),
         )
 
     def of_survivors(self) -> "Panel":
         """Return the panel with survivorship bias: the last row's members are members wherever they have a price."""
-        everywhere = np.broadcast_to(self.survivors, (len(self.dates), len(self.symbols)))
-        survives = Packed.gather(self.layout, everywhere, stand_in=False)
-        return replace(self, members=survives.with_cells(survives.cells & present(self.close).cells))
+        survivors = np.flatnonzero(self.survivors)
+        stops = self.firms.stop_rows(len(self.dates))
+        return self.within(SpellRows(survivors, self.firms.first_rows[survivors], stops[survivors]))
+
+    def within(self, spells: SpellRows) -> "Panel":
+        """Return the panel whose universe is these spells."""
+        inside = spells.mask(self.layout)
+        return replace(self, spells=spells, members=inside.with_cells(inside.cells & present(self.close).cells))
+
+
+def _late(priced: PackedMask) -> Late:
+    """Follow each price that the next row lacks for up to `LATE_SESSIONS` rows, until the asset has one again."""
+    if priced.cells.all():
+        return Late(_NO_CELLS, _NO_CELLS.rows)
+    n_rows = priced.layout.n_rows
+    before_gap = priced.with_cells(np.zeros_like(priced.cells))
+    for block, mask in before_gap.blocks():
+        priced_next = priced.take(slice(block.start + 1, block.stop + 1), block.columns)
+        mask[: len(priced_next)] = priced.matrix(block)[: len(priced_next)] & ~priced_next
+    last = before_gap.nonzero()
+    rows = last.rows[:, None] + np.arange(1, LATE_SESSIONS + 1)
+    unpriced = (rows < n_rows) & ~priced.at(np.minimum(rows, n_rows - 1), last.symbols[:, None])
+    gaps, steps = np.nonzero(np.logical_and.accumulate(unpriced, axis=1))
+    return Late(Cells(rows[gaps, steps], last.symbols[gaps]), last.rows[gaps])
 
 
 def stored_lives(valued: Lives, n_rows: int) -> Lives:

@@ -3,18 +3,25 @@
 There are five kinds of flag: a `spike` is a large move that soon reverses; a `jump` is one that lasts; `stale` is a
 long run of one price; `bars` is a high and low that do not bracket the open and close; a `gap` is a week or more with
 no price. For each kind the protocol says whether to stop the run, report it, or drop (treat as missing) the prices.
+
+A halted session is none of these. A long `halt`, and the `reuse` of a ticker, are flagged only so that they are seen.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Bars, Dates, Floats
+from prereg.marketdata.halts import halted_rows, runs_of, traded_closes
 from prereg.marketdata.packed import Column, PackedMask
+from prereg.marketdata.panel import LATE_SESSIONS
 from prereg.protocol.errors import DataError
+from prereg.protocol.spec.fields import PriceField
 from prereg.protocol.spec.reading import FlagRules
 from prereg.protocol.strict import Strict
 
@@ -41,6 +48,7 @@ BRACKET_TOLERANCE = 1e-6
 
 _FLAGS_IN_A_MESSAGE = 10
 _Rows = NDArray[np.intp]
+_NO_ROWS = np.empty(0, dtype=np.intp)
 
 
 class Flag(Strict):
@@ -72,15 +80,22 @@ class _Suspect(NamedTuple):
     kind: str
     rows: _Rows
     detail: str
+    field: PriceField | None = None
+    """The one field that is suspect, if the others are not."""
 
 
 class _Cells(NamedTuple):
     rows: _Rows
     column: int
+    field: PriceField | None
 
 
-def screen(bars: Bars, rules: FlagRules, rates: Collection[str] = ()) -> Screened:
+def screen(
+    bars: Bars, rules: FlagRules, rates: Collection[str] = (), reused: Mapping[str, Dates] | None = None
+) -> Screened:
     """Flag the suspect prices of every symbol except `rates`, and do what the rules say. `bars` is left unchanged.
+
+    `reused` gives the dates on which a ticker's prices become another firm's. Each firm is screened alone.
 
     Raises:
         DataError: The rules say to stop on a kind of flag that was found.
@@ -91,16 +106,26 @@ def screen(bars: Bars, rules: FlagRules, rates: Collection[str] = ()) -> Screene
     for column, symbol in enumerate(bars.symbols):
         if symbol in rates:
             continue
-        priced_rows, prices = bars.closes_of(column)
-        suspects = [*_spikes_and_jumps(prices, priced_rows), *_stale_prices(prices, priced_rows)]
-        if unbracketed is not None:
-            suspects += _bad_bars(unbracketed.column(column))
+        first_rows = np.searchsorted(bars.dates, reused[symbol]) if reused and symbol in reused else _NO_ROWS
+        priced_rows, prices = traded_closes(bars, column)
+        suspects: list[_Suspect] = []
+        for firm in _by_firm(priced_rows, first_rows):
+            suspects += _spikes_and_jumps(prices[firm], priced_rows[firm])
+            suspects += _stale_prices(prices[firm], priced_rows[firm])
+        for field, wrong in unbracketed.items():
+            suspects += _bad_bars(wrong.column(column), field)
         for suspect in suspects:
             action = getattr(rules, suspect.kind)
             flags.append(_flag(symbol, suspect, bars.dates, action))
             if action == "drop":
-                to_drop.append(_Cells(suspect.rows, column))
-        flags += _gaps(symbol, bars.dates[priced_rows], rules.gap)
+                to_drop.append(_Cells(suspect.rows, column, suspect.field))
+
+        halted = halted_rows(bars, column)
+        listed = bars.closes_of(column).rows if len(halted) else priced_rows
+        for firm in _by_firm(listed, first_rows):
+            flags += _gaps(symbol, bars.dates[listed[firm]], rules.gap)
+        for finding in (*_long_halts(halted), *_new_firms(first_rows)):
+            flags.append(_flag(symbol, finding, bars.dates, "report"))
     flags.sort(key=lambda flag: (flag.symbol, flag.first, flag.kind))
     stopping = [flag for flag in flags if flag.action == "stop"]
     if stopping:
@@ -108,6 +133,25 @@ def screen(bars: Bars, rules: FlagRules, rates: Collection[str] = ()) -> Screene
     if to_drop:
         bars = _without(bars, to_drop)
     return Screened(bars, tuple(flags))
+
+
+def _by_firm(rows: _Rows, first_rows: _Rows) -> list[slice]:
+    """The positions, among a ticker's ascending rows, of each firm's. `first_rows` has each later firm's first."""
+    bounds = [0, *rows.searchsorted(first_rows).tolist(), len(rows)]
+    return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+
+def _long_halts(halted: _Rows) -> Iterator[_Suspect]:
+    """The halts that outlast an asset's eligibility. A panel's coverage lists the short ones too."""
+    for run in runs_of(halted):
+        if len(run) > LATE_SESSIONS:
+            yield _Suspect("halt", run, f"it cannot be traded for {len(run)} sessions, and keeps its last price")
+
+
+def _new_firms(first_rows: _Rows) -> Iterator[_Suspect]:
+    detail = "its prices resume after a gap outside the universe, so they are another firm's, and the last was delisted"
+    for rows in first_rows[:, None]:
+        yield _Suspect("reuse", rows, detail)
 
 
 def _flag(symbol: str, suspect: _Suspect, dates: Dates, action: str) -> Flag:
@@ -135,13 +179,14 @@ def _stop_error(flags: Sequence[Flag]) -> DataError:
 
 
 def _without(bars: Bars, dropped: Sequence[_Cells]) -> Bars:
-    """A copy of the bars in which these cells are missing from every field."""
+    """A copy of the bars in which these cells are missing."""
     fields = {name: values.with_cells(values.cells.copy()) for name, values in bars.fields.items()}
     layout = fields["close"].layout
-    positions = np.concatenate([layout.positions(cells.rows, np.array(cells.column)) for cells in dropped])
-    for values in fields.values():
-        values.cells[positions] = np.nan
-    return Bars(bars.dates, bars.symbols, fields)
+    for cells in dropped:
+        positions = layout.positions(cells.rows, np.array(cells.column))
+        for name in [cells.field] if cells.field else fields:
+            fields[name].cells[positions] = np.nan
+    return replace(bars, fields=fields)
 
 
 def _spikes_and_jumps(prices: Floats, rows: _Rows) -> Iterator[_Suspect]:
@@ -179,24 +224,31 @@ def _stale_prices(prices: Floats, rows: _Rows) -> Iterator[_Suspect]:
         yield _Suspect("stale", rows[run.start + 1 : run.stop + 1], f"the price repeats for {len(run)} sessions")
 
 
-def _bad_bars(unbracketed: Column[np.bool_]) -> Iterator[_Suspect]:
-    """Each stretch of one symbol's column of `_unbracketed`."""
+def _bad_bars(unbracketed: Column[np.bool_], field: PriceField | None) -> Iterator[_Suspect]:
+    """Each stretch of one symbol's column of a mask from `_unbracketed`."""
     for run in _runs(unbracketed.values):
         rows = unbracketed.first_row + np.arange(run.start, run.stop)
-        yield _Suspect("bars", rows, "the high and low do not bracket the open and close")
+        yield _Suspect("bars", rows, "the high and low do not bracket the open and close", field)
 
 
-def _unbracketed(bars: Bars) -> PackedMask | None:
-    """By date and symbol, whether the high and low fail to bracket the other prices. None if the bars lack either."""
+def _unbracketed(bars: Bars) -> dict[PriceField | None, PackedMask]:
+    """By date and symbol, where the high and low fail to bracket the other prices. Empty if the bars lack either.
+
+    Under `"open"` are the bars in which only the open is outside, and under None the rest. A switch can be what reads
+    the open, so a bad one must not cost the baseline its close.
+    """
     if "high" not in bars.fields or "low" not in bars.fields:
-        return None
+        return {}
+    close = bars.fields["close"]
     ceiling = bars.fields["high"].cells * (1 + BRACKET_TOLERANCE)
     floor = bars.fields["low"].cells * (1 - BRACKET_TOLERANCE)
-    wrong = floor > ceiling
-    for name, prices in bars.fields.items():
-        if name in ("open", "close"):
-            wrong |= (prices.cells > ceiling) | (prices.cells < floor)
-    return bars.fields["high"].with_cells(wrong)
+    traded = ~bars.halted.cells if bars.halted else True
+    wrong = traded & ((floor > ceiling) | (close.cells > ceiling) | (close.cells < floor))
+    found: dict[PriceField | None, PackedMask] = {None: close.with_cells(wrong)}
+    if "open" in bars.fields:
+        opens = bars.fields["open"].cells
+        found["open"] = close.with_cells(traded & ~wrong & ((opens > ceiling) | (opens < floor)))
+    return found
 
 
 def _gaps(symbol: str, priced_dates: Dates, action: str) -> Iterator[Flag]:

@@ -44,7 +44,7 @@ def jittered(panel: Panel, rng: np.random.Generator, noise: float) -> Panel:
 class WithoutSignal:
     """Rebuilds a panel from whole dates, drawn with replacement in circular blocks, each series' mean return removed.
 
-    The calendar, membership, missing prices, price adjustments and cash stay where they were.
+    The calendar, membership, missing prices, halts, price adjustments and cash stay where they were.
     """
 
     def __init__(self, panel: Panel, block_sessions: int) -> None:
@@ -151,6 +151,9 @@ class _Moves:
         for field, values in fields.items():
             if field not in ("close", "raw_close"):
                 self._shapes[field] = values.cells if field in QUANTITY_FIELDS else values.cells / close.cells
+        if "open" in self._shapes:
+            # A switch can be what reads the open, so a missing one must not change which closes are drawn.
+            self._shapes["open"] = np.nan_to_num(self._shapes["open"], nan=1.0)
         growth = _growth(close).cells
         self._whole = ~np.isnan(sum(self._shapes.values(), growth))
         self._substitutes = None

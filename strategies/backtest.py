@@ -5,26 +5,26 @@ built-in rules are shorthand for such an expression and portfolio. The others gi
 user's Python function or file.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from prereg.engines import barriers, trades
 from prereg.engines.accounts import Accounts, RuinError
 from prereg.engines.market import Market
 from prereg.engines.replay import replay
 from prereg.engines.tape import Tape, check_size, check_weights
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
-from prereg.marketdata.packed import PackedFloats, PackedMask
+from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.marketdata.panel import Panel
+from prereg.marketdata.schedule import scheduled_rows
 from prereg.protocol.errors import ProtocolError, StrategyError
 from prereg.protocol.plan import Plan
-from prereg.protocol.spec.execution import EverySchedule, Variant
+from prereg.protocol.spec.execution import Variant
 from prereg.protocol.spec.learning import BarrierLabel
-from prereg.protocol.spec.portfolios import ThresholdRule, TradesPortfolio
+from prereg.protocol.spec.portfolios import TradesPortfolio
 from prereg.protocol.spec.strategies import (
     DETERMINISTIC,
     ExpressionStrategy,
@@ -37,13 +37,13 @@ from prereg.protocol.spec.strategies import (
     seed_names,
 )
 from prereg.stats.predictions import Scores
+from prereg.strategies import barrier_trades
 from prereg.strategies.features import names
 from prereg.strategies.learning.judging import EventOutcomes, Judge
 from prereg.strategies.learning.labels import Labels, labels
 from prereg.strategies.learning.learner import Fitter, Learner, Predictions
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.portfolios import targets
-from prereg.strategies.schedule import decision_rows, scheduled_rows
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -70,18 +70,31 @@ class Backtest:
         self.code = code
         self.market = Market(panel)
         self.evaluator = names.evaluator(self.protocol, panel, code)
-        self._every_offset = "every_offset" in self.protocol.switches
         self._round_trip_cost = 2 * self.protocol.execution.cost_bps / 1e4
         self._labels: dict[str, Labels] = {}
-        self._learners: dict[str, Learner] = {}
+        self._learners: dict[str, dict[int, Learner]] = {}
+
+    @cached_property
+    def rows_by_offset(self) -> dict[int, Rows]:
+        """The rows of each sequence of decisions: the baseline's at offset 0, and those that `every_offset` adds.
+
+        Each sequence is decided as if it were the only one, so that adding the switch cannot change the baseline.
+        """
+        found = {}
+        for offset in sorted({variant.offset_sessions for variant in self.protocol.variants}):
+            rows = self._scheduled_rows(offset)
+            evaluated = rows[rows >= self.panel.first_evaluated]
+            if len(evaluated):
+                found[offset] = evaluated
+        if not found:
+            raise ProtocolError("No decision of the schedule falls inside the evaluation window.", "Lengthen it.")
+        return found
 
     @cached_property
     def rows(self) -> Rows:
-        """The rows on which strategies decide."""
-        rows = decision_rows(self.panel, self.protocol.schedule, every_offset=self._every_offset)
-        if not len(rows):
-            raise ProtocolError("No decision of the schedule falls inside the evaluation window.", "Lengthen it.")
-        check_size(len(rows), len(self.panel.symbols), self.protocol.execution.tape_form)
+        """The rows on which strategies decide, at any offset."""
+        rows = _merged(self.rows_by_offset.values())
+        check_size(len(rows), len(self.panel.firms.tickers), self.protocol.execution.tape_form)
         return rows
 
     def scorer(self, name: str) -> Scorer | None:
@@ -109,28 +122,38 @@ class Backtest:
         """
         strategy = self.scorer(name)
         if isinstance(strategy, ExpressionStrategy):
-            self._expression_scores(name, strategy)
+            self._check_first_scores(name, strategy)
         elif isinstance(strategy, LearnedStrategy) and name not in self._learners:
-            outcomes = self.labels(strategy)
-            assert outcomes is not None
-            sampled = self._sample_rows(strategy)
-            self._learners[name] = Learner(name, strategy, self.panel, self.evaluator, outcomes, sampled, self.rows)
+            self._learners[name] = self._learners_of(name, strategy, self.rows_by_offset)
 
-    def decide(self, name: str, fitter: Fitter, shuffle: np.random.Generator | None = None) -> Iterator[Decided]:
-        """Yield one checked tape for each of a strategy's seeds. `shuffle` displaces a model's training labels."""
+    def decide(
+        self,
+        name: str,
+        fitter: Fitter,
+        shuffle: np.random.Generator | None = None,
+        variants: Sequence[Variant] | None = None,
+    ) -> Iterator[Decided]:
+        """Yield one checked tape for each of a strategy's seeds.
+
+        Args:
+            name: The strategy.
+            fitter: Runs a learned strategy's fits.
+            shuffle: For the shuffled-label control, what displaces a model's training labels.
+            variants: If only these will be accounted for, the tapes leave out the offsets that none of them trades.
+        """
+        offsets = {0, *(variant.offset_sessions for variant in variants or self.protocol.variants)}
+        sequences = {offset: rows for offset, rows in self.rows_by_offset.items() if offset in offsets}
         strategy = self.scorer(name)
         if isinstance(strategy, LearnedStrategy):
-            self.prepare(name)
-            learned = self._learners.pop(name).predict(fitter, self.code, self._round_trip_cost, shuffle)
-            for seed in seed_names(strategy):
-                decided = self._from_predictions(name, strategy, seed, learned.by_seed.pop(seed))
-                yield replace(decided, describe_fits=learned.describe_fits)
+            yield from self._decide_by_model(name, strategy, sequences, fitter, shuffle)
         elif isinstance(strategy, ExpressionStrategy):
-            predictions = Predictions(self._of_members(self._expression_scores(name, strategy)))
-            yield self._from_predictions(name, strategy, DETERMINISTIC, predictions)
+            self._check_first_scores(name, strategy)
+            scores = [self._expression_scores(strategy, rows) for rows in sequences.values()]
+            predictions = Predictions(self.evaluator.packed(strategy.score))
+            yield self._from_scores(name, strategy, DETERMINISTIC, predictions, sequences, scores)
         else:
             for seed in seed_names(self.protocol.strategies[name]):
-                yield Decided(seed, self._users_tape(name, seed))
+                yield Decided(seed, self._users_tape(name, seed, sequences))
 
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
         """Account for a tape under one variant. `name` is its strategy's, or a benchmark's.
@@ -138,15 +161,15 @@ class Backtest:
         Raises:
             StrategyError: The account lost everything. Its `__context__` is then a `RuinError`.
         """
-        schedule = self.protocol.schedule
-        if self._every_offset and isinstance(schedule, EverySchedule):
-            rows_since_first = self.panel.rows_of(tape.dates) - self.panel.first_evaluated
-            tape = tape.only(rows_since_first % schedule.sessions == variant.offset_sessions)
+        if "every_offset" in self.protocol.switches:
+            tape = tape.only(np.isin(self.panel.rows_of(tape.dates), self._scheduled_rows(variant.offset_sessions)))
+        tape = self._by_firm(tape)
         strategy = self.protocol.strategies.get(name)
         label = label_of(strategy) if strategy else None
         try:
             if isinstance(label, BarrierLabel):
-                return self._trade_accounts(label, tape, variant)
+                widths = self.evaluator.packed(label.width)
+                return barrier_trades.accounts(self.panel, tape, widths, label.sessions, variant)
             return replay(tape, self.market, variant)
         except RuinError as ruin:
             fault = f"Strategy {name} on {self.panel.dates[ruin.row]}: its {variant.name} account lost everything."
@@ -155,102 +178,144 @@ class Backtest:
             ) from None
 
     def tape(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
-        """Return the tape of weights that were decided on these rows."""
-        return Tape(self.panel.dates[rows], self.panel.symbols, weights, self.protocol.execution.max_gross)
+        """Return the tape of weights that were decided on these rows, and have a column for each of the panel's."""
+        return self._tape_of_tickers(rows, self.panel.firms.by_ticker(Packed.of(weights)))
 
-    def _sample_rows(self, strategy: Scorer) -> Rows:
+    def _tape_of_tickers(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
+        return Tape(self.panel.dates[rows], self.panel.firms.tickers, weights, self.protocol.execution.max_gross)
+
+    def _by_firm(self, tape: Tape) -> Tape:
+        """Return a tape with the panel's columns: each weight goes to the firm that had its ticker at the decision."""
+        weights = self.panel.firms.by_firm(tape.packed, self.panel.rows_of(tape.dates))
+        return Tape(tape.dates, self.panel.symbols, weights, tape.max_gross)
+
+    def _scheduled_rows(self, offset: int) -> Rows:
+        return scheduled_rows(self.panel.dates, self.protocol.schedule, self.panel.first_evaluated + offset)
+
+    def _sample_rows(self, strategy: Scorer, offset: int) -> Rows:
         """Return the rows, history included, whose labels a strategy is trained and judged on."""
         if strategy.sample == "schedule":
-            return scheduled_rows(self.panel, self.protocol.schedule)
+            return self._scheduled_rows(offset)
         return np.arange(len(self.panel.dates))
 
-    def _expression_scores(self, name: str, strategy: ExpressionStrategy) -> PackedFloats:
-        scores = self.evaluator.packed(strategy.score)
+    def _learners_of(self, name: str, strategy: LearnedStrategy, sequences: Mapping[int, Rows]) -> dict[int, Learner]:
+        """Return a learner for each offset that has training rows of its own. The others trade the baseline's fits."""
+        outcomes = self.labels(strategy)
+        assert outcomes is not None
+        offsets = list(sequences) if strategy.sample == "schedule" else [0]
+        return {
+            offset: Learner(name, strategy, self.panel, self.evaluator, outcomes, self._sample_rows(strategy, offset))
+            for offset in offsets
+        }
+
+    def _decide_by_model(
+        self,
+        name: str,
+        strategy: LearnedStrategy,
+        sequences: Mapping[int, Rows],
+        fitter: Fitter,
+        shuffle: np.random.Generator | None,
+    ) -> Iterator[Decided]:
+        """Fit the baseline's models and then any other offset's. Only the baseline's are judged and recorded."""
+        learners = self._learners.pop(name, None) or self._learners_of(name, strategy, sequences)
+        baseline = learners.pop(0).predict(fitter, self.code, self._round_trip_cost, shuffle)
+        scores: dict[str, list[PackedFloats]] = {seed: [] for seed in seed_names(strategy)}
+        for offset, rows in sequences.items():
+            learned = baseline
+            if offset in learners:
+                learned = learners.pop(offset).predict(fitter, self.code, self._round_trip_cost, shuffle)
+            for seed, predictions in learned.by_seed.items():
+                scores[seed].append(predictions.scores.rows(rows))
+        for seed in seed_names(strategy):
+            decided = self._from_scores(name, strategy, seed, baseline.by_seed.pop(seed), sequences, scores.pop(seed))
+            yield replace(decided, describe_fits=baseline.describe_fits)
+
+    def _check_first_scores(self, name: str, strategy: ExpressionStrategy) -> None:
+        scores = self.evaluator.carried(strategy.score, self.rows[:1], self.panel.late_members, self.panel.eligible)
         first_row = self.rows[0]
-        if np.isnan(scores.rows(self.rows[:1]).cells).all():
+        if np.isnan(scores.cells).all():
             fault = f"Strategy {name} on {self.panel.dates[first_row]}: no asset has a score at the first decision."
             remedy = f"There are {first_row} earlier rows. Start the data earlier, or shorten the lookback."
             raise StrategyError(fault, remedy, record=fault)
-        return scores
 
-    def _of_members(self, scores: PackedFloats) -> PackedFloats:
-        members = self.panel.members.cells
-        return scores if members.all() else scores.with_cells(np.where(members, scores.cells, np.nan))
+    def _expression_scores(self, strategy: ExpressionStrategy, rows: Rows) -> PackedFloats:
+        """Return the scores that are traded on some rows: those of the eligible assets, late ones included."""
+        scores = self.evaluator.carried(strategy.score, rows, self.panel.late_members, self.panel.eligible)
+        return _only_where(self.panel.eligible.rows(rows), scores)
 
-    def _users_tape(self, name: str, seed: str) -> Tape:
+    def _users_tape(self, name: str, seed: str, sequences: Mapping[int, Rows]) -> Tape:
         """Return the checked tape of a strategy that gives its weights directly."""
-        # Both import pandas, which the other strategies do without.
+        # These import pandas, which the other strategies do without.
         from prereg.marketdata.readers.weights import read_weights
         from prereg.strategies.user_code import rules
+        from prereg.strategies.user_code.rounding import without_rounding_excess
 
         strategy = self.protocol.strategies[name]
         if isinstance(strategy, TapeStrategy):
             given = read_weights(self.plan.files[strategy.file], strategy.file, self.protocol.data.reading)
+            given = without_rounding_excess(given, self.protocol.execution.max_gross)
             first = self.panel.first_evaluated
-            positions, weights = rules.tape_weights(name, given, self.panel.dates[first:], self.panel.symbols)
-            tape = self.tape(first + positions, weights)
+            positions, weights = rules.tape_weights(name, given, self.panel.dates[first:], self.panel.firms.tickers)
+            tape = self._tape_of_tickers(first + positions, weights)
         else:
             assert isinstance(strategy, PythonStrategy)
             seed_number = int(seed) if strategy.seeds else None
-            weights = rules.python_weights(name, strategy, seed_number, self.panel, self.rows, self.code)
-            tape = self.tape(self.rows, weights)
+            weights = rules.python_weights(name, strategy, seed_number, self.panel, list(sequences.values()), self.code)
+            tape = self._tape_of_tickers(_merged(sequences.values()), weights)
         check_weights(tape, self.protocol.execution, name)
-        rules.check_eligible(name, tape, self.panel)
+        rules.check_eligible(name, self._by_firm(tape), self.panel)
         return tape
 
-    def _from_predictions(self, name: str, strategy: Scorer, seed: str, predictions: Predictions) -> Decided:
-        """Turn scores into a checked tape, and judge them if the protocol asks for that."""
+    def _from_scores(
+        self,
+        name: str,
+        strategy: Scorer,
+        seed: str,
+        predictions: Predictions,
+        sequences: Mapping[int, Rows],
+        traded: Sequence[PackedFloats],
+    ) -> Decided:
+        """Make a checked tape from the scores that each sequence trades, and judge the predictions if asked to."""
         portfolio = strategy.portfolio
         outcomes = self.labels(strategy)
         taken = None
         if isinstance(portfolio, TradesPortfolio):
             assert outcomes is not None
-            taken = _events_taken(portfolio, predictions, outcomes)
-            tape = self.tape(self.rows, self._trade_weights(portfolio, taken, outcomes))
+            taken = barrier_trades.events_taken(portfolio, predictions, outcomes)
+            max_gross = self.protocol.execution.max_gross
+            tape = self.tape(self.rows, barrier_trades.weights(portfolio, taken, outcomes, self.rows, max_gross))
         else:
-            tape = self.tape(self.rows, predictions.scores.rows(self.rows).map(partial(targets.weights, portfolio)))
+            weights = [scores.map(partial(targets.weights, portfolio)) for scores in traded]
+            tape = self._interleaved(list(sequences.values()), weights)
         check_weights(tape, self.protocol.execution, name)
         if outcomes is None or strategy.label is None or self.protocol.scoring is None:
             return Decided(seed, tape)
 
-        rows = self._sample_rows(strategy)
+        rows = self._sample_rows(strategy, offset=0)
         rows = rows[rows >= self.panel.first_evaluated]
         dates = self.panel.dates[rows]
         judge = Judge(name, strategy.label, outcomes, self.protocol.scoring, rows, dates, self._round_trip_cost)
-        judgement = judge.judge(predictions.scores, taken)
+        # A late asset's score is an old one, and no prediction from that row.
+        judgement = judge.judge(_only_where(self.panel.members, predictions.scores), taken)
         return Decided(seed, tape, judgement.scores, judgement.events)
 
-    def _trade_weights(self, portfolio: TradesPortfolio, taken: PackedMask, outcomes: Labels) -> Floats:
-        """Return, by decision and symbol, the signed size of each taken trade that finds room under `max_gross`."""
-        assert outcomes.sides is not None
-        decisions, columns = taken.rows(self.rows).nonzero()
-        rows = self.rows[decisions]
-        max_gross = self.protocol.execution.max_gross
-        has_room = targets.within_cap(rows, outcomes.ends[rows, columns], portfolio.weight, max_gross)
-        weights = np.zeros((len(self.rows), len(self.panel.symbols)))
-        weights[decisions, columns] = np.where(has_room, portfolio.weight * outcomes.sides.at(rows, columns), 0.0)
-        return weights
-
-    def _trade_accounts(self, label: BarrierLabel, tape: Tape, variant: Variant) -> Accounts:
-        """Account for a tape in which each weight opens a trade that lasts until its barrier."""
-        tape_rows = self.panel.rows_of(tape.dates)
-        # A trade that is decided on the last row has no open to enter at.
-        entered = tape_rows + 1 < len(self.panel.dates)
-        sizes = tape.only(entered).packed
-        decisions, columns = sizes.nonzero()
-        rows = tape_rows[decisions]
-        weights = sizes.at(decisions, columns)
-        widths = self.evaluator.packed(label.width).at(rows, columns)
-        exits = barriers.exits(self.panel, rows, columns, np.sign(weights), widths, label.sessions)
-        return trades.run(self.panel, rows, columns, weights, exits, variant)
+    def _interleaved(self, sequences: Sequence[Rows], weights: Sequence[PackedFloats]) -> Tape:
+        """Return one tape of the weights that were decided on each sequence of rows."""
+        if len(sequences) == 1:
+            return self.tape(sequences[0], weights[0])
+        all_rows = _merged(sequences)
+        layout = self.panel.members.rows(all_rows).layout
+        cells = np.empty(layout.n_cells)
+        for rows, own in zip(sequences, weights, strict=True):
+            decisions = np.searchsorted(all_rows, rows)
+            for block, matrix in own.blocks():
+                cells[layout.positions(decisions[block.rows, None], block.columns)] = matrix
+        return self.tape(all_rows, Packed(layout, cells))
 
 
-def _events_taken(portfolio: TradesPortfolio, predictions: Predictions, outcomes: Labels) -> PackedMask:
-    """Mark the events whose score reaches the portfolio's threshold, or the one that its rule chose."""
-    assert outcomes.sides is not None
-    if isinstance(portfolio.take_at, ThresholdRule):
-        assert predictions.thresholds is not None
-        reaches = predictions.scores.cells >= predictions.thresholds.cells
-    else:
-        reaches = predictions.scores.cells >= portfolio.take_at
-    return outcomes.sides.with_cells(reaches & (outcomes.sides.cells != 0))
+def _merged(sequences: Iterable[Rows]) -> Rows:
+    return np.sort(np.concatenate(list(sequences)))
+
+
+def _only_where(mask: PackedMask, scores: PackedFloats) -> PackedFloats:
+    return scores if mask.cells.all() else scores.with_cells(np.where(mask.cells, scores.cells, np.nan))

@@ -1,6 +1,6 @@
 """Tables of what the prices covered, and what was suspect in them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tables.spec import table
-from prereg.marketdata.coverage import Coverage
+from prereg.marketdata.coverage import Stretch
 
 _MOST_STRETCHES_SHOWN = 20
 
@@ -70,11 +70,13 @@ class CoverageRow:
     first_price: date | None
     last_price: date | None
     missing_dates: str
+    rows_halted: int
+    halted_dates: str
 
 
-@table(CoverageRow, keys=("symbol",), stage="prices", version=1, even_if_empty=True)
+@table(CoverageRow, keys=("symbol",), stage="prices", version=2, even_if_empty=True)
 def data_coverage(analysis: Analysis) -> Iterator[CoverageRow]:
-    """Each series' prices among the rows read. The panel's notes list every missing stretch."""
+    """Each series' prices among the rows read, and those on which it was halted. The notes list every stretch."""
     for coverage in analysis.notes.series:
         yield CoverageRow(
             symbol=coverage.symbol,
@@ -82,18 +84,20 @@ def data_coverage(analysis: Analysis) -> Iterator[CoverageRow]:
             rows_missing=analysis.notes.rows_read - coverage.present,
             first_price=coverage.first,
             last_price=coverage.last,
-            missing_dates=_missing_dates(coverage),
+            missing_dates=_listed(coverage.missing),
+            rows_halted=sum(rows for _, _, rows in coverage.halted),
+            halted_dates=_listed(coverage.halted),
         )
 
 
-def _missing_dates(coverage: Coverage) -> str:
-    """List the first stretches with no price, such as `2020-01-02; 2020-03-02 to 2020-03-04`."""
-    stretches = []
-    for first, last, _ in coverage.missing[:_MOST_STRETCHES_SHOWN]:
-        stretches.append(str(first) if first == last else f"{first} to {last}")
-    if len(coverage.missing) > _MOST_STRETCHES_SHOWN:
-        stretches.append("...")
-    return "; ".join(stretches)
+def _listed(stretches: Sequence[Stretch]) -> str:
+    """List the first stretches, such as `2020-01-02; 2020-03-02 to 2020-03-04`."""
+    texts = []
+    for first, last, _ in stretches[:_MOST_STRETCHES_SHOWN]:
+        texts.append(str(first) if first == last else f"{first} to {last}")
+    if len(stretches) > _MOST_STRETCHES_SHOWN:
+        texts.append("...")
+    return "; ".join(texts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +115,7 @@ class FlagRow:
 
 @table(FlagRow, keys=("symbol", "kind", "first"), stage="prices", version=1, even_if_empty=True)
 def data_flags(analysis: Analysis) -> Iterator[FlagRow]:
-    """Suspect prices, and what the protocol's rule did about each."""
+    """Suspect prices, with what the protocol's rule did about each; long halts; reused and unmatched symbols."""
     for flag in analysis.notes.flags:
         yield FlagRow(
             symbol=flag.symbol,

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from prereg.marketdata.bars import Dates, Floats
-from prereg.marketdata.layout import Block, Layout, Mask
+from prereg.marketdata.layout import Block, Layout, Mask, Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
+from prereg.marketdata.panel import Late
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.spec.expressions import CALENDAR, Call, Name, Node, Number, parse
 from prereg.strategies.features.operators import ACROSS_ASSETS, CELLWISE, across_assets
@@ -56,6 +57,28 @@ class Evaluator:
     def evaluate(self, text: str, since: int = 0) -> Floats:
         """As `packed`, but as a dense matrix."""
         return self.packed(text, since).dense()
+
+    def carried(self, text: str, rows: Rows, late: Late, eligible: PackedMask) -> PackedFloats:
+        """Return an expression's values on some rows, with each late asset keeping the value from its last price.
+
+        Where the expression compares assets, it is the value compared that is kept, and the comparison is made afresh
+        among all that are `eligible`. An old rank would not fit among new ones. Operators along time see no kept value.
+        """
+        whole = self.packed(text)
+        if not len(late.last_priced):
+            return whole.rows(rows)
+        with np.errstate(all="ignore"):
+            return _Carrier(self, rows, late, eligible).value(parse(text))
+
+    def definition(self, node: Node) -> Node:
+        """Return the expression that an evaluated name stands for. Any other node is returned as it is."""
+        while node in self._definitions:
+            node = self._definitions[node]
+        return node
+
+    def of_node(self, node: Node) -> PackedFloats:
+        """Return the values of a parsed expression on every row."""
+        return _spread(self._value(node, 0), self._members.layout)
 
     def _value(self, node: Node, since: int) -> Value:
         """Return a node's value on the rows from `since` on."""
@@ -107,6 +130,39 @@ class Evaluator:
             return along_time(call.operator, columns, call.settings)
         matrices = [_spread(operand, self._members.layout) for operand in operands]
         return along_time_packed(call.operator, matrices, call.settings)
+
+
+class _Carrier:
+    """Evaluates the parts of an expression for `Evaluator.carried`, each once."""
+
+    def __init__(self, evaluator: Evaluator, rows: Rows, late: Late, eligible: PackedMask) -> None:
+        self._evaluator = evaluator
+        self._rows = rows
+        self._late = late
+        self._eligible = eligible.rows(rows)
+        self._comparisons: dict[Node, PackedFloats | None] = {}
+
+    def value(self, node: Node) -> PackedFloats:
+        """Return a node's values on the rows."""
+        return self._comparison(node) or self._late.carried(self._evaluator.of_node(node)).rows(self._rows)
+
+    def _comparison(self, node: Node) -> PackedFloats | None:
+        """Return a node's values if it compares the assets of its own row, and otherwise None."""
+        node = self._evaluator.definition(node)
+        if not isinstance(node, Call) or node.operator in ALONG_TIME:
+            return None
+        if node not in self._comparisons:
+            self._comparisons[node] = self._compared(node)
+        return self._comparisons[node]
+
+    def _compared(self, call: Call) -> PackedFloats | None:
+        if call.operator in ACROSS_ASSETS:
+            found = _across_assets(call.operator, self.value(call.operands[0]), self._eligible)
+        elif any(self._comparison(operand) for operand in call.operands):
+            found = _cellwise(call.operator, [self.value(operand) for operand in call.operands])
+        else:
+            return None
+        return _spread(_without_infinities(found), self._eligible.layout)
 
 
 class _Memo:

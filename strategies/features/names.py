@@ -24,13 +24,14 @@ from prereg.strategies.user_code.loading import UserCode, loaded
 
 def needs(protocol: Protocol, panel: str) -> Needs:
     """Return what a panel's strategies, and the variants that trade them, read."""
-    read: set[str] = set()
-    if any(variant.trades_at_open for variant in protocol.variants):
-        read.add("open")
-    for strategy in protocol.strategies_on(panel).values():
+    strategies = protocol.strategies_on(panel).values()
+    read = {"open"} if protocol.baseline.trades_at_open else set()
+    for strategy in strategies:
         read |= _names_read(protocol, strategy)
-
-    python_features = [protocol.python_features_of(strategy) for strategy in protocol.strategies_on(panel).values()]
+    for_switches: tuple[PriceField, ...] = ()
+    if "open" not in read and any(variant.trades_at_open for variant in protocol.variants):
+        for_switches = ("open",)
+    read.update(for_switches)
 
     def fields_read(prefix: str) -> tuple[PriceField, ...]:
         return tuple(field for field in FIELDS if field == "close" or prefix + field in read)
@@ -38,7 +39,9 @@ def needs(protocol: Protocol, panel: str) -> Needs:
     return Needs(
         assets=fields_read(""),
         context={series: fields_read(f"{series}.") for series in protocol.panels[panel].context},
-        every_cell=any(python_features),
+        every_cell=any(protocol.python_features_of(strategy) for strategy in strategies),
+        dense_history=any(isinstance(strategy, PythonStrategy) for strategy in strategies),
+        for_switches=for_switches,
     )
 
 
@@ -88,10 +91,10 @@ def python_feature(
     """
     import pandas as pd
 
-    from prereg.strategies.user_code.history import histories
+    from prereg.strategies.user_code.history import Histories
 
     symbols = list(panel.symbols)
-    for history in histories(panel, feature.fields, rows):
+    for history in Histories(panel, feature.fields).by_firm(rows):
         dates = history.dates
         with loaded(code, feature, f"Feature {name} on the history to {history.date:%Y-%m-%d}") as call:
             frame = call.function(history, **deepcopy(feature.params))

@@ -14,6 +14,7 @@ from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.marketdata.panel import Panel
+from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.learning import BarrierLabel, DirectionLabel, Events, Label, ReturnLabel, Sample
 from prereg.strategies.features.evaluator import Evaluator
 from prereg.strategies.features.operators import across_assets
@@ -47,6 +48,8 @@ def _horizon_labels(label: ReturnLabel | DirectionLabel, market: Market) -> Labe
     rows_to_exit = label.sessions + 1 if label.entry == "next_close" else label.sessions
     entry_prices = panel.fields["open" if label.entry == "next_open" else "close"]
     n_rows = len(panel.dates)
+    if label.kind == "log_return":
+        _refuse_total_losses(panel)
 
     returns = Packed(panel.layout, np.full(panel.layout.n_cells, np.nan))
     for block, matrix in returns.blocks():
@@ -69,6 +72,13 @@ def _horizon_labels(label: ReturnLabel | DirectionLabel, market: Market) -> Labe
         return Labels(returns.map(partial(across_assets, "demean"), panel.members), returns, ends)
 
 
+def _refuse_total_losses(panel: Panel) -> None:
+    lost = np.flatnonzero((np.asarray(panel.delisting_return) <= -1) & (panel.delisting_rows < len(panel.dates)))
+    if len(lost):
+        fault = f"{panel.symbols[lost[0]]} is delisted with a total loss, for which a log_return label has no value."
+        raise StrategyError(fault, 'Use a label of kind "return".', record=fault)
+
+
 def _exit_prices(closes: Steps, rows: slice, symbols: Rows) -> Floats:
     """Return what a holder could sell at: the close, the proceeds of a delisting, or NaN during a pause."""
     marks = closes.marks(rows, symbols)
@@ -77,7 +87,10 @@ def _exit_prices(closes: Steps, rows: slice, symbols: Rows) -> Floats:
 
 
 def _barrier_labels(label: BarrierLabel, events: Events, panel: Panel, evaluator: Evaluator) -> Labels:
-    """Label each event by whether its trade gained. Barriers need complete rows, so the panel is dense."""
+    """Label each event by whether its trade gained. One that a halt keeps from entering has no label.
+
+    Barriers need complete rows, so the panel is dense.
+    """
     n_rows = len(panel.dates)
     widths = evaluator.evaluate(label.width)
     signs = np.sign(np.nan_to_num(evaluator.evaluate(events.side)))

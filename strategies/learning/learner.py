@@ -1,6 +1,8 @@
 """Turns a learned strategy into fits to be run, and their results into predictions.
 
 An observation is one asset on one row, with all its features. Observations are numbered by row and then by symbol.
+An asset that is late keeps the features of its last price. Such an observation is predicted, so that the asset can be
+held, and never trains a model.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
-from prereg.marketdata.packed import Packed, PackedFloats
-from prereg.marketdata.panel import Panel
+from prereg.marketdata.packed import Cells, Packed, PackedFloats, PackedMask
+from prereg.marketdata.panel import Late, Panel
 from prereg.protocol.spec.learning import HoldoutSplit, UserFunction
 from prereg.protocol.spec.portfolios import ThresholdRule, TradesPortfolio
 from prereg.protocol.spec.strategies import LearnedStrategy, seed_names
@@ -71,6 +74,15 @@ class _Fit(NamedTuple):
     threshold: float | None
 
 
+def _feature(evaluator: Evaluator, text: str, rows: Rows, late: Late) -> Floats:
+    """Return a feature's stored cells on some rows, with each late asset keeping the value from its last price."""
+    if not len(rows):
+        return np.empty(0)
+    since = int(late.last_priced.min(initial=rows[0]))
+    shifted = Late(Cells(late.cells.rows - since, late.cells.symbols), late.last_priced - since)
+    return shifted.carried(evaluator.packed(text, since)).rows(rows - since).cells
+
+
 class Learner:
     """A learned strategy's observations and folds.
 
@@ -91,23 +103,23 @@ class Learner:
         panel: Panel,
         evaluator: Evaluator,
         labels: Labels,
-        sample_rows: Rows,
-        decision_rows: Rows,
+        rows: Rows,
     ) -> None:
-        """Gather the observations on the rows that are trained on (`sample_rows`) or only predicted.
+        """Gather the observations on the rows of the strategy's sample, which include those that it trades on.
 
         Every fold is made here, so that one which cannot be raises `splits.TooShortError` before any fit.
         """
         self.name = name
         self.strategy = strategy
         self.panel = panel
-        rows = np.union1d(sample_rows, decision_rows)
         if isinstance(strategy.split, HoldoutSplit):
             rows = rows[panel.dates[rows] >= np.datetime64(strategy.split.train_start)]
-        since = int(rows.min(initial=len(panel.dates)))
-        features = [evaluator.packed(text, since).rows(rows - since).cells for text in strategy.features]
+        late = panel.late_members
+        # An event is a signal on a session's own prices, so none is carried.
+        late = late.only(np.isin(late.cells.rows, rows[rows >= panel.first_evaluated]) & (labels.sides is None))
+        features = [_feature(evaluator, text, rows, late) for text in strategy.features]
 
-        candidates = panel.members if labels.sides is None else labels.sides
+        candidates: PackedMask | PackedFloats = labels.sides or panel.members.replaced(late.cells, True)
         candidates_on_rows = candidates.rows(rows)
         usable = candidates_on_rows.cells != 0
         for values in features:
@@ -122,7 +134,7 @@ class Learner:
         self.y = labels.values.cells[self._cells]
         self.returns = labels.returns.cells[self._cells]
         self.ends = labels.ends[self.rows, self.columns]
-        self.parts = list(self._parts(sampled=np.isin(rows, sample_rows)[positions]))
+        self.parts = list(self._parts(sampled=panel.members.cells[self._cells]))
 
     def predict(
         self, fitter: Fitter, code: UserCode, round_trip_cost: float, shuffle: np.random.Generator | None

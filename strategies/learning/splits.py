@@ -43,7 +43,7 @@ class Spans:
     ends: Rows
     """The row on which its label ends."""
     sampled: Mask
-    """Whether its date is in the strategy's sample. The others are predicted only so that they can be traded."""
+    """Whether its features are its own date's. The others are predicted only so that a late asset can be held."""
     labelled: Mask
     """Whether its label is known."""
 

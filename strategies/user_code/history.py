@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from prereg.marketdata.panel import Panel
-from prereg.protocol.spec.fields import PriceField
+from prereg.marketdata.firms import Firms
+from prereg.marketdata.packed import Cells, PackedFloats, present
+from prereg.marketdata.panel import Late, Panel
+from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, PriceField
 
 _CONTEXT_SUFFIX = ".close"
 
@@ -34,13 +36,18 @@ class History:
 
     @cached_property
     def close(self) -> pd.DataFrame:
-        """Adjusted closes."""
+        """Adjusted closes. An asset keeps its last through a halt, and for up to five other sessions without one."""
         return self._frame("close")
 
     @cached_property
     def members(self) -> pd.DataFrame:
-        """True where an asset had a price and was eligible."""
+        """True where an asset was in the universe, and had traded on that session or one of the five before."""
         return self._frame("members")
+
+    @cached_property
+    def traded(self) -> pd.DataFrame:
+        """True where an asset's close is that session's own, and not an earlier one that it kept."""
+        return self._frame("traded")
 
     @cached_property
     def cash_return(self) -> "pd.Series[float]":
@@ -66,44 +73,86 @@ class History:
         return pd.DataFrame(self._arrays[name], self.dates, self.symbols, copy=False)
 
 
-def histories(panel: Panel, fields: Sequence[PriceField], rows: Sequence[int]) -> Iterator[History]:
-    """Yield the history at each of the ascending rows, with the close and these other fields.
+class Histories:
+    """Makes the histories of one panel, with the close and some other fields.
 
-    A NumPy slice of the panel would let the user's code reach later rows through its `base`. So rows are copied, once
-    each, into arrays that belong to this caller alone and are blank beyond the decision.
+    A NumPy slice of the panel would let the user's code reach later rows through its `base`. So each sequence of
+    histories copies the rows, once each, into arrays of its own that are blank beyond the decision.
     """
-    sources = _dense_arrays(panel, fields)
-    copies = {name: _blank_like(values) for name, values in sources.items()}
-    symbols = pd.Index(panel.symbols)
-    rows_copied = 0
-    for row in rows:
-        new_rows = slice(rows_copied, row + 1)
-        for name, copy in copies.items():
-            copy.flags.writeable = True
-            copy[new_rows] = sources[name][new_rows]
-            copy.flags.writeable = False
-        rows_copied = row + 1
-        yield History({name: copy[:rows_copied] for name, copy in copies.items()}, symbols.view())
+
+    def __init__(self, panel: Panel, fields: Sequence[PriceField]) -> None:
+        self._panel = panel
+        self._sources = _dense_arrays(panel, fields)
+
+    def by_ticker(self, rows: Sequence[int]) -> Iterator[History]:
+        """Yield the history at each of the ascending rows. A reused ticker shows only the firm that then has it."""
+        return self._sequence(rows, self._panel.firms)
+
+    def by_firm(self, rows: Sequence[int]) -> Iterator[History]:
+        """Yield the history at each of the ascending rows. A reused ticker has a column for each firm."""
+        return self._sequence(rows, Firms.one_each(self._panel.symbols))
+
+    def _sequence(self, rows: Sequence[int], firms: Firms) -> Iterator[History]:
+        symbols = pd.Index(firms.tickers)
+        tickers = np.arange(len(symbols))
+        shown = firms.at(np.array(0), tickers)
+        copies = {name: _blank_like(values, len(symbols)) for name, values in self._sources.items()}
+        rows_copied = 0
+        for row in rows:
+            if firms.any_reused and (shown != firms.at(np.array(row), tickers)).any():
+                shown = firms.at(np.array(row), tickers)
+                rows_copied = 0
+            new_rows = slice(rows_copied, row + 1)
+            for name, copy in copies.items():
+                new = self._sources[name][new_rows]
+                copy.flags.writeable = True
+                copy[new_rows] = new[:, shown] if firms.any_reused and new.ndim == 2 else new
+                copy.flags.writeable = False
+            rows_copied = row + 1
+            yield History({name: copy[:rows_copied] for name, copy in copies.items()}, symbols.view())
 
 
 def _dense_arrays(panel: Panel, fields: Sequence[PriceField]) -> dict[str, NDArray[Any]]:
     """Return all that a history shows, for the whole panel, under the names that `History` reads."""
     arrays: dict[str, NDArray[Any]] = {
         "dates": panel.dates.astype("datetime64[us]"),
-        "members": panel.members.dense(),
+        "members": panel.eligible.dense(),
+        "traded": present(panel.close).dense(),
         "cash_return": panel.cash_returns,
-        "close": panel.close.dense(),
     }
-    for field in fields:
-        arrays[field] = panel.fields[field].dense()
+    marked = _marked_cells(panel)
+    for field in ("close", *fields):
+        arrays[field] = _with_marks(panel, field, marked).dense()
     for name, series in panel.context.items():
         arrays[name + _CONTEXT_SUFFIX] = series.lagged("close")[:, 0]
     return arrays
 
 
-def _blank_like(values: NDArray[Any]) -> NDArray[Any]:
+def _marked_cells(panel: Panel) -> Late:
+    """Return where a history shows an asset's last price in place of none: while it is late, or halted."""
+    if not len(panel.halts.rows):
+        return panel.late
+    rows = np.arange(len(panel.dates))[:, None]
+    latest = np.maximum.accumulate(np.where(present(panel.close).dense(), rows, -1))
+    halted = Late(panel.halts, latest[panel.halts])
+    halted = halted.only(halted.last_priced >= 0)
+    cells = Cells(*np.concatenate([panel.late.cells, halted.cells], axis=1))
+    return Late(cells, np.concatenate([panel.late.last_priced, halted.last_priced]))
+
+
+def _with_marks(panel: Panel, field: PriceField, marked: Late) -> PackedFloats:
+    """Return a field in which each marked cell is a bar with no volume, all at the last close."""
+    values = panel.fields[field]
+    if field in QUANTITY_FIELDS:
+        return values.replaced(marked.cells, 0.0)
+    closes = values if field in CLOSE_FIELDS else panel.close
+    return values.replaced(marked.cells, closes.at(marked.last_priced, marked.cells.symbols))
+
+
+def _blank_like(values: NDArray[Any], n_symbols: int) -> NDArray[Any]:
+    shape = (len(values), n_symbols)[: values.ndim]
     if values.dtype == np.bool_:
-        return np.zeros_like(values)
+        return np.zeros_like(values, shape=shape)
     if np.issubdtype(values.dtype, np.datetime64):
-        return np.full_like(values, np.datetime64("NaT"))
-    return np.full_like(values, np.nan)
+        return np.full_like(values, np.datetime64("NaT"), shape=shape)
+    return np.full_like(values, np.nan, shape=shape)

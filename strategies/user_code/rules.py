@@ -16,26 +16,48 @@ from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.weights import Weights
 from prereg.protocol.errors import StrategyError, suggestion
 from prereg.protocol.spec.strategies import PythonStrategy
-from prereg.strategies.user_code.history import histories
+from prereg.strategies.user_code.history import Histories
 from prereg.strategies.user_code.loading import UserCode, loaded
 
 
 def python_weights(
-    name: str, strategy: PythonStrategy, seed: int | None, panel: Panel, rows: Rows, code: UserCode
+    name: str, strategy: PythonStrategy, seed: int | None, panel: Panel, sequences: Sequence[Rows], code: UserCode
 ) -> Floats:
-    """Call the user's function with the history at each of the rows, and return its weights by decision and symbol.
+    """Call the user's function with the history at each row, and return its weights by decision and ticker.
+
+    The code is loaded and seeded afresh for each sequence of rows, so what it remembers of one cannot reach another.
+    The result has the decisions of all the sequences, in order of row.
 
     Raises:
         StrategyError: The function failed, or returned something other than numbers by symbol.
     """
+    decision_rows = np.sort(np.concatenate(sequences))
+    weights = np.zeros((len(decision_rows), len(panel.firms.tickers)))
+    histories = Histories(panel, strategy.fields)
+    for rows in sequences:
+        own = _one_sequence(name, strategy, seed, panel, histories, rows, code)
+        weights[np.searchsorted(decision_rows, rows)] = own
+    return weights
+
+
+def _one_sequence(
+    name: str,
+    strategy: PythonStrategy,
+    seed: int | None,
+    panel: Panel,
+    histories: Histories,
+    rows: Rows,
+    code: UserCode,
+) -> Floats:
     params = deepcopy(strategy.params)
     if seed is not None:
         params["seed"] = seed
-    weights = np.zeros((len(rows), len(panel.symbols)))
-    column_of = {symbol: column for column, symbol in enumerate(panel.symbols)}
-    every_symbol = pd.Index(panel.symbols)
+    tickers = panel.firms.tickers
+    weights = np.zeros((len(rows), len(tickers)))
+    column_of = {symbol: column for column, symbol in enumerate(tickers)}
+    every_symbol = pd.Index(tickers)
     with loaded(code, strategy, f"Strategy {name}", seed or 0) as call:
-        for decision, history in enumerate(histories(panel, strategy.fields, rows.tolist())):
+        for decision, history in enumerate(histories.by_ticker(rows.tolist())):
             call.doing = f"Strategy {name} on {panel.dates[rows[decision]]}"
             answer = call.function(history, **params)
             if isinstance(answer, pd.Series) and answer.dtype == np.float64 and answer.index.equals(every_symbol):
@@ -105,6 +127,7 @@ def check_eligible(name: str, tape: Tape, panel: Panel) -> None:
     """Raise `StrategyError` for a weight on an asset that had not yet listed, or had a price and was not a member.
 
     A weight on an asset that is paused or delisted passes: the rule could not know which, and the engine deals with it.
+    The tape is by firm.
     """
     if panel.members.cells.all():
         return

@@ -139,7 +139,7 @@ def decide(history):
     return ever_a_member / 30
 
 def age(history):
-    return history.close.isna().cumsum() * list(range(30))
+    return (~history.traded).cumsum() * list(range(30))
 """
 STRATEGIES = {
     "winners": {"kind": "cross_sectional_momentum", "lookback_sessions": 20, "skip_sessions": 2, "top": 3},

@@ -114,7 +114,7 @@ def learner_of(pipeline, name="model"):
     strategy = pipeline.protocol.strategies[name]
     labels = backtest.labels(strategy)
     every_row = np.arange(len(backtest.panel.dates))
-    return Learner(name, strategy, backtest.panel, backtest.evaluator, labels, every_row, backtest.rows)
+    return Learner(name, strategy, backtest.panel, backtest.evaluator, labels, every_row)
 
 
 def predictions_of(strategy, close, files=(), shuffle=None, **changes):

@@ -67,6 +67,13 @@ def ragged():
     return close, members
 
 
+def with_late(members):
+    """The members of `ragged`, with EEE for five rows after its last price and FFF through its pause."""
+    eligible = members.copy()
+    eligible.iloc[401:406, 4] = eligible.iloc[350, 5] = True
+    return eligible
+
+
 def test_leavers_keep_their_labels_and_a_delisting_takes_the_declared_return():
     close, members = ragged()
     leave = close.copy()
@@ -78,11 +85,11 @@ def test_leavers_keep_their_labels_and_a_delisting_takes_the_declared_return():
     assert not np.isnan(found.values.dense()[close.index.get_loc("2016-05-31"), 3])
 
 
-def test_exactly_the_members_are_predicted_and_an_entrant_brings_its_history():
+def test_exactly_the_eligible_are_predicted_and_an_entrant_brings_its_history():
     close, members = ragged()
     strategy = learned(features=["rank(change(close, 100))"])
     found, _ = predictions_of(strategy, close, {"members.csv": TABLE}, **MEMBERSHIP)
-    pd.testing.assert_frame_equal(found["1"].notna()["2016":], members["2016":])
+    pd.testing.assert_frame_equal(found["1"].notna()["2016":], with_late(members)["2016":])
 
 
 def test_an_asset_that_left_before_the_evaluation_needs_no_model_of_its_own():
@@ -100,7 +107,8 @@ def test_the_survivors_switch_holds_the_last_members_throughout():
     pipeline = pipeline_of(protocol_of(strategies, **MEMBERSHIP, **changes), close, {"members.csv": TABLE})
     series = pipeline.empty_series()
     tapes = {name: d.tape for name, d in pipeline.decide("all", pipeline.protocol.variants, fit_here, series)}
-    for name, held in {"baseline": members, "survivors": close.notna() & members.iloc[-1]}.items():
+    survivors = with_late(close.notna()) & members.iloc[-1]
+    for name, held in {"baseline": with_late(members), "survivors": survivors}.items():
         np.testing.assert_allclose(tapes[name].weights, held.div(held.sum(axis=1), axis=0)["2016":])
     moves = (close.iloc[401] / close.iloc[400] - 1).fillna(-0.3)
     for name, held in {"baseline": members.iloc[399], "survivors": members.iloc[-1]}.items():

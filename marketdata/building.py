@@ -1,0 +1,36 @@
+"""The steps from a source's bars to a panel, in order, with what each found for a reviewer to see."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from prereg.marketdata import universe
+from prereg.marketdata.alignment import Needs, align, request_for
+from prereg.marketdata.bars import Bars
+from prereg.marketdata.coverage import PanelCoverage, coverage
+from prereg.marketdata.panel import Panel
+from prereg.marketdata.quality import Flag, screen
+from prereg.protocol.spec import data as spec
+
+if TYPE_CHECKING:
+    from prereg.marketdata.readers.membership import Spell
+
+
+class Built(NamedTuple):
+    """A panel, what was suspect in its bars and its membership table, and what its bars covered."""
+
+    panel: Panel
+    flags: tuple[Flag, ...]
+    coverage: PanelCoverage
+
+
+def build(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: Sequence["Spell"]) -> Built:
+    """Tell firms apart, screen their prices, and align them. The arguments are those of `alignment.align`.
+
+    Raises:
+        DataError: A flag stops the run, or the bars cannot be aligned.
+    """
+    rates = request_for(data, panel, needs).rates
+    reused = universe.successions(bars, panel, spells)
+    bars, flags = screen(bars, data.flags, rates, reused)
+    flags += tuple(universe.unmatched_flags(spells, panel, data))
+    return Built(align(bars, data, panel, needs, spells, reused), flags, coverage(bars, rates))
