@@ -23,6 +23,9 @@ from prereg.stats.metrics import outcomes
 Outcomes = Mapping[tuple[str, str, str], Mapping[str, float]]
 """By strategy, seed and variant: that account's outcomes by name, such as `cash_excess_sharpe`."""
 
+_UNDEFINED_AFTER_RUIN = ("annualized_arithmetic_return", "cash_excess_sharpe", "annualized_volatility")
+"""An empty account has no returns to average. Counting them as zeros could give a ruined account a positive mean."""
+
 
 class SeriesWithheldError(Exception):
     """A calculation needs the daily series, and the bundle is a publishable export, which has none."""
@@ -84,6 +87,10 @@ class Analysis:
         outcome = "annualized_arithmetic_return" if metric == "return" else "cash_excess_sharpe"
         return self.mean_over_seeds(strategy, variant, outcome)
 
+    def is_ruined(self, strategy: str, variant: str) -> bool:
+        """Whether the account of any of a strategy's seeds lost everything. Nothing else leaves a mean undefined."""
+        return strategy != CASH and math.isnan(self.estimate(strategy, variant, "return"))
+
     @property
     def block_lengths(self) -> list[int]:
         """The bootstrap's block lengths in sessions, the main one first."""
@@ -94,12 +101,15 @@ class Analysis:
         """The estimate of a strategy, of buy-and-hold or of cash, and its value in each bootstrap draw.
 
         All series share the draws, so their differences are paired. With no daily series there is one draw, of NaN.
+        Every draw of a ruined account is NaN, as its estimate is.
         """
         if strategy == CASH:
             return self._resampled_cash(metric, block_sessions)
         estimate = self.estimate(strategy, variant, metric)
         if not self.has_series:
             return estimate, np.full(1, math.nan)
+        if self.is_ruined(strategy, variant):
+            return estimate, np.full(self.protocol.uncertainty.draws, math.nan)
         draws = self.bootstrap(block_sessions)
         by_group = draws.returns if metric == "return" else draws.sharpes
         return estimate, by_group[self._groups[strategy, variant]]
@@ -142,8 +152,11 @@ class Analysis:
 
     def _outcomes_of(self, accounts: Accounts) -> dict[str, float]:
         sessions_per_year = self.protocol.data.sessions_per_year
+        from_returns = outcomes(accounts.net_return, self.series.cash_returns, sessions_per_year)
+        if accounts.ruin_row is not None:
+            from_returns |= dict.fromkeys(_UNDEFINED_AFTER_RUIN, math.nan)
         return {
-            **outcomes(accounts.net_return, self.series.cash_returns, sessions_per_year),
+            **from_returns,
             "annualized_one_way_turnover": sessions_per_year * float(accounts.one_way_turnover.mean()),
             "annualized_gross_traded_notional": sessions_per_year * float(accounts.traded_notional.mean()),
             "arithmetic_cost_drag": float(accounts.cost.sum()),

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from prereg.analysis.series_csv import read_dated, read_draws, write_columns
-from prereg.engines.accounts import Accounts
+from prereg.analysis.series_csv import has_column, read_dated, read_draws, write_columns
+from prereg.engines.accounts import Accounts, OrderCounts
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.packed import Packed
 from prereg.protocol.spec.document import Protocol
@@ -65,12 +65,17 @@ class Series:
         return Series(np.empty(0, dtype="datetime64[D]"), np.empty(0))
 
     def statistic(self, protocol: Protocol, statistic: Statistic) -> float:
-        """Return a statistic's mean over its strategy's seeds. Returns and Sharpe ratios are annualized."""
+        """Return a statistic's mean over its strategy's seeds. Returns and Sharpe ratios are annualized.
+
+        They are NaN if the account of any seed was ruined.
+        """
         strategy, variant, metric = statistic
         sessions_per_year = protocol.data.sessions_per_year
         values = []
         for seed in seeds_of(protocol, strategy):
-            if metric == "sharpe":
+            if metric in ACCOUNT_METRICS and self.accounts[strategy, seed, variant].ruin_row is not None:
+                values.append(np.nan)
+            elif metric == "sharpe":
                 returns = self.accounts[strategy, seed, variant].net_return
                 values.append(sharpe(returns, self.cash_returns, sessions_per_year))
             elif metric == "return":
@@ -126,13 +131,20 @@ def series_files(series: Series) -> Iterator[tuple[str, bytes]]:
     """Yield the path and the content of each series' file."""
     yield _CASH_FILE, write_columns({"cash_return": series.cash_returns}, series.dates)
     for account_key, accounts in series.accounts.items():
-        yield file_name("accounts", account_key), write_columns(accounts.columns, series.dates)
+        yield file_name("accounts", account_key), write_columns(_stored_columns(accounts), series.dates)
     for seed_key, scores in series.scores.items():
         yield file_name("predictions", seed_key), write_columns(scores.columns, scores.dates)
     for seed_key, draws in series.selections.items():
         yield file_name("selections", seed_key), write_columns(draws)
     for control, draws in series.reruns.items():
         yield file_name("reruns", [control]), write_columns(draws)
+
+
+def _stored_columns(accounts: Accounts) -> dict[str, Floats]:
+    """Return an account's series, without the counts of held-up orders if it had none."""
+    if accounts.has_held_up_orders:
+        return accounts.columns
+    return {name: values for name, values in accounts.columns.items() if name not in OrderCounts._fields}
 
 
 @dataclass(frozen=True)
@@ -222,10 +234,13 @@ def _read_cash(files: Mapping[str, bytes], protocol: Protocol) -> Series:
 
 
 def _read_accounts(files: Mapping[str, bytes], file: str, sessions: Dates) -> Accounts:
-    dates, columns = read_dated(files, file, [column.name for column in fields(Accounts)])
+    names = [column.name for column in fields(Accounts)]
+    if not has_column(files.get(file, b""), OrderCounts._fields[0]):
+        names = [name for name in names if name not in OrderCounts._fields]
+    dates, columns = read_dated(files, file, names)
     if not np.array_equal(dates, sessions):
         raise ValueError(f"{file} has other dates than {_CASH_FILE}.")
-    return Accounts(**columns)
+    return Accounts(**OrderCounts.zeros(len(dates))._asdict() | columns)
 
 
 def _score_columns(protocol: Protocol, strategy: str) -> list[str]:

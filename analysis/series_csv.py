@@ -31,6 +31,11 @@ def write_columns(columns: Mapping[str, Floats], dates: Dates | None = None) -> 
     return bytes(sink.getvalue())
 
 
+def has_column(content: bytes, name: str) -> bool:
+    """Return whether a file's header names a column."""
+    return name.encode() in content[: content.find(b"\n")].split(b",")
+
+
 def read_dated(files: Mapping[str, bytes], file: str, names: Sequence[str]) -> tuple[Dates, dict[str, Floats]]:
     """Return the dates and the named columns of `files[file]`.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.execution import Variant
 
 IDENTITY_TOLERANCE = 1e-12
+_DUST = 1e-12
+"""An account that keeps no more than this share of its value has only rounding residue left."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,25 @@ class Costs:
         return cls(variant.cost_bps / 1e4, variant.borrow_bps_per_year / 1e4)
 
 
+class OrderCounts(NamedTuple):
+    """The series of `Accounts` that count orders which could not be filled on time."""
+
+    open_orders: Floats
+    delayed_orders: Floats
+    unfilled_orders: Floats
+
+    @classmethod
+    def zeros(cls, n_rows: int) -> "OrderCounts":
+        """Return the counts of an account whose every order was filled on time."""
+        return cls(np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows))
+
+
 @dataclass(frozen=True)
 class Accounts:
     """A portfolio's results, with one value for each row.
 
     Returns and costs are fractions of the previous row's net asset value (NAV). Trades are fractions of the NAV just
-    before them.
+    before them. An order is one asset's move to its target. It is held up if it is not filled in full on time.
     """
 
     net_return: Floats
@@ -46,6 +62,12 @@ class Accounts:
     """Purchases plus sales."""
     risky_exposure: Floats
     """Gross exposure, while the row's return was earned."""
+    open_orders: Floats
+    """How many held-up orders are waiting at the row's end."""
+    delayed_orders: Floats
+    """How many held-up orders were completed on the row."""
+    unfilled_orders: Floats
+    """How many held-up orders were given up on the row, in whole or in part."""
 
     @classmethod
     def zeros(cls, n_rows: int) -> "Accounts":
@@ -68,6 +90,33 @@ class Accounts:
     def explained_return(self) -> Floats:
         """The contributions less the costs, which should equal the net return."""
         return self.asset_contribution + self.cash_contribution - self.cost
+
+    @property
+    def has_held_up_orders(self) -> bool:
+        """Whether any order was not filled in full on time."""
+        return bool(self.open_orders.any() or self.delayed_orders.any() or self.unfilled_orders.any())
+
+    @property
+    def ruin_row(self) -> int | None:
+        """The first row on which the account lost everything, if it did."""
+        ruined = self.net_return <= _DUST - 1
+        return int(ruined.argmax()) if ruined.any() else None
+
+    def until_ruin(self) -> "Accounts":
+        """Return these accounts, ended on the row of a ruin if there is one, whatever the later rows hold.
+
+        That row loses exactly everything, and the loss is put down to the assets. No trade is made on it, and its open
+        orders are given up. Every later row is empty.
+        """
+        row = self.ruin_row
+        if row is None:
+            return self
+        ended = Accounts.joined([self.rows(slice(row)), Accounts.zeros(len(self.net_return) - row)])
+        ended.net_return[row] = -1
+        ended.asset_contribution[row] = -1
+        ended.risky_exposure[row] = self.risky_exposure[row]
+        ended.unfilled_orders[row] = self.open_orders[row - 1] if row else 0
+        return ended
 
     def rows(self, chosen: slice) -> "Accounts":
         """Return some of the rows."""

@@ -2,18 +2,21 @@
 
 Just after a fill, holdings are the target's fractions of net asset value (NAV), whatever came before. So each stretch
 from one fill to the next is worked out from an NAV of 1, and all stretches at once. Stretch 0 holds the leg's opening
-weights, and stretch i follows fill i - 1.
+weights, and stretch i follows fill i - 1. Where some asset cannot trade, `orders.py` first finds targets that can be
+reached.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from prereg.engines.accounts import Accounts, Costs, RuinError
-from prereg.engines.leg import Leg, LegResult
+from prereg.engines import orders
+from prereg.engines.accounts import Accounts, Costs
+from prereg.engines.leg import SMALLEST_MARK, Leg, LegResult
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.layout import Mask, Rows
+from prereg.marketdata.layout import Rows
 
 _MOST_NEWTON_STEPS = 64
 _NEWTON_TOLERANCE = 4e-16
@@ -30,6 +33,8 @@ class _Drift:
     """By stretch and asset."""
     assets_before: Floats
     assets: Floats
+    proceeds: Floats
+    """The cash that delisted holdings turned into."""
     cash_before: Floats
     gross_before: Floats
     borrow_fee: Floats
@@ -47,22 +52,21 @@ class _Trades(NamedTuple):
 
 
 def run(leg: Leg, costs: Costs) -> LegResult:
-    """Account for a leg. Raises `RuinError` with the step on which the NAV is no longer positive."""
-    if leg.paused is not None:
-        leg = replace(leg, targets=_keeping_paused_holdings(leg, leg.paused, costs))
+    """Account for a leg."""
+    drifted = partial(_drifted_weights, leg, costs, np.cumprod(1 + leg.cash_returns, dtype=np.float64))
+    leg, counts = orders.execute(leg, drifted, costs.per_trade)
     drift = _drift(leg, costs)
     trades = _trades_by_step(leg, drift, costs)
-    ruined = trades.nav_kept <= 0
-    if ruined.any():
-        raise RuinError(int(ruined.argmax()))
+    nav_after_trading = np.where(drift.nav <= 0, 0, drift.nav * trades.nav_kept)
     accounts = Accounts(
-        net_return=drift.nav * trades.nav_kept / drift.nav_before - 1,
-        asset_contribution=(drift.assets - drift.assets_before) / drift.nav_before,
+        net_return=nav_after_trading / drift.nav_before - 1,
+        asset_contribution=(drift.assets + drift.proceeds - drift.assets_before) / drift.nav_before,
         cash_contribution=drift.cash_before * leg.cash_returns / drift.nav_before,
         cost=(drift.borrow_fee + costs.per_trade * trades.notional * drift.nav) / drift.nav_before,
         one_way_turnover=trades.one_way_turnover,
         traded_notional=trades.notional,
         risky_exposure=drift.gross_before / drift.nav_before,
+        **counts._asdict(),
     )
     return LegResult(accounts, leg.targets)
 
@@ -81,15 +85,16 @@ def _drift(leg: Leg, costs: Costs) -> _Drift:
     assets_before = _at_step_start(assets, invested, leg.fills)
     gross_before = _at_step_start(gross, gross_invested, leg.fills)
     borrow_fee = costs.borrow_per_year * leg.years * (gross_before - assets_before) / 2
-    cash = _cash(leg, 1 - invested, borrow_fee, stretch_of_step)
+    delisted = leg.delistings
+    delisted_shares = shares[stretch_of_step[delisted.steps], delisted.assets]
+    proceeds = np.bincount(delisted.steps, delisted_shares * delisted.proceeds, len(leg.marks)).astype(np.float64)
+    cash = _cash(leg, 1 - invested, borrow_fee - proceeds, stretch_of_step)
     nav = assets + cash
-    solvent = nav > 0
-    if not solvent.all():
-        raise RuinError(int(solvent.argmin()))
     return _Drift(
         shares=shares,
         assets_before=assets_before,
         assets=assets,
+        proceeds=proceeds,
         cash_before=_at_step_start(cash, 1 - invested, leg.fills),
         gross_before=gross_before,
         borrow_fee=borrow_fee,
@@ -101,11 +106,17 @@ def _drift(leg: Leg, costs: Costs) -> _Drift:
 def _shares(leg: Leg) -> Floats:
     """Return the shares held through each stretch."""
     shares = np.empty((len(leg.fills) + 1, len(leg.initial_weights)))
-    shares[0] = leg.initial_weights / leg.marks[0]
+    shares[0] = _shares_of(leg.initial_weights, leg.marks[0])
     # In place, since a daily tape is as large as the prices. With mode "raise", NumPy would copy through a buffer.
     leg.marks.take(leg.fills, axis=0, out=shares[1:], mode="clip")
+    if leg.unpriced is not None:
+        np.maximum(shares[1:], SMALLEST_MARK, out=shares[1:])
     np.divide(leg.targets, shares[1:], out=shares[1:])
     return shares
+
+
+def _shares_of(weights: Floats, marks: Floats) -> Floats:
+    return weights / np.maximum(marks, SMALLEST_MARK)
 
 
 def _values_held(leg: Leg, shares: Floats, stretch_of_step: Rows, *, has_shorts: bool) -> tuple[Floats, Floats]:
@@ -129,16 +140,16 @@ def _at_step_start(at_step_end: Floats, at_stretch_start: Floats, fills: Rows) -
     return values[:-1]
 
 
-def _cash(leg: Leg, at_stretch_start: Floats, borrow_fee: Floats, stretch_of_step: Rows) -> Floats:
-    """Return the cash at the end of each step, after interest and borrow fees.
+def _cash(leg: Leg, at_stretch_start: Floats, paid_out: Floats, stretch_of_step: Rows) -> Floats:
+    """Return the cash at the end of each step, after interest and what the step pays out, such as a borrow fee.
 
     Amounts are discounted to the start of the leg, where they can simply be added.
     """
     growth = np.cumprod(1 + leg.cash_returns)
-    fees_so_far = np.cumsum(borrow_fee / growth)
+    paid_so_far = np.cumsum(paid_out / growth)
     opening = at_stretch_start / np.concatenate([[1.0], growth[leg.fills]])
-    earlier_fees = np.concatenate([[0.0], fees_so_far[leg.fills]])
-    cash: Floats = growth * (opening[stretch_of_step] - (fees_so_far - earlier_fees[stretch_of_step]))
+    paid_earlier = np.concatenate([[0.0], paid_so_far[leg.fills]])
+    cash: Floats = growth * (opening[stretch_of_step] - (paid_so_far - paid_earlier[stretch_of_step]))
     return cash
 
 
@@ -179,38 +190,26 @@ def _trade(targets: Floats, held: Floats, cost_rate: float) -> _Trades:
     return _Trades(kept, notional, (notional + np.abs(trades.sum(axis=1))) / 2)
 
 
-def _keeping_paused_holdings(leg: Leg, paused: Mask, costs: Costs) -> Floats:
-    """Return the targets, with that of each asset that cannot trade replaced by whatever is held of it."""
-    targets = np.where(paused, 0.0, leg.targets)
-    for fill in np.flatnonzero(paused.any(axis=1)):
-        stuck = paused[fill]
-        earlier_weights = targets[fill - 1] if fill else leg.initial_weights
-        earlier_step = int(leg.fills[fill - 1]) if fill else 0
-        if earlier_weights[stuck].any():
-            held = _drifted_weights(leg, earlier_weights, slice(earlier_step, leg.fills[fill] + 1), costs)
-            tradable = np.where(stuck, 0.0, held)
-            trades = _trade(targets[fill][None], tradable[None], costs.per_trade)
-            targets[fill, stuck] = held[stuck] / trades.nav_kept[0]
-    return targets
+def _drifted_weights(leg: Leg, costs: Costs, cash_growth: Floats, weights: Floats, start: int, end: int) -> Floats:
+    """Return what the weights held on step `start` have become by step `end`, or zeros if nothing is left.
 
-
-def _drifted_weights(leg: Leg, weights: Floats, steps: slice, costs: Costs) -> Floats:
-    """Return what the weights bought on the first of some steps have become by the last."""
-    stretch = Leg(
-        marks=leg.marks[steps],
-        cash_returns=leg.cash_returns[steps],
-        years=leg.years[steps],
-        initial_weights=np.zeros(len(weights)),
-        fills=np.zeros(1, dtype=np.intp),
-        targets=weights[None],
-        paused=None,
-    )
-    try:
-        drift = _drift(stretch, costs)
-    except RuinError as ruin:
-        raise RuinError(steps.start + ruin.row) from None
-    drifted: Floats = drift.shares[1] * stretch.marks[-1] / drift.nav[-1]
-    return drifted
+    This is `_drift` for the end of one stretch alone, which is many times faster. `cash_growth` is by step, what a unit
+    of cash at the start of the leg has grown to.
+    """
+    shares = _shares_of(weights, leg.marks[start])
+    discounted_cash = (1 - weights.sum()) / cash_growth[start]
+    if costs.borrow_per_year:
+        steps = slice(start + 1, end + 1)
+        shorts = leg.marks[start:end] @ np.minimum(shares, 0)
+        discounted_cash += costs.borrow_per_year * (shorts @ (leg.years[steps] / cash_growth[steps]))
+    delisted = leg.delistings
+    first, stop = delisted.steps.searchsorted([start, end], side="right")
+    if first < stop:
+        proceeds = shares[delisted.assets[first:stop]] * delisted.proceeds[first:stop]
+        discounted_cash += (proceeds / cash_growth[delisted.steps[first:stop]]).sum()
+    values = shares * leg.marks[end]
+    nav = values.sum() + discounted_cash * cash_growth[end]
+    return values / nav if nav > 0 else np.zeros(len(weights))
 
 
 def _row_products(left: Floats, right: Floats) -> Floats:

@@ -1,17 +1,34 @@
 """What the event and vectorized engines take and give: one leg of an account's life.
 
-A leg is a run of steps (closes, or opens and closes) over only the assets that matter during it. An account's state
-between two legs is just its weights, so legs can be run one after another, each on different assets.
+A leg is a run of steps (closes, or opens and closes) over only the assets that matter during it. It ends on a fill,
+where an account's state is just its weights and that fill's target: the open orders are where the two differ. So legs
+can be run one after another, each on different assets.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from prereg.engines.accounts import Accounts
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
 
+SMALLEST_MARK = 1e-100
+"""Stands in for a mark of zero as a divisor. Nothing is held at such a mark."""
 _CELLS_IN_CACHE = 2**15
+
+
+class Delistings(NamedTuple):
+    """Each delisting after a leg's first step, in order of time."""
+
+    steps: Rows
+    assets: Rows
+    proceeds: Floats
+    """The cash that one share turns into."""
+
+
+NO_DELISTINGS = Delistings(np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp), np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -19,19 +36,24 @@ class Leg:
     """Prices and orders for some steps and assets. Weights are fractions of the account's net asset value."""
 
     marks: Floats
-    """By step and asset: the price at which a holding is valued and traded. None is missing or zero."""
+    """By step and asset: its latest price. It is zero before the asset lists, and from its delisting on."""
+    unpriced: Mask | None
+    """By step and asset: whether it has no price to trade at. None if the panel lacks no price."""
+    delistings: Delistings
+    steps_per_row: int
     cash_returns: Floats
     """By step: what cash earns since the step before."""
     years: Floats
     """By step: the time for which a borrow fee accrues since the step before."""
     initial_weights: Floats
     """By asset: the weights held at the first step's marks, before any fill."""
+    initial_target: Floats
+    """By asset: the target of the last fill before this leg."""
     fills: Rows
     """The steps on which the account trades, ascending."""
     targets: Floats
     """By fill and asset: the weights to trade to."""
-    paused: Mask | None
-    """By fill and asset: listed, but with no price to trade at. None if nothing is."""
+    max_gross: float
 
     @property
     def chunk_rows(self) -> int:
@@ -43,6 +65,6 @@ class LegResult(NamedTuple):
     """What an engine made of a leg."""
 
     accounts: Accounts
-    """With one row for each step."""
+    """With one row for each step. Those after a ruin mean nothing."""
     filled: Floats
-    """By fill and asset: the weights held just after it."""
+    """By trade and asset: the weights held just after it."""

@@ -9,13 +9,13 @@ that are listed then. So the engine is run once for each block that has a fill. 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from prereg.engines import event, vectorized
-from prereg.engines.accounts import Accounts, Costs, RuinError
+from prereg.engines.accounts import Accounts, Costs
 from prereg.engines.leg import Leg
 from prereg.engines.market import Market, Steps
 from prereg.engines.tape import Tape
@@ -46,6 +46,15 @@ class _Orders:
     decisions: Rows
     """For each of those steps, the row of `weights` to trade to, or `_SELL_ALL`."""
     weights: PackedFloats
+    max_gross: float
+
+    def symbols(self, orders: slice) -> Rows:
+        """Return the symbols to which any of some orders gives a weight. One may be named more than once."""
+        decisions = self.decisions[orders]
+        named = [np.empty(0, dtype=np.intp)]
+        for block, within, _ in self.weights.layout.split(decisions[decisions != _SELL_ALL]):
+            named.append(block.columns[self.weights.matrix(block)[within].any(axis=0)])
+        return np.concatenate(named)
 
     def targets(self, orders: slice, symbols: Rows) -> Floats:
         """Return the weights of some orders, by order and symbol."""
@@ -63,27 +72,28 @@ class _Period(NamedTuple):
 
     steps: slice
     orders: slice
-    symbols: Rows
-    """Those that can be bought in it."""
     continues: bool
     """Whether its first step is the last of the leg before, and so is already accounted for."""
 
 
 class _Holdings(NamedTuple):
-    """What one leg hands to the next."""
+    """What one leg hands to the next: what it holds, and the last fill's target, of the symbols that have either."""
 
     symbols: Rows
     weights: Floats
+    target: Floats
 
 
 def replay(tape: Tape, market: Market, variant: Variant) -> Accounts:
-    """Return the tape's accounts over the evaluation rows. Raises `RuinError` with the panel's row."""
+    """Return the tape's accounts over the evaluation rows."""
     panel = market.panel
     steps = market.opens_and_closes if variant.trades_at_open else market.closes
     orders = _orders(tape, market, variant, steps.per_row)
     # A `same_close` fill can precede the evaluation window.
     first_step = int(orders.steps.min(initial=panel.first_evaluated * steps.per_row))
-    accounts = _run_legs(steps, orders, first_step, variant)
+    # The steps after a ruin may divide by zero, and are then thrown away.
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        accounts = _run_legs(steps, orders, first_step, variant).until_ruin()
     if variant.trades_at_open:
         accounts = _by_session(accounts)
     accounts = accounts.rows(slice(panel.first_evaluated - first_step // steps.per_row, None))
@@ -110,7 +120,7 @@ def _orders(tape: Tape, market: Market, variant: Variant, per_row: int) -> _Orde
     filled = (rows >= 0) & (rows < len(panel.dates))
     # Of two decisions that fall on one row, the later stands.
     filled[:-1] &= rows[:-1] < rows[1:]
-    orders = _Orders(rows[filled] * per_row, np.flatnonzero(filled), weights)
+    orders = _Orders(rows[filled] * per_row, np.flatnonzero(filled), weights, tape.max_gross)
     if variant.fill == "open_to_close":
         return _flat_by_each_close(orders, len(panel.dates) * per_row)
     return orders
@@ -121,29 +131,25 @@ def _flat_by_each_close(orders: _Orders, n_steps: int) -> _Orders:
     steps = np.arange(orders.steps.min(initial=n_steps), n_steps)
     decisions = np.full(len(steps), _SELL_ALL)
     decisions[::2] = orders.decisions[np.searchsorted(orders.steps, steps[::2], side="right") - 1]
-    return _Orders(steps, decisions, orders.weights)
+    return replace(orders, steps=steps, decisions=decisions)
 
 
 def _run_legs(steps: Steps, orders: _Orders, first_step: int, variant: Variant) -> Accounts:
     """Return the accounts of every step from `first_step` on, starting from cash."""
     engine = vectorized.run if variant.vectorized else event.run
     costs = Costs.of(variant)
-    held = _Holdings(np.empty(0, dtype=np.intp), np.empty(0))
+    held = _Holdings(np.empty(0, dtype=np.intp), np.empty(0), np.empty(0))
     parts = []
     for period in _periods(steps, orders, first_step):
-        needed = np.zeros(steps.layout.n_symbols, dtype=np.bool_)
-        needed[period.symbols] = True
-        needed[held.symbols] = True
-        symbols = np.flatnonzero(needed)
+        symbols = _symbols_needed(steps, orders, period, held)
         leg = _leg(steps, orders, period, symbols, held, earns_cash=variant.earns_cash)
-        try:
-            result = engine(leg, costs)
-        except RuinError as ruin:
-            raise RuinError((period.steps.start + ruin.row) // steps.per_row) from None
+        result = engine(leg, costs)
         parts.append(result.accounts.rows(slice(1, None)) if period.continues else result.accounts)
-        if len(result.filled):
-            places = np.flatnonzero(result.filled[-1])
-            held = _Holdings(symbols[places], result.filled[-1, places])
+        if len(leg.fills):
+            weights = result.filled[-1]
+            target = leg.targets[-1]
+            places = np.flatnonzero((weights != 0) | (target != 0))
+            held = _Holdings(symbols[places], weights[places], target[places])
     return Accounts.joined(parts)
 
 
@@ -151,37 +157,46 @@ def _periods(steps: Steps, orders: _Orders, first_step: int) -> Iterator[_Period
     """Group the orders by block. A period ends on its last fill, except that the last one runs to the panel's end."""
     layout = steps.layout
     if not len(orders.steps):
-        yield _Period(slice(first_step, layout.n_rows), slice(0), np.empty(0, dtype=np.intp), continues=False)
+        yield _Period(slice(first_step, layout.n_rows), slice(0), continues=False)
     start = first_step
-    for block, _, in_block in layout.split(orders.steps):
+    for _, _, in_block in layout.split(orders.steps):
         is_last = in_block.stop == len(orders.steps)
         last_step = layout.n_rows - 1 if is_last else int(orders.steps[in_block.stop - 1])
-        yield _Period(slice(start, last_step + 1), in_block, layout.symbols_in(block), continues=in_block.start > 0)
+        yield _Period(slice(start, last_step + 1), in_block, continues=in_block.start > 0)
         start = last_step
 
 
-def _leg(steps: Steps, orders: _Orders, period: _Period, symbols: Rows, held: _Holdings, *, earns_cash: bool) -> Leg:
-    """Gather what an engine needs for one period, on `symbols`, which include all that are held."""
-    fill_steps = orders.steps[period.orders]
-    targets = orders.targets(period.orders, symbols)
-    if not steps.is_complete:
-        targets = targets * steps.listed(fill_steps, symbols)
+def _symbols_needed(steps: Steps, orders: _Orders, period: _Period, held: _Holdings) -> Rows:
+    """Return the symbols of one leg, ascending. A dense panel gives all of its own, since that needs no copy."""
+    if steps.layout.is_dense and len(orders.steps):
+        return np.arange(steps.layout.n_symbols)
+    return np.union1d(orders.symbols(period.orders), held.symbols)
 
+
+def _leg(steps: Steps, orders: _Orders, period: _Period, symbols: Rows, held: _Holdings, *, earns_cash: bool) -> Leg:
+    """Gather what an engine needs for one period, on `symbols`, which include all those of `held`."""
     year_fractions = steps.years[period.steps].copy()
     cash_returns = steps.cash_returns[period.steps].copy() if earns_cash else np.zeros(len(year_fractions))
     initial_weights = np.zeros(len(symbols))
+    initial_target = np.zeros(len(symbols))
     if period.continues:
-        initial_weights[np.searchsorted(symbols, held.symbols)] = held.weights
+        places = np.searchsorted(symbols, held.symbols)
+        initial_weights[places] = held.weights
+        initial_target[places] = held.target
         year_fractions[0] = 0
         cash_returns[0] = 0
     return Leg(
-        marks=steps.marks(period.steps, symbols),
+        marks=steps.share_values(period.steps, symbols),
+        unpriced=steps.unpriced(period.steps, symbols),
+        delistings=steps.delistings(period.steps, symbols),
+        steps_per_row=steps.per_row,
         cash_returns=cash_returns,
         years=year_fractions,
         initial_weights=initial_weights,
-        fills=fill_steps - period.steps.start,
-        targets=targets,
-        paused=steps.paused(fill_steps, symbols),
+        initial_target=initial_target,
+        fills=orders.steps[period.orders] - period.steps.start,
+        targets=orders.targets(period.orders, symbols),
+        max_gross=orders.max_gross,
     )
 
 
@@ -198,4 +213,7 @@ def _by_session(steps: Accounts) -> Accounts:
         one_way_turnover=night.one_way_turnover + day.one_way_turnover,
         traded_notional=night.traded_notional + day.traded_notional,
         risky_exposure=day.risky_exposure,
+        open_orders=day.open_orders,
+        delayed_orders=night.delayed_orders + day.delayed_orders,
+        unfilled_orders=night.unfilled_orders + day.unfilled_orders,
     )

@@ -3,52 +3,79 @@
 That is the shortcut `(weights * returns).sum()` of many backtests. Only a change of target pays a cost.
 """
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
-from prereg.engines.accounts import Accounts, Costs, RuinError
-from prereg.engines.leg import Leg, LegResult
+from prereg.engines import orders
+from prereg.engines.accounts import Accounts, Costs
+from prereg.engines.leg import SMALLEST_MARK, Leg, LegResult
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.layout import Rows
+
+
+class _Held(NamedTuple):
+    """By step: the net and the gross weight held through it, and what those holdings returned."""
+
+    net: Floats
+    gross: Floats
+    asset_return: Floats
 
 
 def run(leg: Leg, costs: Costs) -> LegResult:
-    """Account for a leg. Raises `RuinError` with the step on which the account's value is no longer positive."""
+    """Account for a leg."""
+    # Costs shrink the account here, but leave its weights as they are.
+    leg, counts = orders.execute(leg, partial(_weights_left, leg), cost_rate=0)
     weights = np.concatenate([leg.initial_weights[None], leg.targets])
-    held_on_step = np.searchsorted(leg.fills, np.arange(len(leg.marks)))
-    invested = weights.sum(axis=1)[held_on_step]
-    gross = np.abs(weights).sum(axis=1)[held_on_step]
-    asset_return = _asset_returns(leg, weights, held_on_step)
-    interest = (1 - invested) * leg.cash_returns
-    borrow_fee = costs.borrow_per_year * leg.years * (gross - invested) / 2
-    growth_before_trading = 1 + asset_return + interest - borrow_fee
+    held = _held(leg, weights)
+    interest = (1 - held.net) * leg.cash_returns
+    borrow_fee = costs.borrow_per_year * leg.years * (held.gross - held.net) / 2
+    growth_before_trading = 1 + held.asset_return + interest - borrow_fee
 
     notional, turnover = _trades(leg, weights)
     trading_cost = costs.per_trade * notional
-    solvent = (growth_before_trading > 0) & (trading_cost < 1)
-    if not solvent.all():
-        raise RuinError(int(solvent.argmin()))
     accounts = Accounts(
-        net_return=growth_before_trading * (1 - trading_cost) - 1,
-        asset_contribution=asset_return,
+        net_return=np.maximum(growth_before_trading, 0) * (1 - trading_cost) - 1,
+        asset_contribution=held.asset_return,
         cash_contribution=interest,
         cost=borrow_fee + trading_cost * growth_before_trading,
         one_way_turnover=turnover,
         traded_notional=notional,
-        risky_exposure=gross,
+        risky_exposure=held.gross,
+        **counts._asdict(),
     )
     return LegResult(accounts, leg.targets)
 
 
-def _asset_returns(leg: Leg, weights: Floats, held_on_step: Rows) -> Floats:
-    """Return each step's weighted asset return, where `held_on_step` picks each step's row of `weights`."""
+def _weights_left(leg: Leg, weights: Floats, _start: int, end: int) -> Floats:
+    """Return the weights that are still held on step `end`. Only a delisting changes them, by turning one into cash."""
+    return np.where(leg.marks[end] > 0, weights, 0.0)
+
+
+def _held(leg: Leg, weights: Floats) -> _Held:
+    """Follow the weights from step to step. Their first row is the leg's opening one, and the others follow fills."""
+    held_on_step = np.searchsorted(leg.fills, np.arange(len(leg.marks)))
+    net = weights.sum(axis=1)[held_on_step]
+    gross = np.abs(weights).sum(axis=1)[held_on_step]
     returns = np.zeros(len(leg.marks))
     chunk = leg.chunk_rows
     for start in range(1, len(leg.marks), chunk):
         steps = slice(start, start + chunk)
         marks = leg.marks[start - 1 : start + chunk]
+        marks_before = marks[:-1]
         held = weights.take(held_on_step[steps], axis=0)
-        returns[steps] = np.einsum("ij,ij->i", held, marks[1:] / marks[:-1] - 1)
-    return returns
+        if leg.unpriced is not None:
+            held *= marks_before > 0
+            marks_before = np.maximum(marks_before, SMALLEST_MARK)
+            net[steps] = held.sum(axis=1)
+            gross[steps] = np.abs(held).sum(axis=1)
+        returns[steps] = np.einsum("ij,ij->i", held, marks[1:] / marks_before - 1)
+
+    # A mark falls to zero at a delisting, so the proceeds are still to be added.
+    delisted = leg.delistings
+    recovered = delisted.proceeds / leg.marks[delisted.steps - 1, delisted.assets]
+    np.add.at(returns, delisted.steps, weights[held_on_step[delisted.steps], delisted.assets] * recovered)
+    return _Held(net, gross, returns)
 
 
 def _trades(leg: Leg, weights: Floats) -> tuple[Floats, Floats]:
@@ -59,6 +86,8 @@ def _trades(leg: Leg, weights: Floats) -> tuple[Floats, Floats]:
     for start in range(0, len(leg.fills), chunk):
         steps = leg.fills[start : start + chunk]
         changes = np.diff(weights[start : start + chunk + 1], axis=0)
+        if leg.unpriced is not None:
+            changes *= leg.marks[steps] > 0
         notional[steps] = np.abs(changes).sum(axis=1)
         turnover[steps] = (notional[steps] + np.abs(changes.sum(axis=1))) / 2
     return notional, turnover

@@ -13,7 +13,6 @@ from functools import partial
 import numpy as np
 
 from prereg.analysis.series import Statistic, column_of, rerun_statistics
-from prereg.engines.accounts import RuinError
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
 from prereg.marketdata.resampling import WithoutSignal
@@ -112,7 +111,8 @@ def _compute_batch(inputs: _DrawInputs, numbers: range) -> list[list[float]]:
 def _compute_draw(inputs: _DrawInputs, number: int, panel: Panel, shuffle_seed: list[int] | None) -> list[float]:
     """Run the strategies on `panel`, with labels shuffled if a seed is given, and return the draw's statistics.
 
-    A strategy that has too few events to fit in this draw, or that loses everything, gets NaN for its statistics.
+    A strategy that has too few events to fit in this draw gets NaN for its statistics, and so does an account that
+    loses everything. Such a draw counts against any claim.
     """
     protocol = inputs.plan.protocol
     pipeline = Pipeline(inputs.plan, inputs.panel_name, panel, inputs.code)
@@ -127,10 +127,8 @@ def _compute_draw(inputs: _DrawInputs, number: int, panel: Panel, shuffle_seed: 
         except TooShortError:
             undefined.add(strategy)
         except StrategyError as error:
-            if not isinstance(error.__context__, RuinError):
-                where = f"In draw {number + 1} of {inputs.control}: "
-                raise StrategyError(where + error.message, error.remedy, record=where + error.record) from error
-            undefined.add(strategy)
+            where = f"In draw {number + 1} of {inputs.control}: "
+            raise StrategyError(where + error.message, error.remedy, record=where + error.record) from error
 
     row = []
     for statistic in inputs.statistics:

@@ -5,11 +5,22 @@ from collections.abc import Iterable
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet, text_of
-from prereg.analysis.tables import data, inference, intervals, ledger_rows, portfolios, predictions, rankings, training
+from prereg.analysis.tables import (
+    data,
+    execution,
+    inference,
+    intervals,
+    ledger_rows,
+    portfolios,
+    predictions,
+    rankings,
+    training,
+)
 from prereg.analysis.tables.spec import Description, Table
 
 _PANEL_TABLES = (
     *portfolios.TABLES,
+    *execution.TABLES,
     *intervals.TABLES,
     *data.TABLES,
     *training.TABLES,

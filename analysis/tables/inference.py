@@ -64,7 +64,10 @@ def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
     trial_variance = _trial_variance(analysis, strategies)
     for strategy in strategies:
         for seed in seeds_of(analysis.protocol, strategy):
-            excess = analysis.series.accounts[strategy, seed, BASELINE].net_return - analysis.series.cash_returns
+            accounts = analysis.series.accounts[strategy, seed, BASELINE]
+            excess = accounts.net_return - analysis.series.cash_returns
+            if accounts.ruin_row is not None:
+                excess[accounts.ruin_row :] = math.nan
             deflated = selection.deflated_sharpe(excess, analysis.run.trials, trial_variance)
             yield DeflatedSharpeRow(
                 strategy=strategy,
@@ -103,18 +106,22 @@ class PredictiveAbilityRow:
 @table(PredictiveAbilityRow, keys=("benchmark",), stage="accounts", version=1, resampled=True)
 def predictive_ability(analysis: Analysis) -> Iterator[PredictiveAbilityRow]:
     """Hansen's test that none of the panel's baselines has a higher mean return than the benchmark. K-fold strategies
-    are left out."""
+    are left out. A ruined strategy counts as tried, and never as beating the benchmark."""
     protocol = analysis.protocol
     test = protocol.predictive_ability
     strategies = _causal_strategies(analysis)
-    if not test or not strategies:
+    if not test or not strategies or analysis.is_ruined(test.benchmark, BASELINE):
         return
     series = analysis.series
     benchmark = series.cash_returns if test.benchmark == "cash" else series.accounts[PASSIVE].net_return
     mean_returns = []
     for strategy in strategies:
         by_seed = [series.accounts[strategy, seed, BASELINE].net_return for seed in seeds_of(protocol, strategy)]
-        mean_returns.append(np.mean(by_seed, axis=0))
+        returns = np.mean(by_seed, axis=0)
+        if analysis.is_ruined(strategy, BASELINE):
+            # Leaving it out would shrink the set of trials after their results were seen.
+            returns -= max(returns.mean() - benchmark.mean(), 0)
+        mean_returns.append(returns)
     distinct, (lower_p, consistent_p, upper_p) = selection.predictive_ability(
         benchmark,
         np.column_stack(mean_returns),

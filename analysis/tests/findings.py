@@ -11,11 +11,12 @@ from prereg.analysis.tests.registry import TESTS, Outcome
 from prereg.protocol.design import label_overlap, panel_share
 from prereg.protocol.ledger.events import Finding, Headline
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import RESERVED_SERIES, Hypothesis, split_series
+from prereg.protocol.spec.inference import ACCOUNT_METRICS, RESERVED_SERIES, Hypothesis, split_series
 from prereg.protocol.spec.tests import TEST_RULES
 from prereg.stats.families import Simultaneous
 
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
+_RUINED = "not tested: the account of {} lost everything"
 _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
 _DEPENDENT = "this test takes calls to be independent; these share sessions, so it rejects too often"
 _NOT_TESTED = Outcome(estimate=math.nan, standard_error=math.nan, p_value=1.0, p_opposite=1.0)
@@ -58,8 +59,13 @@ class Tester:
     def _is_excluded(self, hypothesis: Hypothesis) -> bool:
         """Return whether the hypothesis names a strategy that a frozen rule kept from running."""
         available = {*self._analysis.run.strategies, *RESERVED_SERIES}
-        named = [series for series in (hypothesis.subject, hypothesis.against) if isinstance(series, str)]
-        return any(split_series(series).strategy not in available for series in named)
+        return any(split_series(series).strategy not in available for series in _named_series(hypothesis))
+
+    def _ruined_series(self, hypothesis: Hypothesis) -> list[str]:
+        """Return the sides of a claim about accounts that lost everything. Their metrics are undefined."""
+        if hypothesis.metric not in ACCOUNT_METRICS:
+            return []
+        return [series for series in _named_series(hypothesis) if self._analysis.is_ruined(*split_series(series))]
 
     def _joint_result(self, name: str) -> Simultaneous | None:
         """Return a hypothesis's part of its family's joint test on this panel, or None unless the family is `max_t`."""
@@ -83,13 +89,19 @@ class Tester:
     def _note(self, hypothesis: Hypothesis, outcome: Outcome) -> str:
         """Return the warning that goes with an outcome, or an empty string."""
         if math.isnan(outcome.standard_error):
-            return _UNDEFINED
+            ruined = self._ruined_series(hypothesis)
+            return _RUINED.format(" and of ".join(ruined)) if ruined else _UNDEFINED
         if TEST_RULES[hypothesis.test].assumes_independent_calls:
             labels_overlap = label_overlap(self._protocol, split_series(hypothesis.subject).strategy) > 0
             several_assets = len(self._protocol.panels[hypothesis.panel].symbols) > 1
             if labels_overlap or several_assets:
                 return _DEPENDENT
         return ""
+
+
+def _named_series(hypothesis: Hypothesis) -> list[str]:
+    """Return the subject, and `against` if that is a series too."""
+    return [series for series in (hypothesis.subject, hypothesis.against) if isinstance(series, str)]
 
 
 def _as_finding(design_digest: str, outcome: Outcome, joint: Simultaneous | None, note: str) -> Finding:

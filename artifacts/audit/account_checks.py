@@ -1,23 +1,28 @@
 """Checks the daily series against what the tapes and the frozen costs say of them, whatever the prices were.
 
 An audit has no prices, so it cannot replay a tape of target weights. But costs must be the frozen rate on what was
-traded, trades can happen only where the tape has a decision, and just after a trade the holdings are the tape's.
+traded, trades can happen only where the tape has a decision, and just after a trade the holdings are the tape's,
+unless orders were held up. `order_checks.py` sees to it that they were not held up without cause.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import SURVIVORS, TapeKey
 from prereg.analysis.series import PASSIVE, Series, file_name
+from prereg.artifacts.audit import order_checks
+from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
+from prereg.artifacts.audit.order_checks import Gaps
 from prereg.engines.accounts import Accounts
 from prereg.engines.replay import LAG_SESSIONS
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows
+from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE, EverySchedule, Variant
@@ -25,17 +30,9 @@ from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import label_of
 from prereg.stats.predictions import Scores
 
-_ROUNDING = 1e-9
 _MAX_OVERNIGHT_NAV_RATIO = 2.0
 """A trade at the open is measured against a NAV that no series shows. It is within this factor of the last close's."""
 _COUNT_COLUMNS = ("ups", "correct", "taken", "taken_wins")
-
-
-class _Breach(NamedTuple):
-    """The sessions that break one rule, and the fault in words."""
-
-    sessions: Mask
-    fault: str
 
 
 @dataclass(frozen=True)
@@ -44,18 +41,23 @@ class _Fills:
 
     rows: Rows
     """The session of the fill, counted from the first evaluated. It may lie outside the window."""
+    weights: PackedFloats
     net: Floats
     gross: Floats
     newly_opened: Floats
     """The gross weight in assets that the previous decision did not hold at all."""
 
 
-def series_faults(analysis: Analysis, tapes: Mapping[TapeKey, Tape]) -> Iterator[str]:
-    """A sentence for the first date on which each file breaks each rule."""
+def series_faults(analysis: Analysis, tapes: Mapping[TapeKey, Tape], *, counts_orders: bool) -> Iterator[str]:
+    """A sentence for the first date on which each file breaks each rule.
+
+    `counts_orders` says whether the engines that made the series counted the orders that they could not fill.
+    """
     protocol = analysis.protocol
     series = analysis.series
     folder = f"data/panels/{analysis.run.name}/"
     variants = {variant.name: variant for variant in protocol.variants}
+    gaps_for = cache(lambda at_open: Gaps(analysis, at_open=at_open))
     for key, accounts in series.accounts.items():
         strategy, seed, variant_name = key
         variant = variants[variant_name]
@@ -67,9 +69,19 @@ def series_faults(analysis: Analysis, tapes: Mapping[TapeKey, Tape]) -> Iterator
         trades_at_barriers = key != PASSIVE and isinstance(label_of(protocol.strategies[strategy]), BarrierLabel)
         at_close = not (trades_at_barriers or variant.trades_at_open)
         breaches = list(_cost_breaches(accounts, variant, protocol, at_close=at_close))
+        gaps = gaps_for(not at_close)
+        breaches += [*_ruin_breaches(accounts), *order_checks.count_breaches(accounts, gaps)]
         tape = tapes.get((strategy, seed, SURVIVORS if variant.survivors else BASELINE))
         if tape is not None and not trades_at_barriers:
-            breaches += _tape_breaches(accounts, variant, protocol, series, tape)
+            fills = _fills(tape, series.dates, variant, protocol)
+            tape_breaches = [
+                *_trading_breaches(accounts, variant, fills, gaps),
+                *order_checks.order_breaches(accounts, variant, fills.rows, fills.weights, gaps),
+            ]
+            if counts_orders or protocol.data.alignment != "ragged":
+                tape_breaches += _holding_breaches(accounts, variant, protocol, series, fills, gaps)
+            before_ruin = np.arange(len(series.dates)) < _sessions_solvent(accounts)
+            breaches += [Breach(breach.sessions & before_ruin, breach.fault) for breach in tape_breaches]
         for breach in breaches:
             if breach.sessions.any():
                 yield f"{path}: on {series.dates[breach.sessions.argmax()]}, {breach.fault}."
@@ -88,13 +100,8 @@ def _are_possible(scores: Scores, sessions: Dates, assets: int) -> bool:
         np.isin(scores.dates, sessions).all()
         and (n_assets <= assets).all()
         and all(((count >= 0) & (count <= n_assets)).all() for count in counts)
-        and (np.abs(correlations) <= 1 + _ROUNDING).all()
+        and (np.abs(correlations) <= 1 + ROUNDING).all()
     )
-
-
-def _differs(found: Floats, expected: Floats | float) -> Mask:
-    """Where two series differ by more than rounding, or either is NaN."""
-    return np.asarray(~(np.abs(found - expected) <= _ROUNDING))
 
 
 def _borrow_rate(variant: Variant, protocol: Protocol) -> float:
@@ -102,7 +109,7 @@ def _borrow_rate(variant: Variant, protocol: Protocol) -> float:
     return variant.borrow_bps_per_year / 1e4 / protocol.data.sessions_per_year
 
 
-def _cost_breaches(accounts: Accounts, variant: Variant, protocol: Protocol, *, at_close: bool) -> Iterator[_Breach]:
+def _cost_breaches(accounts: Accounts, variant: Variant, protocol: Protocol, *, at_close: bool) -> Iterator[Breach]:
     """The rules that need no tape. `at_close` says whether all trades are made at closing prices."""
     # With the previous close's NAV as 1, let V be the NAV just before the trade. Traded notional is a share of V, so
     # the cost is cost_share * V, and 1 + net_return = V * (1 - cost_share). Eliminating V gives the cost.
@@ -116,50 +123,86 @@ def _cost_breaches(accounts: Accounts, variant: Variant, protocol: Protocol, *, 
     # With fills at the open, the exposure that paid the night's borrow fee is in no series, so it has no upper bound.
     if at_close or not variant.borrow_bps_per_year:
         largest_fee = _borrow_rate(variant, protocol) * accounts.risky_exposure
-        yield _Breach(accounts.cost > most + largest_fee + _ROUNDING, "the cost is above what the protocol charges")
-    yield _Breach(accounts.cost < least - _ROUNDING, f"the cost is below the frozen {variant.cost_bps:g} basis points")
-    yield _Breach(np.minimum(accounts.one_way_turnover, accounts.traded_notional) < -_ROUNDING, "trading is negative")
+        yield Breach(accounts.cost > most + largest_fee + ROUNDING, "the cost is above what the protocol charges")
+    yield Breach(accounts.cost < least - ROUNDING, f"the cost is below the frozen {variant.cost_bps:g} basis points")
+    yield Breach(np.minimum(accounts.one_way_turnover, accounts.traded_notional) < -ROUNDING, "trading is negative")
     if not variant.earns_cash:
-        yield _Breach(_differs(accounts.cash_contribution, 0), "cash earns something")
+        yield Breach(differs(accounts.cash_contribution, 0), "cash earns something")
     if at_close:
         idle = accounts.risky_exposure == 0
-        yield _Breach(idle & _differs(accounts.asset_contribution, 0), "assets earn something while none is held")
+        yield Breach(idle & differs(accounts.asset_contribution, 0), "assets earn something while none is held")
+        if protocol.execution.shorts == "forbidden":
+            lost = -accounts.asset_contribution
+            yield Breach(lost > accounts.risky_exposure + ROUNDING, "assets lose more than they were worth")
 
 
-def _tape_breaches(
-    accounts: Accounts, variant: Variant, protocol: Protocol, series: Series, tape: Tape
-) -> Iterator[_Breach]:
-    """The rules that tie trades, exposure, interest and borrow fees to the tape."""
-    fills = _fills(tape, series.dates, variant, protocol)
+def _sessions_solvent(accounts: Accounts) -> int:
+    """How many sessions there are before a ruin."""
+    row = accounts.ruin_row
+    return len(accounts.net_return) if row is None else row
+
+
+def _ruin_breaches(accounts: Accounts) -> Iterator[Breach]:
+    """A ruin loses everything and no more, and nothing happens after it."""
+    row = accounts.ruin_row
+    if row is None:
+        return
+    sessions = np.arange(len(accounts.net_return))
+    yield Breach((sessions == row) & (accounts.net_return != -1), "a ruin's return is not -100%")
+    is_active = np.any(list(accounts.columns.values()), axis=0)
+    yield Breach((sessions > row) & is_active, "a ruined account is not empty")
+
+
+def _trading_breaches(accounts: Accounts, variant: Variant, fills: _Fills, gaps: Gaps) -> Iterator[Breach]:
+    """An account trades only at a fill, or to try an open order again when an asset resumes."""
+    if variant.fill == "open_to_close":
+        return
+    is_fill = np.isin(np.arange(len(accounts.net_return)), fills.rows)
+    may_trade = is_fill | (order_checks.open_before(accounts) & gaps.ending)
+    yield Breach(~may_trade & differs(accounts.traded_notional, 0), "it trades, and the tape has no decision")
+
+
+def _holding_breaches(
+    accounts: Accounts, variant: Variant, protocol: Protocol, series: Series, fills: _Fills, gaps: Gaps
+) -> Iterator[Breach]:
+    """The rules that tie exposure, purchases, interest and borrow fees to the tape."""
     sessions = np.arange(len(series.dates))
-    trades_daily = variant.fill == "open_to_close"
-    if not trades_daily:
-        undecided = ~np.isin(sessions, fills.rows)
-        yield _Breach(undecided & _differs(accounts.traded_notional, 0), "it trades, and the tape has no decision")
-    if protocol.data.alignment == "ragged":
-        return  # An asset with no price is not traded, so holdings need not be the target.
-
     # A fill at the close is first held over the next session; one at the open, over its own.
     first_held = fills.rows if variant.trades_at_open else fills.rows + 1
     fills_so_far = np.searchsorted(first_held, sessions, side="right")
     net = np.append(0.0, fills.net)[fills_so_far]
     gross = np.append(0.0, fills.gross)[fills_so_far]
-    # Holdings are the target until prices first move them, and a target that is all cash stays so. The vectorized
-    # engine returns to the target every session.
-    at_target = np.isin(sessions, first_held) | (gross == 0) | variant.vectorized | trades_daily
-    yield _Breach(at_target & _differs(accounts.risky_exposure, gross), "the exposure is not the tape's")
+    # Holdings are the target until prices first move them, and a target that is all cash stays so.
+    at_target = np.isin(sessions, first_held) | (gross == 0) | (variant.fill == "open_to_close")
+    if variant.vectorized:
+        # That engine returns to the target every session, until a delisting turns a part of it into cash.
+        may_delist = gaps.beginning & (protocol.data.alignment == "ragged")
+        last_delisting = np.maximum.accumulate(np.where(may_delist, sessions, -1))
+        at_target |= last_delisting <= np.append(-1, fills.rows)[fills_so_far]
+    at_target &= ~_is_held_up(accounts, variant)
+    yield Breach(at_target & differs(accounts.risky_exposure, gross), "the exposure is not the tape's")
     if variant.trades_at_open:
         return
 
+    on_time = ~order_checks.open_before(accounts) & (accounts.open_orders == 0)
     left_after_costs = 1 - variant.cost_bps / 1e4 * accounts.traded_notional
-    least_traded = left_after_costs * _must_be_bought(fills, len(sessions))
-    yield _Breach(accounts.traded_notional < least_traded - _ROUNDING, "it trades less than the tape's new positions")
+    least_traded = left_after_costs * _must_be_bought(fills, len(sessions)) * on_time
+    yield Breach(accounts.traded_notional < least_traded - ROUNDING, "it trades less than the tape's new positions")
     interest = (1 - net) * series.cash_returns if variant.earns_cash else 0.0
-    earns_otherwise = _differs(accounts.cash_contribution, interest)
-    yield _Breach(at_target & earns_otherwise, "cash does not earn what the tape leaves in it")
+    earns_otherwise = differs(accounts.cash_contribution, interest)
+    yield Breach(at_target & earns_otherwise, "cash does not earn what the tape leaves in it")
     short = (gross - net) / 2
     fee = _borrow_rate(variant, protocol) * short
-    yield _Breach(at_target & (accounts.cost < fee - _ROUNDING), "the cost is below the frozen borrow fee")
+    yield Breach(at_target & (accounts.cost < fee - ROUNDING), "the cost is below the frozen borrow fee")
+
+
+def _is_held_up(accounts: Accounts, variant: Variant) -> Mask:
+    """By session: whether an order was open while its exposure was measured."""
+    if variant.fill == "open_to_close":
+        return accounts.unfilled_orders > 0
+    if variant.trades_at_open:
+        return accounts.open_orders > 0
+    return order_checks.open_before(accounts)
 
 
 def _must_be_bought(fills: _Fills, sessions: int) -> Floats:
@@ -177,19 +220,33 @@ def _must_be_bought(fills: _Fills, sessions: int) -> Floats:
 def _fills(tape: Tape, dates: Dates, variant: Variant, protocol: Protocol) -> _Fills:
     """Find when a variant fills the tape's decisions, and how large they are."""
     rows = np.searchsorted(dates, tape.dates, side="right") - 1
-    weights = tape.weights
+    weights = tape.packed
     if "every_offset" in protocol.switches and isinstance(protocol.schedule, EverySchedule):
         # The stored tape then has a decision on every session, and each variant trades those of its own offset.
         own = rows % protocol.schedule.sessions == variant.offset_sessions
         rows = rows[own]
-        weights = weights[own]
-    net = weights.sum(axis=1)
+        weights = weights.rows(np.flatnonzero(own))
+    net = weights.per_row(lambda matrix: matrix.sum(axis=1))
     # The comparator spreads the net exposure over the panel, which counts here as one position.
-    sizes = np.abs(net[:, None] if variant.comparator else weights)
-    opened_later = sizes[1:].sum(axis=1, where=sizes[:-1] == 0)
+    positions = Packed.of(net[:, None]) if variant.comparator else weights
     return _Fills(
         rows=rows + LAG_SESSIONS[variant.fill] + variant.delay_sessions,
+        weights=weights,
         net=net,
-        gross=sizes.sum(axis=1),
-        newly_opened=np.append(sizes[:1].sum(axis=1), opened_later),
+        gross=positions.per_row(lambda matrix: np.abs(matrix).sum(axis=1)),
+        newly_opened=_newly_opened(positions),
     )
+
+
+def _newly_opened(weights: PackedFloats) -> Floats:
+    """By decision: the gross weight in assets that the decision before did not hold at all."""
+    opened = np.zeros(weights.layout.n_rows)
+    for block, matrix in weights.blocks():
+        symbols = weights.layout.symbols_in(block)
+        sizes = np.abs(matrix[:, : len(symbols)])
+        was_empty = np.ones(sizes.shape, dtype=np.bool_)
+        was_empty[1:] = sizes[:-1] == 0
+        if block.start:
+            was_empty[:1] = weights.take(slice(block.start - 1, block.start), symbols) == 0
+        opened[block.rows] = sizes.sum(axis=1, where=was_empty)
+    return opened

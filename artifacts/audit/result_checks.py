@@ -17,7 +17,7 @@ from prereg.analysis.comparison import Difference
 from prereg.analysis.panel import Analysis, SeriesWithheldError
 from prereg.analysis.panel_run import TapeKey
 from prereg.analysis.sheet import Sheet
-from prereg.analysis.tables import catalog, portfolios
+from prereg.analysis.tables import catalog, execution, portfolios
 from prereg.analysis.tables.spec import STAMPS
 from prereg.analysis.tests.findings import Tester
 from prereg.artifacts import methods
@@ -62,7 +62,10 @@ class PanelChecks:
             return
         weights = {key: tape for key, (_, tape) in self._tapes.items()}
         rests_on = [methods.FILES, *methods.engines_used(self._run)]
-        yield from self._excusing(lambda: account_checks.series_faults(self.analysis, weights), rests_on)
+        counts_orders = self._made_by.had(f"table.{execution.held_up_orders.name}")
+        yield from self._excusing(
+            lambda: account_checks.series_faults(self.analysis, weights, counts_orders=counts_orders), rests_on
+        )
 
     def tables(self) -> Iterator[str]:
         """Check the tables that need no random draws, and the ledger's headline figures."""

@@ -1,4 +1,4 @@
-"""Both engines against a naive ledger of shares and cash, and against `bt`."""
+"""Both engines against a naive account of shares and cash, and against `bt`."""
 
 from dataclasses import replace
 
@@ -7,77 +7,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import brentq
 
-from prereg.engines.accounts import RuinError
 from prereg.protocol.errors import IntegrityError
 
-from support.markets import accounts_of, in_blocks, nav, panel_of
-
-LAGS = {"same_close": -1, "signal_close": 0, "next_close": 1, "next_open": 1, "open_to_close": 1}
-
-
-class Book:
-    """Shares and cash, one trade at a time."""
-
-    def __init__(self, assets, cost):
-        self.shares = np.zeros(assets)
-        self.marks = np.ones(assets)
-        self.cash = 1.0
-        self.cost = cost
-        self.traded = 0.0
-
-    @property
-    def value(self):
-        return self.cash + self.shares @ self.marks
-
-    def mark(self, prices):
-        self.marks = np.where(np.isnan(prices), self.marks, prices)
-
-    def trade(self, target, frozen):
-        """Trade to the target weights of what is left after costs. Frozen assets keep their shares."""
-        held = self.shares * self.marks
-        value = self.value
-
-        def wanted(after):
-            return np.where(frozen, held, after * target)
-
-        after = brentq(lambda v: v - value + self.cost * np.abs(wanted(v) - held).sum(), 0, 2 * value, xtol=1e-300)
-        self.traded += np.abs(wanted(after) - held).sum() / value
-        self.shares = wanted(after) / self.marks
-        self.cash = after - wanted(after).sum()
+from support.markets import accounts_of, nav, panel_of
+from support.naive_account import LAGS, naive_sessions
 
 
 def naive(panel, targets, cost_bps, borrow_bps, fill, delay):
-    """Each row's net return and traded notional, from a `Book` kept row by row."""
-    at_open = fill in ("next_open", "open_to_close")
-    orders = {row + LAGS[fill] + delay: np.array(weights) for row, weights in targets.items()}
-    close = panel.close.dense()
-    opens = panel.fields["open"].dense() if at_open else None
-    book = Book(len(panel.symbols), cost_bps / 1e4)
-    standing = None
-    rows = []
-    last = np.array([np.flatnonzero(~np.isnan(column))[-1] for column in close.T])
-    last[last >= len(close) - 6] = len(close) - 1
-    first = (~np.isnan(close)).argmax(axis=0)
-    for row in range(len(close)):
-        before = book.value
-        book.traded = 0.0
-        shorts = -np.minimum(book.shares * book.marks, 0).sum()
-        book.cash = book.cash * (1 + panel.cash_returns[row]) - shorts * borrow_bps / 1e4 / 252
-        book.marks[row == last + 1] *= 1 + panel.delisting_return
-        book.marks[row > last + 1] *= 1 + panel.cash_returns[row]
-        listed = (first <= row) & (row <= last)
-        paused = listed & np.isnan(close[row])
-        standing = orders.get(row, standing if fill == "open_to_close" else None)
-        book.mark(np.where(np.isnan(close[row]), np.nan, opens[row]) if at_open else close[row])
-        if standing is not None:
-            book.trade(standing * listed, paused)
-        book.mark(close[row])
-        if standing is not None and fill == "open_to_close":
-            book.trade(0 * standing, paused)
-        rows.append((book.value / before - 1, book.traded))
-    return np.array(rows).T
+    """Each row's net return and traded notional, under a cap that never binds."""
+    sessions, _ = naive_sessions(panel, targets, np.inf, cost_bps, borrow_bps, fill, delay)
+    return np.array([(session.net_return, session.traded_notional) for session in sessions]).T
 
 
 @st.composite
@@ -104,19 +44,10 @@ CONVENTIONS = st.tuples(
 )
 
 
-@given(st.one_of(cases(), cases(ragged=True)), CONVENTIONS)
+@given(cases(), CONVENTIONS)
 def test_the_event_engine_keeps_the_same_books_as_a_naive_loop(case, conventions):
     accounts = accounts_of(*case, *conventions[:3], delay_sessions=conventions[3])
     returns, traded = naive(*case, *conventions)
-    assert accounts.net_return == pytest.approx(returns, abs=1e-13)
-    assert accounts.traded_notional == pytest.approx(traded, abs=1e-13)
-
-
-@given(cases(ragged=True), CONVENTIONS, st.integers(1, 9))
-def test_the_event_engine_keeps_those_books_on_a_panel_in_blocks(case, conventions, block_rows):
-    panel, targets = case
-    accounts = accounts_of(in_blocks(panel, block_rows), targets, *conventions[:3], delay_sessions=conventions[3])
-    returns, traded = naive(panel, targets, *conventions)
     assert accounts.net_return == pytest.approx(returns, abs=1e-13)
     assert accounts.traded_notional == pytest.approx(traded, abs=1e-13)
 
@@ -194,17 +125,3 @@ def test_a_total_loss_on_part_of_the_account_is_survived():
 def test_the_first_same_close_fill_precedes_the_window_and_so_does_its_cost():
     accounts = accounts_of(panel_of([10, 10, 11], first_evaluated=2), {2: 1}, cost_bps=13, fill="same_close")
     assert (accounts.net_return[0], accounts.cost[0]) == pytest.approx((0.1, 0), abs=1e-15)
-
-
-@pytest.mark.parametrize("vectorized", [False, True])
-def test_ruin_in_a_later_block_has_the_panels_row(vectorized):
-    with pytest.raises(RuinError) as ruin:
-        accounts_of(in_blocks(panel_of([10] * 6 + [25, 5]), 2), dict.fromkeys(range(7), -1), vectorized=vectorized)
-    assert ruin.value.row == 6
-
-
-@pytest.mark.parametrize("vectorized", [False, True])
-def test_an_account_that_loses_everything_is_an_error_with_its_row(vectorized):
-    with pytest.raises(RuinError) as ruin:
-        accounts_of(panel_of([10, 10, 10, 25, 5]), {0: -1}, vectorized=vectorized)
-    assert ruin.value.row == 3

@@ -56,15 +56,16 @@ def in_blocks(panel, block_rows):
     )
 
 
-def tape_of(panel, targets):
+def tape_of(panel, targets, max_gross=1.0):
     """`targets` maps each decision's row to its weights."""
     weights = np.array(list(targets.values()), dtype=float).reshape(len(targets), len(panel.symbols))
-    return Tape(panel.dates[list(targets)], panel.symbols, weights, 1.0)
+    return Tape(panel.dates[list(targets)], panel.symbols, weights, max_gross)
 
 
-def accounts_of(panel, targets, cost_bps=0.0, borrow_bps=0.0, fill="next_close", **conventions):
+def accounts_of(panel, targets, cost_bps=0.0, borrow_bps=0.0, fill="next_close", max_gross=1.0, **conventions):
     """The accounts of `tape_of(panel, targets)`. `conventions` are further fields of the `Variant`."""
-    return replay(tape_of(panel, targets), Market(panel), Variant("test", cost_bps, borrow_bps, fill, **conventions))
+    variant = Variant("test", cost_bps, borrow_bps, fill, **conventions)
+    return replay(tape_of(panel, targets, max_gross), Market(panel), variant)
 
 
 def nav(accounts):

@@ -33,6 +33,9 @@ class ReturnsOnly:
         self.deviations = deviations
         self.asked_for = []
 
+    def is_ruined(self, strategy, variant):
+        return False
+
     def resampled(self, strategy, variant, metric, block_sessions):
         self.asked_for.append(strategy)
         return RETURNS[strategy], RETURNS[strategy] + self.deviations[strategy]

@@ -1,0 +1,212 @@
+"""Decides what is really traded when some assets are stuck, which means that they have no price to trade at.
+
+At a fill a stuck asset keeps its holding, and the others trade to their targets. If that would pass the cap on gross
+exposure, their purchases shrink together. What is not filled stays open until the next fill replaces it, and is tried
+again as soon as an asset that was stuck at the last try has a price. Holdings whose orders were filled are left alone.
+
+The result is a leg whose every target can be reached, so an engine accounts for it like any other. Only the fills at
+which a stuck asset is held, and the retries, are worked out one at a time.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from prereg.engines.accounts import OrderCounts
+from prereg.engines.leg import Leg
+from prereg.marketdata.bars import Floats
+from prereg.marketdata.layout import Mask, Rows
+
+Drift = Callable[[Floats, int, int], Floats]
+"""Given the weights held on one step, returns what they have become by a later one, or zeros after a ruin."""
+
+_SMALLEST_ORDER = 1e-12
+"""A weight this close to its target is at it."""
+_MOST_ITERATIONS = 200
+_CONVERGED = 4e-16
+
+
+class Executed(NamedTuple):
+    """A leg with the trades that could be made as its fills and targets, and the orders that were held up."""
+
+    leg: Leg
+    counts: OrderCounts
+
+
+class _Position(NamedTuple):
+    """The account just after a trade."""
+
+    step: int
+    weights: Floats
+    is_open: Mask
+    """By asset: whether its order is still to be filled."""
+
+
+@dataclass(frozen=True)
+class _Fills:
+    """A leg's fills, after a first entry for its opening state. Each array has one row for each entry."""
+
+    steps: Rows
+    weights: Floats
+    """What is held just after it."""
+    open_orders: Rows
+    needs_following: Mask
+    """Whether an order may be tried again before the next fill, or a holding may be stuck at that fill."""
+
+
+def execute(leg: Leg, drift: Drift, cost_rate: float) -> Executed:
+    """Work out a leg's trades, for an engine in which weights move by `drift`.
+
+    Args:
+        cost_rate: The share of each trade's value by which the account shrinks before its targets are measured.
+    """
+    if leg.unpriced is None:
+        return Executed(leg, OrderCounts.zeros(len(leg.marks)))
+    fills = _fills_if_nothing_stuck_is_held(leg, leg.unpriced)
+    trader = _Trader(leg, leg.unpriced, drift, cost_rate)
+    ends = [*leg.fills.tolist(), len(leg.marks)]
+    retries: list[_Position] = []
+    for number, end in enumerate(ends):
+        if not fills.needs_following[number]:
+            continue
+        target = leg.targets[number - 1] if number else leg.initial_target
+        weights = fills.weights[number]
+        position = _Position(int(fills.steps[number]), weights, _differ(weights, target))
+        while (retried := trader.retry(position, target, before=end)) is not None:
+            retries.append(retried)
+            position = retried
+        if number < len(leg.fills) and trader.holds_stuck_asset(position, end):
+            filled = trader.fill(position, leg.targets[number], end)
+            fills.weights[number + 1] = filled.weights
+            fills.open_orders[number + 1] = np.count_nonzero(filled.is_open)
+            fills.needs_following[number + 1] = True
+    return _in_order_of_time(leg, fills, retries)
+
+
+def _fills_if_nothing_stuck_is_held(leg: Leg, unpriced: Mask) -> _Fills:
+    """Work out all fills at once, as if no stuck asset were held: every other asset then reaches its target."""
+    steps = np.append(0, leg.fills)
+    weights = np.concatenate([leg.initial_weights[None], leg.targets])
+    stuck = unpriced[leg.fills]
+    is_wanted = weights != 0
+    needs_following = np.zeros(len(steps), dtype=np.bool_)
+    needs_following[0] = True
+
+    # A mark of zero is that of a delisted holding, which has turned into cash.
+    fills, assets = _true_cells(stuck & is_wanted[:-1])
+    needs_following[fills[leg.marks[leg.fills[fills], assets] > 0]] = True
+
+    fills, assets = _true_cells(stuck & is_wanted[1:])
+    weights[fills + 1, assets] = 0
+    is_order = np.abs(leg.targets[fills, assets]) > _SMALLEST_ORDER
+    open_orders = np.bincount(fills[is_order] + 1, minlength=len(steps))
+    open_orders[0] = np.count_nonzero(_differ(leg.initial_weights, leg.initial_target))
+    has_time_to_retry = np.diff(steps, append=len(leg.marks)) > leg.steps_per_row
+    needs_following |= (open_orders > 0) & has_time_to_retry
+    return _Fills(steps, weights, open_orders, needs_following)
+
+
+def _true_cells(mask: Mask) -> tuple[Rows, Rows]:
+    """Return what `np.nonzero` does, which is many times slower on a matrix that is nearly all false."""
+    rows, columns = np.unravel_index(np.flatnonzero(mask), mask.shape)
+    return rows, columns
+
+
+def _differ(weights: Floats, target: Floats) -> Mask:
+    return np.abs(weights - target) > _SMALLEST_ORDER
+
+
+@dataclass(frozen=True)
+class _Trader:
+    """Takes a position from one trade to the next."""
+
+    leg: Leg
+    unpriced: Mask
+    drift: Drift
+    cost_rate: float
+
+    def holds_stuck_asset(self, position: _Position, step: int) -> bool:
+        """Return whether something that is held has no price on a step, and has not been delisted."""
+        stuck = self.unpriced[step] & (position.weights != 0)
+        return bool(self.leg.marks[step][stuck].any())
+
+    def fill(self, position: _Position, target: Floats, step: int) -> _Position:
+        """Replace the open orders by an order for every asset, and trade."""
+        return self._trade(position, target, step, ordered=np.ones(len(target), dtype=np.bool_))
+
+    def retry(self, position: _Position, target: Floats, before: int) -> _Position | None:
+        """Try the open orders again when the first stuck one has a price. None if that is not before a given step."""
+        # An order that was to be filled at an open waits for another open.
+        stride = self.leg.steps_per_row
+        first = position.step + stride
+        if first >= before:
+            return None
+        awaited = position.is_open & self.unpriced[position.step]
+        all_still_stuck = self.unpriced[first:before:stride, awaited].all(axis=1)
+        if all_still_stuck.all():
+            return None
+        return self._trade(position, target, first + stride * int(all_still_stuck.argmin()), position.is_open)
+
+    def _trade(self, position: _Position, target: Floats, step: int, ordered: Mask) -> _Position:
+        held = self.drift(position.weights, position.step, step)
+        weights = _toward_target(held, target, ordered & ~self.unpriced[step], self.leg.max_gross, self.cost_rate)
+        return _Position(step, weights, ordered & _differ(weights, target))
+
+
+def _toward_target(held: Floats, target: Floats, tradable: Mask, max_gross: float, cost_rate: float) -> Floats:
+    """Return the weights after the tradable assets have moved as near to their targets as the cap allows.
+
+    Whatever makes a position smaller is always done, and whatever makes one larger, long or short, is a purchase. So a
+    change of side is a sale of the old position and a purchase of the new. The result is a share of the value that is
+    left after costs, and all zeros if none is.
+    """
+    # Buy-and-hold is fully invested under any cap.
+    cap = max(max_gross, float(np.abs(target).sum()))
+    sides = np.sign(target) * tradable
+    sizes = target * sides
+    on_side = np.maximum(held * sides, 0)
+    gross_held = np.abs(held)
+    gross_tradable = float(gross_held @ tradable)
+    gross_fixed = float(gross_held.sum()) - gross_tradable
+    gross_wanted = float(sizes.sum())
+
+    # The trades depend on the value kept after their cost. The protocol's limits hold `cost_rate * cap` to at most 0.8,
+    # and each round multiplies the error by no more than that.
+    kept = 1.0
+    for _ in range(_MOST_ITERATIONS):
+        retained = np.minimum(on_side, kept * sizes)
+        gross_retained = float(retained.sum())
+        needed = kept * gross_wanted - gross_retained
+        room = max(kept * cap - gross_fixed - gross_retained, 0)
+        bought = min(needed, room)
+        left = 1 - cost_rate * (gross_tradable - gross_retained + bought)
+        if abs(left - kept) <= _CONVERGED:
+            break
+        kept = max(left, 0)
+    if kept == 0:
+        return np.zeros(len(held))
+    if needed <= room:
+        return np.where(tradable, target, held / kept)
+    reached = retained + (room / needed) * (kept * sizes - retained)
+    return np.where(tradable, sides * reached, held) / kept
+
+
+def _in_order_of_time(leg: Leg, fills: _Fills, retries: list[_Position]) -> Executed:
+    """Put the retries among the fills, and count the orders on each step."""
+    retry_steps = np.array([retry.step for retry in retries], dtype=np.intp)
+    places = np.searchsorted(fills.steps, retry_steps)
+    steps = np.insert(fills.steps, places, retry_steps)[1:]
+    weights = fills.weights
+    if retries:
+        weights = np.insert(weights, places, [retry.weights for retry in retries], axis=0)
+    open_after_trade = np.insert(fills.open_orders, places, [np.count_nonzero(retry.is_open) for retry in retries])
+
+    n_steps = len(leg.marks)
+    open_orders = open_after_trade[np.searchsorted(steps, np.arange(n_steps), side="right")].astype(np.float64)
+    open_before = np.append(open_after_trade[0], open_orders[:-1])
+    counts = OrderCounts(open_orders, delayed_orders=np.zeros(n_steps), unfilled_orders=np.zeros(n_steps))
+    counts.delayed_orders[retry_steps] = open_before[retry_steps] - open_orders[retry_steps]
+    counts.unfilled_orders[leg.fills] = open_before[leg.fills]
+    return Executed(replace(leg, fills=steps, targets=weights[1:]), counts)

@@ -1,0 +1,187 @@
+"""An account kept share by share in plain Python, from the rules in docs/accounting.md. It imports no engine."""
+
+import math
+from dataclasses import dataclass
+
+LAGS = {"same_close": -1, "signal_close": 0, "next_close": 1, "next_open": 1, "open_to_close": 1}
+DUST = 1e-12
+
+
+@dataclass
+class Session:
+    """What the account did in one session."""
+
+    net_return: float = 0.0
+    cost: float = 0.0
+    traded_notional: float = 0.0
+    risky_exposure: float = 0.0
+    open_orders: int = 0
+    delayed_orders: int = 0
+    unfilled_orders: int = 0
+
+
+class Ruined(Exception):
+    """Nothing is left."""
+
+
+class Account:
+    """Cash, shares and open orders. With `pegged`, weights never drift and costs do not change them."""
+
+    def __init__(self, n_assets, cost_rate, cap, pegged):
+        self.assets = range(n_assets)
+        self.cost_rate = cost_rate
+        self.cap = cap
+        self.pegged = pegged
+        self.cash = 1.0
+        self.shares = [0.0] * n_assets
+        self.marks = [1.0] * n_assets
+        self.pegs = [0.0] * n_assets
+        self.orders = {}
+        self.awaited = set()
+        self.gross_after_purchases = []
+
+    def holding(self, asset):
+        return self.shares[asset] * self.marks[asset]
+
+    def nav(self):
+        return self.cash + math.fsum(map(self.holding, self.assets))
+
+    def exposure(self):
+        return math.fsum(abs(self.holding(asset)) for asset in self.assets) / self.nav()
+
+    def delist(self, asset, delisting_return):
+        self.cash += self.holding(asset) * (1 + delisting_return)
+        self.shares[asset] = 0.0
+        self.pegs[asset] = 0.0
+
+    def mark(self, prices, nav_before):
+        for asset in self.assets:
+            if not math.isnan(prices[asset]):
+                self.marks[asset] = prices[asset]
+        if self.nav() <= DUST * nav_before:
+            raise Ruined
+        if self.pegged:
+            self.hold([peg * self.nav() for peg in self.pegs], self.nav())
+
+    def hold(self, values, nav):
+        self.shares = [values[asset] / self.marks[asset] for asset in self.assets]
+        self.cash = nav - math.fsum(values)
+        self.pegs = [value / nav for value in values]
+
+    def order(self, target, prices, session):
+        session.unfilled_orders += len(self.orders)
+        self.orders = dict(enumerate(target))
+        self.trade(prices, session)
+
+    def retry(self, prices, session):
+        if any(not math.isnan(prices[asset]) for asset in self.awaited):
+            before = len(self.orders)
+            self.trade(prices, session)
+            session.delayed_orders += before - len(self.orders)
+
+    def holdings_after(self, nav, tradable):
+        """Sell first. Then buy, with every purchase cut by the same share if the cap leaves too little room."""
+        values = [self.holding(asset) for asset in self.assets]
+        purchases = {}
+        for asset in tradable:
+            wanted = self.orders[asset] * nav
+            if wanted * values[asset] <= 0:
+                values[asset] = 0.0
+            elif abs(wanted) < abs(values[asset]):
+                values[asset] = wanted
+            purchases[asset] = wanted - values[asset]
+        room = max(self.cap * nav - math.fsum(map(abs, values)), 0)
+        needed = math.fsum(map(abs, purchases.values()))
+        share = 1 if needed <= room else room / needed
+        for asset in tradable:
+            values[asset] += share * purchases[asset]
+        return values
+
+    def traded(self, values):
+        return math.fsum(abs(values[asset] - self.holding(asset)) for asset in self.assets)
+
+    def nav_after_costs(self, tradable):
+        """Find by bisection the value that is left once the trades sized on that value are paid for."""
+        nav = self.nav()
+        low, high = 0.0, nav
+        for _ in range(64):
+            middle = (low + high) / 2
+            if middle + self.cost_rate * self.traded(self.holdings_after(middle, tradable)) > nav:
+                high = middle
+            else:
+                low = middle
+        return low
+
+    def trade(self, prices, session):
+        nav = self.nav()
+        tradable = [asset for asset in self.orders if not math.isnan(prices[asset])]
+        sized_on = nav if self.pegged else self.nav_after_costs(tradable)
+        values = self.holdings_after(sized_on, tradable)
+        traded = self.traded(values)
+        left = nav - self.cost_rate * traded
+        if left <= DUST * nav:
+            raise Ruined
+        bought = any(abs(values[asset]) > abs(self.holding(asset)) + DUST * nav for asset in self.assets)
+        session.traded_notional += traded / nav
+        session.cost += self.cost_rate * traded
+        self.hold([value * left / sized_on for value in values], left)
+        if bought:
+            self.gross_after_purchases.append(self.exposure())
+        self.orders = {asset: weight for asset, weight in self.orders.items() if abs(self.pegs[asset] - weight) > DUST}
+        self.awaited = {asset for asset in self.orders if math.isnan(prices[asset])}
+
+
+def naive_sessions(panel, targets, cap, cost_bps, borrow_bps, fill, delay=0, earns_cash=True, pegged=False):
+    """Return a `Session` for each row, and the gross exposure just after each purchase. `targets` are by row."""
+    closes = panel.close.dense().tolist()
+    at_open = fill in ("next_open", "open_to_close")
+    opens = panel.fields["open"].dense().tolist() if at_open else closes
+    account = Account(len(panel.symbols), cost_bps / 1e4, cap, pegged)
+    fills = {row + LAGS[fill] + delay: list(weights) for row, weights in targets.items()}
+    delisted_on = {}
+    for asset in account.assets:
+        last = max((row for row, prices in enumerate(closes) if not math.isnan(prices[asset])), default=len(closes))
+        if len(closes) - 1 - last > 5:
+            delisted_on[asset] = last + 1
+
+    sessions = [Session() for _ in closes]
+    target = None
+    for row, session in enumerate(sessions):
+        nav = account.nav()
+        orders_before = len(account.orders)
+        prices = [math.nan if math.isnan(closes[row][asset]) else opens[row][asset] for asset in account.assets]
+        target = fills.get(row, target if fill == "open_to_close" else None)
+        if not at_open:
+            session.risky_exposure = account.exposure()
+        session.cost = -sum(min(account.holding(asset), 0) for asset in account.assets) * borrow_bps / 1e4 / 252
+        account.cash += account.cash * panel.cash_returns[row] * earns_cash - session.cost
+        for asset in account.assets:
+            if delisted_on.get(asset) == row:
+                account.delist(asset, panel.delisting_return)
+        try:
+            account.mark(prices, nav)
+            if target is None:
+                account.retry(prices, session)
+            else:
+                account.order(target, prices, session)
+            if at_open:
+                session.risky_exposure = account.exposure()
+                orders_before = len(account.orders)
+                before_day = Session(**vars(session))
+                try:
+                    account.mark(closes[row], account.nav())
+                    if target is not None and fill == "open_to_close":
+                        account.order([0.0] * len(target), closes[row], session)
+                except Ruined:
+                    before_day.net_return = -1.0
+                    before_day.cost /= nav
+                    before_day.unfilled_orders += orders_before
+                    sessions[row] = before_day
+                    break
+        except Ruined:
+            sessions[row] = Session(-1.0, risky_exposure=session.risky_exposure, unfilled_orders=orders_before)
+            break
+        session.net_return = account.nav() / nav - 1
+        session.cost /= nav
+        session.open_orders = len(account.orders)
+    return sessions, account.gross_after_purchases
