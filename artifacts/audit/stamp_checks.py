@@ -6,10 +6,11 @@ from datetime import datetime, timedelta
 
 from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.audit.outcome import Doubt, Note
-from prereg.artifacts.bundle.contents import Bundle, BundledStamp
+from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.timestamp import stamped_time, verify_stamp
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.ledger.events import Amendment, Request, Retrieval
+from prereg.protocol.ledger.stamps import LedgerStamp, stamps_in
 from prereg.protocol.ledger.state import CLOCK_SLACK
 
 _ORDINARY_DRIFT = timedelta(minutes=5)
@@ -29,7 +30,7 @@ def stamp_remarks(bundle: Bundle, root_certificates: bytes | None) -> Iterator[s
     """Verified only if each run's plan was stamped before the run, and before the sessions it calls prospective."""
     entries = bundle.state.ledger.entries
     attested = []
-    for stamp in bundle.stamps():
+    for stamp in stamps_in(bundle.state.ledger):
         number = stamp.entry.number
         try:
             time = _time_of(stamp, root_certificates)
@@ -60,7 +61,7 @@ def stamp_remarks(bundle: Bundle, root_certificates: bytes | None) -> Iterator[s
         yield from _run_doubts(bundle, run, attested)
 
 
-def _time_of(stamp: BundledStamp, root_certificates: bytes | None) -> datetime:
+def _time_of(stamp: LedgerStamp, root_certificates: bytes | None) -> datetime:
     """The time in a token that covers its message. Its signature is checked only if there are roots to trust."""
     if root_certificates is None:
         return stamped_time(stamp.token, stamp.message)

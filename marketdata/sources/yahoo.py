@@ -74,7 +74,7 @@ def fetch(source: YahooSource, request: Request, context: FetchContext) -> Fetch
     request_sha256 = request.sha256
     for entry in log.ledger.entries:
         event = entry.event
-        if not isinstance(event, events.Retrieval):
+        if not isinstance(event, events.Retrieval) or not event.binds:
             continue
         if event.request_sha256 != request_sha256 or event.origin not in source.origins:
             continue

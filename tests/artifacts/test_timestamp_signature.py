@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from prereg.artifacts.timestamp import request_stamp, stamped_time, verify_stamp
 from prereg.protocol.errors import IntegrityError, UnavailableError
-from prereg.runner import audit, export
+from prereg.runner import Study, audit, export
 
 from support import cli, make_study, saved, small_protocol, walks
 from support.forgery import claim
@@ -210,3 +210,14 @@ def test_a_bad_reply_stores_nothing_and_an_unsorted_token_reaches_an_audited_exp
     audited = audit(exported.path, tsa_root=tmp_path / "root.pem")
     assert audited.consistent
     assert claim(audited, "timestamp").status == "verified"
+
+
+def test_entries_under_a_clock_a_year_ahead_do_not_fail_a_stamp(tmp_path):
+    study = make_study(tmp_path / "study", small_protocol(switches=[]))
+    early = Study(study.folder, clock=lambda: datetime.now(UTC) + timedelta(days=365))
+    with serving(lambda query: (200, {}, UNSORTED.reply(query, SIGNER, (SIGNER, INTERMEDIATE)))) as url:
+        early.stamp(url)
+        study.stamp(url)
+    results = study.run(data=saved(walks(), tmp_path / "prices.csv"), jobs=1)
+    (tmp_path / "root.pem").write_bytes(ROOT.pem)
+    assert claim(audit(results.path, tsa_root=tmp_path / "root.pem"), "timestamp").status == "verified"
