@@ -165,9 +165,10 @@ def retrieve(
             on_attempt(replace(attempt, sha256=sha256(content)))
             series_by_symbol[symbol] = [_load_series(content[len(header) :])]
             kept_files.append(file)
-    bars = assemble(request, series_by_symbol)
+    # They go before the assembly, so that a download which it refuses is not resumed for ever.
     for file in kept_files:
         file.unlink()
+    bars = assemble(request, series_by_symbol)
     currencies = {symbol: series.currency for symbol, (series,) in series_by_symbol.items() if series.currency}
     return Retrieved(bars, currencies)
 

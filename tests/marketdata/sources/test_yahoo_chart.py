@@ -196,6 +196,13 @@ class TestCurrencies:
             run()
         np.testing.assert_array_equal(closes(run(replace(REQUEST, any_currency=("AAA", "BBB")))), FRAME["BBB"])
 
+    def test_a_wrong_one_is_forgotten_once_it_is_refused(self, run):
+        run.yahoo.meta["BBB"] = {"currency": "EUR"}
+        with pytest.raises(DataError, match="EUR"):
+            run()
+        run.yahoo.meta.clear()
+        np.testing.assert_array_equal(closes(run(finished=run.finished())), FRAME["BBB"])
+
     def test_a_resumed_symbol_keeps_its_own(self, run):
         run.yahoo.meta["AAA"] = {"currency": "EUR"}
         run.yahoo.fail("BBB", 429, times=4)
