@@ -43,16 +43,19 @@ def first_findings(state: StudyState, frozen_plans: Sequence[Plan]) -> dict[str,
     """Each claim's binding finding, the first from a registered run, by its digest in `Plan.design_digests`.
 
     A finding is matched to its claim through the frozen version that its run used. The digest stored beside it is not
-    relied on, since another release may have computed that in another way.
+    relied on, since another release may have computed that in another way. A run that excluded a panel stands for
+    it only until another run calls a strategy there.
     """
     first: dict[str, Found] = {}
+    of_excluded_panels: dict[str, Found] = {}
     for attempt in state.attempts.values():
         if attempt.kind.binds and isinstance(attempt.end, Result):
             plan = frozen_plans[attempt.version - 1]
-            for result in attempt.end.panels.values():
+            for panel, result in attempt.end.panels.items():
+                kept = first if attempt.binds(panel) else of_excluded_panels
                 for digest, finding in by_design(plan, result.findings).items():
-                    first.setdefault(digest, Found(finding, attempt))
-    return first
+                    kept.setdefault(digest, Found(finding, attempt))
+    return of_excluded_panels | first
 
 
 def findings_of(runs: Iterable[PanelRun]) -> dict[str, Found]:

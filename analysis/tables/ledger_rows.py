@@ -77,7 +77,7 @@ deviations = LedgerTable(
     about="Every departure from the first plan: what, before, after, why and when.",
     row_type=DeviationRow,
     keys=("kind", "what"),
-    version=1,
+    version=2,
     even_if_empty=True,
 )
 TABLES = (hypotheses, deviations)
