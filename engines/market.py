@@ -1,7 +1,7 @@
 """The prices at which holdings are valued and traded, called marks, with a panel's missing prices dealt with.
 
-An asset is paused while it is listed but has no price, and then keeps its last one. On the step after its last price it
-is delisted: a holder gets that price, changed by the delisting return, in cash.
+An asset is paused while it is listed but has no price, and then keeps its last one. When it is delisted, a holder gets
+that price, changed by the delisting return, in cash.
 """
 
 from functools import cached_property
@@ -12,7 +12,7 @@ from prereg.engines.leg import NO_DELISTINGS, Delistings
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import Packed, PackedFloats
-from prereg.marketdata.panel import LATE_SESSIONS, Panel
+from prereg.marketdata.panel import Panel
 
 _TOTAL_LOSS = 1e-100
 """A total loss leaves this share of the price and not zero, so that its logarithm is defined."""
@@ -21,16 +21,14 @@ _TOTAL_LOSS = 1e-100
 class Steps:
     """A panel's marks at successive moments: each close, or each open and each close."""
 
-    def __init__(
-        self, prices: PackedFloats, cash_returns: Floats, years: Floats, delisting_return: float | Floats, per_row: int
-    ) -> None:
+    def __init__(self, panel: Panel, prices: PackedFloats, cash_returns: Floats, years: Floats, per_row: int) -> None:
         """Work out the marks.
 
         Args:
+            panel: Says when each asset is delisted, and what its holder gets.
             prices: By step and symbol, with NaN where there is none.
             cash_returns: By step, what cash earns since the step before.
             years: By step, the time for which a borrow fee accrues since the step before.
-            delisting_return: What a holder gets on the step after an asset's last price, for all symbols or by symbol.
             per_row: How many steps there are to a row of the panel.
         """
         self.layout = prices.layout
@@ -43,12 +41,9 @@ class Steps:
         if self.is_complete:
             return
 
-        n_steps = self.layout.n_rows
-        lives = prices.with_cells(~self._missing.cells).lives()
-        is_delisted = (lives.last >= 0) & (n_steps - 1 - lives.last > LATE_SESSIONS * per_row)
-        self._delisting_step = np.where(is_delisted, lives.last + 1, n_steps)
+        self._delisting_step = panel.delisting_rows * per_row
         self._marks = prices.with_cells(prices.cells.copy())
-        self._proceeds = self._fill_marks()[:-1] * np.maximum(1 + delisting_return, _TOTAL_LOSS)
+        self._proceeds = self._fill_marks()[:-1] * np.maximum(1 + panel.delisting_return, _TOTAL_LOSS)
 
     def share_values(self, steps: slice, symbols: Rows) -> Floats:
         """Return, by step and symbol, the latest price while it is listed, and otherwise zero. The symbols ascend."""
@@ -119,7 +114,7 @@ class Market:
         """One step for each row."""
         panel = self.panel
         years = np.full(len(panel.dates), 1 / panel.sessions_per_year)
-        return Steps(panel.close, panel.cash_returns, years, panel.delisting_return, per_row=1)
+        return Steps(panel, panel.close, panel.cash_returns, years, per_row=1)
 
     @cached_property
     def opens_and_closes(self) -> Steps:
@@ -130,7 +125,7 @@ class Market:
         prices = Packed.of_blocks(panel.layout.with_rows_doubled(), interleaved)
         overnight = np.tile([1.0, 0.0], len(panel.dates))
         cash_returns = np.repeat(panel.cash_returns, 2) * overnight
-        return Steps(prices, cash_returns, overnight / panel.sessions_per_year, panel.delisting_return, per_row=2)
+        return Steps(panel, prices, cash_returns, overnight / panel.sessions_per_year, per_row=2)
 
 
 def _interleaved(opens: Floats, closes: Floats) -> Floats:

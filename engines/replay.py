@@ -115,7 +115,7 @@ def _orders(tape: Tape, market: Market, variant: Variant, per_row: int) -> _Orde
     if variant.comparator:
         # The benchmark: the same net exposure in equal weights. A decision from before the panel has row -1.
         net_exposure = weights.per_row(lambda matrix: matrix.sum(axis=1))
-        weights = equal_weights(panel.members.rows(np.maximum(decision_rows, 0)), net_exposure)
+        weights = equal_weights(panel.eligible.rows(np.maximum(decision_rows, 0)), net_exposure)
     rows = decision_rows + LAG_SESSIONS[variant.fill] + variant.delay_sessions
     filled = (rows >= 0) & (rows < len(panel.dates))
     # Of two decisions that fall on one row, the later stands.

@@ -113,7 +113,7 @@ class Pipeline:
             shuffle: For the shuffled-label control, what displaces the training labels.
         """
         for universe, backtest in self._backtests(variants).items():
-            for decided in backtest.decide(name, fitter, shuffle):
+            for decided in backtest.decide(name, fitter, shuffle, variants):
                 series.accounts.update(self.accounts((name, decided.seed, universe), decided.tape, variants))
                 if decided.scores and universe == BASELINE:
                     series.scores[name, decided.seed] = decided.scores
@@ -132,7 +132,7 @@ class Pipeline:
         """Return the accounts of equal weights in the members at the first decision, never rebalanced."""
         baseline = self.protocol.baseline
         first_decision = self.backtest.rows[:1]
-        weights = equal_weights(self.panel.members.rows(first_decision), exposure=np.ones(1))
+        weights = equal_weights(self.panel.eligible.rows(first_decision), exposure=np.ones(1))
         # An `open_to_close` fill would sell again every evening.
         fill = "next_open" if baseline.trades_at_open else baseline.fill
         variant = Variant(BASELINE, baseline.cost_bps, borrow_bps_per_year=0.0, fill=fill)

@@ -5,14 +5,14 @@ traded, trades can happen only where the tape has a decision, and just after a t
 unless orders were held up. `order_checks.py` sees to it that they were not held up without cause.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.panel_run import SURVIVORS, TapeKey
+from prereg.analysis.panel_run import SURVIVORS
 from prereg.analysis.series import PASSIVE, Series, file_name
 from prereg.artifacts.audit import order_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
@@ -22,7 +22,7 @@ from prereg.engines.replay import LAG_SESSIONS
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows
-from prereg.marketdata.packed import Packed, PackedFloats
+from prereg.marketdata.packed import PackedFloats
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE, EverySchedule, Variant
@@ -48,7 +48,7 @@ class _Fills:
     """The gross weight in assets that the previous decision did not hold at all."""
 
 
-def series_faults(analysis: Analysis, tapes: Mapping[TapeKey, Tape], *, counts_orders: bool) -> Iterator[str]:
+def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
     """A sentence for the first date on which each file breaks each rule.
 
     `counts_orders` says whether the engines that made the series counted the orders that they could not fill.
@@ -57,6 +57,8 @@ def series_faults(analysis: Analysis, tapes: Mapping[TapeKey, Tape], *, counts_o
     series = analysis.series
     folder = f"data/panels/{analysis.run.name}/"
     variants = {variant.name: variant for variant in protocol.variants}
+    # Accounts come by strategy and seed, each of which has a tape and perhaps one among survivors.
+    unpacked = lru_cache(maxsize=2)(lambda key: analysis.tapes[key].tape())
     gaps_for = cache(lambda at_open: Gaps(analysis, at_open=at_open))
     for key, accounts in series.accounts.items():
         strategy, seed, variant_name = key
@@ -71,8 +73,8 @@ def series_faults(analysis: Analysis, tapes: Mapping[TapeKey, Tape], *, counts_o
         breaches = list(_cost_breaches(accounts, variant, protocol, at_close=at_close))
         gaps = gaps_for(not at_close)
         breaches += [*_ruin_breaches(accounts), *order_checks.count_breaches(accounts, gaps)]
-        tape = tapes.get((strategy, seed, SURVIVORS if variant.survivors else BASELINE))
-        if tape is not None and not trades_at_barriers:
+        if key != PASSIVE and not trades_at_barriers:
+            tape = unpacked((strategy, seed, SURVIVORS if variant.survivors else BASELINE))
             fills = _fills(tape, series.dates, variant, protocol)
             tape_breaches = [
                 *_trading_breaches(accounts, variant, fills, gaps),
@@ -220,33 +222,18 @@ def _must_be_bought(fills: _Fills, sessions: int) -> Floats:
 def _fills(tape: Tape, dates: Dates, variant: Variant, protocol: Protocol) -> _Fills:
     """Find when a variant fills the tape's decisions, and how large they are."""
     rows = np.searchsorted(dates, tape.dates, side="right") - 1
-    weights = tape.packed
     if "every_offset" in protocol.switches and isinstance(protocol.schedule, EverySchedule):
         # The stored tape then has a decision on every session, and each variant trades those of its own offset.
         own = rows % protocol.schedule.sessions == variant.offset_sessions
         rows = rows[own]
-        weights = weights.rows(np.flatnonzero(own))
-    net = weights.per_row(lambda matrix: matrix.sum(axis=1))
+        tape = tape.only(own)
+    net = tape.packed.per_row(lambda weights: weights.sum(axis=1))
     # The comparator spreads the net exposure over the panel, which counts here as one position.
-    positions = Packed.of(net[:, None]) if variant.comparator else weights
+    positions = Tape(tape.dates, ("panel",), net[:, None], tape.max_gross) if variant.comparator else tape
     return _Fills(
         rows=rows + LAG_SESSIONS[variant.fill] + variant.delay_sessions,
-        weights=weights,
+        weights=tape.packed,
         net=net,
-        gross=positions.per_row(lambda matrix: np.abs(matrix).sum(axis=1)),
-        newly_opened=_newly_opened(positions),
+        gross=positions.packed.per_row(lambda weights: np.abs(weights).sum(axis=1)),
+        newly_opened=positions.newly_opened(),
     )
-
-
-def _newly_opened(weights: PackedFloats) -> Floats:
-    """By decision: the gross weight in assets that the decision before did not hold at all."""
-    opened = np.zeros(weights.layout.n_rows)
-    for block, matrix in weights.blocks():
-        symbols = weights.layout.symbols_in(block)
-        sizes = np.abs(matrix[:, : len(symbols)])
-        was_empty = np.ones(sizes.shape, dtype=np.bool_)
-        was_empty[1:] = sizes[:-1] == 0
-        if block.start:
-            was_empty[:1] = weights.take(slice(block.start - 1, block.start), symbols) == 0
-        opened[block.rows] = sizes.sum(axis=1, where=was_empty)
-    return opened

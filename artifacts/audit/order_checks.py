@@ -11,6 +11,7 @@ import numpy as np
 from prereg.analysis.panel import Analysis
 from prereg.artifacts.audit.breaches import Breach
 from prereg.engines.accounts import Accounts
+from prereg.engines.replay import LAG_SESSIONS
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import PackedFloats
@@ -35,9 +36,11 @@ class Gaps:
         for coverage in analysis.notes.series:
             if coverage.symbol not in number_of:
                 continue
-            stretches: list[tuple[object, object, int]] = []
+            stretches = list(coverage.halted)
             if is_ragged:  # Otherwise a row with a missing close is no session.
                 stretches += coverage.missing
+            if at_open:
+                stretches += coverage.no_open
             numbers += [number_of[coverage.symbol]] * len(stretches)
             days += [(first, last) for first, last, _ in stretches]
         first_days, last_days = np.array(days, dtype="datetime64[D]").reshape(-1, 2).T
@@ -53,11 +56,11 @@ class Gaps:
         self._start_keys = np.sort(offsets + starts)
         self._stop_keys = np.sort(offsets + stops)
 
-    def among(self, symbols: Rows, session: int) -> Rows:
-        """Return those of some symbols that could not trade on a session."""
-        keys = symbols * self._keys_per_symbol + session
-        begun = self._start_keys.searchsorted(keys, side="right")
-        ended = self._stop_keys.searchsorted(keys, side="right")
+    def among(self, symbols: Rows, first: int, last: int) -> Rows:
+        """Return those of some symbols that could not trade on some session from `first` to `last`."""
+        offsets = symbols * self._keys_per_symbol
+        begun = self._start_keys.searchsorted(offsets + last, side="right")
+        ended = self._stop_keys.searchsorted(offsets + first, side="right")
         stuck: Rows = symbols[begun > ended]
         return stuck
 
@@ -102,7 +105,10 @@ def order_breaches(
     for session in claimed:
         decision = int(np.searchsorted(fill_rows, session, side="right")) - 1
         # What was stuck at an earlier fill may still be held.
-        stuck = gaps.among(np.union1d(stuck, _held_or_wanted(weights, decision, variant)), session)
+        candidates = np.union1d(stuck, _held_or_wanted(weights, decision, variant))
+        # A firm may have gone since the decision, and left its ticker to another.
+        decided = fill_rows[decision] - LAG_SESSIONS[variant.fill] - variant.delay_sessions
+        stuck = gaps.among(candidates, int(min(decided, session)), session)
         unfounded[max(session, 0)] |= not len(stuck)
     yield Breach(unfounded, "orders are held up, and every asset that is held or wanted could trade")
 

@@ -15,7 +15,6 @@ import numpy as np
 from prereg.analysis import results
 from prereg.analysis.comparison import Difference
 from prereg.analysis.panel import Analysis, SeriesWithheldError
-from prereg.analysis.panel_run import TapeKey
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import catalog, execution, portfolios
 from prereg.analysis.tables.spec import STAMPS
@@ -25,7 +24,6 @@ from prereg.artifacts.audit import account_checks, panel_files
 from prereg.artifacts.audit.outcome import Check, Doubt, Note, Unchecked, sentences_of, unless_method_changed
 from prereg.artifacts.audit.random_streams import has_other_stream, other_library
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel, table_path
-from prereg.engines.tape import StoredTape, Tape
 from prereg.protocol.errors import IntegrityError
 
 _NO_SERIES = Unchecked("This export has no daily series. Ask for one made with --for-auditor, or reproduce it.")
@@ -60,11 +58,10 @@ class PanelChecks:
         if not self._daily_series:
             yield _NO_SERIES
             return
-        weights = {key: tape for key, (_, tape) in self._tapes.items()}
         rests_on = [methods.FILES, *methods.engines_used(self._run)]
         counts_orders = self._made_by.had(f"table.{execution.held_up_orders.name}")
         yield from self._excusing(
-            lambda: account_checks.series_faults(self.analysis, weights, counts_orders=counts_orders), rests_on
+            lambda: account_checks.series_faults(self.analysis, counts_orders=counts_orders), rests_on
         )
 
     def tables(self) -> Iterator[str]:
@@ -91,15 +88,11 @@ class PanelChecks:
     @cached_property
     def analysis(self) -> Analysis:
         """What today's tables and tests are computed from. Raises `IntegrityError` if a file is unsound."""
-        stored = {key: stored for key, (stored, _) in self._tapes.items()}
+        stored = {key: stored for key, stored, _ in panel_files.read_tapes(self._panel)}
         if self._daily_series or not self._run.strategies:
             return panel_files.read_analysis(self._panel, stored)
         outcomes = panel_files.read_outcomes(self._panel, self._sheets)
         return Analysis.without_series(self._run, self._panel.notes, stored, outcomes)
-
-    @cached_property
-    def _tapes(self) -> dict[TapeKey, tuple[StoredTape, Tape]]:
-        return {key: (stored, tape) for key, stored, tape in panel_files.read_tapes(self._panel)}
 
     def _excusing(self, check: Check, rests_on: list[str]) -> Iterator[str]:
         for sentence in sentences_of(check):

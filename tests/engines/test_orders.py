@@ -1,6 +1,6 @@
 """Assets that cannot trade, delistings and ruin: on paper, and against a naive account on random ragged panels."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prereg.engines import orders
+from prereg.marketdata.packed import Cells
 
 from support.markets import accounts_of, in_blocks, nav, panel_of
 from support.naive_account import LAGS, Session, naive_sessions
@@ -32,7 +33,11 @@ def rough_market(seed):
         close[: max(rng.integers(-days, days // 2), 0), asset] = np.nan
         close[rng.integers(2, 3 * days) :, asset] = np.nan
     cash = rng.uniform(-1e-4, 5e-4, days)
-    panel = panel_of(close, cash, opens, delisting_return=rng.choice([0.2, -0.3, -1]))
+    panel = panel_of(close, cash, opens, delisting_return=rng.choice([0.2, -0.3, -1], assets))
+    # Some assets stay listed, but halted, for a few sessions after their last price.
+    halted_until = panel.members.lives().last + rng.integers(0, 5, assets)
+    halted = np.flatnonzero(halted_until < days)
+    panel = replace(panel, halts=Cells(halted_until[halted], halted))
 
     cap = rng.choice([1, 1, 2, 5])
     lowest = rng.choice([0, -1])

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 LAGS = {"same_close": -1, "signal_close": 0, "next_close": 1, "next_open": 1, "open_to_close": 1}
 DUST = 1e-12
 
@@ -138,9 +140,11 @@ def naive_sessions(panel, targets, cap, cost_bps, borrow_bps, fill, delay=0, ear
     opens = panel.fields["open"].dense().tolist() if at_open else closes
     account = Account(len(panel.symbols), cost_bps / 1e4, cap, pegged)
     fills = {row + LAGS[fill] + delay: list(weights) for row, weights in targets.items()}
+    delisting_returns = np.broadcast_to(panel.delisting_return, len(panel.symbols))
     delisted_on = {}
     for asset in account.assets:
         last = max((row for row, prices in enumerate(closes) if not math.isnan(prices[asset])), default=len(closes))
+        last = max([last, *panel.halts.rows[panel.halts.symbols == asset]])
         if len(closes) - 1 - last > 5:
             delisted_on[asset] = last + 1
 
@@ -157,7 +161,7 @@ def naive_sessions(panel, targets, cap, cost_bps, borrow_bps, fill, delay=0, ear
         account.cash += account.cash * panel.cash_returns[row] * earns_cash - session.cost
         for asset in account.assets:
             if delisted_on.get(asset) == row:
-                account.delist(asset, panel.delisting_return)
+                account.delist(asset, delisting_returns[asset])
         try:
             account.mark(prices, nav)
             if target is None:
