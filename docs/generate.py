@@ -35,6 +35,19 @@ No value that changes a result has a default: a key marked optional turns someth
 Rules that span sections, such as that a hypothesis names a real strategy, are checked by `rehearse` and `freeze`.
 Names of panels, strategies and hypotheses are a letter, then up to 63 letters, digits, `_` or `-`. Expressions have
 [a page of their own](expressions.md), and the switches are defined under [accounting](accounting.md#switches).
+
+Each key's limits stand beside it. The file itself may have 4 MiB, nested 32 deep, and any file that it declares
+200 MiB. An expression may have 2,000 characters, nested 64 deep, and windows of 10,000 rows.
+
+`freeze`, `amend` and `explore` read no price, and refuse what they can tell that a run would:
+
+- a block, lookback, `minimum_history_sessions` or split that is too long for the most sessions that the dates can hold.
+  Real prices have fewer, so a run may still refuse one;
+- a membership table or a tape that cannot be read, or does not fit the panel's symbols, the window or the cap;
+- Python that cannot be imported, or does not take the arguments that a run will pass. It is not called;
+- an estimator whose library is missing, or that has no parameter of a given name;
+- a price field that Yahoo does not supply, if that is the source;
+- results past a [bundle's limits](bundle-format.md#limits), counting `sessions_per_year` sessions in each year.
 """
 
 COMMANDS = """# Commands
@@ -86,12 +99,21 @@ def _allowed_values(node: Schema) -> str:
     if "const" in node:
         return f"`{json.dumps(node['const'])}`"
     if node["type"] == "array":
-        return f"list of ({_allowed_values(node['items'])})"
+        return f"list of ({_allowed_values(node['items'])}){_size(node, 'Items', 'items')}"
     if node["type"] == "object":
         values = node.get("additionalProperties") or next(iter(node["patternProperties"].values()))
-        return f"by name: ({_allowed_values(values)})"
+        return f"by name: ({_allowed_values(values)}){_size(node, 'Properties', 'names')}"
     bounds = " and ".join(f"{sign} {node[key]:,}" for key, sign in BOUND_SIGNS.items() if key in node)
-    return f"{node.get('format') or node['type']} {bounds}".strip()
+    return f"{node.get('format') or node['type']} {bounds}".strip() + _size(node, "Length", "characters")
+
+
+def _size(node: Schema, keyword: str, unit: str) -> str:
+    """Describe the limits that `minKEYWORD` and `maxKEYWORD` set, such as ` (1 to 100 items)`, if there are any."""
+    fewest = node.get(f"min{keyword}")
+    most = node.get(f"max{keyword}")
+    if most is None:
+        return " (not empty)" if fewest else ""
+    return f" ({fewest:,} to {most:,} {unit})" if fewest else f" (at most {most:,} {unit})"
 
 
 def _referenced_models(node: object) -> Iterator[str]:

@@ -56,19 +56,20 @@ class Protocol(Strict):
     data: Data
     """The prices."""
     panels: Annotated[dict[Name, Panel], Field(min_length=1, max_length=100)]
-    """The universes, by name."""
+    """The universes, by name. In each, decision dates times symbols may come to 150,000,000."""
     schedule: Schedule
     """When strategies decide."""
     features: Annotated[dict[Identifier, Expression | PythonFeature], Field(max_length=2_000)] = Field(
         default_factory=dict
     )
-    """Named expressions and functions, for use in any expression."""
+    """Named expressions and functions, for use in any expression. They may build on each other 20 deep."""
     strategies: Annotated[dict[Name, Strategy], Field(min_length=1, max_length=500)]
-    """The strategies, by name."""
+    """The strategies, by name. A bundle holds a file for each panel, strategy, seed and variant, of about 130 bytes a
+    session, and may have 100,000 files and 16 GiB."""
     execution: Execution
     """The baseline's conventions."""
     switches: Annotated[tuple[Switch, ...], Field(max_length=100)]
-    """Each changes one convention, and is contrasted with the baseline."""
+    """Each changes one convention, and is contrasted with the baseline. Each adds a file for every seed."""
     uncertainty: Uncertainty
     """The bootstrap."""
     scoring: Scoring | None = None

@@ -46,9 +46,9 @@ class Uncertainty(Strict):
     draws: Draws
     """How many resamples."""
     block_sessions: Sessions
-    """The block length of the main intervals and of hypotheses."""
+    """The block length of the main intervals and of hypotheses. At most half of the evaluation sessions."""
     sensitivity_block_sessions: Annotated[tuple[Sessions, ...], Field(max_length=20), Distinct]
-    """Further block lengths, reported beside it."""
+    """Further block lengths, reported beside it. Each is at most half of the evaluation sessions."""
     seed: Seed
     """Seeds the draws, afresh for each block length."""
     intervals: Literal["percentile"]
@@ -72,7 +72,7 @@ class Scoring(Strict):
     minimum_names: Annotated[int, Field(ge=3, le=10_000)] | None = None
     """Return labels: a date with fewer names has no IC."""
     quantiles: Annotated[int, Field(ge=2, le=20)] | None = None
-    """Return labels: how many groups the mean label is reported for."""
+    """Return labels: how many groups the mean label is reported for. At most `minimum_names`."""
     probability_bins: Annotated[int, Field(ge=2, le=50)] | None = None
     """Direction and barrier labels: equal-width bins for reliability and calibration error."""
     selection: SelectionTest | None = None
@@ -94,7 +94,8 @@ class NoSignalNull(Reruns):
     """Rerun strategies, with every feature, fit and selection, on prices rebuilt from demeaned, resampled dates."""
 
     block_sessions: Sessions
-    """1 draws single dates. Longer blocks keep volatility clusters, and any signal shorter than a block."""
+    """1 draws single dates. Longer blocks keep volatility clusters, and any signal shorter than a block. At most half
+    of the sessions, history included."""
 
 
 class PredictiveAbility(Strict):

@@ -11,7 +11,7 @@ from typing import Self
 
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.validation import hypotheses, sections
+from prereg.protocol.validation import hypotheses, sections, window
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ RULES = [
     Rule(sections.faults, since=1, stage=1),
     Rule(hypotheses.faults, since=1, stage=2),
     Rule(hypotheses.unregistrable, since=1, stage=3, only_to_freeze=True),
+    Rule(window.faults, since=2, stage=4),
 ]
 
 

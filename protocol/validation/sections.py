@@ -12,6 +12,7 @@ from prereg.protocol.errors import suggestion
 from prereg.protocol.spec.data import Data, Panel
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule, Shorts
+from prereg.protocol.spec.fields import fold_case
 from prereg.protocol.spec.inference import RESERVED_SERIES
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Scorer, Strategy, TapeStrategy
 from prereg.protocol.validation.features import feature_faults
@@ -43,7 +44,7 @@ def _panel_faults(protocol: Protocol, name: str, panel: Panel) -> Iterator[str]:
     """Check one panel's cash, symbols and renames, and that some strategy runs on it."""
     if _cash_symbol(panel) in panel.symbols:
         yield f"panels.{name}.cash: the cash series cannot also be a risky asset"
-    for symbol in _repeated(symbol.upper() for symbol in panel.symbols):
+    for symbol in _repeated(fold_case(symbol) for symbol in panel.symbols):
         yield f"panels.{name}.symbols: {symbol} is listed twice, since letter case is ignored"
     if panel.cash in ("zero", "none"):
         yield f'panels.{name}.cash: that would be read as a symbol; write {{"kind": "zero"}}'
