@@ -88,7 +88,7 @@ def _listing_faults(panel: BundledPanel, *, daily_series: bool) -> Iterator[str]
     """Check a panel's notes, tapes and series against its `SHA256SUMS`, whose own hash is in the ledger."""
     run = panel.run
     folder = f"data/panels/{run.name}/"
-    if sha256(panel.files[LISTING]) != run.result.files_sha256:
+    if sha256(panel.files[LISTING]) not in run.attempt.files_hashes(run.name):
         yield f"{folder}{LISTING} is not the one that the ledger records."
     listing = panel.files[LISTING].decode(errors="replace")
     listed = {}
