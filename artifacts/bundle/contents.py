@@ -4,12 +4,11 @@ Every file is either vouched for by a hash in the ledger (the frozen versions, a
 table) or derived from those here. So an audit can account for each one.
 """
 
-import base64
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -23,16 +22,13 @@ from prereg.analysis.tables.sheets import combined, of_panel
 from prereg.engines import tape
 from prereg.engines.positions import NPZ_SUFFIX, is_npz
 from prereg.protocol.folder import LEDGER, LOCK, PROTOCOL, frozen_path, sha256
-from prereg.protocol.ledger.chain import Entry
 from prereg.protocol.ledger.events import (
-    Amendment,
     Digest,
-    Freeze,
     MethodVersions,
     RunId,
-    Stamp,
     first_release_methods,
 )
+from prereg.protocol.ledger.stamps import LedgerStamp, stamps_in
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
@@ -61,14 +57,6 @@ class Index(Strict):
     """Of the code that drew the report. The same code draws the same bytes."""
     methods: MethodVersions = Field(default_factory=first_release_methods)
     """The version of every method, in the release that wrote the bundle. It may be later than the runs'."""
-
-
-class BundledStamp(NamedTuple):
-    """A timestamp: its ledger entry, the bytes that were stamped, and the authority's token."""
-
-    entry: Entry
-    message: bytes
-    token: bytes
 
 
 @dataclass(frozen=True)
@@ -229,15 +217,9 @@ class Bundle:
         """One panel's rows of each table in which it has any, under the header that they were written with."""
         return {**of_panel(self.panel_sheets, panel), **self.own_sheets.get(panel, {})}
 
-    def stamps(self) -> Iterator[BundledStamp]:
-        """The ledger's timestamps. Each covers the lock in force, and the entry above its own."""
-        lock_sha256 = ""
-        for entry in self.state.ledger.entries:
-            if isinstance(entry.event, Freeze | Amendment):
-                lock_sha256 = entry.event.lock_sha256
-            elif isinstance(entry.event, Stamp):
-                message = Stamp.message(lock_sha256, entry.previous)
-                yield BundledStamp(entry, message, base64.b64decode(entry.event.token_base64))
+    def stamps(self) -> Iterator[LedgerStamp]:
+        """The ledger's timestamps."""
+        return stamps_in(self.state.ledger)
 
     def tables_by_path(self) -> dict[str, Sheet]:
         """Every table, by the path of its file in the bundle."""
