@@ -107,9 +107,8 @@ class PriceFiles:
         path = recorded_path(self._folder, name)
         source = self._protocol.data.source
         for entry in source.pinned if isinstance(source, FileSource) else ():
-            folder = recorded_path(self._folder, entry)
-            if path.is_relative_to(folder):
-                return DiskFile(path, folder)
+            if path.is_relative_to(self._folder / entry):
+                return DiskFile(path, self._folder / entry)
         return DiskFile(path, path)
 
     def _check_all_pinned_are_present(self, catalog: Catalog) -> None:
