@@ -13,11 +13,9 @@ from prereg.analysis.tables.sheets import table_digests
 from prereg.analysis.tests.findings import findings, headlines
 from prereg.artifacts.bundle.contents import LISTING, BundledPanel
 from prereg.artifacts.methods import methods_used
-from prereg.marketdata.alignment import align
 from prereg.marketdata.bars import Bars
+from prereg.marketdata.building import build
 from prereg.marketdata.calendar import check_calendar, describe_extent, exclusion_reason
-from prereg.marketdata.coverage import coverage
-from prereg.marketdata.quality import screen
 from prereg.marketdata.readers.membership import read_membership
 from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import PanelResult
@@ -28,7 +26,7 @@ from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
 from prereg.strategies import leakage
-from prereg.strategies.features.names import needs, request_of
+from prereg.strategies.features.names import needs
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -42,12 +40,9 @@ class Prepared(NamedTuple):
 def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
     """Screen the bars of the panel `name` for suspect prices, align them, and note what they cover."""
     protocol = plan.protocol
-    rates = request_of(protocol, name).rates
     table = protocol.panels[name].membership
     spells = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
-    bars, flags = screen(bars, protocol.data.flags, rates)
-    panel = align(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
-    rows_read, series = coverage(bars, rates)
+    panel, flags, (rows_read, series) = build(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
     if not exclusion_reason(panel, protocol.data):
         extent = describe_extent(series, protocol.data, protocol.panels[name])
         check_calendar(panel, protocol.data, name, extent)

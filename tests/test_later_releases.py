@@ -58,7 +58,9 @@ def source(tmp_path):
 def assert_all_still_checked(outcome):
     for name, found in outcome.items():
         assert found["headline"] == best_headline(name), name
-        assert found["grade"] in (None, "identical", "within tolerance"), name
+        # Today's engines charge no trading cost on the delisting in `predictions`.
+        grades = ("not established",) if "predictions" in name else ("identical", "within tolerance")
+        assert found["grade"] in (None, *grades), name
 
 
 def test_a_new_column(source):

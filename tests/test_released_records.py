@@ -61,7 +61,11 @@ def test_a_bundle_audits_and_reproduces(bundle):
         assert verified >= {"series", "tables"}
         (intervals,) = [claim for claim in found.claims if claim.name == "intervals"]
         assert all("not in this bundle" in detail for detail in intervals.details if "had no table" not in detail)
-    if found.bundle.evidence != "rehearsal":
+    if bundle.parent.name == "predictions" and found.bundle.evidence != "rehearsal":
+        # It holds an asset through a delisting, on whose proceeds 0.1.0 charged a trading cost.
+        assert again.grade == "not established"
+        assert "engine.event, version 1" in again.panels[0].accounts.details[-1]
+    elif found.bundle.evidence != "rehearsal":
         assert again.grade in ("identical", "within tolerance"), again
 
 
