@@ -13,7 +13,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import catalog
-from prereg.analysis.tables.sheets import table_digests
+from prereg.analysis.tables.spec import STAMPS
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.contents import LISTING, Bundle, BundledPanel, bundled_panel
 from prereg.artifacts.methods import MadeBy
@@ -63,9 +63,13 @@ class Restorer:
         """Keep a lost run's panel, computed again, if it has the ledger's hash for every table."""
         run = analysis.run
         recorded = run.result.tables
-        sheets = {name: sheet for name, sheet in catalog.panel_sheets(analysis).items() if name in recorded}
-        digests = table_digests(sheets)
-        differing = [name for name in recorded if digests.get(name) != recorded[name]]
+        sheets = {}
+        for name, todays in catalog.panel_sheets(analysis).items():
+            for sheet in _earlier_forms(todays):
+                if sha256(sheet.content()) == recorded.get(name):
+                    sheets[name] = sheet
+                    break
+        differing = [name for name in recorded if name not in sheets]
         if not differing:
             self._panels[run.name] = bundled_panel(analysis, environment)
             self._sheets[run.name] = sheets
@@ -98,3 +102,11 @@ class Restorer:
         }
         bundle = Bundle.of(state, self._versions, as_logged, self._sheets, daily_series=True)
         return publish_bundle(self._log, restoration.bundle, state.ledger, bag_of(bundle))
+
+
+def _earlier_forms(sheet: Sheet) -> Iterator[Sheet]:
+    """Yield a table, then the same without its last columns, since a release adds new ones just before the stamps."""
+    n_own = len(sheet.columns) - len(STAMPS)
+    for kept in range(n_own, 0, -1):
+        rows = tuple(row[:kept] + row[n_own:] for row in sheet.rows)
+        yield Sheet(sheet.columns[:kept] + sheet.columns[n_own:], rows)

@@ -1,6 +1,7 @@
 """What a release stored must open, whole, in every later one."""
 
 import json
+import shutil
 import zipfile
 from importlib import metadata
 
@@ -99,6 +100,17 @@ def test_a_finished_study_runs_again_as_registered_and_its_trials_are_not_counte
     assert again.tables["family_summary"]["cash_excess_sharpe"].tolist() == pytest.approx(sharpes, abs=1e-9)
     assert (study.status().verdicts, study.status().trials) == (before.verdicts, before.trials)
     assert audit(again.path).headline == "internally consistent"
+
+
+def test_a_lost_bundle_of_an_earlier_release_is_restored(tmp_path):
+    study = opened(FIRST / "trades", tmp_path / "study")
+    shutil.rmtree(study.folder / "runs")
+    study.run(jobs=1)
+    export(tmp_path / "out.zip", study=study.folder, for_auditor=True)
+    found = audit(tmp_path / "out.zip")
+    assert (found.headline, found.bundle.evidence) == ("internally consistent", "registered")
+    original = audit(FIRST / "trades" / "for-auditor.zip").bundle
+    assert found.bundle.sheets_of("main") == original.sheets_of("main")
 
 
 def test_an_old_exploration_made_again_is_the_same_trial(tmp_path):

@@ -281,5 +281,5 @@ class TestForgers:
 
     def test_a_released_bundle_is_held_to_every_method_that_has_not_changed(self):
         old = audit(OLD / "trades" / "for-auditor.zip").bundle
-        edited = with_cell(old.panel_sheets["data_coverage"], 0, "rows_present", "9")
-        assert "column rows_present" in said(audited(with_sheets(old, data_coverage=edited)))
+        edited = with_cell(old.panel_sheets["panels"], 0, "rows_read", "9")
+        assert "column rows_read" in said(audited(with_sheets(old, panels=edited)))
