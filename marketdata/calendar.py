@@ -8,12 +8,10 @@ from prereg.marketdata.coverage import Coverage
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec import data as spec
+from prereg.protocol.validation.window import CALENDAR_SLACK, DAYS_TO_JUDGE_A_CALENDAR, FEWEST_EVALUATED_SESSIONS
 
 _LONGEST_CLOSURE_WEEKDAYS = 3
-_DAYS_TO_JUDGE_A_CALENDAR = 90
 _MOST_SERIES_NAMED = 5
-_CALENDAR_SLACK = 1.25
-"""The factor by which the rows in a year may differ from `sessions_per_year`."""
 
 
 def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
@@ -28,7 +26,7 @@ def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
     lacking = np.setdiff1d(np.arange(first_month, last_month + 1), evaluated.astype("datetime64[M]"))
     if len(lacking):
         return f"no row in {len(lacking)} evaluation month(s), the first being {lacking[0]}"
-    if len(evaluated) < 3:
+    if len(evaluated) < FEWEST_EVALUATED_SESSIONS:
         return "fewer than three evaluation rows"
     return None
 
@@ -73,11 +71,11 @@ def check_calendar(panel: Panel, data: spec.Data, name: str, extent: str) -> Non
     _check_edge(name, "start", np.datetime64(data.evaluation_start), dates[0], extent)
     _check_edge(name, "end", dates[-1] + 1, np.datetime64(data.end) + 1, extent)
     days = int((dates[-1] - dates[0]).astype(int))
-    if days < _DAYS_TO_JUDGE_A_CALENDAR:
+    if days < DAYS_TO_JUDGE_A_CALENDAR:
         return
     yearly = 365.25 * (len(dates) - 1) / days
     declared = data.sessions_per_year
-    if not 1 / _CALENDAR_SLACK < yearly / declared < _CALENDAR_SLACK:
+    if not 1 / CALENDAR_SLACK < yearly / declared < CALENDAR_SLACK:
         fault = f"Panel {name} has about {yearly:.0f} rows a year, and data.sessions_per_year is {declared}."
         remedy = "Every annual figure would be wrong. Check the prices, or amend that setting."
         raise DataError(f"{fault} {extent}", remedy, record=fault)

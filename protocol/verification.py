@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prereg.protocol.changes import file_changes, pinned_changes
 from prereg.protocol.errors import IntegrityError
+from prereg.protocol.file_names import recorded_path
 from prereg.protocol.folder import (
     LEDGER,
     LOCK,
@@ -64,8 +65,9 @@ def drift(folder: Path, version: FrozenVersion) -> list[Change]:
         content = read_if_present(folder / name)
         if content is not None:
             working[name] = content
-    pinned = {name: digest for name, digest in version.lock.pinned_prices.items() if (folder / name).is_file()}
-    hashed = {name: file_sha256(folder / name) for name in pinned}
+    paths = {name: recorded_path(folder, name) for name in version.lock.pinned_prices}
+    hashed = {name: file_sha256(path) for name, path in paths.items() if path.is_file()}
+    pinned = {name: version.lock.pinned_prices[name] for name in hashed}
     return file_changes(version.files, working) + pinned_changes(pinned, hashed)
 
 

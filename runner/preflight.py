@@ -26,6 +26,7 @@ from prereg.runner.environment import freeze_commit
 from prereg.runner.options import RunOptions
 from prereg.runner.prices import Prices
 from prereg.runner.run import Run
+from prereg.runner.runnable import check_runnable
 from prereg.runner.trials import trial_names
 
 
@@ -67,6 +68,7 @@ def exploration(
             )
         arguments.options.watcher.note(f"Sessions after {last_day} are prospective, so this exploration ends there.")
         plan = plan.with_settings({"data.end": str(last_day)})
+    check_runnable(plan, frozen, verified.folder, version=len(verified.versions))
     # If it may read the whole registered window, the files that it is given bind the registered run too.
     also_binds = frozen.protocol if frozen.protocol.data.end <= last_day else None
     return _frozen_run(EXPLORATION, plan, verified, log, arguments, also_binds)

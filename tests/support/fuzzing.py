@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from prereg.marketdata.bars import Request
-from prereg.marketdata.readers.catalog import Catalog
+from prereg.marketdata.readers.catalog import Catalog, ReadFile
 from prereg.marketdata.readers.prices import read_prices
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.folder import sha256
@@ -158,7 +158,7 @@ def price_files(folder, rng):
     ]
 
     def read(name, content):
-        catalog = Catalog([read_prices(content, name, ReadSettings(), ())])
+        catalog = Catalog([ReadFile(read_prices(content, name, ReadSettings(), ()), ())], {})
         close = catalog.select(Request(("AAA",), date(2015, 1, 1), date(2015, 2, 10))).fields["close"].dense()
         assert not (close <= 0).any() and not np.isinf(close).any()
 
