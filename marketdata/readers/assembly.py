@@ -11,9 +11,10 @@ from prereg.marketdata.layout import Block, Layout, Rows
 from prereg.marketdata.packed import Lives, Packed, PackedFloats, PackedMask
 from prereg.marketdata.panel import stored_lives
 from prereg.marketdata.readers import currencies, halts, series_checks
-from prereg.marketdata.readers.returns import RETURN_KINDS, compound
+from prereg.marketdata.readers.adjustment import Adjusted, adjusted
 from prereg.marketdata.readers.series import Series, is_later_than_previous
-from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.errors import DataError
+from prereg.protocol.spec.fields import RAW_CLOSE_REMEDY, PriceField
 
 _SYMBOLS_PER_BATCH = 32
 """Columns are gathered this many at a time, since writing them one by one misses the processor's cache."""
@@ -32,6 +33,17 @@ class _Calendar:
     def rows_of(self, days: Rows) -> Rows:
         """Return the rows of some of the calendar's dates, which are given in days from 1970."""
         return self.row_of_day[days - self.first_day]
+
+
+@dataclass(frozen=True)
+class _Checked:
+    """One symbol's part of a request."""
+
+    pieces: Sequence[Series]
+    """Its adjusted series, with the requested fields and no blank close."""
+    halted: Dates
+    delisting_return: float
+    """NaN if the source gives none."""
 
 
 @dataclass(frozen=True)
@@ -71,36 +83,64 @@ def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
     stop = np.datetime64(request.end, "D") + 1
     window = np.array([start, stop])
 
-    pieces_by_symbol = []
-    halted_by_symbol = []
-    for symbol in symbols:
-        is_rate = symbol in request.rates
-        in_window = [_in_window(series, window) for series in found.get(symbol, ())]
-        halted_by_symbol.append(halts.halted_dates([] if is_rate else in_window))
-        pieces = []
-        for series in in_window:
-            requested = _with_fields(halts.without_zero_opens(series), request.fields)
-            piece = _checked(requested, request, is_rate=is_rate)
-            if len(piece.dates):
-                pieces.append(piece)
-        series_checks.refuse_split_returns(pieces)
-        currencies.refuse_change_of_currency(pieces)
-        pieces_by_symbol.append(pieces)
-    currencies.refuse_mixed_currencies(
-        request,
-        [
-            (symbol, series.currency)
-            for symbol, pieces in zip(symbols, pieces_by_symbol, strict=True)
-            for series in pieces
-        ],
-    )
+    checked = [_checked(found.get(symbol, ()), request, window, is_rate=symbol in request.rates) for symbol in symbols]
+    pieces_by_symbol = [symbol.pieces for symbol in checked]
+    named = [(symbol, series) for symbol, pieces in zip(symbols, pieces_by_symbol, strict=True) for series in pieces]
+    currencies.refuse_mixed_currencies(request, [(symbol, series.currency) for symbol, series in named])
+    if "raw_close" in request.fields:
+        _refuse_missing_raw_close([series for symbol, series in named if symbol not in request.rates])
 
     calendar = _calendar_of(pieces_by_symbol, request)
     limits.check_shape(len(calendar.dates), len(symbols), "The data")
     layout = _layout_of(pieces_by_symbol, calendar)
     limits.MATRIX.check(layout.n_cells, "The data")
     fields = {name: _packed(name, pieces_by_symbol, calendar, layout) for name in request.fields}
-    return Bars(calendar.dates, symbols, fields, _halted_mask(halted_by_symbol, calendar, layout))
+    halted = _halted_mask([symbol.halted for symbol in checked], calendar, layout)
+    delisting_returns = np.array([symbol.delisting_return for symbol in checked])
+    return Bars(
+        calendar.dates, symbols, fields, halted, None if np.isnan(delisting_returns).all() else delisting_returns
+    )
+
+
+def _checked(found: Sequence[Series], request: Request, window: Dates, *, is_rate: bool) -> _Checked:
+    """Check and adjust one symbol's series on the requested dates, and drop the dates that have no close."""
+    in_window = []
+    for whole in found:
+        series = _in_window(whole, window)
+        requested = _requested_fields(series, request.fields)
+        series_checks.refuse_unreadable_cells(requested)
+        series_checks.refuse_impossible_values(requested, is_rate=is_rate)
+        series_checks.refuse_unclear_scale(requested)
+        has_values = len(series.dates) if series.adjusters else not np.isnan(series.fields["close"]).all()
+        if has_values:
+            in_window.append(series)
+    currencies.refuse_change_of_currency(in_window)
+
+    if is_rate:
+        # A rate has no prices to tell apart, and a request's fields are those of all its symbols.
+        rates = [replace(series, fields={"raw_close": series.fields["close"], **series.fields}) for series in in_window]
+        result = Adjusted(rates)
+    else:
+        consulted = [_with_fields(series, (*request.fields, *halts.HALT_FIELDS)) for series in in_window]
+        result = adjusted(consulted, request.fields, skips_unknown_returns=request.skips_unknown_returns)
+    pieces = [_requested_fields(series, request.fields).without_blanks("close") for series in result.pieces]
+    halted = halts.halted_dates(() if is_rate else result.pieces)
+    return _Checked([series for series in pieces if len(series.dates)], halted, result.delisting_return)
+
+
+def _requested_fields(series: Series, names: Sequence[PriceField]) -> Series:
+    return _with_fields(halts.without_zero_opens(series), names)
+
+
+def _refuse_missing_raw_close(priced: Sequence[Series]) -> None:
+    """Refuse a request for raw closes that no series has. Where only some lack them, they are NaN."""
+    if priced and not any("raw_close" in series.fields for series in priced):
+        raise DataError(
+            f"The protocol reads raw_close, and nothing shows that {priced[0].origin} has closes as they were traded. "
+            "An adjusted close in their place would know of later splits.",
+            RAW_CLOSE_REMEDY,
+            "no raw_close in the prices",
+        )
 
 
 def _with_fields(series: Series, names: Sequence[PriceField]) -> Series:
@@ -127,28 +167,6 @@ def _in_window(series: Series, window: Dates) -> Series:
     if stop - start < len(series.dates):
         series = series.keep_rows(slice(start, stop))
     return series
-
-
-def _checked(series: Series, request: Request, *, is_rate: bool) -> Series:
-    """Check a series' values, compound them if they are returns, and drop the dates that have no close."""
-    series_checks.refuse_unreadable_cells(series)
-    if series.values in RETURN_KINDS:
-        series = _compounded(series, request)
-    series_checks.refuse_impossible_values(series, is_rate=is_rate)
-    if "raw_close" in request.fields and "raw_close" not in series.fields:
-        series = replace(series, fields={**series.fields, "raw_close": series.fields["close"]})
-    return series.without_blanks("close")
-
-
-def _compounded(series: Series, request: Request) -> Series:
-    """Turn a series of returns into one of prices."""
-    series_checks.refuse_conflicts([series.without_blanks("close")], "close")
-    series = series.without_repeats()
-    in_percent = series.values == "percent_returns"
-    levels = compound(
-        series.fields["close"], series.where, in_percent=in_percent, skips_unknown=request.skips_unknown_returns
-    )
-    return replace(series, fields={"close": levels})
 
 
 def _calendar_of(pieces_by_symbol: Sequence[Sequence[Series]], request: Request) -> _Calendar:
@@ -216,6 +234,5 @@ def _agreeing_pieces(pieces: Sequence[Series], name: PriceField) -> list[Series]
         return []
     if len(with_field) == 1 and is_later_than_previous(with_field[0].dates).all():
         return with_field
-    filled = [series.without_blanks(name) for series in with_field]
-    series_checks.refuse_conflicts(filled, name)
-    return [series.without_repeats() for series in filled]
+    series_checks.refuse_conflicts(with_field, name)
+    return [series.without_blanks(name).without_repeats() for series in with_field]

@@ -3,6 +3,8 @@
 A sign such as `$` or `kr` may be any of several currencies, so it conflicts only with those that it cannot be.
 """
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
@@ -48,18 +50,28 @@ _WHOLE_OF_HUNDREDTH = {
     "USX": "USD",
 }
 """Pence and cents. Returns in them are returns in the whole unit, though one series cannot pass between the two."""
+_KNOWN = {*_CODES_OF_SIGN, *" ".join(_CODES_OF_SIGN.values()).split(), "GBX", "CHF", "ZAR"}
+_UNIT_OF_HEADING = re.compile(r"(?:[(\[]|\bin )([^()\[\]]{1,4})[)\]]?\s*$")
 
 
-def are_one_unit(one: str, other: str) -> bool:
-    """Return whether two codes or signs can stand for the same unit of the same currency."""
-    return _may_be_one_currency(one, other) and (one in _WHOLE_OF_HUNDREDTH) == (other in _WHOLE_OF_HUNDREDTH)
+def named_in(text: str) -> str:
+    """Return the currency's code or sign that is all that some text holds beside a number, or else ''."""
+    name = "".join(letter for letter in text if letter.isalpha() or unicodedata.category(letter) == "Sc")
+    is_sign = len(name) <= 3 and not name.isalpha()
+    return name if is_sign or name.upper() in _KNOWN else ""
+
+
+def in_heading(heading: str) -> str:
+    """Return the currency that ends a heading such as `Close (EUR)` or `Kurs in €`, or else ''."""
+    unit = _UNIT_OF_HEADING.search(heading)
+    return named_in(unit[1]) if unit else ""
 
 
 def refuse_change_of_currency(pieces: Sequence[Series]) -> None:
     """Refuse one symbol's series if they are in different currencies: the change would count as a return."""
     by_currency = {series.currency: series for series in reversed(pieces) if series.currency}
     for one, other in combinations(sorted(by_currency), 2):
-        if not are_one_unit(one, other):
+        if not _may_be_one_unit(one, other):
             raise DataError(
                 f"One symbol has prices in {one}, from {by_currency[one].where(0)}, "
                 f"and in {other}, from {by_currency[other].where(0)}.",
@@ -84,6 +96,10 @@ def refuse_mixed_currencies(request: Request, currencies: Iterable[tuple[str, st
                 'on exchange rates, set "local_currency_returns": true in the protocol\'s data.',
                 "prices are in different currencies",
             )
+
+
+def _may_be_one_unit(one: str, other: str) -> bool:
+    return _may_be_one_currency(one, other) and (one in _WHOLE_OF_HUNDREDTH) == (other in _WHOLE_OF_HUNDREDTH)
 
 
 def _may_be_one_currency(one: str, other: str) -> bool:

@@ -6,21 +6,23 @@ one set of rows; a long table has one group and a set of rows for each symbol.
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.readers import currencies
+from prereg.marketdata.readers.corporate_actions import shows_a_split
 from prereg.marketdata.readers.dated_tables import DatedTable
+from prereg.marketdata.readers.group_parsing import ParsedGroup, parse_group
 from prereg.marketdata.readers.layouts import Layout
-from prereg.marketdata.readers.numbers import Unit, parse_numbers
+from prereg.marketdata.readers.numbers import Unit
+from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.roles import ColumnGroup
-from prereg.marketdata.readers.series import Series, to_adjusted_scale
-from prereg.marketdata.readers.tables import Indices, Table
+from prereg.marketdata.readers.securities import rows_by_security
+from prereg.marketdata.readers.series import Series, TickerSpell
+from prereg.marketdata.readers.tables import Indices
 from prereg.marketdata.readers.vocabulary import symbol_key
-from prereg.marketdata.readers.wording import LONGEST_QUOTATION
-from prereg.protocol.spec.fields import QUANTITY_FIELDS, SCALED_FIELDS, PriceField
 from prereg.protocol.spec.reading import Values
 
 _UNITS: dict[Values | None, Unit] = {
@@ -34,34 +36,10 @@ _UNITS: dict[Values | None, Unit] = {
 _GROUPS_PER_TASK = 32
 
 
-@dataclass(frozen=True)
-class _ParsedColumn:
-    """The values of one field in every row of a table."""
-
-    values: Floats
-    unreadable: Mapping[int, str]
-    """The text of each cell that holds no number, by row number."""
-
-
-_ParsedGroup = dict[PriceField, _ParsedColumn]
-
-
-@dataclass(frozen=True)
-class _SymbolRows:
-    """The rows of a table that belong to one symbol, in ascending order of date."""
-
-    symbol: str
-    """'' if the table has no column of symbols."""
-    indices: Indices | slice
-    """A slice if the rows are already together and in order, as in many files. Their values are then not copied."""
-    dates: Dates
-    row_numbers: Indices
-
-
 def extract_series(
     dated: DatedTable, layout: Layout, decimal_mark: str, rates: Collection[str], default_symbol: str
 ) -> list[Series]:
-    """Return a series for each symbol in a table. Cells that hold no number are recorded in it, and not yet refused.
+    """Return a series for each symbol and currency. Cells that hold no number are recorded, and not yet refused.
 
     Args:
         dated: The table.
@@ -72,106 +50,81 @@ def extract_series(
     """
     table = dated.table
     settings = table.settings
-    rows_by_symbol = _rows_by_symbol(dated, layout.symbol_position)
+    securities = rows_by_security(dated, layout.symbol_position, layout.identifier_positions)
+    if layout.identifier_positions and layout.symbol_position is None and len(securities) == 1:
+        (only,) = securities
+        file_name = TickerSpell(default_symbol, only.dates[0].item(), only.dates[-1].item())
+        securities = [replace(only, tickers=[file_name])]
+    crsp_sessions = np.unique(dated.dates) if any(group.is_crsp for group in layout.groups) else None
 
-    def parse(group: ColumnGroup) -> _ParsedGroup:
+    def parse(group: ColumnGroup) -> ParsedGroup:
         symbol = group.symbol or symbol_key(settings.symbol or default_symbol)
         unit = _UNITS["rate" if symbol in rates else settings.values]
-        return _parse_group(table, group, decimal_mark, unit)
+        return parse_group(table, group, decimal_mark, unit)
 
-    series = []
+    found: list[Series] = []
+    unproven: list[int] = []
     for group, parsed in zip(layout.groups, _parse_on_threads(parse, layout.groups), strict=True):
-        unreadable = {name: column.unreadable for name, column in parsed.items() if column.unreadable}
-        for rows in rows_by_symbol:
-            series.append(
-                Series(
-                    symbol=group.symbol or rows.symbol or default_symbol,
-                    origin=table.name,
-                    dates=rows.dates,
-                    fields={name: column.values[rows.indices] for name, column in parsed.items()},
-                    row_numbers=rows.row_numbers,
-                    values=settings.values,
-                    unreadable=unreadable,
-                )
+        columns = [*parsed.fields.items(), *parsed.adjusters.items()]
+        unreadable: dict[str, Mapping[int, str]] = {
+            name: column.unreadable for name, column in columns if column.unreadable
+        }
+        unit = table.units[group.price_position] if table.units else ""
+        heading_currency = currencies.in_heading(layout.headings[group.price_position]) or currencies.named_in(unit)
+        for rows in securities:
+            series = Series(
+                symbol=group.symbol or rows.symbol or default_symbol,
+                origin=table.name,
+                dates=rows.dates,
+                fields={name: column.values[rows.indices] for name, column in parsed.fields.items()},
+                row_numbers=rows.row_numbers,
+                values=settings.values,
+                unreadable=unreadable,
+                currency=heading_currency or None,
+                tickers=rows.tickers,
+                adjusters={name: column.values[rows.indices] for name, column in parsed.adjusters.items()},
+                close_is=group.price_is,
+                unclear_scale=group.unclear_scale,
+                crsp_sessions=crsp_sessions,
             )
-    return series
+            pieces = [series]
+            if parsed.currencies is not None:
+                pieces = _by_currency(series, parsed.currencies.names, parsed.currencies.codes[rows.indices])
+            if parsed.is_raw_close_unproven:
+                unproven.extend(range(len(found), len(found) + len(pieces)))
+            found.extend(pieces)
+
+    if not any(_shows_raw_close(found[position]) for position in unproven):
+        for position in unproven:
+            fields = dict(found[position].fields)
+            del fields["raw_close"]
+            found[position] = replace(found[position], fields=fields)
+    return found
 
 
-def _rows_by_symbol(dated: DatedTable, symbol_position: int | None) -> list[_SymbolRows]:
-    """Divide a table's rows among its symbols. Rows with the same symbol and date keep the file's order."""
-
-    def rows_at(symbol: str, indices: Indices | slice) -> _SymbolRows:
-        return _SymbolRows(symbol, indices, dated.dates[indices], dated.table.row_numbers[indices])
-
-    if symbol_position is None:
-        order = _sorting_order(dated.dates.view(np.int64))
-        return [rows_at("", slice(None) if order is None else order)]
-
-    row_symbols = dated.table.row_symbols(symbol_position)
-    symbol_then_date = (row_symbols.codes.astype(np.int64) << 32) + dated.dates.view(np.int64)
-    order = _sorting_order(symbol_then_date)
-    row_counts = np.bincount(row_symbols.codes).tolist()
-    rows_by_symbol = []
-    start = 0
-    for symbol, row_count in zip(row_symbols.symbols, row_counts, strict=True):
-        span = slice(start, start + row_count)
-        rows_by_symbol.append(rows_at(symbol, span if order is None else order[span]))
-        start += row_count
-    return rows_by_symbol
+def _shows_raw_close(series: Series) -> bool:
+    """Return whether a series' `raw_close` jumps at a split. If one does, those of the whole file are taken for raw."""
+    return series.values not in RETURN_KINDS and shows_a_split(series.fields["close"], series.fields["raw_close"])
 
 
-def _sorting_order(keys: Indices) -> Indices | None:
-    """Return the indices that sort the keys stably, or None if they are already sorted."""
-    if (keys[1:] >= keys[:-1]).all():
-        return None
-    return np.argsort(keys, kind="stable")
+def _by_currency(series: Series, names: Sequence[str], codes: Indices) -> list[Series]:
+    """Cut a series into one piece for each currency. A row that names none has that of the row before it."""
+    is_named = codes != 0
+    named = codes[is_named]
+    if not named.size:
+        return [series]
+    if (named == named[0]).all():
+        return [replace(series, currency=names[named[0]])]
+    filled = named[np.maximum(np.cumsum(is_named) - 1, 0)]
+    return [replace(series.keep_rows(filled == code), currency=names[code]) for code in np.unique(named)]
 
 
-def _parse_on_threads(
-    parse: Callable[[ColumnGroup], _ParsedGroup], groups: Sequence[ColumnGroup]
-) -> list[_ParsedGroup]:
+def _parse_on_threads(parse: Callable[[ColumnGroup], ParsedGroup], groups: Sequence[ColumnGroup]) -> list[ParsedGroup]:
     """Parse the groups in batches, and return them in order. Arrow releases the interpreter's lock as it works."""
 
-    def parse_batch(start: int) -> list[_ParsedGroup]:
+    def parse_batch(start: int) -> list[ParsedGroup]:
         return [parse(group) for group in groups[start : start + _GROUPS_PER_TASK]]
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         batches = pool.map(parse_batch, range(0, len(groups), _GROUPS_PER_TASK))
     return [parsed for batch in batches for parsed in batch]
-
-
-def _parse_group(table: Table, group: ColumnGroup, decimal_mark: str, price_unit: Unit) -> _ParsedGroup:
-    """Parse a group's columns into price fields, with the open, high and low on the scale of the adjusted close."""
-    close = _parse_column(table, group.price_position, decimal_mark, price_unit)
-    by_role = {}
-    for role, position in group.other_positions.items():
-        unit: Unit = "count" if role in QUANTITY_FIELDS else price_unit
-        by_role[role] = _parse_column(table, position, decimal_mark, unit)
-
-    fields: _ParsedGroup = {"close": close}
-    raw_close = by_role.get("close")
-    if raw_close is not None:
-        fields["raw_close"] = raw_close
-    for name in QUANTITY_FIELDS:
-        if name in by_role:
-            fields[name] = by_role[name]
-    for name in SCALED_FIELDS:
-        if f"adjusted_{name}" in by_role:
-            fields[name] = by_role[f"adjusted_{name}"]
-        elif name in by_role and raw_close is not None:
-            raw = by_role[name]
-            values = to_adjusted_scale(raw.values, close.values, raw_close.values)
-            fields[name] = _ParsedColumn(values, raw_close.unreadable or raw.unreadable)
-        elif name in by_role:
-            fields[name] = by_role[name]
-    return fields
-
-
-def _parse_column(table: Table, position: int, decimal_mark: str, unit: Unit) -> _ParsedColumn:
-    column = table.columns[position]
-    numbers = parse_numbers(column, decimal_mark, unit)
-    if not numbers.unreadable.size:
-        return _ParsedColumn(numbers.values, unreadable={})
-    row_numbers = table.row_numbers[numbers.unreadable].tolist()
-    texts = [str(cell)[:LONGEST_QUOTATION] for cell in column.take(numbers.unreadable).to_pylist()]
-    return _ParsedColumn(numbers.values, unreadable=dict(zip(row_numbers, texts, strict=True)))

@@ -26,7 +26,7 @@ def halted_dates(pieces: Sequence[Series]) -> Dates:
     """Return the dates on which one symbol has a close and is halted."""
     if not any(map(_may_show_a_halt, pieces)):
         return _NO_DATES
-    series = joined([piece.without_blanks("close") for piece in pieces]).without_repeats()
+    series = joined(pieces).without_blanks("close")
     moved = np.ones(len(series.dates), bool)
     for name in CLOSE_FIELDS:
         if name in series.fields:

@@ -23,6 +23,7 @@ from prereg.marketdata.readers.dated_tables import DatedTable
 from prereg.marketdata.readers.grids import HEAD_ROWS
 from prereg.marketdata.readers.numbers import parse_numbers
 from prereg.marketdata.readers.roles import ColumnGroup, are_field_headings, assign_roles
+from prereg.marketdata.readers.securities import find_identifier
 from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.two_level_headers import two_level_headings
 from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
@@ -47,6 +48,8 @@ class Layout:
     """What each of the table's columns is called. Under a two-level header, that is its field."""
     symbol_position: int | None = None
     """The column of symbols, in a long table."""
+    identifier_positions: Sequence[int] = ()
+    """The columns of a permanent identifier, in a long table. Any column of symbols then holds tickers."""
 
 
 def find_layout(dated: DatedTable) -> Layout:
@@ -82,12 +85,23 @@ def _fields_by_symbol(dated: DatedTable, positions: Sequence[int]) -> Layout | N
 
 
 def _long(dated: DatedTable, positions: Sequence[int]) -> Layout | None:
-    """Recognise a table with a column of symbols."""
-    symbol_position = find_symbol_column(dated, positions)
-    if symbol_position is None:
-        return None
-    group = assign_roles(dated.table, [position for position in positions if position != symbol_position])
-    return Layout("long", [group], dated.table.headings, symbol_position)
+    """Recognise a table with a column of symbols, a permanent identifier, or both."""
+    table = dated.table
+    identifier = find_identifier(table, positions)
+    if not identifier:
+        symbol_position = find_symbol_column(dated, positions)
+        if symbol_position is None:
+            return None
+    else:
+        # One part of an identifier, such as a company's gvkey, can serve as a ticker does. The whole of it need not.
+        candidates = [position for position in positions if (position,) != identifier]
+        is_named = heading_key(table.settings.symbol_column or "") == heading_key(table.headings[identifier[0]])
+        if is_named and len(identifier) == 1:
+            symbol_position = None
+        else:
+            symbol_position = table.find_column(vocabulary.SYMBOL, "symbol_column", candidates)
+    others = [position for position in positions if position != symbol_position and position not in identifier]
+    return Layout("long", [assign_roles(table, others)], table.headings, symbol_position, identifier)
 
 
 def _one_symbol(dated: DatedTable, positions: Sequence[int]) -> Layout | None:
@@ -110,7 +124,14 @@ def _wide(dated: DatedTable, positions: Sequence[int]) -> Layout:
     """Take each column for the price of the symbol that heads it."""
     columns = wide_columns(dated, positions)
     _refuse_bars_as_symbols(dated.table, [column.position for column in columns])
-    groups = [ColumnGroup(column.symbol, column.position, other_positions={}) for column in columns]
+    price_is = dated.table.settings.close_is
+    currency_position = dated.table.find_column(vocabulary.CURRENCY, among=positions)
+    if currency_position in [column.position for column in columns]:
+        currency_position = None  # CCY or CURR over numbers is a ticker.
+    groups = [
+        ColumnGroup(column.symbol, column.position, price_is=price_is, currency_position=currency_position)
+        for column in columns
+    ]
     return Layout("wide", groups, dated.table.headings)
 
 
@@ -121,9 +142,7 @@ def _group_of(symbol: str, positions: Sequence[int], table: Table, fields: Seque
         header=[[fields[position] for position in positions]],
         columns=[table.columns[position] for position in positions],
     )
-    own = assign_roles(own_table, range(len(positions)))
-    other_positions = {role: positions[own_position] for role, own_position in own.other_positions.items()}
-    return ColumnGroup(symbol, positions[own.price_position], other_positions)
+    return assign_roles(own_table, range(len(positions)), symbol).moved_to(positions)
 
 
 def _refuse_bars_as_symbols(table: Table, positions: Sequence[int]) -> None:

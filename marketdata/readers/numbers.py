@@ -61,6 +61,8 @@ class Numbers:
     """NaN where a cell is missing or unreadable."""
     unreadable: NDArray[np.intp]
     """The indices of the cells that are neither a number nor a way to write a missing value."""
+    is_decorated: bool = False
+    """Whether any cell may hold more than a plain number, such as a currency's sign."""
 
 
 def parse_numbers(column: pa.ChunkedArray, decimal_mark: str, unit: Unit) -> Numbers:
@@ -165,7 +167,7 @@ def _parse_by_pattern(column: pa.ChunkedArray, decimal_mark: str, unit: Unit) ->
 
     values = _to_floats(pc.if_else(unambiguous, cells, rewritten))
     readable = well_formed | unambiguous | is_missing(cells) | is_missing(column)
-    return Numbers(values, unreadable=np.flatnonzero(~readable))
+    return Numbers(values, unreadable=np.flatnonzero(~readable), is_decorated=True)
 
 
 def _undecorated(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,19 +1,18 @@
 """Reads one file of prices, returns or rates: from its bytes to a series for each symbol."""
 
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from pathlib import PurePath
 
 import numpy as np
 
 from prereg.marketdata.readers import vocabulary
+from prereg.marketdata.readers.corporate_actions import may_be_adjusted
 from prereg.marketdata.readers.dated_tables import DatedTable, read_dated_table
 from prereg.marketdata.readers.extraction import extract_series
 from prereg.marketdata.readers.layouts import Layout, find_layout
 from prereg.marketdata.readers.returns import RETURN_KINDS
-from prereg.marketdata.readers.series import Series
+from prereg.marketdata.readers.series import ADJUSTERS, Series
 from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
 from prereg.marketdata.readers.wording import DECLARE_VALUES
 from prereg.protocol.errors import DataError
@@ -30,7 +29,6 @@ class PriceFile:
     """A file's series, and how the file was understood."""
 
     name: str
-    sha256: str
     layout: str
     """The `kind` of its `Layout`."""
     column: str
@@ -56,18 +54,16 @@ def read_prices(content: bytes, name: str, settings: ReadSettings, rates: Collec
     Raises:
         DataError: If the file holds no table of prices, or can be read in two ways.
     """
-    with ThreadPoolExecutor(1) as background:
-        digest = background.submit(sha256, content)
-        dated = read_dated_table(content, name, settings)
+    dated = read_dated_table(content, name, settings)
     layout = find_layout(dated)
-    positions = [position for group in layout.groups for position in group.positions]
+    positions = [position for group in layout.groups for position in group.number_positions]
     decimal_mark = dated.table.decimal_mark(positions)
     series = extract_series(dated, layout, decimal_mark, rates, default_symbol=symbol_key(PurePath(name).stem))
 
     # A rate is known by the name that the file gives it, so this is judged before any renaming.
     rate_like = [_looks_like_a_rate(one, dated) for one in series]
     if settings.symbol:
-        series = [_rename_only_series(series, settings.symbol, name)]
+        series = _rename_only_series(series, settings.symbol, name)
     may_be_rates: frozenset[str] = frozenset()
     if settings.values is None:
         _refuse_undeclared_returns([one for one in series if one.symbol not in rates])
@@ -75,9 +71,8 @@ def read_prices(content: bytes, name: str, settings: ReadSettings, rates: Collec
 
     return PriceFile(
         name=name,
-        sha256=digest.result().hexdigest(),
         layout=layout.kind,
-        column=_describe_price_column(layout, settings),
+        column=_describe_price_column(layout, settings, series),
         decimal=decimal_mark,
         skipped_rows=dated.skipped_rows,
         series=tuple(series),
@@ -90,14 +85,16 @@ def _looks_like_a_rate(series: Series, dated: DatedTable) -> bool:
     return heading_key(date_heading) == _FRED_DATE_HEADING or bool(vocabulary.RATE_NAME.fullmatch(series.symbol))
 
 
-def _rename_only_series(series: Sequence[Series], symbol: str, file_name: str) -> Series:
+def _rename_only_series(series: Sequence[Series], symbol: str, file_name: str) -> list[Series]:
     """Apply the `symbol` setting, which suits only a file of one series."""
-    if len(series) > 1:
+    symbol_count = len({one.symbol for one in series})
+    is_one_in_pieces = symbol_count == 1 and len({one.currency for one in series}) == len(series)
+    if not is_one_in_pieces:
         raise DataError(
             f"{file_name} holds {len(series)} series, so it cannot be called {symbol!r}.",
             f'Choose one with {setting("price_column", "HEADING")}, or limit "symbol" to other files with "files".',
         )
-    return replace(series[0], symbol=symbol_key(symbol))
+    return [replace(one, symbol=symbol_key(symbol), tickers=()) for one in series]
 
 
 def _refuse_undeclared_returns(series: Sequence[Series]) -> None:
@@ -114,7 +111,7 @@ def _refuse_undeclared_returns(series: Sequence[Series]) -> None:
             )
 
 
-def _describe_price_column(layout: Layout, settings: ReadSettings) -> str:
+def _describe_price_column(layout: Layout, settings: ReadSettings, series: Sequence[Series]) -> str:
     """Say which column the prices came from. Ledgers and bundles store this text."""
     if layout.kind == "wide":
         column = "each symbol's own"
@@ -125,4 +122,12 @@ def _describe_price_column(layout: Layout, settings: ReadSettings) -> str:
         return f"{column} ({settings.values.replace('_', ' ')}, compounded from 1 before the first)"
     if settings.values == "rate":
         return f"{column} (a rate)"
+    adjusting = dict.fromkeys(
+        layout.headings[position]
+        for group in layout.groups
+        for role, position in group.other_positions.items()
+        if role in ADJUSTERS
+    )
+    if adjusting and any(map(may_be_adjusted, series)):
+        return f"{column} (with {' and '.join(adjusting)})"
     return column

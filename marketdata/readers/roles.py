@@ -3,17 +3,24 @@
 A column's role is a key of `vocabulary.ROLES`, such as `open`, `volume` or `adjusted_close`.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import is_text
 from prereg.marketdata.readers.returns import RETURN_KINDS
+from prereg.marketdata.readers.series import CloseIs
 from prereg.marketdata.readers.tables import Table
-from prereg.marketdata.readers.vocabulary import ROLES, heading_key, role_of
+from prereg.marketdata.readers.vocabulary import CLOSE_ROLES, ROLES, heading_key, role_of
 from prereg.protocol.errors import DataError
-from prereg.protocol.spec.fields import OTHER_FIELDS, SCALED_FIELDS
+from prereg.protocol.spec.fields import OTHER_FIELDS, QUANTITY_FIELDS, SCALED_FIELDS
 from prereg.protocol.spec.reading import setting
+
+_SPLIT_ROLES = ("price_divisor", "split", "yahoo_split")
+_DIVIDEND_ROLES = ("return_factor", "dividend")
+_DELISTING_ROLES = ("delisting_return", "delisting_flag")
+_SIGNS_OF_A_RAW_CLOSE = ("adjusted_open", "split", "price_divisor", "adjustment_factor")
+"""Vendors that supply one of these beside an adjusted close leave the other close as traded. Yahoo supplies none."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +31,32 @@ class ColumnGroup:
     """The symbol that the header gives them, or '' if it gives none."""
     price_position: int
     """The column that becomes the series' close. It holds returns or a rate if the settings say so."""
-    other_positions: Mapping[str, int]
-    """The other columns to read, by role. The role `close` here is the raw close beside an adjusted price."""
+    other_positions: Mapping[str, int] = field(default_factory=dict)
+    """The other columns to read, by role. `close` here is the one on whose scale the open, high and low are."""
+    price_is: CloseIs | None = None
+    """What the headings or the settings say of the price column."""
+    other_close_is: CloseIs | None = None
+    """What they say of the column whose role is `close`."""
+    unclear_scale: str | None = None
+    """The price's heading, if nothing says whether it is on the scale of the open, high and low."""
+    is_crsp: bool = False
+    """Whether the columns follow CRSP's conventions."""
+    currency_position: int | None = None
 
     @property
-    def positions(self) -> list[int]:
-        """All the columns, with the price first."""
-        return [self.price_position, *self.other_positions.values()]
+    def number_positions(self) -> list[int]:
+        """The columns of numbers, with the price first."""
+        others = [position for role, position in self.other_positions.items() if role != "delisting_flag"]
+        return [self.price_position, *others]
+
+    def moved_to(self, positions: Sequence[int]) -> "ColumnGroup":
+        """Return the group with each position looked up in `positions`."""
+        return replace(
+            self,
+            price_position=positions[self.price_position],
+            other_positions={role: positions[position] for role, position in self.other_positions.items()},
+            currency_position=None if self.currency_position is None else positions[self.currency_position],
+        )
 
 
 def assign_roles(table: Table, positions: Sequence[int], symbol: str = "") -> ColumnGroup:
@@ -40,20 +66,52 @@ def assign_roles(table: Table, positions: Sequence[int], symbol: str = "") -> Co
         DataError: If it is not clear which column is the price, or two different ones have the same role.
     """
     price_position = _find_price(table, positions)
-    other_positions = {}
-    if table.settings.values in (None, "prices"):
-        for role in _roles_beside(role_of(table.headings[price_position])):
-            position = table.find_column(ROLES[role], among=positions)
-            if position is not None:
-                other_positions[role] = position
-    return ColumnGroup(symbol, price_position, other_positions)
+    if table.settings.values == "rate":
+        return ColumnGroup(symbol, price_position)
+    others = [position for position in positions if position != price_position]
+    present = {role for position in others if (role := role_of(table.headings[position]))}
+    heading = table.headings[price_position]
+    price_role = role_of(heading)
+    is_crsp = _is_crsp(table.headings)
+    price_is = _said_of(heading) or table.settings.close_is
+    unclear_scale = None
+
+    if table.settings.values in RETURN_KINDS:
+        # A column such as CRSP's `vwretd` is an index's return, and has nothing to do with the prices beside it.
+        roles = _roles_beside_returns(present) if price_role == "return" else []
+    elif price_is == "adjusted" and price_role in CLOSE_ROLES and price_role != "adjusted_close":
+        roles = [*OTHER_FIELDS, "raw_close", *_DELISTING_ROLES]
+    elif price_is == "adjusted":
+        roles = [*OTHER_FIELDS, "close", "raw_close", *(f"adjusted_{name}" for name in SCALED_FIELDS)]
+        roles.append("delisting_return")
+    else:
+        roles = [*OTHER_FIELDS, "raw_close", *_adjusting_roles(present, is_crsp=is_crsp), *_DELISTING_ROLES]
+        is_unknown = price_role is None and heading_key(heading) not in vocabulary.QUOTES
+        if is_unknown and price_is is None and "close" in present:
+            unclear_scale = heading
+
+    other_positions = _positions_of(roles, table, positions if price_role in OTHER_FIELDS else others)
+    other_close_is = table.settings.close_is if price_role is not None else None
+    if "close" in other_positions:
+        shown_raw: CloseIs | None = None if present.isdisjoint(_SIGNS_OF_A_RAW_CLOSE) else "raw"
+        other_close_is = _said_of(table.headings[other_positions["close"]]) or other_close_is or shown_raw
+    return ColumnGroup(
+        symbol=symbol,
+        price_position=price_position,
+        other_positions=other_positions,
+        price_is=price_is,
+        other_close_is=other_close_is,
+        unclear_scale=unclear_scale,
+        is_crsp=is_crsp,
+        currency_position=table.find_column(vocabulary.CURRENCY, among=others),
+    )
 
 
 def are_field_headings(headings: Sequence[str]) -> bool:
     """Return whether headings name fields, and not symbols. One word may not tell: LOW, OPEN and NAV are tickers."""
     roles = [role_of(heading) for heading in headings]
     for heading, role in zip(headings, roles, strict=True):
-        if role in ("adjusted_close", "return"):
+        if role in ("adjusted_close", "raw_close", "return"):
             return True
         if role == "close" and vocabulary.CLOSE[heading_key(heading)] < vocabulary.SHORT_CLOSE_RANK:
             return True
@@ -65,7 +123,7 @@ def are_field_headings(headings: Sequence[str]) -> bool:
 def _find_price(table: Table, positions: Sequence[int]) -> int:
     """Return the column that the settings name, or else the adjusted close, the close, or the only one of numbers."""
     holds_returns = table.settings.values in RETURN_KINDS
-    preferred_roles = ["return"] if holds_returns else ["adjusted_close", "close"]
+    preferred_roles = ("return",) if holds_returns else CLOSE_ROLES
     for role in preferred_roles:
         position = table.find_column(ROLES[role], "price_column", positions)
         if position is not None:
@@ -84,11 +142,39 @@ def _find_price(table: Table, positions: Sequence[int]) -> int:
     )
 
 
-def _roles_beside(price_role: str | None) -> list[str]:
-    """Return the roles to look for beside the price, given the role that its own heading has, if any."""
-    roles: list[str] = list(OTHER_FIELDS)
-    if price_role in ("adjusted_close", None):
-        roles.append("close")
-    if price_role == "adjusted_close":
-        roles.extend(f"adjusted_{name}" for name in SCALED_FIELDS)
-    return roles
+def _said_of(heading: str) -> CloseIs | None:
+    """Return what a heading itself says of its prices."""
+    role = role_of(heading)
+    if role == "adjusted_close":
+        return "adjusted"
+    if role == "raw_close" or heading_key(heading) in vocabulary.TRADED_CLOSE:
+        return "raw"
+    return None
+
+
+def _is_crsp(headings: Sequence[str]) -> bool:
+    words = {heading_key(heading) for heading in headings}
+    return not words.isdisjoint(vocabulary.CRSP) or {"prc", "ret"} <= words
+
+
+def _adjusting_roles(present: Collection[str], *, is_crsp: bool) -> list[str]:
+    """Return the roles by which to adjust a close that may be raw. No split or dividend is counted twice."""
+    if is_crsp and "return" in present:
+        return ["return", "price_divisor"]
+    if "adjustment_factor" in present:
+        return ["adjustment_factor"]
+    splits = [role for role in _SPLIT_ROLES if role in present]
+    dividends = [role for role in _DIVIDEND_ROLES if role in present]
+    return [*splits[:1], *dividends[:1]] or ["return"]
+
+
+def _roles_beside_returns(present: Collection[str]) -> list[str]:
+    """Return the roles to read beside declared returns. Without a close, other prices cannot be put on their scale."""
+    if "close" in present:
+        return [*OTHER_FIELDS, "close", "raw_close", "price_divisor", *_DELISTING_ROLES]
+    return [*QUANTITY_FIELDS, *_DELISTING_ROLES]
+
+
+def _positions_of(roles: Iterable[str], table: Table, among: Sequence[int]) -> dict[str, int]:
+    found = {role: table.find_column(ROLES[role], among=among) for role in roles}
+    return {role: position for role, position in found.items() if position is not None}

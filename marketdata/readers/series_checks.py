@@ -8,7 +8,7 @@ from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.series import Series
 from prereg.marketdata.readers.wording import DECLARE_VALUES
 from prereg.protocol.errors import DataError
-from prereg.protocol.spec.fields import QUANTITY_FIELDS, PriceField
+from prereg.protocol.spec.fields import QUANTITY_FIELDS, SCALED_FIELDS
 from prereg.protocol.spec.reading import setting
 
 
@@ -17,22 +17,24 @@ def refuse_unreadable_cells(series: Series) -> None:
     if series.row_numbers is None:
         return
     for name, texts_by_row in series.unreadable.items():
-        if name not in series.fields:
+        if name not in series.columns:
             continue
         faulty = np.flatnonzero(np.isin(series.row_numbers, list(texts_by_row)))
         if not faulty.size:
             continue
         text = texts_by_row[series.row_numbers[faulty[0]]]
         remedy = f"Correct it, or leave it blank. If the decimal mark was mistaken, use {setting('decimal', 'MARK')}."
-        if "%" in text:
+        if name in series.adjusters and series.close_is is None:
+            remedy = f"{remedy} If the close needs no adjusting, say {setting('close_is', 'adjusted')}."
+        elif "%" in text:
             remedy = f"{remedy} {DECLARE_VALUES}"
-        raise DataError(f"{series.where(faulty[0])}: the {name} {text!r} is not a number.", remedy)
+        raise DataError(f"{series.where(faulty[0])}: the {name.replace('_', ' ')} {text!r} is not a number.", remedy)
 
 
 def refuse_impossible_values(series: Series, *, is_rate: bool) -> None:
-    """Refuse an infinite value, a negative quantity or a price of zero or less. A rate need only be finite."""
+    """Refuse infinity, a negative quantity or a price of zero or less. A rate or return need only be finite."""
     for name, values in series.fields.items():
-        if is_rate:
+        if is_rate or (name == "close" and series.values in RETURN_KINDS):
             impossible = np.isinf(values)
         elif name in QUANTITY_FIELDS:
             impossible = np.isinf(values) | (values < 0)
@@ -48,10 +50,16 @@ def refuse_impossible_values(series: Series, *, is_rate: bool) -> None:
 
 
 def refuse_split_returns(pieces: Sequence[Series]) -> None:
-    """Refuse one symbol's series if any holds returns and they begin on different dates: each index starts from 1."""
+    """Refuse declared returns that begin on different dates in different files: some may be missing between them.
+
+    CRSP's are accepted beside their prices, which show such a loss.
+    """
     if not any(series.values in RETURN_KINDS for series in pieces):
         return
-    if any(series.dates[0] != pieces[0].dates[0] for series in pieces):
+    if all(series.crsp_sessions is not None and "price" in series.adjusters for series in pieces):
+        return
+    first_dates = {series.origin: series.without_blanks("close").dates[:1] for series in reversed(pieces)}
+    if len(np.unique(np.concatenate(list(first_dates.values())))) > 1:
         origins = " and ".join(series.origin for series in pieces)
         raise DataError(
             f"{pieces[0].symbol} comes as returns, and is spread over {origins}.",
@@ -59,10 +67,22 @@ def refuse_split_returns(pieces: Sequence[Series]) -> None:
         )
 
 
-def refuse_conflicts(pieces: Sequence[Series], name: PriceField) -> None:
-    """Refuse two different values of a field on one date, in or among one symbol's series. They must have no blanks."""
+def refuse_unclear_scale(series: Series) -> None:
+    """Refuse an open, high or low beside a price that may or may not be on their scale."""
+    if series.unclear_scale and any(name in series.fields for name in SCALED_FIELDS):
+        raise DataError(
+            f"{series.origin}: {series.unclear_scale!r} may or may not be on the scale of the open, high and low.",
+            f"Say {setting('close_is', 'raw')} if it is a price as quoted, or adjusted if it is the close adjusted.",
+        )
+
+
+def refuse_conflicts(pieces: Sequence[Series], name: str) -> None:
+    """Refuse two different values of a field or adjuster on one date, in or among one symbol's series."""
+    if not pieces:
+        return
+    pieces = [series.without_blanks(name) for series in pieces]
     dates = np.concatenate([series.dates for series in pieces])
-    values = np.concatenate([series.fields[name] for series in pieces])
+    values = np.concatenate([series.columns[name] for series in pieces])
     order = np.argsort(dates, kind="stable")
     same_date = np.diff(dates[order]).view(np.int64) == 0
     sorted_values = values[order]
@@ -77,10 +97,10 @@ def refuse_conflicts(pieces: Sequence[Series], name: PriceField) -> None:
         )
 
 
-def _describe_value(pieces: Sequence[Series], name: PriceField, index: int) -> str:
+def _describe_value(pieces: Sequence[Series], name: str, index: int) -> str:
     """Give a value and its place, for a message. `index` counts through the series as if they were laid end to end."""
     for series in pieces:
         if index < len(series.dates):
             break
         index -= len(series.dates)
-    return f"{float(series.fields[name][index])!r} in {series.where(index)}"
+    return f"{float(series.columns[name][index])!r} in {series.where(index)}"

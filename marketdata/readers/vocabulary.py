@@ -16,13 +16,15 @@ Words = Mapping[str, int]
 
 _TRAILING_UNIT = re.compile(r"(?<=\w)\s*(?:[(\[](?!adj)[^()\[\]]*[)\]]| in (?:usd|eur|gbp|chf))\s*$")
 """Matches ` (usd)`, ` [%]` or ` in eur` at the end of a heading, but not ` (adjusted)`."""
+_LEADING_NUMBER = re.compile(r"^\s*\d\d?[a-z]?\. ")
+"""Matches the start of Alpha Vantage's `4. close`."""
 
 
 @lru_cache(maxsize=65_536)
 def heading_key(heading: str) -> str:
     """Return a heading without its case, accents, punctuation and trailing unit: `Adj. Close (USD)` is `adjclose`."""
     # Upper case comes first so that the Turkish dotless i ends as a plain i.
-    folded = heading.upper().casefold()
+    folded = _LEADING_NUMBER.sub("", heading.upper().casefold())
     decomposed = unicodedata.normalize("NFKD", _TRAILING_UNIT.sub("", folded))
     return "".join(letter for letter in decomposed if letter.isalnum())
 
@@ -41,8 +43,8 @@ def _words(*ranks: str) -> Words:
 
 
 def _adjusted(word: str) -> str:
-    """Return the four ways to head the adjusted form of a field, separated by spaces."""
-    return f"adj{word} adjusted{word} {word}adj {word}adjusted"
+    """Return the usual ways to head the adjusted form of a field, separated by spaces."""
+    return f"adj{word} adjusted{word} adjustment{word} {word}adj {word}adjusted"
 
 
 DATE = _words(
@@ -62,51 +64,75 @@ SYMBOL = _words(
 )
 CERTAIN_SYMBOL_RANK = 0
 """Words of this rank head a column of symbols whatever it holds. The others may themselves be tickers."""
+IDENTIFIERS = (("permno",), ("gvkey", "iid"), ("lpermno",), ("permaticker",), ("secid",), ("figi",), ("compositefigi",))
+"""Headings that together identify a security for its whole life, best first. An ISIN or a CUSIP can change."""
+CRSP = _words("permno dlyprc dlyret")
+"""Headings that show a table to be CRSP's."""
+CURRENCY = _words("curcdd currency currencycode ccy crncy curr währung devise moneda moeda valuta 币种 通貨")
 
 _ADJUSTED_CLOSE = _words(
-    f"{_adjusted('close')} {_adjusted('price')} adjustedclosingprice adjustedcloseprice adjusted adjprc "
+    f"{_adjusted('close')} {_adjusted('price')} adjustedclosingprice adjustedcloseprice adjusted adjprc adjc "
     "totalreturnindex totreturnindexgrossdvds fechamentoajustado cierreajustado clôtureajustée "
     "chiusuraaggiustata adjschluss adjschlusskurs bereinigterschlusskurs 調整後終値"
 )
 CLOSE = _words(
-    "close closeprice closingprice closing closelast pxlast unadjustedclose rawclose closeunadj dlyclose schluss "
+    "close closeprice closingprice closing closelast pxlast dlyprc schluss "
     "schlusskurs clôture fermeture cierre fechamento chiusura slot slotkoers zamknięcie stängningskurs slutkurs "
     "kapanis закрытие 收盘 收盘价 收盤價 終値 종가",
-    "lastprice price prices dlyprc último dernier zuletzt letzter ostatnio laatste şimdi terakhir kurs cours precio "
-    "preço prezzo preis prix koers цена",
+    "lastprice price prices dlyclose mthprc último dernier zuletzt letzter ostatnio laatste şimdi terakhir kurs cours "
+    "precio preço prezzo preis prix koers цена",
     "last prc prccd px nav value level",
 )
 SHORT_CLOSE_RANK = 2
 """Words of this rank are also tickers, so they name a price only beside other fields."""
+TRADED_CLOSE = _words("prc dlyprc dlyclose mthprc prccd")
+"""The words for a close that their vendors never adjust."""
+QUOTES = _words("bid ask mid offer bidprice askprice midprice pxbid pxask pxmid dlybid dlyask vwap settle settlement")
+"""Prices other than the close that are on its scale."""
 
 _FIELD_WORDS = {
     "open": _words(
-        "open openprice pxopen openprc eröffnung eröffn eröffnungskurs erster ouverture ouv apertura abertura opening "
-        "otwarcie acilis открытие откр 开盘 开盘价 開盤價 始値 시가"
+        "open openprice pxopen openprc dlyopen prcod eröffnung eröffn eröffnungskurs erster ouverture ouv apertura "
+        "abertura opening otwarcie acilis открытие откр 开盘 开盘价 開盤價 始値 시가"
     ),
     "high": _words(
-        "high highprice pxhigh hoch tageshoch haut plushaut máximo máxima massimo hoog najwyższy max yüksek максимум "
-        "макс 最高 最高价 最高價 高値 고가"
+        "high highprice pxhigh askhi dlyhigh prchd hoch tageshoch haut plushaut máximo máxima massimo hoog najwyższy "
+        "max yüksek максимум макс 最高 最高价 最高價 高値 고가"
     ),
     "low": _words(
-        "low lowprice pxlow tief tagestief bas plusbas mínimo mínima minimo laag najniższy min düşük минимум мин 最低 "
-        "最低价 最低價 安値 저가"
+        "low lowprice pxlow bidlo dlylow prcld tief tagestief bas plusbas mínimo mínima minimo laag najniższy min "
+        "düşük минимум мин 最低 最低价 最低價 安値 저가"
     ),
     "volume": _words(
-        "volume pxvolume sharestraded totaltradedquantity tottrdqty volumen wolumen hacim объём 成交量 出来高 거래량",
-        f"vol {_adjusted('volume')}",
+        "volume pxvolume dlyvol cshtrd sharestraded totaltradedquantity tottrdqty volumen wolumen hacim объём 成交量 "
+        "出来高 거래량",
+        "vol",
+        f"adjvo {_adjusted('volume')}",
     ),
 }
 ROLES: Mapping[str, Words] = {
     "adjusted_close": _ADJUSTED_CLOSE,
     "close": CLOSE,
-    **{f"adjusted_{name}": _words(_adjusted(name)) for name in SCALED_FIELDS},
+    "raw_close": _words("unadjustedclose unadjclose rawclose closeunadj closeunadjusted closeraw"),
+    **{f"adjusted_{name}": _words(f"{_adjusted(name)} adj{name[0]}") for name in SCALED_FIELDS},
     **{name: _FIELD_WORDS.get(name, _words(name)) for name in OTHER_FIELDS},
-    "return": _words("return returns ret dlyret dailyreturn totalreturn rendite rendement retorno"),
-    "unused": _words("dividends dividend divcash stocksplits splitfactor capitalgains change var turnover repaired"),
+    "return": _words(
+        "return returns ret dlyret mthret dailyreturn totalreturn rendite rendement retorno",
+        "retx dlyretx pctchg 涨跌幅",
+    ),
+    "delisting_return": _words("dlret delret"),
+    "delisting_flag": _words("dlydelflg"),
+    "split": _words("split splits splitratio splitfactor splitcoefficient"),
+    "yahoo_split": _words("stocksplits"),
+    "dividend": _words("dividend dividends dividendamount exdividend cashdividend divcash divamt", "divd", "div"),
+    "price_divisor": _words("cfacpr dlycumfacpr ajexdi"),
+    "return_factor": _words("trfd"),
+    "adjustment_factor": _words("adjfactor adjustmentfactor adjustfactor 复权因子"),
+    "unused": _words("capitalgains change var turnover repaired"),
 }
 """The words for each role. A price field that has none in `_FIELD_WORDS` is headed with its own name."""
-CLOSE_ROLES = ("close", "adjusted_close")
+CLOSE_ROLES = ("adjusted_close", "close", "raw_close")
+"""The roles of the columns that can be the price, best first."""
 
 WEIGHT = _words("targetweight targetweights", "weight weights gewicht poids peso", "allocation target w")
 ADDED = _words("added dateadded addeddate startdate start from fromdate since entry entrydate joined begin mbrstartdt")

@@ -42,7 +42,7 @@ def assert_inputs(name, strategy, expected, **panel):
 
 
 def test_the_nine_inputs_match_pandas():
-    a, volume, raw = (bars()[field][SYMBOLS] for field in ("close", "volume", "raw_close"))
+    a, volume = (bars()[field][SYMBOLS] for field in ("close", "volume"))
     r = np.log(a / a.shift())
     m = r.mean(axis=1)
     beta = r.rolling(60).cov(m).div(m.rolling(60).var(), axis=0)
@@ -52,7 +52,7 @@ def test_the_nine_inputs_match_pandas():
         r,
         r.ewm(span=20).std(),
         np.log(a / a.shift().rolling(252).max()),
-        np.log((raw * volume).clip(lower=1)),
+        np.log((a * volume).clip(lower=1)),
         beta,
         (r - beta.mul(m, axis=0)).rolling(20).std(),
         r.rolling(21).max(),

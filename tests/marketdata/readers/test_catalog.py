@@ -20,7 +20,7 @@ def test_a_field_may_be_missing_for_some_symbols_but_not_for_all(read):
     with pytest.raises(DataError, match="open, which no file has"):
         read("date,close / 2024-01-02,2", fields=("close", "open"))
     other_files = {"B.csv": "date,open,close / 2024-01-02,3,4"}
-    bars = read("date,close / 2024-01-02,2", ["A", "B"], ("open", "raw_close"), other_files=other_files)
+    bars = read("date,close / 2024-01-02,2", ["A", "B"], ("open", "raw_close"), other_files=other_files, close_is="raw")
     assert list(bars.fields) == ["open", "raw_close"]
     assert_array_equal(bars.fields["open"].dense(), [[np.nan, 3]])
     assert_array_equal(bars.fields["raw_close"].dense(), [[2, 4]])

@@ -18,7 +18,7 @@ def test_bars_in_an_unknown_language_are_not_taken_for_symbols(read):
 
 def test_the_adjusted_close_is_preferred_and_sets_the_scale(read):
     content = "Date,Open,High,Low,Close,Adj Close,Volume / 2024-01-02,90,110,80,100,50,1.5M"
-    bars = read(content, fields=("close", "open", "high", "low", "volume", "raw_close"))
+    bars = read(content, fields=("close", "open", "high", "low", "volume", "raw_close"), close_is="raw")
     values = {name: matrix.dense().item() for name, matrix in bars.fields.items()}
     assert values == {"close": 50, "open": 45, "high": 55, "low": 40, "volume": 1.5e6, "raw_close": 100}
     assert read(content, fields=("close", "open"), price_column="Close").fields["open"].dense().item() == 90

@@ -58,7 +58,6 @@ def first_and_last(catalog, symbol):
         ("tiingo_datareader_aapl.csv", "AAPL", "adjClose", "2015-05-27 121.6825575315 2016-08-01 99.7277939011"),
         ("nse_nifty50.csv", None, "Close", "2024-01-01 21741.9 2024-12-31 23644.8"),
         ("bloomberg_spx.xlsx", "SPX INDEX", "Last Price", "2000-01-03 1455.22 2001-03-02 1234.18"),
-        ("crsp_long_monthly.csv", "IBM", "PRC", "2007-01-31 99.15 2018-11-30 124.27"),
     ],
 )
 def test_files_that_need_no_setting(name, symbol, column, expected):

@@ -1,0 +1,48 @@
+"""Finds the return that a file gives for an asset's delisting. It comes after the last close, and is not in it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from prereg.marketdata.bars import Floats
+from prereg.marketdata.readers.returns import RETURN_KINDS, as_fractions
+from prereg.marketdata.readers.series import Series
+from prereg.protocol.errors import DataError
+
+
+def set_apart(series: Series) -> Series:
+    """Move a delisting return from among the returns to its own adjuster, and blank the price on its row.
+
+    CRSP's CIZ layout gives a delisting a flagged row. In the legacy layout, users often copy DLRET into a blank RET.
+    """
+    adjusters = dict(series.adjusters)
+    holds_returns = series.values in RETURN_KINDS
+    returns = series.fields["close"] if holds_returns else adjusters.get("return")
+    if returns is None or adjusters.keys().isdisjoint(("delisting_return", "delisting_flag")):
+        return series
+    stated = adjusters.get("delisting_return", np.full(len(returns), np.nan))
+    is_delisting = (returns == stated) & (returns >= -1) & (returns != 0)
+    if "delisting_flag" in adjusters:
+        is_delisting |= adjusters.pop("delisting_flag") == 1
+    adjusters["delisting_return"] = np.where(is_delisting, returns, stated)
+    for name in ("return", "price"):
+        if name in adjusters:
+            adjusters[name] = np.where(is_delisting, np.nan, adjusters[name])
+    close = np.where(is_delisting, np.nan, series.fields["close"])
+    return replace(series, fields={**series.fields, "close": close}, adjusters=adjusters)
+
+
+def delisting_return(series: Series, close: Floats) -> float:
+    """Return the delisting return that stands on or after the row of the last adjusted `close`, or NaN."""
+    priced = np.flatnonzero(~np.isnan(close))
+    if "delisting_return" not in series.adjusters or not priced.size:
+        return np.nan
+    returns = as_fractions(series.adjusters["delisting_return"], in_percent=series.values == "percent_returns")
+    rows = priced[-1] + np.flatnonzero(~np.isnan(returns[priced[-1] :]))
+    if not rows.size:
+        return np.nan
+    value = float(returns[rows[0]])
+    if not -1 <= value < np.inf:
+        fault = f"the delisting return is {value!r}, which cannot be right."
+        raise DataError(f"{series.where(rows[0])}: {fault}", "Correct it, or leave it blank.")
+    return value

@@ -1,0 +1,139 @@
+"""Divides a table's rows among the securities that they belong to.
+
+A permanent identifier, such as CRSP's PERMNO, outranks a ticker: firms change tickers, and tickers change firms.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prereg.marketdata import limits
+from prereg.marketdata.bars import Dates
+from prereg.marketdata.readers import vocabulary
+from prereg.marketdata.readers.dated_tables import DatedTable
+from prereg.marketdata.readers.series import TickerSpell
+from prereg.marketdata.readers.tables import Indices, RowSymbols, Table
+from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
+from prereg.protocol.errors import DataError
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of text with few distinct cells, such as tickers or currencies."""
+
+    names: list[str]
+    """The distinct labels in ascending order. The first is always the blank one."""
+    codes: Indices
+    """For each row, its label's index in `names`."""
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray, name_of: Callable[[str], str]) -> "Labels":
+        """Read a column. `name_of` turns a cell's text into its label, or into '' if it has none."""
+        encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
+        spelt = [name_of(text or "") for text in encoded.dictionary.cast(pa.string()).to_pylist()]
+        names, code_of_spelling = np.unique(np.array(["", *spelt], dtype=object), return_inverse=True)
+        return cls(list(names), code_of_spelling[1:][encoded.indices.to_numpy()])
+
+
+@dataclass(frozen=True)
+class SecurityRows:
+    """The rows of a table that belong to one security, in ascending order of date."""
+
+    symbol: str
+    """'' if the table has no column of symbols."""
+    indices: Indices | slice
+    """A slice if the rows are already together and in order, as in many files. Their values are then not copied."""
+    dates: Dates
+    row_numbers: Indices
+    tickers: Sequence[TickerSpell] = ()
+
+
+def find_identifier(table: Table, positions: Sequence[int]) -> tuple[int, ...]:
+    """Return the columns that together make a permanent identifier, or none. The `symbol_column` is tried first."""
+    position_of_word = {heading_key(table.headings[position]): position for position in positions}
+    named = heading_key(table.settings.symbol_column or "")
+    for words in sorted(vocabulary.IDENTIFIERS, key=lambda words: named not in words):
+        if all(word in position_of_word for word in words):
+            return tuple(position_of_word[word] for word in words)
+    return ()
+
+
+def rows_by_security(
+    dated: DatedTable, symbol_position: int | None, identifier_positions: Sequence[int]
+) -> list[SecurityRows]:
+    """Divide a table's rows by their identifier, or else by their symbol. Rows of one date keep the file's order."""
+    table = dated.table
+    days = dated.dates.view(np.int64)
+    tickers = None
+    if identifier_positions:
+        if symbol_position is not None:
+            tickers = Labels.of(table.columns[symbol_position], symbol_key)
+        row_symbols = _row_identifiers(table, identifier_positions, tickers)
+    elif symbol_position is not None:
+        row_symbols = table.row_symbols(symbol_position)
+    else:
+        order = _sorting_order(days)
+        return [_rows_at(dated, "", slice(None) if order is None else order, tickers=None)]
+
+    order = _sorting_order((row_symbols.codes.astype(np.int64) << 32) + days)
+    row_counts = np.bincount(row_symbols.codes, minlength=len(row_symbols.symbols)).tolist()
+    found = []
+    start = 0
+    for symbol, row_count in zip(row_symbols.symbols, row_counts, strict=True):
+        span = slice(start, start + row_count)
+        start += row_count
+        if row_count:
+            found.append(_rows_at(dated, symbol, span if order is None else order[span], tickers))
+    limits.SYMBOLS.check(len(found), table.name)
+    return found
+
+
+def _row_identifiers(table: Table, positions: Sequence[int], tickers: Labels | None) -> RowSymbols:
+    """Read each row's identifier, with a hyphen between its parts. A row that has none goes by its ticker."""
+    column = table.columns[positions[0]]
+    if len(positions) > 1:
+        parts = [pc.utf8_trim_whitespace(table.columns[position].cast(pa.string())) for position in positions]
+        column = pc.binary_join_element_wise(*parts, "-")
+    identifiers = Labels.of(column, _identifier_in)
+    symbols = identifiers.names
+    codes = identifiers.codes
+    if tickers is not None and not codes.all():
+        codes = np.where((codes == 0) & (tickers.codes != 0), len(symbols) + tickers.codes, codes)
+        symbols = [*symbols, *tickers.names]
+    if not codes.all():
+        raise DataError(f"{table.where(int(np.argmin(codes)))}: the symbol is blank.", "Fill it in.")
+    return RowSymbols(symbols, codes)
+
+
+def _identifier_in(text: str) -> str:
+    """Spell an identifier. R writes a missing one as NA, and pandas writes 10001.0 if any other is missing."""
+    identifier = symbol_key(text).removesuffix(".0")
+    return "" if identifier in ("NA", "NAN", ".") else identifier
+
+
+def _rows_at(dated: DatedTable, symbol: str, indices: Indices | slice, tickers: Labels | None) -> SecurityRows:
+    dates = dated.dates[indices]
+    spells = [] if tickers is None else _spells(tickers.names, tickers.codes[indices], dates)
+    other_names = [spell for spell in spells if spell.ticker != symbol]
+    return SecurityRows(symbol, indices, dates, dated.table.row_numbers[indices], other_names)
+
+
+def _spells(tickers: Sequence[str], codes: Indices, dates: Dates) -> list[TickerSpell]:
+    """Return each run of rows with one ticker, other than the blank one."""
+    firsts = np.flatnonzero(np.diff(codes, prepend=-1))
+    lasts = np.append(firsts[1:], len(codes)) - 1
+    return [
+        TickerSpell(tickers[codes[first]], dates[first].item(), dates[last].item())
+        for first, last in zip(firsts, lasts, strict=True)
+        if codes[first]
+    ]
+
+
+def _sorting_order(keys: Indices) -> Indices | None:
+    """Return the indices that sort the keys stably, or None if they are already sorted."""
+    if (keys[1:] >= keys[:-1]).all():
+        return None
+    return np.argsort(keys, kind="stable")
