@@ -3,6 +3,8 @@
 A rehearsal tries out a protocol from start to finish without looking at any real price.
 """
 
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,10 +12,12 @@ import numpy as np
 
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
 from prereg.marketdata.sources.interface import FetchContext, Fetched, Provenance
+from prereg.marketdata.sources.raggedness import made_ragged
 from prereg.protocol.errors import UsageError
 from prereg.protocol.spec.data import RateCash
 from prereg.protocol.spec.fields import PriceField
 from prereg.protocol.spec.sources import REHEARSAL_ORIGIN, RandomWalkSource, SourceModel
+from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, TapeStrategy
 
 _STARTING_PRICE = 100
 _ANNUAL_CASH_RETURN = 0.02
@@ -39,12 +43,30 @@ class Simulation:
 
 
 def fetch(source: RandomWalkSource, request: Request, context: FetchContext) -> Fetched:
-    """The independent random walks that the protocol registers."""
-    return _simulate_panel(request, context, "random_walk", [source.seed], source.daily_volatility, correlation=0.0)
+    """The independent random walks that the protocol registers.
+
+    Their last bits differ between processors. So the provenance names all that decides them, beside the request, and
+    equal provenance means the same walks.
+    """
+    seeds = [source.seed]
+    bars = _simulate_panel(request, context, seeds, source.daily_volatility, correlation=0.0)
+    cash = context.protocol.panels[context.panel].cash
+    provider = {
+        "daily_volatility": repr(source.daily_volatility),
+        "correlation": "0",
+        "seed": str(seeds),
+        "panel": context.panel,
+        "sessions_per_year": str(context.protocol.data.sessions_per_year),
+        "cash": f"{cash.symbol}, a rate in {cash.unit}"
+        if isinstance(cash, RateCash)
+        else _cash_fund(context) or "none",
+        "generator": _generator_sample(_generator(seeds, context.panel)),
+    }
+    return Fetched(bars, Provenance("random_walk", provider=provider))
 
 
 def rehearse(source: SourceModel, request: Request, context: FetchContext, simulation: Simulation) -> Fetched:
-    """Simulated prices in place of those of `source`.
+    """Simulated prices in place of those of `source`. They are as ragged as the protocol allows real ones to be.
 
     A study of random walks is rehearsed on walks like its own, but from another seed, so its result stays unseen.
     """
@@ -56,26 +78,62 @@ def rehearse(source: SourceModel, request: Request, context: FetchContext, simul
         seeds = [simulation.seed]
         daily_volatility = simulation.annual_volatility / context.protocol.data.sessions_per_year**0.5
         correlation = simulation.correlation
-    return _simulate_panel(request, context, REHEARSAL_ORIGIN, seeds, daily_volatility, correlation)
+    bars = _simulate_panel(request, context, seeds, daily_volatility, correlation)
+    if source.real_market and context.protocol.data.alignment == "ragged":
+        bars = made_ragged(bars, context.protocol, context.panel, _held_from_the_start(context))
+    parameters = {"daily_volatility": f"{daily_volatility:.6g}", "correlation": f"{correlation:g}", "seed": str(seeds)}
+    return Fetched(bars, Provenance(REHEARSAL_ORIGIN, provider=parameters))
+
+
+def _held_from_the_start(context: FetchContext) -> Sequence[str]:
+    """The assets that an honest design may count on having at its first decision.
+
+    A tape may hold any asset then, and a model for each asset needs each one's history. A rule may hold those that its
+    file or its parameters name.
+    """
+    symbols = context.protocol.panels[context.panel].symbols
+    texts = []
+    for strategy in context.protocol.strategies_on(context.panel).values():
+        fits_each_asset = isinstance(strategy, LearnedStrategy) and strategy.pooling == "per_asset"
+        if fits_each_asset or isinstance(strategy, TapeStrategy):
+            return symbols
+        if isinstance(strategy, PythonStrategy):
+            texts.append(json.dumps(strategy.params, ensure_ascii=False))
+            for file in (strategy.file, *strategy.files):
+                texts.append((context.log.folder / file).read_text(encoding="utf-8", errors="replace"))
+    text = "\n".join(texts)
+    return [symbol for symbol in symbols if symbol in text and re.search(rf"(?<!\w){re.escape(symbol)}(?!\w)", text)]
+
+
+def _generator(seeds: list[int], panel: str) -> np.random.Generator:
+    """A panel's name is part of the seed, so that every panel gets different prices."""
+    return np.random.default_rng([*seeds, *panel.encode()])
+
+
+def _generator_sample(rng: np.random.Generator) -> str:
+    """One draw from each distribution that the walks use, rounded. It changes if a release of NumPy draws otherwise."""
+    return f"{rng.standard_normal():.6f} {rng.exponential():.6f} {rng.lognormal():.6f}"
+
+
+def _cash_fund(context: FetchContext) -> str | None:
+    cash = context.protocol.panels[context.panel].cash
+    return cash if isinstance(cash, str) else None
 
 
 def _simulate_panel(
-    request: Request, context: FetchContext, origin: str, seeds: list[int], daily_volatility: float, correlation: float
-) -> Fetched:
-    """Simulate one panel. Its name is part of the seed, so that every panel gets different prices."""
+    request: Request, context: FetchContext, seeds: list[int], daily_volatility: float, correlation: float
+) -> Bars:
     cash = context.protocol.panels[context.panel].cash
     rate_in_percent = isinstance(cash, RateCash) and cash.unit == "percent"
-    bars = simulate(
+    return simulate(
         request,
-        np.random.default_rng([*seeds, *context.panel.encode()]),
+        _generator(seeds, context.panel),
         daily_volatility=daily_volatility,
         correlation=correlation,
         sessions_per_year=context.protocol.data.sessions_per_year,
-        cash=cash if isinstance(cash, str) else None,
+        cash=_cash_fund(context),
         rate_scale=100 if rate_in_percent else 1,
     )
-    parameters = {"daily_volatility": f"{daily_volatility:.6g}", "correlation": f"{correlation:g}", "seed": str(seeds)}
-    return Fetched(bars, Provenance(origin, provider=parameters))
 
 
 def simulate(
