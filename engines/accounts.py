@@ -136,11 +136,3 @@ class Accounts:
 
 
 _SERIES = tuple(field.name for field in fields(Accounts))
-
-
-class RuinError(Exception):
-    """The account's value fell to zero or below on `row`."""
-
-    def __init__(self, row: int) -> None:
-        super().__init__(row)
-        self.row = row

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prereg.engines.accounts import Accounts, Costs, RuinError
+from prereg.engines.accounts import Accounts, Costs
 from prereg.engines.barriers import NOT_ENTERED, STILL_OPEN, Exits
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
@@ -80,9 +80,6 @@ def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, 
         weights: Each trade's signed size, as a fraction of the account's value at its decision less its entry cost.
         exits: Each trade's entry price and exit.
         variant: The costs, and whether cash earns interest.
-
-    Raises:
-        RuinError: With the row on which the account's value is no longer positive.
     """
     costs = Costs.of(variant)
     entered = exits.outcome != NOT_ENTERED
@@ -100,8 +97,6 @@ def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, 
         cost = session.borrow_fee + costs.per_trade * session.traded
         cash += interest - cost - session.net_bought
         nav = cash + session.value_held
-        if not nav > 0:
-            raise RuinError(row)
         accounts.net_return[row] = (nav - previous_nav) / previous_nav
         accounts.asset_contribution[row] = session.gain / previous_nav
         accounts.cash_contribution[row] = interest / previous_nav
@@ -109,6 +104,20 @@ def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, 
         accounts.one_way_turnover[row] = (session.traded + abs(session.net_bought)) / 2 / previous_nav
         accounts.traded_notional[row] = session.traded / previous_nav
         accounts.risky_exposure[row] = session.exposure / previous_nav
-    evaluated = accounts.rows(slice(panel.first_evaluated, None))
+        if not nav > 0:
+            break
+    _count_held_up_orders(accounts, exits)
+    evaluated = accounts.rows(slice(panel.first_evaluated, None)).until_ruin()
     evaluated.check_identity()
     return evaluated
+
+
+def _count_held_up_orders(accounts: Accounts, exits: Exits) -> None:
+    """Add to the accounts, in place, the entries that a halt cancelled and the exits that it delayed."""
+    np.add.at(accounts.unfilled_orders, exits.exit_row[exits.outcome == NOT_ENTERED], 1)
+    for trade in np.flatnonzero(exits.held_up):
+        if exits.outcome[trade] == STILL_OPEN:
+            accounts.open_orders[exits.due_row[trade] :] += 1
+        else:
+            accounts.open_orders[exits.due_row[trade] : exits.exit_row[trade]] += 1
+            accounts.delayed_orders[exits.exit_row[trade]] += 1

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from prereg.engines.accounts import Accounts, RuinError
+from prereg.engines.accounts import Accounts
 from prereg.engines.market import Market
 from prereg.engines.replay import replay
 from prereg.engines.tape import Tape, check_size, check_weights
@@ -43,6 +43,7 @@ from prereg.strategies.learning.judging import EventOutcomes, Judge
 from prereg.strategies.learning.labels import Labels, labels
 from prereg.strategies.learning.learner import Fitter, Learner, Predictions
 from prereg.strategies.learning.records import FitRecord
+from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.portfolios import targets
 from prereg.strategies.user_code.loading import UserCode
 
@@ -156,26 +157,16 @@ class Backtest:
                 yield Decided(seed, self._users_tape(name, seed, sequences))
 
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
-        """Account for a tape under one variant. `name` is its strategy's, or a benchmark's.
-
-        Raises:
-            StrategyError: The account lost everything. Its `__context__` is then a `RuinError`.
-        """
+        """Account for a tape under one variant. `name` is its strategy's, or a benchmark's."""
         if "every_offset" in self.protocol.switches:
             tape = tape.only(np.isin(self.panel.rows_of(tape.dates), self._scheduled_rows(variant.offset_sessions)))
         tape = self._by_firm(tape)
         strategy = self.protocol.strategies.get(name)
         label = label_of(strategy) if strategy else None
-        try:
-            if isinstance(label, BarrierLabel):
-                widths = self.evaluator.packed(label.width)
-                return barrier_trades.accounts(self.panel, tape, widths, label.sessions, variant)
-            return replay(tape, self.market, variant)
-        except RuinError as ruin:
-            fault = f"Strategy {name} on {self.panel.dates[ruin.row]}: its {variant.name} account lost everything."
-            raise StrategyError(
-                fault, "Returns are undefined from there on. Use less leverage.", record=fault
-            ) from None
+        if isinstance(label, BarrierLabel):
+            widths = self.evaluator.packed(label.width)
+            return barrier_trades.accounts(self.panel, tape, widths, label.sessions, variant)
+        return replay(tape, self.market, variant)
 
     def tape(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
         """Return the tape of weights that were decided on these rows, and have a column for each of the panel's."""
@@ -202,11 +193,15 @@ class Backtest:
         """Return a learner for each offset that has training rows of its own. The others trade the baseline's fits."""
         outcomes = self.labels(strategy)
         assert outcomes is not None
-        offsets = list(sequences) if strategy.sample == "schedule" else [0]
-        return {
-            offset: Learner(name, strategy, self.panel, self.evaluator, outcomes, self._sample_rows(strategy, offset))
-            for offset in offsets
-        }
+        learners = {}
+        for offset in sequences if strategy.sample == "schedule" else [0]:
+            rows = self._sample_rows(strategy, offset)
+            try:
+                learners[offset] = Learner(name, strategy, self.panel, self.evaluator, outcomes, rows)
+            except TooShortError as short:
+                whose = f"at offset {offset} of every_offset, " if offset else ""
+                raise TooShortError(f"{whose}{short}") from None
+        return learners
 
     def _decide_by_model(
         self,

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from prereg.engines import barriers, trades
-from prereg.engines.accounts import RuinError
-from prereg.engines.barriers import BOTH, LOWER, STILL_OPEN, TIMEOUT, UPPER
+from prereg.engines.barriers import BOTH, LOWER, NOT_ENTERED, STILL_OPEN, TIMEOUT, UPPER
 from prereg.protocol.spec.execution import Variant
 
 from support.markets import nav, panel_of, with_fields
 
 QUIET = 100, 101, 99, 100
+HALTED = (np.nan,) * 4
 
 
 def bars_of(*bars, cash=0.0):
@@ -76,9 +76,30 @@ def test_a_trade_open_at_the_end_is_marked_and_pays_no_exit_cost():
 
 def test_no_trade_earns_cash_and_a_gap_can_ruin():
     assert nav(traded(bars_of(QUIET, QUIET, cash=0.01), {})[1]) == pytest.approx([1.01, 1.0201])
-    with pytest.raises(RuinError) as ruin:
-        traded(bars_of(QUIET, QUIET, (210, 220, 200, 210), QUIET), {0: -1})
-    assert ruin.value.row == 2
+    _, accounts = traded(bars_of(QUIET, QUIET, (210, 220, 200, 210), QUIET), {0: -1})
+    assert accounts.ruin_row == 2
+    assert nav(accounts).tolist() == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("later", "row", "outcome", "navs", "waiting"),
+    [
+        ([(100, 103, 99, 102), HALTED, (104, 106, 103, 105), QUIET], 3, TIMEOUT, [1.02, 1.02, 1.05, 1.05], 0),
+        ([(100, 103, 99, 102), HALTED, (70, 100, 60, 90), QUIET], 3, LOWER, [1.02, 1.02, 0.7, 0.7], 0),
+        ([QUIET, HALTED, HALTED, HALTED, (104, 150, 50, 90)], 5, TIMEOUT, [1, 1, 1, 1, 1.04], 2),
+        ([QUIET, HALTED, HALTED, (130, 150, 50, 90), QUIET], 4, UPPER, [1, 1, 1, 1.3, 1.3], 1),
+        ([(100, 103, 99, 102), HALTED, HALTED, HALTED], 4, STILL_OPEN, [1.02] * 4, 2),
+        ([(100, 103, 99, 102), HALTED], 2, STILL_OPEN, [1.02] * 2, 0),
+        ([HALTED, (100, 120, 99, 115), QUIET], 1, NOT_ENTERED, [1, 1, 1], 0),
+    ],
+)
+def test_a_halt_keeps_the_mark_delays_an_exit_and_cancels_an_entry(later, row, outcome, navs, waiting):
+    exits, accounts = traded(bars_of(QUIET, *later), {0: 1})
+    assert (exits.exit_row[0], exits.outcome[0]) == (row, outcome)
+    assert nav(accounts)[1:] == pytest.approx(navs, rel=1e-14)
+    assert accounts.open_orders.sum() == waiting
+    assert accounts.delayed_orders.sum() == (waiting > 0 and outcome != STILL_OPEN)
+    assert accounts.unfilled_orders.sum() == (outcome == NOT_ENTERED)
 
 
 def naive_exit(fields, row, column, side, width, sessions):
