@@ -51,7 +51,7 @@ def made_ragged(bars: Bars, protocol: Protocol, panel: str, held_from_the_start:
     middle = decisions[len(decisions) // 2]
     halted[max(middle - 2, 1) : middle - 2 + _HALT_SESSIONS, columns[len(columns) // 2]] = True
     if imperfect:
-        missing[np.ix_(_holidays(decisions), columns[::2])] = True
+        missing[_holidays(decisions)[:, None], columns[::2]] = True
         missing[n_rows - absence :, columns[0]] = True
         may_list_late = [symbol for symbol in imperfect if symbol not in held_from_the_start]
         listing_row = decisions[0] + absence if may_list_late else min(LATE_SESSIONS, first_evaluated - 1)

@@ -53,7 +53,7 @@ class Execution(Strict):
     shorts: Literal["forbidden"] | Shorts
     """Whether weights may be negative."""
     tape_form: Literal["records", "compact"]
-    """How tapes are hashed and stored: readable JSON, or a binary matrix for large studies."""
+    """Which canonical form a tape's hash covers. `compact` is quicker. Either holds 150,000,000 dates times symbols."""
 
 
 class CostSwitch(Strict):

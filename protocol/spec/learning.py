@@ -164,7 +164,8 @@ class Estimator(Strict):
         "catboost",
     ]
     params: dict[Identifier, Parameter]
-    """The library's own parameters. The runner sets the seed and the threads, and early stopping is refused."""
+    """The library's own parameters. The runner sets the seed and the threads. Early stopping is refused, and so is
+    a parameter that the library would ignore."""
     standardize: bool
     """Scale each feature by its training mean and standard deviation."""
 
@@ -186,9 +187,9 @@ class Range(Strict):
     """An interval to search. It holds whole numbers if both ends are written as whole numbers."""
 
     low: int | float
-    """The least value."""
+    """The least value, within 1e18 of zero."""
     high: int | float
-    """The greatest value."""
+    """The greatest value, within 1e18 of zero."""
     log: bool
     """Search evenly in the logarithm."""
 
@@ -209,7 +210,7 @@ class GridSearch(_Search):
 
     kind: Literal["grid"]
     space: Annotated[dict[Identifier, Choices], Field(min_length=1)]
-    """The values of each parameter."""
+    """The values of each parameter. At most 10,000 combinations."""
 
 
 class SampledSearch(_Search):

@@ -40,7 +40,7 @@ class TimeSeriesMomentum(_Strategy):
 
     kind: Literal["ts_momentum"]
     lookback_sessions: Sessions
-    """How many sessions the trailing return covers."""
+    """How many sessions the trailing return covers. At most 10,000."""
 
     def as_expression(self) -> ExpressionStrategy:
         """Return the expression and portfolio that this rule is shorthand for."""
@@ -54,9 +54,9 @@ class CrossSectionalMomentum(_Strategy):
 
     kind: Literal["cross_sectional_momentum"]
     lookback_sessions: Sessions
-    """How many sessions ago the trailing return starts."""
+    """How many sessions ago the trailing return starts. At most 10,000."""
     skip_sessions: Annotated[int, Field(ge=0)]
-    """How many of the latest sessions it leaves out."""
+    """How many of the latest sessions it leaves out. Fewer than `lookback_sessions`."""
     top: Count
     """How many assets are held."""
 
@@ -81,7 +81,7 @@ class ShortTermReversal(_Strategy):
 
     kind: Literal["short_term_reversal"]
     lookback_sessions: Sessions
-    """How many sessions the trailing return covers."""
+    """How many sessions the trailing return covers. At most 10,000."""
     top: Count
     """The most assets held."""
 
@@ -102,7 +102,9 @@ class PythonStrategy(UserFunction, _Strategy):
 
 
 class TapeStrategy(_Strategy):
-    """Weights made elsewhere. That they used only the past is not established."""
+    """Weights made elsewhere. That they used only the past is not established.
+
+    A decision that passes `max_gross` only by its printed rounding is scaled down to it."""
 
     kind: Literal["tape"]
     file: StudyPath

@@ -129,19 +129,19 @@ LONG_LABEL = DIRECTION | {"sessions": 21}
     ("strategy", "cause"),
     [
         (
-            learned(split__minimum_training_dates=400),
+            learned(split__minimum_training_dates=300),
             "has 246 training dates after purging, and split.minimum_training",
         ),
         (learned(features=["change(close, 900)"]), "no evaluation date has all its features"),
         (learned(label=RETURN | {"sessions": 300}), "has 0 training dates after purging"),
         (learned(estimator("logistic"), LONG_LABEL, split=SHORT_WINDOW, search=SEARCH), "search.folds leaves nothing"),
         (learned(estimator("logistic"), LONG_LABEL, split=SHORT_WINDOW, calibration=CALIBRATION), "held_out_share"),
-        (learned(pooling="per_asset", split__minimum_training_dates=400), "for AAA, the fit"),
-        ({"kind": "ts_momentum", "lookback_sessions": 400}, "no asset has a score at the first decision"),
+        (learned(pooling="per_asset", split__minimum_training_dates=300), "for AAA, the fit"),
+        ({"kind": "ts_momentum", "lookback_sessions": 300}, "no asset has a score at the first decision"),
     ],
 )
 def test_too_little_history_is_refused_before_any_fit(tmp_path, monkeypatch, strategy, cause):
-    monkeypatch.setattr("prereg.runner.run.fit_all", lambda *_: pytest.fail("a model was fitted"))
+    monkeypatch.setattr("prereg.runner.panel_steps.fit_all", lambda *_: pytest.fail("a model was fitted"))
     study = make_study(tmp_path / "study", protocol_of({"sound": learned(), "short": strategy}, scoring=None))
     with pytest.raises((ProtocolError, StrategyError), match=cause) as refusal:
         study.run(data=saved(prices(), tmp_path / "prices.csv"), jobs=1)

@@ -154,7 +154,8 @@ def test_a_module_from_outside_that_is_not_installed_is_refused(tmp_path, prices
     ],
 )
 def test_what_is_not_frozen_is_refused_even_if_the_error_is_caught(tmp_path, prices, monkeypatch, deed):
-    rule = f"import os, pandas, socket, sqlite3\ntry:\n    {deed}\nexcept Exception:\n    pass\n{QUARTER}{HALF}"
+    body = f"    try:\n        {deed}\n    except Exception:\n        pass\n    return {{}}\n"
+    rule = f"import os, pandas, socket, sqlite3\ndef decide(history, window):\n{body}"
     study = study_of(tmp_path, {"rule.py": rule, "notes.txt": "1"})
     walks().to_parquet(tmp_path / "later.parquet")
     saved(walks(), tmp_path / "elsewhere.csv")
@@ -283,14 +284,14 @@ def test_prints_stay_out_of_json_when_run_from_elsewhere(tmp_path, prices):
 
 @pytest.mark.parametrize("place", [".venv", "."])
 def test_a_study_may_hold_its_environment(tmp_path, prices, place):
-    study = study_of(tmp_path, {"rule.py": "from sizing import SHARE\n" + HALF})
+    study = own_study(tmp_path / "study", files={"rule.py": "from sizing import SHARE\n" + HALF}, freeze=False)
     venv.create(study.folder / place, symlinks=os.name != "nt")
     packages = next((study.folder / place).glob("[Ll]ib/**/site-packages"))
     (packages / "sizing.py").write_bytes(QUARTER.encode())
     outer = next(path for path in sys.path if path.endswith("site-packages"))
     (packages / "outer.pth").write_bytes(f"import site; site.addsitedir({outer!r})\n".encode())
     python = study.folder / place / Path(sys.executable).parent.name / "python"
-    script = "import sys; from prereg.runner import Study; Study().run(data=sys.argv[1], jobs=1)"
+    script = "import sys; from prereg.runner import Study; Study().freeze(); Study().run(data=sys.argv[1], jobs=1)"
     subprocess.run([python, "-c", script, prices], cwd=study.folder, check=True)
     assert study.status().state == "finished"
 
@@ -304,8 +305,8 @@ def test_a_path_of_this_machine_is_not_frozen(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", home := "/home/someone")
     monkeypatch.setenv("USERPROFILE", home)
     study = own_study(tmp_path, files={"helper.py": f"SHARE = 0.5\n# from {home}/old.py\n"}, freeze=False)
-    edit(study, strategies__own__params__source="D:\\research\\signals.csv")
-    with pytest.raises(ProtocolError, match=r"(?s)params\.source: a path.*helper\.py, line 2: a path in your home"):
+    edit(study, strategies__own__params__window="D:\\research\\signals.csv")
+    with pytest.raises(ProtocolError, match=r"(?s)params\.window: a path.*helper\.py, line 2: a path in your home"):
         study.freeze()
 
 
