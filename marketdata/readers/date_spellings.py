@@ -80,15 +80,15 @@ def is_date(text: str | None, settings: ReadSettings) -> bool:
     return any(readings_of(text, settings))
 
 
-def time_of_day(text: str | None, settings: ReadSettings) -> time | None:
-    """Return the time that a cell with a date shows, to the second and with any offset. None if it shows none."""
+def time_of_day(text: str | None, settings: ReadSettings) -> time:
+    """Return the time that a cell with a date shows, to the second and with any offset. Midnight if it has none."""
     text = _trimmed(text)
     if settings.date_format:
         with suppress(ValueError, OverflowError, re.error):
             return _parse_as_declared(text, settings.date_format).timetz()
     parts = _TIME.search(text)
     if not parts:
-        return None
+        return time.min
     clock = parts["clock"]
     hour, minute, second = [*map(int, re.findall(r"\d\d?", clock)), 0][:3]
     if parts["half"]:
@@ -96,7 +96,7 @@ def time_of_day(text: str | None, settings: ReadSettings) -> time | None:
     try:
         return time(hour, minute, second, tzinfo=_zone_of(parts))
     except ValueError:
-        return None  # 24:00 is the end of the date that is shown.
+        return time.min  # 24:00 is the end of the date that is shown.
 
 
 def _zone_of(parts: re.Match[str]) -> tzinfo | None:

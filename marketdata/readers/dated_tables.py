@@ -14,8 +14,8 @@ from prereg.marketdata.readers import row_checks, vocabulary
 from prereg.marketdata.readers.date_spellings import is_date
 from prereg.marketdata.readers.dates import parse_dates
 from prereg.marketdata.readers.formats.registry import read_grids
-from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_texts, filled_count
-from prereg.marketdata.readers.headers import find_table, is_headed_by_a_title
+from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_texts, filled_count, filled_width
+from prereg.marketdata.readers.headers import find_table
 from prereg.marketdata.readers.numbers import is_number, is_unit
 from prereg.marketdata.readers.stacked_tables import choose_stacked_table
 from prereg.marketdata.readers.tables import Table
@@ -56,7 +56,7 @@ def read_dated_table(content: bytes, name: str, settings: ReadSettings) -> Dated
     """
     grids = choose_stacked_table(read_grids(content, name, settings), settings)
     table = find_table(grids, name, settings, fits=_has_dated_rows)
-    if table is None or is_headed_by_a_title(table):
+    if table is None:
         raise _no_table_error(grids, name, settings)
     candidates = _date_positions(table)
     _refuse_data_as_header(table, candidates[0])
@@ -76,7 +76,17 @@ def read_dated_table(content: bytes, name: str, settings: ReadSettings) -> Dated
 
 
 def _has_dated_rows(table: Table) -> bool:
-    return bool(_date_positions(table))
+    return bool(_date_positions(table)) and not _is_headed_by_a_title(table)
+
+
+def _is_headed_by_a_title(table: Table) -> bool:
+    """Return whether the header stops short of the first row's values, and does not head the dates either."""
+    first_row = _first_filled_row(table)
+    assert first_row is not None
+    header_width = max(map(filled_width, table.header))
+    if all(not cell or is_date(cell, table.settings) for cell in first_row.cells[header_width:]):
+        return False
+    return header_width == 1 or not _has_date_heading(table)
 
 
 def _date_positions(table: Table) -> list[int]:

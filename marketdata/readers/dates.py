@@ -66,9 +66,8 @@ def _as_trading_dates(
     """Return the dates that the texts show, except where a time of day puts one on another date at the exchange."""
     stamps = {}
     for index, (text, day) in enumerate(zip(texts, shown.tolist(), strict=True)):
-        clock = time_of_day(text, settings) if day else None
-        if clock is not None:
-            stamps[index] = datetime.combine(day, clock)
+        if day:
+            stamps[index] = datetime.combine(day, time_of_day(text, settings))
     dates = shown.copy()
     for index, day in trading_dates(stamps, settings.time_zone, describe).items():
         if day != stamps[index].date():

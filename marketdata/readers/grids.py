@@ -41,3 +41,8 @@ def cell_texts(column: pa.ChunkedArray) -> list[str]:
 def filled_count(cells: Sequence[str]) -> int:
     """Return how many of a row's cells are not blank."""
     return sum(map(bool, cells))
+
+
+def filled_width(cells: Sequence[str]) -> int:
+    """Return the number of a row's cells up to the last that is not blank."""
+    return max((position + 1 for position, cell in enumerate(cells) if cell), default=0)

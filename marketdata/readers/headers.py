@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, filled_count
+from prereg.marketdata.readers.date_spellings import is_date
+from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, filled_count, filled_width
 from prereg.marketdata.readers.numbers import is_number
 from prereg.marketdata.readers.tables import Table
 from prereg.protocol.errors import DataError
@@ -49,17 +50,9 @@ def _topmost_table(grid: Grid, settings: ReadSettings, fits: Callable[[Table], b
     if grid.header:
         return whole_grid if fits(whole_grid) else None
     table = _under_own_header(whole_grid, fits)
-    if settings.headings and (table is None or is_headed_by_a_title(table)):
+    if table is None and settings.headings:
         return _under_headings(whole_grid, settings.headings, fits)
     return table
-
-
-def is_headed_by_a_title(table: Table) -> bool:
-    """Return whether what was taken for a table's header is one cell, above rows that need more headings."""
-    heading_count = filled_count(table.headings)
-    if heading_count > 1 or not len(table.row_numbers):
-        return False
-    return bool(table.headings[0]) and any(filled_count(table.cells(index)) > 1 for index in _head(table))
 
 
 def _under_own_header(whole_grid: Table, fits: Callable[[Table], bool]) -> Table | None:
@@ -72,12 +65,23 @@ def _under_own_header(whole_grid: Table, fits: Callable[[Table], bool]) -> Table
         rows_above.append(cells)
         candidate = _from_row(whole_grid, index + 1, header=rows_above[-_HEADER_ROWS_KEPT:])
         if fits(candidate):
-            return candidate
+            # Data above a header has none of its own, and must not be passed over as titles are.
+            return None if any(_is_data(row, candidate) for row in rows_above[:-1]) else candidate
     return None
 
 
+def _is_data(row: Sequence[str], table: Table) -> bool:
+    """Return whether a row has a date where the table's first row has one, and a number beside it."""
+    if not len(table.row_numbers):
+        return False
+    for position, (cell, below) in enumerate(zip(row, table.cells(0), strict=True)):
+        if is_date(cell, table.settings) and is_date(below, table.settings):
+            return any(map(is_number, [*row[:position], *row[position + 1 :]]))
+    return False
+
+
 def _under_headings(whole_grid: Table, headings: Sequence[str], fits: Callable[[Table], bool]) -> Table | None:
-    """Put the headings above the first row that makes a table fit. Only titles are passed over, never numbers."""
+    """Put the headings above the first row that makes a table fit. Only titles are passed over, never data."""
     width = len(whole_grid.columns)
     header = [[*headings, *[""] * width][:width]]
     for index in _head(whole_grid):
@@ -91,7 +95,7 @@ def _under_headings(whole_grid: Table, headings: Sequence[str], fits: Callable[[
                     f"Give one for each column with {setting('headings', 'A,B,...')}.",
                 )
             return candidate
-        if any(map(is_number, cells)):
+        if filled_width(cells) >= min(width, len(headings)) and any(map(is_number, cells)):
             break
     return None
 

@@ -10,7 +10,7 @@ from prereg.marketdata import limits
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.date_spellings import is_date
 from prereg.marketdata.readers.formats.separators import SEPARATORS
-from prereg.marketdata.readers.grids import cell_text, filled_count
+from prereg.marketdata.readers.grids import cell_text, filled_count, filled_width
 from prereg.marketdata.readers.numbers import is_number
 from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.vocabulary import heading_key
@@ -70,7 +70,7 @@ def refuse_long_rows(table: Table) -> None:
     """Refuse a row with cells beyond the last heading, as when an unquoted 1,000.5 has been split in two."""
     if not table.uneven_rows:
         return
-    width = _header_width(table)
+    width = filled_width(table.headings)
     for column in table.columns[width:]:
         for index in pc.indices_nonzero(column.is_valid()).to_pylist():
             if cell_text(column[index].as_py()):
@@ -88,7 +88,7 @@ def refuse_short_rows(table: Table) -> None:
     lengths = table.uneven_rows
     if not lengths:
         return
-    width = _header_width(table)
+    width = filled_width(table.headings)
     grid_indices = table.row_numbers - 1
     for index in np.flatnonzero(np.isin(grid_indices, list(lengths))).tolist():
         grid_index = int(grid_indices[index])
@@ -99,11 +99,6 @@ def refuse_short_rows(table: Table) -> None:
                 f"{table.where(index)} has {length} cells, and the header has {width}.",
                 "The row may be cut short. Complete it, with blank cells for missing values.",
             )
-
-
-def _header_width(table: Table) -> int:
-    """Return the number of columns up to the last that has a heading."""
-    return max((position + 1 for position, heading in enumerate(table.headings) if heading), default=0)
 
 
 def _first_filled(cells: list[str]) -> str:

@@ -50,7 +50,7 @@ def trading_dates(stamps: Stamps, time_zone: str | None, describe: Callable[[int
     Raises:
         DataError: If the dates may be a day off and no zone is named, or are a day off in the zone that is.
     """
-    if all(stamp.time() == time.min for stamp in stamps.values()):
+    if _are_midnights(stamps):
         return {index: stamp.date() for index, stamp in stamps.items()}
 
     doubtful = _in_a_shifted_week(stamps, _is_a_local_sunday_session) or _possible_midnights(stamps)
@@ -65,7 +65,8 @@ def trading_dates(stamps: Stamps, time_zone: str | None, describe: Callable[[int
         return {index: stamp.date() for index, stamp in stamps.items()}
 
     zone = ZoneInfo(time_zone)
-    local = {index: _in_zone(stamp, zone, naive_is_utc=bool(doubtful)) for index, stamp in stamps.items()}
+    naive_is_utc = any(stamp.tzinfo is None for stamp in doubtful.values())
+    local = {index: _in_zone(stamp, zone, naive_is_utc=naive_is_utc) for index, stamp in stamps.items()}
     shifted = _in_a_shifted_week(local, _has_sunday_markets)
     if shifted:
         index = _best_example(shifted)
@@ -76,6 +77,10 @@ def trading_dates(stamps: Stamps, time_zone: str | None, describe: Callable[[int
             "For a bar that opens on the evening before its date, name a zone in which that evening is past midnight.",
         )
     return {index: stamp.date() for index, stamp in local.items()}
+
+
+def _are_midnights(stamps: Stamps) -> bool:
+    return all(stamp.time() == time.min for stamp in stamps.values())
 
 
 def _in_zone(stamp: datetime, zone: ZoneInfo, *, naive_is_utc: bool) -> datetime:
@@ -93,7 +98,7 @@ def _in_a_shifted_week(stamps: Stamps, may_trade_on_sunday: Callable[[datetime],
     """
     for group in _grouped(stamps, lambda stamp: (stamp.hour, stamp.utcoffset())):
         weekdays = _weekday_counts(group)
-        if min(weekdays.values()) < _WEEKS_THAT_PROVE_A_SHIFT:
+        if min(weekdays.values()) < _WEEKS_THAT_PROVE_A_SHIFT or _are_midnights(group):
             continue
         if set(weekdays) == _TUESDAY_TO_SATURDAY:
             return group

@@ -7,7 +7,7 @@ from prereg.protocol.spec.reading import setting
 DECLARE_VALUES = (
     f"If the file holds returns or a rate, say so with {setting('values', 'returns, percent_returns or rate')}."
 )
-DESCRIBE_DATES = f"describe the dates with {setting('date_format', 'PATTERN, excel or unix')}"
+DESCRIBE_DATES = f"describe the dates with {setting('date_format', 'PATTERN, excel, stata or unix')}"
 LONGEST_QUOTATION = 60
 _NAMES_LISTED = 8
 _LONGEST_NAME_LISTED = 40

@@ -41,16 +41,18 @@ def spaces_to_tabs(content: bytes, name: str, settings: ReadSettings) -> bytes:
             text_rows.append(cells)
             limits.TEXT_ROWS.check(len(text_rows), name)
             continue
-        if not width or any(text_rows):
+        headers = _headers_among(text_rows, len(cells), date_position, settings) if text_rows else {}
+        begins_a_table = bool(headers) and len(text_rows) > 1
+        if not width or begins_a_table:
             width = len(cells)
         if len(cells) != width:
             raise DataError(
                 f"{name}, row {row_number} has {len(cells)} cells, and the row above has {width}.",
                 "Spaces cannot show which cell is blank. Write NA for a missing value, or save the table as CSV.",
             )
-        if text_rows:
-            tabbed.writelines(map(_with_tabs, _text_as_cells(text_rows, width, date_position, settings)))
-            text_rows = []
+        for index, words in enumerate(text_rows):
+            tabbed.write(_with_tabs(headers.get(index) or _whole_unless_numbers(words, width)))
+        text_rows.clear()
         tabbed.write(_with_tabs(cells))
     tabbed.writelines(_with_tabs(_whole_unless_numbers(cells, width)) for cells in text_rows)
     return tabbed.getvalue()
@@ -75,21 +77,24 @@ def _date_position(content: bytes, settings: ReadSettings) -> int:
     return max(reversed(positions), key=positions.count, default=0)
 
 
-def _text_as_cells(
+def _headers_among(
     rows: Sequence[list[str]], width: int, date_position: int, settings: ReadSettings
-) -> list[list[str]]:
-    """Return the lines above some rows of data. The lowest that has several words may be their header."""
-    cells = [_whole_unless_numbers(words, width) for words in rows]
+) -> dict[int, list[str]]:
+    """Return the header, by its index, of the lines above some rows of data. There is one at most."""
     candidates = [index for index, words in enumerate(rows) if len(words) >= min(2, width - 1)]
     if not candidates:
-        return cells
-    words = rows[candidates[-1]]
+        return {}
+    index = candidates[-1]
+    words = rows[index]
+    if len(words) == width + 1 and heading_key(words[date_position + 1]) == "time":
+        # The time of day has been kept with its date.
+        words = [*words[: date_position + 1], *words[date_position + 2 :]]
     if len(words) == width and _heads_dates(words[date_position], settings):
-        cells[candidates[-1]] = words
-    elif len(words) == width - 1 and (date_position > 0 or not any(_heads_dates(word, settings) for word in words)):
+        return {index: words}
+    if len(words) == width - 1 and (date_position > 0 or not any(_heads_dates(word, settings) for word in words)):
         # R, pandas and Kenneth French's library give the first column no heading.
-        cells[candidates[-1]] = ["", *words]
-    return cells
+        return {index: ["", *words]}
+    return {}
 
 
 def _heads_dates(word: str, settings: ReadSettings) -> bool:

@@ -89,6 +89,7 @@ TEXT_FORMS = {
     # Separators and line ends
     "tabs": wide_form(separator="\t"),
     "bars": wide_form(separator="|"),
+    "spaces": wide_form(separator="  ", blank="NaN"),
     "carriage returns": wide_form(line_end="\r"),
     "mark and CRLF": lambda frame: "\ufeff" + wide_text(frame, line_end="\r\n"),
     "empty rows": wide_form(line_end="\n\n,,\n"),
@@ -175,6 +176,12 @@ FILE_FORMS = {
     "Parquet decimals": save_parquet_decimals,
     "long Parquet": lambda frame, path: long_frame(frame).astype({"symbol": "category"}).to_parquet(path),
     "Parquet with two levels": lambda frame, path: two_levels(frame).to_parquet(path),
+    "Feather": lambda frame, path: frame.to_feather(path),
+    "long Feather": lambda frame, path: long_frame(frame).astype({"symbol": "category"}).to_feather(path),
+    "long Stata": lambda frame, path: long_frame(frame).to_stata(path, convert_dates={"date": "td"}),
+    "Stata with labels": lambda frame, path: long_frame(frame).astype({"symbol": "category"}).to_stata(path),
+    "gzip": lambda frame, path: frame.to_csv(path, compression="gzip"),
+    "zip": lambda frame, path: frame.to_csv(path, compression="zip"),
 }
 """Each saves a file or folder at a path."""
 
