@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
+from prereg.protocol.file_names import recorded_name
 from prereg.protocol.folder import PROTOCOL, file_sha256
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Draft, Plan, read_draft
@@ -28,7 +29,7 @@ def checked_draft(folder: Path, last: FrozenVersion | None) -> tuple[Draft, dict
 
 def _pinned_hashes(folder: Path, source: FileSource, before: Mapping[str, str]) -> dict[str, str]:
     """Hash each pinned file. A clone that lacks the prices can still be amended: they keep the hashes in `before`."""
-    from prereg.marketdata.readers.catalog import price_files
+    from prereg.marketdata.readers.data_files import price_files
 
     hashes: dict[str, str] = {}
     for name in source.pinned:
@@ -36,5 +37,6 @@ def _pinned_hashes(folder: Path, source: FileSource, before: Mapping[str, str]) 
         if known and not (folder / name).exists():
             hashes |= known
         else:
-            hashes |= {path.relative_to(folder).as_posix(): file_sha256(path) for path in price_files(folder / name)}
+            for path in price_files(folder / name):
+                hashes[recorded_name(path.relative_to(folder).as_posix())] = file_sha256(path)
     return hashes
