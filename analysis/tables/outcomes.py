@@ -33,7 +33,7 @@ class Outcomes:
     def note(self) -> str:
         """Why the Sharpe ratio is blank, if it is."""
         if math.isnan(self.annualized_arithmetic_return):
-            return "Ruined: an account lost everything, so it has no mean return, volatility or Sharpe ratio"
+            return "Ruined: an account lost everything"
         if math.isnan(self.cash_excess_sharpe):
             return "Sharpe ratio undefined: returns in excess of cash do not vary"
         return ""

@@ -120,7 +120,8 @@ def _miscounted(accounts: Accounts, is_fill: Mask, *, starts_early: bool) -> Mas
         before[0] = accounts.unfilled_orders[0] if is_fill[0] else accounts.open_orders[0] + accounts.delayed_orders[0]
     wrong_at_fill = (accounts.unfilled_orders != before) | (accounts.delayed_orders != 0)
     wrong_between = (accounts.unfilled_orders != 0) | (accounts.open_orders != before - accounts.delayed_orders)
-    return np.where(is_fill, wrong_at_fill, wrong_between)
+    wrong: Mask = np.where(is_fill, wrong_at_fill, wrong_between)
+    return wrong
 
 
 def _held_or_wanted(weights: PackedFloats, decision: int, variant: Variant) -> Rows:

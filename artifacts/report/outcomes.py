@@ -1,4 +1,4 @@
-"""The two measures of a strategy that the report follows throughout: annual return and Sharpe ratio."""
+"""The two measures of a strategy that the report follows throughout: mean return and Sharpe ratio."""
 
 from dataclasses import dataclass
 
@@ -60,7 +60,7 @@ class Outcome:
 
 RETURN = Outcome(
     name="return",
-    title="Annual return",
+    title="Annualised mean return",
     unit="%",
     number_format=".2%",
     column="annualized_arithmetic_return",

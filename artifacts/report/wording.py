@@ -40,7 +40,7 @@ LIMITS = (
     ),
 )
 _METRIC_NAMES = {
-    "return": "annual return",
+    "return": "annualised mean return",
     "sharpe": "Sharpe ratio",
     "ic": "mean IC",
     "auc": "AUC",

@@ -9,9 +9,11 @@ from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.columns import Column
 from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.report.wording import metric_name
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.runner.cli.output import say, say_json, say_table
 from prereg.runner.results import Results
 
@@ -19,6 +21,8 @@ _Row = Mapping[str, str]
 _MOST_ROWS = 40
 _LONGEST_NEW_VALUE = 40
 _LONGEST_REASON = 70
+_MEAN_RETURN = "annualised mean"
+"""Heads the mean of the sessions' returns times the sessions in a year. It is not compounded, so it can pass -100%."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,12 @@ class _Shown:
     column: str
     number_format: str = ""
     heading: str = ""
+    names_metric: bool = False
+    """Whether its cells name a metric, and are spelled out."""
+
+    def text(self, row: _Row) -> str:
+        cell = row[self.column]
+        return metric_name(cell) if self.names_metric else _formatted(cell, self.number_format)
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,13 @@ class _Section:
 
 _STRATEGY = _Shown("strategy")
 _SEED = _Shown("seed")
+_VARIANT = _Shown("variant")
+_RUINS = _Section(
+    "ruined_accounts",
+    "Ruined: these lost everything, so they have no mean return or Sharpe ratio",
+    [_STRATEGY, _SEED, _VARIANT, _Shown("ruined_on", heading="on")],
+)
+_HELD_UP = "held_up_orders"
 _PANEL_SECTIONS = (
     _Section(
         "information_coefficients",
@@ -81,7 +98,7 @@ _PANEL_SECTIONS = (
         [
             _STRATEGY,
             _Shown("control"),
-            _Shown("statistic"),
+            _Shown("statistic", names_metric=True),
             _Shown("observed", ".4f"),
             _Shown("null_mean", ".4f", "null mean"),
             _Shown("p_greater", ".3f", "p (greater)"),
@@ -95,6 +112,8 @@ _JSON_TABLES = {
     "hypotheses",
     "deviations",
     "detectable_effects",
+    _RUINS.table,
+    _HELD_UP,
     *(section.table for section in _PANEL_SECTIONS),
 }
 
@@ -127,11 +146,29 @@ def _say_panel(run: PanelRun, sheets: Mapping[str, Sheet]) -> None:
         say(f"\n{run.name}: excluded")
         return
     _say_baselines(panel, sheets)
+    _say_panel_section(_RUINS, run.name, sheets)
+    if _HELD_UP in sheets:
+        _say_held_up_orders(sheets[_HELD_UP].records(panel=run.name))
     main_block = str(run.protocol.uncertainty.block_sessions)
     _say_effects(sheets["contract_effects"].records(panel=run.name, block_length=main_block))
     for section in _PANEL_SECTIONS:
-        if section.table in sheets:
-            _say_section(section.heading, sheets[section.table].records(panel=run.name), section.columns)
+        _say_panel_section(section, run.name, sheets)
+
+
+def _say_panel_section(section: _Section, panel: str, sheets: Mapping[str, Sheet]) -> None:
+    if section.table in sheets:
+        _say_section(section.heading, sheets[section.table].records(panel=panel), section.columns)
+
+
+def _say_held_up_orders(rows: Sequence[_Row]) -> None:
+    """Print the totals of the strategies' baselines, if any account had orders held up."""
+    if not rows:
+        return
+    baselines = [row for row in rows if row["variant"] == BASELINE and row["strategy"] != BUY_AND_HOLD]
+    delayed = sum(int(row["delayed_orders"]) for row in baselines)
+    unfilled = sum(int(row["unfilled_orders"]) for row in baselines)
+    say(f"\nSome assets could not trade. Baseline orders: {delayed:,} delayed, {unfilled:,} not filled in full.")
+    say(f"  tables/{_HELD_UP}.csv counts them for each account, variants and buy-and-hold included.")
 
 
 def _say_baselines(panel: _Row, sheets: Mapping[str, Sheet]) -> None:
@@ -143,10 +180,11 @@ def _say_baselines(panel: _Row, sheets: Mapping[str, Sheet]) -> None:
     counts = f"{panel['prospective_sessions']} prospective; {panel['rows_dropped']} incomplete rows dropped"
     columns = [
         _STRATEGY,
-        _Shown("annualized_arithmetic_return", ".2%", "return"),
+        _Shown("total_return", ".2%", "total return"),
+        _Shown("annualized_arithmetic_return", ".2%", _MEAN_RETURN),
         _Shown("cash_excess_sharpe", ".2f", "Sharpe"),
         _Shown("max_drawdown", ".1%", "drawdown"),
-        _Shown("annualized_one_way_turnover", ".1f", "turnover"),
+        _Shown("annualized_one_way_turnover", ".1f", "turnover a year"),
     ]
     _say_section(f"{name} [{panel['evidence']}]: {window} ({counts})", rows, columns)
 
@@ -158,7 +196,7 @@ def _say_effects(effects: Sequence[_Row]) -> None:
         for row in effects
         if not row["switch"].startswith("offset_")
     ]
-    columns = [_STRATEGY, _Shown("switch"), _Shown("return"), _Shown("Sharpe")]
+    columns = [_STRATEGY, _Shown("switch"), _Shown("return", heading=_MEAN_RETURN), _Shown("Sharpe")]
     _say_section("Effect of each switch, with 95% intervals", rows, columns)
 
 
@@ -205,7 +243,7 @@ def _say_detectable_effects(sheet: Sheet) -> None:
     columns = [
         _Shown("panel"),
         _Shown("name", heading="what"),
-        _Shown("metric"),
+        _Shown("metric", names_metric=True),
         _Shown("smallest_detectable_effect", ".4f", "effect"),
     ]
     _say_section("Smallest true effect that would be detected 80% of the time", rows, columns)
@@ -224,7 +262,7 @@ def _say_section(heading: str, rows: Sequence[_Row], columns: Sequence[_Shown]) 
     if not rows:
         return
     header = [shown.heading or shown.column for shown in columns]
-    cells = [[_formatted(row[shown.column], shown.number_format) for shown in columns] for row in rows[:_MOST_ROWS]]
+    cells = [[shown.text(row) for shown in columns] for row in rows[:_MOST_ROWS]]
     say(f"\n{heading}")
     say_table(header, cells)
     if len(rows) > _MOST_ROWS:

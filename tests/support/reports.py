@@ -21,6 +21,7 @@ from prereg.runner import Study
 from prereg.runner.scaffold import template_files
 
 from support import changed, make_study, saved, small_protocol, walks
+from support.rough_studies import squeeze_prices, squeeze_protocol
 
 HOSTILE = '<script>alert(1)</script><img src="x" onerror="alert(2)"> `` [a](b) **c** {{ 7 * 7 }} {0} data-cell="a/1/b">'
 """Text that would do something if it were taken as HTML, Markdown, Jinja, a format string or a quotation."""
@@ -107,6 +108,12 @@ def two_panels(folder):
         strategies__outside={"kind": "tape", "file": "weights.csv"},
     )
     return _run(folder, protocol, files={"rule.py": _RANDOM_RULE, "weights.csv": "date,AAA,BBB\n2017-03-01,0.5,0.5\n"})
+
+
+@_study
+def ruin_and_holidays(folder):
+    """A short that is squeezed to ruin, on a ragged panel in which one exchange is often shut."""
+    return _run(folder, squeeze_protocol(), squeeze_prices())
 
 
 @_study

@@ -85,9 +85,13 @@ def _times_power_of_ten(factor: float, power: int) -> float:
 
 
 def logarithmic(values: Iterable[float]) -> Axis:
-    """Return an axis for wealth, on which equal distances are equal returns. It always includes 1."""
-    positive = [1.0, *(value for value in values if value > 0)]
-    low = min(positive) / 1.02
+    """Return an axis for wealth, on which equal distances are equal returns. It always includes 1.
+
+    A wealth of zero is drawn at its foot, which is then set well below every other value.
+    """
+    wealths = [1.0, *values]
+    positive = [value for value in wealths if value > 0]
+    low = min(positive) / (1.02 if min(wealths) > 0 else 2)
     high = max(positive) * 1.02
     if high > 4 * low:
         ticks = _logarithmic_ticks(low, high)

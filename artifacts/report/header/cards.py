@@ -172,6 +172,8 @@ def _sharpe_range(panel: Panel) -> str:
     name = breakable(panel.name)
     if len(causal) < len(defined):
         name += ", leaving out k-fold strategies"
+    if any(panel.rows("ruined_accounts", strategy=each, variant=BASELINE) for each in panel.run.strategies):
+        name += ", leaving out ruined strategies"
     if not causal:
         return html("{}: no Sharpe ratio is defined.", name)
 

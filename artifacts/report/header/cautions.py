@@ -17,10 +17,12 @@ from prereg.artifacts.report.context import (
     exclusions,
     has_market_prices,
 )
+from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
 from prereg.artifacts.report.wording import count
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.events import Result
+from prereg.protocol.spec.execution import BASELINE
 
 _MOST_SESSION_COUNTS = 4
 
@@ -30,6 +32,7 @@ def cautions(report: Report) -> list[Fact]:
     return [
         *_results_elsewhere(report),
         *_excluded(report),
+        *_ruined(report),
         *_hindsight(report),
         *_causality(report),
         *_suspect_prices(report),
@@ -69,6 +72,17 @@ def _excluded(report: Report) -> Iterator[Fact]:
             excluded.append(f"{exclusion.strategy or 'all'} on {exclusion.panel} ({excerpt(exclusion.reason)})")
     if excluded:
         yield Fact("Excluded", f"By a frozen rule: {short_list(excluded, 3)}.")
+
+
+def _ruined(report: Report) -> Iterator[Fact]:
+    """Name the accounts that lost everything, baselines first."""
+    rows = sorted(report.tables.rows("ruined_accounts"), key=lambda row: row["variant"] != BASELINE)
+    accounts = []
+    for row in rows:
+        variant = "" if row["variant"] == BASELINE else f" under {row['variant']}"
+        accounts.append(f"{strategy_and_seed(row)}{variant} ({row['panel']}, {row['ruined_on']})")
+    if accounts:
+        yield Fact("Ruined", html('Everything was lost by {}. See <a href="#ruin">ruin</a>.', short_list(accounts, 3)))
 
 
 def _hindsight(report: Report) -> Iterator[Fact]:

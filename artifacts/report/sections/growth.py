@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prereg.artifacts.report.blocks import Block, Section
+from prereg.artifacts.report.cells import Row
 from prereg.artifacts.report.context import Panel, Report
 from prereg.artifacts.report.drawing import scales
 from prereg.artifacts.report.drawing.canvas import Key, Point
 from prereg.artifacts.report.drawing.palette import BLUE, GREY, ORANGE
 from prereg.artifacts.report.drawing.plots import Curve, draw_curves, time_series
+from prereg.artifacts.report.wording import count
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 
@@ -54,17 +56,36 @@ def _figures(panel: Panel) -> Iterator[Block]:
         draw_curves(canvas, wealth_curves, day_axis, wealth_axis, height=130, label_x=False)
         drawdown_curves = _curves(baseline.drawdown, comparator.drawdown, passive.drawdown)
         draw_curves(canvas, drawdown_curves, day_axis, drawdown_axis, height=56)
-        yield panel.figure(f"growth.{name}", canvas)
+        yield panel.figure(f"growth.{name}", canvas, _ruin_caption(panel, name))
+
+
+def _ruin_caption(panel: Panel, strategy: str) -> str:
+    """Say when a strategy's baseline was first ruined, if it was."""
+    days = [row["ruined_on"] for row in panel.rows("ruined_accounts", strategy=strategy, variant=BASELINE)]
+    if not days:
+        return ""
+    if len(panel.rows("seed_variant_metrics", strategy=strategy, variant=BASELINE)) > 1:
+        return f"The line is the mean over seeds, with {count(len(days), 'seed')} ruined, the first on {min(days)}."
+    return f"Ruined on {days[0]}. Zero is off a logarithmic scale, so the line ends at the foot of the plot."
 
 
 def _path(panel: Panel, strategy: str, variant: str) -> _Path:
     """Read a portfolio's path. The table starts at the first month's end, so the starting wealth of 1 is added."""
     rows = panel.rows("growth", strategy=strategy, variant=variant)
+    rows = _until_ruin(rows)
     wealth = time_series(rows, "date", "nav")
     first_day = _first_day(panel)
     if wealth and first_day is not None:
         wealth.insert(0, (first_day, 1.0))
     return _Path(wealth, time_series(rows, "date", "deepest_drawdown"))
+
+
+def _until_ruin(rows: list[Row]) -> list[Row]:
+    """Drop the months after the one in which nothing is left. A line along the plot's foot would look like wealth."""
+    for number, row in enumerate(rows):
+        if row.value("nav") == 0:
+            return rows[: number + 1]
+    return rows
 
 
 def _first_day(panel: Panel) -> float | None:

@@ -20,7 +20,7 @@ from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 
 _METRIC_COLUMNS = (
-    number_column("Annual return", RETURN.column, RETURN.number_format),
+    number_column("Annualised mean", RETURN.column, RETURN.number_format),
     number_column("Sharpe", SHARPE.column, SHARPE.number_format),
     number_column("CAGR", "cagr", ".2%"),
     number_column("Volatility", "annualized_volatility", ".1%"),
@@ -33,9 +33,9 @@ _METRIC_COLUMNS = (
 def results(report: Report) -> Section:
     """Draw and list every strategy's baseline beside buy-and-hold."""
     lead = (
-        "Each strategy under the registered conventions, net of costs. A return is the annualised arithmetic mean, and "
-        "a Sharpe ratio is in excess of cash. A strategy with several seeds shows the mean of their results. "
-        "Buy-and-hold starts from equal weights and is description only."
+        "Each strategy under the registered conventions, net of costs. The annualised mean return is arithmetic, while "
+        "CAGR is compounded. A Sharpe ratio is in excess of cash. A strategy with several seeds shows the mean of "
+        "their results. Buy-and-hold starts from equal weights and is description only."
     )
     return Section("results", "Results", lead, report.by_panel(_baseline_figures, _baseline_table, every_panel=True))
 

@@ -41,7 +41,7 @@ _MEANINGS = {
 }
 _NAME_COLUMNS = (STRATEGY, Column("Switch", lambda row: breakable(row["switch"].removesuffix("_minus_baseline"))))
 _EFFECT_COLUMNS = (
-    number_column("Return", RETURN.effect_column, "+.3%"),
+    number_column("Annualised mean", RETURN.effect_column, "+.3%"),
     interval_column("95% interval", *RETURN.effect_bound_columns, "+.3%"),
     number_column("Sharpe", SHARPE.effect_column, "+.4f"),
     interval_column("95% interval", *SHARPE.effect_bound_columns, "+.4f"),
