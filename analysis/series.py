@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 from prereg.analysis.series_csv import has_column, read_dated, read_draws, write_columns
-from prereg.engines.accounts import Accounts, OrderCounts
+from prereg.engines.accounts import Accounts, HeldUpOrders
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.packed import Packed
 from prereg.protocol.spec.document import Protocol
@@ -141,10 +141,10 @@ def series_files(series: Series) -> Iterator[tuple[str, bytes]]:
 
 
 def _stored_columns(accounts: Accounts) -> dict[str, Floats]:
-    """Return an account's series, without the counts of held-up orders if it had none."""
+    """Return an account's series, without those of held-up orders if it had none."""
     if accounts.has_held_up_orders:
         return accounts.columns
-    return {name: values for name, values in accounts.columns.items() if name not in OrderCounts._fields}
+    return {name: values for name, values in accounts.columns.items() if name not in HeldUpOrders._fields}
 
 
 @dataclass(frozen=True)
@@ -235,12 +235,12 @@ def _read_cash(files: Mapping[str, bytes], protocol: Protocol) -> Series:
 
 def _read_accounts(files: Mapping[str, bytes], file: str, sessions: Dates) -> Accounts:
     names = [column.name for column in fields(Accounts)]
-    if not has_column(files.get(file, b""), OrderCounts._fields[0]):
-        names = [name for name in names if name not in OrderCounts._fields]
+    if not has_column(files.get(file, b""), HeldUpOrders._fields[0]):
+        names = [name for name in names if name not in HeldUpOrders._fields]
     dates, columns = read_dated(files, file, names)
     if not np.array_equal(dates, sessions):
         raise ValueError(f"{file} has other dates than {_CASH_FILE}.")
-    return Accounts(**OrderCounts.zeros(len(dates))._asdict() | columns)
+    return Accounts(**HeldUpOrders.zeros(len(dates))._asdict() | columns)
 
 
 def _score_columns(protocol: Protocol, strategy: str) -> list[str]:

@@ -30,17 +30,18 @@ class Costs:
         return cls(variant.cost_bps / 1e4, variant.borrow_bps_per_year / 1e4)
 
 
-class OrderCounts(NamedTuple):
-    """The series of `Accounts` that count orders which could not be filled on time."""
+class HeldUpOrders(NamedTuple):
+    """The series of `Accounts` that describe orders which could not be filled on time."""
 
     open_orders: Floats
+    open_weight: Floats
     delayed_orders: Floats
     unfilled_orders: Floats
 
     @classmethod
-    def zeros(cls, n_rows: int) -> "OrderCounts":
-        """Return the counts of an account whose every order was filled on time."""
-        return cls(np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows))
+    def zeros(cls, n_rows: int) -> "HeldUpOrders":
+        """Return the series of an account whose every order was filled on time."""
+        return cls(*(np.zeros(n_rows) for _ in cls._fields))
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Accounts:
     """Gross exposure, while the row's return was earned."""
     open_orders: Floats
     """How many held-up orders are waiting at the row's end."""
+    open_weight: Floats
+    """The sum of those orders' distances from their target weights, when they were last tried."""
     delayed_orders: Floats
     """How many held-up orders were completed on the row."""
     unfilled_orders: Floats

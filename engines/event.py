@@ -54,7 +54,7 @@ class _Trades(NamedTuple):
 def run(leg: Leg, costs: Costs) -> LegResult:
     """Account for a leg."""
     drifted = partial(_drifted_weights, leg, costs, np.cumprod(1 + leg.cash_returns, dtype=np.float64))
-    leg, counts = orders.execute(leg, drifted, costs.per_trade)
+    leg, held_up = orders.execute(leg, drifted, costs.per_trade)
     drift = _drift(leg, costs)
     trades = _trades_by_step(leg, drift, costs)
     nav_after_trading = np.where(drift.nav <= 0, 0, drift.nav * trades.nav_kept)
@@ -66,7 +66,7 @@ def run(leg: Leg, costs: Costs) -> LegResult:
         one_way_turnover=trades.one_way_turnover,
         traded_notional=trades.notional,
         risky_exposure=drift.gross_before / drift.nav_before,
-        **counts._asdict(),
+        **held_up._asdict(),
     )
     return LegResult(accounts, leg.targets)
 

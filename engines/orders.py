@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prereg.engines.accounts import OrderCounts
+from prereg.engines.accounts import HeldUpOrders
 from prereg.engines.leg import Leg
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
@@ -32,7 +32,7 @@ class Executed(NamedTuple):
     """A leg with the trades that could be made as its fills and targets, and the orders that were held up."""
 
     leg: Leg
-    counts: OrderCounts
+    held_up: HeldUpOrders
 
 
 class _Position(NamedTuple):
@@ -40,8 +40,8 @@ class _Position(NamedTuple):
 
     step: int
     weights: Floats
-    is_open: Mask
-    """By asset: whether its order is still to be filled."""
+    unfilled: Floats
+    """By asset: how far its open order is from the target weight, or zero if it has none."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class _Fills:
     weights: Floats
     """What is held just after it."""
     open_orders: Rows
+    open_weight: Floats
     needs_following: Mask
     """Whether an order may be tried again before the next fill, or a holding may be stuck at that fill."""
 
@@ -63,7 +64,7 @@ def execute(leg: Leg, drift: Drift, cost_rate: float) -> Executed:
         cost_rate: The share of each trade's value by which the account shrinks before its targets are measured.
     """
     if leg.unpriced is None:
-        return Executed(leg, OrderCounts.zeros(len(leg.marks)))
+        return Executed(leg, HeldUpOrders.zeros(len(leg.marks)))
     fills = _fills_if_nothing_stuck_is_held(leg, leg.unpriced)
     trader = _Trader(leg, leg.unpriced, drift, cost_rate)
     ends = [*leg.fills.tolist(), len(leg.marks)]
@@ -73,14 +74,15 @@ def execute(leg: Leg, drift: Drift, cost_rate: float) -> Executed:
             continue
         target = leg.targets[number - 1] if number else leg.initial_target
         weights = fills.weights[number]
-        position = _Position(int(fills.steps[number]), weights, _differ(weights, target))
+        position = _Position(int(fills.steps[number]), weights, _unfilled(weights, target))
         while (retried := trader.retry(position, target, before=end)) is not None:
             retries.append(retried)
             position = retried
         if number < len(leg.fills) and trader.holds_stuck_asset(position, end):
             filled = trader.fill(position, leg.targets[number], end)
             fills.weights[number + 1] = filled.weights
-            fills.open_orders[number + 1] = np.count_nonzero(filled.is_open)
+            fills.open_orders[number + 1] = np.count_nonzero(filled.unfilled)
+            fills.open_weight[number + 1] = filled.unfilled.sum()
             fills.needs_following[number + 1] = True
     return _in_order_of_time(leg, fills, retries)
 
@@ -100,12 +102,15 @@ def _fills_if_nothing_stuck_is_held(leg: Leg, unpriced: Mask) -> _Fills:
 
     fills, assets = _true_cells(stuck & is_wanted[1:])
     weights[fills + 1, assets] = 0
-    is_order = np.abs(leg.targets[fills, assets]) > _SMALLEST_ORDER
-    open_orders = np.bincount(fills[is_order] + 1, minlength=len(steps))
-    open_orders[0] = np.count_nonzero(_differ(leg.initial_weights, leg.initial_target))
+    unfilled = _unfilled(0, leg.targets[fills, assets])
+    open_orders = np.bincount(fills[unfilled > 0] + 1, minlength=len(steps))
+    open_weight = np.bincount(fills + 1, unfilled, len(steps)).astype(np.float64)
+    carried_over = _unfilled(leg.initial_weights, leg.initial_target)
+    open_orders[0] = np.count_nonzero(carried_over)
+    open_weight[0] = carried_over.sum()
     has_time_to_retry = np.diff(steps, append=len(leg.marks)) > leg.steps_per_row
     needs_following |= (open_orders > 0) & has_time_to_retry
-    return _Fills(steps, weights, open_orders, needs_following)
+    return _Fills(steps, weights, open_orders, open_weight, needs_following)
 
 
 def _true_cells(mask: Mask) -> tuple[Rows, Rows]:
@@ -114,8 +119,11 @@ def _true_cells(mask: Mask) -> tuple[Rows, Rows]:
     return rows, columns
 
 
-def _differ(weights: Floats, target: Floats) -> Mask:
-    return np.abs(weights - target) > _SMALLEST_ORDER
+def _unfilled(weights: Floats | float, target: Floats) -> Floats:
+    """Return each weight's distance from its target, or zero where that is only rounding."""
+    distances: Floats = np.abs(weights - target)
+    distances[distances <= _SMALLEST_ORDER] = 0
+    return distances
 
 
 @dataclass(frozen=True)
@@ -143,16 +151,17 @@ class _Trader:
         first = position.step + stride
         if first >= before:
             return None
-        awaited = position.is_open & self.unpriced[position.step]
+        is_open = position.unfilled > 0
+        awaited = is_open & self.unpriced[position.step]
         all_still_stuck = self.unpriced[first:before:stride, awaited].all(axis=1)
         if all_still_stuck.all():
             return None
-        return self._trade(position, target, first + stride * int(all_still_stuck.argmin()), position.is_open)
+        return self._trade(position, target, first + stride * int(all_still_stuck.argmin()), is_open)
 
     def _trade(self, position: _Position, target: Floats, step: int, ordered: Mask) -> _Position:
         held = self.drift(position.weights, position.step, step)
         weights = _toward_target(held, target, ordered & ~self.unpriced[step], self.leg.max_gross, self.cost_rate)
-        return _Position(step, weights, ordered & _differ(weights, target))
+        return _Position(step, weights, ordered * _unfilled(weights, target))
 
 
 def _toward_target(held: Floats, target: Floats, tradable: Mask, max_gross: float, cost_rate: float) -> Floats:
@@ -201,12 +210,14 @@ def _in_order_of_time(leg: Leg, fills: _Fills, retries: list[_Position]) -> Exec
     weights = fills.weights
     if retries:
         weights = np.insert(weights, places, [retry.weights for retry in retries], axis=0)
-    open_after_trade = np.insert(fills.open_orders, places, [np.count_nonzero(retry.is_open) for retry in retries])
+    orders_after_trade = np.insert(fills.open_orders, places, [np.count_nonzero(retry.unfilled) for retry in retries])
+    weight_after_trade = np.insert(fills.open_weight, places, [retry.unfilled.sum() for retry in retries])
 
-    n_steps = len(leg.marks)
-    open_orders = open_after_trade[np.searchsorted(steps, np.arange(n_steps), side="right")].astype(np.float64)
-    open_before = np.append(open_after_trade[0], open_orders[:-1])
-    counts = OrderCounts(open_orders, delayed_orders=np.zeros(n_steps), unfilled_orders=np.zeros(n_steps))
-    counts.delayed_orders[retry_steps] = open_before[retry_steps] - open_orders[retry_steps]
-    counts.unfilled_orders[leg.fills] = open_before[leg.fills]
-    return Executed(replace(leg, fills=steps, targets=weights[1:]), counts)
+    held_up = HeldUpOrders.zeros(len(leg.marks))
+    trades_so_far = np.searchsorted(steps, np.arange(len(leg.marks)), side="right")
+    held_up.open_orders[:] = orders_after_trade[trades_so_far]
+    held_up.open_weight[:] = weight_after_trade[trades_so_far]
+    open_before = np.append(orders_after_trade[0], held_up.open_orders[:-1])
+    held_up.delayed_orders[retry_steps] = open_before[retry_steps] - held_up.open_orders[retry_steps]
+    held_up.unfilled_orders[leg.fills] = open_before[leg.fills]
+    return Executed(replace(leg, fills=steps, targets=weights[1:]), held_up)

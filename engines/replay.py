@@ -214,6 +214,7 @@ def _by_session(steps: Accounts) -> Accounts:
         traded_notional=night.traded_notional + day.traded_notional,
         risky_exposure=day.risky_exposure,
         open_orders=day.open_orders,
+        open_weight=day.open_weight,
         delayed_orders=night.delayed_orders + day.delayed_orders,
         unfilled_orders=night.unfilled_orders + day.unfilled_orders,
     )

@@ -25,7 +25,7 @@ class _Held(NamedTuple):
 def run(leg: Leg, costs: Costs) -> LegResult:
     """Account for a leg."""
     # Costs shrink the account here, but leave its weights as they are.
-    leg, counts = orders.execute(leg, partial(_weights_left, leg), cost_rate=0)
+    leg, held_up = orders.execute(leg, partial(_weights_left, leg), cost_rate=0)
     weights = np.concatenate([leg.initial_weights[None], leg.targets])
     held = _held(leg, weights)
     interest = (1 - held.net) * leg.cash_returns
@@ -42,7 +42,7 @@ def run(leg: Leg, costs: Costs) -> LegResult:
         one_way_turnover=turnover,
         traded_notional=notional,
         risky_exposure=held.gross,
-        **counts._asdict(),
+        **held_up._asdict(),
     )
     return LegResult(accounts, leg.targets)
 

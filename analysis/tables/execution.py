@@ -34,6 +34,8 @@ class HeldUpRow:
     unfilled_orders: int
     sessions_waiting: int
     """The sessions that ended with an order open."""
+    mean_open_weight: float | None
+    """Over those sessions: how far the open orders were from their targets, as a share of the account."""
     first_held_up: date
 
 
@@ -46,13 +48,15 @@ def held_up_orders(analysis: Analysis) -> Iterator[HeldUpRow]:
         if not accounts.has_held_up_orders:
             continue
         affected = np.flatnonzero(accounts.open_orders + accounts.delayed_orders + accounts.unfilled_orders)
+        open_weights = accounts.open_weight[accounts.open_orders > 0]
         yield HeldUpRow(
             strategy=strategy,
             seed=seed,
             variant=variant,
             delayed_orders=round(accounts.delayed_orders.sum()),
             unfilled_orders=round(accounts.unfilled_orders.sum() + accounts.open_orders[-1]),
-            sessions_waiting=int(np.count_nonzero(accounts.open_orders)),
+            sessions_waiting=len(open_weights),
+            mean_open_weight=open_weights.mean() if len(open_weights) else None,
             first_held_up=analysis.series.dates[affected[0]].item(),
         )
 

@@ -175,7 +175,8 @@ def _holding_breaches(
     net = np.append(0.0, fills.net)[fills_so_far]
     gross = np.append(0.0, fills.gross)[fills_so_far]
     # Holdings are the target until prices first move them, and a target that is all cash stays so.
-    at_target = np.isin(sessions, first_held) | (gross == 0) | (variant.fill == "open_to_close")
+    just_filled = np.isin(sessions, first_held)
+    at_target = just_filled | (gross == 0) | (variant.fill == "open_to_close")
     if variant.vectorized:
         # That engine returns to the target every session, until a delisting turns a part of it into cash.
         may_delist = gaps.beginning & (protocol.data.alignment == "ragged")
@@ -183,6 +184,8 @@ def _holding_breaches(
         at_target |= last_delisting <= np.append(-1, fills.rows)[fills_so_far]
     at_target &= ~_is_held_up(accounts, variant)
     yield Breach(at_target & differs(accounts.risky_exposure, gross), "the exposure is not the tape's")
+    too_far = np.abs(accounts.risky_exposure - gross) > _largest_gap_in_exposure(accounts, variant) + ROUNDING
+    yield Breach(just_filled & ~at_target & too_far, "the exposure is further from the tape's than its open orders")
     if variant.trades_at_open:
         return
 
@@ -205,6 +208,15 @@ def _is_held_up(accounts: Accounts, variant: Variant) -> Mask:
     if variant.trades_at_open:
         return accounts.open_orders > 0
     return order_checks.open_before(accounts)
+
+
+def _largest_gap_in_exposure(accounts: Accounts, variant: Variant) -> Floats:
+    """By session: the open weight when its exposure was measured. It is infinite where no series shows it."""
+    if variant.fill == "open_to_close":
+        return np.full(len(accounts.open_weight), np.inf)
+    if variant.trades_at_open:
+        return accounts.open_weight
+    return np.append(np.inf, accounts.open_weight[:-1])
 
 
 def _must_be_bought(fills: _Fills, sessions: int) -> Floats:

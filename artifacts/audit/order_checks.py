@@ -79,6 +79,8 @@ def count_breaches(accounts: Accounts, gaps: Gaps) -> Iterator[Breach]:
         yield Breach((counts < 0) | (counts != np.round(counts)), "a count of orders is not a whole number")
         if not gaps.exist:
             yield Breach(counts != 0, "orders are held up, and every asset could trade")
+    has_its_weight = np.sign(accounts.open_weight) == np.sign(accounts.open_orders)
+    yield Breach(~has_its_weight, "the open orders and their weight disagree")
 
 
 def order_breaches(

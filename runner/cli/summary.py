@@ -202,6 +202,8 @@ def _say_effects(effects: Sequence[_Row]) -> None:
 
 def _interval(row: _Row, prefix: str, number_format: str) -> str:
     difference = _formatted(row[f"{prefix}_difference"], number_format)
+    if not row[f"{prefix}_difference"]:
+        return difference
     lower = _formatted(row[f"{prefix}_ci_95_lower"], number_format)
     upper = _formatted(row[f"{prefix}_ci_95_upper"], number_format)
     return f"{difference} [{lower}, {upper}]"

@@ -16,7 +16,7 @@ from support.naive_account import LAGS, naive_sessions
 
 def naive(panel, targets, cost_bps, borrow_bps, fill, delay):
     """Each row's net return and traded notional, under a cap that never binds."""
-    sessions, _ = naive_sessions(panel, targets, np.inf, cost_bps, borrow_bps, fill, delay)
+    sessions = naive_sessions(panel, targets, np.inf, cost_bps, borrow_bps, fill, delay)
     return np.array([(session.net_return, session.traded_notional) for session in sessions]).T
 
 

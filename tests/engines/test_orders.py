@@ -56,7 +56,7 @@ def rough_market(seed):
 
 def check_against_the_naive_account(seed, vectorized, block_rows=None, delay=0):
     panel, targets, cap, conventions = rough_market(seed)
-    sessions, _gross = naive_sessions(panel, targets, cap, **conventions, delay=delay, pegged=vectorized)
+    sessions = naive_sessions(panel, targets, cap, **conventions, delay=delay, pegged=vectorized)
     stored = in_blocks(panel, block_rows) if block_rows else panel
     found = accounts_of(stored, targets, **conventions, max_gross=cap, delay_sessions=delay, vectorized=vectorized)
     assert found.net_return == pytest.approx([session.net_return for session in sessions], rel=1e-12, abs=1e-12)

@@ -18,11 +18,12 @@ class Session:
     traded_notional: float = 0.0
     risky_exposure: float = 0.0
     open_orders: int = 0
+    open_weight: float = 0.0
     delayed_orders: int = 0
     unfilled_orders: int = 0
 
 
-class Ruined(Exception):
+class RuinedError(Exception):
     """Nothing is left."""
 
 
@@ -40,7 +41,7 @@ class Account:
         self.pegs = [0.0] * n_assets
         self.orders = {}
         self.awaited = set()
-        self.gross_after_purchases = []
+        self.open_weight = 0.0
 
     def holding(self, asset):
         return self.shares[asset] * self.marks[asset]
@@ -61,7 +62,7 @@ class Account:
             if not math.isnan(prices[asset]):
                 self.marks[asset] = prices[asset]
         if self.nav() <= DUST * nav_before:
-            raise Ruined
+            raise RuinedError
         if self.pegged:
             self.hold([peg * self.nav() for peg in self.pegs], self.nav())
 
@@ -122,19 +123,19 @@ class Account:
         traded = self.traded(values)
         left = nav - self.cost_rate * traded
         if left <= DUST * nav:
-            raise Ruined
+            raise RuinedError
         bought = any(abs(values[asset]) > abs(self.holding(asset)) + DUST * nav for asset in self.assets)
         session.traded_notional += traded / nav
         session.cost += self.cost_rate * traded
         self.hold([value * left / sized_on for value in values], left)
-        if bought:
-            self.gross_after_purchases.append(self.exposure())
+        assert not bought or self.exposure() <= self.cap + DUST
         self.orders = {asset: weight for asset, weight in self.orders.items() if abs(self.pegs[asset] - weight) > DUST}
+        self.open_weight = sum(abs(self.pegs[asset] - weight) for asset, weight in self.orders.items())
         self.awaited = {asset for asset in self.orders if math.isnan(prices[asset])}
 
 
 def naive_sessions(panel, targets, cap, cost_bps, borrow_bps, fill, delay=0, earns_cash=True, pegged=False):
-    """Return a `Session` for each row, and the gross exposure just after each purchase. `targets` are by row."""
+    """Return a `Session` for each row. `targets` are by row."""
     closes = panel.close.dense().tolist()
     at_open = fill in ("next_open", "open_to_close")
     opens = panel.fields["open"].dense().tolist() if at_open else closes
@@ -176,16 +177,17 @@ def naive_sessions(panel, targets, cap, cost_bps, borrow_bps, fill, delay=0, ear
                     account.mark(closes[row], account.nav())
                     if target is not None and fill == "open_to_close":
                         account.order([0.0] * len(target), closes[row], session)
-                except Ruined:
+                except RuinedError:
                     before_day.net_return = -1.0
                     before_day.cost /= nav
                     before_day.unfilled_orders += orders_before
                     sessions[row] = before_day
                     break
-        except Ruined:
+        except RuinedError:
             sessions[row] = Session(-1.0, risky_exposure=session.risky_exposure, unfilled_orders=orders_before)
             break
         session.net_return = account.nav() / nav - 1
         session.cost /= nav
         session.open_orders = len(account.orders)
-    return sessions, account.gross_after_purchases
+        session.open_weight = account.open_weight
+    return sessions

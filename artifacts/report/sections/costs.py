@@ -48,7 +48,7 @@ def _gross_against_net(panel: Panel) -> Iterator[Block]:
         estimates.append(Estimate(label, net, RETURN.quote(row), Interval(net, gross), ticks=[gross]))
 
     cost_bps = panel.protocol.execution.cost_bps
-    canvas = panel.canvas("Gross against net", f"{RETURN.title} at {cost_bps:g} bp a trade, and without")
+    canvas = panel.canvas("Gross against net", f"{RETURN.title} at {cost_bps:g} bp on buys plus sells, and without")
     gross_label = "at no cost" if is_free else "with all costs added back"
     canvas.legend([Key("dot", BLUE, "net"), Key("tick", ORANGE, gross_label)])
     draw_forest(canvas, estimates, RETURN.unit)

@@ -12,6 +12,7 @@ _ORDER_COLUMNS = (
     number_column("Delayed", "delayed_orders", ",.0f"),
     number_column("Unfilled", "unfilled_orders", ",.0f"),
     number_column("Sessions waiting", "sessions_waiting", ",.0f"),
+    number_column("Mean weight waiting", "mean_open_weight", ".1%"),
     text_column("First held up", "first_held_up"),
 )
 
@@ -31,7 +32,8 @@ def held_up_orders(report: Report) -> Section:
     lead = (
         "An asset that is halted, or has no price, cannot trade. Its order waits, and so do purchases for which its "
         "holding leaves no room under the cap. A delayed order was completed later. An unfilled one was still open, in "
-        "whole or in part, at the next fill or at the end."
+        "whole or in part, at the next fill or at the end. The weight waiting is how far the open orders were from "
+        "their targets, as a share of the account."
     )
     listing = list_table("Orders not filled on time", "held_up_orders", _ORDER_COLUMNS, _MOST_UNFOLDED_ROWS)
     return Section("orders", "Held-up orders", lead, report.by_panel(listing))

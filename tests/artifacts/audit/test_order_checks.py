@@ -56,12 +56,14 @@ def more_exposure_behind_an_open_order(accounts):
     more_exposure(accounts)
     first, second = first_fills(accounts)
     accounts.open_orders[first:second] = 1
+    accounts.open_weight[first:second] = 0.5
     accounts.unfilled_orders[second] = 1
 
 
 def an_order_from_nowhere(accounts):
     first, second = first_fills(accounts)
     accounts.open_orders[first + 1 : second] = 1
+    accounts.open_weight[first + 1 : second] = 0.5
     accounts.unfilled_orders[second] = 1
 
 
@@ -94,9 +96,18 @@ def test_forged_accounts_of_a_ragged_panel_fail(squeezed, edit, fault):
     assert fault in forged(squeezed, SHORT, edit)
 
 
+def test_a_real_open_order_excuses_only_its_own_weight(squeezed):
+    def overstate(accounts):
+        accounts.risky_exposure[np.flatnonzero(accounts.open_orders)[0] + 1] += 3
+
+    assert "further from the tape's than its open orders" in forged(squeezed, TREND, overstate)
+
+
 @pytest.fixture(scope="module")
 def complete(tmp_path_factory):
-    protocol = small_protocol(strategies__trend={"kind": "expression", "score": "0.2", "portfolio": {"kind": "weights"}})
+    protocol = small_protocol(
+        strategies__trend={"kind": "expression", "score": "0.2", "portfolio": {"kind": "weights"}}
+    )
     return bundle_of(tmp_path_factory.mktemp("complete"), protocol, walks())
 
 

@@ -36,6 +36,7 @@ def test_a_study_gets_the_figures_of_its_kind(name, figures):
     ("name", "table", "column"),
     [
         ("meta_labelling", "hypotheses", "verdict"),
+        ("ruin_and_holidays", "held_up_orders", "unfilled_orders"),
         ("one_panel", "hypotheses", "adjusted_p_opposite"),
         ("meta_labelling", "trade_tests", "shifted_selection_p"),
         ("direction", "classification_metrics", "date_clustered_p"),
@@ -89,3 +90,10 @@ def test_a_large_study_makes_a_small_page_that_says_what_it_leaves_out():
     assert "30 least complete of 1,000" in page["data"]
     assert "870 more rows" in page["data"]
     assert "16 of 200 fits" in page["fits"]
+
+
+def test_a_ruin_is_told_on_the_first_screen_and_under_its_figure():
+    page = STUDIES["ruin_and_holidays"]().report.read_text(encoding="utf-8")
+    assert "Everything was lost by short (main, 2019-06-19)" in page
+    assert "Ruined on 2019-06-19." in page
+    assert 'id="ruin"' not in STUDIES["one_panel"]().report.read_text(encoding="utf-8")
