@@ -39,7 +39,8 @@ def run_commands(results, folder, prices):
     script = commands(results).replace("PRICES", "../prices.csv")
     done = subprocess.run(["bash", "-exc", script], cwd=folder / "bag", env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
-    (again,) = (folder / "study-copy/runs").glob("*-run-*")
+    # The copy has no runs, so the rerun restores the original's folder too.
+    (again,) = [run for run in (folder / "study-copy/runs").glob("*-run-*") if run.name != results.path.name]
     return again / "data/tables"
 
 
