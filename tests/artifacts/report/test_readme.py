@@ -40,7 +40,7 @@ def run_commands(results, folder, prices):
     done = subprocess.run(["bash", "-exc", script], cwd=folder / "bag", env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     # The copy has no runs, so the rerun restores the original's folder too.
-    (again,) = [run for run in (folder / "study-copy/runs").glob("*-run-*") if run.name != results.path.name]
+    (again,) = [run for run in (folder / "study-copy/runs").glob("*-run-*") if "-restored-" not in run.name]
     return again / "data/tables"
 
 
