@@ -51,6 +51,8 @@ def multipliers(series: Series) -> Floats | None:
         raise _inverse_error(series, priced[1:][is_clear][0])
 
     if series.close_is == "raw":
+        if fits_adjusted.size and fits_adjusted.all():
+            raise _not_raw_error(series, priced[1:][is_clear][0])
         is_raw = True
     elif any(name in series.adjusters for name in FACTORS):
         is_raw = not fits_adjusted.any() or fits_raw.sum() > fits_adjusted.sum()
@@ -153,6 +155,13 @@ def _refuse_impossible_adjusters(series: Series) -> None:
             index = int(np.argmax(impossible))
             fault = f"the {name.replace('_', ' ')} is {float(values[index])!r}, which cannot be right."
             raise DataError(f"{series.where(index)}: {fault}", "Correct it, or export it with more decimals.")
+
+
+def _not_raw_error(series: Series, index: int) -> DataError:
+    return DataError(
+        f"{series.where(index)}: the close passes a split without a jump, though it is said to be raw.",
+        f"If it is adjusted, head it Adj Close, and do not say {setting('close_is', 'raw')}.",
+    )
 
 
 def _inverse_error(series: Series, index: int) -> DataError:

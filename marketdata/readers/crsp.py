@@ -15,12 +15,8 @@ BREAKS = (-44.0, -55.0, -66.0, -77.0, -88.0)
 """The other codes. Under -66, there is a price and the one before it is too far back; no later return spans that."""
 LONGEST_SPAN = 10
 """A return reaches back over at most this many sessions."""
-_CODE_OF_LETTER = {"E": -44.0, "D": -55.0, "C": -66.0, "B": -77.0, "A": -88.0, "S": -55.0, "T": -66.0, "P": NO_PRICE}
-
-
-def code_in(cell: str) -> float | None:
-    """Return the code for a letter in a column of returns, such as `C` or `.c`. None for any other text."""
-    return _CODE_OF_LETTER.get(cell.strip().removeprefix(".").upper())
+CODE_OF_LETTER = {"E": -44, "D": -55, "C": -66, "B": -77, "A": -88, "S": -55, "T": -66, "P": -99}
+"""The code that each of SAS's special missing values stands for, among returns and delisting returns."""
 
 
 def prices(values: Floats) -> Floats:

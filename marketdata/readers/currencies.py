@@ -28,7 +28,6 @@ _CODES_OF_SIGN = {
     "€": "EUR",
     "£": "GBP",
     "¥": "JPY CNY",
-    "￥": "JPY CNY",
     "円": "JPY",
     "₹": "INR",
     "RS": "INR PKR LKR",
@@ -54,9 +53,15 @@ _KNOWN = {*_CODES_OF_SIGN, *" ".join(_CODES_OF_SIGN.values()).split(), "GBX", "C
 _UNIT_OF_HEADING = re.compile(r"(?:[(\[]|\bin )([^()\[\]]{1,4})[)\]]?\s*$")
 
 
+def plain(text: str) -> str:
+    """Return only the letters and currency signs of some text, with no accents or full-width forms."""
+    decomposed = unicodedata.normalize("NFKD", text)
+    return "".join(letter for letter in decomposed if letter.isalpha() or unicodedata.category(letter) == "Sc")
+
+
 def named_in(text: str) -> str:
     """Return the currency's code or sign that is all that some text holds beside a number, or else ''."""
-    name = "".join(letter for letter in text if letter.isalpha() or unicodedata.category(letter) == "Sc")
+    name = plain(text)
     is_sign = len(name) <= 3 and not name.isalpha()
     return name if is_sign or name.upper() in _KNOWN else ""
 
@@ -107,5 +112,5 @@ def _may_be_one_currency(one: str, other: str) -> bool:
 
 
 def _possible_codes(currency: str) -> set[str]:
-    whole = _WHOLE_OF_HUNDREDTH.get(currency, currency).upper().rstrip(".")
-    return set(_CODES_OF_SIGN.get(whole, whole).split()) or {whole}
+    whole = _WHOLE_OF_HUNDREDTH.get(currency, currency).upper()
+    return set(_CODES_OF_SIGN.get(whole, whole).split())

@@ -51,18 +51,18 @@ def parse_group(table: Table, group: ColumnGroup, decimal_mark: str, price_unit:
     """Parse a group's columns. If its price is an adjusted close, the open, high and low are put on that scale."""
     holds_returns = table.settings.values in RETURN_KINDS
 
-    def parse(role: str | None, position: int, unit: Unit) -> ParsedColumn:
-        column = _parse_column(table, position, decimal_mark, unit)
-        return _by_crsp_conventions(column, role, table) if group.is_crsp else column
+    def parse(position: int, unit: Unit) -> ParsedColumn:
+        if group.is_crsp:
+            return _parse_crsp_column(table, position, decimal_mark, unit)
+        return _parse_column(table, table.columns[position], decimal_mark, unit)
 
-    price_role = role_of(table.headings[group.price_position]) if group.is_crsp else None
-    price = parse(price_role, group.price_position, price_unit)
+    price = parse(group.price_position, price_unit)
     by_role = {}
     for role, position in group.other_positions.items():
         if role == "delisting_flag":
             by_role[role] = _parse_flags(table.columns[position])
         else:
-            by_role[role] = parse(role, position, _unit_of(role, price_unit if holds_returns else "fraction"))
+            by_role[role] = parse(position, _unit_of(role, price_unit if holds_returns else "fraction"))
     if "return" in by_role and not group.is_crsp:
         by_role["return"] = ParsedColumn(by_role["return"].values)  # It is only compared with the close.
 
@@ -99,8 +99,7 @@ def _is_headed_adjusted(table: Table, group: ColumnGroup) -> bool:
     return group.price_is == "adjusted" and role_of(table.headings[group.price_position]) != "close"
 
 
-def _parse_column(table: Table, position: int, decimal_mark: str, unit: Unit) -> ParsedColumn:
-    column = table.columns[position]
+def _parse_column(table: Table, column: pa.ChunkedArray, decimal_mark: str, unit: Unit) -> ParsedColumn:
     numbers = parse_numbers(column, decimal_mark, unit)
     if not numbers.unreadable.size:
         return ParsedColumn(numbers.values, is_decorated=numbers.is_decorated)
@@ -109,19 +108,28 @@ def _parse_column(table: Table, position: int, decimal_mark: str, unit: Unit) ->
     return ParsedColumn(numbers.values, dict(zip(row_numbers, texts, strict=True)), numbers.is_decorated)
 
 
-def _by_crsp_conventions(column: ParsedColumn, role: str | None, table: Table) -> ParsedColumn:
-    """Read CRSP's negative prices and its codes. A return's letter becomes the code that it stands for."""
+def _parse_crsp_column(table: Table, position: int, decimal_mark: str, unit: Unit) -> ParsedColumn:
+    """Parse a column by CRSP's conventions for its role."""
+    role = role_of(table.headings[position])
+    column = table.columns[position]
+    if role in _RETURN_ROLES and pa.types.is_string(column.type):
+        column = _with_codes_for_letters(column, in_percent=unit == "percent")
+    parsed = _parse_column(table, column, decimal_mark, unit)
     if role in _PRICE_ROLES:
-        return replace(column, values=crsp.prices(column.values))
+        return replace(parsed, values=crsp.prices(parsed.values))
     if role == "volume":
-        return replace(column, values=crsp.volumes(column.values))
-    if role not in _RETURN_ROLES or not column.unreadable:
-        return column
-    codes = {row: code for row, text in column.unreadable.items() if (code := crsp.code_in(text))}
-    values = column.values.copy()
-    in_percent = table.settings.values == "percent_returns"
-    values[table.row_numbers.searchsorted(list(codes))] = np.nan if in_percent else list(codes.values())
-    return ParsedColumn(values, {row: text for row, text in column.unreadable.items() if row not in codes})
+        return replace(parsed, values=crsp.volumes(parsed.values))
+    return parsed
+
+
+def _with_codes_for_letters(returns: pa.ChunkedArray, *, in_percent: bool) -> pa.ChunkedArray:
+    """Write the code for each letter, such as `C` or Stata's `.c`. In percent, where -66 is a return, write a blank."""
+    replacements = {}
+    for letter, code in crsp.CODE_OF_LETTER.items():
+        for spelling in (letter, letter.lower(), f".{letter}", f".{letter.lower()}"):
+            replacements[spelling] = "" if in_percent else str(code)
+    positions = pc.index_in(pc.ascii_trim_whitespace(returns), pa.array(list(replacements)))
+    return pc.coalesce(pa.array(list(replacements.values())).take(positions), returns)
 
 
 def _parse_flags(column: pa.ChunkedArray) -> ParsedColumn:
@@ -165,7 +173,7 @@ def _row_currencies(table: Table, group: ColumnGroup, price: ParsedColumn) -> La
         column = table.columns[group.currency_position]
         distinct = pa.chunked_array([pc.unique(column).cast(pa.string())])
         blanks = set(distinct.filter(pa.array(is_missing(distinct))).to_pylist())
-        return Labels.of(column, lambda text: "" if text in blanks else text.strip())
+        return Labels.of(column, lambda text: "" if text in blanks else currencies.plain(text))
     if price.is_decorated:
         decorations = pc.utf8_trim(table.columns[group.price_position].cast(pa.string()), _PARTS_OF_A_NUMBER)
         return Labels.of(decorations, currencies.named_in)

@@ -129,5 +129,5 @@ def _describe_price_column(layout: Layout, settings: ReadSettings, series: Seque
         if role in ADJUSTERS
     )
     if adjusting and any(map(may_be_adjusted, series)):
-        return f"{column} (with {' and '.join(adjusting)})"
+        return f"{column} (with {', '.join(adjusting)})"
     return column

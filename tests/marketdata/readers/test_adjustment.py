@@ -149,6 +149,7 @@ def test_an_event_on_a_row_without_a_close_counts_at_the_next(read):
     [
         ({"close": RAW, "split": [1, 1, 0.5, 1, 1]}, "row 4.*the opposite way"),
         ({"close": RAW, "split": [1, 1, "2:1", 1, 1]}, "row 4.*the split '2:1' is not a number"),
+        ({"PRC": SPLITS_ONLY, "CFACPR": [2, 2, 1, 1, 1]}, "row 4.*without a jump"),
         ({"prccd": RAW, "ajexdi": [0, 0, 1, 1, 1]}, r"row 2.*divisor is 0\.0"),
     ],
 )
