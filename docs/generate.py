@@ -45,7 +45,7 @@ Each key's limits stand beside it. The file itself may have 4 MiB, nested 32 dee
   Real prices have fewer, so a run may still refuse one;
 - a membership table or a tape that cannot be read, or does not fit the panel's symbols, the window or the cap;
 - Python that cannot be imported, or does not take the arguments that a run will pass. It is not called;
-- an estimator whose library is missing, or that has no parameter of a given name;
+- an estimator whose library is missing, or that rejects its parameters in a trial fit on random numbers;
 - a price field that Yahoo does not supply, if that is the source;
 - results past a [bundle's limits](bundle-format.md#limits), counting `sessions_per_year` sessions in each year.
 """

@@ -6,6 +6,7 @@ amendment later. Readers and libraries are imported only for a protocol that use
 
 import inspect
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -19,12 +20,13 @@ from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Plan, extras_needed, require_extras
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule
-from prereg.protocol.spec.learning import UserFunction
+from prereg.protocol.spec.learning import Choices, Estimator, Parameter, Range, UserFunction
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, TapeStrategy, seed_names
 
 Check = Callable[[], None]
 
 _DECISIONS_PER_YEAR = {"monthly": 12, "weekly": 365.25 / 7}
+_ROWS_OF_NOISE = 256
 _BYTES_PER_ACCOUNT_ROW = 130
 """A date and seven numbers, of which some are zero."""
 _FILES_BESIDE_EACH_PANEL = 50
@@ -156,13 +158,42 @@ def _check_tape(plan: Plan, name: str, file: str, panel: str) -> None:
 
 
 def _check_model(name: str, strategy: LearnedStrategy) -> None:
-    """Build a listed estimator, which refuses a parameter that it does not take."""
+    """Build a listed estimator, which refuses a parameter that it does not take, and try its values."""
     from prereg.strategies.learning.estimators import check_parameters
 
     try:
         check_parameters(strategy)
     except ProtocolError as error:
         refuse([f"strategies.{name}.model: {error}"])
+    if isinstance(strategy.model, Estimator):
+        _fit_on_noise(name, strategy, strategy.model)
+
+
+def _fit_on_noise(name: str, strategy: LearnedStrategy, model: Estimator) -> None:
+    """Fit an estimator on a few random rows, since its library checks the parameters' values only then."""
+    import numpy as np
+
+    from prereg.strategies.learning.estimators import is_classification
+    from prereg.strategies.learning.trainers import library_trainer
+
+    random = np.random.default_rng(0)
+    x = random.normal(size=(_ROWS_OF_NOISE, len(strategy.features)))
+    classify = is_classification(strategy)
+    y = (random.random(_ROWS_OF_NOISE) < 0.5).astype(float) if classify else random.random(_ROWS_OF_NOISE)
+    space = strategy.search.space if strategy.search else {}
+    searched = {parameter: _one_value(values) for parameter, values in space.items()}
+    with library_trainer(model, f"Strategy {name}", seed=0, classify=classify, searching=True) as train:
+        warnings.simplefilter("ignore")  # The trainer restores the filters.
+        train(searched, x, y)
+
+
+def _one_value(values: Choices | Range) -> Parameter:
+    """A value that a search may try."""
+    if not isinstance(values, Range):
+        return values[0]
+    if isinstance(values.low, int) and isinstance(values.high, int):
+        return values.low
+    return (values.low + values.high) / 2
 
 
 class _Call(NamedTuple):

@@ -8,7 +8,7 @@ from prereg.protocol.errors import DataError, ProtocolError, StrategyError
 
 from support import make_study, saved, small_protocol, walks
 from support.lifecycle import OWN, edit, own_study
-from support.predicting import learned, own, protocol_of
+from support.predicting import estimator, learned, own, protocol_of
 
 DECIDE = "def decide(history, window):\n    return {}\n"
 MEMBERS = {"file": "members.csv", "renames": {}}
@@ -44,6 +44,22 @@ def test_a_rule_with_seeds_a_feature_and_a_model_each_get_their_own_arguments(tm
     for argument, told in (("seed", "Strategy mine"), ("history", "Feature signal")):
         with pytest.raises(StrategyError, match=told):
             make_study(tmp_path / argument, protocol, {"own.py": sound.replace(argument, "")})
+
+
+@pytest.mark.parametrize(
+    ("strategy", "told"),
+    [
+        (learned(estimator("ridge", alpha=-1)), "ridge raised InvalidParameterError: The 'alpha' parameter"),
+        (learned(estimator("gradient_boosting", loss="sqared_error")), "The 'loss' parameter"),
+        (
+            learned(estimator("ridge"), search={"kind": "grid", "folds": 2, "score": "ic", "space": {"solver": ["x"]}}),
+            "The 'solver' parameter",
+        ),
+    ],
+)
+def test_a_parameters_value_that_the_library_rejects_is_refused(tmp_path, strategy, told):
+    with pytest.raises(StrategyError, match=told):
+        make_study(tmp_path, protocol_of({"model": strategy}))
 
 
 def test_a_fault_that_is_already_frozen_does_not_stop_an_amendment(tmp_path, monkeypatch):

@@ -87,6 +87,16 @@ def test_a_bundle_of_more_than_ten_thousand_files_is_read_back(tmp_path):
     assert read_container(tmp_path / "bundle.zip") == files
 
 
+def test_a_study_of_many_files_is_exported_up_to_the_limit_itself(tmp_path, monkeypatch, prices):
+    offsets = small_protocol(
+        panels__main__symbols=SYMBOLS[:3], schedule={"kind": "every_n", "sessions": 60}, switches=["every_offset"]
+    )
+    study = make_study(tmp_path / "study", offsets)
+    files = read_container(study.run(data=prices).path)
+    monkeypatch.setattr(limits, "MAX_FILES", len(files))
+    assert read_container(exported(study, tmp_path)).keys() == files.keys()
+
+
 def test_a_run_writes_no_bundle_that_an_audit_would_refuse(tmp_path, monkeypatch, prices):
     study = make_study(tmp_path / "study", DAILY)
     with monkeypatch.context() as patch, pytest.raises(ProtocolError, match="bundle would have"):
