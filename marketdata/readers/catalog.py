@@ -11,8 +11,7 @@ from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.packed import any_present
 from prereg.marketdata.readers.assembly import assemble
-from prereg.marketdata.readers.data_files import DataFile, DiskFile, Loader
-from prereg.marketdata.readers.data_files import price_files as price_files
+from prereg.marketdata.readers.data_files import DataFile, DiskFile, Loader, price_files
 from prereg.marketdata.readers.directory import Directory
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.prices import PriceFile, read_prices
@@ -72,6 +71,11 @@ class Catalog:
         self.digests = digests
         self.files = tuple(each.prices for each in read)
         self._entries = [_Entry(each, series) for each in read for series in each.prices.series]
+        self._with_full_stop = {
+            (entry.read, entry.series.symbol): entry.series
+            for entry in self._entries
+            if entry.series.symbol[-1:] == "."
+        }
         self._directory = Directory([entry.series for entry in self._entries])
         self.symbols = tuple(self._directory.symbols)
         """One name for each security."""
@@ -137,6 +141,7 @@ class Catalog:
         pieces = {}
         for symbol, entries in found.items():
             for entry in entries:
+                self._refuse_stray_full_stop(entry)
                 if symbol in request.rates:
                     _refuse_returns_as_rate(entry)
                 else:
@@ -144,6 +149,15 @@ class Catalog:
             pieces[symbol] = [entry.series for entry in entries]
         _refuse_missing_fields(request, [series for own in pieces.values() for series in own])
         return assemble(request, pieces)
+
+    def _refuse_stray_full_stop(self, entry: _Entry) -> None:
+        """Refuse a series that may have lost rows to a slip. London's `BA.` beside New York's `BA` shares dates."""
+        twin = self._with_full_stop.get((entry.read, f"{entry.series.symbol}."))
+        if twin is not None and not np.isin(twin.dates, entry.series.dates).any():
+            raise DataError(
+                f"{twin.where(0)} may be {entry.series.symbol} with a stray full stop, since they never share a date.",
+                "Correct it. If they are different securities, give each a file of its own.",
+            )
 
     def _refuse_missing_symbols(self, request: Request, found: _Found) -> None:
         optional = set(request.may_be_absent)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Dates
@@ -17,7 +19,7 @@ from prereg.marketdata.readers.formats.registry import read_grids
 from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_texts, filled_count, filled_width
 from prereg.marketdata.readers.headers import find_table
 from prereg.marketdata.readers.numbers import is_number, is_unit
-from prereg.marketdata.readers.stacked_tables import choose_stacked_table
+from prereg.marketdata.readers.stacked_tables import choose_stacked_table, refuse_unchosen_tables
 from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.vocabulary import heading_key
 from prereg.marketdata.readers.wording import DESCRIBE_DATES, listing, quoted
@@ -27,6 +29,7 @@ from prereg.protocol.spec.reading import ReadSettings, setting
 _EARLIEST = np.datetime64("1800-01-01")
 _LATEST = np.datetime64("2199-12-31")
 _HEADINGS_CHECKED_FOR_NUMBERS = 100
+_CLOCK = r"^ *\d\d?:\d\d(:\d\d)? *$"
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,17 @@ def read_dated_table(content: bytes, name: str, settings: ReadSettings) -> Dated
     grids = choose_stacked_table(read_grids(content, name, settings), settings)
     table = find_table(grids, name, settings, fits=_has_dated_rows)
     if table is None:
+        refuse_unchosen_tables(grids, settings)
         raise _no_table_error(grids, name, settings)
     candidates = _date_positions(table)
     _refuse_data_as_header(table, candidates[0])
     table = _without_row_of_units(table)
 
     date_position = _choose_date_column(table, candidates)
-    dates = parse_dates(table.columns[date_position], settings, table.where)
+    dates = parse_dates(_with_time_of_day(table, date_position), settings, table.where)
     has_date = ~np.isnat(dates)
+    if not has_date.all():
+        refuse_unchosen_tables([grid for grid in grids if grid.name == table.name], settings)
     skipped_rows = row_checks.check_undated_rows(table, date_position, has_date)
     table = table.keep_rows(has_date)
     dates = dates[has_date]
@@ -204,6 +210,19 @@ def _choose_date_column(table: Table, candidates: Sequence[int]) -> int:
             f"Name the one that is meant with {setting('date_column', 'HEADING')}.",
         )
     return candidates[0]
+
+
+def _with_time_of_day(table: Table, date_position: int) -> pa.ChunkedArray:
+    """Return the column of dates, joined to any column of times on its right, which may show them a day off."""
+    dates = table.columns[date_position]
+    if date_position + 1 == len(table.columns) or table.settings.date_format:
+        return dates
+    times = table.columns[date_position + 1]
+    if not pa.types.is_string(times.type) or not pc.any(pc.match_substring_regex(times[:HEAD_ROWS], _CLOCK)).as_py():
+        return dates
+    dates = dates.cast(pa.string())
+    can_join = pc.and_not(pc.match_substring_regex(times, _CLOCK), pc.match_substring(dates, ":"))
+    return pc.if_else(can_join.fill_null(False), pc.binary_join_element_wise(dates, times, " "), dates)
 
 
 def _check_dates(table: Table, dates: Dates) -> None:

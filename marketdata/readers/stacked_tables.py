@@ -24,6 +24,7 @@ from prereg.protocol.spec.reading import ReadSettings, setting
 
 _JOIN_ALL = "all"
 _PAGE_NUMBER = re.compile(r"\bpage \d+", re.I)
+_COLUMNS_SEARCHED = 100
 _MOST_TABLES_LISTED = 20
 
 
@@ -44,28 +45,33 @@ class _Heading:
 
 
 def choose_stacked_table(grids: Sequence[Grid], settings: ReadSettings) -> list[Grid]:
-    """Return each grid, cut down to the table that the settings name.
+    """Return each grid, cut down to the table that the settings name, if they name one.
 
     Raises:
-        DataError: If a grid holds different tables and none is named, or the one that is named is not there.
+        DataError: If it is not there.
     """
-    if settings.table == _JOIN_ALL:
+    if settings.table in (None, _JOIN_ALL):
         return list(grids)
     return [_chosen_table(grid, settings) for grid in grids]
 
 
-def _chosen_table(grid: Grid, settings: ReadSettings) -> Grid:
-    headings = [] if grid.header else _find_headings(grid, settings)
-    if not headings:
-        return grid
-    if settings.table is None:
+def refuse_unchosen_tables(grids: Sequence[Grid], settings: ReadSettings) -> None:
+    """Refuse a grid that holds different tables, unless the settings choose. This reads every row."""
+    if settings.table is not None:
+        return
+    for grid in grids:
+        headings = _find_headings(grid, settings)
         if any(_begins_another_table(later, headings[0]) for later in headings[1:]):
             raise DataError(
                 f"{grid.name} holds {len(headings)} tables:\n{_list_tables(headings)}",
                 f"Choose one with {setting('table', 'NUMBER or TITLE')}. If they are parts of one, choose all.",
             )
-        return grid
 
+
+def _chosen_table(grid: Grid, settings: ReadSettings) -> Grid:
+    headings = _find_headings(grid, settings)
+    if not headings:
+        return grid
     chosen = _index_of_choice(str(settings.table), headings, grid.name)
     start = headings[chosen].start
     # The next table's title is kept as a footer, so that a last row with a faulty date is not lost with it.
@@ -75,17 +81,14 @@ def _chosen_table(grid: Grid, settings: ReadSettings) -> Grid:
 
 def _find_headings(grid: Grid, settings: ReadSettings) -> list[_Heading]:
     """Return what stands above each table. The list is empty if the grid does not begin with a header and dates."""
-    date_position = _date_position(grid, settings)
+    date_position = None if grid.header else _date_position(grid, settings)
     if date_position is None:
         return []
     is_data = _is_period(grid.columns[date_position], settings)
-    has_text = np.zeros(len(is_data), bool)
-    first_data = int(np.argmax(is_data))
-    has_text[:first_data] = True
-    if not is_data[first_data:].all():
-        for column in grid.columns:
-            has_text |= ~is_data & np.asarray(column.is_valid())
-    text_indices = np.flatnonzero(has_text)
+    has_cells = np.zeros(len(is_data), bool)
+    for column in grid.columns:
+        has_cells |= np.asarray(column.is_valid())
+    text_indices = np.flatnonzero(has_cells & ~is_data)
     limits.TEXT_ROWS.check(len(text_indices), grid.name)
 
     # Rows of text are gathered by the row of data that follows them. Those at the end are a footer.
@@ -105,12 +108,16 @@ def _find_headings(grid: Grid, settings: ReadSettings) -> list[_Heading]:
 
 
 def _date_position(grid: Grid, settings: ReadSettings) -> int | None:
-    """Return the first column in which most of the first cells are dates or whole numbers."""
-    for position, column in enumerate(grid.columns[:HEAD_ROWS]):
+    """Return the column that dates the rows. A date's heading counts most, then dates, then mere digits."""
+    headings = {heading_key(settings.date_column)} if settings.date_column else vocabulary.DATE
+    scores = {}
+    for position, column in enumerate(grid.columns[:_COLUMNS_SEARCHED]):
         sample = column.slice(0, HEAD_ROWS).drop_null()
         if len(sample) and 2 * np.count_nonzero(_is_period(sample, settings)) >= len(sample):
-            return position
-    return None
+            texts = cell_texts(sample)
+            is_headed = any(heading_key(text) in headings for text in texts)
+            scores[position] = (is_headed, any(is_date(text, settings) for text in texts))
+    return max(scores, key=lambda position: scores[position], default=None)
 
 
 def _is_period(column: pa.ChunkedArray, settings: ReadSettings) -> NDArray[np.bool_]:

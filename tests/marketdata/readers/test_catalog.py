@@ -44,3 +44,10 @@ def test_sources_are_the_files_that_supplied_a_symbol(read, tmp_path):
     catalog = read_files([tmp_path, tmp_path / "A.csv"], [])
     assert catalog.sources(Request(("A",), EARLIEST, LATEST)) == (Source("A.csv", digest, "Adj Close"),)
     assert len(catalog.files) == 2
+
+
+def test_a_full_stop_after_a_symbol_is_refused_where_it_may_be_a_slip(read):
+    with pytest.raises(DataError, match=r"row 3 .* stray full stop"):
+        read("date,symbol,close / 2024-01-02,A,1 / 2024-01-03,A.,2 / 2024-01-04,A,3")
+    bars = read("date,symbol,close / 2024-01-02,A,1 / 2024-01-02,A.,2", ["A", "A."])
+    assert bars.fields["close"].dense().tolist() == [[1, 2]]

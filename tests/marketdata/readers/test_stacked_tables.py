@@ -63,6 +63,7 @@ def test_tables_under_different_titles_are_joined_only_on_request(read):
     [
         "Prices / date,A / 2024-01-02,1 / Page 1 of 2 / Prices / date,A / 2024-01-03,2",
         "date,A / 2024-01-02,1 /  / Market closed,holiday / 2024-01-03,2",
+        "symbol,date,close / 50,2024-01-02,9 / 50,2024-01-03,9 / A,2024-01-02,1 / A,2024-01-03,2 / 51,20240102,9 / End",
         "X / date,symbol,close / 2024-01-02,A,1 / Y / date,symbol,close / 2024-01-03,A,2",
     ],
 )
@@ -129,7 +130,14 @@ def test_every_value_of_frenchs_tables(name, header_row, settings):
         if first:
             expected[first - 1] = 1.0
         (symbol,) = [symbol for symbol in close if symbol.upper() == heading.strip().upper()]
-        np.testing.assert_allclose(close[symbol], expected, rtol=1e-12)
+        levels = close[symbol].to_numpy()
+        # Levels on the two sides of a hole cannot be compared, so each is held against the one before it.
+        np.testing.assert_array_equal(np.isnan(levels), np.isnan(expected))
+        np.testing.assert_allclose(levels[first], expected[first], rtol=1e-12)
+        if settings.get("values") == "percent_returns":
+            np.testing.assert_allclose(levels[1:] / levels[:-1], expected[1:] / expected[:-1], rtol=1e-12)
+        else:
+            np.testing.assert_array_equal(levels, expected)
 
 
 @needs_shared

@@ -36,6 +36,7 @@ SPELLINGS = {
     "Z": lambda stamps: (as_csv(stamps.strftime("%Y-%m-%dT%H:%M:%S.000Z")), {}),
     "no offset": lambda stamps: (as_csv(stamps.tz_localize(None)), {}),
     "American": lambda stamps: (as_csv(stamps.strftime("%m/%d/%Y %I:%M %p GMT")), {"date_order": "mdy"}),
+    "two columns": lambda stamps: (as_csv(stamps.strftime("%F %H:%M")).replace(b" ", b",").replace(b"e,", b"e,t,"), {}),
     "pattern": lambda stamps: (as_csv(stamps.strftime("%Y%m%d_%H%M%z")), {"date_format": "%Y%m%d_%H%M%z"}),
     "seconds": lambda stamps: (as_csv(stamps.as_unit("s").asi8), {"date_format": "unix"}),
     "nanoseconds": lambda stamps: (as_csv(stamps.as_unit("ns").asi8), {"date_format": "unix_ms"}),
@@ -46,6 +47,7 @@ SPELLINGS = {
     "workbook": lambda stamps: (saved_by("to_excel", stamps.tz_localize(None), index=False), {}),
 }
 """Each takes instants in UTC, and returns a file with the settings that describe its dates."""
+WITH_NO_OFFSET = ("no offset", "two columns", "Excel", "Feather with no zone", "Stata", "workbook")
 
 
 def dates_of(bars):
@@ -70,7 +72,7 @@ def dates_of(bars):
 )
 def test_times_on_another_day_in_utc_need_their_zone(read, days, clock, zone, spelling):
     content, settings = SPELLINGS[spelling](instants(days, clock, zone))
-    if len(days) < 5 and spelling in ("no offset", "Excel", "Feather with no zone", "Stata", "workbook"):
+    if len(days) < 5 and spelling in WITH_NO_OFFSET:
         # Three afternoons with no offset show nothing amiss.
         assert dates_of(read(content, **settings)) == (days - pd.Timedelta(days=1)).tolist()
         return
