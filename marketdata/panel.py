@@ -11,7 +11,7 @@ from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.firms import Firms
 from prereg.marketdata.layout import Layout, Mask, Rows
 from prereg.marketdata.packed import Cells, Lives, Packed, PackedFloats, PackedMask, present
-from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, PriceField
 
 LATE_SESSIONS = 5
 """For this many sessions without a price, an asset is only late: it stays eligible, and is not taken as delisted."""
@@ -42,7 +42,7 @@ class SpellRows(NamedTuple):
 
 
 class Late(NamedTuple):
-    """The cells in which an asset has no price, but had one in the `LATE_SESSIONS` sessions before."""
+    """Some cells in which an asset has no price, each with the last that it had."""
 
     cells: Cells
     last_priced: Rows
@@ -121,8 +121,20 @@ class Panel:
 
     @cached_property
     def late(self) -> Late:
-        """Where an asset is late, whether or not it is in the universe."""
+        """Where an asset has no price, but had one in the last `LATE_SESSIONS`, whether or not it is a member."""
         return _late(present(self.close))
+
+    @cached_property
+    def halted(self) -> Late:
+        """The halted cells that follow some price."""
+        last_priced = np.full(len(self.halts.rows), -1)
+        by_symbol = np.argsort(self.halts.symbols, kind="stable")
+        symbols, starts = np.unique(self.halts.symbols[by_symbol], return_index=True)
+        for symbol, own in zip(symbols.tolist(), np.split(by_symbol, starts)[1:], strict=True):
+            stored = self.close.column(symbol)
+            priced = np.append(-1, stored.first_row + np.flatnonzero(~np.isnan(stored.values)))
+            last_priced[own] = priced[priced.searchsorted(self.halts.rows[own]) - 1]
+        return Late(self.halts, last_priced).only(last_priced >= 0)
 
     @cached_property
     def late_members(self) -> Late:
@@ -153,6 +165,14 @@ class Panel:
     def delisted(self) -> list[str]:
         """The assets whose prices end early, and whose holders get the delisting return."""
         return [self.symbols[number] for number in np.flatnonzero(self.delisting_rows < len(self.dates))]
+
+    def marked(self, field: PriceField, *unpriced: Late) -> PackedFloats:
+        """Return a field in which each of these cells is a bar with no volume, all at the asset's last close."""
+        values = self.fields[field]
+        closes = values if field in CLOSE_FIELDS else self.close
+        for cells, last_priced in unpriced:
+            values = values.replaced(cells, 0.0 if field in QUANTITY_FIELDS else closes.at(last_priced, cells.symbols))
+        return values
 
     def rows_of(self, dates: Dates) -> Rows:
         """Return the last row on or before each date."""

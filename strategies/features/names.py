@@ -77,7 +77,8 @@ def evaluator(protocol: Protocol, panel: Panel, code: UserCode) -> Evaluator:
         series, _, field = name.rpartition(".")
         if series:
             return panel.context[series].lagged(cast(PriceField, field))
-        return panel.fields[cast(PriceField, field)]
+        # A halt is a session of the asset's own market, unlike a holiday. So a window counts it, at the last price.
+        return panel.marked(cast(PriceField, field), panel.halted)
 
     return Evaluator(panel.dates, panel.members, resolve)
 

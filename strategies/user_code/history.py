@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from prereg.marketdata.firms import Firms
-from prereg.marketdata.packed import Cells, PackedFloats, present
-from prereg.marketdata.panel import Late, Panel
-from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, PriceField
+from prereg.marketdata.packed import present
+from prereg.marketdata.panel import Panel
+from prereg.protocol.spec.fields import PriceField
 
 _CONTEXT_SUFFIX = ".close"
 
@@ -120,33 +120,11 @@ def _dense_arrays(panel: Panel, fields: Sequence[PriceField]) -> dict[str, NDArr
         "traded": present(panel.close).dense(),
         "cash_return": panel.cash_returns,
     }
-    marked = _marked_cells(panel)
     for field in ("close", *fields):
-        arrays[field] = _with_marks(panel, field, marked).dense()
+        arrays[field] = panel.marked(field, panel.halted, panel.late).dense()
     for name, series in panel.context.items():
         arrays[name + _CONTEXT_SUFFIX] = series.lagged("close")[:, 0]
     return arrays
-
-
-def _marked_cells(panel: Panel) -> Late:
-    """Return where a history shows an asset's last price in place of none: while it is late, or halted."""
-    if not len(panel.halts.rows):
-        return panel.late
-    rows = np.arange(len(panel.dates))[:, None]
-    latest = np.maximum.accumulate(np.where(present(panel.close).dense(), rows, -1))
-    halted = Late(panel.halts, latest[panel.halts])
-    halted = halted.only(halted.last_priced >= 0)
-    cells = Cells(*np.concatenate([panel.late.cells, halted.cells], axis=1))
-    return Late(cells, np.concatenate([panel.late.last_priced, halted.last_priced]))
-
-
-def _with_marks(panel: Panel, field: PriceField, marked: Late) -> PackedFloats:
-    """Return a field in which each marked cell is a bar with no volume, all at the last close."""
-    values = panel.fields[field]
-    if field in QUANTITY_FIELDS:
-        return values.replaced(marked.cells, 0.0)
-    closes = values if field in CLOSE_FIELDS else panel.close
-    return values.replaced(marked.cells, closes.at(marked.last_priced, marked.cells.symbols))
 
 
 def _blank_like(values: NDArray[Any], n_symbols: int) -> NDArray[Any]:

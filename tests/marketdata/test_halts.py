@@ -54,6 +54,16 @@ def test_a_long_halt_keeps_its_rows_and_stops_no_run(alignment):
     assert made.coverage.series[1].halted == ((close.index[300].date(), close.index[329].date(), 30),)
 
 
+def test_a_window_counts_halted_sessions_and_skips_blank_ones():
+    close, halted = with_halt(prices(), "BBB", slice(300, 312))
+    close.iloc[299:312, 1] = close.iloc[298, 1]
+    close.iloc[299, 1] = np.nan
+    pipeline = pipeline_on(protocol_of({"s": RANGES}, **RAGGED), close, **bars_of(close, halted))
+    expected = close["BBB"].dropna().pct_change(20).reindex(close.index)
+    np.testing.assert_allclose(pipeline.backtest.evaluator.evaluate("change(close, 20)")[:, 1], expected)
+    assert (pipeline.backtest.evaluator.evaluate("high - low")[300:312, 1] == 0).all()
+
+
 def test_a_halt_of_every_asset_keeps_its_row():
     close = prices()
     halted = close.isna()

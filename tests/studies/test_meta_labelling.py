@@ -107,7 +107,7 @@ def test_the_bad_gold_prices_are_flagged_and_dropped_or_else_stop_the_run(result
     assert spikes[["first", "last", "action"]].to_numpy().tolist() == [["2019-12-19", "2019-12-20", "drop"]] * 3
     panel = pipeline_of(*india(QUICK, "gold")).panel
     assert not {"2019-12-19", "2019-12-20"} & set(panel.dates.astype(str))
-    assert np.abs(np.diff(np.log(panel.close.dense()[:, 0]))).max() < 0.15
+    assert np.abs(np.diff(np.log(panel.marked("close", panel.halted).dense()[:, 0]))).max() < 0.15
     with pytest.raises(DataError, match=r"GOLDBEES\.NS, 2019-12-19"):
         pipeline_of(*india(changed(QUICK, data__flags__spike="stop"), "gold"))
 

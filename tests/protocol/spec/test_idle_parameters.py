@@ -5,11 +5,13 @@ import json
 import numpy as np
 import pytest
 
+from prereg.protocol.errors import ProtocolError
 from prereg.protocol.spec import idle_parameters
 from prereg.protocol.spec.learning import Estimator
 from prereg.protocol.spec.strategies import LearnedStrategy
 from prereg.strategies.learning.estimators import build
 
+from support import make_study
 from support.predicting import DIRECTION, RETURN, estimator, learned, plan_of, protocol_of
 
 RNG = np.random.default_rng(0)
@@ -85,3 +87,8 @@ def test_a_search_counts_on_either_side():
     assert faults("lightgbm", search=search(subsample=shares), subsample_freq=1) == []
     assert faults("lightgbm", search=search(subsample_freq=[0, 1]), subsample=0.5) == []
     assert faults("lightgbm", subsample=1.0, subsample_freq=0) == []
+
+
+def test_the_freeze_refuses_an_idle_parameter(tmp_path):
+    with pytest.raises(ProtocolError, match="subsample: lightgbm ignores it without a subsample_freq of 1 or more"):
+        make_study(tmp_path, protocol_of({"s": learned(estimator("lightgbm", subsample=0.5))}))
