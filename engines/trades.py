@@ -106,18 +106,19 @@ def run(panel: Panel, rows: Rows, columns: Rows, weights: Floats, exits: Exits, 
         accounts.risky_exposure[row] = session.exposure / previous_nav
         if not nav > 0:
             break
-    _count_held_up_orders(accounts, exits)
+    _count_held_up_orders(accounts, weights, exits)
     evaluated = accounts.rows(slice(panel.first_evaluated, None)).until_ruin()
     evaluated.check_identity()
     return evaluated
 
 
-def _count_held_up_orders(accounts: Accounts, exits: Exits) -> None:
+def _count_held_up_orders(accounts: Accounts, weights: Floats, exits: Exits) -> None:
     """Add to the accounts, in place, the entries that a halt cancelled and the exits that it delayed."""
     np.add.at(accounts.unfilled_orders, exits.exit_row[exits.outcome == NOT_ENTERED], 1)
     for trade in np.flatnonzero(exits.held_up):
-        if exits.outcome[trade] == STILL_OPEN:
-            accounts.open_orders[exits.due_row[trade] :] += 1
-        else:
-            accounts.open_orders[exits.due_row[trade] : exits.exit_row[trade]] += 1
+        is_still_open = exits.outcome[trade] == STILL_OPEN
+        waiting = slice(exits.due_row[trade], None if is_still_open else exits.exit_row[trade])
+        accounts.open_orders[waiting] += 1
+        accounts.open_weight[waiting] += abs(weights[trade])
+        if not is_still_open:
             accounts.delayed_orders[exits.exit_row[trade]] += 1

@@ -97,7 +97,7 @@ def test_a_halt_keeps_the_mark_delays_an_exit_and_cancels_an_entry(later, row, o
     exits, accounts = traded(bars_of(QUIET, *later), {0: 1})
     assert (exits.exit_row[0], exits.outcome[0]) == (row, outcome)
     assert nav(accounts)[1:] == pytest.approx(navs, rel=1e-14)
-    assert accounts.open_orders.sum() == waiting
+    assert accounts.open_orders.sum() == accounts.open_weight.sum() == waiting
     assert accounts.delayed_orders.sum() == (waiting > 0 and outcome != STILL_OPEN)
     assert accounts.unfilled_orders.sum() == (outcome == NOT_ENTERED)
 
