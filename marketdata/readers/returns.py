@@ -74,13 +74,13 @@ def compound(series: Series, written: Floats, prices: Floats | None, *, skips_un
     if not rows.size:
         return Compounded(levels, is_total_loss)
 
-    growth = 1 + returns[rows]
-    growth[1:] = _growth_between(series, rows, growth[1:], written, prices)
+    stated = 1 + returns[rows]
+    growth = np.append(stated[0], _growth_between(series, rows, stated[1:], written, prices))
     unknown = np.flatnonzero(np.isnan(growth[1:]))
     if unknown.size and not skips_unknown:
         raise _unknown_return_error(series, rows[unknown[0]], rows[unknown[0] + 1])
     with np.errstate(over="ignore"):
-        levels[rows] = np.nancumprod(growth)
+        levels[rows] = np.nancumprod(np.where(np.isnan(growth), stated, growth))
     return Compounded(levels, is_total_loss)
 
 
