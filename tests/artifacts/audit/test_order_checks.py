@@ -7,6 +7,7 @@ import pytest
 
 from support import make_study, saved, small_protocol, walks
 from support.forgery import audited, rebuilt, said
+from support.inference import meta_strategy
 from support.rough_studies import rough_bars, rough_protocol, squeeze_prices, squeeze_protocol
 
 TREND = "trend", "deterministic", "baseline"
@@ -22,6 +23,18 @@ def bundle_of(folder, protocol, prices):
 def test_honest_accounts_on_rough_prices_pass(ragged, seed, fill, tmp_path):
     bundle = bundle_of(tmp_path, rough_protocol(ragged, fill), rough_bars(seed, ragged))
     assert len(bundle.sheets["held_up_orders"].rows) > 10
+    assert audited(bundle).faults == []
+
+
+def test_honest_barrier_trades_through_halts_pass(tmp_path):
+    protocol = rough_protocol(ragged=False, fill="next_open")
+    protocol |= {"strategies": {"meta": meta_strategy(weight=0.02)}, "schedule": {"kind": "daily"}, "switches": []}
+    bars = rough_bars(0, ragged=False)
+    bars["open"] = np.where(bars["open"].isna(), bars["close"], bars["open"])
+    bars["high"] = bars[["open", "close"]].max(axis=1)
+    bars["low"] = bars[["open", "close"]].min(axis=1)
+    bundle = bundle_of(tmp_path, protocol, bars)
+    assert bundle.sheets["held_up_orders"].records(strategy="meta")[0]["delayed_orders"] != "0"
     assert audited(bundle).faults == []
 
 
