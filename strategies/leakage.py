@@ -74,7 +74,11 @@ def _rare_rows(panel: Panel) -> list[int]:
     before_falls = np.argsort(next_returns.min(axis=1), kind="stable")
     before_rises = np.argsort(-next_returns.max(axis=1), kind="stable")
     ends_of_gaps = np.flatnonzero((np.isnan(close[:-1]) & ~np.isnan(close[1:])).any(axis=1))
-    rows = np.concatenate([each[:_CUTS_AT_RARE_ROWS] for each in (before_falls, before_rises, ends_of_gaps)])
+    # A history shows the last price through a short gap, so a backfill may leak only in a long one.
+    shown = panel.marked("close", panel.halted, panel.late).dense()[panel.first_evaluated :]
+    ends_of_blanks = np.flatnonzero((np.isnan(shown[:-1]) & ~np.isnan(shown[1:])).any(axis=1))
+    kinds = (before_falls, before_rises, ends_of_gaps, ends_of_blanks)
+    rows = np.concatenate([each[:_CUTS_AT_RARE_ROWS] for each in kinds])
     return [panel.first_evaluated + int(row) for row in rows]
 
 

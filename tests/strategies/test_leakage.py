@@ -33,7 +33,7 @@ LEAKS = {
     "a faint trace": "c.pct_change() + 1e-5 * c.pct_change().shift(-1).fillna(0)",
     "Fridays only": "c.where(c.shift(-1).isna() | (c.index.day_of_week != 4)[:, None], c.shift(-1))",
     "one crash foreseen": "(c.shift(-1) / c < 0.8) * 1.0",
-    "one hole filled": "c.interpolate()",
+    "one hole filled": "c.where(history.traded).interpolate()",
     "behind an outlier": "(c.shift(-1) / c).fillna(1).mask(c.shift().isna(), 1e18)",
     "the sample's length": "c * len(c)",
 }
@@ -55,6 +55,14 @@ def with_feature(formula):
 def checked(formula):
     protocol, files = with_feature(formula)
     return leakage.check(pipeline_of(protocol, eventful(), files).backtest, ["model"])
+
+
+def test_a_long_gap_is_checked_behind_many_holes_that_a_history_fills():
+    close = eventful()
+    close.iloc[270:300:3, 0] = close.iloc[330:336, 1] = np.nan
+    protocol, files = with_feature("c.interpolate(limit_area='inside')")
+    with pytest.raises(StrategyError, match="reads the future: its value for BBB"):
+        leakage.check(pipeline_of(protocol, close, files).backtest, ["model"])
 
 
 @pytest.mark.parametrize("kind", LEAKS)
