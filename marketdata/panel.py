@@ -52,9 +52,11 @@ class Late(NamedTuple):
         """Return some of the cells."""
         return Late(self.cells.only(chosen), self.last_priced[chosen])
 
-    def carried(self, values: PackedFloats) -> PackedFloats:
-        """Return values, in the panel's layout, in which each late asset keeps what it had on its last priced row."""
-        return values.replaced(self.cells, values.at(self.last_priced, self.cells.symbols))
+    def carried(self, values: PackedFloats, rows: Rows) -> PackedFloats:
+        """Return some ascending rows of the values, in which each late asset keeps what it had at its last price."""
+        cells, last_priced = self.only(np.isin(self.cells.rows, rows))
+        among_rows = Cells(np.searchsorted(rows, cells.rows), cells.symbols)
+        return values.rows(rows).replaced(among_rows, values.at(last_priced, cells.symbols))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ built-in rules are shorthand for such an expression and portfolio. The others gi
 user's Python function or file.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -19,8 +19,7 @@ from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.marketdata.panel import Panel
-from prereg.marketdata.schedule import scheduled_rows
-from prereg.protocol.errors import ProtocolError, StrategyError
+from prereg.protocol.errors import StrategyError
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import Variant
 from prereg.protocol.spec.learning import BarrierLabel
@@ -37,13 +36,14 @@ from prereg.protocol.spec.strategies import (
     seed_names,
 )
 from prereg.stats.predictions import Scores
-from prereg.strategies import barrier_trades
+from prereg.strategies import barrier_trades, offsets
 from prereg.strategies.features import names
 from prereg.strategies.learning.judging import EventOutcomes, Judge
 from prereg.strategies.learning.labels import Labels, labels
 from prereg.strategies.learning.learner import Fitter, Learner, Predictions
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
+from prereg.strategies.offsets import Sequences
 from prereg.strategies.portfolios import targets
 from prereg.strategies.user_code.loading import UserCode
 
@@ -76,25 +76,14 @@ class Backtest:
         self._learners: dict[str, dict[int, Learner]] = {}
 
     @cached_property
-    def rows_by_offset(self) -> dict[int, Rows]:
-        """The rows of each sequence of decisions: the baseline's at offset 0, and those that `every_offset` adds.
-
-        Each sequence is decided as if it were the only one, so that adding the switch cannot change the baseline.
-        """
-        found = {}
-        for offset in sorted({variant.offset_sessions for variant in self.protocol.variants}):
-            rows = self._scheduled_rows(offset)
-            evaluated = rows[rows >= self.panel.first_evaluated]
-            if len(evaluated):
-                found[offset] = evaluated
-        if not found:
-            raise ProtocolError("No decision of the schedule falls inside the evaluation window.", "Lengthen it.")
-        return found
+    def sequences(self) -> Sequences:
+        """The rows of the decisions at each offset of the schedule."""
+        return offsets.sequences_of(self.protocol, self.panel)
 
     @cached_property
     def rows(self) -> Rows:
         """The rows on which strategies decide, at any offset."""
-        rows = _merged(self.rows_by_offset.values())
+        rows = offsets.all_rows(self.sequences)
         check_size(len(rows), len(self.panel.firms.tickers), self.protocol.execution.tape_form)
         return rows
 
@@ -125,7 +114,7 @@ class Backtest:
         if isinstance(strategy, ExpressionStrategy):
             self._check_first_scores(name, strategy)
         elif isinstance(strategy, LearnedStrategy) and name not in self._learners:
-            self._learners[name] = self._learners_of(name, strategy, self.rows_by_offset)
+            self._learners[name] = self._learners_of(name, strategy, self.sequences)
 
     def decide(
         self,
@@ -142,8 +131,8 @@ class Backtest:
             shuffle: For the shuffled-label control, what displaces a model's training labels.
             variants: If only these will be accounted for, the tapes leave out the offsets that none of them trades.
         """
-        offsets = {0, *(variant.offset_sessions for variant in variants or self.protocol.variants)}
-        sequences = {offset: rows for offset, rows in self.rows_by_offset.items() if offset in offsets}
+        wanted = {0, *(variant.offset_sessions for variant in variants or self.protocol.variants)}
+        sequences = {offset: rows for offset, rows in self.sequences.items() if offset in wanted}
         strategy = self.scorer(name)
         if isinstance(strategy, LearnedStrategy):
             yield from self._decide_by_model(name, strategy, sequences, fitter, shuffle)
@@ -159,7 +148,8 @@ class Backtest:
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
         """Account for a tape under one variant. `name` is its strategy's, or a benchmark's."""
         if "every_offset" in self.protocol.switches:
-            tape = tape.only(np.isin(self.panel.rows_of(tape.dates), self._scheduled_rows(variant.offset_sessions)))
+            own_rows = offsets.rows_at(self.protocol, self.panel, variant.offset_sessions)
+            tape = tape.only(np.isin(self.panel.rows_of(tape.dates), own_rows))
         tape = self._by_firm(tape)
         strategy = self.protocol.strategies.get(name)
         label = label_of(strategy) if strategy else None
@@ -180,16 +170,13 @@ class Backtest:
         weights = self.panel.firms.by_firm(tape.packed, self.panel.rows_of(tape.dates))
         return Tape(tape.dates, self.panel.symbols, weights, tape.max_gross)
 
-    def _scheduled_rows(self, offset: int) -> Rows:
-        return scheduled_rows(self.panel.dates, self.protocol.schedule, self.panel.first_evaluated + offset)
-
     def _sample_rows(self, strategy: Scorer, offset: int) -> Rows:
         """Return the rows, history included, whose labels a strategy is trained and judged on."""
         if strategy.sample == "schedule":
-            return self._scheduled_rows(offset)
+            return offsets.rows_at(self.protocol, self.panel, offset)
         return np.arange(len(self.panel.dates))
 
-    def _learners_of(self, name: str, strategy: LearnedStrategy, sequences: Mapping[int, Rows]) -> dict[int, Learner]:
+    def _learners_of(self, name: str, strategy: LearnedStrategy, sequences: Sequences) -> dict[int, Learner]:
         """Return a learner for each offset that has training rows of its own. The others trade the baseline's fits."""
         outcomes = self.labels(strategy)
         assert outcomes is not None
@@ -207,7 +194,7 @@ class Backtest:
         self,
         name: str,
         strategy: LearnedStrategy,
-        sequences: Mapping[int, Rows],
+        sequences: Sequences,
         fitter: Fitter,
         shuffle: np.random.Generator | None,
     ) -> Iterator[Decided]:
@@ -238,7 +225,7 @@ class Backtest:
         scores = self.evaluator.carried(strategy.score, rows, self.panel.late_members, self.panel.eligible)
         return _only_where(self.panel.eligible.rows(rows), scores)
 
-    def _users_tape(self, name: str, seed: str, sequences: Mapping[int, Rows]) -> Tape:
+    def _users_tape(self, name: str, seed: str, sequences: Sequences) -> Tape:
         """Return the checked tape of a strategy that gives its weights directly."""
         # These import pandas, which the other strategies do without.
         from prereg.marketdata.readers.weights import read_weights
@@ -256,7 +243,7 @@ class Backtest:
             assert isinstance(strategy, PythonStrategy)
             seed_number = int(seed) if strategy.seeds else None
             weights = rules.python_weights(name, strategy, seed_number, self.panel, list(sequences.values()), self.code)
-            tape = self._tape_of_tickers(_merged(sequences.values()), weights)
+            tape = self._tape_of_tickers(offsets.all_rows(sequences), weights)
         check_weights(tape, self.protocol.execution, name)
         rules.check_eligible(name, self._by_firm(tape), self.panel)
         return tape
@@ -267,7 +254,7 @@ class Backtest:
         strategy: Scorer,
         seed: str,
         predictions: Predictions,
-        sequences: Mapping[int, Rows],
+        sequences: Sequences,
         traded: Sequence[PackedFloats],
     ) -> Decided:
         """Make a checked tape from the scores that each sequence trades, and judge the predictions if asked to."""
@@ -281,7 +268,7 @@ class Backtest:
             tape = self.tape(self.rows, barrier_trades.weights(portfolio, taken, outcomes, self.rows, max_gross))
         else:
             weights = [scores.map(partial(targets.weights, portfolio)) for scores in traded]
-            tape = self._interleaved(list(sequences.values()), weights)
+            tape = self.tape(offsets.all_rows(sequences), offsets.interleaved(self.panel, sequences, weights))
         check_weights(tape, self.protocol.execution, name)
         if outcomes is None or strategy.label is None or self.protocol.scoring is None:
             return Decided(seed, tape)
@@ -293,23 +280,6 @@ class Backtest:
         # A late asset's score is an old one, and no prediction from that row.
         judgement = judge.judge(_only_where(self.panel.members, predictions.scores), taken)
         return Decided(seed, tape, judgement.scores, judgement.events)
-
-    def _interleaved(self, sequences: Sequence[Rows], weights: Sequence[PackedFloats]) -> Tape:
-        """Return one tape of the weights that were decided on each sequence of rows."""
-        if len(sequences) == 1:
-            return self.tape(sequences[0], weights[0])
-        all_rows = _merged(sequences)
-        layout = self.panel.members.rows(all_rows).layout
-        cells = np.empty(layout.n_cells)
-        for rows, own in zip(sequences, weights, strict=True):
-            decisions = np.searchsorted(all_rows, rows)
-            for block, matrix in own.blocks():
-                cells[layout.positions(decisions[block.rows, None], block.columns)] = matrix
-        return self.tape(all_rows, Packed(layout, cells))
-
-
-def _merged(sequences: Iterable[Rows]) -> Rows:
-    return np.sort(np.concatenate(list(sequences)))
 
 
 def _only_where(mask: PackedMask, scores: PackedFloats) -> PackedFloats:

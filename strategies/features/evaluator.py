@@ -65,7 +65,7 @@ class Evaluator:
         among all that are `eligible`. An old rank would not fit among new ones. Operators along time see no kept value.
         """
         whole = self.packed(text)
-        if not len(late.last_priced):
+        if not np.isin(late.cells.rows, rows).any():
             return whole.rows(rows)
         with np.errstate(all="ignore"):
             return _Carrier(self, rows, late, eligible).value(parse(text))
@@ -144,7 +144,7 @@ class _Carrier:
 
     def value(self, node: Node) -> PackedFloats:
         """Return a node's values on the rows."""
-        return self._comparison(node) or self._late.carried(self._evaluator.of_node(node)).rows(self._rows)
+        return self._comparison(node) or self._late.carried(self._evaluator.of_node(node), self._rows)
 
     def _comparison(self, node: Node) -> PackedFloats | None:
         """Return a node's values if it compares the assets of its own row, and otherwise None."""

@@ -80,7 +80,7 @@ def _feature(evaluator: Evaluator, text: str, rows: Rows, late: Late) -> Floats:
         return np.empty(0)
     since = int(late.last_priced.min(initial=rows[0]))
     shifted = Late(Cells(late.cells.rows - since, late.cells.symbols), late.last_priced - since)
-    return shifted.carried(evaluator.packed(text, since)).rows(rows - since).cells
+    return shifted.carried(evaluator.packed(text, since), rows - since).cells
 
 
 class Learner:

@@ -162,7 +162,8 @@ def sparse_study(seed, block_rows, strategies, **changes):
         strategies,
         panels__main__symbols=SYMBOLS,
         panels__main__membership={"file": "members.csv", "renames": {}},
-        switches=["survivors"],
+        switches=["survivors", "every_offset"],
+        schedule={"kind": "every_n", "sessions": 5},
         **RAGGED,
         **changes,
     )
@@ -210,6 +211,6 @@ def test_a_weight_on_an_asset_that_no_block_stores_yet_is_refused():
     weights = np.tile(np.array(SYMBOLS) == last_to_list, (len(pipeline.backtest.rows), 1)).astype(float)
     with (
         mock.patch("prereg.strategies.user_code.rules.python_weights", return_value=weights),
-        pytest.raises(StrategyError, match=f"2016-01-04: {last_to_list} was not yet listed"),
+        pytest.raises(StrategyError, match=f"2016-01-01: {last_to_list} was not yet listed"),
     ):
         pipeline.compute(["early"], fit_here, Watcher())

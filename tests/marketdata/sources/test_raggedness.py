@@ -6,8 +6,8 @@ import pytest
 
 from prereg.runner import StrategyError
 
-from support import make_study
-from support.predicting import RAGGED, SYMBOLS, learned, own, protocol_of
+from support import cli, make_study, saved
+from support.predicting import RAGGED, SYMBOLS, learned, own, prices, protocol_of
 
 STOP = dict.fromkeys(["spike", "stale", "bars", "jump", "gap"], "stop")
 CODE = """
@@ -66,6 +66,20 @@ def test_a_rule_that_assumes_every_price_fails_only_a_ragged_rehearsal(tmp_path)
     assert coverage[["rows_missing", "rows_halted"]].sum(axis=None) == 0
     with pytest.raises(StrategyError, match="the weight of FFF is nan"):
         rehearsed(tmp_path / "ragged", {"s": own("careless")}, **RAGGED)
+
+
+def test_a_rule_mended_after_its_rehearsal_ends_in_a_registered_audited_export(tmp_path):
+    study = make_study(tmp_path / "study", protocol_of({"s": own("careless")}, **RAGGED), FILES, freeze=False)
+    with pytest.raises(StrategyError, match="is nan"):
+        study.rehearse(jobs=1)
+    study = make_study(study.folder, protocol_of({"s": own("careful")}, **RAGGED), FILES)
+    close = prices()
+    close.iloc[:300, 0] = close.iloc[400:, 1] = close.iloc[330:345, 2] = np.nan
+    results = study.run(data=saved(close, tmp_path / "prices.csv"), jobs=1)
+    assert "internally consistent. Evidence: registered" in cli("audit", results.path).stdout
+    archive = tmp_path / "results.zip"
+    cli("export", archive, "--for-auditor", "--study", study.folder)
+    assert "internally consistent. Evidence: registered" in cli("audit", archive).stdout
 
 
 @pytest.mark.parametrize("design", HONEST)
