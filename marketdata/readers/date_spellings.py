@@ -80,12 +80,13 @@ def is_date(text: str | None, settings: ReadSettings) -> bool:
     return any(readings_of(text, settings))
 
 
-def time_of_day(text: str | None, settings: ReadSettings) -> time:
+@lru_cache(maxsize=65_536)
+def time_of_day(text: str | None, date_format: str | None) -> time:
     """Return the time that a cell with a date shows, to the second and with any offset. Midnight if it has none."""
     text = _trimmed(text)
-    if settings.date_format:
+    if date_format:
         with suppress(ValueError, OverflowError, re.error):
-            return _parse_as_declared(text, settings.date_format).timetz()
+            return _parse_as_declared(text, date_format).timetz()
     parts = _TIME.search(text)
     if not parts:
         return time.min

@@ -63,11 +63,16 @@ def parse_dates(column: pa.ChunkedArray, settings: ReadSettings, where: Callable
 def _as_trading_dates(
     texts: Sequence[str | None], shown: Dates, settings: ReadSettings, describe: Callable[[int], str]
 ) -> Dates:
-    """Return the dates that the texts show, except where a time of day puts one on another date at the exchange."""
-    stamps = {}
-    for index, (text, day) in enumerate(zip(texts, shown.tolist(), strict=True)):
-        if day:
-            stamps[index] = datetime.combine(day, time_of_day(text, settings))
+    """Return the dates that the texts show, except where a time of day puts one on another date at the exchange.
+
+    A column of nothing but midnights holds plain dates, whatever its offsets, and no zone moves those.
+    """
+    indices = np.flatnonzero(~np.isnat(shown)).tolist()
+    clocks = [time_of_day(texts[index], settings.date_format) for index in indices]
+    if not any(clock.hour or clock.minute or clock.second for clock in clocks):
+        return shown
+    days = shown.tolist()
+    stamps = {index: datetime.combine(days[index], clock) for index, clock in zip(indices, clocks, strict=True)}
     dates = shown.copy()
     for index, day in trading_dates(stamps, settings.time_zone, describe).items():
         if day != stamps[index].date():

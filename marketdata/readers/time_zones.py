@@ -39,8 +39,7 @@ _NAME_THE_ZONE = setting("time_zone", "ZONE")
 def trading_dates(stamps: Stamps, time_zone: str | None, describe: Callable[[int], str]) -> dict[int, date]:
     """Return the date of each timestamp: the one that it has in `time_zone`, or else the one that it shows.
 
-    A column of nothing but midnights holds plain dates, which no zone moves. Times with no offset are local, unless
-    they look a day off. They are then taken for UTC.
+    Times with no offset are local, unless they look a day off. They are then taken for UTC.
 
     Args:
         stamps: The timestamps, as they are written.
@@ -50,9 +49,6 @@ def trading_dates(stamps: Stamps, time_zone: str | None, describe: Callable[[int
     Raises:
         DataError: If the dates may be a day off and no zone is named, or are a day off in the zone that is.
     """
-    if _are_midnights(stamps):
-        return {index: stamp.date() for index, stamp in stamps.items()}
-
     doubtful = _in_a_shifted_week(stamps, _is_a_local_sunday_session) or _possible_midnights(stamps)
     if time_zone is None:
         if doubtful:
@@ -79,10 +75,6 @@ def trading_dates(stamps: Stamps, time_zone: str | None, describe: Callable[[int
     return {index: stamp.date() for index, stamp in local.items()}
 
 
-def _are_midnights(stamps: Stamps) -> bool:
-    return all(stamp.time() == time.min for stamp in stamps.values())
-
-
 def _in_zone(stamp: datetime, zone: ZoneInfo, *, naive_is_utc: bool) -> datetime:
     if stamp.tzinfo is None and naive_is_utc:
         stamp = stamp.replace(tzinfo=UTC)
@@ -98,7 +90,8 @@ def _in_a_shifted_week(stamps: Stamps, may_trade_on_sunday: Callable[[datetime],
     """
     for group in _grouped(stamps, lambda stamp: (stamp.hour, stamp.utcoffset())):
         weekdays = _weekday_counts(group)
-        if min(weekdays.values()) < _WEEKS_THAT_PROVE_A_SHIFT or _are_midnights(group):
+        are_plain_dates = all(stamp.time() == time.min for stamp in group.values())
+        if are_plain_dates or min(weekdays.values()) < _WEEKS_THAT_PROVE_A_SHIFT:
             continue
         if set(weekdays) == _TUESDAY_TO_SATURDAY:
             return group
