@@ -18,7 +18,7 @@ from prereg.marketdata.readers.formats.archives import GZIP_SIGNATURE, ZipArchiv
 from prereg.marketdata.readers.formats.registry import SUFFIXES
 from prereg.marketdata.readers.formats.unread import refuse_by_suffix
 from prereg.protocol.errors import DataError
-from prereg.protocol.file_names import recorded_name
+from prereg.protocol.file_names import utf8_name
 
 _IGNORED_PREFIXES = (".", "~$", "readme", "license", "licence")
 """In a folder, files whose names begin so are not data. Excel's lock files begin with `~$`."""
@@ -35,7 +35,7 @@ class DiskFile:
     def name(self) -> str:
         """What records call it: its name, after any partition folders below the given one."""
         folder = self.path.parent if self.path == self.given else self.given
-        return recorded_name(self.path.relative_to(folder).as_posix())
+        return utf8_name(self.path.relative_to(folder).as_posix())
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Loader:
         for file in files:
             members_by_path[file.given].append(_Member(file.name, partial(self._read, file), file))
         for given, members in members_by_path.items():
-            for data_file in _tables_of(members, folder_name=recorded_name(given.name)):
+            for data_file in _tables_of(members, folder_name=utf8_name(given.name)):
                 yield from _unpacked(data_file)
 
     def _read(self, file: DiskFile) -> bytes:

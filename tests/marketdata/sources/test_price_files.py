@@ -35,7 +35,8 @@ def save_partitions(folder):
 
 def save_under_latin_1_names(folder):
     walks()[["AAA"]].to_csv(folder / f"{LATIN_1}.csv")
-    walks()[["BBB", "CCC"]].to_csv(folder / "caf%E9.csv")
+    walks()[["BBB"]].to_csv(folder / "caf%E9.csv")
+    walks()[["CCC"]].to_csv(folder / "NYSE:C\\C.csv")
     (folder / f"{LATIN_1}.png").write_bytes(b"")
 
 
