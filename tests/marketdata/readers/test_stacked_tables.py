@@ -130,14 +130,7 @@ def test_every_value_of_frenchs_tables(name, header_row, settings):
         if first:
             expected[first - 1] = 1.0
         (symbol,) = [symbol for symbol in close if symbol.upper() == heading.strip().upper()]
-        levels = close[symbol].to_numpy()
-        # Levels on the two sides of a hole cannot be compared, so each is held against the one before it.
-        np.testing.assert_array_equal(np.isnan(levels), np.isnan(expected))
-        np.testing.assert_allclose(levels[first], expected[first], rtol=1e-12)
-        if settings.get("values") == "percent_returns":
-            np.testing.assert_allclose(levels[1:] / levels[:-1], expected[1:] / expected[:-1], rtol=1e-12)
-        else:
-            np.testing.assert_array_equal(levels, expected)
+        np.testing.assert_allclose(close[symbol], expected, rtol=1e-12)
 
 
 @needs_shared
