@@ -133,10 +133,7 @@ def test_the_cross_sectional_known_answers(tmp_path, members, rows, answers):
         panels__sp500__membership={"file": "members.csv", "renames": {"BRK.B": "BRK-B"}} if members else ...,
     )
     study = make_study(tmp_path, protocol, {"members.csv": (STOCKS / "sp500_ticker_start_end.csv").read_text("utf-8")})
-    # The answers take three halted rows for sessions. A trace of volume makes them so, and is below the input's floor.
-    prices = pd.read_parquet(STOCKS / "us_large_caps.parquet")
-    prices.assign(volume=prices["volume"].astype(float).clip(lower=1e-9)).to_parquet(tmp_path / "traded.parquet")
-    tables = study.run(data=tmp_path / "traded.parquet", jobs=1).tables
+    tables = study.run(data=STOCKS / "us_large_caps.parquet", jobs=1).tables
     found = tables["information_coefficients"].set_index("strategy").loc[list(kept)]
     assert tables["fits"]["training_rows"].tolist() == [rows] and found["dates"].tolist() == [186, 186]
     assert [(round(r.mean_ic, 6), round(r.naive_t, 4), round(r.newey_west_t, 4)) for r in found.itertuples()] == answers
