@@ -106,8 +106,9 @@ def test_draws_do_not_depend_on_the_workers():
 
 RULE = """
 def decide(history):
-    last = history.close.iloc[-21:].dropna(axis=1)
-    return {(last.iloc[-1] / last.iloc[0]).idxmax(): 1.0}
+    close = history.close.where(history.traded)
+    last_scores = (close / close.shift(20)).ffill(limit=5).iloc[-1]
+    return {last_scores.idxmax(): 1.0}
 """
 
 

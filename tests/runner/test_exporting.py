@@ -50,7 +50,7 @@ def story(tmp_path_factory, prices):
     study.amend(HOSTILE)
     second = study.run(data=prices, jobs=1)
     with pytest.raises(StrategyError):
-        study.explore({"strategies.trend.lookback_sessions": 900}, data=prices, jobs=1)
+        study.explore({"strategies.trend.lookback_sessions": 700}, data=prices, jobs=1)
     return study, first, second
 
 

@@ -87,7 +87,7 @@ def results(tmp_path_factory, prices):
 def graded(bundle, folder, data):
     """The grade of a bundle that passes its audit, and all that is said of it."""
     found = reproduce(on_disk(bundle, folder / "bundle"), data=data, jobs=1)
-    (panel,) = found.panels
+    (panel,) = [each for each in found.panels if each.panel == "main"]
     return found.grade, "\n".join(panel.prices.details + panel.accounts.details + panel.decisions.details)
 
 
@@ -308,8 +308,10 @@ def test_notes_and_hashes_must_be_true_of_the_same_prices(results, prices, tmp_p
 
 
 def test_a_false_exclusion_fails(prices, tmp_path):
-    study = make_study(tmp_path / "study")
-    bundle = study.run(data=saved(walks(start="2016-10-01"), tmp_path / "short.csv"), jobs=1).bundle
+    study = make_study(tmp_path / "study", small_protocol(panels__other={"symbols": ["BBB"], "cash": {"kind": "zero"}}))
+    short = walks()
+    short.loc[:"2016-10-01", "AAA"] = np.nan
+    bundle = study.run(data=saved(short, tmp_path / "short.csv"), jobs=1).bundle
     grade, details = graded(bundle, tmp_path, prices["same"])
     assert grade == "different", details
     assert "exclude differently: the whole panel" in details
