@@ -38,7 +38,7 @@ WORKBOOK_BYTES = Limit(2**29, "bytes once unpacked")
 SHEET_CELLS = Limit(12_000_000, "cells in one sheet")
 COLUMNAR_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked")
 GZIP_BYTES = Limit(2**31, "bytes or more once unpacked", "Unpack it, and give the file that it holds.")
-"""Lower than the others, since gzip declares no size, and so this much is unpacked before a file is refused."""
+"""Lower than the others: gzip declares no reliable size, so this much may be unpacked before a file is refused."""
 ZIP_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked")
 ZIP_FILES = Limit(100_000, "files")
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -17,18 +18,32 @@ ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 """The second begins an empty archive."""
 
 _CHUNK_BYTES = 2**22
+_USUAL_GZIP_RATIO = 32
+"""Few files of prices unpack to more than this many times their size."""
+_WORKBOOK_MEMBERS = frozenset({"[Content_Types].xml", "META-INF/manifest.xml"})
 _ENCRYPTED_FLAG = 0x1
 _UNPACK_IT = "Unpack it, and give the files that it holds."
 
 
 def gunzip(content: bytes, name: str) -> bytes:
-    """Return what a gzip file holds. Its size is not declared, so it is measured as it is unpacked."""
+    """Return what a gzip file holds. One that unpacks to an unusual size is measured before any more of it is kept."""
+    usual_size = min(_USUAL_GZIP_RATIO * len(content), limits.GZIP_BYTES.most)
     unpacked = io.BytesIO()
     with _refusing_damage(name), gzip.open(io.BytesIO(content)) as stream:
-        while chunk := stream.read(_CHUNK_BYTES):
+        while unpacked.tell() <= usual_size and (chunk := stream.read(_CHUNK_BYTES)):
             unpacked.write(chunk)
-            limits.GZIP_BYTES.check(unpacked.tell(), name)
+        if unpacked.tell() > usual_size:
+            _check_gzip_size(content, name)
+            shutil.copyfileobj(stream, unpacked, _CHUNK_BYTES)
     return _unless_packed(unpacked.getvalue(), name)
+
+
+def _check_gzip_size(content: bytes, name: str) -> None:
+    """Refuse a gzip file that is too large. Its last four bytes give only its last part's size, modulo 4 GiB."""
+    limits.GZIP_BYTES.check(int.from_bytes(content[-4:], "little"), name)
+    with gzip.open(io.BytesIO(content)) as stream:
+        while stream.read(_CHUNK_BYTES):
+            limits.GZIP_BYTES.check(stream.tell(), name)
 
 
 class ZipArchive:
@@ -47,8 +62,8 @@ class ZipArchive:
 
     @property
     def is_workbook(self) -> bool:
-        """Whether it is an xlsx file, which is a zip archive too."""
-        return "[Content_Types].xml" in self._archive.namelist()
+        """Whether it is an xlsx, xlsb or ods file, each of which is a zip archive too."""
+        return not _WORKBOOK_MEMBERS.isdisjoint(self._archive.namelist())
 
     def files(self) -> list[zipfile.ZipInfo]:
         """Return its files in order of name, without the hidden ones and those that macOS adds."""

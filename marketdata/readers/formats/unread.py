@@ -37,8 +37,6 @@ _BYTES_SEARCHED = 1024
 
 UNREAD_FORMATS = (
     UnreadFormat("an old or password-protected Excel workbook (xls)", (".xls",), _SAVE_AS, rb"\xd0\xcf\x11\xe0"),
-    UnreadFormat("a binary Excel workbook (xlsb)", (".xlsb",), _SAVE_AS, member=r"xl/workbook\.bin"),
-    UnreadFormat("an OpenDocument file (ods)", (".ods",), _SAVE_AS, member=r"META-INF/manifest\.xml"),
     UnreadFormat("an Apple Numbers document", (".numbers",), _EXPORT, member=r"Index/Document\.iwa"),
     UnreadFormat("a Word document", (".docx",), _EXPORT, member=r"word/document\.xml"),
     UnreadFormat("a SAS data set", (".sas7bdat",), _convert_with("pandas.read_sas"), rb"\x00{12}\xc2\xea\x81\x60"),

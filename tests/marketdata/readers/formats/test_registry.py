@@ -51,8 +51,6 @@ def sqlite_database():
 
 UNREAD = {
     "xls": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
-    "xlsb": zipped("[Content_Types].xml", "xl/workbook.bin"),
-    "ods": zipped("mimetype", "content.xml", "META-INF/manifest.xml"),
     "SAS": bytes(12) + b"\xc2\xea\x81\x60\xb3\x14",
     "SPSS": b"$FL2@(#) IBM SPSS",
     "RDS": gzip.compress(b"X\n\x00\x00\x00\x03\x00\x04"),
