@@ -15,10 +15,11 @@ from prereg.marketdata import limits
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.dates import parse_dates
 from prereg.marketdata.readers.formats.registry import read_grids
-from prereg.marketdata.readers.grids import cell_texts
+from prereg.marketdata.readers.grids import cell_texts, filled_count
 from prereg.marketdata.readers.headers import find_table
 from prereg.marketdata.readers.numbers import is_missing
 from prereg.marketdata.readers.row_checks import refuse_long_rows
+from prereg.marketdata.readers.stacked_tables import JOIN_ALL, Heading, index_of_choice, unchosen_tables_error
 from prereg.marketdata.readers.tables import ColumnSetting, Table
 from prereg.marketdata.readers.vocabulary import Words, heading_key
 from prereg.marketdata.readers.wording import quoted
@@ -70,6 +71,7 @@ def read_membership(content: bytes, name: str, settings: Sequence[ReadSettings])
         added=_position_of(table, "added_column"),
         removed=_position_of(table, "removed_column"),
     )
+    table = _chosen_table(table, positions)
     table = table.keep_rows(_is_spell(table, positions))
     if not len(table.row_numbers):
         raise DataError(f"{name} has a header and no members.", "Add a row for each spell of membership.")
@@ -115,21 +117,72 @@ def _position_of(table: Table, setting_key: ColumnSetting) -> int:
     return position
 
 
+def _chosen_table(table: Table, positions: _Positions) -> Table:
+    """Keep the rows of the table that the settings choose, where several stand one below another, without titles.
+
+    Raises:
+        DataError: If they have different titles, as two indices would, and the settings do not choose.
+    """
+    if not len(table.row_numbers):
+        return table
+    first, *others = headings = _headings_of_tables(table, positions)
+    choice = table.settings.table
+    if choice is None and any(other.has_other_title_than(first) for other in others):
+        raise unchosen_tables_error(headings, table.name)
+
+    indices = table.row_numbers - 1
+    stops = [*(other.start for other in others), indices[-1] + 1]
+    spans = [(heading.header_index + 1, stop) for heading, stop in zip(headings, stops, strict=True)]
+    if choice not in (None, JOIN_ALL):
+        spans = [spans[index_of_choice(str(choice), headings, table.name)]]
+    is_kept = np.zeros(len(indices), bool)
+    for start, stop in spans:
+        is_kept[indices.searchsorted(start) : indices.searchsorted(stop)] = True
+    return table.keep_rows(is_kept)
+
+
+def _headings_of_tables(table: Table, positions: _Positions) -> list[Heading]:
+    """Return what stands above the first table, and above each repeat of its header."""
+    *title_rows, header = table.header
+    titles = [", ".join(filter(None, row)) for row in title_rows]
+    offset = int(table.row_numbers[0]) - 1
+    headings = [Heading(0, offset - 1, list(header), titles)]
+    for index, cell in enumerate(cell_texts(table.columns[positions.added])):
+        if cell == table.headings[positions.added]:
+            title_index = _title_above(table, index, is_expected=bool(titles))
+            own_titles = [] if title_index is None else ["".join(table.cells(title_index))]
+            start = index if title_index is None else title_index
+            headings.append(Heading(offset + start, offset + index, table.cells(index), own_titles))
+    return headings
+
+
+def _title_above(table: Table, header_index: int, *, is_expected: bool) -> int | None:
+    """Return the index of a repeated header's title, which is the lone cell on the nearest row that is not blank.
+
+    That could also be a symbol with no dates. So it must be prose, or stand below a blank row, or be expected because
+    the first table has a title.
+    """
+    index = next((index for index in reversed(range(header_index)) if any(table.cells(index))), None)
+    if index is None or filled_count(table.cells(index)) > 1:
+        return None
+    text = "".join(table.cells(index))
+    is_prose = " " in text or not text.isupper()
+    stands_apart = index > 0 and not any(table.cells(index - 1))
+    return index if is_expected or is_prose or stands_apart else None
+
+
 def _is_spell(table: Table, positions: _Positions) -> NDArray[np.bool_]:
-    """Return which rows are spells, and not blank, a repeat of the header or a remark."""
+    """Return which rows are spells, and not blank or a remark."""
     symbols = cell_texts(table.columns[positions.symbol])
     added_cells = cell_texts(table.columns[positions.added])
     removed_cells = cell_texts(table.columns[positions.removed])
     rows = list(zip(symbols, added_cells, removed_cells, strict=True))
-    headings = (table.headings[positions.symbol], table.headings[positions.added], table.headings[positions.removed])
     usual_word_counts = {1} | {len(symbol.split()) for symbol, added, removed in rows if added or removed}
 
-    is_spell = []
-    for symbol, added, removed in rows:
-        is_header = (symbol, added, removed) == headings
-        is_remark = _is_remark(symbol, usual_word_counts, has_dates=bool(added or removed))
-        is_spell.append(not is_header and not is_remark)
-    return np.array(is_spell, bool)
+    is_remark = [
+        _is_remark(symbol, usual_word_counts, has_dates=bool(added or removed)) for symbol, added, removed in rows
+    ]
+    return ~np.array(is_remark, bool)
 
 
 def _is_remark(symbol: str, usual_word_counts: set[int], *, has_dates: bool) -> bool:

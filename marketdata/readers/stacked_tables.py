@@ -22,14 +22,14 @@ from prereg.marketdata.readers.wording import listing, quoted
 from prereg.protocol.errors import DataError, suggestion
 from prereg.protocol.spec.reading import ReadSettings, setting
 
-_JOIN_ALL = "all"
+JOIN_ALL = "all"
 _PAGE_NUMBER = re.compile(r"\bpage \d+", re.I)
 _COLUMNS_SEARCHED = 100
 _MOST_TABLES_LISTED = 20
 
 
 @dataclass(frozen=True)
-class _Heading:
+class Heading:
     """What stands above one table's data. Indices are those of the grid's rows."""
 
     start: int
@@ -43,6 +43,10 @@ class _Heading:
     def title(self) -> str:
         return self.titles[-1] if self.titles else ""
 
+    def has_other_title_than(self, first: "Heading") -> bool:
+        """Return whether it has a title that the first table lacks, other than a page number."""
+        return any(title not in first.titles and not _PAGE_NUMBER.search(title) for title in self.titles)
+
 
 def choose_stacked_table(grids: Sequence[Grid], settings: ReadSettings) -> list[Grid]:
     """Return each grid, cut down to the table that the settings name, if they name one.
@@ -50,7 +54,7 @@ def choose_stacked_table(grids: Sequence[Grid], settings: ReadSettings) -> list[
     Raises:
         DataError: If it is not there.
     """
-    if settings.table in (None, _JOIN_ALL):
+    if settings.table in (None, JOIN_ALL):
         return list(grids)
     return [_chosen_table(grid, settings) for grid in grids]
 
@@ -62,24 +66,29 @@ def refuse_unchosen_tables(grids: Sequence[Grid], settings: ReadSettings) -> Non
     for grid in grids:
         headings = _find_headings(grid, settings)
         if any(_begins_another_table(later, headings[0]) for later in headings[1:]):
-            raise DataError(
-                f"{grid.name} holds {len(headings)} tables:\n{_list_tables(headings)}",
-                f"Choose one with {setting('table', 'NUMBER or TITLE')}. If they are parts of one, choose all.",
-            )
+            raise unchosen_tables_error(headings, grid.name)
+
+
+def unchosen_tables_error(headings: Sequence[Heading], name: str) -> DataError:
+    """Return the error that lists a file's tables, and asks for a choice."""
+    return DataError(
+        f"{name} holds {len(headings)} tables:\n{_list_tables(headings)}",
+        f"Choose one with {setting('table', 'NUMBER or TITLE')}. If they are parts of one, choose all.",
+    )
 
 
 def _chosen_table(grid: Grid, settings: ReadSettings) -> Grid:
     headings = _find_headings(grid, settings)
     if not headings:
         return grid
-    chosen = _index_of_choice(str(settings.table), headings, grid.name)
+    chosen = index_of_choice(str(settings.table), headings, grid.name)
     start = headings[chosen].start
     # The next table's title is kept as a footer, so that a last row with a faulty date is not lost with it.
     stop = headings[chosen + 1].header_index if chosen + 1 < len(headings) else len(grid.columns[0])
     return replace(grid, columns=[column[start:stop] for column in grid.columns], first_row_number=start + 1)
 
 
-def _find_headings(grid: Grid, settings: ReadSettings) -> list[_Heading]:
+def _find_headings(grid: Grid, settings: ReadSettings) -> list[Heading]:
     """Return what stands above each table. The list is empty if the grid does not begin with a header and dates."""
     date_position = None if grid.header else _date_position(grid, settings)
     if date_position is None:
@@ -130,14 +139,14 @@ def _is_period(column: pa.ChunkedArray, settings: ReadSettings) -> NDArray[np.bo
     return is_period
 
 
-def _heading_of(start: int, rows: dict[int, list[str]]) -> _Heading:
+def _heading_of(start: int, rows: dict[int, list[str]]) -> Heading:
     """Take the lowest of some rows of text for a header, and those above it for titles."""
     *title_indices, header_index = rows
     titles = [", ".join(filter(None, rows[index])) for index in title_indices]
-    return _Heading(start, header_index, rows[header_index], titles)
+    return Heading(start, header_index, rows[header_index], titles)
 
 
-def _is_header(heading: _Heading, first: _Heading, date_position: int) -> bool:
+def _is_header(heading: Heading, first: Heading, date_position: int) -> bool:
     """Return whether a row in the midst of the data is a header, and not a remark or a row with a faulty date."""
     if heading.header == first.header:
         return True
@@ -148,16 +157,16 @@ def _is_header(heading: _Heading, first: _Heading, date_position: int) -> bool:
     return not label and stands_apart and any(cell[:1].isalpha() for cell in heading.header)
 
 
-def _begins_another_table(later: _Heading, first: _Heading) -> bool:
+def _begins_another_table(later: Heading, first: Heading) -> bool:
     """Return whether a header differs from the first, or has a new title that may say what its rows are about."""
     if later.header != first.header:
         return True
     if any(heading_key(heading) in vocabulary.SYMBOL for heading in first.header):
         return False
-    return any(title not in first.titles and not _PAGE_NUMBER.search(title) for title in later.titles)
+    return later.has_other_title_than(first)
 
 
-def _index_of_choice(choice: str, headings: Sequence[_Heading], name: str) -> int:
+def index_of_choice(choice: str, headings: Sequence[Heading], name: str) -> int:
     """Return which table has this number, or this title in any letter case."""
     if choice.isdecimal() and 1 <= int(choice) <= len(headings):
         return int(choice) - 1
@@ -172,7 +181,7 @@ def _index_of_choice(choice: str, headings: Sequence[_Heading], name: str) -> in
     )
 
 
-def _list_tables(headings: Sequence[_Heading]) -> str:
+def _list_tables(headings: Sequence[Heading]) -> str:
     lines = []
     for number, heading in enumerate(headings[:_MOST_TABLES_LISTED], start=1):
         columns = listing([cell for cell in heading.header if cell][:3])

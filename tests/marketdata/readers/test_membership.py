@@ -40,3 +40,37 @@ def test_a_faulty_membership_table_is_refused(read_with, content, message):
 def test_a_symbol_with_a_space_and_no_dates_is_a_member(read_with):
     spells = read_with(read_membership, "symbol,added,removed / A,2001-02-03, / BRK B,, / Saved by hand,,")
     assert [spell.symbol for spell in spells] == ["A", "BRK B"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "S&P 500 / symbol,added,removed / A,2001-02-03, /  / S&P 400 / symbol,added,removed / B,,",
+        "SPX,, / symbol,added,removed / A,2001-02-03, / MID,, / symbol,added,removed / B,,",
+        "symbol,added,removed / A,2001-02-03, /  / MID /  / symbol,added,removed / B,,",
+        "symbol,added,removed / A,2001-02-03, / Mid caps / symbol,added,removed / B,,",
+    ],
+)
+def test_tables_under_different_titles_need_a_choice(read_with, content):
+    with pytest.raises(DataError, match=r"(?s)holds 2 tables.*--table"):
+        read_with(read_membership, content)
+    for table, symbols in ((1, ["A"]), (2, ["B"]), ("all", ["A", "B"])):
+        assert [spell.symbol for spell in read_with(read_membership, content, table=table)] == symbols
+
+
+def test_a_table_is_chosen_by_its_title(read_with):
+    content = "Large / symbol,added,removed / A,, /  / Small / symbol,added,removed / B,,"
+    assert read_with(read_membership, content, table="small") == (Spell("B", None, None),)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "symbol,added,removed / A,, / symbol,added,removed / B,,",
+        "Members / symbol,added,removed / A,2001-02-03, /  / Members / symbol,added,removed / B,,",
+        "symbol,added,removed / A,2001-02-03, / Page 2 / symbol,added,removed / B,,",
+        "Members / symbol,added,removed / A,2001-02-03, / symbol,added,removed / B,,",
+    ],
+)
+def test_a_header_that_is_merely_repeated_needs_no_choice(read_with, content):
+    assert [spell.symbol for spell in read_with(read_membership, content)] == ["A", "B"]
