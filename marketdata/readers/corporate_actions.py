@@ -14,7 +14,7 @@ from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import setting
 
 FACTORS: tuple[Adjuster, ...] = ("price_divisor", "return_factor", "adjustment_factor")
-"""Vendors supply these so that a raw close can be adjusted. Splits and dividends come beside adjusted closes too."""
+"""The adjusters that a vendor has worked out as multipliers or divisors of the close, and which are never 0."""
 _CLEAR_SPLIT = np.log(1.19)
 """A split of six for five or more can be told from an ordinary day's move."""
 _SHARE_UNEXPLAINED = 1 / 3
@@ -50,12 +50,14 @@ def multipliers(series: Series) -> Floats | None:
     if fits_inverse.size and fits_inverse.all():
         raise _inverse_error(series, priced[1:][is_clear][0])
 
+    has_factor = any(name in series.adjusters for name in FACTORS)
     if series.close_is == "raw":
         if fits_adjusted.size and fits_adjusted.all():
             raise _not_raw_error(series, priced[1:][is_clear][0])
         is_raw = True
-    elif any(name in series.adjusters for name in FACTORS):
-        is_raw = not fits_adjusted.any() or fits_raw.sum() > fits_adjusted.sum()
+    elif has_factor:
+        # Tushare puts the same factor beside its raw and its adjusted closes, so only a split tells them apart.
+        is_raw = bool(fits_raw.sum() > fits_adjusted.sum())
     else:
         # yfinance's close is adjusted. Where it jumps at a split, Yahoo has missed that one, and not the dividends.
         is_raw = bool(fits_raw.size and fits_raw.all()) and "yahoo_split" not in series.adjusters
@@ -68,7 +70,8 @@ def multipliers(series: Series) -> Floats | None:
     in_doubt[is_clear] = ~fits_adjusted
     in_doubt |= np.diff(for_dividends) != 0
     if in_doubt.any():
-        raise unclear_close_error(series, priced[1:][in_doubt][0], "a split or a dividend is listed")
+        fact = "the factor shows a split or a dividend" if has_factor else "a split or a dividend is listed"
+        raise unclear_close_error(series, priced[1:][in_doubt][0], fact)
     return None
 
 
@@ -90,10 +93,19 @@ def shows_a_split(adjusted: Floats, other: Floats) -> bool:
 
 def unclear_close_error(series: Series, index: int, fact: str) -> DataError:
     """Return the error for a close that may or may not allow for the event on this row."""
+    if "yahoo_split" in series.adjusters:
+        remedy = (
+            f"If yfinance saved it with auto_adjust=True, its default, it does: say {setting('close_is', 'adjusted')}. "
+            "If not, download it again and keep Adj Close."
+        )
+    else:
+        remedy = (
+            f"If it does, say {setting('close_is', 'adjusted')}. "
+            "If it is the price as it was traded, say raw, and it will be adjusted."
+        )
     return DataError(
         f"{series.where(index)}: {fact}, and it is not clear whether the close already allows for it.",
-        f"Say which with {setting('close_is', 'adjusted or raw')}. "
-        "What yfinance saves is adjusted, unless an Adj Close was dropped from it.",
+        f"{remedy} For a frozen study, add the setting and run `prereg amend`.",
         "unclear whether a close is adjusted",
     )
 

@@ -23,6 +23,7 @@ from prereg.marketdata.readers.securities import rows_by_security
 from prereg.marketdata.readers.series import Series, TickerSpell
 from prereg.marketdata.readers.tables import Indices
 from prereg.marketdata.readers.vocabulary import symbol_key
+from prereg.marketdata.readers.yfinance_files import without_applied_events
 from prereg.protocol.spec.reading import Values
 
 _UNITS: dict[Values | None, Unit] = {
@@ -87,6 +88,7 @@ def extract_series(
                 unclear_scale=group.unclear_scale,
                 crsp_sessions=crsp_sessions,
             )
+            series = without_applied_events(series)
             pieces = [series]
             if parsed.currencies is not None:
                 pieces = _by_currency(series, parsed.currencies.names, parsed.currencies.codes[rows.indices])

@@ -6,6 +6,9 @@ A column's role is a key of `vocabulary.ROLES`, such as `open`, `volume` or `adj
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import is_text
 from prereg.marketdata.readers.returns import RETURN_KINDS
@@ -68,7 +71,7 @@ def assign_roles(table: Table, positions: Sequence[int], symbol: str = "") -> Co
     price_position = _find_price(table, positions)
     if table.settings.values == "rate":
         return ColumnGroup(symbol, price_position)
-    others = [position for position in positions if position != price_position]
+    others = [position for position in positions if position != price_position and not _holds_labels(table, position)]
     present = {role for position in others if (role := role_of(table.headings[position]))}
     heading = table.headings[price_position]
     price_role = role_of(heading)
@@ -140,6 +143,14 @@ def _find_price(table: Table, positions: Sequence[int]) -> int:
         f"Name it with {setting('price_column', 'HEADING')}. "
         f"If it holds returns or a rate, say so with {setting('values', 'returns, percent_returns or rate')}.",
     )
+
+
+def _holds_labels(table: Table, position: int) -> bool:
+    """Return whether a column headed like an event has a word on every row, as a `split` into train and test does."""
+    column = table.columns[position]
+    if role_of(table.headings[position]) not in ("split", "dividend") or not pa.types.is_string(column.type):
+        return False
+    return bool(pc.all(pc.utf8_is_alpha(column), skip_nulls=False).as_py())
 
 
 def _said_of(heading: str) -> CloseIs | None:

@@ -103,6 +103,8 @@ def test_no_price_depends_on_a_later_event(read, vendor):
         {"close": TOTAL, "dividend": DIVIDEND},
         {"close": TOTAL, "split": [1, 1, 1.05, 1, 1]},
         {"close": TOTAL, "adj_factor": [3, 3, 6, 6.12, 6.12]},
+        {"close": TOTAL, "adj_factor": [3, 3, 3, 3.06, 3.06]},
+        {"close": TOTAL, "trfd": [1, 1, 1, 1.02, 1.02]},
         {"close": RAW, "total_return": RETURNS},
     ],
 )
@@ -117,6 +119,7 @@ def test_a_close_that_may_be_adjusted_already_needs_a_setting(read, columns):
     [
         {"dividend": DIVIDEND, "Stock Splits": SPLIT},
         {"total_return": RETURNS},
+        {"adj_factor": [3, 3, 6, 6.12, 6.12]},
         {"pct_chg": ["", *(100 * value for value in RETURNS[1:])]},
         {"return": ["", *np.log1p(RETURNS[1:])]},
     ],
@@ -132,11 +135,17 @@ def test_a_close_that_is_said_to_be_raw_is_adjusted(read, adjuster):
         {"Dividends": [1, 0, 0, 0, 0], "Stock Splits": [0, 0, 2, 0, 0]},
         {"return": RETURNS},
         {"return": [*RETURNS[1:], "n.c."]},
+        {"split": ["train", "train", "train", "test", "test"]},
     ],
-    ids=["no event", "a split that left no jump", "its own change", "the next day's change"],
+    ids=["no event", "a split that left no jump", "its own change", "the next day's change", "labels"],
 )
 def test_a_close_is_left_alone_where_nothing_is_in_doubt(read, beside):
     assert_array_equal(column(read(table({"close": TOTAL} | beside))), TOTAL)
+
+
+def test_a_factor_that_never_changes_does_not_show_a_close_to_be_raw(read):
+    with pytest.raises(DataError, match="reads raw_close"):
+        read(table({"close": TOTAL, "adj_factor": [3] * 5}), fields=("close", "raw_close"))
 
 
 def test_an_event_on_a_row_without_a_close_counts_at_the_next(read):
