@@ -17,6 +17,7 @@ from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.prices import PriceFile, read_prices
 from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.series import Series, spacing
+from prereg.marketdata.readers.stacked_tables import JOIN_ALL
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.wording import in_words, listing
 from prereg.protocol.errors import DataError, suggestion
@@ -212,15 +213,17 @@ def _read_unless_membership(
         return read_prices(file.content, file.name, own_settings, rate_keys)
     except MemoryError:
         raise limits.out_of_memory(file.name) from None
-    except DataError:
+    except DataError as error:
         if file.is_optional and _is_membership_table(file, own_settings):
             return None
+        if file.is_optional and file.stored_in[0].may_be_stray:
+            error.remedy += f" If {file.stored_in[0].name} is not meant as prices, move it out of the folder."
         raise
 
 
 def _is_membership_table(file: DataFile, settings: ReadSettings) -> bool:
     try:
-        return bool(read_membership(file.content, file.name, [settings]))
+        return bool(read_membership(file.content, file.name, [settings.model_copy(update={"table": JOIN_ALL})]))
     except DataError:
         return False
 

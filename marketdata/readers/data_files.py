@@ -5,7 +5,7 @@ partitioned Parquet table is spread over many.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +22,8 @@ from prereg.protocol.file_names import utf8_name
 
 _IGNORED_PREFIXES = (".", "~$", "readme", "license", "licence")
 """In a folder, files whose names begin so are not data. Excel's lock files begin with `~$`."""
+_PLAIN_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")
+"""The endings of the only files that 0.1.0 takes from a folder, and so pins."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class DiskFile:
         """What records call it: its name, after any partition folders below the given one."""
         folder = self.path.parent if self.path == self.given else self.given
         return utf8_name(self.path.relative_to(folder).as_posix())
+
+    @property
+    def may_be_stray(self) -> bool:
+        """Whether it merely lay in a folder, and is of a kind that is often kept beside prices, such as an archive."""
+        return self.path != self.given and not _is_plain(self.name)
 
 
 @dataclass(frozen=True)
@@ -64,8 +71,14 @@ class _Member:
     stored_in: DiskFile
 
 
-def price_files(path: Path) -> list[Path]:
-    """Return the files that a path stands for: itself, or the data files in it and in its partition folders."""
+def price_files(path: Path, pinned: Collection[str] = ()) -> list[Path]:
+    """Return the files that a path stands for: itself, or the data files in it and in its partition folders.
+
+    Args:
+        path: A file or a folder.
+        pinned: The paths of the files that a study has pinned. If all are text, xlsx or Parquet, then whatever else
+            lies beside them, such as an archive, is no part of its prices.
+    """
     if not path.exists():
         raise DataError(f"{path} does not exist.", "Give the path of a price file, or of a folder of them.")
     if not path.is_dir():
@@ -75,6 +88,9 @@ def price_files(path: Path) -> list[Path]:
     files += _parts_below(path)
     if not files:
         raise _no_data_error(str(path), [entry.name for entry in entries])
+    pinned_names = {PurePosixPath(name).name for name in pinned}
+    if all(map(_is_plain, pinned)) and any(file.name in pinned_names for file in files):
+        return [file for file in files if file.parent == path and _is_plain(file.name)]
     return files
 
 
@@ -175,6 +191,10 @@ def _is_data_name(name: str) -> bool:
     suffix = PurePosixPath(_without_gz(name)).suffix
     is_bare_gzip = name.endswith(".gz") and not suffix
     return (suffix in (*SUFFIXES, ".zip") or is_bare_gzip) and not name.startswith(_IGNORED_PREFIXES)
+
+
+def _is_plain(name: str) -> bool:
+    return name.lower().endswith(_PLAIN_SUFFIXES) and not partitions.is_part(name)
 
 
 def _without_gz(name: str) -> str:

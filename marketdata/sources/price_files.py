@@ -43,7 +43,7 @@ class PriceFiles:
         """Every series in the panel's files."""
         paths = self.given[panel]
         if paths not in self._catalogs:
-            given = [DiskFile(file, path) for path in paths for file in price_files(path)]
+            given = [DiskFile(file, path) for path in paths for file in price_files(path, self.pinned)]
             files = given or [self._pinned_file(name) for name in self.pinned]
             panels = self._protocol.panels.values()
             rates = [each.cash.symbol for each in panels if isinstance(each.cash, RateCash)]

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import tracemalloc
 import zipfile
 from dataclasses import replace
 from datetime import date
@@ -13,6 +14,7 @@ import pytest
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Request
 from prereg.marketdata.readers.catalog import Source, read_files
+from prereg.marketdata.readers.formats.archives import gunzip
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.weights import read_weights
 from prereg.protocol.errors import DataError
@@ -91,6 +93,28 @@ def test_unpacking_stops_at_its_limits(read, limit, content, monkeypatch):
     monkeypatch.setattr(limits, limit, replace(getattr(limits, limit), most=1))
     with pytest.raises(DataError, match="the limit is 1"):
         read(content)
+
+
+@pytest.mark.parametrize("parts", [1, 64])
+def test_a_small_gzip_file_that_holds_too_much_is_refused_without_keeping_it(read, parts, monkeypatch):
+    monkeypatch.setattr(limits, "GZIP_BYTES", replace(limits.GZIP_BYTES, most=2**26 - 1))
+    content = gzip.compress(bytes(2**26 // parts)) * parts
+    tracemalloc.start()
+    with pytest.raises(DataError, match="once unpacked"):
+        read(content)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < 2**25
+
+
+def test_a_gzip_file_that_is_packed_unusually_well_is_read_whole():
+    content = bytes(10_000_000) + b"end"
+    assert gunzip(gzip.compress(content), "A.gz") == content
+
+
+def test_a_stray_file_in_a_folder_is_refused_with_a_way_out(read):
+    with pytest.raises(DataError, match=r"(?s)old\.zip/firms\.csv.*not meant as prices, move it"):
+        read(CLOSE, other_files={"old.zip": zipped({"firms.csv": b"firm,sector\nA,Energy"})})
 
 
 def test_a_tape_or_a_membership_table_may_be_packed_alone(read_with):

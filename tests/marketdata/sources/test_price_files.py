@@ -2,9 +2,11 @@
 
 import gzip
 import os
+import shutil
 import sys
 import zipfile
 
+import pandas as pd
 import pytest
 
 from prereg.protocol.errors import DataError, IntegrityError
@@ -68,6 +70,16 @@ def test_pinned_files_of_any_kind_give_a_registered_audited_export(save, plain_r
     assert results.evidence == "registered"
     cli("export", tmp_path / "results.zip", "--for-auditor", cwd=study.folder)
     cli("audit", tmp_path / "results.zip")
+
+
+@pytest.mark.parametrize("given", [None, "study/px", "copy"])
+def test_other_formats_beside_pinned_text_files_are_not_read(given, plain_return, tmp_path):
+    study = pinning_study(tmp_path / "study", lambda folder: walks().to_csv(folder / "prices.csv"))
+    walks(seed=1).to_csv(study.folder / "px" / "old.csv.zip")
+    pd.DataFrame({"firm": ["AAA"], "sector": ["Energy"]}).to_stata(study.folder / "px" / "firms.dta")
+    shutil.copytree(study.folder / "px", tmp_path / "copy")
+    results = study.run(data=given and tmp_path / given)
+    assert (results.evidence, baseline_return(results)) == ("registered", plain_return)
 
 
 def test_pinned_parts_may_be_given_from_elsewhere_but_not_swapped(tmp_path):
