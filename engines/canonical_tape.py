@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 import orjson
 
-from prereg.engines.positions import MOST_WEIGHTS, Positions, held_in
+from prereg.engines.positions import Positions, held_in
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 
@@ -47,12 +47,12 @@ def file_sha256(content: bytes, form: Form) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def parse(content: bytes, form: Form) -> Positions:
+def parse(content: bytes, form: Form, most_weights: int) -> Positions:
     """Read a file in this form. It is canonical only if `file_sha256` is then the `canonical_sha256` of the result."""
     if form == "records":
         return _parse_records(content)
     with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
-        return _parse_compact(stream)
+        return _parse_compact(stream, most_weights)
 
 
 def _canonical_json(value: object) -> str:
@@ -106,13 +106,13 @@ def _parse_records(content: bytes) -> Positions:
     return Positions(float(document["max_gross"]), dates, symbols, *held)
 
 
-def _parse_compact(stream: gzip.GzipFile) -> Positions:
+def _parse_compact(stream: gzip.GzipFile, most_weights: int) -> Positions:
     """The header says how much follows, so a small file cannot ask for more work than a real tape would."""
     header = orjson.loads(stream.readline(_LONGEST_HEADER_BYTES))
     dates = np.array(header["dates"], dtype="datetime64[D]")
     symbols = tuple(map(str, header["symbols"]))
-    if len(dates) * len(symbols) > MOST_WEIGHTS:
-        raise ValueError("it declares more weights than a tape can have")
+    if len(dates) * len(symbols) > most_weights:
+        raise ValueError("it declares more weights than its study can have")
 
     def stretches() -> Iterator[tuple[Rows, Floats]]:
         step = _decisions_at_once(len(symbols))

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Layout, Rows
 from prereg.marketdata.packed import Packed, PackedFloats
+from prereg.protocol.spec.values import LONGEST_SYMBOL
 
 MOST_WEIGHTS = 150_000_000
 """The most decisions times symbols in one tape."""
@@ -28,6 +29,7 @@ _ARRAYS = ("max_gross", "dates", "symbols", "counts", "columns", "weights")
 _LARGEST_HEADING_BYTES = 2**23
 """Bounds the arrays that have a value for each date or symbol. The others must then have the size that these imply."""
 _LONGEST_NPY_HEADER_BYTES = 4096
+_BYTES_PER_CHARACTER = 4
 _READ_ERRORS = (OSError, EOFError, MemoryError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
@@ -115,8 +117,8 @@ def write_npz(positions: Positions) -> bytes:
     return buffer.getvalue()
 
 
-def read_npz(content: bytes) -> Positions:
-    """Read an untrusted file of positions. A small one cannot ask for more memory than a real tape would.
+def read_npz(content: bytes, most_weights: int = MOST_WEIGHTS) -> Positions:
+    """Read an untrusted file of positions. It cannot ask for more work than a real tape of `most_weights` would.
 
     Raises:
         ValueError: It does not hold exactly the arrays that `write_npz` writes.
@@ -125,18 +127,18 @@ def read_npz(content: bytes) -> Positions:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if archive.namelist() != [f"{name}.npy" for name in _ARRAYS]:
                 raise ValueError(f"its arrays are not {', '.join(_ARRAYS)}")
-            return _read_positions(archive)
+            return _read_positions(archive, most_weights)
     except _READ_ERRORS as error:
         raise ValueError("not a tape") from error
 
 
-def _read_positions(archive: zipfile.ZipFile) -> Positions:
+def _read_positions(archive: zipfile.ZipFile, most_weights: int) -> Positions:
     (max_gross,) = _read_array(archive, "max_gross", "<f8", _LARGEST_HEADING_BYTES).tolist()
     dates = _read_array(archive, "dates", "<M8[D]", _LARGEST_HEADING_BYTES)
-    symbols = tuple(_read_array(archive, "symbols", "<U", _LARGEST_HEADING_BYTES).tolist())
+    symbols = _read_symbols(archive)
     counts = _read_array(archive, "counts", "<u2", _LARGEST_HEADING_BYTES).astype(np.intp)
-    if len(counts) != len(dates) or (counts > len(symbols)).any() or len(dates) * len(symbols) > MOST_WEIGHTS:
-        raise ValueError("it counts more positions than a tape can have")
+    if len(counts) != len(dates) or (counts > len(symbols)).any() or len(dates) * len(symbols) > most_weights:
+        raise ValueError("it counts more positions than its study can have")
     held = int(counts.sum())
     columns = _read_array(archive, "columns", "<u2", 2 * held)
     weights = _read_array(archive, "weights", "<f8", 8 * held)
@@ -147,6 +149,15 @@ def _read_positions(archive: zipfile.ZipFile) -> Positions:
     if (columns >= len(symbols)).any() or (cells[1:] <= cells[:-1]).any() or not weights.all():
         raise ValueError("its positions are out of order, of no symbol, or zero")
     return positions
+
+
+def _read_symbols(archive: zipfile.ZipFile) -> tuple[str, ...]:
+    symbols = _read_array(archive, "symbols", "<U", _LARGEST_HEADING_BYTES)
+    # Strings of no width take no room in the file, however many there are. A long one is hashed again for each date.
+    width = symbols.itemsize // _BYTES_PER_CHARACTER
+    if not 1 <= width <= LONGEST_SYMBOL:
+        raise ValueError("its symbols are empty or too long")
+    return tuple(symbols.tolist())
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, dtype: str, most_bytes: int) -> NDArray[Any]:

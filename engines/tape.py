@@ -86,7 +86,7 @@ class StoredTape:
 
     def positions(self) -> Positions:
         """Read the positions back. For bytes from elsewhere, use `load`, which checks them."""
-        return _read(self.content, self.form)
+        return _read(self.content, self.form, self.records)
 
     def tape(self) -> Tape:
         """Read the weights back, packed."""
@@ -136,10 +136,13 @@ def store(tape: Tape, form: Form) -> StoredTape:
     return _stored(positions, content, form)
 
 
-def load(content: bytes, form: Form) -> StoredTape:
-    """Check and hash an untrusted file. Raises `ValueError` unless it is a tape's positions or its canonical form."""
+def load(content: bytes, form: Form, most_weights: int = MOST_WEIGHTS) -> StoredTape:
+    """Check and hash an untrusted file. Raises `ValueError` unless it is a tape's positions or its canonical form.
+
+    A compressed file that declares more decisions times symbols than `most_weights` is refused before it is unpacked.
+    """
     try:
-        positions = _read(content, form)
+        positions = _read(content, form, min(most_weights, MOST_WEIGHTS))
         stored = _stored(positions, content, form)
         is_exact = is_npz(content) or canonical_tape.file_sha256(content, form) == stored.sha256
         if not is_exact or not _is_in_order(positions):
@@ -149,8 +152,10 @@ def load(content: bytes, form: Form) -> StoredTape:
     return stored
 
 
-def _read(content: bytes, form: Form) -> Positions:
-    return read_npz(content) if is_npz(content) else canonical_tape.parse(content, form)
+def _read(content: bytes, form: Form, most_weights: int) -> Positions:
+    if is_npz(content):
+        return read_npz(content, most_weights)
+    return canonical_tape.parse(content, form, most_weights)
 
 
 def _stored(positions: Positions, content: bytes, form: Form) -> StoredTape:

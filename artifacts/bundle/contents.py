@@ -84,7 +84,10 @@ class BundledPanel:
             content = self.files.get(stored_name, b"")
             if is_npz(content) != stored_name.endswith(NPZ_SUFFIX):
                 raise ValueError("not the kind of file that its name says")
-            self._loaded[name] = tape.load(content, self.run.protocol.execution.tape_form)
+            protocol = self.run.protocol
+            days = (protocol.data.end - protocol.data.evaluation_start).days + 1
+            most_weights = days * len(protocol.panels[self.run.name].symbols)
+            self._loaded[name] = tape.load(content, protocol.execution.tape_form, most_weights)
         return self._loaded[name]
 
     @property

@@ -58,7 +58,8 @@ Name = Annotated[str, Field(pattern=NAME_PATTERN), AfterValidator(_check_can_nam
 """The name of a panel, strategy, family or hypothesis. It may become part of a file's name."""
 Identifier = Annotated[str, Field(pattern=IDENTIFIER_PATTERN)]
 """A name that can be written in an expression or in Python."""
-Symbol = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]([^\x00-\x1f]*[^\s\x00-\x1f])?$", max_length=100)]
+LONGEST_SYMBOL = 100
+Symbol = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]([^\x00-\x1f]*[^\s\x00-\x1f])?$", max_length=LONGEST_SYMBOL)]
 """An asset's symbol: any text with no control character, and no space at either end."""
 StudyPath = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=200), AfterValidator(_check_inside_study)]
 """A file's path from the study's folder, with forward slashes."""

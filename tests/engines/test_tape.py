@@ -119,6 +119,7 @@ def test_anything_but_the_canonical_form_is_refused(form):
         ({"columns": np.array([0, 1, 1], "<u2")}, "out of order"),
         ({"columns": np.array([0, 0, 2], "<u2")}, "of no symbol"),
         ({"counts": np.array([0, 3], "<u2")}, "more positions"),
+        ({"symbols": np.array(["A" * 101, "B"])}, "too long"),
     ],
 )
 def test_an_unsound_file_of_positions_is_refused(changes, words):
@@ -126,6 +127,20 @@ def test_an_unsound_file_of_positions_is_refused(changes, words):
     np.savez_compressed(buffer, **{**np.load(io.BytesIO(store(TAPE, "compact").content)), **changes})
     with pytest.raises(ValueError, match=words):
         load(buffer.getvalue(), "compact")
+
+
+def test_symbols_of_no_width_are_refused_before_they_are_listed():
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, array in np.load(io.BytesIO(store(TAPE, "compact").content)).items():
+            with archive.open(f"{name}.npy", "w") as member:
+                if name == "symbols":
+                    header = {"descr": "<U0", "fortran_order": False, "shape": (10**6,)}
+                    np.lib.format.write_array_header_1_0(member, header)
+                else:
+                    np.lib.format.write_array(member, array)
+    with pytest.raises(ValueError, match="symbols are empty"):
+        load(buffer.getvalue(), "records")
 
 
 def test_a_damaged_file_of_positions_is_refused_or_is_the_same_tape():

@@ -68,8 +68,12 @@ def test_other_positions_or_a_second_copy_of_a_tape_fail_the_audit(tmp_path, pri
     files = read_container(make_study(tmp_path / "study", DAILY).run(data=prices).path)
     nudged = positions.read_npz(bag.payload(files)[TAPE])
     nudged.weights[0] = np.nextafter(nudged.weights[0], 0)
+    days = np.arange(15_000).astype("datetime64[D]")
+    symbols = tuple(f"S{number:04}" for number in range(10_000))
+    vast = positions.Positions(1.0, days, symbols, np.zeros(len(days), int), nudged.columns[:0], nudged.weights[:0])
     forgeries = [
         ({TAPE: positions.write_npz(nudged)}, "npz differs from what the run wrote"),
+        ({TAPE: positions.write_npz(vast)}, "more positions than its study can have"),
         ({TAPE: b"PK"}, "npz: not a tape"),
         ({TAPE: None}, "is missing"),
         ({TAPE.replace(".npz", ".json"): b"{}"}, "json is no part of this bundle"),
