@@ -52,10 +52,8 @@ def sound_bundle(path: str | PathLike[str]) -> Bundle:
     return sound(audit(path), str(path))
 
 
-def sound(found: Audit, subject: str) -> Bundle:
+def sound(found: Audit, subject: str, remedy: str = "See `prereg audit`.") -> Bundle:
     """The bundle that was audited. If any claim failed, raises `IntegrityError`, calling it `subject`."""
     if found.bundle is None:
-        raise IntegrityError(
-            "\n  ".join([f"{subject} fails its audit:", *found.faults[:_FAULTS_SHOWN]]), "See `prereg audit`."
-        )
+        raise IntegrityError("\n  ".join([f"{subject} fails its audit:", *found.faults[:_FAULTS_SHOWN]]), remedy)
     return found.bundle

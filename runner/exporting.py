@@ -20,9 +20,10 @@ from prereg.protocol.folder import RUNS, bundle_folder
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
+from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.verification import intact_versions, verify
-from prereg.runner.auditing import sound, sound_bundle
+from prereg.runner.auditing import audit, sound, sound_bundle
 
 Format = Literal["zip", "latex", "registry"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", "": "latex"}
@@ -150,9 +151,9 @@ def _binding_runs(folder: Path) -> Bundle:
     sheets = {}
     for name, attempt in state.binding.items():
         run = attempt.start.run
-        path = _find_bundle(folder, name, attempt)
+        path = _find_bundle(folder, name, attempt, Plan.of(versions[-1].files))
         if path not in sources:
-            sources[path] = sound_bundle(path)
+            sources[path] = sound(audit(path), str(path), f"Move it away. {_HOW_TO_RESTORE}")
         source = sources[path]
         if source.run_names.get(name) != run or not ledger.content.startswith(source.state.ledger.content):
             fault = f"{RUNS}/{path.name} is not the bundle that this study's ledger records."
@@ -164,11 +165,14 @@ def _binding_runs(folder: Path) -> Bundle:
     return Bundle.of(state, versions, panels, sheets, daily_series=has_series)
 
 
-def _find_bundle(folder: Path, panel: str, attempt: Attempt) -> Path:
+def _find_bundle(folder: Path, panel: str, attempt: Attempt, latest: Plan) -> Path:
     """The folder that holds a panel's binding run, as that run wrote it or as it was restored."""
     for name in attempt.bundle_names(panel):
         path = bundle_folder(folder, name)
         if path:
             return path
     run = attempt.start.run
-    raise IntegrityError(f"The binding run of {panel} is {run}, and {RUNS}/{run} is missing.", _HOW_TO_RESTORE)
+    remedy = _HOW_TO_RESTORE
+    if panel not in latest.protocol.panels:
+        remedy += f" An amendment removed {panel}, so first put it back with another."
+    raise IntegrityError(f"The binding run of {panel} is {run}, and {RUNS}/{run} is missing.", remedy)

@@ -58,6 +58,10 @@ class Prices:
         self._session = session
         self._simulation = simulation
 
+    def under(self, protocol: Protocol, pinned: Mapping[str, str]) -> "Prices":
+        """The same files and session, read as an earlier version of the study asked for them."""
+        return Prices(protocol, self.log, self._files.given, pinned, self._session)
+
     def check_available(self, panels: Sequence[str]) -> None:
         """Refuse to start without the files that these panels need."""
         if isinstance(self.protocol.data.source, FileSource) and self._simulation is None:

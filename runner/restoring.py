@@ -8,6 +8,7 @@ a new bundle of them is written. The run's findings stay as the ledger recorded 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
@@ -17,49 +18,96 @@ from prereg.analysis.tables.spec import STAMPS
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.contents import LISTING, Bundle, BundledPanel, bundled_panel
 from prereg.artifacts.methods import MadeBy
+from prereg.marketdata.bars import Bars
 from prereg.marketdata.readers.wording import listing
+from prereg.protocol.changes import file_changes
+from prereg.protocol.errors import PreregError
 from prereg.protocol.folder import RUNS, bundle_folder, sha256
 from prereg.protocol.ledger.events import Restoration, Retrieval
 from prereg.protocol.ledger.state import StudyState, is_generated
-from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
+from prereg.runner.fit_cache import FitCache
 from prereg.runner.locking import publish_bundle
+from prereg.runner.panel_steps import analyse, prepare
+from prereg.runner.prices import Prices
 from prereg.runner.progress import Watcher
+from prereg.runner.workers.interface import Workers
+from prereg.strategies.user_code.loading import UserCode
+
+
+class Lost(NamedTuple):
+    """A panel's binding run whose bundle is missing, and the prices to restore it from."""
+
+    run: PanelRun
+    bars: Bars
 
 
 class Restorer:
     """Collects, during one registered run, the panels whose lost results it can restore, and then writes them.
 
     Args:
-        log: The study's ledger.
+        prices: That run's access to prices, which also holds the study's ledger.
         versions: The study's frozen versions.
         watcher: Is told what was restored, and why anything was not.
     """
 
-    def __init__(self, log: MemoryLedger, versions: tuple[FrozenVersion, ...], watcher: Watcher) -> None:
-        self._log = log
+    def __init__(self, prices: Prices, versions: tuple[FrozenVersion, ...], watcher: Watcher) -> None:
+        self._prices = prices
+        self._log = prices.log
         self._versions = versions
         self._watcher = watcher
         self._panels: dict[str, BundledPanel] = {}
         self._sheets: dict[str, Mapping[str, Sheet]] = {}
 
-    def lost_run(self, retrieval: Retrieval) -> PanelRun | None:
-        """The binding run of the panel that was just read, if its bundle is lost and these are its prices."""
+    def find(self, bars: Bars, retrieval: Retrieval) -> Lost | None:
+        """The binding run of the panel that was just read, if its bundle is lost and its prices are at hand."""
         name = retrieval.panel
         state = StudyState(self._log.ledger)
         attempt = state.binding.get(name)
         if attempt is None or any(bundle_folder(self._log.folder, each) for each in attempt.bundle_names(name)):
             return None
-        original = attempt.retrievals[name]
-        if retrieval.bars_sha256 != original.bars_sha256 and not (is_generated(original) and is_generated(retrieval)):
-            if original.binds:
-                self._watcher.note(f"The lost bundle of {name} cannot be restored from other prices than its own.")
-            return None
-        plan = Plan.of(self._versions[attempt.version - 1].files)
-        return PanelRun.of(name, plan, state, attempt.start.run)
+        version = self._versions[attempt.version - 1]
+        run = PanelRun.of(name, Plan.of(version.files), state, attempt.start.run)
+        if retrieval.bars_sha256 != run.retrieval.bars_sha256 and self._is_amended(run):
+            # The amended plan may ask the same source for other dates, symbols or fields than the lost run did.
+            prices = self._prices.under(run.protocol, version.lock.pinned_prices)
+            try:
+                prices.check_available([name])
+                bars, retrieval = prices.read(name, retrieval.run)
+            except PreregError as error:
+                self._tell_why_not(run, error.message)
+                return None
+        are_generated = is_generated(run.retrieval) and is_generated(retrieval)
+        if retrieval.bars_sha256 == run.retrieval.bars_sha256 or are_generated:
+            return Lost(run, bars)
+        if run.retrieval.binds:
+            self._watcher.note(f"The lost bundle of {name} cannot be restored from other prices than its own.")
+        return None
 
-    def offer(self, analysis: Analysis, environment: bytes) -> None:
+    def recompute(
+        self, lost: Lost, rerun: Analysis, workers: Workers, cache: FitCache | None, environment: bytes
+    ) -> None:
+        """Compute a panel as its lost run did. The `rerun` serves, unless the plan has been amended since."""
+        run = lost.run
+        if not self._is_amended(run) and run.strategies == rerun.run.strategies:
+            analysis = Analysis(run, rerun.notes, rerun.tapes, rerun.series)
+        else:
+            code = UserCode(run.plan.code, (self._log.folder, *self._prices.files()), trusted=True)
+            try:
+                analysis = analyse(run, prepare(run.plan, run.name, lost.bars, code), workers, cache, self._watcher)
+            except PreregError as error:
+                self._tell_why_not(run, error.message)
+                return
+        self._keep_if_same(analysis, environment)
+
+    def _is_amended(self, run: PanelRun) -> bool:
+        return any(change.substantive for change in file_changes(run.plan.files, self._versions[-1].files))
+
+    def _tell_why_not(self, run: PanelRun, cause: str) -> None:
+        self._watcher.note(f"The lost bundle of {run.name} was not restored. {cause}")
+
+    def _keep_if_same(self, analysis: Analysis, environment: bytes) -> None:
         """Keep a lost run's panel, computed again, if it has the ledger's hash for every table."""
         run = analysis.run
         recorded = run.result.tables
@@ -76,18 +124,23 @@ class Restorer:
             return
         release = MadeBy(run.attempt.start.methods).release
         advice = f"It was made by prereg {release}." if release else "Try the library versions in protocol.lock."
-        self._watcher.note(f"The lost bundle of {run.name} was not restored: {listing(differing)} differ. {advice}")
+        self._tell_why_not(run, f"These tables differ: {listing(differing)}. {advice}")
 
     def publish(self, rerun: str) -> None:
         """Write a bundle for each binding run that has a restored panel. `rerun` has just finished."""
-        for run, panels in self._by_run():
+        for run, panels in self._by_run().items():
             folder = self._publish(run, panels, rerun)
             self._watcher.note(f"Restored the lost results of {listing(list(panels))}, as {RUNS}/{folder.name}.")
 
-    def _by_run(self) -> Iterator[tuple[str, dict[str, BundledPanel]]]:
-        runs = {name: panel.run.attempt.start.run for name, panel in self._panels.items()}
-        for run in dict.fromkeys(runs.values()):
-            yield run, {name: panel for name, panel in self._panels.items() if runs[name] == run}
+    def _by_run(self) -> dict[str, dict[str, BundledPanel]]:
+        """The kept panels of each run. One that was excluded is left out if the rerun has just taken its place."""
+        binding = StudyState(self._log.ledger).binding
+        by_run: dict[str, dict[str, BundledPanel]] = {}
+        for name, panel in self._panels.items():
+            run = panel.run.attempt.start.run
+            if binding[name].start.run == run:
+                by_run.setdefault(run, {})[name] = panel
+        return by_run
 
     def _publish(self, run: str, panels: Mapping[str, BundledPanel], rerun: str) -> Path:
         restoration = Restoration(

@@ -10,15 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tables import catalog
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.contents import Bundle, bundled_panel
-from prereg.marketdata.bars import Bars
 from prereg.marketdata.calendar import describe_extent, exclusion_reason
 from prereg.marketdata.readers.wording import listing
-from prereg.protocol.changes import file_changes
 from prereg.protocol.errors import DataError, DiskError, PreregError
 from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import Exclusion, Failure, Result, Retrieval, Start
@@ -35,7 +32,7 @@ from prereg.runner.options import RunOptions
 from prereg.runner.panel_steps import Prepared, analyse, panel_result, prepare
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Prices
-from prereg.runner.restoring import Restorer
+from prereg.runner.restoring import Lost, Restorer
 from prereg.runner.workers.interface import Workers
 from prereg.strategies.user_code.loading import UserCode
 
@@ -44,16 +41,9 @@ _Excluded = Mapping[str | None, str]
 """Why the frozen rules leave out each of a panel's strategies, or under None the whole panel."""
 
 
-class _Lost(NamedTuple):
-    """A panel's binding run whose bundle is missing, and the prices to restore it from."""
-
-    run: PanelRun
-    bars: Bars
-
-
 class _ReadPanel(NamedTuple):
     prepared: Prepared
-    lost: _Lost | None
+    lost: Lost | None
 
 
 class Run:
@@ -78,7 +68,7 @@ class Run:
         self._log: MemoryLedger = prices.log
         self._code = UserCode(plan.code, (self._log.folder, *prices.files()), trusted=True)
         self._environment = environment_lock()
-        self._restorer = Restorer(self._log, versions, options.watcher)
+        self._restorer = Restorer(prices, versions, options.watcher)
         self._unlogged: dict[str, Retrieval] = {}
         """The prices that have been read, and are not yet in the ledger, since it is not known whether they bind."""
 
@@ -118,7 +108,7 @@ class Run:
             sheets[name] = catalog.panel_sheets(analysis)
             results[name] = panel_result(analysis, panels[name], sheets[name])
             if read.lost:
-                self._restore(read.lost, analysis, workers, cache)
+                self._restorer.recompute(read.lost, analysis, workers, cache, self._environment)
 
         # The bundle holds the ledger with this result in it. That entry is written once the bundle is on disk.
         result = Result(run=run_name, panels=results, cached_fits=cache.hits if cache else 0)
@@ -140,8 +130,8 @@ class Run:
         self._unlogged[name] = retrieval
         prepared = prepare(self._plan, name, bars, self._code)
         self._tell_of_prices(name, prepared)
-        lost_run = self._restorer.lost_run(retrieval) if RUN_KINDS[self._start.kind].binds else None
-        return _ReadPanel(prepared, _Lost(lost_run, bars) if lost_run else None)
+        lost = self._restorer.find(bars, retrieval) if RUN_KINDS[self._start.kind].binds else None
+        return _ReadPanel(prepared, lost)
 
     def _exclusions(self, pipeline: Pipeline) -> _Excluded:
         """Find what the frozen rules leave out. That computes features, and so may call the user's code."""
@@ -163,7 +153,11 @@ class Run:
             for strategy, reason in excluded[name].items():
                 lines.append(_describe_exclusion(name, strategy, reason, read.prepared))
         fault = "\n".join(lines)
-        raise DataError(fault, "Give fuller prices, or amend the plan, and run it again.", record=fault)
+        remedy = "Give fuller prices, or amend the plan, and run it again."
+        bound = [name for name in panels if name not in self._unlogged]
+        if bound:
+            remedy += f" Your own features were called on {listing(bound)}, so that run will be labelled deviated."
+        raise DataError(fault, remedy, record=fault)
 
     def _log_prices(self, name: str, *, binds: bool) -> None:
         """Record a panel's retrieval, unless that has been done. It binds if a strategy is about to be called."""
@@ -182,22 +176,6 @@ class Run:
         for name in list(self._unlogged):
             self._log_prices(name, binds=False)
         self._log.record(Failure(run=self._start.run, reason=_reason_for_ledger(error)))
-
-    def _restore(self, lost: _Lost, analysis: Analysis, workers: Workers, cache: FitCache | None) -> None:
-        """Compute a panel as its lost run did. This run's `analysis` serves, unless the plan has been amended since."""
-        watcher = self._options.watcher
-        plan = lost.run.plan
-        is_amended = any(change.substantive for change in file_changes(plan.files, self._plan.files))
-        if not is_amended and lost.run.strategies == analysis.run.strategies:
-            again = Analysis(lost.run, analysis.notes, analysis.tapes, analysis.series)
-        else:
-            code = UserCode(plan.code, (self._log.folder, *self._prices.files()), trusted=True)
-            try:
-                again = analyse(lost.run, prepare(plan, lost.run.name, lost.bars, code), workers, cache, watcher)
-            except PreregError as error:
-                watcher.note(f"The lost bundle of {lost.run.name} was not restored. {error.message}")
-                return
-        self._restorer.offer(again, self._environment)
 
     def _tell_of_prices(self, name: str, prepared: Prepared) -> None:
         watcher = self._options.watcher

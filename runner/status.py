@@ -74,7 +74,7 @@ def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) 
     notes += _window_notes(state, protocol)
     notes += [f"The ledger's {fault}." for fault in (*state.disorder, *state.clock_faults())]
     for name, attempt in state.binding.items():
-        if not attempt.binds(name):
+        if name in protocol.panels and not attempt.binds(name):
             notes.append(f"{name} was excluded, which binds nothing. A run on fuller prices would take its place.")
 
     pending = [name for name in protocol.panels if name not in state.binding]

@@ -65,6 +65,17 @@ def _input_of(retrieval: Retrieval) -> object:
     return retrieval.snapshot_sha256 or {file.sha256 for file in retrieval.files} or retrieval.provider
 
 
+def _takes_place_of(standing: Attempt | None, later: Attempt, panel: str) -> bool:
+    """Whether a finished registered run becomes the one that counts for a panel."""
+    if standing is None:
+        return True
+    if standing.binds(panel):
+        return False
+    # The prices of an exclusion bind nothing, so nobody need keep them, and its bundle may be past restoring.
+    has_new_prices = later.retrievals[panel].bars_sha256 != standing.retrievals[panel].bars_sha256
+    return later.binds(panel) or (has_new_prices and later.evidence(panel) == "registered")
+
+
 class StudyState:
     """What follows from a ledger, which must have at least one entry."""
 
@@ -74,7 +85,8 @@ class StudyState:
         """By the run's name, in the order of their starts."""
         self.binding: dict[str, Attempt] = {}
         """Each panel's first finished registered run. Its result is the study's, and no later run replaces it. The one
-        exception is a run that excluded the panel: it stands only until another calls a strategy there."""
+        exception is a run that excluded the panel: it stands only until another calls a strategy there, or excludes it
+        again on new prices."""
         self.version = 0
         """How many versions have been frozen."""
         self.timing: Timing = "before data"
@@ -218,12 +230,10 @@ class StudyState:
         for panel, found in result.panels.items():
             changed = deviations.of_methods(found.methods_used, self._methods_at_freeze, attempt.start.methods)
             self._note(changed, attempt.timing, attempt.time, result.run)
-            if attempt.kind.binds:
-                self.binding.setdefault(panel, attempt)
+            if attempt.kind.binds and _takes_place_of(self.binding.get(panel), attempt, panel):
+                self.binding[panel] = attempt
             if attempt.binds(panel):
                 self.run_as_it_stands.add(panel)
-                if not self.binding[panel].binds(panel):
-                    self.binding[panel] = attempt
 
     def _read_restoration(self, entry: Entry, restoration: Restoration) -> None:
         original = self.attempts.get(restoration.run)

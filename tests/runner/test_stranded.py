@@ -159,8 +159,10 @@ def cloned(study, tmp_path):
         lambda study, prices: study.explore({"execution.cost_bps": 3}, data=prices, jobs=1),
         lambda study, prices: amend(study, title="Another title"),
         lambda study, prices: amend(study, strategies__trend__lookback_sessions=30),
+        lambda study, prices: amend(study, data__end="2019-06-28"),
+        lambda study, prices: amend(study, panels__main__symbols=["AAA", "DDD"]),
     ],
-    ids=["at once", "after more trials", "after a clarification", "after an amendment"],
+    ids=["at once", "more trials", "a clarification", "an amendment", "other dates", "other symbols"],
 )
 def test_a_rerun_restores_a_lost_bundle_on_another_machine(tmp_path, prices, monkeypatch, meanwhile):
     first = study_of(tmp_path).run(data=prices, jobs=1)
@@ -191,6 +193,50 @@ def test_panels_of_one_lost_run_are_restored_one_at_a_time(tmp_path, prices):
         study.run(panel, data=prices, jobs=1)
     assert [moment.kind for moment in study.status().history].count("restoration") == 2
     assert exported(study, tmp_path).panel_sheets == first.bundle.panel_sheets
+
+
+def test_an_exclusion_that_the_rerun_replaces_is_not_restored(tmp_path):
+    study = study_of(tmp_path, **THIN)
+    late = saved(without("DDD", slice("2016-05")), tmp_path / "late.csv")
+    first = study.run(data=late, jobs=1)
+    shutil.rmtree(first.path)
+    amend(study, data__minimum_history_sessions=100)
+    second = study.run(data=late, jobs=1)
+    export(tmp_path / "out.zip", study=study.folder)
+    assert audit(tmp_path / "out.zip").bundle.run_names == {"main": first.path.name, "thin": second.path.name}
+
+
+def test_a_lost_exclusion_gives_way_to_one_on_new_prices(tmp_path):
+    on_thin = HYPOTHESES["hypotheses"]["beats_cash"] | {"panel": "thin"}
+    study = study_of(tmp_path, **THIN, hypotheses__on_thin=on_thin)
+    first = study.run(data=saved(without("DDD", slice("2016-11")), tmp_path / "late.csv"), jobs=1)
+    shutil.rmtree(first.path)
+    second = study.run(data=saved(without("DDD", slice("2016-10")), tmp_path / "less-late.csv"), jobs=1)
+    assert exported(study, tmp_path).run_names == {"main": first.path.name, "thin": second.path.name}
+
+
+def test_an_exclusion_after_an_amendment_leaves_the_export_registered(tmp_path):
+    study = study_of(tmp_path, **THIN)
+    first = study.run(data=saved(without("DDD", slice("2016-11")), tmp_path / "late.csv"), jobs=1)
+    amend(study, strategies__trend__lookback_sessions=30)
+    study.run(data=saved(without("DDD", slice("2016-10")), tmp_path / "less-late.csv"), jobs=1)
+    assert set(exported(study, tmp_path).run_names.values()) == {first.path.name}
+
+
+def test_an_export_says_how_to_restore_a_damaged_bundle_or_a_removed_panel(tmp_path, prices):
+    study = study_of(tmp_path, **THIN)
+    first = study.run(data=prices, jobs=1)
+    shutil.rmtree(first.path / "data")
+    with pytest.raises(IntegrityError, match="Move it away"):
+        export(tmp_path / "out.zip", study=study.folder)
+    shutil.rmtree(first.path)
+    amend(study, panels__thin=...)
+    study.run(data=prices, jobs=1)
+    with pytest.raises(IntegrityError, match="put it back"):
+        export(tmp_path / "out.zip", study=study.folder)
+    amend(study, **THIN)
+    study.run(data=prices, jobs=1)
+    exported(study, tmp_path)
 
 
 def test_other_prices_or_other_tables_restore_nothing(tmp_path, prices):
