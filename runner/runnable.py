@@ -27,6 +27,7 @@ Check = Callable[[], None]
 
 _DECISIONS_PER_YEAR = {"monthly": 12, "weekly": 365.25 / 7}
 _ROWS_OF_NOISE = 256
+_MOST_ROWS_OF_NOISE = 100_000
 _BYTES_PER_ACCOUNT_ROW = 130
 """A date and seven numbers, of which some are zero."""
 _FILES_BESIDE_EACH_PANEL = 50
@@ -176,15 +177,25 @@ def _fit_on_noise(name: str, strategy: LearnedStrategy, model: Estimator) -> Non
     from prereg.strategies.learning.estimators import is_classification
     from prereg.strategies.learning.trainers import library_trainer
 
-    random = np.random.default_rng(0)
-    x = random.normal(size=(_ROWS_OF_NOISE, len(strategy.features)))
-    classify = is_classification(strategy)
-    y = (random.random(_ROWS_OF_NOISE) < 0.5).astype(float) if classify else random.random(_ROWS_OF_NOISE)
     space = strategy.search.space if strategy.search else {}
     searched = {parameter: _one_value(values) for parameter, values in space.items()}
+    rows = _rows_of_noise((model.params | searched).get("subsample"))
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, len(strategy.features)))
+    y = random.random(rows)
+    classify = is_classification(strategy)
+    if classify:
+        y = y.round()
     with library_trainer(model, f"Strategy {name}", seed=0, classify=classify, searching=True) as train:
         warnings.simplefilter("ignore")  # The trainer restores the filters.
         train(searched, x, y)
+
+
+def _rows_of_noise(subsample: Parameter) -> int:
+    """Enough rows to leave some in each tree's sample, since a library fails on an empty one."""
+    if isinstance(subsample, float) and 0 < subsample < 1:
+        return min(math.ceil(_ROWS_OF_NOISE / subsample), _MOST_ROWS_OF_NOISE)
+    return _ROWS_OF_NOISE
 
 
 def _one_value(values: Choices | Range) -> Parameter:

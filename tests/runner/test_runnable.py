@@ -62,6 +62,12 @@ def test_a_parameters_value_that_the_library_rejects_is_refused(tmp_path, strate
         make_study(tmp_path, protocol_of({"model": strategy}))
 
 
+def test_a_subsample_that_suits_only_a_large_panel_is_frozen(tmp_path):
+    pytest.importorskip("lightgbm")
+    model = estimator("lightgbm", subsample=0.002, subsample_freq=1, n_estimators=5)
+    assert make_study(tmp_path, protocol_of({"model": learned(model)})).verify()
+
+
 def test_a_fault_that_is_already_frozen_does_not_stop_an_amendment(tmp_path, monkeypatch):
     monkeypatch.setenv("LICENCE", "1")
     study = own_study(tmp_path, files={"rule.py": "import os\nos.environ['LICENCE']\n" + DECIDE})

@@ -14,6 +14,7 @@ from prereg.runner import run as run_module
 from support import changed, cli, make_study, saved, small_protocol, walks
 from support.forgery import HYPOTHESES, audited, claim, events, said, with_ledger
 from support.local_tsa import LocalAuthority, needs_openssl
+from support.predicting import estimator, learned, own, protocol_of
 
 THIN = {"panels__thin": {"symbols": ["AAA", "DDD"], "cash": {"kind": "zero"}}}
 FULL = walks(("AAA", "BBB", "CCC", "DDD"))
@@ -114,6 +115,16 @@ def test_prices_bind_as_soon_as_a_python_feature_is_called(tmp_path, prices):
     with pytest.raises(StrategyError):
         study.run(data=saved(FULL / 1000, tmp_path / "other.csv"), jobs=1)
     assert study.run(data=prices, jobs=1).evidence == "deviated"
+
+
+def test_a_run_of_nothing_says_if_a_python_feature_has_bound_its_prices(tmp_path):
+    split = {"kind": "expanding", "refit_every_dates": 12, "gap_sessions": 0}
+    split |= {"minimum_training_dates": 600, "if_too_short": "exclude"}
+    strategy = learned(estimator("least_squares"), features=["signal"], split=split)
+    protocol = protocol_of({"model": strategy}, features={"signal": own("signal")})
+    study = make_study(tmp_path / "study", protocol, {"own.py": "def signal(history):\n    return history.close\n"})
+    with pytest.raises(DataError, match="Your own features were called on 'main'"):
+        study.run(data=saved(walks(protocol["panels"]["main"]["symbols"]), tmp_path / "prices.csv"), jobs=1)
 
 
 def test_an_excluded_panel_stands_only_until_it_is_run(tmp_path, prices):
