@@ -37,6 +37,6 @@ def _pinned_hashes(folder: Path, source: FileSource, before: Mapping[str, str]) 
         if known and not (folder / name).exists():
             hashes |= known
         else:
-            for path in price_files(folder / name):
+            for path in price_files(folder / name, known):
                 hashes[recorded_name(path.relative_to(folder).as_posix())] = file_sha256(path)
     return hashes
