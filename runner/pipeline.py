@@ -140,7 +140,8 @@ class Pipeline:
 
     @cached_property
     def _survivors(self) -> Backtest:
-        return Backtest(self.plan, self.panel.of_survivors(), self.code)
+        # Every survivor may have listed after the first decision, which is no reason to refuse the baseline.
+        return Backtest(self.plan, self.panel.of_survivors(), self.code, may_start_empty=True)
 
     def _backtests(self, variants: Sequence[Variant]) -> Mapping[str, Backtest]:
         """Return the backtest of each universe that the variants need."""

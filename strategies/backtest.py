@@ -64,13 +64,15 @@ class Decided:
 class Backtest:
     """A plan's strategies on one panel. Results depend on nothing else, so a null can run it again on other prices."""
 
-    def __init__(self, plan: Plan, panel: Panel, code: UserCode) -> None:
+    def __init__(self, plan: Plan, panel: Panel, code: UserCode, *, may_start_empty: bool = False) -> None:
+        """`may_start_empty` lets an expression score no asset at its first decision, and hold cash until it does."""
         self.plan = plan
         self.protocol = plan.protocol
         self.panel = panel
         self.code = code
         self.market = Market(panel)
         self.evaluator = names.evaluator(self.protocol, panel, code)
+        self._may_start_empty = may_start_empty
         self._round_trip_cost = 2 * self.protocol.execution.cost_bps / 1e4
         self._labels: dict[str, Labels] = {}
         self._learners: dict[str, dict[int, Learner]] = {}
@@ -104,15 +106,16 @@ class Backtest:
         return self._labels[key]
 
     def prepare(self, name: str) -> None:
-        """Find out, before any fit, whether a strategy has the history that it needs.
+        """Find out, before any fit, whether a strategy has the history and the labels that it needs.
 
         Raises:
             TooShortError: A learned strategy's folds cannot be made.
-            StrategyError: An expression scores no asset at the first decision.
+            StrategyError: An expression scores no asset at the first decision, or a label has no value.
         """
         strategy = self.scorer(name)
         if isinstance(strategy, ExpressionStrategy):
             self._check_first_scores(name, strategy)
+            self.labels(strategy)
         elif isinstance(strategy, LearnedStrategy) and name not in self._learners:
             self._learners[name] = self._learners_of(name, strategy, self.sequences)
 
@@ -213,6 +216,8 @@ class Backtest:
             yield replace(decided, describe_fits=baseline.describe_fits)
 
     def _check_first_scores(self, name: str, strategy: ExpressionStrategy) -> None:
+        if self._may_start_empty:
+            return
         scores = self.evaluator.carried(strategy.score, self.rows[:1], self.panel.late_members, self.panel.eligible)
         first_row = self.rows[0]
         if np.isnan(scores.cells).all():

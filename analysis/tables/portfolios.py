@@ -144,8 +144,11 @@ def rank_reversals(analysis: Analysis) -> Iterator[RankRow]:
 
 
 def _sharpe_ranks(analysis: Analysis, variant: str) -> dict[str, int]:
-    sharpes = {strategy: analysis.estimate(strategy, variant, "sharpe") for strategy in analysis.run.strategies}
-    return metrics.ranks(sharpes)
+    """Rank by Sharpe ratio. Ruined strategies come last, below even one that held only cash and so has none."""
+    ruined = sorted(strategy for strategy in analysis.run.strategies if analysis.is_ruined(strategy, variant))
+    solvent = [strategy for strategy in analysis.run.strategies if strategy not in ruined]
+    ranks = metrics.ranks({strategy: analysis.estimate(strategy, variant, "sharpe") for strategy in solvent})
+    return ranks | {strategy: rank for rank, strategy in enumerate(ruined, start=len(solvent) + 1)}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -99,9 +99,15 @@ def test_the_sources_delisting_return_outranks_the_protocols_even_on_the_last_ro
     assert returns_of(pipeline, "s").iloc[-3] == pytest.approx(-0.8)
     with pytest.raises(DataError, match="AAA is delisted after 2016-12-27, with a return that complete rows"):
         built(protocol_of({"s": ONLY_AAA}), close, held, delisting_returns={"AAA": -0.8})
-    logarithmic = protocol_of({"s": learned(label=RETURN | {"kind": "log_return"})}, **RAGGED)
+
+
+@pytest.mark.parametrize("strategy", [learned(), RANGES | {"score": "close", "sample": "daily"}])
+def test_a_total_loss_with_no_logarithm_is_refused_before_the_prices_bind(strategy):
+    close = prices()
+    close.iloc[-3:, 0] = np.nan
+    protocol = protocol_of({"s": strategy | {"label": RETURN | {"kind": "log_return"}}}, **RAGGED)
     with pytest.raises(StrategyError, match="AAA is delisted with a total loss"):
-        computed(pipeline_on(logarithmic, close, delisting_returns={"AAA": -1}))
+        pipeline_on(protocol, close, delisting_returns={"AAA": -1}).exclusions()
 
 
 def test_buy_and_hold_buys_an_asset_that_is_halted_at_the_first_decision():

@@ -108,6 +108,20 @@ def test_no_switch_changes_the_baseline(seed, switches, ragged):
         np.testing.assert_equal(dict(switched.series.scores[key].columns), dict(scores.columns), err_msg=str(key))
 
 
+def test_survivors_that_all_joined_late_hold_cash_until_then_and_stop_nothing():
+    spells = [f"{symbol},,2016-11-15" for symbol in SYMBOLS[:-1]] + [f"{SYMBOLS[-1]},2016-11-15,"]
+    files = {"members.csv": "\n".join(["symbol,added,removed", *spells, ""])}
+    close = prices()
+    close.loc[:"2016-11-01", SYMBOLS[-1]] = np.nan
+    ranked = {"ranked": {"kind": "expression", "score": "rank(close)", "portfolio": TOP}}
+    pipeline = pipeline_on(study(ranked, ["survivors"], **MEMBERS, **RAGGED), close, files)
+    assert pipeline.exclusions() == {}
+    series = computed(pipeline).series
+    exposure = series.accounts["ranked", "deterministic", "survivors"].risky_exposure
+    assert not exposure[series.dates <= np.datetime64("2016-11-01")].any()
+    assert exposure[-1] > 0
+
+
 @pytest.mark.parametrize("name", ["stateful", "scheduled", "random"])
 def test_each_offset_is_the_same_study_started_that_much_later(name):
     close = prices()[SYMBOLS]

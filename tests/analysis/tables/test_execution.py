@@ -7,6 +7,7 @@ from prereg.runner import audit, export, reproduce
 
 from support import cli, make_study, needs_shared, saved
 from support.cases import run_case, total_return
+from support.inference import expression
 from support.rough_studies import squeeze_prices, squeeze_protocol
 
 
@@ -56,6 +57,13 @@ def test_a_ruined_account_has_lost_everything_and_has_no_mean(squeezed):
         assert figures.loc["short"].isna().all()
         assert figures.loc["trend"].notna().all()
     assert tables["rank_reversals"].set_index(["strategy", "variant"]).loc[("short", "baseline"), "variant_rank"] == 2
+
+
+def test_a_ruined_strategy_ranks_below_one_that_only_held_cash(tmp_path):
+    protocol = squeeze_protocol(no_signal_null=..., hypotheses=..., families=..., strategies__waits=expression("0"))
+    tables = make_study(tmp_path, protocol).run(data=saved(squeeze_prices(), tmp_path / "prices.csv"), jobs=1).tables
+    ranks = tables["rank_reversals"].query("variant == 'baseline'").set_index("strategy")["variant_rank"]
+    assert ranks.to_dict() == {"trend": 1, "waits": 2, "short": 3}
 
 
 def test_the_variants_that_survive_go_on(squeezed):
