@@ -86,16 +86,36 @@ def evaluator(protocol: Protocol, panel: Panel, code: UserCode) -> Evaluator:
 def python_feature(
     name: str, feature: PythonFeature, panel: Panel, rows: Sequence[int], code: UserCode
 ) -> Iterator[Floats]:
-    """Yield a user's feature, by row and symbol, as computed on the history that ends at each of the ascending rows.
+    """Yield a user's feature, by row and firm, as computed on the history that ends at each of the ascending rows.
 
-    Its code is loaded afresh each time, so that nothing carries over.
+    The feature sees tickers, since a column for a later firm would foretell the end of an earlier one. So it is also
+    computed just before each ticker passes to another firm, and the values that it has given up to then are kept.
     """
+    firms = panel.firms
+    if not firms.any_reused:
+        yield from _values_by_ticker(name, feature, panel, rows, code)
+        return
+    changes = np.unique(firms.first_rows)
+    ends = sorted({*rows, *(change - 1 for change in changes.tolist() if 0 < change <= rows[-1])})
+    tickers = np.arange(len(firms.tickers))
+    by_firm = np.full((rows[-1] + 1, len(panel.symbols)), np.nan)
+    for end, by_ticker in zip(ends, _values_by_ticker(name, feature, panel, ends, code), strict=True):
+        since_last_change = slice(changes[changes <= end].max(), end + 1)
+        by_firm[since_last_change, firms.at(np.array(end), tickers)] = by_ticker[since_last_change]
+        if end in rows:
+            yield by_firm[: end + 1].copy()
+
+
+def _values_by_ticker(
+    name: str, feature: PythonFeature, panel: Panel, rows: Sequence[int], code: UserCode
+) -> Iterator[Floats]:
+    """Call a feature on the history at each row. Its code is loaded afresh each time, so that nothing carries over."""
     import pandas as pd
 
     from prereg.strategies.user_code.history import Histories
 
-    symbols = list(panel.symbols)
-    for history in Histories(panel, feature.fields).by_firm(rows):
+    symbols = list(panel.firms.tickers)
+    for history in Histories(panel, feature.fields).at(rows):
         dates = history.dates
         with loaded(code, feature, f"Feature {name} on the history to {history.date:%Y-%m-%d}") as call:
             frame = call.function(history, **deepcopy(feature.params))

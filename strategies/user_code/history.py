@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from prereg.marketdata.firms import Firms
 from prereg.marketdata.packed import present
 from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.fields import PriceField
@@ -81,18 +80,12 @@ class Histories:
     """
 
     def __init__(self, panel: Panel, fields: Sequence[PriceField]) -> None:
-        self._panel = panel
+        self._firms = panel.firms
         self._sources = _dense_arrays(panel, fields)
 
-    def by_ticker(self, rows: Sequence[int]) -> Iterator[History]:
+    def at(self, rows: Sequence[int]) -> Iterator[History]:
         """Yield the history at each of the ascending rows. A reused ticker shows only the firm that then has it."""
-        return self._sequence(rows, self._panel.firms)
-
-    def by_firm(self, rows: Sequence[int]) -> Iterator[History]:
-        """Yield the history at each of the ascending rows. A reused ticker has a column for each firm."""
-        return self._sequence(rows, Firms.one_each(self._panel.symbols))
-
-    def _sequence(self, rows: Sequence[int], firms: Firms) -> Iterator[History]:
+        firms = self._firms
         symbols = pd.Index(firms.tickers)
         tickers = np.arange(len(symbols))
         shown = firms.at(np.array(0), tickers)

@@ -57,7 +57,7 @@ def _one_sequence(
     column_of = {symbol: column for column, symbol in enumerate(tickers)}
     every_symbol = pd.Index(tickers)
     with loaded(code, strategy, f"Strategy {name}", seed or 0) as call:
-        for decision, history in enumerate(histories.by_ticker(rows.tolist())):
+        for decision, history in enumerate(histories.at(rows.tolist())):
             call.doing = f"Strategy {name} on {panel.dates[rows[decision]]}"
             answer = call.function(history, **params)
             if isinstance(answer, pd.Series) and answer.dtype == np.float64 and answer.index.equals(every_symbol):

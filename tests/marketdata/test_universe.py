@@ -9,7 +9,7 @@ import pytest
 from prereg.marketdata.layout import Layout
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.universe import check_table
-from prereg.protocol.errors import DataError
+from prereg.protocol.errors import DataError, StrategyError
 from prereg.strategies import leakage
 
 from support import needs_shared
@@ -29,6 +29,16 @@ def age(history):
 
 def momentum(history):
     return history.close / history.close.shift(40) - 1
+
+def equal_slots(history):
+    return (history.close > history.close.shift(5)) / len(history.symbols)
+
+def by_name(history):
+    sizes = {"AAA": 0.2, "BBB": 0.1}
+    return (history.close > 0) * [sizes.get(symbol, 0) for symbol in history.symbols]
+
+def tomorrow(history):
+    return (history.close.shift(-1) > history.close) / 10
 """
 
 
@@ -127,6 +137,42 @@ def test_a_users_code_never_looks_back_from_one_firm_to_the_other():
     assert weights_of(pipeline, "age").loc[DAYS[[299, 329, 330, 340]], "AAA"].tolist() == [0.3, 0.3, 0.001, 0.011]
     assert weights_of(pipeline, "feature").loc[DAYS[[299, 330, 369, 370]], "AAA"].tolist() == [0.1, 0, 0, 0.1]
     leakage.check(pipeline.backtest, list(strategies))
+
+
+def on_feature(function, close, files):
+    """The pipeline of a daily strategy whose weights are one of the code's features."""
+    strategy = {"kind": "expression", "score": "feature", "portfolio": {"kind": "weights"}}
+    protocol = study({"s": strategy}, features={"feature": own(function)}, schedule={"kind": "daily"})
+    return pipeline_on(protocol, close, files)
+
+
+def test_a_feature_cannot_tell_that_a_ticker_will_be_reused():
+    close, files = reused()
+    never_again = close.copy()
+    never_again.iloc[330:, 0] = np.nan
+    found, expected = (weights_of(on_feature("equal_slots", each, files), "s") for each in (close, never_again))
+    pd.testing.assert_frame_equal(found[: DAYS[329]], expected[: DAYS[329]])
+    assert found.loc[DAYS[335] :, "AAA"].max() == 1 / 6
+
+
+def test_a_feature_knows_each_firm_by_its_ticker():
+    close, _ = reused()
+    close.iloc[380:400, 0] = np.nan
+    close.iloc[340:360, 1] = np.nan
+    spells = [f"AAA,,{DAYS[300]}", f"AAA,{DAYS[330]},{DAYS[380]}", f"AAA,{DAYS[400]},"]
+    files = files_with(*spells)
+    files["members.csv"] = files["members.csv"].replace("BBB,,", f"BBB,,{DAYS[340]}\nBBB,{DAYS[360]},")
+    pipeline = on_feature("by_name", close, files)
+    assert len(pipeline.panel.symbols) == 9
+    weights = weights_of(pipeline, "s").loc[DAYS[[299, 329, 330, 359, 360, 399, 400]]]
+    assert weights["AAA"].tolist() == [0.2, 0, 0.2, 0.2, 0.2, 0, 0.2]
+    assert weights["BBB"].tolist() == [0.1, 0.1, 0.1, 0, 0.1, 0.1, 0.1]
+    leakage.check(pipeline.backtest, ["s"])
+
+
+def test_a_feature_that_reads_the_future_is_caught_where_a_ticker_is_reused():
+    with pytest.raises(StrategyError, match="reads the future"):
+        leakage.check(on_feature("tomorrow", *reused()).backtest, ["s"])
 
 
 @pytest.mark.parametrize(
