@@ -160,16 +160,17 @@ class Pipeline:
 
     def _lack_of_history(self, name: str) -> str | None:
         """Return why a strategy's folds cannot be made, if so. Raises `ProtocolError` if its split says to stop."""
-        try:
-            for backtest in self._backtests(self.protocol.variants).values():
+        for universe, backtest in self._backtests(self.protocol.variants).items():
+            try:
                 backtest.prepare(name)
-        except TooShortError as short:
-            strategy = self.protocol.strategies[name]
-            if isinstance(strategy, LearnedStrategy) and strategy.split.if_too_short == "stop":
-                fault = f"Strategy {name} on {self.name} has too little history: {short}."
-                remedy = "Start the data earlier or the evaluation later, or ask for less in `split`."
-                raise ProtocolError(fault, remedy, record=fault) from None
-            return str(short)
+            except TooShortError as short:
+                reason = f"under the survivors switch, {short}" if universe == SURVIVORS else str(short)
+                strategy = self.protocol.strategies[name]
+                if isinstance(strategy, LearnedStrategy) and strategy.split.if_too_short == "stop":
+                    fault = f"Strategy {name} on {self.name} has too little history: {reason}."
+                    remedy = "Start the data earlier or the evaluation later, or ask for less in `split`."
+                    raise ProtocolError(fault, remedy, record=fault) from None
+                return reason
         return None
 
     def _add_strategy(self, computed: Computed, name: str, fitter: Fitter) -> None:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from prereg.protocol.errors import ProtocolError
 from prereg.protocol.spec.execution import NamedSwitch
 from prereg.protocol.spec.strategies import Strategy
 
@@ -108,13 +109,22 @@ def test_no_switch_changes_the_baseline(seed, switches, ragged):
         np.testing.assert_equal(dict(switched.series.scores[key].columns), dict(scores.columns), err_msg=str(key))
 
 
-def test_survivors_that_all_joined_late_hold_cash_until_then_and_stop_nothing():
+def with_one_late_survivor(strategies):
+    """The pipeline on a panel whose only member at the end lists after the first decision."""
     spells = [f"{symbol},,2016-11-15" for symbol in SYMBOLS[:-1]] + [f"{SYMBOLS[-1]},2016-11-15,"]
     files = {"members.csv": "\n".join(["symbol,added,removed", *spells, ""])}
     close = prices()
     close.loc[:"2016-11-01", SYMBOLS[-1]] = np.nan
-    ranked = {"ranked": {"kind": "expression", "score": "rank(close)", "portfolio": TOP}}
-    pipeline = pipeline_on(study(ranked, ["survivors"], **MEMBERS, **RAGGED), close, files)
+    return pipeline_on(study(strategies, ["survivors"], **MEMBERS, **RAGGED), close, files)
+
+
+def test_a_fit_that_is_too_short_only_among_survivors_names_the_switch():
+    with pytest.raises(ProtocolError, match="too little history: under the survivors switch, "):
+        with_one_late_survivor({"model": learned()}).exclusions()
+
+
+def test_survivors_that_all_joined_late_hold_cash_until_then_and_stop_nothing():
+    pipeline = with_one_late_survivor({"ranked": {"kind": "expression", "score": "rank(close)", "portfolio": TOP}})
     assert pipeline.exclusions() == {}
     series = computed(pipeline).series
     exposure = series.accounts["ranked", "deterministic", "survivors"].risky_exposure
