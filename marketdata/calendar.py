@@ -51,14 +51,12 @@ def describe_extent(series: Sequence[Coverage], data: spec.Data, panel: spec.Pan
 
 
 def _spans(series: Sequence[Coverage]) -> str:
-    """Describe the first few series."""
-    spans = []
+    """Describe the first few series. Those with the same span share a phrase."""
+    symbols_by_span: dict[str, list[str]] = {}
     for one in series[:_MOST_SERIES_NAMED]:
-        if one.present:
-            spans.append(f"{one.symbol} has {one.present:,} prices, from {one.first} to {one.last}")
-        else:
-            spans.append(f"{one.symbol} has no price")
-    return "; ".join(spans)
+        span = f"{one.present:,} prices, from {one.first} to {one.last}" if one.present else "no price"
+        symbols_by_span.setdefault(span, []).append(one.symbol)
+    return "; ".join(f"{', '.join(symbols)} ({span})" for span, symbols in symbols_by_span.items())
 
 
 def check_calendar(panel: Panel, data: spec.Data, name: str, extent: str) -> None:

@@ -2,7 +2,7 @@
 
 Vendors fill a halt in one of two ways: they repeat the last close with no volume, or they write an open of 0. Neither
 means anything in a series that lacks volumes or opens, as an index or a currency often does. Nor does an open
-of 0 on a session that plainly traded, with volume and a new close.
+of 0 on a session with a new close, unless its volume shows that nothing was traded.
 """
 
 from collections.abc import Sequence
@@ -33,14 +33,14 @@ def halted_dates(pieces: Sequence[Series]) -> Dates:
             closes = series.fields[name]
             moved[1:] &= ~np.isclose(closes[1:], closes[:-1], rtol=_ROUNDING, atol=0)
 
-    halted = np.zeros(len(series.dates), bool)
+    no_volume = np.zeros(len(series.dates), bool)
     volume = series.fields.get("volume")
     if volume is not None and _is_usually_positive(volume, moved):
-        halted |= ~moved & ~(volume > 0)
+        no_volume = ~(volume > 0)
+    halted = no_volume & ~moved
     opens = series.fields.get("open")
     if opens is not None and _is_usually_positive(opens, moved):
-        has_traded = False if volume is None else moved & (volume > 0)
-        halted |= (opens == 0) & np.logical_not(has_traded)
+        halted |= (opens == 0) & (no_volume | ~moved)
     return series.dates[halted]
 
 

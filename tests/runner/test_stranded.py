@@ -62,10 +62,10 @@ def without(symbol, dates):
 @pytest.mark.parametrize(
     ("frame", "changes", "named"),
     [
-        (FULL[:"2019-06-28"], {}, "longest series: AAA has 1,172 prices, from 2015-01-01 to 2019-06-28"),
-        (FULL[:"2019-12-13"], {}, "longest series: AAA has 1,292 prices, from 2015-01-01 to 2019-12-13"),
-        (without("BBB", slice("2019-07", None)), {}, "shortest series: BBB has 1,172 prices"),
-        (without("DDD", slice("2016-11")), {"panels__main__cash": "DDD"}, "shortest series: DDD has 804 prices"),
+        (FULL[:"2019-06-28"], {}, "longest series: AAA, BBB, CCC (1,172 prices, from 2015-01-01 to 2019-06-28"),
+        (FULL[:"2019-12-13"], {}, "longest series: AAA, BBB, CCC (1,292 prices, from 2015-01-01 to 2019-12-13"),
+        (without("BBB", slice("2019-07", None)), {}, "shortest series: BBB (1,172 prices"),
+        (without("DDD", slice("2016-11")), {"panels__main__cash": "DDD"}, "shortest series: DDD (804 prices"),
     ],
     ids=["stale", "a little stale", "one stale asset", "late cash"],
 )
@@ -131,7 +131,7 @@ def test_an_excluded_panel_stands_only_until_it_is_run(tmp_path, prices):
     on_thin = HYPOTHESES["hypotheses"]["beats_cash"] | {"panel": "thin"}
     study = study_of(tmp_path, **THIN, hypotheses__on_thin=on_thin)
     first = study.run(data=saved(without("DDD", slice("2016-11")), tmp_path / "late.csv"), jobs=1)
-    assert "Excluded every strategy on thin" in study.watcher.said and "DDD has 804 prices" in study.watcher.said
+    assert "Excluded every strategy on thin" in study.watcher.said and "DDD (804 prices" in study.watcher.said
     assert any("thin was excluded" in note for note in study.status().notes)
     (untested,) = exported(study, tmp_path, "before.zip").sheets["hypotheses"].records(hypothesis="on_thin")
     assert (untested["verdict"], untested["estimate"]) == ("inconclusive", "")

@@ -37,6 +37,13 @@ def test_which_sessions_are_halted_whatever_fields_are_read(read, rows, halted, 
     assert halted_rows(read(table(*rows), fields=fields)) == halted
 
 
+@pytest.mark.parametrize("later_rows", [0, 5])
+def test_with_no_volume_an_open_of_zero_beside_a_new_close_is_no_halt_whatever_follows(read, later_rows):
+    rows = ["0,1", "0,2", "0,3", *(f"{close},{close}" for close in range(4, 5 + later_rows))]
+    text = " / ".join(["date,open,close", *(f"2024-01-{day:02},{row}" for day, row in enumerate(rows, 1))])
+    assert halted_rows(read(text)) == []
+
+
 def test_an_open_of_zero_is_missing_and_a_low_of_zero_alone_is_refused(read):
     bars = read(table("1,1,1,5", "0,0,1,0"), fields=("close", "open", "low"))
     assert_array_equal(bars.fields["open"].dense()[:, 0], [1, np.nan])
