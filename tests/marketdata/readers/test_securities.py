@@ -79,5 +79,5 @@ def test_mixed_case_is_another_security_and_lower_case_is_not(read, content):
 @needs_shared
 def test_the_spliced_case_ends_where_the_common_share_does(tmp_path):
     study, prices = frozen_case("case_spliced", tmp_path)
-    with pytest.raises(DataError, match="XPC has 50 prices"):
+    with pytest.raises(DataError, match=r"XPC \(50 prices"):
         study.run(data=prices)
