@@ -192,7 +192,12 @@ def test_panels_run_by_two_releases_export_together(tmp_path, prices, next_relea
 
 def test_a_table_that_is_no_longer_written_still_opens(monkeypatch, tmp_path):
     for registry in (catalog.TABLES, catalog.DESCRIPTIONS):
-        monkeypatch.delitem(registry, "growth")
+        kept = {name: entry for name, entry in registry.items() if name != "growth"}
+        # All go, last first, so that undoing this restores their order, on which later bundles' bytes depend.
+        for name in reversed(list(registry)):
+            monkeypatch.delitem(registry, name)
+        for name, entry in kept.items():
+            monkeypatch.setitem(registry, name, entry)
     bundle = OLD / "trades" / "for-auditor.zip"
     export(tmp_path / "out.zip", bundle=bundle, for_auditor=True)
     found = audit(tmp_path / "out.zip")
