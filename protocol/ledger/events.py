@@ -126,8 +126,31 @@ class Binding(Strict):
     bars_sha256: Digest
 
 
+class DatasetBinding(Strict):
+    """A request for a dataset, and the hash of its answer."""
+
+    request_sha256: Digest
+    """Of the dataset's name, columns and availability, the panel's symbols and the last date."""
+    values_sha256: Digest
+    """Of the rows that answer it, whatever the file's format."""
+
+
+class DatasetRead(DatasetBinding):
+    """A file that supplied a dataset."""
+
+    name: str
+    """The dataset's."""
+    file: str
+    sha256: Digest
+    """Of the file's bytes."""
+    stand_in: bool
+    """Whether it replaced a pinned file."""
+    also_binds: DatasetBinding | None = None
+    """As in `Retrieval`."""
+
+
 class Retrieval(Strict):
-    """A panel's prices were read."""
+    """A panel's prices were read, with any datasets."""
 
     kind: Literal["retrieval"] = "retrieval"
     run: RunId
@@ -149,6 +172,8 @@ class Retrieval(Strict):
     """The registered request, where an exploration asked for something else from files that could answer it too."""
     binds: bool = True
     """Whether a strategy was then called on these prices. If not, they do not count as seen, and may be replaced."""
+    datasets: tuple[DatasetRead, ...] = ()
+    """Those that the panel's strategies read. They bind when the prices do. A rehearsal lists none."""
 
 
 class Exclusion(Strict):

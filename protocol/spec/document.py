@@ -7,6 +7,7 @@ from pydantic import Field
 
 from prereg.protocol.spec import expressions
 from prereg.protocol.spec.data import Data, Panel
+from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.execution import Execution, Schedule, Switch, Variant, variants
 from prereg.protocol.spec.fields import OptionalField
 from prereg.protocol.spec.inference import (
@@ -57,6 +58,8 @@ class Protocol(Strict):
     """The prices."""
     panels: Annotated[dict[Name, Panel], Field(min_length=1, max_length=100)]
     """The universes, by name. In each, decision dates times symbols may come to 150,000,000."""
+    datasets: Annotated[dict[Identifier, Dataset], Field(max_length=100)] = Field(default_factory=dict)
+    """Values other than prices, such as fundamentals, by name."""
     schedule: Schedule
     """When strategies decide."""
     features: Annotated[dict[Identifier, Expression | PythonFeature], Field(max_length=2_000)] = Field(

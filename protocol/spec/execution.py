@@ -130,6 +130,11 @@ class Variant:
         return Contrast(f"{self.name}_minus_baseline", added=self.name, subtracted=BASELINE)
 
     @property
+    def universe(self) -> str:
+        """The name of the variant whose decisions it trades: its own if it changes what a strategy sees."""
+        return self.name if self.survivors else BASELINE
+
+    @property
     def trades_at_open(self) -> bool:
         """Whether it needs opening prices."""
         return self.fill in ("next_open", "open_to_close")

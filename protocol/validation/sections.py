@@ -25,6 +25,8 @@ def faults(protocol: Protocol) -> Iterator[str]:
     yield from _data_faults(protocol.data)
     for name, panel in protocol.panels.items():
         yield from _panel_faults(protocol, name, panel)
+    if protocol.datasets:
+        yield "datasets: this release cannot read them"
     yield from _name_faults(protocol)
     yield from feature_faults(protocol)
     yield from _switch_faults(protocol)
