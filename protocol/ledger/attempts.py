@@ -30,7 +30,7 @@ class Attempt:
     retrievals: dict[str, Retrieval] = field(default_factory=dict)
     retrieval_times: dict[str, datetime] = field(default_factory=dict)
     other_prices: set[str] = field(default_factory=set)
-    """The panels whose prices differ from the first that the study was given."""
+    """The panels whose prices or datasets differ from those that were pinned, or first given."""
     exclusions: list[Exclusion] = field(default_factory=list)
     end: Result | Failure | None = None
     end_time: datetime | None = None

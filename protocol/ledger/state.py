@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+from prereg.protocol.dataset_bindings import DatasetBindings
 from prereg.protocol.ledger import deviations
 from prereg.protocol.ledger.attempts import Attempt, Timing
 from prereg.protocol.ledger.chain import Entry, Ledger
@@ -100,6 +101,7 @@ class StudyState:
         self._methods_at_freeze: Methods = {}
         self._amended_after_data = False
         self._first_prices: dict[str, _FirstPrices] = {}
+        self._datasets = DatasetBindings()
         self._deviations: list[Deviation] = []
         self._latest_time = ledger.entries[0].time
         for entry in ledger.entries:
@@ -204,6 +206,9 @@ class StudyState:
             self._note([deviations.of_stand_in(retrieval)], self.timing, entry.time, retrieval.run)
         if not is_generated(retrieval):
             self._compare_with_first_prices(entry, retrieval, attempt)
+        for departure in self._datasets.read(retrieval):
+            attempt.other_prices.add(panel)
+            self._note([departure], self.timing, entry.time, retrieval.run)
 
     def _compare_with_first_prices(self, entry: Entry, retrieval: Retrieval, attempt: Attempt) -> None:
         """Keep the prices as the first of their request, or else note whether they differ from those."""
