@@ -108,7 +108,7 @@ def _new_lock(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], v
     )
     end = plan.protocol.data.end
     if pinned_prices and end > log.clock().date():
-        refuse([f"data.source.pinned: no file can yet hold prices up to {end}; leave it out, and give --data then"])
+        refuse([f"pinned: no file can yet hold prices or a dataset up to {end}; leave it out, and give --data then"])
     versions = installed_versions(LIBRARIES)
     for name, found in installed_versions(_further_distributions(draft)).items():
         if found != ABSENT:

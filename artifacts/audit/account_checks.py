@@ -12,7 +12,6 @@ from functools import cache, lru_cache
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.panel_run import SURVIVORS
 from prereg.analysis.series import PASSIVE, Series, file_name
 from prereg.artifacts.audit import order_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
@@ -25,7 +24,7 @@ from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import PackedFloats
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.execution import BASELINE, EverySchedule, Variant
+from prereg.protocol.spec.execution import EverySchedule, Variant
 from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import label_of
 from prereg.stats.predictions import Scores
@@ -74,7 +73,7 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
         gaps = gaps_for(not at_close)
         breaches += [*_ruin_breaches(accounts), *order_checks.count_breaches(accounts, gaps)]
         if key != PASSIVE and not trades_at_barriers:
-            tape = unpacked((strategy, seed, SURVIVORS if variant.survivors else BASELINE))
+            tape = unpacked((strategy, seed, variant.universe))
             fills = _fills(tape, series.dates, variant, protocol)
             tape_breaches = [
                 *_trading_breaches(accounts, variant, fills, gaps),

@@ -19,6 +19,10 @@ _YEAR_ROUNDING = 1.5e-7
 
 def are_same(theirs: Retrieval, ours: Retrieval) -> bool:
     """Whether two retrievals read the same prices, by either kind of hash, so that one false hash buys no tolerance."""
+    their_datasets = {dataset.sha256 for dataset in theirs.datasets}
+    our_datasets = {dataset.sha256 for dataset in ours.datasets}
+    if their_datasets != our_datasets and _datasets_apart(theirs, ours):
+        return False
     their_files = {file.sha256 for file in theirs.files}
     our_files = {file.sha256 for file in ours.files}
     return theirs.bars_sha256 == ours.bars_sha256 or (bool(their_files) and their_files == our_files)
@@ -37,6 +41,7 @@ def graded_prices(original: Original, notes: Notes, retrieval: Retrieval) -> Gra
     closes = list(_closes_apart(original.panel.notes.series, notes.series, _YEAR_ROUNDING if same else YEAR))
     if same and retrieval.input_sha256 != run.retrieval.input_sha256:
         closes.append("These are the files that the ledger names, and they give another input hash.")
+    closes += _datasets_apart(run.retrieval, retrieval)
     names = original.names_of_stage("prices")
     ours = results.computed(Analysis(run, notes, {}, Series.none()), names)
     cells = list(results.compared(names, original.results, ours))
@@ -48,6 +53,13 @@ def graded_prices(original: Original, notes: Notes, retrieval: Retrieval) -> Gra
     if cells:
         details.append("The flags or the coverage differ, as they do when noise breaks a run of equal prices.")
     return Graded("within tolerance", tuple(details))
+
+
+def _datasets_apart(theirs: Retrieval, ours: Retrieval) -> list[str]:
+    """A sentence for each dataset whose values differ."""
+    their_values = {dataset.name: dataset.values_sha256 for dataset in theirs.datasets}
+    differing = [dataset for dataset in ours.datasets if dataset.values_sha256 != their_values.get(dataset.name)]
+    return [f"Dataset {dataset.name} ({dataset.file}) has other values than the author's." for dataset in differing]
 
 
 def _closes_apart(theirs: Sequence[Coverage], ours: Sequence[Coverage], limit: float) -> Iterator[str]:
