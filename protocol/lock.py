@@ -1,7 +1,7 @@
 """The lock: the hashes of a study's files, and the versions of the software, at a freeze or an amendment."""
 
 import platform
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Annotated, Literal
@@ -46,13 +46,25 @@ class FrozenVersion:
     lock: Lock
     lock_content: bytes
     files: Mapping[str, bytes]
+    """All of them, except in an export that withholds some."""
+
+    @property
+    def withheld(self) -> dict[str, str]:
+        """The hash of each file that the lock names and that is not here."""
+        return {name: digest for name, digest in self.lock.files.items() if name not in self.files}
 
 
-def read_versions(read: Reader, ledger: Ledger) -> tuple[FrozenVersion, ...]:
+def is_data_file(name: str) -> bool:
+    """Whether a frozen file is anything other than the protocol, the prose or Python."""
+    return name not in (PROTOCOL, PROSE) and not name.endswith(".py")
+
+
+def read_versions(read: Reader, ledger: Ledger, withheld: Container[str] = ()) -> tuple[FrozenVersion, ...]:
     """Every version that the ledger records, from the copies kept under `frozen/`.
 
     The ledger holds each lock's hash, and each lock holds its files' hashes. Raises `IntegrityError` naming every copy
-    that is missing or changed.
+    that is missing or changed. The copies at the paths in `withheld` are not read, but the protocol and the prose
+    always are.
     """
     freezes = [entry.number for entry in ledger.entries if isinstance(entry.event, Freeze)]
     if freezes != [1]:
@@ -75,6 +87,8 @@ def read_versions(read: Reader, ledger: Ledger) -> tuple[FrozenVersion, ...]:
         lock = _parse_lock(lock_content, number, event.protocol_sha256)
         files = {}
         for name, digest in lock.files.items():
+            if frozen_path(number, name) in withheld and name not in (PROTOCOL, PROSE):
+                continue
             content = read_checked(frozen_path(number, name), digest)
             if content is not None:
                 files[name] = content

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
@@ -38,18 +38,20 @@ class Plan:
     protocol: Protocol
     files: Mapping[str, bytes]
     """By their paths in the study. `protocol` was parsed from the one named `protocol.json`."""
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    """The hash of each further file that an export left out, by its path in the study."""
 
     @classmethod
-    def of(cls, files: Mapping[str, bytes]) -> Self:
+    def of(cls, files: Mapping[str, bytes], withheld: Mapping[str, str] | None = None) -> Self:
         """The plan in stored files, such as a frozen version's. No validation rule is applied to it again."""
-        return cls._with_every_file(parse_stored_protocol(files[PROTOCOL]), files)
+        return cls._with_every_file(parse_stored_protocol(files[PROTOCOL]), files, withheld or {})
 
     @classmethod
-    def _with_every_file(cls, protocol: Protocol, files: Mapping[str, bytes]) -> Self:
-        missing = sorted(protocol.declared_files() - files.keys())
+    def _with_every_file(cls, protocol: Protocol, files: Mapping[str, bytes], withheld: Mapping[str, str]) -> Self:
+        missing = sorted(protocol.declared_files() - files.keys() - withheld.keys())
         if missing:
             raise ProtocolError(f"{', '.join(missing)}: not among the frozen files.", "New files need `prereg amend`.")
-        return cls(protocol, files)
+        return cls(protocol, files, withheld)
 
     @cached_property
     def protocol_sha256(self) -> str:
@@ -57,12 +59,22 @@ class Plan:
         return sha256(self.files[PROTOCOL])
 
     @cached_property
-    def code(self) -> FrozenCode:
-        """The user's Python, and the files that it declares."""
+    def file_hashes(self) -> dict[str, str]:
+        """The hash of every file, withheld or not, by its path in the study."""
+        return {**{name: sha256(content) for name, content in self.files.items()}, **self.withheld}
+
+    @cached_property
+    def code_hashes(self) -> dict[str, str]:
+        """The hashes of the user's Python, and of the files that it declares."""
         declared = {name for function in self.protocol.user_functions() for name in (function.file, *function.files)}
-        files = {name: self.files[name] for name in sorted(self.files) if name in declared or name.endswith(".py")}
-        hashes = {name: sha256(content) for name, content in files.items()}
-        return FrozenCode(files, sha256(json.dumps(hashes).encode()))
+        hashes = self.file_hashes
+        return {name: hashes[name] for name in sorted(hashes) if name in declared or name.endswith(".py")}
+
+    @cached_property
+    def code(self) -> FrozenCode:
+        """The user's Python, and the files that it declares. The hash covers withheld files too."""
+        files = {name: self.files[name] for name in self.code_hashes if name in self.files}
+        return FrozenCode(files, sha256(json.dumps(self.code_hashes).encode()))
 
     @cached_property
     def design_digests(self) -> dict[str, str]:
@@ -73,7 +85,7 @@ class Plan:
     def trial_digests(self) -> tuple[str, ...]:
         """For each strategy, in order, a hash of all that decides its baseline returns."""
         panels = self.protocol.panels.values()
-        membership = [sha256(self.files[panel.membership.file]) for panel in panels if panel.membership]
+        membership = [self.file_hashes[panel.membership.file] for panel in panels if panel.membership]
         files_read = {
             name: membership + self._own_file_hashes(strategy) for name, strategy in self.protocol.strategies.items()
         }
@@ -83,7 +95,7 @@ class Plan:
         """The plan with some of its protocol's values replaced, by dotted path. The changed keys are validated."""
         content = with_settings(self.files[PROTOCOL], settings)
         protocol = parse_protocol(content, self.files[PROTOCOL])
-        return self._with_every_file(protocol, {**self.files, PROTOCOL: content})
+        return self._with_every_file(protocol, {**self.files, PROTOCOL: content}, self.withheld)
 
     @property
     def _stored_json(self) -> dict[str, Any]:
@@ -93,7 +105,7 @@ class Plan:
     def _own_file_hashes(self, strategy: Strategy) -> list[str]:
         """The hash of a strategy's tape, or of the frozen code if it runs any."""
         if isinstance(strategy, TapeStrategy):
-            return [sha256(self.files[strategy.file])]
+            return [self.file_hashes[strategy.file]]
         if runs_user_code(self.protocol, strategy):
             return [self.code.sha256]
         return []

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -15,11 +15,14 @@ from prereg.artifacts.bundle.bag import DECLARATION
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.bundle.packing import write_folder, zip_bytes
 from prereg.artifacts.export.registry import registry_document
+from prereg.artifacts.export.withholding import Sources, for_export
 from prereg.protocol.errors import IntegrityError, UsageError
-from prereg.protocol.folder import RUNS, bundle_folder
+from prereg.protocol.folder import LEDGER, PROSE, PROTOCOL, RUNS, bundle_folder, read_if_present
 from prereg.protocol.ledger.attempts import Attempt
+from prereg.protocol.ledger.chain import Ledger, parse_ledger
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
+from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.verification import intact_versions, verify
@@ -41,6 +44,10 @@ class Exported:
     """The run that each panel comes from."""
     pending: tuple[str, ...]
     daily_series: bool
+    shipped: tuple[str, ...]
+    """The study's frozen files that it holds, by their paths in the study."""
+    withheld: tuple[str, ...]
+    """Those that it leaves out. A file is in both if only some of its versions are held."""
 
 
 def export(
@@ -50,27 +57,58 @@ def export(
     bundle: str | PathLike[str] | None = None,
     format: Format | None = None,
     for_auditor: bool = False,
+    include: str | Sequence[str] = (),
+    withhold_code: bool = False,
 ) -> Exported:
-    """Write a zip, a folder of LaTeX or a registry's document. Results are each panel's binding run, or `bundle`."""
+    """Write a zip, a folder of LaTeX or a registry's document. Results are each panel's binding run, or `bundle`.
+
+    A zip holds the protocol, the prose and the code. Any other frozen file goes as a hash, unless `include` gives its
+    path in the study, and so does the code with `withhold_code`. No export holds a file of prices or a dataset.
+    """
     path = Path(output).expanduser().absolute()
     folder = Path(study).expanduser().resolve()
     form = _format(path, format, for_auditor)
+    included = [include] if isinstance(include, str) else include
+    if included and form != "zip":
+        raise UsageError("Only a zip can hold the files that --include names.", "Name a .zip.")
     _check_free(path)
     if form == "registry":
-        _write(path, {path.name: _registry(folder, bundle)})
-        return Exported(path, form, evidence=None, runs={}, pending=(), daily_series=False)
+        return _export_registry(path, *_frozen_plan(folder, bundle))
     contents = _binding_runs(folder) if bundle is None else _one_bundle(bundle)
     if not for_auditor:
         contents = contents.without_series()
     elif not contents.daily_series:
         raise UsageError("The bundle is a publishable export, with no daily series.", "Export the run's own bundle.")
     if form == "zip":
+        later_ledgers = _ledgers_at_hand(folder, Path(bundle)) if bundle and included else []
+        sources = Sources.of(contents, later_ledgers)
+        contents = for_export(contents, sources, included, withhold_code=withhold_code)
         _write(path, {path.name: _audited_zip(contents)})
+        shipped = sorted({file.name for file in contents.frozen_files if file.content is not None})
+        withheld = contents.withheld_names
     else:
         from prereg.artifacts.export.latex import latex_files
 
         _write(path, {f"{path.name}/{name}": content for name, content in latex_files(contents).items()})
-    return Exported(path, form, contents.evidence, contents.run_names, tuple(contents.pending), for_auditor)
+        shipped = []
+        withheld = sorted({file.name for file in contents.frozen_files})
+    return Exported(
+        path,
+        form,
+        contents.evidence,
+        contents.run_names,
+        tuple(contents.pending),
+        daily_series=for_auditor,
+        shipped=tuple(shipped),
+        withheld=tuple(withheld),
+    )
+
+
+def _ledgers_at_hand(study: Path, bundle: Path) -> list[Ledger]:
+    """The ledgers of the study that was named, and of the one whose `runs/` holds the bundle, where they exist."""
+    folders = {study, bundle.resolve().parent.parent}
+    contents = [read_if_present(folder / LEDGER) for folder in folders]
+    return [parse_ledger(content) for content in contents if content]
 
 
 def _audited_zip(contents: Bundle) -> bytes:
@@ -115,18 +153,26 @@ def _write(path: Path, files: Mapping[str, bytes]) -> None:
         Path(staging, path.name).rename(path)
 
 
-def _registry(folder: Path, bundle: str | PathLike[str] | None) -> bytes:
-    """The frozen plan as a document for a registry, from the study or from a bundle."""
+def _export_registry(path: Path, state: StudyState, versions: Sequence[FrozenVersion]) -> Exported:
+    """Write the document for a registry, which quotes the protocol and the prose, and no other file."""
+    _write(path, {path.name: registry_document(state, versions)})
+    quoted = (PROSE, PROTOCOL)
+    others = tuple(sorted({name for version in versions for name in version.lock.files if name not in quoted}))
+    return Exported(path, "registry", None, runs={}, pending=(), daily_series=False, shipped=quoted, withheld=others)
+
+
+def _frozen_plan(folder: Path, bundle: str | PathLike[str] | None) -> tuple[StudyState, Sequence[FrozenVersion]]:
+    """The ledger's state and the frozen versions, from the study or from a bundle."""
     if bundle is None:
         ledger = read_ledger(folder)
         versions = verify(folder, ledger).versions
-        return registry_document(StudyState(ledger), versions)
+        return StudyState(ledger), versions
     contents = sound_bundle(bundle)
     if not contents.versions:
         raise UsageError(
             "This bundle is a rehearsal, so it holds no frozen plan.", "Freeze the study, and export that."
         )
-    return registry_document(contents.state, contents.versions)
+    return contents.state, contents.versions
 
 
 def _one_bundle(path: str | PathLike[str]) -> Bundle:

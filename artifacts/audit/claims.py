@@ -14,6 +14,7 @@ from prereg.artifacts.audit.report_checks import report_faults
 from prereg.artifacts.audit.result_checks import PanelChecks, bootstrap_side_by_side
 from prereg.artifacts.audit.stamp_checks import stamp_remarks
 from prereg.artifacts.audit.stored_tables import StoredTables, read_tables
+from prereg.artifacts.audit.withheld_checks import withheld_remarks
 from prereg.artifacts.bundle import bag
 from prereg.artifacts.bundle.contents import Bundle, Index
 from prereg.artifacts.methods import MadeBy
@@ -98,7 +99,11 @@ def _checks(contents: _Contents, root_certificates: bytes | None) -> dict[str, l
         for panel in bundle.panels.values()
     ]
     return {
-        "freeze": [partial(ledger_checks.version_faults, bundle), partial(ledger_checks.run_faults, bundle)],
+        "freeze": [
+            partial(ledger_checks.version_faults, bundle),
+            partial(ledger_checks.run_faults, bundle),
+            partial(withheld_remarks, bundle),
+        ],
         "record": [partial(file_checks.record_faults, bundle, contents.tables)],
         "series": [panel.series for panel in panels],
         "tables": [panel.tables for panel in panels],

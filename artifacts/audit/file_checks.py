@@ -146,6 +146,8 @@ def derived_faults(bundle: Bundle, index: Index, payload: Payload) -> Iterator[s
             yield _does_not_follow(path)
     if payload[INDEX] != index.model_dump_json(indent=2, exclude_unset=True).encode() + b"\n":
         yield _does_not_follow(INDEX)
+    if index.withheld != bundle.withheld:
+        yield f"data/{INDEX} misstates which files are withheld, or their hashes."
 
 
 def _ledger_table_faults(name: str, expected: Sheet, payload: Payload, written_by: MadeBy) -> Iterator[str]:

@@ -8,9 +8,10 @@ from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.verdicts import findings_of, first_findings
 from prereg.artifacts import methods
 from prereg.artifacts.audit.outcome import Doubt, Unchecked, unless_method_changed
+from prereg.artifacts.audit.withheld_checks import frozen_changes
 from prereg.artifacts.bundle.contents import INDEX, Bundle
 from prereg.artifacts.methods import MadeBy
-from prereg.protocol.changes import file_changes, pinned_changes, protocol_changes
+from prereg.protocol.changes import pinned_changes, protocol_changes
 from prereg.protocol.folder import PROTOCOL
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.chain import Entry
@@ -68,7 +69,7 @@ def version_faults(bundle: Bundle) -> Iterator[str]:
 def _amendment_faults(entry: Entry, old: FrozenVersion, new: FrozenVersion) -> Iterator[str]:
     amendment = entry.event
     assert isinstance(amendment, Amendment)
-    real = file_changes(old.files, new.files) + pinned_changes(old.lock.pinned_prices, new.lock.pinned_prices)
+    real = frozen_changes(old, new, amendment.changes) + pinned_changes(old.lock.pinned_prices, new.lock.pinned_prices)
     # An amendment also lists the libraries whose versions had changed, which the files cannot confirm.
     listed = [change for change in amendment.changes if change in real or change.what not in old.lock.versions]
     if set(real) != set(listed):

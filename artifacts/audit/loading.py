@@ -31,7 +31,7 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import RUN_KINDS
 from prereg.protocol.validation import rules
 
-_LARGEST_INDEX_BYTES = 2**16
+_LARGEST_INDEX_BYTES = 2**22
 _MOST_ROWS = 400 * 366
 """Every day between the first and the last that a protocol may name."""
 _UNKNOWN_METHODS = "names method versions that no release up to this one has had. If it is a later one's, upgrade."
@@ -64,7 +64,7 @@ def read_state(payload: Payload) -> StudyState:
 
 def read_bundle(payload: Payload, index: Index, state: StudyState, tables: StoredTables) -> Bundle:
     """The contents. Tables and panel files are taken as they stand, for the audit to check."""
-    versions = _frozen_versions(payload, state)
+    versions = _frozen_versions(payload, index, state)
     plans: dict[str, Plan] = {}
     panels = {}
     faults = []
@@ -73,7 +73,7 @@ def read_bundle(payload: Payload, index: Index, state: StudyState, tables: Store
         if attempt is None or not isinstance(attempt.end, Result) or name not in attempt.end.panels:
             raise IntegrityError(f"data/{INDEX} names run {run} for {name}, and the ledger has no such result.")
         if run not in plans:
-            plans[run] = _plan_as_run(payload, versions, attempt)
+            plans[run] = _plan_as_run(payload, index, versions, attempt)
         # Only registered runs may share a bundle.
         is_alone = set(index.runs.values()) == {run}
         if name not in plans[run].protocol.panels or not (attempt.kind.binds or is_alone):
@@ -87,16 +87,16 @@ def read_bundle(payload: Payload, index: Index, state: StudyState, tables: Store
     return Bundle(state, versions, panels, tables.whole, index.daily_series, tables.own)
 
 
-def _frozen_versions(payload: Payload, state: StudyState) -> tuple[FrozenVersion, ...]:
+def _frozen_versions(payload: Payload, index: Index, state: StudyState) -> tuple[FrozenVersion, ...]:
     """Every frozen version, each held to the validation rules that were in force when it was frozen."""
     first = state.ledger.entries[0].event
     if isinstance(first, Start) and not RUN_KINDS[first.kind].needs_freeze and not state.version:
         return ()
-    versions = read_versions(lambda name: payload.get(STUDY + name), state.ledger)
+    versions = read_versions(lambda name: payload.get(STUDY + name), state.ledger, index.withheld)
     events = [entry.event for entry in state.ledger.entries if isinstance(entry.event, Freeze | Amendment)]
     previous = None
     for event, version in zip(events, versions, strict=True):
-        plan = Plan.of(version.files)
+        plan = Plan.of(version.files, version.withheld)
         _validate(plan, previous, event.methods[VALIDATION], to_freeze=True)
         previous = plan
     return versions
@@ -109,30 +109,35 @@ def _validate(plan: Plan, previous: Plan | None, rules_version: int, *, to_freez
     refuse(rules.faults(plan.protocol, earlier, rules_version, to_freeze=to_freeze))
 
 
-def _plan_as_run(payload: Payload, versions: tuple[FrozenVersion, ...], attempt: Attempt) -> Plan:
+def _plan_as_run(payload: Payload, index: Index, versions: tuple[FrozenVersion, ...], attempt: Attempt) -> Plan:
     """A frozen version, an exploration's changed copy of one, or a rehearsal's working files."""
     path = STUDY + PROTOCOL
     if not versions:
-        plan = _working_plan(payload)
+        plan = _working_plan(payload, index)
     elif attempt.kind.changes_settings:
         path = EXPLORED
-        frozen = Plan.of(versions[attempt.version - 1].files)
-        plan = Plan.of({**frozen.files, PROTOCOL: required(payload, EXPLORED)})
+        version = versions[attempt.version - 1]
+        frozen = Plan.of(version.files, version.withheld)
+        plan = Plan.of({**version.files, PROTOCOL: required(payload, EXPLORED)}, version.withheld)
         _validate(plan, frozen, attempt.start.methods[VALIDATION], to_freeze=False)
     else:
-        plan = Plan.of(versions[attempt.version - 1].files)
+        version = versions[attempt.version - 1]
+        plan = Plan.of(version.files, version.withheld)
     if plan.protocol_sha256 != attempt.start.protocol_sha256:
         raise IntegrityError(f"data/{path} is not the protocol that run {attempt.start.run} started with.")
     return plan
 
 
-def _working_plan(payload: Payload) -> Plan:
+def _working_plan(payload: Payload, index: Index) -> Plan:
     """A rehearsal's plan. No lock lists its files, so they are the protocol, the prose, code and what is declared."""
     for name in (PROTOCOL, PROSE):
         required(payload, STUDY + name)
     files = files_under(payload, STUDY)
-    wanted = {PROTOCOL, PROSE, *Plan.of(files).protocol.declared_files()}
-    plan = Plan.of({name: content for name, content in files.items() if name in wanted or name.endswith(".py")})
+    wanted = {PROTOCOL, PROSE, *Plan.of(files, index.withheld).protocol.declared_files()}
+    wanted |= {name for name in (*files, *index.withheld) if name.endswith(".py")}
+    held = {name: content for name, content in files.items() if name in wanted}
+    withheld = {name: digest for name, digest in index.withheld.items() if name in wanted and name not in held}
+    plan = Plan.of(held, withheld)
     # It may be a rehearsal of a study that was frozen under the first rules, which nothing here can show.
     _validate(plan, None, rules_version=1, to_freeze=False)
     return plan

@@ -21,6 +21,7 @@ def bag_of(bundle: Bundle) -> dict[str, bytes]:
         daily_series=bundle.daily_series,
         renderer_sha256=source_sha256(),
         methods=current_methods(),
+        withheld=bundle.withheld,
     )
     payload = {
         INDEX: index.model_dump_json(indent=2).encode() + b"\n",

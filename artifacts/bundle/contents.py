@@ -5,10 +5,10 @@ table) or derived from those here. So an audit can account for each one.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -57,6 +57,18 @@ class Index(Strict):
     """Of the code that drew the report. The same code draws the same bytes."""
     methods: MethodVersions = Field(default_factory=first_release_methods)
     """The version of every method, in the release that wrote the bundle. It may be later than the runs'."""
+    withheld: dict[str, Digest] = Field(default_factory=dict)
+    """The hash of each frozen file that an export leaves out, by the path that it would have in `study/`."""
+
+
+class FrozenFile(NamedTuple):
+    """One version of one of a study's files."""
+
+    name: str
+    """Its path in the study."""
+    sha256: str
+    content: bytes | None
+    """None if it is withheld."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +181,43 @@ class Bundle:
         panels = {name: panel.without_series() for name, panel in self.panels.items()}
         return replace(self, panels=panels, daily_series=False)
 
+    def with_frozen_files(self, content_of: Callable[[FrozenFile], bytes | None]) -> Self:
+        """The bundle with frozen files taken out or put back. `content_of` gives the bytes, or None to withhold."""
+
+        def held(hashes: Mapping[str, str], files: Mapping[str, bytes]) -> dict[str, bytes]:
+            contents = {file.name: content_of(file) for file in _frozen_files(hashes, files)}
+            return {name: content for name, content in contents.items() if content is not None}
+
+        versions = tuple(replace(version, files=held(version.lock.files, version.files)) for version in self.versions)
+        panels = {}
+        for name, panel in self.panels.items():
+            plan = panel.run.plan
+            files = held(plan.file_hashes, plan.files)
+            withheld = {file: digest for file, digest in plan.file_hashes.items() if file not in files}
+            panels[name] = replace(panel, run=replace(panel.run, plan=replace(plan, files=files, withheld=withheld)))
+        return replace(self, versions=versions, panels=panels)
+
+    @cached_property
+    def frozen_files(self) -> list[FrozenFile]:
+        """Each distinct version of each of the study's files. A rehearsal's are its working files."""
+        files = [file for version in self.versions for file in _frozen_files(version.lock.files, version.files)]
+        return list(dict.fromkeys(files or _frozen_files(self.plan.file_hashes, self.plan.files)))
+
+    @property
+    def withheld(self) -> dict[str, str]:
+        """The hash of each file that is left out of the study's folder, by its path there."""
+        kept: dict[str, str] = {}
+        working = dict(self.plan.withheld)
+        for version in self.versions:
+            working = version.withheld
+            kept |= {frozen_path(version.lock.version, name): digest for name, digest in working.items()}
+        return dict(sorted((kept | working).items()))
+
+    @property
+    def withheld_names(self) -> list[str]:
+        """The files of which some version is withheld."""
+        return sorted({file.name for file in self.frozen_files if file.content is None})
+
     @property
     def runs(self) -> list[PanelRun]:
         """The panels' runs, earliest first."""
@@ -201,7 +250,7 @@ class Bundle:
     @cached_property
     def frozen_plans(self) -> list[Plan]:
         """Every frozen version's plan."""
-        return [Plan.of(version.files) for version in self.versions]
+        return [Plan.of(version.files, version.withheld) for version in self.versions]
 
     @cached_property
     def ledger_sheets(self) -> dict[str, Sheet]:
@@ -267,6 +316,10 @@ class Bundle:
             for run in self.runs
         }
         return json.dumps(panels, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def _frozen_files(hashes: Mapping[str, str], files: Mapping[str, bytes]) -> list[FrozenFile]:
+    return [FrozenFile(name, digest, files.get(name)) for name, digest in hashes.items()]
 
 
 def table_path(name: str, panel: str | None = None) -> str:

@@ -28,7 +28,7 @@ _COLLECTED = {
 def registry_document(state: StudyState, versions: Sequence[FrozenVersion]) -> bytes:
     """Return the document for the latest frozen version. It holds no result, but says whether any has been seen."""
     version = versions[-1]
-    protocol = Plan.of(version.files).protocol
+    protocol = Plan.of(version.files, version.withheld).protocol
     sections = {
         "Have any data been collected for this study already?": _collected(state, protocol),
         "Hypotheses": _hypotheses(protocol),

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tables.catalog import DESCRIPTIONS
 from prereg.artifacts.bundle.contents import ENVIRONMENT, Bundle
+from prereg.artifacts.export.withholding import Sources
 from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.cells import UNDEFINED
 from prereg.artifacts.report.context import attempts_in, cached_fits, has_market_prices
 from prereg.artifacts.report.wording import LIMITS, count, price_source, utc_time
 from prereg.protocol.ledger.attempts import Attempt
-from prereg.protocol.lock import RUNNER
+from prereg.protocol.lock import RUNNER, is_data_file
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 
 _MOST_FILES = 20
@@ -74,19 +75,47 @@ def _about(bundle: Bundle) -> Iterator[str]:
 
 def _data_availability(bundle: Bundle) -> Iterator[str]:
     yield "## Data availability\n"
+    yield from _frozen_data(bundle)
     if bundle.daily_series:
         yield (
-            "The package holds no prices. It does hold daily portfolio returns and target weights, which together can "
+            "It does hold daily portfolio returns and target weights, which together can "
             "give away a provider's asset returns. To publish the results, use what `prereg export` writes."
         )
     else:
         yield (
-            "The package holds no prices. Daily series are left out too, so an audit cannot recompute the tables from "
+            "Daily series are left out, so an audit cannot recompute the tables from "
             'it, and is headed "partly checked". Reproduce it, or ask the author for an export made with '
             "`--for-auditor`."
         )
+    if bundle.withheld:
+        yield (
+            f"\nWithheld: {_file_list(bundle.withheld_names)}. `bundle.json` gives their hashes, and their paths in "
+            "`study/`. Give your copies to `prereg reproduce` with `--data`. The commands that work in a copy of "
+            "`study/` may need them put back there first."
+        )
     for run in bundle.runs:
         yield from _panel_prices(run)
+
+
+def _frozen_data(bundle: Bundle) -> Iterator[str]:
+    """Say that there are no prices only if no frozen file could hold any."""
+    sources = Sources.of(bundle)
+    held = [file for file in bundle.frozen_files if file.content is not None]
+    supplied = sorted({file.name for file in held if file in sources})
+    declared = sorted({file.name for file in held if is_data_file(file.name)})
+    if supplied:
+        yield (
+            f"**Do not share this folder.** It holds {_file_list(supplied)}, with the content or the name of a file of "
+            "prices or a dataset. No export holds that."
+        )
+    elif declared:
+        yield f"The package holds the author's data files {_file_list(declared)}, and none of the run's price files."
+    else:
+        yield "The package holds no prices."
+
+
+def _file_list(names: list[str]) -> str:
+    return short_list([_code_span(name) for name in names], _MOST_FILES)
 
 
 def _panel_prices(run: PanelRun) -> Iterator[str]:
@@ -154,7 +183,7 @@ def _has_author_code(bundle: Bundle) -> bool:
 
 def _read_price_files(bundle: Bundle) -> bool:
     """Return whether any prices came from the author's files, so that a reader must supply their own."""
-    return any(run.retrieval.files for run in bundle.runs)
+    return any(run.retrieval.files or run.retrieval.datasets for run in bundle.runs)
 
 
 def _reproduce(bundle: Bundle) -> Iterator[str]:
@@ -163,6 +192,8 @@ def _reproduce(bundle: Bundle) -> Iterator[str]:
     command = "prereg reproduce ."
     if _read_price_files(bundle):
         yield "Put your own price file or folder in place of `PRICES`; `--data` may be repeated."
+        if any(run.retrieval.datasets for run in bundle.runs):
+            yield "Give each dataset's file in the same way, under the name that the protocol gives it."
         command += " --data PRICES"
     elif any(has_market_prices(run) for run in bundle.runs):
         yield "It downloads the prices afresh. Their last digits will differ, and the grading allows for that."

@@ -28,8 +28,14 @@ def _say_lines(lines: tuple[str, ...], indent: int) -> None:
 
 def say_audit(found: "Audit") -> None:
     """Print the headline, then each claim."""
+    from prereg.artifacts.audit.withheld_checks import unconfirmed_clarifications
+    from prereg.artifacts.report.abridging import short_list
+
     evidence = f" Evidence: {found.bundle.evidence}." if found.bundle else ""
     say(f"Audit: {found.headline}.{evidence}")
+    if found.bundle and found.bundle.withheld:
+        say(f"Withheld, and not checked: {short_list(found.bundle.withheld_names)}.")
+        _say_lines(tuple(unconfirmed_clarifications(found.bundle)), indent=0)
     for claim in found.claims:
         status = "FAILED" if claim.status == "failed" else claim.status
         say(f"  {status:<15}  {claim.statement}")
@@ -56,9 +62,9 @@ def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: boo
     gc.freeze()
     if as_json:
         evidence = found.bundle and found.bundle.evidence
-        say_json(
-            {"headline": found.headline, "evidence": evidence, "claims": [asdict(claim) for claim in found.claims]}
-        )
+        withheld = found.bundle and found.bundle.withheld_names
+        claims = [asdict(claim) for claim in found.claims]
+        say_json({"headline": found.headline, "evidence": evidence, "withheld": withheld, "claims": claims})
     else:
         say_audit(found)
         if report and found.consistent:

@@ -23,17 +23,37 @@ if TYPE_CHECKING:
     help="By default it follows from OUTPUT: a .zip, a folder for LaTeX, or a .md for a registry.",
 )
 @click.option("--for-auditor", is_flag=True, help="Keep the daily series, which can give away a provider's returns.")
+@click.option(
+    "--include",
+    multiple=True,
+    metavar="NAME",
+    help="Ship this frozen file or folder, and not just its hash. Never prices or a dataset. Repeatable.",
+)
+@click.option("--withhold-code", is_flag=True, help="Send the Python files as hashes too. Tapes still replay.")
 @click.option("--bundle", type=PATH, metavar="BUNDLE", help="Export this bundle, and not each panel's binding run.")
 @study_option
 @json_option
 def export(
-    output: Path, export_format: "Format | None", for_auditor: bool, bundle: Path | None, study: Study, as_json: bool
+    output: Path,
+    export_format: "Format | None",
+    for_auditor: bool,
+    include: tuple[str, ...],
+    withhold_code: bool,
+    bundle: Path | None,
+    study: Study,
+    as_json: bool,
 ) -> None:
     """Write results as a zip or as LaTeX, or a frozen plan as a document for a registry."""
     from prereg.runner import exporting
 
     exported = exporting.export(
-        output, study=study.folder, bundle=bundle, format=export_format, for_auditor=for_auditor
+        output,
+        study=study.folder,
+        bundle=bundle,
+        format=export_format,
+        for_auditor=for_auditor,
+        include=include,
+        withhold_code=withhold_code,
     )
     if as_json:
         say_json(asdict(exported))
@@ -45,6 +65,10 @@ def export(
     run_of_panel = dict(exported.runs) | dict.fromkeys(exported.pending, "pending")
     for panel, run in run_of_panel.items():
         say(f"  {panel}: {run}")
+    say(f"Ships: {', '.join(exported.shipped) or 'tables and figures, and no frozen file'}")
+    say(f"Withholds: {', '.join(exported.withheld) or 'no frozen file'}")
+    if exported.withheld and exported.format == "zip":
+        say("Those go as hashes. To reproduce what needs one, a reader must have a copy, or you can --include it.")
     say(_advice(exported))
 
 

@@ -1,10 +1,13 @@
 """The commands that make and lock a study's plan: `init`, `freeze`, `amend`, `stamp` and `schema`."""
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
+from prereg.protocol.folder import FROZEN
+from prereg.protocol.lock import is_data_file
 from prereg.runner.cli.options import PATH, study_option
 from prereg.runner.cli.output import json_option, say, say_json
 from prereg.runner.scaffold import TEMPLATES
@@ -36,12 +39,21 @@ def freeze(study: Study, as_json: bool) -> None:
     """Validate the study, then lock it."""
     lock = study.freeze()
     if as_json:
-        say_json(lock.model_dump(mode="json"))
+        say_json(lock.model_dump(mode="json") | {"data_files": list(filter(is_data_file, lock.files))})
         return
     frozen_files = [*lock.files, *lock.pinned_prices]
     say(f"Frozen at {lock.time:%Y-%m-%d %H:%M} UTC: {', '.join(frozen_files[:_MOST_FILES_SHOWN])}")
+    _say_data_files(lock.files)
     say(f"Protocol SHA-256: {lock.protocol_sha256}")
     say("Next: publish that hash, or `prereg stamp --tsa URL`; then `prereg run`.")
+
+
+def _say_data_files(frozen_files: Iterable[str]) -> None:
+    """Name the data files that were copied, since a commit would publish them."""
+    names = ", ".join(filter(is_data_file, frozen_files))
+    if names:
+        say(f"Data files copied into {FROZEN}/, which Git tracks: {names}")
+        say("Check that you may share them before you push. Exports hold only their hashes, unless you --include them.")
 
 
 @click.command()
@@ -52,19 +64,24 @@ def amend(reason: str, study: Study, as_json: bool) -> None:
     """Accept the current edits as a new version, keeping the old one."""
     from prereg.protocol.ledger.state import StudyState
     from prereg.protocol.ledger.storage import read_ledger
+    from prereg.protocol.verification import intact_versions
 
     amendment = study.amend(reason)
     state = StudyState(read_ledger(study.folder))
+    frozen_files = intact_versions(study.folder, state.ledger)[-1].lock.files
     # An edit that can change no number, such as one to the prose, is only a clarification.
     kind = "amendment" if amendment.substantive else "clarification"
     if as_json:
-        say_json(amendment.model_dump(mode="json") | {"kind": kind, "version": state.version, "timing": state.timing})
+        standing = {"kind": kind, "version": state.version, "timing": state.timing}
+        data_files = list(filter(is_data_file, frozen_files))
+        say_json(amendment.model_dump(mode="json") | standing | {"data_files": data_files})
         return
     say(f"Version {state.version}: {kind}, {state.timing}.")
     for change in amendment.changes:
         say(f"  {change}")
     if amendment.substantive and state.timing != "before data":
         say("Prices had been read, so later runs are labelled deviated.")
+    _say_data_files(frozen_files)
     say(f"Protocol SHA-256: {amendment.protocol_sha256}")
 
 

@@ -1,6 +1,7 @@
 """The order of a reproduction: audit, prices, accounts, decisions, verdicts."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from os import PathLike
@@ -11,6 +12,7 @@ from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tests.findings import findings
 from prereg.analysis.verdicts import by_design, first_findings, verdicts
 from prereg.artifacts import methods
+from prereg.artifacts.audit.withheld_checks import unconfirmed_clarifications
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
 from prereg.protocol.design import family_of
 from prereg.protocol.errors import DataError, ProtocolError, StrategyError, UsageError
@@ -26,6 +28,7 @@ from prereg.runner.panel_steps import compute, prepare
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Prices
 from prereg.runner.progress import Watcher
+from prereg.runner.reproduction import withheld
 from prereg.runner.reproduction.accounts import graded_accounts
 from prereg.runner.reproduction.decisions import SecondRun
 from prereg.runner.reproduction.grades import Graded, PanelGrades, Reproduction
@@ -46,14 +49,18 @@ def reproduce(
     session: object = None,
     watcher: Watcher | None = None,
 ) -> Reproduction:
-    """Run a bundle again, without cached fits. With no `data`, prices are retrieved as its protocol says."""
+    """Run a bundle again, without cached fits. With no `data`, prices are retrieved as its protocol says.
+
+    Files that the bundle withholds are taken from `data` too, by their hashes.
+    """
     contents = sound_bundle(bundle)
     options = RunOptions(jobs, scheduler, watcher or Watcher())
     if not contents.runs[-1].attempt.kind.real_prices:
         raise UsageError("This bundle is a rehearsal, so it has no real prices to reproduce.")
     # Panels may come from different versions, and `--data` may name any of them.
     every_panel = {name: panel for run in contents.runs for name, panel in run.protocol.panels.items()}
-    paths = paths_by_panel(data, contents.plan.protocol.model_copy(update={"panels": every_panel}))
+    given = paths_by_panel(data, contents.plan.protocol.model_copy(update={"panels": every_panel}))
+    contents, paths = withheld.with_withheld_files(contents, given)
     with tempfile.TemporaryDirectory(prefix="prereg-reproduce-", ignore_cleanup_errors=True) as scratch:
         log = MemoryLedger(Path(scratch), utc_now)
         prices_of_run = {run.attempt.start.run: Prices(run.protocol, log, paths, {}, session) for run in contents.runs}
@@ -63,13 +70,20 @@ def reproduce(
         for name, run_name in contents.run_names.items():
             prices = prices_of_run[run_name]
             off_limits = (Path(bundle).resolve(), *prices.files())
-            code = UserCode(contents.panels[name].run.plan.code, off_limits, trust_code)
+            plan = contents.panels[name].run.plan
+            code = UserCode(plan.code, off_limits, trust_code and not withheld.lacked_by_code(plan))
             grades.append(_panel_grades(contents, name, prices, code, options))
     return Reproduction(contents.evidence, tuple(grades))
 
 
 def _panel_grades(bundle: Bundle, name: str, prices: Prices, code: UserCode, options: RunOptions) -> PanelGrades:
     """Grade one panel. If today's reader refuses the very files that an earlier one read, nothing is established."""
+    plan = bundle.panels[name].run.plan
+    membership = plan.protocol.panels[name].membership
+    if membership and membership.file in plan.withheld:
+        why = f"The panel cannot be built without its membership table. {withheld.how_to_supply([membership.file])}"
+        unbuilt = Graded("not established", (why,))
+        return PanelGrades(name, unbuilt, unbuilt, unbuilt)
     try:
         reproduction = _PanelReproduction(bundle, name, prices, code, options)
     except DataError as error:
@@ -95,12 +109,13 @@ class _PanelReproduction:
         self._pipeline, self._notes = prepare(self._run.plan, name, bars, code)
         self._same_prices = are_same(self._run.retrieval, self._retrieval)
         protocol = self._run.protocol
-        self._untrusted = [
+        self._not_rerun = [
             strategy_name
             for strategy_name, strategy in protocol.strategies_on(name).items()
-            if runs_user_code(protocol, strategy) and not code.trusted
+            if (runs_user_code(protocol, strategy) and not code.trusted)
+            or withheld.lacked_by_strategy(self._run.plan, strategy)
         ]
-        """The strategies that cannot be run again, since they need the bundle's Python."""
+        """The strategies that cannot be run again, since they need the bundle's Python or a withheld file."""
 
     def grades(self) -> PanelGrades:
         """Each part rests on the methods of the parts before it. If any has changed, no difference can be judged."""
@@ -126,24 +141,23 @@ class _PanelReproduction:
         elif self._same_prices:
             parts.append(prices)
         try:
-            _check_exclusions(self._run, self._pipeline, self._untrusted)
+            _check_exclusions(self._run, self._pipeline, self._not_rerun)
             if self._run.strategies:
                 parts.append(
                     graded_accounts(self._original, self._pipeline, self._notes, same_prices=self._same_prices)
                 )
         except UntrustedError:
-            parts.append(Graded("not established", ("Its barriers need the bundle's Python. Add --trust-code.",)))
+            lacking = withheld.lacked_by_code(self._run.plan)
+            remedy = withheld.how_to_supply(lacking) if lacking else "Add --trust-code."
+            parts.append(Graded("not established", (f"Its barriers need the bundle's Python. {remedy}",)))
         except (ProtocolError, StrategyError) as error:
             raise _CannotRunError(error.message) from error
         return Graded.of(parts)
 
     def _decisions(self, accounts: Graded) -> Graded:
-        parts = []
-        if self._untrusted:
-            names = ", ".join(self._untrusted)
-            why = f"{names}: not rerun, nor were the panel's tests. Read the code, then add --trust-code."
-            parts.append(Graded("not established", (why,)))
-        strategies = [name for name in self._run.strategies if name not in self._untrusted]
+        doubts = [*self._why_not_rerun(), *map(str, unconfirmed_clarifications(self._bundle))]
+        parts = [Graded("not established", (doubt,)) for doubt in doubts]
+        strategies = [name for name in self._run.strategies if name not in self._not_rerun]
         if not strategies:
             return Graded.of(parts)
         watcher = self._options.watcher
@@ -155,12 +169,24 @@ class _PanelReproduction:
                 jitters = Jitters(self._pipeline, computed, fitter, same_prices=self._same_prices)
                 second = SecondRun(self._original, self._notes, computed, jitters, same_prices=self._same_prices)
                 parts += [second.graded_tapes(name) for name in strategies]
-                if not self._untrusted:
+                if not self._not_rerun:
                     parts.append(_graded_results(second, so_far=Graded.of([accounts, *parts])))
                     parts += self._graded_verdicts(second.analysis)
             except StrategyError as error:
                 parts.append(Graded("different", (error.message,)))
         return Graded.of(parts)
+
+    def _why_not_rerun(self) -> list[str]:
+        """A sentence for each thing that some strategies lack."""
+        names_by_remedy = defaultdict(list)
+        for name in self._not_rerun:
+            lacking = withheld.lacked_by_strategy(self._run.plan, self._run.protocol.strategies[name])
+            remedy = withheld.how_to_supply(lacking) if lacking else "Read the code, then add --trust-code."
+            names_by_remedy[remedy].append(name)
+        return [
+            f"{', '.join(names)}: not rerun, nor were the panel's tests. {remedy}"
+            for remedy, names in names_by_remedy.items()
+        ]
 
     def _graded_verdicts(self, analysis: Analysis) -> list[Graded]:
         """However small the differences, a result whose verdict changes has not been reproduced."""
@@ -183,10 +209,10 @@ class _CannotRunError(Exception):
     """The frozen plan cannot be run on the auditor's prices as it was on the author's."""
 
 
-def _check_exclusions(run: PanelRun, pipeline: Pipeline, untrusted: Sequence[str]) -> None:
+def _check_exclusions(run: PanelRun, pipeline: Pipeline, not_rerun: Sequence[str]) -> None:
     """Raise `ProtocolError` unless the frozen rules exclude here what they did for the author."""
-    theirs = {exclusion.strategy for exclusion in run.exclusions} - set(untrusted)
-    differing = theirs ^ set(pipeline.exclusions(untrusted))
+    theirs = {exclusion.strategy for exclusion in run.exclusions} - set(not_rerun)
+    differing = theirs ^ set(pipeline.exclusions(not_rerun))
     if differing:
         names = ", ".join(sorted(name or "the whole panel" for name in differing))
         raise ProtocolError(f"On these prices the frozen rules exclude differently: {names}.")

@@ -95,8 +95,8 @@ def _plan_hashes(bundle: Bundle) -> Iterator[Fact]:
         if len(bundle.versions) > 1 or lock.protocol_sha256 != bundle.plan.protocol_sha256:
             yield Fact(f"Protocol, version {lock.version}", _digest(lock.protocol_sha256))
         yield Fact(f"Lock, version {lock.version}", _digest(sha256(version.lock_content)))
-    for name, content in list(bundle.plan.code.files.items())[:MOST_ROWS]:
-        yield Fact(name, _digest(sha256(content)))
+    for name, digest in list(bundle.plan.code_hashes.items())[:MOST_ROWS]:
+        yield Fact(f"{name} (withheld)" if name in bundle.plan.withheld else name, _digest(digest))
 
 
 def _run_hashes(bundle: Bundle) -> Iterator[Fact]:

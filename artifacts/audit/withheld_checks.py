@@ -1,0 +1,81 @@
+"""Checks of the frozen files that an export holds only as hashes.
+
+The locks hold every file's hash, so it is known which files an amendment changed even if they are withheld. The one
+thing that hashes cannot show is that a change was to line endings only.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from prereg.artifacts.audit.outcome import Doubt, Unchecked
+from prereg.artifacts.bundle.contents import Bundle
+from prereg.protocol.changes import file_changes
+from prereg.protocol.folder import sha256
+from prereg.protocol.ledger.events import Amendment, Change
+from prereg.protocol.lock import ABSENT, FrozenVersion
+
+_FIRST_CHANGED_LINE = re.compile(r" \(from line \d{1,9}\)$")
+
+
+def frozen_changes(old: FrozenVersion, new: FrozenVersion, claimed: Sequence[Change]) -> list[Change]:
+    """What differs between two versions' files. A withheld file's change is taken as `claimed`, if its hashes agree."""
+    withheld = old.withheld.keys() | new.withheld.keys()
+    before = {name: content for name, content in old.files.items() if name not in withheld}
+    after = {name: content for name, content in new.files.items() if name not in withheld}
+    changes = file_changes(before, after)
+    for name in sorted(withheld):
+        if old.lock.files.get(name) != new.lock.files.get(name):
+            changes.append(_change_by_hashes(name, old, new, claimed))
+    return changes
+
+
+def _change_by_hashes(name: str, old: FrozenVersion, new: FrozenVersion, claimed: Sequence[Change]) -> Change:
+    by_hashes = Change(what=name, before=_short_hash(old, name), after=_short_hash(new, name), substantive=True)
+    if name not in old.lock.files or name not in new.lock.files:
+        return by_hashes
+    for change in claimed:
+        without_line = change.model_copy(update={"after": _FIRST_CHANGED_LINE.sub("", change.after)})
+        if without_line == by_hashes or change == _line_endings_only(name):
+            return change
+    return by_hashes
+
+
+def _short_hash(version: FrozenVersion, name: str) -> str:
+    digest = version.lock.files.get(name)
+    return ABSENT if digest is None else f"sha256 {digest[:12]}"
+
+
+def _line_endings_only(name: str) -> Change:
+    return Change(what=name, before="", after="line endings only", substantive=False)
+
+
+def unconfirmed_clarifications(bundle: Bundle) -> Iterator[Unchecked]:
+    """Name each change to a withheld file that the ledger calls harmless, and that nothing here can confirm."""
+    amendments = [entry.event for entry in bundle.state.ledger.entries if isinstance(entry.event, Amendment)]
+    for amendment, (old, new) in zip(amendments, pairwise(bundle.versions), strict=True):
+        for name in sorted(old.withheld.keys() | new.withheld.keys()):
+            if _line_endings_only(name) not in amendment.changes:
+                continue
+            if not (_gives_by_line_endings(old, new, name) or _gives_by_line_endings(new, old, name)):
+                yield Unchecked(
+                    f"The label is not confirmed. The ledger says that version {new.lock.version} changed only the "
+                    f"line endings of {name}, which is withheld. Any other change would be an amendment. Ask for the "
+                    "file, and give it to `prereg reproduce` with --data."
+                )
+
+
+def _gives_by_line_endings(held: FrozenVersion, other: FrozenVersion, name: str) -> bool:
+    """Whether one version's copy of a file is here, and has the other's hash once its line endings are converted."""
+    if name not in held.files:
+        return False
+    unix = held.files[name].replace(b"\r\n", b"\n")
+    windows = unix.replace(b"\n", b"\r\n")
+    return other.lock.files.get(name) in (sha256(unix), sha256(windows))
+
+
+def withheld_remarks(bundle: Bundle) -> Iterator[Doubt]:
+    """Say what the audit could not check for want of the withheld files."""
+    yield from unconfirmed_clarifications(bundle)
+    for name in bundle.withheld_names:
+        yield Doubt(f"{name} is withheld. Only its hash is here, so nothing shows what it holds, or that it exists.")
