@@ -18,7 +18,7 @@ from prereg.protocol.spec.execution import BASELINE
 SURVIVORS = "survivors"
 TapeKey = tuple[str, str, str]
 """Names a tape of target weights: a strategy, a seed, and the universe that it decided on, which is `BASELINE` for the
-true members or `SURVIVORS` for those left at the end."""
+true members, `SURVIVORS` for those left at the end, or the name of a `data_lag` variant."""
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,10 @@ class PanelRun:
     def tape_files(self) -> dict[TapeKey, str]:
         """Where each tape is kept, inside the panel's folder of a bundle."""
         suffix = SUFFIX[self.protocol.execution.tape_form]
+        universes = dict.fromkeys(variant.universe for variant in self.protocol.variants)
         files = {}
         for strategy, seed in self.seeded():
-            files[strategy, seed, BASELINE] = f"tapes/{strategy}.{seed}{suffix}"
-            if SURVIVORS in self.protocol.switches:
-                files[strategy, seed, SURVIVORS] = f"tapes/survivors/{strategy}.{seed}{suffix}"
+            for universe in universes:
+                folder = "tapes" if universe == BASELINE else f"tapes/{universe}"
+                files[strategy, seed, universe] = f"{folder}/{strategy}.{seed}{suffix}"
         return files

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prereg.marketdata.datasets import Records
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.protocol.folder import sha256
@@ -64,11 +65,13 @@ class Bars:
     """Where a symbol has a close at which it could not be traded, in the fields' layout. None if nothing is halted."""
     delisting_returns: Floats | None = None
     """By symbol, the return that the source gives after its last close, or NaN. None if the source gives none."""
+    datasets: Mapping[str, Records] = field(default_factory=dict)
+    """The panel's point-in-time datasets, by name. They are no part of any hash of prices."""
 
     @classmethod
     def of_matrices(cls, dates: Dates, symbols: tuple[str, ...], matrices: Mapping[PriceField, Floats]) -> "Bars":
         """Make bars from a dense matrix of shape (dates, symbols) for each field."""
-        return cls(dates, symbols, {field: Packed.of(matrix) for field, matrix in matrices.items()})
+        return cls(dates, symbols, {name: Packed.of(matrix) for name, matrix in matrices.items()})
 
     def closes_of(self, column: int) -> Closes:
         """Return the closes that the symbol at this position has."""

@@ -29,8 +29,10 @@ def build(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: 
     Raises:
         DataError: A flag stops the run, or the bars cannot be aligned.
     """
+    datasets = bars.datasets
     rates = request_for(data, panel, needs).rates
     reused = universe.successions(bars, panel, spells)
     bars, flags = screen(bars, data.flags, rates, reused)
     flags += tuple(universe.unmatched_flags(spells, panel, data))
-    return Built(align(bars, data, panel, needs, spells, reused), flags, coverage(bars, rates))
+    aligned = align(bars, data, panel, needs, spells, reused)
+    return Built(aligned.with_datasets(datasets), flags, coverage(bars, rates))

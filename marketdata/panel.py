@@ -1,5 +1,6 @@
 """A panel: one universe's prices on a common calendar, with its cash returns and its members."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.datasets import KnownValues, Records
 from prereg.marketdata.firms import Firms
 from prereg.marketdata.layout import Layout, Mask, Rows
 from prereg.marketdata.packed import Cells, Lives, Packed, PackedFloats, PackedMask, present
@@ -105,6 +107,7 @@ class Panel:
     """When each asset is in the universe. Without them, every asset always is."""
     reused: Firms | None = None
     """Which ticker each firm had, if some ticker had more than one."""
+    datasets: Mapping[str, KnownValues] = dataclasses.field(default_factory=dict)
 
     @property
     def layout(self) -> Layout:
@@ -195,7 +198,40 @@ class Panel:
             members=self.members.rows(cut),
             stated_delistings=False,
             halts=self.halts.only(self.halts.rows <= row),
+            datasets={name: known.until(row) for name, known in self.datasets.items()},
         )
+
+    def with_datasets(self, datasets: Mapping[str, Records]) -> "Panel":
+        """Return the panel with these datasets. A row belongs to the firm that had its ticker on its own date."""
+        if not datasets:
+            return self
+        known = {}
+        for name, records in datasets.items():
+            firms = records.tickers
+            if records.dataset.kind == "per_symbol":
+                firms = self.firms.at(self.rows_of(records.dates), records.tickers)
+            known[name] = KnownValues.of(records, firms, self.dates)
+        return replace(self, datasets=known)
+
+    def with_data_lag(self, sessions: int) -> "Panel":
+        """Return the panel in which every dataset arrives this many sessions late."""
+        delayed = {name: replace(known, delay_sessions=sessions) for name, known in self.datasets.items()}
+        return replace(self, datasets=delayed)
+
+    def standing_updates(self, dataset: str, rows: Rows, firms: Rows) -> Rows:
+        """Return which of a dataset's updates stands, or -1, shaped (rows, firms), or (rows, 1) if it is common.
+
+        A firm has no value before its first price, whether or not the layout stores those rows.
+        """
+        known = self.datasets[dataset]
+        if known.is_common:
+            return known.standing(rows, np.zeros(1, np.intp))
+        return np.where(rows[:, None] >= self._first_priced[firms], known.standing(rows, firms), -1)
+
+    @cached_property
+    def _first_priced(self) -> Rows:
+        """By symbol, and then for the layout's stand-in, the first row with a price, or the number of rows."""
+        return np.append(present(self.close).lives().first, len(self.dates))
 
     def of_survivors(self) -> "Panel":
         """Return the panel with survivorship bias: the last row's members are members wherever they have a price."""

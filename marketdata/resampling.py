@@ -44,7 +44,7 @@ def jittered(panel: Panel, rng: np.random.Generator, noise: float) -> Panel:
 class WithoutSignal:
     """Rebuilds a panel from whole dates, drawn with replacement in circular blocks, each series' mean return removed.
 
-    The calendar, membership, missing prices, halts, price adjustments and cash stay where they were.
+    The calendar, membership, missing prices, halts, price adjustments, cash and datasets stay where they were.
     """
 
     def __init__(self, panel: Panel, block_sessions: int) -> None:

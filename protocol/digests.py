@@ -14,7 +14,7 @@ DIGESTS_VERSION = 2
 ORDERED_KEYS = frozenset({"params", "context", "space"})
 """Keys whose contents count exactly as written. A user's function sees the order of its parameters and its context
 series, and a search walks its space in order."""
-_SECTIONS_OF_EVERY_TRIAL = ("data", "panels", "schedule", "features", "execution")
+_SECTIONS_OF_EVERY_TRIAL = ("data", "panels", "datasets", "schedule", "features", "execution")
 
 
 def design_digests(document: Mapping[str, Any]) -> dict[str, str]:

@@ -170,7 +170,7 @@ def read_draft(folder: Path, frozen: bytes | None = None, *, to_freeze: bool = F
 
 
 def _check_freezable(name: str, protocol: Protocol) -> None:
-    """Refuse a declared file that is one of the runner's own, or that holds pinned prices."""
+    """Refuse a declared file that is one of the runner's own, or that holds pinned prices or a dataset."""
     path = PurePosixPath(name)
     if path.parts[0] in (LOCK, LEDGER, FROZEN, RUNS, PRIVATE):
         raise ProtocolError(f"{name} belongs to the runner, so the protocol cannot declare it.")
@@ -179,6 +179,12 @@ def _check_freezable(name: str, protocol: Protocol) -> None:
         raise ProtocolError(
             f"{name} holds prices, so a strategy cannot declare it: it would see the future, and bundles would hold it."
         )
+    for dataset_name, dataset in protocol.datasets.items():
+        if path.name == dataset.file_name:
+            raise ProtocolError(
+                f"{name} holds the dataset {dataset_name}, so a strategy cannot declare it: it would see the future.",
+                f'Read it as history.data["{dataset_name}"].',
+            )
 
 
 def extras_needed(protocol: Protocol) -> set[str]:

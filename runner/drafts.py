@@ -1,18 +1,20 @@
-"""Reads a study's working files for a freeze or an amendment, and hashes the prices that they pin."""
+"""Reads a study's working files for a freeze or an amendment, and hashes the prices and datasets that they pin."""
 
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
+from prereg.protocol.errors import DataError
 from prereg.protocol.file_names import recorded_name
 from prereg.protocol.folder import PROTOCOL, file_sha256
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Draft, Plan, read_draft
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.sources import FileSource
 from prereg.runner.runnable import check_runnable
 
 
 def checked_draft(folder: Path, last: FrozenVersion | None) -> tuple[Draft, dict[str, str]]:
-    """The working files, ready to freeze, and the hashes of the price files that they pin. No price is parsed.
+    """The working files, ready to freeze, and the hashes of the data files that they pin. No price is parsed.
 
     Args:
         folder: The study.
@@ -22,9 +24,28 @@ def checked_draft(folder: Path, last: FrozenVersion | None) -> tuple[Draft, dict
     frozen = Plan.of(last.files) if last else None
     check_runnable(draft.plan, frozen, folder, version=last.lock.version + 1 if last else 1)
     source = draft.plan.protocol.data.source
-    if not isinstance(source, FileSource) or not source.pinned:
-        return draft, {}
-    return draft, _pinned_hashes(folder, source, last.lock.pinned_prices if last else {})
+    before = last.lock.pinned_prices if last else {}
+    pins = _pinned_hashes(folder, source, before) if isinstance(source, FileSource) and source.pinned else {}
+    return draft, pins | _pinned_datasets(folder, draft.plan.protocol, before)
+
+
+def _pinned_datasets(folder: Path, protocol: Protocol, before: Mapping[str, str]) -> dict[str, str]:
+    """Hash each pinned dataset's file. As with prices, a clone that lacks it keeps the hash in `before`."""
+    hashes = {}
+    for name, dataset in protocol.datasets.items():
+        if not dataset.pinned:
+            continue
+        recorded = recorded_name(dataset.file)
+        if (folder / dataset.file).is_file():
+            hashes[recorded] = file_sha256(folder / dataset.file)
+        elif recorded in before:
+            hashes[recorded] = before[recorded]
+        else:
+            raise DataError(
+                f"Dataset {name} is pinned, and there is no {dataset.file} in {folder}.",
+                'Put it there, or leave out "pinned" and give it with --data when you run.',
+            )
+    return hashes
 
 
 def _pinned_hashes(folder: Path, source: FileSource, before: Mapping[str, str]) -> dict[str, str]:

@@ -2,19 +2,18 @@
 
 A run comes through here, and so do a reproduction and each draw of a control, such as one repetition on prices that
 were resampled to have no signal. Each tape is accounted for under every variant: the protocol's baseline conventions,
-and those that a switch makes by changing one of them, such as `zero_cost`. The `survivors` switch alone changes the
-decisions too, so it has a universe of its own, in which the last day's members are members throughout. A universe is
-stored under the name of the variant that it belongs to: `BASELINE` or `SURVIVORS`.
+and those that a switch makes by changing one of them, such as `zero_cost`. Two switches change the decisions
+too, so each has a universe of its own: under `survivors` the last day's members are members throughout, and under
+`data_lag` the datasets arrive late. A universe is stored under the name of the variant that it belongs to.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from prereg.analysis.panel_run import SURVIVORS, TapeKey
+from prereg.analysis.panel_run import TapeKey
 from prereg.analysis.series import PASSIVE, Series
 from prereg.engines.accounts import Accounts
 from prereg.engines.replay import equal_weights
@@ -46,7 +45,7 @@ class Computed:
 
 
 class InUniverse(NamedTuple):
-    """What a strategy decided with one seed, and in which universe: `BASELINE` or `SURVIVORS`."""
+    """What a strategy decided with one seed, and in which universe."""
 
     universe: str
     decided: Decided
@@ -62,6 +61,7 @@ class Pipeline:
         self.panel = panel
         self.code = code
         self.backtest = Backtest(plan, panel, code)
+        self._universes = {BASELINE: self.backtest}
 
     def exclusions(self, skipped: Sequence[str] = ()) -> dict[str | None, str]:
         """Return why the frozen rules leave out the whole panel (under None), or any strategy but those skipped.
@@ -122,11 +122,13 @@ class Pipeline:
     def accounts(self, key: TapeKey, tape: Tape, variants: Sequence[Variant]) -> dict[tuple[str, str, str], Accounts]:
         """Account for a tape under those variants that trade its universe. Keys are strategy, seed and variant."""
         name, seed, universe = key
-        return {
-            (name, seed, variant.name): self.backtest.accounts(name, tape, variant)
-            for variant in variants
-            if variant.survivors == (universe == SURVIVORS)
-        }
+        accounts = {}
+        for variant in variants:
+            if variant.universe == universe:
+                # A barrier's width may be read from a dataset, which must then be late too.
+                backtest = self._backtest_of(variant) if variant.data_lag_sessions else self.backtest
+                accounts[name, seed, variant.name] = backtest.accounts(name, tape, variant)
+        return accounts
 
     def buy_and_hold(self) -> Accounts:
         """Return the accounts of equal weights in the members at the first decision, never rebalanced."""
@@ -138,17 +140,18 @@ class Pipeline:
         variant = Variant(BASELINE, baseline.cost_bps, borrow_bps_per_year=0.0, fill=fill)
         return self.backtest.accounts(BUY_AND_HOLD, self.backtest.tape(first_decision, weights), variant)
 
-    @cached_property
-    def _survivors(self) -> Backtest:
-        # Every survivor may have listed after the first decision, which is no reason to refuse the baseline.
-        return Backtest(self.plan, self.panel.of_survivors(), self.code, may_start_empty=True)
+    def _backtest_of(self, variant: Variant) -> Backtest:
+        """Return the backtest of a variant's universe, which is made once."""
+        if variant.universe not in self._universes:
+            lag = variant.data_lag_sessions
+            panel = self.panel.with_data_lag(lag) if lag else self.panel.of_survivors()
+            # It may have nothing to score at the first decision, which is no reason to refuse the baseline.
+            self._universes[variant.universe] = Backtest(self.plan, panel, self.code, may_start_empty=True)
+        return self._universes[variant.universe]
 
     def _backtests(self, variants: Sequence[Variant]) -> Mapping[str, Backtest]:
         """Return the backtest of each universe that the variants need."""
-        backtests = {BASELINE: self.backtest}
-        if any(variant.survivors for variant in variants):
-            backtests[SURVIVORS] = self._survivors
-        return backtests
+        return {BASELINE: self.backtest} | {variant.universe: self._backtest_of(variant) for variant in variants}
 
     def _check_block_lengths(self) -> None:
         """Refuse a block of the bootstrap, or of the no-signal null, that is too long for the sessions it resamples."""
@@ -164,7 +167,7 @@ class Pipeline:
             try:
                 backtest.prepare(name)
             except TooShortError as short:
-                reason = f"under the survivors switch, {short}" if universe == SURVIVORS else str(short)
+                reason = str(short) if universe == BASELINE else f"under the {universe} switch, {short}"
                 strategy = self.protocol.strategies[name]
                 if isinstance(strategy, LearnedStrategy) and strategy.split.if_too_short == "stop":
                     fault = f"Strategy {name} on {self.name} has too little history: {reason}."

@@ -8,13 +8,15 @@ binding of a request is the one that counts, so an author cannot try several set
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.canonical import all_fields_sha256, canonical_sha256
-from prereg.marketdata.sources import files, interface, simulated
+from prereg.marketdata.datasets import Records
+from prereg.marketdata.sources import files, interface, simulated, simulated_datasets
 from prereg.marketdata.sources.interface import FetchContext, Fetched
 from prereg.marketdata.sources.price_files import PriceFiles
 from prereg.marketdata.sources.simulated import Simulation
@@ -24,19 +26,20 @@ from prereg.protocol.ledger import events
 from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.sources import FileSource
-from prereg.strategies.features.names import request_of
+from prereg.runner.datasets import Datasets
+from prereg.strategies.features.names import dataset_requests, request_of
 
 _LONGEST_HOLIDAY = np.timedelta64(10, "D")
 
 
 class Prices:
-    """One run's access to prices.
+    """One run's access to prices, and to the datasets that are read with them.
 
     Args:
         protocol: The protocol as it is run.
         log: The study's ledger, in which a source may record its downloads.
         paths: For every panel, the files or folders that were given with `--data`. There may be none.
-        pinned: The SHA-256 of each price file that the freeze recorded, by its path in the study.
+        pinned: The SHA-256 of each price or dataset file that the freeze recorded, by its path in the study.
         session: An HTTP session for a source to download with.
         simulation: For a rehearsal, the market to simulate.
     """
@@ -55,18 +58,23 @@ class Prices:
         self.registered: Protocol | None = None
         """The frozen protocol, if this run explores a variant of it and may read all of its window."""
         self._files = PriceFiles(protocol, log.folder, paths, pinned)
+        self._datasets = Datasets(protocol, log.folder, paths, pinned)
+        self._paths = paths
         self._session = session
         self._simulation = simulation
 
     def under(self, protocol: Protocol, pinned: Mapping[str, str]) -> "Prices":
         """The same files and session, read as an earlier version of the study asked for them."""
-        return Prices(protocol, self.log, self._files.given, pinned, self._session)
+        return Prices(protocol, self.log, self._paths, pinned, self._session)
 
     def check_available(self, panels: Sequence[str]) -> None:
         """Refuse to start without the files that these panels need."""
-        if isinstance(self.protocol.data.source, FileSource) and self._simulation is None:
-            for panel in panels:
+        if self._simulation is not None:
+            return
+        for panel in panels:
+            if isinstance(self.protocol.data.source, FileSource):
                 self._files.check_available(panel)
+            self._datasets.check_available(panel)
 
     def check_not_frozen(self, frozen: Mapping[str, bytes]) -> None:
         """Refuse price files that are also among the study's frozen files, which a strategy's code can open."""
@@ -86,7 +94,8 @@ class Prices:
         self._files.release()
 
     def read(self, panel: str, run: str) -> tuple[Bars, events.Retrieval]:
-        """A panel's bars, and the entry that describes them, which the caller adds to the ledger."""
+        """A panel's bars with its datasets, and the entry that describes them, which the caller adds to the ledger."""
+        datasets, dataset_reads = self._read_datasets(panel)
         request = request_of(self.protocol, panel)
         fetched = self._fetch(request, FetchContext(self.protocol, panel, run, self.log, self._files, self._session))
         provenance = fetched.provenance
@@ -104,8 +113,17 @@ class Prices:
             files=provenance.files,
             snapshot_sha256=provenance.snapshot_sha256,
             also_binds=also_binds,
+            datasets=dataset_reads,
         )
-        return fetched.bars, retrieval
+        return replace(fetched.bars, datasets=datasets), retrieval
+
+    def _read_datasets(self, panel: str) -> tuple[dict[str, Records], tuple[events.DatasetRead, ...]]:
+        if self._simulation is None:
+            return self._datasets.read(panel, self.registered)
+        start = self.protocol.data.start
+        seed = self._simulation.seed
+        requests = dataset_requests(self.protocol, panel)
+        return {name: simulated_datasets.simulate(request, start, seed) for name, request in requests.items()}, ()
 
     def _fetch(self, request: Request, context: FetchContext) -> Fetched:
         source = self.protocol.data.source

@@ -69,7 +69,9 @@ class Restorer:
             return None
         version = self._versions[attempt.version - 1]
         run = PanelRun.of(name, Plan.of(version.files), state, attempt.start.run)
-        if retrieval.bars_sha256 != run.retrieval.bars_sha256 and self._is_amended(run):
+        has_same_inputs = retrieval.bars_sha256 == run.retrieval.bars_sha256 and _same_datasets(run, retrieval)
+        has_same_datasets = run.protocol.datasets == self._prices.protocol.datasets
+        if not (has_same_inputs and has_same_datasets) and self._is_amended(run):
             # The amended plan may ask the same source for other dates, symbols or fields than the lost run did.
             prices = self._prices.under(run.protocol, version.lock.pinned_prices)
             try:
@@ -78,6 +80,9 @@ class Restorer:
             except PreregError as error:
                 self._tell_why_not(run, error.message)
                 return None
+        if not _same_datasets(run, retrieval):
+            self._tell_why_not(run, "Its datasets had other values.")
+            return None
         are_generated = is_generated(run.retrieval) and is_generated(retrieval)
         if retrieval.bars_sha256 == run.retrieval.bars_sha256 or are_generated:
             return Lost(run, bars)
@@ -155,6 +160,12 @@ class Restorer:
         }
         bundle = Bundle.of(state, self._versions, as_logged, self._sheets, daily_series=True)
         return publish_bundle(self._log, restoration.bundle, state.ledger, bag_of(bundle))
+
+
+def _same_datasets(run: PanelRun, retrieval: Retrieval) -> bool:
+    """Whether a retrieval has the values of every dataset that a run read."""
+    values = {dataset.name: dataset.values_sha256 for dataset in retrieval.datasets}
+    return all(values.get(dataset.name) == dataset.values_sha256 for dataset in run.retrieval.datasets)
 
 
 def _earlier_forms(sheet: Sheet) -> Iterator[Sheet]:

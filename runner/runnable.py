@@ -104,7 +104,7 @@ def _check_bundle_size(plan: Plan, version: int) -> None:
         len(seed_names(strategy)) for panel in protocol.panels for strategy in protocol.strategies_on(panel).values()
     )
     accounts = seeds * len(protocol.variants) + len(protocol.panels)
-    tapes_per_seed = 2 if "survivors" in protocol.switches else 1
+    tapes_per_seed = len({variant.universe for variant in protocol.variants})
     # A scored seed has a file of predictions, and may have one of selections.
     scores_per_seed = 2 if protocol.scoring else 0
     copies = version + 1

@@ -1,13 +1,15 @@
 """Checks, on the run's own prices, that no feature reads the future and that no label reads past its stated end.
 
-The panel is cut short at some rows, and everything is computed again. A value that changes depended on later prices.
+The panel and its datasets are cut short at some rows, and everything is computed again. A value that changes depended
+on something later.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from prereg.marketdata.bars import Floats
+from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import StrategyError
@@ -77,9 +79,17 @@ def _rare_rows(panel: Panel) -> list[int]:
     # A history shows the last price through a short gap, so a backfill may leak only in a long one.
     shown = panel.marked("close", panel.halted, panel.late).dense()[panel.first_evaluated :]
     ends_of_blanks = np.flatnonzero((np.isnan(shown[:-1]) & ~np.isnan(shown[1:])).any(axis=1))
-    kinds = (before_falls, before_rises, ends_of_gaps, ends_of_blanks)
+    kinds = (before_falls, before_rises, ends_of_gaps, ends_of_blanks, *_rows_before_updates(panel))
     rows = np.concatenate([each[:_CUTS_AT_RARE_ROWS] for each in kinds])
     return [panel.first_evaluated + int(row) for row in rows]
+
+
+def _rows_before_updates(panel: Panel) -> Iterator[Rows]:
+    """Yield, for each dataset, the evaluated sessions before its largest updates, where reading it early would show."""
+    for known in panel.datasets.values():
+        rows = known.first_rows[(known.first_rows > panel.first_evaluated) & (known.first_rows < len(panel.dates))]
+        updated, counts = np.unique(rows, return_counts=True)
+        yield updated[np.argsort(-counts, kind="stable")] - 1 - panel.first_evaluated
 
 
 def _check_user_features(backtest: Backtest, features: Mapping[str, PythonFeature]) -> list[int]:
@@ -138,9 +148,10 @@ def _compare(what: str, early: PackedFloats, whole: PackedFloats, panel: Panel) 
     dates = panel.dates[-whole.layout.n_rows :]
     # The column after the panel's last symbol stands for all those that are not listed on a date.
     symbol = (*panel.symbols, "an unlisted asset")[symbols[-1]]
+    removed = "prices and dataset values" if panel.datasets else "prices"
     fault = (
         f"{what} reads the future: its value for {symbol} on {dates[rows[-1]]} changes when "
-        f"the prices after {dates[early.layout.n_rows - 1]} are removed."
+        f"the {removed} after {dates[early.layout.n_rows - 1]} are removed."
     )
     remedy = "Look for a negative shift, a centred window, a backfill, a whole-sample mean, or unseeded randomness."
     raise StrategyError(fault, remedy, record=fault)

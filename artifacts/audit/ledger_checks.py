@@ -11,6 +11,7 @@ from prereg.artifacts.audit.outcome import Doubt, Unchecked, unless_method_chang
 from prereg.artifacts.audit.withheld_checks import frozen_changes
 from prereg.artifacts.bundle.contents import INDEX, Bundle
 from prereg.artifacts.methods import MadeBy
+from prereg.marketdata.sources.dataset_files import pinned_sha256, price_pins
 from prereg.protocol.changes import pinned_changes, protocol_changes
 from prereg.protocol.folder import PROTOCOL
 from prereg.protocol.ledger.attempts import Attempt
@@ -19,9 +20,10 @@ from prereg.protocol.ledger.events import Amendment, Freeze, Result, Retrieval, 
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
+from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.spec.strategies import LearnedStrategy
-from prereg.strategies.features.names import request_of
+from prereg.strategies.features.names import dataset_requests, request_of
 
 
 def order_faults(state: StudyState) -> Iterator[str]:
@@ -56,14 +58,20 @@ def version_faults(bundle: Bundle) -> Iterator[str]:
         lock = version.lock
         source = plan.protocol.data.source
         pins_prices = isinstance(source, FileSource) and bool(source.pinned)
+        pins_datasets = all(pinned_sha256(each, lock.pinned_prices) for each in _pinned_datasets(plan))
+        has_price_pins = bool(price_pins(plan.protocol, lock.pinned_prices))
         if lock.time != entry.time:
             yield f"Ledger entry {entry.number} does not have the time of its lock."
-        if lock.pins != plan.protocol.pins or bool(lock.pinned_prices) != pins_prices:
+        if lock.pins != plan.protocol.pins or has_price_pins != pins_prices or not pins_datasets:
             yield f"The lock of version {lock.version} does not pin what its protocol pins."
         if json.loads(plan.files[PROTOCOL])["format"] > entry.event.methods[methods.PROTOCOL]:
             yield f"Ledger entry {entry.number} claims a release that could not read its protocol's format."
     for entry, (old, new) in zip(entries[1:], pairwise(bundle.versions), strict=True):
         yield from _amendment_faults(entry, old, new)
+
+
+def _pinned_datasets(plan: Plan) -> list[Dataset]:
+    return [dataset for dataset in plan.protocol.datasets.values() if dataset.pinned]
 
 
 def _amendment_faults(entry: Entry, old: FrozenVersion, new: FrozenVersion) -> Iterator[str]:
@@ -176,7 +184,8 @@ class _RunChecks:
         """Each panel's prices must be those that the protocol asks for, and say truly where they came from."""
         protocol = self._plan.protocol
         source = protocol.data.source
-        pinned = set(version.lock.pinned_prices.values()) if isinstance(source, FileSource) else set()
+        pins = price_pins(protocol, version.lock.pinned_prices)
+        pinned = set(pins.values()) if isinstance(source, FileSource) else set()
         for panel, retrieval in self._attempt.retrievals.items():
             has_unpinned_files = bool(pinned) and any(file.sha256 not in pinned for file in retrieval.files)
             is_stand_in = has_unpinned_files or retrieval.origin not in source.origins
@@ -185,6 +194,20 @@ class _RunChecks:
                 yield self._fault(f"misstates whether the prices of {panel} came from the registered source")
             if panel not in protocol.panels or retrieval.request_sha256 != request_of(protocol, panel).sha256:
                 yield self._fault(f"asked for other prices of {panel} than its protocol needs", methods.ALIGNMENT)
+            if panel in protocol.panels:
+                yield from self._datasets(retrieval, version)
+
+    def _datasets(self, retrieval: Retrieval, version: FrozenVersion) -> Iterator[str]:
+        """A panel's datasets must be those that its strategies are given, and say truly whether they were pinned."""
+        requests = dataset_requests(self._plan.protocol, retrieval.panel)
+        due = [(name, request.sha256) for name, request in requests.items()]
+        if [(read.name, read.request_sha256) for read in retrieval.datasets] != due:
+            yield self._fault(f"read other datasets for {retrieval.panel} than its protocol needs")
+            return
+        for read in retrieval.datasets:
+            pinned = pinned_sha256(requests[read.name].dataset, version.lock.pinned_prices)
+            if read.stand_in != (pinned not in (None, read.sha256)):
+                yield self._fault(f"misstates whether the dataset {read.name} came from the pinned file")
 
 
 def findings_from_elsewhere(bundle: Bundle) -> Iterator[str]:

@@ -15,7 +15,8 @@ A price file goes through these steps. Each makes one type from the one before.
 calls `Catalog.select`, which checks the series that it asks for and joins them into `Bars` (`assembly.py`). Prices
 are checked only then, so a fault in a symbol or a year that the study does not use cannot stop it.
 
-`weights.py` reads a tape from a `DatedTable`, and `membership.py` reads a membership table from a `Grid`.
+`weights.py` reads a tape and `datasets.py` a dataset from a `DatedTable`. `membership.py` reads a membership table from
+a `Grid`.
 
 Where a file can be read in two ways, it is refused, and the error names the setting (`ReadSettings`) that decides.
 

@@ -57,7 +57,12 @@ def read_dated_table(content: bytes, name: str, settings: ReadSettings) -> Dated
     Raises:
         DataError: If it has no such table, its dates are ambiguous, or a row of data would be lost or misplaced.
     """
-    grids = choose_stacked_table(read_grids(content, name, settings), settings)
+    return dated_table_in(read_grids(content, name, settings), name, settings)
+
+
+def dated_table_in(grids: list[Grid], name: str, settings: ReadSettings) -> DatedTable:
+    """Do as `read_dated_table` does, for a file whose cells have been read."""
+    grids = choose_stacked_table(grids, settings)
     table = find_table(grids, name, settings, fits=_has_dated_rows)
     if table is None:
         refuse_unchosen_tables(grids, settings)

@@ -4,11 +4,12 @@ A panel (one universe of assets) reads the files that were given for it with `--
 pinned files: those in the study's folder whose hashes were recorded when the protocol was frozen.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from prereg.marketdata.readers.catalog import Catalog, read_disk_files
 from prereg.marketdata.readers.data_files import DiskFile, price_files
+from prereg.marketdata.sources.dataset_files import names_without_prices, price_pins
 from prereg.protocol.errors import DataError, IntegrityError, UsageError
 from prereg.protocol.file_names import recorded_path
 from prereg.protocol.spec.data import RateCash
@@ -29,21 +30,23 @@ class PriceFiles:
     def __init__(
         self, protocol: Protocol, folder: Path, given: Mapping[str, tuple[Path, ...]], pinned: Mapping[str, str]
     ) -> None:
-        self.given = given
-        self.pinned = pinned
+        self._without_prices = names_without_prices(protocol)
+        self._with_datasets = given
+        self.given = {panel: tuple(filter(self._has_prices, paths)) for panel, paths in given.items()}
+        self.pinned = price_pins(protocol, pinned)
         self._protocol = protocol
         self._folder = folder
         self._catalogs: dict[tuple[Path, ...], Catalog] = {}
 
     def all_given(self) -> list[Path]:
         """Every path that was given with `--data`, resolved and sorted."""
-        return sorted({path.resolve() for paths in self.given.values() for path in paths})
+        return sorted({path.resolve() for paths in self._with_datasets.values() for path in paths})
 
     def catalog(self, panel: str) -> Catalog:
         """Every series in the panel's files."""
         paths = self.given[panel]
         if paths not in self._catalogs:
-            given = [DiskFile(file, path) for path in paths for file in price_files(path, self.pinned)]
+            given = [DiskFile(file, path) for path in paths for file in self._price_files(path, self.pinned)]
             files = given or [self._pinned_file(name) for name in self.pinned]
             panels = self._protocol.panels.values()
             rates = [each.cash.symbol for each in panels if isinstance(each.cash, RateCash)]
@@ -77,9 +80,10 @@ class PriceFiles:
             content = file.read_bytes()
             for name, frozen_content in frozen.items():
                 if content == frozen_content:
+                    supplied = "dataset" if file.name in self._without_prices else "prices"
                     raise DataError(
-                        f"{file} is frozen with the study as {name}, so it cannot also supply the prices.",
-                        "A strategy gets prices from `history` alone. Amend the protocol to leave the file out.",
+                        f"{file} is frozen with the study as {name}, so it cannot also supply the {supplied}.",
+                        f"A strategy gets the {supplied} from `history` alone. Amend the protocol to leave the file out.",
                     )
 
     def used_in_place_of_pinned(self, panel: str, used_sha256: Iterable[str]) -> bool:
@@ -101,6 +105,13 @@ class PriceFiles:
         if not self.given[panel]:
             raise IntegrityError("A pinned price file changed while the study was running.")
         return True
+
+    def _has_prices(self, path: Path) -> bool:
+        """Whether a given path stands for anything but datasets."""
+        return not self._without_prices or bool(self._price_files(path, ()))
+
+    def _price_files(self, path: Path, pinned: Collection[str]) -> list[Path]:
+        return [file for file in price_files(path, pinned) if file.name not in self._without_prices]
 
     def _pinned_file(self, name: str) -> DiskFile:
         """Return a pinned file, with the folder that the protocol pins it by, below which any partitions begin."""

@@ -21,9 +21,13 @@ from prereg.protocol.spec.inference import (
     Uncertainty,
 )
 from prereg.protocol.spec.learning import BarrierLabel, Events, UserFunction
-from prereg.protocol.spec.strategies import LearnedStrategy, Scorer, Strategy, TapeStrategy
+from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Scorer, Strategy, TapeStrategy
 from prereg.protocol.spec.values import Expression, Identifier, Name, Text
 from prereg.protocol.strict import Strict
+
+Causality = Literal[
+    "enforced", "enforced, given the declared availability", "spot-checked", "not established", "not causal"
+]
 
 
 class Disclosure(Strict):
@@ -133,7 +137,7 @@ class Protocol(Strict):
         }
 
     def names_read_by(self, strategy: Strategy) -> set[str]:
-        """Every field, context series and named feature that a strategy's expressions reach."""
+        """Every field, context series, dataset column and named feature that a strategy's expressions reach."""
         found: set[str] = set()
         waiting = expressions_of(strategy)
         while waiting:
@@ -147,14 +151,23 @@ class Protocol(Strict):
         read = self.names_read_by(strategy)
         return {name: f for name, f in self.features.items() if name in read and isinstance(f, PythonFeature)}
 
-    def causality(self, name: str) -> Literal["enforced", "spot-checked", "not established", "not causal"]:
+    def datasets_of(self, strategy: Strategy) -> list[str]:
+        """The datasets that a strategy is given: those that its expressions name, or all if it is handed a history."""
+        if not self.datasets or isinstance(strategy, PythonStrategy) or self.python_features_of(strategy):
+            return list(self.datasets)
+        named = {name.partition(".")[0] for name in self.names_read_by(strategy) if "." in name}
+        return [name for name in self.datasets if name in named]
+
+    def causality(self, name: str) -> Causality:
         """Whether a strategy's decisions used only the past. The user's features see all dates at once."""
         strategy = self.strategies[name]
         if isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold":
             return "not causal"
         if isinstance(strategy, TapeStrategy):
             return "not established"
-        return "spot-checked" if self.python_features_of(strategy) else "enforced"
+        if self.python_features_of(strategy):
+            return "spot-checked"
+        return "enforced, given the declared availability" if self.datasets_of(strategy) else "enforced"
 
 
 def expressions_of(strategy: Strategy) -> list[str]:

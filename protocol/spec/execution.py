@@ -72,6 +72,14 @@ class DelaySwitch(Strict):
     """Added to the baseline's lag."""
 
 
+class DataLagSwitch(Strict):
+    """Every dataset arriving later than declared. A result that vanishes under it is suspect."""
+
+    kind: Literal["data_lag"]
+    sessions: Annotated[int, Field(ge=1, le=1_000)]
+    """Each session shows what was known this many sessions before."""
+
+
 NamedSwitch = Literal[
     "same_close",
     "signal_close",
@@ -86,7 +94,7 @@ NamedSwitch = Literal[
     "every_offset",
     "survivors",
 ]
-Switch = NamedSwitch | Annotated[CostSwitch | DelaySwitch, Field(discriminator="kind")]
+Switch = NamedSwitch | Annotated[CostSwitch | DelaySwitch | DataLagSwitch, Field(discriminator="kind")]
 
 
 class Contrast(NamedTuple):
@@ -119,6 +127,8 @@ class Variant:
     """By how many sessions an `every_n` schedule is moved. The strategy decides again on those dates."""
     survivors: bool = False
     """Whether the strategy decides again with the last date's members throughout, to show survivorship bias."""
+    data_lag_sessions: int = 0
+    """By how many sessions every dataset is delayed. The strategy decides again."""
 
     @property
     def contrast(self) -> Contrast:
@@ -132,7 +142,7 @@ class Variant:
     @property
     def universe(self) -> str:
         """The name of the variant whose decisions it trades: its own if it changes what a strategy sees."""
-        return self.name if self.survivors else BASELINE
+        return self.name if self.survivors or self.data_lag_sessions else BASELINE
 
     @property
     def trades_at_open(self) -> bool:
@@ -157,6 +167,8 @@ def _variants_of_switch(baseline: Variant, switch: Switch, schedule: Schedule) -
             return [replace(baseline, name=f"cost_{bps:g}bps", cost_bps=bps)]
         case DelaySwitch(sessions=sessions):
             return [replace(baseline, name=f"delay_{sessions}", delay_sessions=sessions)]
+        case DataLagSwitch(sessions=sessions):
+            return [replace(baseline, name=f"data_lag_{sessions}", data_lag_sessions=sessions)]
         case "every_offset":
             step = schedule.sessions if isinstance(schedule, EverySchedule) else 1
             return [replace(baseline, name=f"offset_{offset}", offset_sessions=offset) for offset in range(1, step)]

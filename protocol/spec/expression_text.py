@@ -12,6 +12,7 @@ GRAMMAR_HINT = "An expression has numbers, names, functions, + - * / **, compari
 
 _SPLIT_HINT = "Split it into named features."
 _FORBIDDEN_CHARACTER = re.compile(r"[^A-Za-z0-9_ .,()+\-*/<>=!]")
+_QUOTED_CONSTANT = re.compile(r"""'[^'\\\x00-\x1f]*'|"[^"\\\x00-\x1f]*\"""")
 _CHARACTER_HINTS = {
     "^": "Write a power as x ** 2.",
     "&": "Write 'and'.",
@@ -60,7 +61,8 @@ class ExpressionText:
             raise self._fault_at(MAX_LENGTH, problem, _SPLIT_HINT)
         if not self._line:
             raise self._fault_at(0, "The expression is empty", "Write one such as change(close, 21).")
-        forbidden = _FORBIDDEN_CHARACTER.search(self._line)
+        unquoted = _QUOTED_CONSTANT.sub(lambda constant: " " * len(constant.group()), self._line)
+        forbidden = _FORBIDDEN_CHARACTER.search(unquoted)
         if forbidden:
             character = forbidden.group()
             hint = _CHARACTER_HINTS.get(character, GRAMMAR_HINT)

@@ -64,7 +64,10 @@ class Number:
 
 @dataclass(frozen=True)
 class Name:
-    """A series that the study supplies: `close`, `my_feature`, `vix.close`."""
+    """A series that the study supplies: `close`, `my_feature`, `vix.close`, `funda.book`.
+
+    A comparison with text, which only the dataset can make, is a series too: `funda.exchange==NYSE`.
+    """
 
     name: str
 
@@ -102,6 +105,12 @@ def names(node: Node) -> frozenset[str]:
         for operand in node.operands:
             found |= names(operand)
     return frozenset(found)
+
+
+def split_text_test(name: str) -> tuple[str, str | None]:
+    """Return the series in a `Name`, and the text that it is compared with, if any."""
+    series, is_compared, constant = name.partition("==")
+    return series, constant if is_compared else None
 
 
 def fracdiff_weights(d: float, tolerance: float) -> list[float]:
@@ -149,6 +158,15 @@ class _Parser:
                 return Call(_OPERATORS[type(operator)], (self._translate(operand, depth + 1),))
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
                 return self._chain(_OPERATORS[type(operator)], [left, right], depth)
+            case (
+                ast.Compare(
+                    left=ast.Attribute() as column, ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant(str(text))]
+                )
+                | ast.Compare(
+                    left=ast.Constant(str(text)), ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Attribute() as column]
+                )
+            ):
+                return self._text_test(column, part.ops[0], text, depth)
             case ast.Compare(left=left, ops=[comparison], comparators=[right]) if type(comparison) in _OPERATORS:
                 return self._chain(_OPERATORS[type(comparison)], [left, right], depth)
             case ast.BoolOp(op=connective, values=values):
@@ -167,15 +185,27 @@ class _Parser:
             joined = Call(operator, (joined, self._translate(part, deepest)))
         return joined
 
+    def _text_test(self, column: ast.Attribute, comparison: ast.cmpop, text: str, depth: int) -> Node:
+        """Translate `funda.exchange == 'NYSE'`, or the same with `!=`."""
+        series = self._translate(column, depth + 1)
+        assert isinstance(series, Name)
+        is_equal = Name(f"{series.name}=={text}")
+        return is_equal if isinstance(comparison, ast.Eq) else Call("not", (is_equal,))
+
     def _number(self, part: ast.Constant) -> Number:
+        if isinstance(part.value, str):
+            hint = "Text can only be compared with a dataset's column, as in funda.exchange == 'NYSE'."
+            raise self._text.fault(part, "Expected a finite number", hint)
         value = literal_number(part)
         if value is None:
             raise self._text.fault(part, "Expected a finite number", "Write 1 for true, 0 for false, nan for none.")
         return Number(value)
 
     def _field_of_series(self, part: ast.expr, series: str, field: str) -> Node:
-        """Translate a dotted name, such as `vix.close`."""
-        if field not in FIELDS:
+        """Translate a dotted name, such as `vix.close`. A dataset's columns may have any names."""
+        known = self._known_names or ()
+        is_context = all(f"{series}.{each}" in known for each in FIELDS)
+        if is_context and f"{series}.{field}" not in known:
             hint = f"The fields are {', '.join(FIELDS)}.{suggestion(field, FIELDS)}"
             raise self._text.fault(part, f"{field!r} is not a field", hint)
         return self._name(part, f"{series}.{field}")

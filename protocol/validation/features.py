@@ -58,7 +58,8 @@ def _dependency_faults(formulas: dict[str, str]) -> Iterator[str]:
 def _known_names(protocol: Protocol, panel: Panel) -> set[str]:
     """Return every name that an expression may use on this panel."""
     context_fields = [f"{series}.{field}" for series in panel.context for field in FIELDS]
-    return {*FIELDS, *expressions.CALENDAR, *protocol.features, *context_fields}
+    columns = [f"{name}.{column}" for name, dataset in protocol.datasets.items() for column in dataset.columns]
+    return {*FIELDS, *expressions.CALENDAR, *protocol.features, *context_fields, *columns}
 
 
 def _unknown_name_faults(place: str, text: str, known: set[str]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from prereg.protocol.spec.execution import EverySchedule, Shorts
 from prereg.protocol.spec.fields import fold_case
 from prereg.protocol.spec.inference import RESERVED_SERIES
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Scorer, Strategy, TapeStrategy
+from prereg.protocol.validation.datasets import dataset_faults
 from prereg.protocol.validation.features import feature_faults
 from prereg.protocol.validation.learning import learning_faults
 from prereg.protocol.validation.portfolios import portfolio_faults
@@ -25,8 +26,7 @@ def faults(protocol: Protocol) -> Iterator[str]:
     yield from _data_faults(protocol.data)
     for name, panel in protocol.panels.items():
         yield from _panel_faults(protocol, name, panel)
-    if protocol.datasets:
-        yield "datasets: this release cannot read them"
+    yield from dataset_faults(protocol)
     yield from _name_faults(protocol)
     yield from feature_faults(protocol)
     yield from _switch_faults(protocol)

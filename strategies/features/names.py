@@ -1,7 +1,7 @@
 """The names that expressions read: which price fields a protocol needs for them, and what each stands for on a panel.
 
-A name is a price field (`close`), a context series' field (`vix.close`), or one of the protocol's `features`, which is
-another expression or a user's Python function.
+A name is a price field (`close`), a context series' field (`vix.close`), a dataset's column (`funda.book`), or one of
+the protocol's `features`, which is another expression or a user's Python function.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,12 @@ import numpy as np
 
 from prereg.marketdata.alignment import Needs, request_for
 from prereg.marketdata.bars import Floats, Request
+from prereg.marketdata.datasets import DatasetRequest
+from prereg.marketdata.packed import Packed
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.document import Protocol, PythonFeature
+from prereg.protocol.spec.expressions import split_text_test
 from prereg.protocol.spec.fields import FIELDS, PriceField
 from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import PythonStrategy, Strategy, label_of
@@ -65,6 +68,43 @@ def request_of(protocol: Protocol, panel: str) -> Request:
     return request_for(protocol.data, protocol.panels[panel], needs(protocol, panel))
 
 
+def dataset_requests(protocol: Protocol, panel: str) -> dict[str, DatasetRequest]:
+    """Return what a panel's strategies need of each dataset that they are given, by its name."""
+    strategies = protocol.strategies_on(panel).values()
+    given = {name for strategy in strategies for name in protocol.datasets_of(strategy)}
+    if not given:
+        return {}
+    read = {split_text_test(name) for strategy in strategies for name in protocol.names_read_by(strategy)}
+    requests = {}
+    for name in sorted(given):
+        dataset = protocol.datasets[name]
+        constants = {}
+        for column in dataset.columns:
+            texts = frozenset(text for series, text in read if series == f"{name}.{column}" and text is not None)
+            if texts:
+                constants[column] = texts
+        numeric = frozenset(column for column in dataset.columns if (f"{name}.{column}", None) in read)
+        symbols = tuple(sorted(protocol.panels[panel].symbols)) if dataset.kind == "per_symbol" else ()
+        requests[name] = DatasetRequest(name, dataset, symbols, protocol.data.end, constants, numeric)
+    return requests
+
+
+def _dataset_values(panel: Panel, name: str) -> Value:
+    """Return what was known of a dataset's column on each row, or 1 and 0 for whether it equals some text."""
+    series, text = split_text_test(name)
+    dataset, _, column = series.partition(".")
+    known = panel.datasets[dataset]
+    updates = known.padded(column)
+    if text is not None:
+        updates = np.where(updates.astype(np.bool_), updates == text, np.nan)
+    values = np.asarray(updates, np.float64)
+    rows = np.arange(len(panel.dates))
+    if known.is_common:
+        return values[panel.standing_updates(dataset, rows, np.zeros(1, np.intp))]
+    blocks = (values[panel.standing_updates(dataset, rows[each.rows], each.columns)] for each in panel.layout.blocks)
+    return Packed.of_blocks(panel.layout, blocks)
+
+
 def evaluator(protocol: Protocol, panel: Panel, code: UserCode) -> Evaluator:
     """Return an evaluator of the protocol's expressions on a panel."""
 
@@ -74,6 +114,8 @@ def evaluator(protocol: Protocol, panel: Panel, code: UserCode) -> Evaluator:
             return next(python_feature(name, feature, panel, [len(panel.dates) - 1], code))
         if feature:
             return feature
+        if "." in name and name.partition(".")[0] in panel.datasets:
+            return _dataset_values(panel, name)
         series, _, field = name.rpartition(".")
         if series:
             return panel.context[series].lagged(cast(PriceField, field))

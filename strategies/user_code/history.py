@@ -13,6 +13,8 @@ from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.fields import PriceField
 
 _CONTEXT_SUFFIX = ".close"
+_DATASET_MARK = "/"
+"""Stands between a dataset's name and its column's, in the name of an array."""
 
 
 class History:
@@ -61,6 +63,21 @@ class History:
             if name.endswith(_CONTEXT_SUFFIX):
                 closes[name.removesuffix(_CONTEXT_SUFFIX)] = values
         return pd.DataFrame(closes, self.dates, copy=False)
+
+    @cached_property
+    def data(self) -> "dict[str, dict[str, pd.DataFrame | pd.Series[Any]]]":
+        """By dataset and column, what was known on each session: a frame like `close`, or a Series if it is common."""
+        datasets: dict[str, dict[str, pd.DataFrame | pd.Series[Any]]] = {}
+        for name, values in self._arrays.items():
+            if _DATASET_MARK in name:
+                dataset, column = name.split(_DATASET_MARK)
+                # Naming the type keeps pandas from inspecting and copying a column of text at every decision.
+                datasets.setdefault(dataset, {})[column] = (
+                    pd.Series(values, self.dates, values.dtype, copy=False)
+                    if values.ndim == 1
+                    else pd.DataFrame(values, self.dates, self.symbols, values.dtype, copy=False)
+                )
+        return datasets
 
     def __getattr__(self, field: str) -> pd.DataFrame:
         """`open`, `high`, `low`, `volume` and `raw_close`, where the protocol lists them under `fields`."""
@@ -117,6 +134,11 @@ def _dense_arrays(panel: Panel, fields: Sequence[PriceField]) -> dict[str, NDArr
         arrays[field] = panel.marked(field, panel.halted, panel.late).dense()
     for name, series in panel.context.items():
         arrays[name + _CONTEXT_SUFFIX] = series.lagged("close")[:, 0]
+    for name, known in panel.datasets.items():
+        standing = panel.standing_updates(name, np.arange(len(panel.dates)), np.arange(len(panel.symbols)))
+        for column in known.columns:
+            values = known.padded(column)[standing]
+            arrays[f"{name}{_DATASET_MARK}{column}"] = values[:, 0] if known.is_common else values
     return arrays
 
 

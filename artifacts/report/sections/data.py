@@ -13,11 +13,15 @@ from prereg.artifacts.report.listings import Column, number_column, text_column
 from prereg.artifacts.report.markup import html
 from prereg.artifacts.report.wording import count, price_source
 from prereg.marketdata.coverage import Coverage
+from prereg.strategies.features.names import dataset_requests
 
 _MOST_SERIES = 30
 _MOST_UNFOLDED_FLAGS = 12
 _CAUSALITY = {
     "enforced": "For {}. Expressions and Python rules are given no later row, and the runner owns the execution lag.",
+    "enforced, given the declared availability": (
+        "For {}. No dataset value is shown before its declared date. The runner cannot know whether that date is true."
+    ),
     "spot-checked": "The Python features of {} see all the dates at once. Only the check above guards them.",
     "not established": "The weights of {} were made elsewhere. Nothing here shows that they used only the past.",
     "not causal": "The fits of {} also trained on dates after those that they predict.",
@@ -49,6 +53,7 @@ def _facts(panel: Panel) -> Iterator[Block]:
     symbols = panel.protocol.panels[panel.name].symbols
     facts = [
         Fact("Source", _source(panel)),
+        *_datasets(panel),
         Fact(count(len(symbols), "symbol"), short_list(symbols, 30)),
         *_row_counts(panel),
         *_excluded(panel),
@@ -65,6 +70,18 @@ def _source(panel: Panel) -> str:
     if retrieval.files:
         words += f": {short_list([file.name for file in retrieval.files])}"
     return f"{words}."
+
+
+def _datasets(panel: Panel) -> Iterator[Fact]:
+    files = {read.name: read.file for read in panel.run.retrieval.datasets}
+    for name, request in dataset_requests(panel.protocol, panel.name).items():
+        dataset = request.dataset
+        source = f"From {files[name]}" if name in files else "Simulated"
+        expiry = "never expires"
+        if dataset.expires_after_days is not None:
+            expiry = f"expires when it is over {dataset.expires_after_days:,} days old"
+        words = f"{source}: {short_list(dataset.columns)}. A value is known {dataset.available}, and {expiry}."
+        yield Fact(f"Dataset {name}", words)
 
 
 def _row_counts(panel: Panel) -> Iterator[Fact]:

@@ -36,6 +36,8 @@ def nulls(report: Report) -> Section:
         "so judge the observed value against the distribution and not against the line. The p-values are not adjusted. "
         "The tables have every statistic."
     )
+    if any(run.protocol.datasets and run.protocol.no_signal_null for run in report.bundle.runs):
+        lead += " With no signal, datasets keep their real values and dates, and only the prices are resampled."
     return Section("nulls", "Against no signal", lead, report.by_panel(_figures, _tables))
 
 

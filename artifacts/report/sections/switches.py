@@ -90,6 +90,9 @@ def _glossary(report: Report) -> Iterator[Block]:
 
 
 def _meaning(variant: Variant) -> str:
+    if variant.data_lag_sessions:
+        late = count(variant.data_lag_sessions, "session")
+        return f"Decides with every dataset {late} late. A result that vanishes here may rest on early data."
     if variant.delay_sessions:
         return f"Trades {count(variant.delay_sessions, 'session')} later."
     return _MEANINGS.get(variant.name, f"Pays {variant.cost_bps:g} bp on buys plus sells.")

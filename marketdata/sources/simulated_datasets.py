@@ -1,0 +1,36 @@
+"""Simulated datasets for a rehearsal. They have the declared columns and lags, and know nothing of the prices."""
+
+from datetime import date
+
+import numpy as np
+
+from prereg.marketdata.datasets import DatasetRequest, Records, Values, lagged_dates
+
+_LONGEST_STEP_DAYS = 30
+_STEP_VOLATILITY = 0.1
+_OTHER_TEXTS = ("simulated A", "simulated B")
+
+
+def simulate(request: DatasetRequest, start: date, seed: int) -> Records:
+    """Return positive random walks and random texts. They come monthly, or often enough that none expires first."""
+    dataset = request.dataset
+    first = np.array([start], "datetime64[D]")
+    lag = (lagged_dates(first, dataset.available) - first)[0]
+    step_days = _LONGEST_STEP_DAYS
+    if dataset.expires_after_days is not None:
+        step_days = int(np.clip((dataset.expires_after_days - lag.astype(int)) // 2, 1, _LONGEST_STEP_DAYS))
+    step = np.timedelta64(step_days, "D")
+    dates = np.arange(first[0] - lag - step, np.datetime64(request.end), step)
+
+    rng = np.random.default_rng([seed, *request.name.encode()])
+    shape = (max(len(request.symbols), 1), len(dates))
+    columns: dict[str, Values] = {}
+    for name in dataset.columns:
+        if name in request.text_columns:
+            texts = np.array([*sorted(request.constants.get(name, ())), *_OTHER_TEXTS], dtype=object)
+            columns[name] = rng.choice(texts, shape).ravel()
+        else:
+            columns[name] = np.exp(rng.normal(0, _STEP_VOLATILITY, shape).cumsum(axis=1)).ravel()
+    tickers = np.repeat(np.arange(shape[0]), len(dates))
+    dates = np.tile(dates, shape[0])
+    return Records(dataset, tickers, dates, lagged_dates(dates, dataset.available), columns)
