@@ -83,7 +83,7 @@ class PriceFiles:
                     supplied = "dataset" if file.name in self._without_prices else "prices"
                     raise DataError(
                         f"{file} is frozen with the study as {name}, so it cannot also supply the {supplied}.",
-                        f"A strategy gets the {supplied} from `history` alone. Amend the protocol to leave the file out.",
+                        "A strategy gets data from `history` alone. Amend the protocol to leave the file out.",
                     )
 
     def used_in_place_of_pinned(self, panel: str, used_sha256: Iterable[str]) -> bool:

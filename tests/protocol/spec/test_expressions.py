@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.spec.expressions import FUNCTIONS, RESERVED, check_names, names, parse
+from prereg.protocol.spec.fields import FIELDS
 from prereg.strategies.features.operators import ACROSS_ASSETS, CELLWISE
 from prereg.strategies.features.timeseries import ALONG_TIME
 
@@ -43,7 +44,9 @@ def underlined(error):
         ("ln(close)", "ln", "'log'"),
         ("eval(close)", "eval", "Unknown function"),
         ("close.shift(1)", "close.shift", "no methods"),
-        ("vix.clsoe", "vix.clsoe", "'close'"),
+        ("close == 'A'", "'A'", "a dataset's column"),
+        ("funda.exchange < 'A'", "'A'", "a dataset's column"),
+        ("funda.exchange == 'A", "'", "not allowed"),
         ("vix.close.close", "vix.close.close", "not part of"),
         ("mean + 1", "mean", "is a function"),
         ("close[1]", "[", "lag(x, n)"),
@@ -90,6 +93,14 @@ def test_free_names():
     with pytest.raises(ProtocolError, match="Did you mean 'my_features'") as caught:
         check_names(text, {"my_features", "vix.close", "close"})
     assert underlined(caught.value) == "my_feature"
+
+
+def test_a_misspelt_field_or_column_is_underlined():
+    known = {"funda.book", *(f"vix.{field}" for field in FIELDS)}
+    for name, hint in (("vix.clsoe", "'close'"), ("funda.bok", "'funda.book'")):
+        with pytest.raises(ProtocolError, match=hint) as caught:
+            check_names(f"1 + {name}", known)
+        assert underlined(caught.value) == name
 
 
 def test_trees_are_values():

@@ -1,0 +1,127 @@
+"""Datasets as people save them, and the rows that are refused."""
+
+import io
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from prereg.marketdata.datasets import DatasetRequest
+from prereg.marketdata.readers.datasets import read_dataset
+from prereg.protocol.errors import DataError
+from prereg.protocol.spec.datasets import Availability, Dataset
+from prereg.protocol.spec.reading import ReadSettings
+
+
+def read(content, columns=("book",), kind="per_symbol", symbols=("AAA", "BBB"), constants=(), reading=(), **available):
+    available = Availability(**(available or {"after_days": 0}))
+    dataset = Dataset(kind=kind, file="f.csv", columns=columns, available=available, expires_after_days=None)
+    symbols = symbols if kind == "per_symbol" else ()
+    request = DatasetRequest("funda", dataset, symbols, date(2030, 1, 1), dict(constants), frozenset({"book"}))
+    content = content.encode() if isinstance(content, str) else content
+    return read_dataset(content, request, [ReadSettings(**dict(reading))])
+
+
+LONG = "date,symbol,book\n2020-03-31,AAA,-1.5\n2020-06-30,AAA,2\n2020-06-30,BBB,3\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "date,AAA,BBB,ZZZ\n2020-03-31,-1.5,,oops\n2020-06-30,2,3,4\n",
+        ",aaa,bbb\n2020Q1,-1.5,\n2020Q2,2,3\n",
+        "Ticker;Quarter;Book;Other\nbbb;Q2 2020;3;x\nAAA;Q1 2020;-1,5;y\nAAA;Q2 2020;2;z\n",
+        "A title\n\nyyyymm,tic,BOOK\n202003,AAA,(1.5)\n202006,AAA,2\n202006,BBB,3\n202006,ZZZ,4\n202006,ZZZ,5\n",
+        LONG + "2031-01-01,AAA,9\n",
+        pd.read_csv(io.StringIO(LONG), parse_dates=["date"]).to_parquet(),
+    ],
+    ids=["wide", "wide quarters", "european", "months", "later rows", "parquet"],
+)
+def test_the_same_values_give_the_same_records(content):
+    records = read(content)
+    assert records.columns["book"].tolist() == [-1.5, 2, 3]
+    assert records.sha256 == read(LONG).sha256 != read(LONG.replace(",3", ",4")).sha256
+
+
+@pytest.mark.parametrize(
+    ("text", "date_format", "last_day"),
+    [
+        ("2020", None, "2020-12-31"),
+        ("2020-02", None, "2020-02-29"),
+        ("2020m2", None, "2020-02-29"),
+        ("Feb 2020", None, "2020-02-29"),
+        ("2020-Q3", None, "2020-09-30"),
+        ("202002", "%Y%m", "2020-02-29"),
+        ("Feb-20", "%b-%y", "2020-02-29"),
+        ("FY2020", "FY%Y", "2020-12-31"),
+        ("2020-02-01", None, "2020-02-01"),
+    ],
+)
+def test_a_period_stands_for_its_last_day(text, date_format, last_day):
+    records = read(f"date,book\n{text},1.5\n", kind="common", reading={"date_format": date_format})
+    assert str(records.dates[0]) == last_day
+
+
+def test_a_months_end_stays_a_months_end():
+    days = ["2019-02-28", "2019-08-30", "2019-08-31", "2019-09-15", "2020-02-28"]
+    records = read("date,book\n" + "".join(f"{day},1\n" for day in days), kind="common", after_months=6)
+    assert list(map(str, records.available)) == ["2019-08-31", "2020-02-29", "2020-02-29", "2020-03-15", "2020-08-28"]
+
+
+def test_the_column_of_availability_is_not_taken_for_the_own_date():
+    records = read("date,period,book\n2020-02-15,2020-01,1\n2020-03-15,2020-01,2\n", kind="common", column="date")
+    assert list(map(str, records.dates)) == ["2020-01-31"] * 2
+    assert list(map(str, records.available)) == ["2020-02-15", "2020-03-15"]
+
+
+def test_numbered_symbols_and_text():
+    content = "permno,datadate,book,region\n10001,2020-03-31,,NA\n10002,2020-06-30,2,\n"
+    records = read(content, ("book", "region"), symbols=("10001", "10002"))
+    np.testing.assert_array_equal(records.columns["book"], [np.nan, 2])
+    assert records.columns["region"].tolist() == ["NA", None]
+
+
+RELEASED = "date,symbol,book,released\n2020-03-31,AAA,1,2020-05-01\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        (LONG + "2020-06-30,AAA,2\n", {}, "row 5 repeats row 3: both are for AAA on 2020-06-30"),
+        (RELEASED + "2020-03-31,AAA,2,2020-05-01\n", {"column": "released"}, "row 3 repeats row 2"),
+        (
+            RELEASED + "2020-06-30,AAA,2,2020-06-29\n",
+            {"column": "released"},
+            "row 3 is available on 2020-06-29, before",
+        ),
+        (RELEASED + "2020-06-30,AAA,2,\n", {"column": "released"}, "row 3 has no availability: released is blank"),
+        (RELEASED + "2020-06-30,AAA,2,soon\n", {"column": "released"}, "row 3 has no availability"),
+        (RELEASED, {"column": "rdq"}, "no column 'rdq'"),
+        (LONG, {"symbols": ("XXX",)}, "none of the panel's symbols, XXX. It has AAA"),
+        (LONG, {"columns": ("book", "sales")}, "no column 'sales'"),
+        (LONG, {"kind": "common"}, "row 4 repeats row 3"),
+        (LONG + "2020-09-30,BBB,1.2.3\n", {}, "row 5: '1.2.3' under 'book' is not a finite number"),
+        (LONG + "2020-09-30,BBB,inf\n", {}, "row 5"),
+        ("date,symbol,book\n2020-03-31,AAA,big\n", {}, "row 2: 'big'"),
+        (
+            "date,symbol,at\n2020-03-31,AAA,NYSE\n",
+            {"columns": ("at",), "constants": {"at": {"nyse"}}},
+            "no row has 'nyse'",
+        ),
+        ("date,AAA\n2020-03-31,1\n", {"columns": ("book", "sales")}, "no column of symbols"),
+        ("date,AAA\n2040-03-31,1\n", {}, "no value that was available"),
+    ],
+)
+def test_bad_input_is_refused_by_row_or_name(content, options, words):
+    with pytest.raises(DataError) as caught:
+        read(content, **options)
+    assert words in caught.value.message
+
+
+def test_statas_months_are_not_read_as_their_first_days():
+    file = io.BytesIO()
+    frame = pd.DataFrame({"date": pd.to_datetime(["2020-01-31", "2020-02-29"]), "book": [1.0, 2.0]})
+    frame.to_stata(file, convert_dates={"date": "tm"}, write_index=False)
+    with pytest.raises(DataError, match="first of a month"):
+        read(file.getvalue(), kind="common")
