@@ -89,7 +89,8 @@ def lagged_dates(dates: _Dates, available: Availability) -> _Dates:
 
 
 def _last_days(months: _Dates) -> _Dates:
-    return (months + np.timedelta64(1, "M")).astype("datetime64[D]") - np.timedelta64(1, "D")
+    last_days: _Dates = (months + np.timedelta64(1, "M")).astype("datetime64[D]") - np.timedelta64(1, "D")
+    return last_days
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,10 @@ def _registered_binding(
     frozen: Protocol, panel: str, explored: DatasetRequest, content: bytes
 ) -> DatasetBinding | None:
     """The binding of the registered request, if an exploration asked for something else from a file that answers it."""
-    registered = dataset_requests(frozen, panel).get(explored.name) if panel in frozen.panels else None
+    requests = dataset_requests(frozen, panel) if panel in frozen.panels else {}
+    # Giving the dataset another name, or its file, does not make it another look.
+    by_file = {request.dataset.file_name: request for request in requests.values()}
+    registered = requests.get(explored.name) or by_file.get(explored.dataset.file_name)
     if registered is None or registered.dataset.pinned or registered.sha256 == explored.sha256:
         return None
     try:

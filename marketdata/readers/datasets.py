@@ -5,10 +5,12 @@ As with prices, only the rows that a request needs are checked.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Dates
 from prereg.marketdata.datasets import DatasetRequest, Records, Values, is_text, lagged_dates
@@ -17,7 +19,7 @@ from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import find_symbol_column, value_positions
 from prereg.marketdata.readers.dated_tables import DatedTable, dated_table_in
 from prereg.marketdata.readers.dates import parse_dates
-from prereg.marketdata.readers.formats.registry import read_grids
+from prereg.marketdata.readers.formats.registry import read_grids, unpacked
 from prereg.marketdata.readers.formats.stata import STATA_SIGNATURES
 from prereg.marketdata.readers.grids import Grid
 from prereg.marketdata.readers.headers import find_table
@@ -81,6 +83,7 @@ def read_dataset(content: bytes, request: DatasetRequest, reading: Sequence[Read
 
 def _dated_table(content: bytes, dataset: Dataset, settings: ReadSettings) -> DatedTable:
     """Find the table and its own dates. A period's name is no date to the price readers, so it is rewritten first."""
+    content = unpacked(content, dataset.file_name)
     grids = read_grids(content, dataset.file_name, settings)
     grids = [_with_plain_dates(grid, dataset, settings) for grid in grids]
     dated = dated_table_in(grids, dataset.file_name, _with_date_column(grids, dataset, settings))
@@ -183,7 +186,7 @@ def _wide_rows(table: Table, request: DatasetRequest, positions: Sequence[int]) 
         )
     tickers = _ticker_numbers(table, [symbol_key(table.headings[position]) for position in positions], request)
     own = [position for position, ticker in zip(positions, tickers, strict=True) if ticker >= 0]
-    values = np.stack(_values(table, own, np.ones(len(table.row_numbers), np.bool_), name, request))
+    values: NDArray[Any] = np.array(_values(table, own, np.ones(len(table.row_numbers), np.bool_), name, request))
     places, indices = np.nonzero(values.astype(np.bool_) if is_text(values) else ~np.isnan(values))
     return _Rows(indices, tickers[tickers >= 0][places], {name: values[places, indices]})
 

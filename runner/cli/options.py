@@ -31,7 +31,7 @@ data_option = click.option(
     "--data",
     multiple=True,
     metavar="[PANEL=]PATH",
-    help="A price file or folder, for all panels or for one. Repeatable.",
+    help="A file of prices or a dataset, or a folder of them, for all panels or for one. Repeatable.",
 )
 
 

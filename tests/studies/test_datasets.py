@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from prereg.protocol.errors import DataError, IntegrityError, ProtocolError, StrategyError, UsageError
+from prereg.protocol.ledger.events import Start
 from prereg.runner import reproduce
 from prereg.runner.scaffold import template_files
 
@@ -74,7 +75,9 @@ def test_from_rehearsal_to_reproduction(tmp_path, data):
     learned = json.loads(template_files("etf-contracts")["protocol.json"])["strategies"]["learned_gbrt"]
     learned = changed(learned, features=["funda.book", "macro.spread"], seeds=[1], model__params__n_estimators=3)
     null = {"draws": 19, "seed": 1, "block_sessions": 5, "strategies": ["value", "own"]}
-    study = study_of(tmp_path, strategies__learned=changed(learned, split__window_dates=20), no_signal_null=null)
+    study = study_of(
+        tmp_path, strategies__learned=changed(learned, split__minimum_training_dates=12), no_signal_null=null
+    )
     cli("audit", study.rehearse(jobs=1).path)
 
     results = study.run(data=data, jobs=1)
@@ -96,6 +99,8 @@ def test_from_rehearsal_to_reproduction(tmp_path, data):
         assert words in everything
 
     cli("audit", results.path)
+    cli("export", tmp_path / "export.zip", cwd=study.folder)
+    cli("audit", tmp_path / "export.zip")
     (grades,) = reproduce(results.path, data=list(data.iterdir()), trust_code=True, jobs=1).panels
     assert [grades.prices.grade, grades.accounts.grade, grades.decisions.grade] == ["identical"] * 3
 
@@ -130,7 +135,7 @@ def test_an_exploration_with_another_lag_binds_the_registered_run(tmp_path, data
     study.explore({"datasets.funda.available.after_months": 3}, data=data, jobs=1)
     saved(funda(seed=1), data / "funda.csv")
     assert study.run(data=data, jobs=1).evidence == "deviated"
-    explored, registered = events(study.folder, "exploration") + events(study.folder, "run")
+    explored, registered = (event for event in events(study.folder) if isinstance(event, Start))
     assert set(explored.trials).isdisjoint(registered.trials)
 
 
@@ -172,7 +177,7 @@ def test_one_file_may_supply_prices_too(tmp_path):
 
 def test_a_feature_that_reads_a_dataset_early_is_caught(tmp_path, data):
     code = 'def early(history):\n    return history.data["funda"]["book"].shift(-1).ffill()\n'
-    feature = {"file": "early.py", "function": "early", "params": {}}
+    feature = {"kind": "python", "file": "early.py", "function": "early", "params": {}}
     study = study_of(tmp_path, {"early.py": code}, features={"early": feature}, strategies__value__score="early / 999")
     with pytest.raises(StrategyError, match="reads the future"):
         study.run(data=data, jobs=1)

@@ -56,7 +56,7 @@ def read_grids(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
         DataError: If the file is damaged, too large, or in a format that is not read.
     """
     limits.FILE_BYTES.check(len(content), name)
-    content = _unpacked(content, name)
+    content = unpacked(content, name)
     with reading_faults(name):
         return _format_of(content, name).read(content, name, settings)
 
@@ -74,7 +74,8 @@ def reading_faults(name: str) -> Iterator[None]:
         raise DataError(f"{name} cannot be read: {str(error)[:200]}", _REMEDY) from error
 
 
-def _unpacked(content: bytes, name: str) -> bytes:
+def unpacked(content: bytes, name: str) -> bytes:
+    """Return the one file in a gzip file or a zip archive, and any other content as it is."""
     if content.startswith(GZIP_SIGNATURE):
         return gunzip(content, name)
     if not is_archive(content, name):

@@ -76,10 +76,10 @@ def test_the_column_of_availability_is_not_taken_for_the_own_date():
 
 
 def test_numbered_symbols_and_text():
-    content = "permno,datadate,book,region\n10001,2020-03-31,,NA\n10002,2020-06-30,2,\n"
+    content = "permno,datadate,book,region\n10001,2020-03-31,,NA\n10002,2020-06-30,2,EU\n10002,2020-09-30,3,\n"
     records = read(content, ("book", "region"), symbols=("10001", "10002"))
-    np.testing.assert_array_equal(records.columns["book"], [np.nan, 2])
-    assert records.columns["region"].tolist() == ["NA", None]
+    np.testing.assert_array_equal(records.columns["book"], [np.nan, 2, 3])
+    assert records.columns["region"].tolist() == ["NA", "EU", None]
 
 
 RELEASED = "date,symbol,book,released\n2020-03-31,AAA,1,2020-05-01\n"
@@ -98,7 +98,7 @@ RELEASED = "date,symbol,book,released\n2020-03-31,AAA,1,2020-05-01\n"
         (RELEASED + "2020-06-30,AAA,2,\n", {"column": "released"}, "row 3 has no availability: released is blank"),
         (RELEASED + "2020-06-30,AAA,2,soon\n", {"column": "released"}, "row 3 has no availability"),
         (RELEASED, {"column": "rdq"}, "no column 'rdq'"),
-        (LONG, {"symbols": ("XXX",)}, "none of the panel's symbols, XXX. It has AAA"),
+        (LONG, {"symbols": ("XXX",)}, "none of the panel's symbols, 'XXX'. It has 'AAA'"),
         (LONG, {"columns": ("book", "sales")}, "no column 'sales'"),
         (LONG, {"kind": "common"}, "row 4 repeats row 3"),
         (LONG + "2020-09-30,BBB,1.2.3\n", {}, "row 5: '1.2.3' under 'book' is not a finite number"),
