@@ -134,7 +134,9 @@ def _window_notes(state: StudyState, protocol: Protocol) -> Iterator[str]:
     """Tell which sessions came after the freeze, and which panels were last run under an earlier version."""
     data = protocol.data
     frozen = state.last_substantive_freeze.date()
-    if data.end <= frozen:
+    if not data.source.real_market:
+        yield "The prices are generated from a frozen seed, so no session is prospective."
+    elif data.end <= frozen:
         yield f"Every session is retrospective: all of this data existed before the plan was frozen, on {frozen}."
     elif data.evaluation_start > frozen:
         yield f"Every evaluated session is prospective: the plan was frozen before any of them, on {frozen}."

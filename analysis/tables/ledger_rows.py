@@ -16,7 +16,12 @@ class HypothesisRow:
     standing: str
     """`binding` for the first finding of a registered run, and `not binding` for this bundle's, if it differs."""
     statement: str | None
+    """The author's words from before the data."""
+    addendum: str | None
+    """The latest words, if the hypothesis was reworded after the data."""
     family: str
+    families: int
+    """How many families the study has had since its last version before the data. Each has a level of its own."""
     level: float
     """The family's significance level, such as 0.05."""
     method: str
@@ -63,13 +68,22 @@ class DeviationRow:
     evidence: str
 
 
+P_NAMES = {"adjusted_p": "adjusted p", "adjusted_p_opposite": "its opposite's adjusted p"}
+"""What a sentence calls each column that `deciding_p_column` can give."""
+
+
+def deciding_p_column(verdict: str) -> str:
+    """The column of the p-value that gave a verdict. A claim is contradicted by the p-value of its opposite."""
+    return "adjusted_p_opposite" if verdict == "contradicted" else "adjusted_p"
+
+
 hypotheses = LedgerTable(
     name="hypotheses",
     about="Every registered test and its verdict. A hypothesis's first finding binds; a later one that differs is "
     "listed beside it. The estimate is the subject less what it is tested against, or less the mean of its null.",
     row_type=HypothesisRow,
     keys=("panel", "hypothesis", "standing"),
-    version=1,
+    version=2,
     even_if_empty=True,
 )
 deviations = LedgerTable(

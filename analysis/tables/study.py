@@ -7,6 +7,7 @@ from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows
 from prereg.analysis.tables.ledger_rows import DeviationRow, HypothesisRow
+from prereg.analysis.tables.plan_history import PlanHistory
 from prereg.analysis.verdicts import Found, Ruling, findings_of, first_findings, members_of, rulings
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
@@ -28,9 +29,10 @@ def hypotheses(state: StudyState, frozen_plans: Sequence[Plan], runs: Sequence[P
     if all(run.attempt.kind.binds for run in runs):
         return ledger_rows.hypotheses.sheet(_registered_rows(state, frozen_plans, own, runs))
     latest = runs[-1]
+    history = PlanHistory.of(state, [*frozen_plans, latest.plan])
     rows: list[HypothesisRow] = []
     for family in latest.protocol.families:
-        rows += _family_rows(latest.plan, family, own, _NOT_BINDING, latest.evidence)
+        rows += _family_rows(history, latest.plan, family, own, _NOT_BINDING, latest.evidence)
     return ledger_rows.hypotheses.sheet(rows)
 
 
@@ -42,6 +44,7 @@ def _registered_rows(
     Where the bundle's own findings differ from the binding ones, the family is listed a second time, with those.
     """
     first = first_findings(state, frozen_plans)
+    history = PlanHistory.of(state, frozen_plans)
     listed: set[frozenset[str]] = set()
     for plan in reversed(frozen_plans):
         for family in plan.protocol.families:
@@ -50,9 +53,9 @@ def _registered_rows(
             if designs in listed or not (is_current or designs & first.keys()):
                 continue
             listed.add(designs)
-            yield from _family_rows(plan, family, first, _BINDING, "registered")
+            yield from _family_rows(history, plan, family, first, _BINDING, "registered")
             if not all(_is_a_repeat(own[design], first[design]) for design in designs & own.keys()):
-                yield from _family_rows(plan, family, {**first, **own}, _NOT_BINDING, runs[-1].evidence)
+                yield from _family_rows(history, plan, family, {**first, **own}, _NOT_BINDING, runs[-1].evidence)
 
 
 def _is_a_repeat(later: Found, first: Found) -> bool:
@@ -65,7 +68,12 @@ def _is_a_repeat(later: Found, first: Found) -> bool:
 
 
 def _family_rows(
-    plan: Plan, family: str, by_digest: Mapping[str, Found], standing: str, evidence_if_unrun: Evidence
+    history: PlanHistory,
+    plan: Plan,
+    family: str,
+    by_digest: Mapping[str, Found],
+    standing: str,
+    evidence_if_unrun: Evidence,
 ) -> Iterator[HypothesisRow]:
     """A row for each member. Verdicts are pending until every member has a finding in `by_digest`."""
     protocol = plan.protocol
@@ -78,21 +86,24 @@ def _family_rows(
     labels = [found.attempt.evidence(protocol.hypotheses[name].panel) for name, found in known.items()]
     evidence = weakest(labels or [evidence_if_unrun])
     for name in members:
-        row = _pending_row(plan, name, standing, evidence)
+        row = _pending_row(history, plan, name, standing, evidence)
         if name in known:
             row = _with_finding(row, known[name], ruled.get(name))
         yield row
 
 
-def _pending_row(plan: Plan, name: str, standing: str, evidence: Evidence) -> HypothesisRow:
+def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evidence: Evidence) -> HypothesisRow:
     hypothesis = plan.protocol.hypotheses[name]
     family = plan.protocol.families[hypothesis.family]
+    wording = history.wording(plan, name)
     return HypothesisRow(
         panel=hypothesis.panel,
         hypothesis=name,
         standing=standing,
-        statement=hypothesis.statement,
+        statement=wording.statement,
+        addendum=wording.addendum,
         family=hypothesis.family,
+        families=history.families,
         level=family.level,
         method=family.method,
         subject=hypothesis.subject,

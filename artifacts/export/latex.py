@@ -14,12 +14,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from prereg.analysis.sheet import Sheet
+from prereg.analysis.tables import ledger_rows
 from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.export import tex
 from prereg.artifacts.export.longtable import longtables
 from prereg.artifacts.report.pages import pages
 from prereg.artifacts.report.pdf import figure_pdf
+from prereg.artifacts.report.wording import count
 from prereg.protocol.spec.execution import BASELINE
 
 _MOST_ROWS_IN_EXAMPLE = 400
@@ -77,8 +79,21 @@ def _values(table: StoredTable) -> Iterator[str]:
         for name, cell in row.items():
             if table.columns[name].is_number(cell):
                 yield rf"  \preregcell{{{column_keys[name]}}}{{{cell}}}{{{tex.number(cell)}}}"
+            elif name == "verdict" and table.name == ledger_rows.hypotheses.name:
+                yield rf"  \preregcell{{{column_keys[name]}}}{{}}{{{_verdict(row)}}}"
             elif cell and name not in table.keys:
                 yield rf"  \preregcell{{{column_keys[name]}}}{{}}{{{tex.escaped(cell)}}}"
+
+
+def _verdict(row: Mapping[str, str]) -> str:
+    """Return a verdict as a paper quotes it, which is with its p-value, its level and the number of families."""
+    grounds = []
+    p_column = ledger_rows.deciding_p_column(row["verdict"])
+    if row[p_column]:
+        grounds.append(f"{ledger_rows.P_NAMES[p_column]} {tex.number(row[p_column])}")
+    grounds.append(f"level {tex.escaped(row['level'])}")
+    grounds.append(count(int(row["families"]), "family", "families"))
+    return f"{tex.escaped(row['verdict'])} ({', '.join(grounds)})"
 
 
 def _figure(name: str, evidence: str) -> Iterator[str]:
@@ -91,7 +106,7 @@ def _figure(name: str, evidence: str) -> Iterator[str]:
 
 
 def _example(bundle: Bundle, tables: Mapping[str, StoredTable], figures: Iterable[str]) -> Iterator[str]:
-    """Yield the lines of `main.tex`: a sentence on each baseline, every table but the longest, and every figure."""
+    """Yield the lines of `main.tex`: a sentence on each verdict and baseline, the shorter tables, and every figure."""
     yield r"\documentclass{article}"
     yield r"\addtolength{\textwidth}{80pt}\addtolength{\hoffset}{-40pt}"
     yield r"\input{macros.tex}"
@@ -99,6 +114,7 @@ def _example(bundle: Bundle, tables: Mapping[str, StoredTable], figures: Iterabl
     yield r"\begin{document}\maketitle\raggedright"
     for panel in bundle.pending:
         yield rf"Panel {tex.escaped(panel)} is pending.\par"
+    yield from _verdict_sentences(tables[ledger_rows.hypotheses.name])
     if "family_summary" in tables:
         yield from _baseline_sentences(tables["family_summary"])
     for name, table in tables.items():
@@ -110,6 +126,18 @@ def _example(bundle: Bundle, tables: Mapping[str, StoredTable], figures: Iterabl
     for name in figures:
         yield rf"\resultfigure{{{name}}}\clearpage"
     yield r"\end{document}"
+
+
+def _verdict_sentences(hypotheses: StoredTable) -> Iterator[str]:
+    """Yield a sentence that quotes each verdict, with its words from before the data and any addendum."""
+    for row_name, row in _named_rows(hypotheses):
+        quoted = rf"\result{{{hypotheses.name}}}{{{row_name}}}"
+        sentence = f"Hypothesis {tex.escaped(row['hypothesis'])} ({row['standing']}) is {quoted}{{verdict}}."
+        if row["statement"]:
+            sentence += f" Registered as: {quoted}{{statement}}"
+        if row["addendum"]:
+            sentence += f" Addendum, after the data: {quoted}{{addendum}}"
+        yield rf"{sentence}\par"
 
 
 def _baseline_sentences(summary: StoredTable) -> Iterator[str]:

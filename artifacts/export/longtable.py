@@ -22,6 +22,8 @@ _POWER_OF_TEN_WIDTH = 3
 _DIGEST_DIGITS = 12
 _HEADING_COLUMNS = ("panel", "observations", "replications", "seed", "protocol_sha256", "input_sha256")
 """Where all the rows agree on one of these, it is stated once above them."""
+_WITH_THE_VERDICT = ("verdict", "adjusted_p", "adjusted_p_opposite", "level", "families")
+"""A verdict is never set in another part than these."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +114,15 @@ def _shared_cells(table: StoredTable, sheet: Sheet) -> dict[str, str]:
 
 
 def _groups_that_fit(columns: Sequence[_TypesetColumn], room: int) -> list[list[_TypesetColumn]]:
-    """Divide the columns, in order, into groups no wider than `room`. An interval stays beside its estimate."""
+    """Divide the columns into groups no wider than `room`. An interval stays beside its estimate.
+
+    Their order is kept, except that a verdict comes first, with what it rests on.
+    """
+    by_name = {column.name: column for column in columns}
     units: list[list[_TypesetColumn]] = []
-    for column in columns:
+    if "verdict" in by_name:
+        units.append([by_name.pop(name) for name in _WITH_THE_VERDICT if name in by_name])
+    for column in by_name.values():
         if units and column.name.endswith(("lower", "upper")):
             units[-1].append(column)
         else:

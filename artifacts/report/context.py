@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from markupsafe import Markup
 
 from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.tables.plan_history import PlanHistory
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
 from prereg.artifacts.report.blocks import Block, Figure, Heading
 from prereg.artifacts.report.cells import Row, Tables, distinct
@@ -17,6 +18,7 @@ from prereg.artifacts.report.listings import Column, listing
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.events import Exclusion, Result
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS, Evidence, weakest
+from prereg.protocol.spec.document import Disclosure
 
 MOST_DETAILED_PANELS = 6
 MOST_DRAWN_STRATEGIES = 20
@@ -136,6 +138,12 @@ def has_market_prices(run: PanelRun) -> bool:
     if not run.attempt.kind.real_prices:
         return False
     return run.protocol.data.source.real_market or run.retrieval.stand_in
+
+
+def disclosures(bundle: Bundle) -> tuple[Disclosure, Disclosure]:
+    """Return the disclosure from before the data, which stands, and the latest, which is an addendum if it differs."""
+    plans = PlanHistory.of(bundle.state, bundle.frozen_plans or [bundle.plan]).plans
+    return plans[0].protocol.disclosure, plans[-1].protocol.disclosure
 
 
 def exclusions(run: PanelRun) -> list[Exclusion]:

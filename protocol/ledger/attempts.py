@@ -26,7 +26,7 @@ class Attempt:
     last_substantive_freeze: datetime
     """When the plan was frozen, or last amended in a way that can change a number."""
     amended_after_data: bool
-    """Whether any such amendment came after a strategy had been called on real prices."""
+    """Whether any such amendment came after a strategy had been called on real prices, or a prospective session."""
     retrievals: dict[str, Retrieval] = field(default_factory=dict)
     retrieval_times: dict[str, datetime] = field(default_factory=dict)
     other_prices: set[str] = field(default_factory=set)

@@ -90,6 +90,8 @@ class StudyState:
         again on new prices."""
         self.version = 0
         """How many versions have been frozen."""
+        self.versions_before_data = 0
+        """How many of them were frozen before any data was seen. The last of those holds the words that stand."""
         self.timing: Timing = "before data"
         self.last_substantive_freeze = ledger.entries[0].time
         self.run_as_it_stands: set[str] = set()
@@ -139,6 +141,7 @@ class StudyState:
             self.latest_methods = event.methods
         if isinstance(event, Freeze):
             self.version += 1
+            self.versions_before_data = self.version
             self._methods_at_freeze = event.methods
         elif isinstance(event, Amendment):
             self._read_amendment(entry, event)
@@ -151,6 +154,10 @@ class StudyState:
 
     def _read_amendment(self, entry: Entry, amendment: Amendment) -> None:
         self.version += 1
+        if amendment.after_prospective_sessions and self.timing == "before data":
+            self.timing = "after data"
+        if self.timing == "before data":
+            self.versions_before_data = self.version
         self._note(deviations.of_amendment(amendment), self.timing, entry.time, run="")
         if amendment.substantive:
             # Turning the clock back must not make any session prospective.

@@ -27,6 +27,8 @@ from prereg.protocol.validation.inference import control_faults, scoring_faults
 
 # Keeps a quotient that should be whole, such as 1 / 0.05, from being rounded up to the next number.
 _ROUNDING_TOLERANCE = 1e-9
+_LOOK_AHEAD_VARIANTS = ("same_close", "signal_close", "survivors")
+"""Nobody could have traded these. They exist to measure a bias."""
 
 
 def faults(protocol: Protocol) -> Iterator[str]:
@@ -50,6 +52,18 @@ def unregistrable(protocol: Protocol) -> Iterator[str]:
     for name in protocol.strategies:
         if protocol.causality(name) == "not causal" and name not in run_on_noise:
             yield f"strategies.{name}.split: k-fold finds skill in noise, so list it in no_signal_null.strategies"
+
+
+def look_ahead_faults(protocol: Protocol) -> Iterator[str]:
+    """Yield a sentence for each hypothesis that compares a look-ahead variant with anything but its own baseline."""
+    for name, hypothesis in protocol.hypotheses.items():
+        compared = _strategy_series(hypothesis).values()
+        for strategy, variant in compared:
+            if variant in _LOOK_AHEAD_VARIANTS and SeriesName(strategy, BASELINE) not in compared:
+                yield (
+                    f"hypotheses.{name}: {strategy}:{variant} looks ahead, so it can be compared only with its own "
+                    f'baseline; test "{strategy}" itself, or "{strategy}:{variant}" against "{strategy}"'
+                )
 
 
 def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:

@@ -32,6 +32,7 @@ RULES = [
     Rule(hypotheses.faults, since=1, stage=2),
     Rule(idle_parameters.faults, since=2, stage=2),
     Rule(hypotheses.unregistrable, since=1, stage=3, only_to_freeze=True),
+    Rule(hypotheses.look_ahead_faults, since=2, stage=3, only_to_freeze=True),
     Rule(window.faults, since=2, stage=4),
 ]
 

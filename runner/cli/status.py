@@ -91,11 +91,10 @@ def status(study: Study, as_json: bool) -> None:
 
 def _say_status_tables(current: "Status") -> None:
     """Print each panel's binding run (the one whose result counts), the verdicts, the deviations and the ledger."""
-    _say_table_if_any(("panel", "binding run", "evidence"), current.panels)
+    from prereg.runner.cli.verdicts import say_verdicts
 
-    columns = ("hypothesis", "panel", "verdict", "evidence")
-    verdicts = [[verdict[column] for column in columns] for verdict in current.verdicts]
-    _say_table_if_any(columns, verdicts)
+    _say_table_if_any(("panel", "binding run", "evidence"), current.panels)
+    say_verdicts(current.verdicts)
 
     deviations = [
         (change.kind, change.what, change.before[:_BEFORE_WIDTH], change.after[:_AFTER_WIDTH], change.timing)

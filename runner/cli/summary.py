@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
@@ -15,6 +14,7 @@ from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.runner.cli.output import say, say_json, say_table
+from prereg.runner.cli.verdicts import say_verdicts
 from prereg.runner.results import Results
 
 _Row = Mapping[str, str]
@@ -125,7 +125,7 @@ def say_results(results: Results) -> None:
     for run in bundle.runs:
         _say_panel(run, bundle.sheets)
         _say_if_later_run(run, bundle)
-    _say_hypotheses(bundle.sheets["hypotheses"])
+    say_verdicts(bundle.sheets["hypotheses"].records())
     if "detectable_effects" in bundle.sheets:
         _say_detectable_effects(bundle.sheets["detectable_effects"])
     _say_deviations(bundle.sheets["deviations"])
@@ -214,29 +214,6 @@ def _say_if_later_run(run: PanelRun, bundle: Bundle) -> None:
     binding = bundle.state.binding.get(run.name)
     if run.attempt.kind.binds and binding and binding is not run.attempt:
         say(f"\nThis is a later run of {run.name}. The one that binds is {binding.start.run}.")
-
-
-def _say_hypotheses(sheet: Sheet) -> None:
-    """Print the verdicts, then their notes. Neighbours with the same note share a line."""
-    heading = "Hypotheses"
-    rows = sheet.records()
-    for row in rows:
-        if row["verdict"] == "contradicted":
-            row["adjusted_p"] = row["adjusted_p_opposite"]
-            heading = "Hypotheses (a contradicted one shows the p-value of its opposite)"
-    columns = [
-        _Shown("hypothesis"),
-        _Shown("estimate", "+.4f"),
-        _Shown("adjusted_p", ".4f", "adjusted p"),
-        _Shown("verdict"),
-        _Shown("standing"),
-        _Shown("evidence"),
-    ]
-    _say_section(heading, rows, columns)
-    noted = [row for row in rows[:_MOST_ROWS] if row["note"]]
-    for note, group in groupby(noted, key=lambda row: row["note"]):
-        names = dict.fromkeys(row["hypothesis"] for row in group)
-        say(f"  {', '.join(names)}: {note}")
 
 
 def _say_detectable_effects(sheet: Sheet) -> None:

@@ -5,26 +5,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.cells import UNDEFINED, Row, distinct, grouped
-from prereg.artifacts.report.context import Panel, Report
+from prereg.artifacts.report.context import Panel, Report, disclosures
+from prereg.artifacts.report.header.inputs import pinned_and_chosen
 from prereg.artifacts.report.markup import badge, breakable, html
+from prereg.artifacts.report.number_formats import P_VALUE
 from prereg.artifacts.report.outcomes import SHARPE
+from prereg.artifacts.report.sections.hypotheses import level_and_families
 from prereg.artifacts.report.sections.switches import main_effects
 from prereg.artifacts.report.wording import capitalized, count, metric_format, metric_name, utc_time
 from prereg.protocol.ledger.events import Amendment, Event, Freeze, Request, Retrieval, Stamp
+from prereg.protocol.spec.document import Disclosure
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 
-_MOST_NAMED_VERDICTS = 4
+_MOST_NAMED_VERDICTS = 5
+_LONGEST_QUOTATION = 150
 _MOST_PANELS = 4
 _VERDICTS = ("supported", "contradicted", "inconclusive", "pending")
 _DEVIATION_KINDS = {
     "amendment": "amended",
     "clarification": "reworded",
     "stand_in": "files stood in for the registered source",
-    "other_prices": "the prices differ from those first read",
+    "other_prices": "the data differ from those first read",
     "exclusion": "excluded by a frozen rule",
     "version_change": "another version of the software",
     "method_change": "another version of a method",
@@ -74,24 +80,35 @@ def _promised(bundle: Bundle) -> Card:
         count(len(protocol.switches), "switch", "switches"),
         count(len(protocol.hypotheses), "hypothesis", "hypotheses"),
     )
-    disclosure = bundle.plan.protocol.disclosure
-    declared = html(
-        "Declared: {}. Already seen: <q>{}</q>",
-        count(disclosure.prior_trials, "earlier trial"),
-        excerpt(disclosure.already_seen, 150),
-    )
-    return Card("What was promised", "plan", f"{strategies} on {panels}", [design, freeze, declared])
+    lines = [design, freeze, *pinned_and_chosen(bundle), *_disclosures(bundle)]
+    return Card("What was promised", "plan", f"{strategies} on {panels}", lines)
+
+
+def _disclosures(bundle: Bundle) -> Iterator[str]:
+    """Give the disclosure from before the data, then the latest as an addendum if it differs."""
+    first, latest = disclosures(bundle)
+    yield _disclosure("Declared", first)
+    if latest != first:
+        yield _disclosure("Addendum, after the data", latest)
+
+
+def _disclosure(heading: str, disclosure: Disclosure) -> str:
+    trials = count(disclosure.prior_trials, "earlier trial")
+    already_seen = excerpt(disclosure.already_seen, _LONGEST_QUOTATION)
+    return html("{}: {}. Already seen: <q>{}</q>", heading, trials, already_seen)
 
 
 def _reveals_prices(event: Event) -> bool:
-    """Return whether prices were read, or a provider answered a request for them."""
+    """Return whether prices were read, a provider answered a request for them, or prospective sessions had passed."""
+    if isinstance(event, Amendment):
+        return event.after_prospective_sessions
     return isinstance(event, Retrieval) or (isinstance(event, Request) and event.sha256 is not None)
 
 
 def _when_frozen(bundle: Bundle, version: int) -> str:
     words = f"Frozen {utc_time(bundle.versions[version - 1].lock.time)}, by the author's clock"
     if len(bundle.versions) > 1:
-        words += f": version {version} of {len(bundle.versions)}, the last before any price was read"
+        words += f": version {version} of {len(bundle.versions)}, the last before any data"
     return words
 
 
@@ -101,7 +118,7 @@ def _when_timestamped(before_prices: Sequence[Event], after_prices: Sequence[Eve
     if any(isinstance(event, Stamp) for event in before_prices[last_freeze:]):
         return "It was timestamped before the ledger's first prices; an audit can check the token."
     if any(isinstance(event, Stamp) for event in after_prices):
-        return "It was timestamped only after prices had been read."
+        return "It was timestamped only after prices had been read, or could have been."
     return "No timestamp vouches for that."
 
 
@@ -130,8 +147,9 @@ def _verdict_counts(hypotheses: Sequence[Row]) -> str:
 def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
     """Name each verdict if they are few, and give any reason to take them with care."""
     if len(hypotheses) <= _MOST_NAMED_VERDICTS:
-        for row in hypotheses:
-            yield html("{} {}", badge(row.quote("verdict")), breakable(row["hypothesis"]))
+        yield from map(_verdict_line, hypotheses)
+    else:
+        yield from _many_verdicts(hypotheses)
     if not report.kind.binds:
         yield "These verdicts do not bind: only a registered run can test a hypothesis."
     evidence = report.evidence_of(hypotheses)
@@ -140,6 +158,30 @@ def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
     warnings = sum(row["verdict"] == "supported" and row.is_filled("note") for row in hypotheses)
     if warnings:
         yield f"Read the warning beside {count(warnings, 'supported verdict')}."
+
+
+def _verdict_line(row: Row) -> str:
+    """Give a verdict with what it rests on. One that was reworded after the data has its first words too."""
+    grounds = level_and_families(row)
+    p_column = deciding_p_column(row["verdict"])
+    if row.is_filled(p_column):
+        grounds = html("{} {}, {}", P_NAMES[p_column], row.quote(p_column, P_VALUE), grounds)
+    line = html("{} {}: {}.", badge(row.quote("verdict")), breakable(row["hypothesis"]), grounds)
+    if row.is_filled("addendum"):
+        if row.is_filled("statement"):
+            line += html(" Registered as <q>{}</q>", excerpt(row["statement"], _LONGEST_QUOTATION))
+        line += " Words from after the data are an addendum."
+    return line
+
+
+def _many_verdicts(hypotheses: Sequence[Row]) -> Iterator[str]:
+    """Give the families and levels of verdicts that are too many to name, and count those that were reworded."""
+    families = count(int(hypotheses[0].value("families") or 0), "family", "families")
+    levels = short_list(distinct(hypotheses, "level"))
+    yield f"In {families}, at level {levels}. Each p-value is listed below."
+    reworded = sum(row.is_filled("addendum") for row in hypotheses)
+    if reworded:
+        yield f"Reworded after the data: {count(reworded, 'hypothesis', 'hypotheses')}. The first words stand."
 
 
 def _detectable_effect(report: Report) -> Iterator[str]:
@@ -217,10 +259,15 @@ def _deviated(report: Report) -> Card:
     return Card("What deviated", "deviations", answer, lines)
 
 
+def _what_deviated(row: Row) -> str:
+    """Name the key that changed. Prices have none, so they go by their panel."""
+    is_of_prices = row["kind"] in _KINDS_NAMED_BY_PANEL and not row["what"].startswith("datasets.")
+    return row["panel"] if is_of_prices else row["what"]
+
+
 def _deviation_line(kind: str, rows: Sequence[Row]) -> str:
     """Sum up the deviations of one kind, as in "Amended (after results): execution.cost_bps, 13 → 5."."""
-    column = "panel" if kind in _KINDS_NAMED_BY_PANEL else "what"
-    names = dict.fromkeys(excerpt(row[column], 64) for row in rows)
+    names = dict.fromkeys(excerpt(_what_deviated(row), 64) for row in rows)
     what = short_list(list(names), 3)
     if len(rows) == 1 and kind in _KINDS_SHOWN_WITH_VALUES:
         before = rows[0]["before"]

@@ -17,6 +17,7 @@ from prereg.artifacts.report.context import (
     exclusions,
     has_market_prices,
 )
+from prereg.artifacts.report.header.inputs import dataset_lags, survivors_only, unpinned_signals
 from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
 from prereg.artifacts.report.wording import count
@@ -35,6 +36,9 @@ def cautions(report: Report) -> list[Fact]:
         *_ruined(report),
         *_hindsight(report),
         *_causality(report),
+        *dataset_lags(report),
+        *unpinned_signals(report),
+        *survivors_only(report),
         *_suspect_prices(report),
         *_other_attempts(report),
         *_cached_fits(report),

@@ -78,13 +78,15 @@ def _claim(row: Row) -> Words:
     rules = _KNOWN_TESTS.get(row["test"])
     test = rules.title if rules else row["test"].replace("_", " ")
     warning = html('<small class="warning">Note: {}</small>', row["note"]) if row.is_filled("note") else ""
+    addendum = html("<small>Addendum, after the data: {}</small>", row["addendum"]) if row.is_filled("addendum") else ""
     return html(
-        '<div class="claim"><b>{}</b> {}<small>{}: {}; {} test.</small>{}</div>',
+        '<div class="claim"><b>{}</b> {}<small>{}: {}; {} test.</small>{}{}</div>',
         breakable(row["hypothesis"]),
         row["statement"],
         row["panel"],
         comparison,
         test,
+        addendum,
         warning,
     )
 
@@ -104,12 +106,19 @@ def _reference(row: Row) -> str:
 
 def _verdict(row: Row) -> Words:
     return html(
-        '{}<small class="whole">{}, {}<br>protocol {}</small>',
+        '{}<small class="whole">{}<br>{}, {}<br>protocol {}</small>',
         badge(row.quote("verdict")),
+        level_and_families(row),
         row.quote("standing"),
         row.quote("evidence"),
         row["protocol_sha256"][:8],
     )
+
+
+def level_and_families(row: Row) -> Words:
+    """Give what a verdict must be read with, as in "level 0.05, 2 families"."""
+    noun = "family" if row["families"] == "1" else "families"
+    return html("level {}, {} {}", row.quote("level"), row.quote("families"), noun)
 
 
 def _has_bounds(row: Row) -> bool:

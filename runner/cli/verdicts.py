@@ -1,0 +1,50 @@
+"""Prints verdicts, each with the p-value, the level and the number of families that it rests on."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from prereg.analysis.tables.ledger_rows import deciding_p_column
+from prereg.runner.cli.output import say, say_table
+
+_Row = Mapping[str, str]
+_HEADER = ("hypothesis", "panel", "estimate", "adjusted p", "level", "families", "verdict", "standing", "evidence")
+
+
+def say_verdicts(rows: Sequence[_Row]) -> None:
+    """Print rows of the table `hypotheses`, then their notes and rewordings. Neighbours with one note share a line."""
+    if not rows:
+        return
+    heading = "Hypotheses"
+    if any(row["verdict"] == "contradicted" for row in rows):
+        heading += " (a contradicted one shows the p-value of its opposite)"
+    say(f"\n{heading}")
+    say_table(_HEADER, [_cells(row) for row in rows])
+    noted = [row for row in rows if row["note"]]
+    for note, group in groupby(noted, key=lambda row: row["note"]):
+        names = dict.fromkeys(row["hypothesis"] for row in group)
+        say(f"  {', '.join(names)}: {note}")
+    for line in dict.fromkeys(_rewording(row) for row in rows if row["addendum"]):
+        say(line)
+
+
+def _cells(row: _Row) -> list[str]:
+    return [
+        row["hypothesis"],
+        row["panel"],
+        _number(row["estimate"], "+.4f"),
+        _number(row[deciding_p_column(row["verdict"])], ".4f"),
+        _number(row["level"], "g"),
+        row["families"],
+        row["verdict"],
+        row["standing"],
+        row["evidence"],
+    ]
+
+
+def _number(cell: str, number_format: str) -> str:
+    return format(float(cell), number_format) if cell else "-"
+
+
+def _rewording(row: _Row) -> str:
+    registered = f'as "{row["statement"]}"' if row["statement"] else "without words"
+    return f'  {row["hypothesis"]}: registered {registered}. Addendum, after the data: "{row["addendum"]}"'
