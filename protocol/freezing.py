@@ -24,6 +24,7 @@ from prereg.protocol.folder import (
     write_durably,
 )
 from prereg.protocol.ledger.events import Amendment, Freeze
+from prereg.protocol.ledger.forward import prospective_sessions_passed
 from prereg.protocol.ledger.storage import FileLedger
 from prereg.protocol.lock import ABSENT, RUNNER, Lock, installed_versions, version_changes
 from prereg.protocol.parsing import refuse
@@ -73,12 +74,14 @@ def amend(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], metho
         raise UsageError(f"Nothing differs from version {last.lock.version}.", "Edit the study first.")
     lock = _new_lock(log, draft, pinned_prices, version=last.lock.version + 1)
     storable_reason = reason.strip().encode(errors="replace").decode()
+    last_data = Plan.of(last.files).protocol.data
     amendment = Amendment(
         lock_sha256=sha256(_content(lock)),
         protocol_sha256=lock.protocol_sha256,
         reason=without_paths(storable_reason),
         changes=(*changes, *version_changes(last.lock.versions)),
         methods=dict(methods),
+        after_prospective_sessions=prospective_sessions_passed(log.ledger.entries, last_data, lock.time),
     )
     _commit(log, draft, lock, amendment)
     return amendment

@@ -17,6 +17,7 @@ from prereg.protocol.folder import PROTOCOL
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.chain import Entry
 from prereg.protocol.ledger.events import Amendment, Freeze, Result, Retrieval, Start
+from prereg.protocol.ledger.forward import prospective_sessions_passed
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
@@ -68,6 +69,21 @@ def version_faults(bundle: Bundle) -> Iterator[str]:
             yield f"Ledger entry {entry.number} claims a release that could not read its protocol's format."
     for entry, (old, new) in zip(entries[1:], pairwise(bundle.versions), strict=True):
         yield from _amendment_faults(entry, old, new)
+    for entry, amended in zip(entries[1:], bundle.frozen_plans, strict=False):
+        yield from _timing_faults(entry, amended, bundle.state)
+
+
+def _timing_faults(entry: Entry, amended: Plan, state: StudyState) -> Iterator[str]:
+    """An amendment must say whether prospective sessions of the plan that it amended had passed."""
+    amendment = entry.event
+    assert isinstance(amendment, Amendment)
+    made_by = MadeBy(amendment.methods)
+    if made_by.changed([methods.LABELS]) and not amendment.substantive:
+        return  # No label rests on it.
+    earlier = state.ledger.entries[: entry.number - 1]
+    if amendment.after_prospective_sessions != prospective_sessions_passed(earlier, amended.protocol.data, entry.time):
+        fault = f"Ledger entry {entry.number} misstates whether prospective sessions had passed before it."
+        yield unless_method_changed(fault, made_by, [methods.LABELS])
 
 
 def _pinned_datasets(plan: Plan) -> list[Dataset]:

@@ -20,7 +20,7 @@ from prereg.protocol.spec.inference import Hypothesis
 _SIDES = {"greater": "is greater than", "less": "is less than", "two_sided": "differs from"}
 _COLLECTED = {
     "before data": "The study's ledger shows that no price has been read.",
-    "after data": "**Prices have already been read**, and the study's ledger shows no result.",
+    "after data": "**Prices have already been read**, or prospective sessions have passed. The ledger shows no result.",
     "after results": "**Results have already been seen**, so this document is not a preregistration of them.",
 }
 

@@ -63,6 +63,8 @@ class Amendment(Strict):
     changes: tuple[Change, ...]
     methods: MethodVersions = Field(default_factory=first_release_methods)
     """The version of every method, in the release that wrote this entry."""
+    after_prospective_sessions: bool = False
+    """Whether sessions that the plan had registered as prospective had passed by then. They count as data seen."""
 
     @property
     def substantive(self) -> bool:

@@ -80,7 +80,7 @@ def amend(reason: str, study: Study, as_json: bool) -> None:
     for change in amendment.changes:
         say(f"  {change}")
     if amendment.substantive and state.timing != "before data":
-        say("Prices had been read, so later runs are labelled deviated.")
+        say("Prices had been read, or prospective sessions had passed, so later runs are labelled deviated.")
     _say_data_files(frozen_files)
     say(f"Protocol SHA-256: {amendment.protocol_sha256}")
 

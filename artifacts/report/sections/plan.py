@@ -7,7 +7,7 @@ from markupsafe import Markup
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.blocks import Block, Fact, Facts, Heading, Note, Section, Verbatim
-from prereg.artifacts.report.context import Report
+from prereg.artifacts.report.context import Report, disclosures
 from prereg.artifacts.report.listings import MOST_ROWS, STRATEGY_AND_SEED, Column, number_column, text_column
 from prereg.artifacts.report.markup import badge, html
 from prereg.artifacts.report.wording import LIMITS
@@ -26,7 +26,7 @@ def plan(report: Report) -> Section:
     protocol_file = "explored-protocol.json" if report.kind.changes_settings else "study/protocol.json"
     lead = html("The protocol as run, in short. Every value is in <code>{}</code>.", protocol_file)
     facts = [
-        Fact("Already seen", html("<q>{}</q>", protocol.disclosure.already_seen)),
+        *_already_seen(bundle),
         Fact("Trials", _trials(bundle)),
         Fact("Strategies", _strategies(protocol)),
         Fact("Trading", _trading(protocol)),
@@ -35,6 +35,14 @@ def plan(report: Report) -> Section:
     ]
     prose = bundle.plan.files.get(PROSE, b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     return Section("plan", "The plan", lead, [Facts(facts), Heading(PROSE), Verbatim(excerpt(prose, _LONGEST_PROSE))])
+
+
+def _already_seen(bundle: Bundle) -> list[Fact]:
+    first, latest = disclosures(bundle)
+    facts = [Fact("Already seen", html("<q>{}</q>", first.already_seen))]
+    if latest.already_seen != first.already_seen:
+        facts.append(Fact("Addendum, after the data", html("<q>{}</q>", latest.already_seen)))
+    return facts
 
 
 def _trials(bundle: Bundle) -> str:
