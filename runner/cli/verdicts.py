@@ -47,4 +47,4 @@ def _number(cell: str, number_format: str) -> str:
 
 def _rewording(row: _Row) -> str:
     registered = f'as "{row["statement"]}"' if row["statement"] else "without words"
-    return f'  {row["hypothesis"]}: registered {registered}. Addendum, after the data: "{row["addendum"]}"'
+    return f'  {row["hypothesis"]}: registered {registered}; addendum, after the data: "{row["addendum"]}"'

@@ -246,12 +246,21 @@ def test_a_macro_prints_its_cell_and_a_weaker_label(story, paper):
         rf"$\resultpercent[1]{cell}{{max_drawdown}}$": f"{float(main['max_drawdown']):.1%}",
         rf"\resultpercent[0]{cell}{{mean_risky_exposure}}": f"{float(main['mean_risky_exposure']):.0%}",
         r"\result[2]{family_summary}{other/trend/baseline}{cagr}": f"{float(other['cagr']):.2f}deviated",
-        r"\result{hypotheses}{main/beats_cash/binding}{verdict}": story[1].tables["hypotheses"]["verdict"][0],
+        r"\result{hypotheses}{main/beats_cash/binding}{against}": "cash",
         r"\resultevidence{buy_and_hold}{main}": "registered",
     }
     status, log, printed = typeset(paper, "/".join(quotations))
     assert status == 0, log[-2000:]
     assert printed.split("/") == list(quotations.values())
+
+
+@needs_latex
+def test_a_quoted_verdict_brings_its_p_value_level_and_families(story, paper):
+    (row,) = story[1].bundle.sheets["hypotheses"].records(hypothesis="beats_cash")
+    status, log, printed = typeset(paper, r"\mbox{\result{hypotheses}{main/beats_cash/binding}{verdict}}")
+    assert status == 0, log[-2000:]
+    p_value = f"{float(row['adjusted_p_opposite']):#.4g}"
+    assert f"contradicted(itsopposite'sadjustedp{p_value},level0.05,1family)" in printed
 
 
 @needs_latex

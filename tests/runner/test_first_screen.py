@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from prereg.artifacts import methods
+from prereg.protocol import freezing
 from prereg.protocol.errors import ProtocolError
+from prereg.protocol.releases import RELEASES
 from prereg.runner import audit, export
 
 from support import cli, make_study, saved, small_protocol, walks
@@ -152,7 +155,7 @@ class TestWording:
         (row,) = study.status().verdicts
         assert (row["statement"], row["addendum"], row["evidence"]) == ("Trend wins.", "Trend loses.", "registered")
         shown = cli("status", "--study", study.folder).stdout
-        assert 'registered as "Trend wins.". Addendum, after the data: "Trend loses."' in shown
+        assert 'registered as "Trend wins."; addendum, after the data: "Trend loses."' in shown
 
         results = study.run(data=prices, jobs=1)
         header = first_screen(results)
@@ -226,6 +229,16 @@ class TestForwardStudies:
         results = study.run(data=prices, jobs=1)
         assert results.evidence == "registered"
         assert "Words from after the data are an addendum" in first_screen(results)
+
+    def test_what_an_earlier_release_recorded_stands_and_an_audit_doubts_it(self, tmp_path, prices, monkeypatch):
+        with monkeypatch.context() as earlier:
+            earlier.setattr(methods, "LABELS_VERSION", 1)
+            earlier.setattr(freezing, "prospective_sessions_passed", lambda *_: False)
+            monkeypatch.setitem(RELEASES, "0.1.9", methods.current_methods())
+            study = self.amended(tmp_path, "2018-12-31", "2019-06-03", {"data__end": "2019-05-31"})
+        assert [each.timing for each in study.status().deviations] == ["before data"]
+        found = audit(study.run(data=prices, jobs=1).path)
+        assert (found.bundle.evidence, found.headline) == ("registered", "partly checked")
 
     def test_generated_prices_are_never_prospective(self, tmp_path):
         source = {"kind": "random_walk", "seed": 1, "daily_volatility": 0.01}
