@@ -288,3 +288,39 @@ class TestFamilies:
         study.run(data=prices, jobs=1)
         amend(study, families__try1=..., hypotheses__try1=...)
         assert [(row["family"], row["families"]) for row in study.status().verdicts] == [("try0", "2"), ("try1", "2")]
+
+
+class TestDatasets:
+    def study(self, folder, pinned):
+        macro = {
+            "kind": "common",
+            "file": "macro.csv",
+            "columns": ["spread"],
+            "available": {"after_months": 2},
+            "expires_after_days": None,
+            "pinned": pinned,
+        }
+        strategy = {"kind": "expression", "score": "change(close, 20) * macro.spread", "portfolio": TOP}
+        files = {"macro.csv": "date,spread\n2015-01-31,1\n2018-01-31,-1\n"}
+        return make_study(folder, protocol(datasets={"macro": macro}, strategies__trend=strategy), files)
+
+    def test_one_that_was_supplied_later_is_named_with_its_lag(self, tmp_path, prices):
+        study = self.study(tmp_path, pinned=False)
+        header = first_screen(study.run(data=[prices, tmp_path / "macro.csv"], jobs=1))
+        assert "As declared, macro is known 2 months after its date." in header
+        assert "Chosen after the freeze: macro.csv, prices.csv." in header
+        assert "The freeze did not fix the values of the dataset macro." in header
+
+        (tmp_path / "macro.csv").write_text("date,spread\n2015-01-31,-1\n")
+        header = Page.of(study.run(data=[prices, tmp_path / "macro.csv"], jobs=1))["header"]
+        assert "The data differ from those first read (after results): datasets.macro." in header
+
+    def test_a_pinned_one_is_told_from_the_prices_that_were_not(self, tmp_path, prices):
+        header = first_screen(self.study(tmp_path, pinned=True).run(data=prices, jobs=1))
+        assert "Pinned at the freeze: macro.csv. Chosen after the freeze: prices.csv." in header
+        assert "Chosen later" not in header
+
+    def test_a_rehearsal_gives_the_lag_and_names_no_file(self, tmp_path):
+        header = Page.of(self.study(tmp_path, pinned=False).rehearse(jobs=1))["header"]
+        assert "macro is known 2 months after its date" in header
+        assert "Chosen" not in header
