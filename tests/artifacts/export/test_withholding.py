@@ -104,6 +104,27 @@ def test_no_export_in_any_form_holds_prices_or_data_or_withheld_code(story, pric
         assert path.suffix != ".zip" or audit(path).consistent
 
 
+@pytest.mark.parametrize("pinned", [False, True])
+def test_no_export_in_any_form_holds_a_dataset(prices, tmp_path, pinned):
+    table = walks(("spread",), seed=7).rename_axis("date").to_csv()
+    macro = {"kind": "common", "file": "macro.csv", "columns": ["spread"], "available": {"after_days": 1}}
+    study = own_study(tmp_path / "study", {"copy.csv": table})
+    (study.folder / "macro.csv").write_text(table)
+    edit(study, strategies__own=OWN, datasets={"macro": macro | {"expires_after_days": None, "pinned": pinned}})
+    study.amend("It is a dataset.")
+    given = [prices] if pinned else [prices, study.folder / "macro.csv"]
+    run = study.run(data=given, jobs=1).path
+    assert audit(run).bundle.runs[0].retrieval.datasets
+    secrets = [*traces(table.encode()), *traces(prices.read_bytes())]
+    for path in every_export(tmp_path, study, [run], include="inputs"):
+        held = everything_in(path)
+        assert not [secret for secret in secrets if secret in held], path.name
+    with pytest.raises(UsageError, match="no export may hold it"):
+        export(tmp_path / "out.zip", study=study.folder, include="copy.csv")
+    data = [prices, study.folder / "macro.csv"]
+    assert reproduce(tmp_path / "0-public.zip", data=data, trust_code=True, jobs=1).grade == "identical"
+
+
 def test_the_default_ships_code_and_says_what_it_withholds(story, prices, tmp_path):
     said_by_export = cli("export", tmp_path / "out.zip", "--study", story[0].folder).stdout
     assert (
