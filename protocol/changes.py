@@ -64,14 +64,16 @@ def _changed_file(name: str, old: bytes | None, new: bytes | None) -> list[Chang
             return [Change(what=name, before="", after="line endings only", substantive=False)]
         if name == PROTOCOL:
             return protocol_changes(old, new) or [Change(what=name, before="", after="layout only", substantive=False)]
-    after = _short_hash(new)
+    before = short_hash(None if old is None else sha256(old))
+    after = short_hash(None if new is None else sha256(new))
     if old and new and name.endswith((".py", ".md")):
         after += _first_changed_line(old, new)
-    return [Change(what=name, before=_short_hash(old), after=after, substantive=name != PROSE)]
+    return [Change(what=name, before=before, after=after, substantive=name != PROSE)]
 
 
-def _short_hash(content: bytes | None) -> str:
-    return ABSENT if content is None else f"sha256 {sha256(content)[:_HASH_DIGITS]}"
+def short_hash(digest: str | None) -> str:
+    """How a change names one state of a file, given its SHA-256, or None if there was no such file."""
+    return ABSENT if digest is None else f"sha256 {digest[:_HASH_DIGITS]}"
 
 
 def _first_changed_line(old: bytes, new: bytes) -> str:

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 from prereg.artifacts.audit.outcome import Doubt, Unchecked
 from prereg.artifacts.bundle.contents import Bundle
-from prereg.protocol.changes import file_changes
+from prereg.protocol.changes import file_changes, short_hash
 from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import Amendment, Change
-from prereg.protocol.lock import ABSENT, FrozenVersion
+from prereg.protocol.lock import FrozenVersion
 
 _FIRST_CHANGED_LINE = re.compile(r" \(from line \d{1,9}\)$")
 
@@ -31,7 +31,9 @@ def frozen_changes(old: FrozenVersion, new: FrozenVersion, claimed: Sequence[Cha
 
 
 def _change_by_hashes(name: str, old: FrozenVersion, new: FrozenVersion, claimed: Sequence[Change]) -> Change:
-    by_hashes = Change(what=name, before=_short_hash(old, name), after=_short_hash(new, name), substantive=True)
+    before = short_hash(old.lock.files.get(name))
+    after = short_hash(new.lock.files.get(name))
+    by_hashes = Change(what=name, before=before, after=after, substantive=True)
     if name not in old.lock.files or name not in new.lock.files:
         return by_hashes
     for change in claimed:
@@ -39,11 +41,6 @@ def _change_by_hashes(name: str, old: FrozenVersion, new: FrozenVersion, claimed
         if without_line == by_hashes or change == _line_endings_only(name):
             return change
     return by_hashes
-
-
-def _short_hash(version: FrozenVersion, name: str) -> str:
-    digest = version.lock.files.get(name)
-    return ABSENT if digest is None else f"sha256 {digest[:12]}"
 
 
 def _line_endings_only(name: str) -> Change:
