@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tables.catalog import DESCRIPTIONS
 from prereg.artifacts.bundle.contents import ENVIRONMENT, Bundle
+from prereg.artifacts.export import markdown
 from prereg.artifacts.export.withholding import Sources
 from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.cells import UNDEFINED
@@ -49,11 +50,8 @@ def readme(bundle: Bundle, figure_count: int) -> str:
 def _code_span(text: str) -> str:
     """Return anyone's text on one line as a code span, in which Markdown and HTML mean nothing."""
     line = re.sub(r"[\s\x85\u2028\u2029]+", " ", text, flags=re.ASCII).strip(" ") or "(blank)"
-    backtick_runs = re.findall("`+", line)
-    if not backtick_runs:
-        return f"`{line}`"
-    fence = max(backtick_runs, key=len) + "`"
-    return f"{fence} {line} {fence}"
+    # The spaces keep a backtick at either end of the text apart from the fence.
+    return markdown.code_span(f" {line} " if "`" in line else line)
 
 
 def _about(bundle: Bundle) -> Iterator[str]:
