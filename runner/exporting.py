@@ -3,12 +3,11 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Literal, get_args
 
-from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.bag import DECLARATION
@@ -204,8 +203,7 @@ def _binding_runs(folder: Path) -> Bundle:
         if source.run_names.get(name) != run or not ledger.content.startswith(source.state.ledger.content):
             fault = f"{RUNS}/{path.name} is not the bundle that this study's ledger records."
             raise IntegrityError(fault, f"Move it away. {_HOW_TO_RESTORE}")
-        panel = source.panels[name]
-        panels[name] = replace(panel, run=PanelRun.of(name, panel.run.plan, state, run))
+        panels[name] = source.panels[name]
         sheets[name] = source.sheets_of(name)
     has_series = all(source.daily_series for source in sources.values())
     return Bundle.of(state, versions, panels, sheets, daily_series=has_series)

@@ -6,7 +6,6 @@ a new bundle of them is written. The run's findings stay as the ledger recorded 
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -155,10 +154,7 @@ class Restorer:
             files_sha256={name: sha256(panel.files[LISTING]) for name, panel in panels.items()},
         )
         state = StudyState(self._log.ledger.extended(restoration, self._log.clock()))
-        as_logged = {
-            name: replace(panel, run=PanelRun.of(name, panel.run.plan, state, run)) for name, panel in panels.items()
-        }
-        bundle = Bundle.of(state, self._versions, as_logged, self._sheets, daily_series=True)
+        bundle = Bundle.of(state, self._versions, panels, self._sheets, daily_series=True)
         return publish_bundle(self._log, restoration.bundle, state.ledger, bag_of(bundle))
 
 

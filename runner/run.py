@@ -6,7 +6,6 @@ has shown the author nothing. Its prices are logged too, but bind nothing.
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -113,8 +112,6 @@ class Run:
         # The bundle holds the ledger with this result in it. That entry is written once the bundle is on disk.
         result = Result(run=run_name, panels=results, cached_fits=cache.hits if cache else 0)
         finished = StudyState(self._log.ledger.extended(result, self._log.clock()))
-        for name, panel in panels.items():
-            panels[name] = replace(panel, run=PanelRun.of(name, self._plan, finished, run_name))
         bundle = Bundle.of(finished, self._versions, panels, sheets, daily_series=True)
         return publish_bundle(self._log, run_name, finished.ledger, bag_of(bundle)), bundle
 

@@ -168,13 +168,20 @@ class Bundle:
         *,
         daily_series: bool,
     ) -> Self:
-        """A bundle of these panels. `sheets` holds each one's rows, by panel and table."""
+        """A bundle of these panels, each with its run as `state` tells it.
+
+        `sheets` holds each panel's rows, by panel and table.
+        """
+        as_logged = {}
+        for name, panel in panels.items():
+            run = PanelRun.of(name, panel.run.plan, state, panel.run.attempt.start.run)
+            as_logged[name] = replace(panel, run=run)
         whole = combined(sheets[name] for name in panels)
         own_sheets = {
             panel: {name: sheet for name, sheet in sheets[panel].items() if sheet.columns != whole[name].columns}
             for panel in panels
         }
-        return cls(state, versions, panels, whole, daily_series, own_sheets)
+        return cls(state, versions, as_logged, whole, daily_series, own_sheets)
 
     def without_series(self) -> Self:
         """The bundle as a publishable export holds it."""
