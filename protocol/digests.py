@@ -38,15 +38,15 @@ def trial_digests(document: Mapping[str, Any], files_read: Mapping[str, list[str
         files_read: By strategy, the hashes of the study's files that its returns depend on.
     """
     shared = {section: document.get(section) for section in _SECTIONS_OF_EVERY_TRIAL}
-    shared["data"] = _without(document["data"], "publication_rights")
+    shared["data"] = _without(document["data"], "publication_rights", "development")
     shared_digest = _digest(shared)
     return tuple(
         _digest([shared_digest, strategy, files_read[name]]) for name, strategy in document["strategies"].items()
     )
 
 
-def _without(section: Mapping[str, Any], key: str) -> dict[str, Any]:
-    return {name: value for name, value in section.items() if name != key}
+def _without(section: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {name: value for name, value in section.items() if name not in keys}
 
 
 def _digest(value: object) -> str:

@@ -16,6 +16,15 @@ from prereg.protocol.strict import Strict
 Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2199, 12, 31))]
 
 
+class Development(Strict):
+    """The dates on which `prereg develop` tries ideas. To keep a holdout, end them before `data.evaluation_start`."""
+
+    evaluation_start: Day
+    """The first date whose return counts in a trial. Dates from `data.start` until then are history only."""
+    end: Day
+    """The last date that a trial reads, included."""
+
+
 class Data(Strict):
     """The source, the dates and the rules for imperfect prices."""
 
@@ -23,6 +32,8 @@ class Data(Strict):
     """Where the prices come from."""
     start: Day
     """The first date read. Dates before `evaluation_start` are history only."""
+    development: Development | None = None
+    """The window for `prereg develop`."""
     evaluation_start: Day
     """The first date whose return counts."""
     end: Day
