@@ -32,6 +32,7 @@ from prereg.strategies.backtest import Backtest, Decided
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
+from prereg.strategies.user_code.findings import CodeFindings, combined
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -42,6 +43,8 @@ class Computed:
     series: Series
     tapes: dict[TapeKey, StoredTape] = field(default_factory=dict)
     fits: list[FitRecord] = field(default_factory=list)
+    findings: dict[str, CodeFindings] = field(default_factory=dict)
+    """By strategy, over all its seeds and universes. Every strategy that was run has an entry."""
 
 
 class InUniverse(NamedTuple):
@@ -180,8 +183,10 @@ class Pipeline:
         """Run one strategy, and add its series, tapes and fits to what has been computed."""
         selection = self.protocol.scoring.selection if self.protocol.scoring else None
         fits: list[FitRecord] = []
+        findings = []
         for universe, decided in self.decide(name, self.protocol.variants, fitter, computed.series):
             computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
+            findings.append(decided.findings)
             if universe != BASELINE:
                 continue
             # The seeds are fitted together, so the first one's records cover the fits of every seed.
@@ -191,3 +196,4 @@ class Pipeline:
                 draws = selection_draws(events.net_returns, events.taken, selection.draws, selection.seed)
                 computed.series.selections[name, decided.seed] = draws
         computed.fits.extend(fits)
+        computed.findings[name] = combined(findings)

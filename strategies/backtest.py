@@ -6,7 +6,7 @@ user's Python function or file.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -45,6 +45,7 @@ from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.offsets import Sequences
 from prereg.strategies.portfolios import targets
+from prereg.strategies.user_code.findings import CodeFindings
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -59,6 +60,8 @@ class Decided:
     events: EventOutcomes | None = None
     describe_fits: Callable[[], list[FitRecord]] = list
     """Returns the records of the strategy's fits, for all its seeds."""
+    findings: CodeFindings = field(default_factory=CodeFindings)
+    """What the user's rule or estimator opened on the way."""
 
 
 class Backtest:
