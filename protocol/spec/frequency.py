@@ -1,0 +1,23 @@
+"""How far apart a panel's rows are. A session is a row, whether it stands for a day, a week or a month."""
+
+import calendar
+from datetime import date, timedelta
+from typing import Literal
+
+Frequency = Literal["daily", "weekly", "monthly"]
+
+PERIOD: dict[Frequency, str] = {"daily": "day", "weekly": "week", "monthly": "month"}
+"""The time that one row stands for."""
+SESSION: dict[Frequency, str] = {"daily": "session", "weekly": "week", "monthly": "month"}
+"""What messages and reports call one row."""
+PERIODS_PER_YEAR: dict[Frequency, int] = {"weekly": 52, "monthly": 12}
+"""Daily data has no entry, since each market has a count of its own."""
+
+
+def period_end(day: date, frequency: Frequency) -> date:
+    """Return the date of the row that a day belongs to: the day itself, its week's Sunday, or its month's last day."""
+    if frequency == "monthly":
+        return day.replace(day=calendar.monthrange(day.year, day.month)[1])
+    if frequency == "weekly":
+        return day + timedelta(days=6 - day.weekday())
+    return day
