@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from prereg.protocol import jsontext
 from prereg.protocol.errors import ProtocolError
+from prereg.protocol.expression_params import with_params_written_out
 from prereg.protocol.key_faults import key_faults
 from prereg.protocol.migration import migrated
 from prereg.protocol.spec.document import Protocol
@@ -25,7 +26,7 @@ def parse_stored_protocol(content: bytes) -> Protocol:
     if len(content) > LARGEST_PROTOCOL_BYTES:
         raise _invalid([f"larger than the limit of {LARGEST_PROTOCOL_BYTES // 2**20} MB"])
     try:
-        document = migrated(jsontext.load(content))
+        document = with_params_written_out(migrated(jsontext.load(content)))
     except ValueError as error:
         raise _invalid([str(error)]) from None
     try:

@@ -12,8 +12,10 @@ from pydantic import Field, model_validator
 from prereg.protocol.spec.fields import OptionalField
 from prereg.protocol.spec.learning import Calibration, Label, Model, Sample, Search, Split, UserFunction
 from prereg.protocol.spec.portfolios import Portfolio, ThresholdPortfolio, TopPortfolio
-from prereg.protocol.spec.values import Count, Distinct, Expression, Name, Seeds, Sessions, StudyPath
+from prereg.protocol.spec.values import Count, Distinct, Expression, Identifier, Name, Seeds, Sessions, StudyPath
 from prereg.protocol.strict import Strict
+
+Params = dict[Identifier, int | float | str]
 
 
 class _Strategy(Strict):
@@ -27,6 +29,8 @@ class ExpressionStrategy(_Strategy):
     kind: Literal["expression"]
     score: Expression
     """Higher is better. With a direction or barrier label, a probability."""
+    params: Params = Field(default_factory=dict)
+    """Constants that its expressions read by name, such as `lookback` in `change(close, lookback)`."""
     portfolio: Portfolio
     """How scores become weights."""
     label: Label | None = None
@@ -121,6 +125,8 @@ class LearnedStrategy(_Strategy):
     """Trade each seed and average the results, or trade the mean prediction."""
     features: Annotated[tuple[Expression, ...], Field(max_length=1_000), Distinct]
     """The inputs, in order. A row that lacks one is dropped."""
+    params: Params = Field(default_factory=dict)
+    """Constants that its expressions read by name, such as `lookback` in `change(close, lookback)`."""
     sample: Sample
     """The dates that give training rows, and on which predictions are judged."""
     label: Label
