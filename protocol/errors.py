@@ -67,6 +67,10 @@ class StrategyError(PreregError):
     category = "bad strategy"
 
 
+class NotRepeatableError(StrategyError):
+    """The user's code decided differently when it was given the same history again."""
+
+
 class UnavailableError(PreregError):
     """A provider, timestamp authority or cluster did not answer usefully. Trying again may work."""
 
