@@ -8,6 +8,7 @@ import numpy as np
 
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.corporate_actions import may_be_adjusted
+from prereg.marketdata.readers.cutoff import NoRowsYetError
 from prereg.marketdata.readers.dated_tables import DatedTable, read_dated_table
 from prereg.marketdata.readers.extraction import extract_series
 from prereg.marketdata.readers.layouts import Layout, find_layout
@@ -59,6 +60,11 @@ def read_prices(content: bytes, name: str, settings: ReadSettings, rates: Collec
     positions = [position for group in layout.groups for position in group.number_positions]
     decimal_mark = dated.table.decimal_mark(positions)
     series = extract_series(dated, layout, decimal_mark, rates, default_symbol=symbol_key(PurePath(name).stem))
+    if settings.until:
+        # A column that is blank until then would tell of a symbol that is yet to list.
+        series = [one for one in series if not np.isnan(one.fields["close"]).all()]
+        if not series:
+            raise NoRowsYetError.of(name, settings.until)
 
     # A rate is known by the name that the file gives it, so this is judged before any renaming.
     rate_like = [_looks_like_a_rate(one, dated) for one in series]

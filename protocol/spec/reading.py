@@ -1,6 +1,7 @@
 """The protocol's `data.reading` (how to read ambiguous files) and `data.flags` (what to do about suspect prices)."""
 
 from collections.abc import Iterable
+from datetime import date
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 from zoneinfo import available_timezones
@@ -36,6 +37,8 @@ class ReadSettings(Strict):
     """A `strptime` pattern such as `%Y%m`; `excel` or `stata` for day numbers; or `unix` or `unix_ms` for times."""
     time_zone: _Name | None = None
     """The exchange's time zone, such as `Europe/Paris`. Timestamps are given the dates that they have there."""
+    until: date | None = None
+    """The last date to read. Later rows are left out unchecked, as `prereg develop` does after its window."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. The other mark may then separate thousands."""
     symbol_column: _Name | None = None

@@ -32,6 +32,7 @@ _MOST_ROW_NUMBERS_SHOWN = 5
 @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="The order of day, month and year.")
 @click.option("--date-format", metavar="PATTERN", help="A strptime pattern, or excel, stata, unix or unix_ms.")
 @click.option("--time-zone", metavar="ZONE", help="The exchange's time zone, such as Europe/Paris.")
+@click.option("--until", metavar="DATE", help="Leave out later rows, so that a holdout stays unseen.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
 @click.option("--symbol-column", metavar="HEADING", help="The column of symbols in a long file.")
 @click.option("--symbol", metavar="NAME", help="The symbol of a file that holds one series.")
