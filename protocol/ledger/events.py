@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.releases import FIRST_RELEASE
 from prereg.protocol.run_kinds import Evidence, RunKindName
 from prereg.protocol.spec.sources import ORIGIN_DESCRIPTIONS
@@ -241,6 +242,8 @@ class PanelResult(Strict):
     findings: dict[str, Finding]
     methods_used: tuple[MethodName, ...] = ()
     """The methods that made this result. One whose version differs from the freeze's is listed as a deviation."""
+    code: dict[str, CodeFindings] = Field(default_factory=dict)
+    """By strategy: the data that its code opened, whether price levels matter to it, and what confined it."""
 
 
 class Result(Strict):
