@@ -48,7 +48,7 @@ TEXT_ROWS = Limit(50_000, "rows without a date")
 SPELLS = Limit(1_000_000, "rows of membership")
 
 # The matrix of dates by symbols that the files become.
-SYMBOLS = Limit(20_000, "symbols")
+SYMBOLS = Limit(100_000, "symbols")
 DATES = Limit(50_000, "dates")
 MATRIX = Limit(150_000_000, "cells of dates by symbols to store")
 """Of one field. Where few symbols are alive at a time, little more than their lives is stored: see `layout.py`."""

@@ -1,6 +1,7 @@
 """Matches a membership table to a panel: when each symbol is in the universe, and when a new firm takes a ticker."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +14,7 @@ from prereg.marketdata.packed import present
 from prereg.marketdata.panel import LATE_SESSIONS, SpellRows
 from prereg.marketdata.quality import Flag
 from prereg.marketdata.readers.vocabulary import symbol_key
+from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DataError, suggestion
 from prereg.protocol.spec import data as spec
 
@@ -42,6 +44,8 @@ class _Matched(NamedTuple):
 def check_table(spells: Sequence["Spell"], panel: spec.Panel) -> None:
     """Raise `DataError` if one of a panel's symbols has no spell, or seems to be misspelt in some row of its table."""
     assert panel.membership is not None
+    if panel.symbols == spec.ALL:
+        return
     matched = _matched(spells, panel)
     lookalikes = _lookalikes(matched)
     if lookalikes:
@@ -52,16 +56,40 @@ def check_table(spells: Sequence["Spell"], panel: spec.Panel) -> None:
         )
 
 
+def with_outsiders(spells: Sequence["Spell"], panel: spec.Panel, assets: Sequence[str]) -> Sequence["Spell"]:
+    """Return a table's spells. Under `all`, each of the assets that it does not list gets one that never begins.
+
+    Raises:
+        DataError: If it lists none of them.
+    """
+    if panel.symbols != spec.ALL or panel.membership is None:
+        return spells
+    renames = _renames(panel.membership)
+    listed = {renames.get(spell.symbol, spell.symbol) for spell in spells}
+    outsiders = [symbol for symbol in assets if symbol not in listed]
+    if len(outsiders) == len(assets):
+        raise DataError(
+            f"{panel.membership.file} has none of the files' symbols, {listing(assets)}. "
+            f"It has {listing(sorted(listed))}.",
+            "Spell them as the price files do, by their permanent identifier if they have one.",
+            "the membership table lists none of the assets",
+        )
+    return [*spells, *(replace(spells[0], symbol=symbol, added=date.max, removed=None) for symbol in outsiders)]
+
+
 def unmatched_flags(spells: Sequence["Spell"], panel: spec.Panel, data: spec.Data) -> Iterator[Flag]:
     """Flag the table's symbols that match nothing. Where many do, that is ordinary, and only lookalikes are flagged."""
     if panel.membership is None:
         return
     matched = _matched(spells, panel)
     lookalikes = _lookalikes(matched)
+    strangers_by_the_end = sum(
+        any((spell.added or date.min) <= data.end for spell in own) for own in matched.strangers.values()
+    )
     for stranger, own in matched.strangers.items():
         first = max(min(spell.added or date.min for spell in own), data.start)
         last = min(max(spell.removed or date.max for spell in own), data.end)
-        if first > last or not (stranger in lookalikes or len(matched.strangers) <= _FEW_STRANGERS):
+        if first > last or not (stranger in lookalikes or strangers_by_the_end <= _FEW_STRANGERS):
             continue
         detail = f"{panel.membership.file} lists it, and the panel has no such symbol"
         if stranger in lookalikes:
@@ -123,7 +151,7 @@ def _matched(spells: Sequence["Spell"], panel: spec.Panel) -> _Matched:
     """Share out a table's spells, after its renames. Raises `DataError` if one of the panel's symbols gets none."""
     assert panel.membership is not None
     symbol_of = {symbol_key(symbol): symbol for symbol in panel.symbols}
-    renames = {symbol_key(old): symbol_key(new) for old, new in panel.membership.renames.items()}
+    renames = _renames(panel.membership)
     matched = _Matched(own={}, strangers={})
     for spell in spells:
         key = renames.get(spell.symbol, spell.symbol)
@@ -139,6 +167,10 @@ def _matched(spells: Sequence["Spell"], panel: spec.Panel) -> _Matched:
             "Add their spells, or map the table's spelling to theirs in membership.renames.",
         )
     return matched
+
+
+def _renames(membership: spec.Membership) -> dict[str, str]:
+    return {symbol_key(old): symbol_key(new) for old, new in membership.renames.items()}
 
 
 def _lookalikes(matched: _Matched) -> dict[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis
 from prereg.artifacts.audit.breaches import Breach
 from prereg.engines.accounts import Accounts
@@ -28,7 +29,7 @@ class Gaps:
 
     def __init__(self, analysis: Analysis, *, at_open: bool) -> None:
         dates = analysis.series.dates
-        symbols = sorted(analysis.protocol.panels[analysis.run.name].symbols)
+        symbols = sorted(assets_of(analysis.run, analysis.notes))
         number_of = {symbol: number for number, symbol in enumerate(symbols)}
         is_ragged = analysis.protocol.data.alignment == "ragged"
         numbers = []

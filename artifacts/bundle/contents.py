@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
+from prereg.analysis.assets import assets_of
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
@@ -98,7 +99,7 @@ class BundledPanel:
                 raise ValueError("not the kind of file that its name says")
             protocol = self.run.protocol
             days = (protocol.data.end - protocol.data.evaluation_start).days + 1
-            most_weights = days * len(protocol.panels[self.run.name].symbols)
+            most_weights = days * len(assets_of(self.run, self.notes))
             self._loaded[name] = tape.load(content, protocol.execution.tape_form, most_weights)
         return self._loaded[name]
 

@@ -4,13 +4,14 @@ A panel is one universe of assets, with the series that its cash earns and any o
 """
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field
 
+from prereg.protocol.spec.frequency import Frequency
 from prereg.protocol.spec.reading import FlagRules, ReadSettings
 from prereg.protocol.spec.sources import Source
-from prereg.protocol.spec.values import Distinct, Identifier, Sessions, StudyPath, Symbol, Text
+from prereg.protocol.spec.values import Distinct, Expression, Identifier, Sessions, StudyPath, Symbol, Text
 from prereg.protocol.strict import Strict
 
 Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2199, 12, 31))]
@@ -38,8 +39,12 @@ class Data(Strict):
     """The first date whose return counts."""
     end: Day
     """The last date, included. A study cannot run until this day is over."""
-    sessions_per_year: Annotated[int, Field(ge=200, le=366)]
-    """Annualises every figure: 252 for most exchanges, 365 for markets that never close."""
+    frequency: Frequency = "daily"
+    """Whether a session, which is a row, is a day, a week or a month. A week is dated by its Sunday, and a month by
+    its last day."""
+    sessions_per_year: Annotated[int, Field(ge=12, le=366)]
+    """Annualises every figure: 252 for most exchanges, 365 for markets that never close, 52 for weeks, and 12 for
+    months."""
     minimum_history_sessions: Sessions
     """A panel with fewer rows before evaluation is excluded."""
     alignment: Literal["complete_rows", "ragged"]
@@ -92,14 +97,36 @@ class Membership(Strict):
     """From a symbol in the table to the symbol that the prices use."""
 
 
+ALL: Final = "all"
+
+
 class Panel(Strict):
     """One universe of assets."""
 
-    symbols: Annotated[tuple[Symbol, ...], Field(min_length=1, max_length=10_000), Distinct]
-    """The risky assets."""
+    symbols: Annotated[tuple[Symbol, ...], Field(min_length=1, max_length=10_000), Distinct] | Literal["all"]
+    """The risky assets. `all` is every series in the files that is not cash, context or a factor."""
     cash: Symbol | Annotated[RateCash | ZeroCash, Field(discriminator="kind")]
     """A symbol whose daily return cash earns, an interest rate, or zero."""
     context: dict[Identifier, Context] = Field(default_factory=dict)
     """Further series by name. An expression reads one as `name.close`."""
     membership: Membership | None = None
-    """Without it, every asset is eligible whenever it has a price."""
+    """A table of when each asset is in the universe. Without it or `eligible`, each is whenever it has a price."""
+    eligible: Expression | None = None
+    """An asset is in the universe only on dates when this is true, as in `raw_close > 5`. Missing counts as false."""
+
+    @property
+    def listed_symbols(self) -> tuple[str, ...]:
+        """The assets that the protocol names, which are none if it takes `all`."""
+        return () if self.symbols == ALL else self.symbols
+
+    @property
+    def has_several_assets(self) -> bool:
+        """Whether there may be more than one asset."""
+        return len(self.listed_symbols) != 1
+
+    @property
+    def cash_symbol(self) -> str | None:
+        """The series that the cash return is read from, or None if cash earns nothing."""
+        if isinstance(self.cash, str):
+            return self.cash
+        return self.cash.symbol if isinstance(self.cash, RateCash) else None
