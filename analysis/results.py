@@ -6,7 +6,7 @@ from prereg.analysis.comparison import Difference, differences
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
-from prereg.analysis.tables import catalog, inference, portfolios, predictions
+from prereg.analysis.tables import catalog, portfolios, predictions, selection_bias
 from prereg.analysis.tables.spec import Stage
 from prereg.analysis.tests.findings import findings, headlines
 from prereg.protocol.ledger.events import Finding, Headline
@@ -68,7 +68,7 @@ def method_behind(difference: Difference) -> str:
 
 def draws_behind(difference: Difference, protocol: Protocol) -> int | None:
     """How many random draws a row's intervals and p-values come from, or None if they come from none."""
-    if difference.table == inference.predictive_ability.name and protocol.predictive_ability:
+    if difference.table == selection_bias.predictive_ability.name and protocol.predictive_ability:
         return protocol.predictive_ability.draws
     table = catalog.TABLES.get(difference.table)
     if table and table.resampled:

@@ -5,8 +5,9 @@ ability. For a model that picks which trades to take, there are draws of selecti
 """
 
 import math
+import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from prereg.stats.metrics import SMALLEST_SPREAD, Floats, mean_over_spread
 SELECTIONS = ("random_selection", "shifted_selection")
 """The names of the two series that `selection_draws` gives. A bundle stores them as columns, in this order."""
 
-_NORMAL = NormalDist()
+_NORMAL = statistics.NormalDist()
 _CELLS_IN_CHUNK = 2**18
 
 
@@ -31,18 +32,32 @@ class Deflated:
     expected_best: float
     """The highest Sharpe ratio, per session, that so many trials would be expected to give by luck."""
     probability: float
-    """That the true Sharpe ratio is above `expected_best`."""
+    """One minus the p-value of a test that the true Sharpe ratio is at most `expected_best`. It is not the chance that
+    the strategy has skill."""
 
 
-def deflated_sharpe(excess: Floats, trials: int, trial_variance: float) -> Deflated:
+def variance_of_trials(sharpes: Iterable[float]) -> float:
+    """Return the sample variance of the Sharpe ratios that are not NaN, or 0 if there are fewer than two.
+
+    The sum is exact, so their order changes no digit.
+    """
+    defined = [float(sharpe) for sharpe in sharpes if not math.isnan(sharpe)]
+    if len(defined) < 2:
+        return 0.0
+    return statistics.variance(defined)
+
+
+def deflated_sharpe(excess: Floats, trials: int, trial_variance: float = 0.0) -> Deflated:
     """Compute the deflated Sharpe ratio of Bailey and López de Prado.
 
     Args:
         excess: The chosen strategy's returns in excess of cash, shape (sessions,).
-        trials: How many strategies it was chosen from.
-        trial_variance: The variance of their Sharpe ratios, which are per session and not annualised.
+        trials: How many strategies it was compared with on these sessions, itself included and benchmarks not.
+        trial_variance: The variance of their Sharpe ratios, which are per session and not annualised. The
+            sampling variance of one worthless trial's is used if that is larger, and so by default.
     """
-    expected_best = _expected_best_sharpe(trials, trial_variance)
+    sampling_variance = 1 / (len(excess) - 1)
+    expected_best = _expected_best_sharpe(trials, max(trial_variance, sampling_variance))
     sharpe = mean_over_spread(excess)
     if math.isnan(sharpe):
         return Deflated(math.nan, math.nan, expected_best, math.nan)

@@ -97,8 +97,9 @@ def test_a_corrected_statistic(source):
     """Every Sharpe ratio moves, and no test supports anything any more."""
     source.replace("stats/metrics.py", r"return (math.sqrt\(sessions_per_year\) \*)", r"return 1.01 * \1")
     source.replace("analysis/tests/findings.py", "p_value=outcome.p_value", "p_value=1.0")
-    for name in ("tables/portfolios.py", "tables/intervals.py", "tables/inference.py", "tests/registry.py"):
-        source.raise_versions(f"analysis/{name}")
+    for name in ("portfolios", "intervals", "selection_bias", "inference", "power"):
+        source.raise_versions(f"analysis/tables/{name}.py")
+    source.raise_versions("analysis/tests/registry.py")
     outcome = source.outcome()
     for name, found in outcome.items():
         assert found["headline"] == "partly checked", name

@@ -12,8 +12,10 @@ from prereg.analysis.tables import (
     intervals,
     ledger_rows,
     portfolios,
+    power,
     predictions,
     rankings,
+    selection_bias,
     training,
 )
 from prereg.analysis.tables.spec import Description, Table
@@ -26,7 +28,9 @@ _PANEL_TABLES = (
     *training.TABLES,
     *rankings.TABLES,
     *predictions.TABLES,
+    *selection_bias.TABLES,
     *inference.TABLES,
+    *power.TABLES,
 )
 TABLES: dict[str, Table] = {table.name: table for table in _PANEL_TABLES}
 """The tables to which each panel adds rows, in the order that bundles list them."""

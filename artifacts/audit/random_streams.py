@@ -5,7 +5,7 @@ from importlib import metadata
 from prereg.analysis import results
 from prereg.analysis.comparison import Difference
 from prereg.analysis.panel import starts_digest
-from prereg.analysis.tables import inference
+from prereg.analysis.tables import selection_bias
 from prereg.artifacts.bundle.contents import BundledPanel
 
 
@@ -24,7 +24,7 @@ def other_library(panel: BundledPanel, difference: Difference) -> str | None:
     if has_other_stream(panel):
         return "numpy"
     # `arch` makes the draws of its own test, so no digest of ours covers them.
-    is_drawn_by_arch = difference.table == inference.predictive_ability.name
+    is_drawn_by_arch = difference.table == selection_bias.predictive_ability.name
     if is_drawn_by_arch and panel.versions.get("arch") != metadata.version("arch"):
         return "arch"
     return None

@@ -9,7 +9,7 @@ from arch.bootstrap import SPA
 from scipy import stats
 
 from prereg.stats.metrics import mean_over_spread
-from prereg.stats.selection import deflated_sharpe, predictive_ability, selection_draws
+from prereg.stats.selection import deflated_sharpe, predictive_ability, selection_draws, variance_of_trials
 from prereg.stats.significance import against_draws, binomial
 
 from support.inference import sampling_error
@@ -20,12 +20,23 @@ def test_the_deflated_sharpe_ratio_follows_its_formula(trials):
     x = 0.0105 - np.random.default_rng(0).exponential(0.01, 1250)
     sharpe = x.mean() / x.std(ddof=1)
     gamma = 0.5772156649015329
-    best = 0.02 * ((1 - gamma) * stats.norm.isf(1 / trials) + gamma * stats.norm.isf(1 / trials / np.e))
+    best = 0.04 * ((1 - gamma) * stats.norm.isf(1 / trials) + gamma * stats.norm.isf(1 / trials / np.e))
     best = best if trials > 1 else 0
     spread = np.sqrt(1 - stats.skew(x) * sharpe + (stats.kurtosis(x, fisher=False) - 1) / 4 * sharpe**2)
-    found = deflated_sharpe(x, trials, 0.02**2)
+    found = deflated_sharpe(x, trials, 0.04**2)
     assert found.expected_best == pytest.approx(best, rel=1e-9)
     assert found.probability == pytest.approx(stats.norm.cdf((sharpe - best) * np.sqrt(1249) / spread), rel=1e-9)
+
+
+def test_the_trials_variance_has_no_order_and_is_never_below_the_sampling_variance():
+    rng = np.random.default_rng(0)
+    sharpes = np.append(rng.normal(0, 0.05, 200), np.nan)
+    (variance,) = {variance_of_trials(rng.permutation(sharpes)) for _ in range(20)}
+    assert variance == pytest.approx(np.nanvar(sharpes, ddof=1))
+    assert variance_of_trials([0.1, np.nan]) == 0
+    x = rng.normal(0.001, 0.01, 101)
+    assert deflated_sharpe(x, 10) == deflated_sharpe(x, 10, 0.005) == deflated_sharpe(x, 10, 0.01)
+    assert deflated_sharpe(x, 10, 0.02).probability < deflated_sharpe(x, 10).probability
 
 
 def test_the_expected_best_is_what_luck_gives_and_a_flat_series_has_no_ratio():

@@ -15,6 +15,7 @@ _DEFLATED_SHARPE_COLUMNS = (
     number_column("Skewness", "skewness", ".2f"),
     number_column("Kurtosis", "kurtosis", ".1f"),
     number_column("Deflated Sharpe ratio", "deflated_sharpe_probability", ".3f"),
+    number_column("With sampling variance", "sampling_deflated_sharpe_probability", ".3f"),
 )
 _PREDICTIVE_ABILITY_COLUMNS = (
     text_column("Benchmark", "benchmark"),
@@ -28,9 +29,11 @@ _PREDICTIVE_ABILITY_COLUMNS = (
 def selection_bias(report: Report) -> Section:
     """List the deflated Sharpe ratios, and Hansen's test of superior predictive ability if it was registered."""
     lead = (
-        "The deflated Sharpe ratio is the chance that a true Sharpe ratio is above the best that so many trials give "
-        "by luck. The trials are those that the author declared before the freeze, plus those in the ledger. K-fold "
-        "strategies are left out."
+        "The deflated Sharpe ratio is one minus a p-value: above 0.95, a Sharpe ratio is significantly higher than the "
+        "best that so many worthless trials would show. It is not the chance that a strategy has skill. The trials are "
+        "those that the author declared, plus those in the ledger that could have been compared on these dates. One "
+        "poor strategy widens the trials' variance and lowers every figure, so the last column uses sampling variance "
+        "alone. Benchmarks and k-fold strategies have no row."
     )
     deflated_sharpe = list_table("Deflated Sharpe ratios", "deflated_sharpe", _DEFLATED_SHARPE_COLUMNS, fold_above=24)
     return Section("selection", "Selection bias", lead, report.by_panel(deflated_sharpe, _predictive_ability))

@@ -1,0 +1,47 @@
+"""Makes the no-signal null's draws of annual return at least as variable as the observed return is.
+
+Resampling dates breaks up clusters of volatility. A rule that is invested in turbulent times then takes less risk in
+the draws than it really took, and its real return lands outside them by luck alone.
+"""
+
+import math
+
+import numpy as np
+
+from prereg.analysis.panel import Analysis
+from prereg.analysis.series import seeds_of
+from prereg.marketdata.bars import Floats
+from prereg.protocol.spec.inference import split_series
+from prereg.stats.metrics import SMALLEST_SPREAD
+
+
+def widened(draws: Floats, analysis: Analysis, subject: str, against: str | float | None) -> Floats:
+    """Stretch draws about their mean, if their standard deviation is below the observed return's standard error.
+
+    With no signal, returns are uncorrelated, so the plain standard error holds however volatility clusters.
+
+    Args:
+        draws: The subject's annual return in each draw, less that of `against` if it is a series. NaN is undefined.
+        analysis: Holds the observed returns.
+        subject: A strategy, or `strategy:variant`.
+        against: Another such series, or anything else for none.
+    """
+    defined = draws[~np.isnan(draws)]
+    if len(defined) < 2:
+        return draws
+    reference = _returns(analysis, against) if isinstance(against, str) else analysis.series.cash_returns
+    difference = _returns(analysis, subject) - reference
+    standard_error = analysis.protocol.data.sessions_per_year * difference.std(ddof=1) / math.sqrt(len(difference))
+    spread = defined.std(ddof=1)
+    if not SMALLEST_SPREAD < spread < standard_error:
+        return draws
+    stretched: Floats = defined.mean() + (draws - defined.mean()) * (standard_error / spread)
+    return stretched
+
+
+def _returns(analysis: Analysis, series: str) -> Floats:
+    """Return a series' net return in each session, averaged over its seeds."""
+    strategy, variant = split_series(series)
+    seeds = seeds_of(analysis.protocol, strategy)
+    mean: Floats = np.mean([analysis.series.accounts[strategy, seed, variant].net_return for seed in seeds], axis=0)
+    return mean

@@ -1,0 +1,127 @@
+"""Tables that allow for having tried several strategies: the deflated Sharpe ratio, and Hansen's test."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from prereg.analysis.panel import Analysis
+from prereg.analysis.series import PASSIVE, seeds_of
+from prereg.analysis.tables.columns import Seed
+from prereg.analysis.tables.spec import table
+from prereg.protocol.roles import benchmarks
+from prereg.protocol.spec.execution import BASELINE
+from prereg.stats import selection
+
+
+def _causal_strategies(analysis: Analysis) -> list[str]:
+    """Return the strategies that do not train on the future.
+
+    A k-fold strategy does. It earns real money on noise, which no correction for selection removes.
+    """
+    return [name for name in analysis.run.strategies if analysis.protocol.causality(name) != "not causal"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeflatedSharpeRow:
+    """One seed's Sharpe ratio beside the best to expect of the study's trials. Sharpe ratios are annualized."""
+
+    strategy: str
+    seed: Seed
+    trials: int
+    cash_excess_sharpe: float
+    expected_best_sharpe: float
+    skewness: float
+    kurtosis: float
+    deflated_sharpe_probability: float
+    sampling_expected_best_sharpe: float
+    sampling_deflated_sharpe_probability: float
+
+
+@table(DeflatedSharpeRow, keys=("strategy", "seed"), stage="accounts", version=2, even_if_empty=True)
+def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
+    """One minus the p-value of a test that a baseline's true Sharpe ratio is no more than the best that so many
+    worthless trials would show on these dates. The trials' variance is that of the panel's strategies, or a Sharpe
+    ratio's sampling variance if that is larger; the last two figures use the sampling variance alone. Benchmarks and
+    k-fold strategies are left out. An exploration has no rows, since its search is not over."""
+    if analysis.run.attempt.kind.changes_settings:
+        # The count so far would flatter whichever setting happened to be tried first.
+        return
+    protocol = analysis.protocol
+    left_out = benchmarks(protocol)
+    candidates = [name for name in _causal_strategies(analysis) if name not in left_out]
+    root_of_year = math.sqrt(protocol.data.sessions_per_year)
+    sharpes = [analysis.estimate(name, BASELINE, "sharpe") / root_of_year for name in candidates]
+    trial_variance = selection.variance_of_trials(sharpes)
+    for strategy in candidates:
+        for seed in seeds_of(protocol, strategy):
+            accounts = analysis.series.accounts[strategy, seed, BASELINE]
+            excess = accounts.net_return - analysis.series.cash_returns
+            if accounts.ruin_row is not None:
+                excess[accounts.ruin_row :] = math.nan
+            deflated = selection.deflated_sharpe(excess, analysis.run.trials, trial_variance)
+            by_sampling = selection.deflated_sharpe(excess, analysis.run.trials)
+            yield DeflatedSharpeRow(
+                strategy=strategy,
+                seed=seed,
+                trials=analysis.run.trials,
+                cash_excess_sharpe=analysis.metrics[strategy, seed, BASELINE]["cash_excess_sharpe"],
+                expected_best_sharpe=deflated.expected_best * root_of_year,
+                skewness=deflated.skewness,
+                kurtosis=deflated.kurtosis,
+                deflated_sharpe_probability=deflated.probability,
+                sampling_expected_best_sharpe=by_sampling.expected_best * root_of_year,
+                sampling_deflated_sharpe_probability=by_sampling.probability,
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictiveAbilityRow:
+    """The three p-values of Hansen's test of superior predictive ability."""
+
+    benchmark: str
+    distinct_strategies: int
+    replications: int
+    lower_p: float
+    consistent_p: float
+    upper_p: float
+
+
+@table(PredictiveAbilityRow, keys=("benchmark",), stage="accounts", version=1, resampled=True)
+def predictive_ability(analysis: Analysis) -> Iterator[PredictiveAbilityRow]:
+    """Hansen's test that none of the panel's baselines has a higher mean return than the benchmark. K-fold strategies
+    are left out. A ruined strategy counts as tried, and never as beating the benchmark."""
+    protocol = analysis.protocol
+    test = protocol.predictive_ability
+    strategies = _causal_strategies(analysis)
+    if not test or not strategies or analysis.is_ruined(test.benchmark, BASELINE):
+        return
+    series = analysis.series
+    benchmark = series.cash_returns if test.benchmark == "cash" else series.accounts[PASSIVE].net_return
+    mean_returns = []
+    for strategy in strategies:
+        by_seed = [series.accounts[strategy, seed, BASELINE].net_return for seed in seeds_of(protocol, strategy)]
+        returns = np.mean(by_seed, axis=0)
+        if analysis.is_ruined(strategy, BASELINE):
+            # Leaving it out would shrink the set of trials after their results were seen.
+            returns -= max(returns.mean() - benchmark.mean(), 0)
+        mean_returns.append(returns)
+    distinct, (lower_p, consistent_p, upper_p) = selection.predictive_ability(
+        benchmark,
+        np.column_stack(mean_returns),
+        protocol.uncertainty.block_sessions,
+        test.draws,
+        protocol.uncertainty.seed,
+    )
+    yield PredictiveAbilityRow(
+        benchmark=test.benchmark,
+        distinct_strategies=distinct,
+        replications=test.draws,
+        lower_p=lower_p,
+        consistent_p=consistent_p,
+        upper_p=upper_p,
+    )
+
+
+TABLES = (deflated_sharpe, predictive_ability)
