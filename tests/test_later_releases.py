@@ -12,7 +12,7 @@ import pytest
 from prereg.protocol.source_hash import room_folders
 
 from support import ROOT
-from support.records import best_headline
+from support.records import best_headline, is_corrected
 
 EXCUSE = "made by an earlier method"
 CAN_CHECK = "prereg 0.1.0 can check it"
@@ -57,9 +57,10 @@ def source(tmp_path):
 
 def assert_all_still_checked(outcome):
     for name, found in outcome.items():
-        assert found["headline"] == best_headline(name), name
+        assert found["headline"] == best_headline(name, found["said"]), name
         # Today's engines charge no trading cost on the delisting in `predictions`.
-        grades = ("not established",) if "predictions" in name else ("identical", "within tolerance")
+        has_changed = "predictions" in name or any(map(is_corrected, found["graded"]))
+        grades = ("not established",) if has_changed else ("identical", "within tolerance")
         assert found["grade"] in (None, *grades), name
 
 

@@ -24,6 +24,8 @@ from support.records import (
     bundles_of,
     check_bundle,
     check_study,
+    details_of,
+    is_corrected,
     name_of,
     opened,
     recorded_rulings,
@@ -38,7 +40,7 @@ FIRST = FIXTURES / "0.1.0"
 def test_a_study_verifies_keeps_its_verdicts_and_exports(record, tmp_path):
     exported = check_study(record, tmp_path)
     if exported:
-        assert exported.headline == best_headline(name_of(record))
+        assert exported.headline == best_headline(name_of(record), details_of(exported))
         export(tmp_path / "paper", bundle=tmp_path / "for-auditor.zip")
         assert (tmp_path / "paper" / "main.tex").is_file()
 
@@ -57,17 +59,18 @@ def test_a_bundle_audits_and_reproduces(bundle):
     found, again = check_bundle(bundle)
     verified = {claim.name for claim in found.claims if claim.status == "verified"}
     assert verified >= {"files", "ledger", "formats", "record", "derived"}
-    assert found.headline == best_headline(name_of(bundle))
+    assert found.headline == best_headline(name_of(bundle), details_of(found))
     if bundle.name != "publishable.zip":
-        assert verified >= {"series", "tables"}
-        (intervals,) = [claim for claim in found.claims if claim.name == "intervals"]
-        assert all("not in this bundle" in detail for detail in intervals.details if "had no table" not in detail)
+        assert "series" in verified
+        doubts = [each for claim in found.claims if claim.name in ("tables", "intervals") for each in claim.details]
+        assert all("not in this bundle" in each or "had no table" in each or is_corrected(each) for each in doubts)
     if bundle.parent.name == "predictions" and found.bundle.evidence != "rehearsal":
         # It holds an asset through a delisting, on whose proceeds 0.1.0 charged a trading cost.
         assert again.grade == "not established"
         assert "engine.event, version 1" in again.panels[0].accounts.details[-1]
     elif found.bundle.evidence != "rehearsal":
-        assert again.grade in ("identical", "within tolerance"), again
+        for part in (part for panel in again.panels for part in (panel.prices, panel.accounts, panel.decisions)):
+            assert part.grade in ("identical", "within tolerance") or is_corrected(part.details[-1]), again
 
 
 def test_the_first_releases_fixtures_hold_every_table_every_entry_and_both_tape_forms():

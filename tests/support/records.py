@@ -24,9 +24,24 @@ def name_of(record):
     return record.relative_to(FIXTURES).as_posix()
 
 
-def best_headline(name):
+CORRECTED = ("table.deflated_sharpe",)
+"""The methods that give other values for these records than their release did."""
+
+
+def is_corrected(detail):
+    """Whether an audit's sentence puts a difference down to one of those methods."""
+    return any(f"earlier method ({method}, version 1)" in detail for method in CORRECTED)
+
+
+def details_of(found):
+    return [detail for claim in found.claims for detail in claim.details]
+
+
+def best_headline(name, details):
     """A publishable export has no series, and each bundle of `deviated` shows a verdict from one of its other runs."""
-    return "partly checked" if "publishable" in name or "deviated" in name else "internally consistent"
+    if "publishable" in name or "deviated" in name or any(map(is_corrected, details)):
+        return "partly checked"
+    return "internally consistent"
 
 
 def bundles_of(record):
@@ -95,7 +110,7 @@ def _described(found, again=None):
     return {
         "headline": found.headline,
         "statuses": {claim.name: claim.status for claim in found.claims},
-        "said": [detail for claim in found.claims for detail in claim.details],
+        "said": details_of(found),
         "grade": again and again.grade,
         "graded": [detail for part in graded for detail in part.details],
     }
