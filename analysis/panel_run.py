@@ -1,12 +1,14 @@
 """One panel's run, as the ledger describes it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
+from prereg.analysis.causality import Causality
 from prereg.analysis.series import seeds_of
 from prereg.engines.tape import SUFFIX
+from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.events import Exclusion, PanelResult, Result, Retrieval
 from prereg.protocol.ledger.state import StudyState
@@ -31,12 +33,16 @@ class PanelRun:
     attempt: Attempt
     trials: int
     """The declared prior trials, plus those in the ledger up to this run."""
+    code: Mapping[str, CodeFindings] = field(default_factory=dict)
+    """What was found of each strategy. It is empty until they have run, and for a run of 0.1.0."""
 
     @classmethod
     def of(cls, name: str, plan: Plan, state: StudyState, run: str) -> Self:
         """The panel `name` of the ledger's run `run`."""
         trials = plan.protocol.disclosure.prior_trials + state.trials(up_to_run=run)
-        return cls(name, plan, state.attempts[run], trials)
+        attempt = state.attempts[run]
+        result = attempt.end.panels.get(name) if isinstance(attempt.end, Result) else None
+        return cls(name, plan, attempt, trials, result.code if result else {})
 
     @property
     def result(self) -> PanelResult:
@@ -71,6 +77,11 @@ class PanelRun:
         if None in excluded:
             return []
         return [name for name in self.protocol.strategies_on(self.name) if name not in excluded]
+
+    @cached_property
+    def causality(self) -> dict[str, Causality]:
+        """For each of those strategies, how far it is known to have used only the past."""
+        return {name: Causality.of(self.protocol, name, self.code.get(name)) for name in self.strategies}
 
     def seeded(self) -> Iterator[tuple[str, str]]:
         """Each strategy with each of its seeds."""

@@ -1,6 +1,7 @@
 """The steps that take one panel from its bars to the result that the ledger keeps. `run.py` puts them in order."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from prereg.marketdata.bars import Bars
 from prereg.marketdata.building import build
 from prereg.marketdata.calendar import check_calendar, describe_extent, exclusion_reason
 from prereg.marketdata.readers.membership import read_membership
+from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import PanelResult
 from prereg.protocol.plan import Plan
@@ -79,6 +81,7 @@ def analyse(run: PanelRun, prepared: Prepared, workers: Workers, cache: FitCache
         "fits": tuple(computed.fits),
         "bootstrap_starts": starts_digest(run.protocol, len(computed.series.dates)),
     }
+    run = replace(run, code={name: CodeFindings(**vars(found)) for name, found in computed.findings.items()})
     return Analysis(run, prepared.notes.model_copy(update=further_notes), computed.tapes, computed.series)
 
 
@@ -91,4 +94,5 @@ def panel_result(analysis: Analysis, panel: BundledPanel, sheets: Mapping[str, S
         headline=headlines(analysis),
         findings=findings(analysis),
         methods_used=methods_used(analysis.run, sheets),
+        code=dict(analysis.run.code),
     )

@@ -6,6 +6,7 @@ a new bundle of them is written. The run's findings stay as the ledger recorded 
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,6 +96,8 @@ class Restorer:
         """Compute a panel as its lost run did. The `rerun` serves, unless the plan has been amended since."""
         run = lost.run
         if not self._is_amended(run) and run.strategies == rerun.run.strategies:
+            # A run of 0.1.0 recorded nothing of its code, and its tables took it to open no data.
+            run = replace(run, code=run.code or rerun.run.code)
             analysis = Analysis(run, rerun.notes, rerun.tapes, rerun.series)
         else:
             code = UserCode(run.plan.code, (self._log.folder, *self._prices.files()), trusted=True)

@@ -42,6 +42,10 @@ class HypothesisRow:
     adjusted_p_opposite: float | None = None
     verdict: str
     note: str
+    causality: str | None = None
+    """The weaker label of the strategies that it names."""
+    caution: str = ""
+    """What to know beside that label, such as the files that their code opened."""
     protocol_sha256: Digest
     input_sha256: Digest = None
     """Blank until the panel has prices."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from prereg.analysis.causality import caution_cell
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE, seeds_of
 from prereg.analysis.tables.columns import DateText, Digest, Seed
@@ -161,20 +162,24 @@ class TapeRow:
     decision_count: int
     record_count: int
     causality: str
+    caution: str
+    """What to know beside the label, such as the files that the strategy's code opened."""
 
 
-@table(TapeRow, keys=("strategy", "seed"), stage="accounts", version=1, even_if_empty=True)
+@table(TapeRow, keys=("strategy", "seed"), stage="accounts", version=2, even_if_empty=True)
 def target_tapes(analysis: Analysis) -> Iterator[TapeRow]:
     """The hash of each tape's canonical form, and whether its decisions used only the past."""
     for strategy, seed in analysis.run.seeded():
         tape = analysis.tapes[strategy, seed, BASELINE]
+        causality = analysis.run.causality[strategy]
         yield TapeRow(
             strategy=strategy,
             seed=seed,
             sha256=tape.sha256,
             decision_count=tape.decisions,
             record_count=tape.records,
-            causality=analysis.protocol.causality(strategy),
+            causality=causality.label,
+            caution=caution_cell([causality]),
         )
 
 

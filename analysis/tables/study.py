@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from prereg.analysis.causality import behind_verdict, caution_cell, weakest_label
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows
@@ -89,6 +90,8 @@ def _family_rows(
         row = _pending_row(history, plan, name, standing, evidence)
         if name in known:
             row = _with_finding(row, known[name], ruled.get(name))
+            behind = behind_verdict(protocol, protocol.hypotheses[name], known[name].attempt)
+            row = replace(row, causality=weakest_label(behind), caution=caution_cell(behind))
         yield row
 
 

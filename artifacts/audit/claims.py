@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from prereg.analysis.causality import caution_cell
 from prereg.artifacts.audit import file_checks, ledger_checks, loading
 from prereg.artifacts.audit.outcome import Audit, Check, Claim, Doubt
 from prereg.artifacts.audit.payload import Payload
@@ -125,10 +126,11 @@ def _checks(contents: _Contents, root_certificates: bytes | None) -> dict[str, l
 def _causality(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("The runner enforces it on its own machine; `prereg reproduce` repeats that.")
     for run in bundle.runs:
-        for strategy in run.strategies:
-            causality = run.protocol.causality(strategy)
-            if causality != "enforced":
-                yield Doubt(f"{strategy}: {causality}.")
+        for strategy, causality in run.causality.items():
+            if causality.label != "enforced" or causality.templates:
+                yield Doubt(f"{strategy}: {causality.label}. {caution_cell([causality])}".rstrip())
+            if causality.findings.confinement == "python":
+                yield Doubt(f"{strategy}: only Python's own reads were guarded, since the system could not confine it.")
 
 
 def _prices(bundle: Bundle) -> Iterator[Doubt]:

@@ -6,13 +6,12 @@ thing that hashes cannot show is that a change was to line endings only.
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from prereg.artifacts.audit.outcome import Doubt, Unchecked
 from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.bundle.withheld import line_endings_only, unconfirmed_changes
 from prereg.protocol.changes import file_changes, short_hash
-from prereg.protocol.folder import sha256
-from prereg.protocol.ledger.events import Amendment, Change
+from prereg.protocol.ledger.events import Change
 from prereg.protocol.lock import FrozenVersion
 
 _FIRST_CHANGED_LINE = re.compile(r" \(from line \d{1,9}\)$")
@@ -38,37 +37,19 @@ def _change_by_hashes(name: str, old: FrozenVersion, new: FrozenVersion, claimed
         return by_hashes
     for change in claimed:
         without_line = change.model_copy(update={"after": _FIRST_CHANGED_LINE.sub("", change.after)})
-        if without_line == by_hashes or change == _line_endings_only(name):
+        if without_line == by_hashes or change == line_endings_only(name):
             return change
     return by_hashes
 
 
-def _line_endings_only(name: str) -> Change:
-    return Change(what=name, before="", after="line endings only", substantive=False)
-
-
 def unconfirmed_clarifications(bundle: Bundle) -> Iterator[Unchecked]:
     """Name each change to a withheld file that the ledger calls harmless, and that nothing here can confirm."""
-    amendments = [entry.event for entry in bundle.state.ledger.entries if isinstance(entry.event, Amendment)]
-    for amendment, (old, new) in zip(amendments, pairwise(bundle.versions), strict=True):
-        for name in sorted(old.withheld.keys() | new.withheld.keys()):
-            if _line_endings_only(name) not in amendment.changes:
-                continue
-            if not (_gives_by_line_endings(old, new, name) or _gives_by_line_endings(new, old, name)):
-                yield Unchecked(
-                    f"The label is not confirmed. The ledger says that version {new.lock.version} changed only the "
-                    f"line endings of {name}, which is withheld. Any other change would be an amendment. Ask for the "
-                    "file, and give it to `prereg reproduce` with --data."
-                )
-
-
-def _gives_by_line_endings(held: FrozenVersion, other: FrozenVersion, name: str) -> bool:
-    """Whether one version's copy of a file is here, and has the other's hash once its line endings are converted."""
-    if name not in held.files:
-        return False
-    unix = held.files[name].replace(b"\r\n", b"\n")
-    windows = unix.replace(b"\n", b"\r\n")
-    return other.lock.files.get(name) in (sha256(unix), sha256(windows))
+    for change in unconfirmed_changes(bundle):
+        yield Unchecked(
+            f"The label is not confirmed. The ledger says that version {change.version} changed only the line endings "
+            f"of {change.name}, which is withheld. Any other change would be an amendment. Ask for the file, and give "
+            "it to `prereg reproduce` with --data."
+        )
 
 
 def withheld_remarks(bundle: Bundle) -> Iterator[Doubt]:

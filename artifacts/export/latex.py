@@ -13,12 +13,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
+from prereg.analysis.causality import DOUBTFUL
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows
 from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.export import tex
 from prereg.artifacts.export.longtable import longtables
+from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.pages import pages
 from prereg.artifacts.report.pdf import figure_pdf
 from prereg.artifacts.report.wording import count
@@ -93,6 +95,8 @@ def _verdict(row: Mapping[str, str]) -> str:
         grounds.append(f"{ledger_rows.P_NAMES[p_column]} {tex.number(row[p_column])}")
     grounds.append(f"level {tex.escaped(row['level'])}")
     grounds.append(count(int(row["families"]), "family", "families"))
+    if row["causality"] in DOUBTFUL:
+        grounds.append("not causal" if row["causality"] == "not causal" else "causality not established")
     return f"{tex.escaped(row['verdict'])} ({', '.join(grounds)})"
 
 
@@ -114,6 +118,8 @@ def _example(bundle: Bundle, tables: Mapping[str, StoredTable], figures: Iterabl
     yield r"\begin{document}\maketitle\raggedright"
     for panel in bundle.pending:
         yield rf"Panel {tex.escaped(panel)} is pending.\par"
+    for caution in main_cautions(bundle):
+        yield rf"{tex.escaped(caution)}\par"
     yield from _verdict_sentences(tables[ledger_rows.hypotheses.name])
     if "family_summary" in tables:
         yield from _baseline_sentences(tables["family_summary"])
@@ -133,6 +139,8 @@ def _verdict_sentences(hypotheses: StoredTable) -> Iterator[str]:
     for row_name, row in _named_rows(hypotheses):
         quoted = rf"\result{{{hypotheses.name}}}{{{row_name}}}"
         sentence = f"Hypothesis {tex.escaped(row['hypothesis'])} ({row['standing']}) is {quoted}{{verdict}}."
+        if row["caution"]:
+            sentence += f" {quoted}{{caution}}"
         if row["statement"]:
             sentence += f" Registered as: {quoted}{{statement}}"
         if row["addendum"]:

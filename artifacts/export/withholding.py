@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from prereg.artifacts.bundle.contents import Bundle, FrozenFile
+from prereg.artifacts.bundle.withheld import hashes_by_line_endings
 from prereg.protocol.errors import UsageError, suggestion
 from prereg.protocol.folder import PROSE, PROTOCOL
 from prereg.protocol.ledger.chain import Ledger
@@ -38,10 +39,12 @@ class Sources:
         return cls(frozenset(canonical | {digest for _, digest in files}), frozenset(map(_bare_name, names)))
 
     def __contains__(self, file: FrozenFile) -> bool:
-        """A file of the same name counts too, since it is most likely an earlier download of the same data."""
+        """A copy with other line endings counts too, and so does a namesake, which is likely an earlier download."""
         if file.name in (PROTOCOL, PROSE):
             return False
-        return file.sha256 in self.hashes or _bare_name(file.name) in self.names
+        if file.sha256 in self.hashes or _bare_name(file.name) in self.names:
+            return True
+        return file.content is not None and not self.hashes.isdisjoint(hashes_by_line_endings(file.content))
 
 
 def _bare_name(name: str) -> str:

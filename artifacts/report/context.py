@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from markupsafe import Markup
 
+from prereg.analysis.causality import DOUBTFUL
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tables.plan_history import PlanHistory
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
@@ -19,10 +20,10 @@ from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.events import Exclusion, Result
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS, Evidence, weakest
 from prereg.protocol.spec.document import Disclosure
+from prereg.protocol.spec.strategies import TapeStrategy
 
 MOST_DETAILED_PANELS = 6
 MOST_DRAWN_STRATEGIES = 20
-_CAUSALITY_WARNINGS = {"not causal": " (not causal)", "not established": " (tape)"}
 
 
 class Panel:
@@ -55,14 +56,19 @@ class Panel:
         return [name for name in self.run.strategies if self.rows(table, strategy=name)]
 
     def causality(self, strategy: str) -> str | None:
-        """Return whether a strategy used only the past, in the protocol's terms, or None if it is not a strategy."""
-        if strategy not in self.protocol.strategies:
+        """Return whether a strategy used only the past, as a label, or None if it is not one that was run."""
+        if strategy not in self.run.causality:
             return None
-        return self.protocol.causality(strategy)
+        return self.run.causality[strategy].label
 
     def label(self, strategy: str) -> str:
         """Return a strategy's name, with a warning if its results may rest on the future."""
-        return strategy + _CAUSALITY_WARNINGS.get(self.causality(strategy) or "", "")
+        causality = self.causality(strategy)
+        if causality not in DOUBTFUL:
+            return strategy
+        if isinstance(self.protocol.strategies[strategy], TapeStrategy):
+            return f"{strategy} (tape)"
+        return f"{strategy} ({causality})"
 
     def canvas(self, title: str, subtitle: str) -> Canvas:
         """Start a figure that carries the panel's name and evidence label."""

@@ -15,6 +15,7 @@ from prereg.artifacts.export.withholding import Sources
 from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.cells import UNDEFINED
 from prereg.artifacts.report.context import attempts_in, cached_fits, has_market_prices
+from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.wording import LIMITS, count, price_source, utc_time
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.lock import RUNNER, is_data_file
@@ -58,6 +59,8 @@ def _about(bundle: Bundle) -> Iterator[str]:
     yield "# Replication package\n"
     yield f"- Study: {_code_span(bundle.plan.protocol.title)}"
     yield f"- Evidence: **{bundle.evidence}**. {EVIDENCE_MEANINGS[bundle.evidence]}"
+    for caution in main_cautions(bundle):
+        yield f"- **Caution**: {_code_span(caution)}"
     yield f"- Protocol SHA-256: `{bundle.plan.protocol_sha256}`"
     if bundle.versions:
         yield f"- Frozen: {utc_time(bundle.versions[0].lock.time)}, by the author's clock"

@@ -28,14 +28,15 @@ def _say_lines(lines: tuple[str, ...], indent: int) -> None:
 
 def say_audit(found: "Audit") -> None:
     """Print the headline, then each claim."""
-    from prereg.artifacts.audit.withheld_checks import unconfirmed_clarifications
     from prereg.artifacts.report.abridging import short_list
+    from prereg.artifacts.report.header.cautions import main_cautions
 
     evidence = f" Evidence: {found.bundle.evidence}." if found.bundle else ""
     say(f"Audit: {found.headline}.{evidence}")
+    if found.bundle:
+        _say_lines(tuple(main_cautions(found.bundle)), indent=0)
     if found.bundle and found.bundle.withheld:
         say(f"Withheld, and not checked: {short_list(found.bundle.withheld_names)}.")
-        _say_lines(tuple(unconfirmed_clarifications(found.bundle)), indent=0)
     for claim in found.claims:
         status = "FAILED" if claim.status == "failed" else claim.status
         say(f"  {status:<15}  {claim.statement}")
@@ -56,6 +57,7 @@ def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: boo
     """Check a bundle, folder or zip, with nothing else at hand. No code in it is run."""
     # The process is short, and collecting garbage as libraries load, and again at exit, would add a fifth to it.
     gc.disable()
+    from prereg.artifacts.report.header.cautions import main_cautions
     from prereg.runner import auditing
 
     found = auditing.audit(bundle, tsa_root=tsa_root, report=report)
@@ -64,7 +66,9 @@ def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: boo
         evidence = found.bundle and found.bundle.evidence
         withheld = found.bundle and found.bundle.withheld_names
         claims = [asdict(claim) for claim in found.claims]
-        say_json({"headline": found.headline, "evidence": evidence, "withheld": withheld, "claims": claims})
+        cautions = found.bundle and main_cautions(found.bundle)
+        summary = {"headline": found.headline, "evidence": evidence, "cautions": cautions, "withheld": withheld}
+        say_json({**summary, "claims": claims})
     else:
         say_audit(found)
         if report and found.consistent:
@@ -92,6 +96,7 @@ def reproduce(
         say_json({"grade": found.grade, **asdict(found)})
     else:
         say(f"Reproduction: {found.grade}. Evidence: {found.evidence}.")
+        _say_lines(found.cautions, indent=0)
         for panel in found.panels:
             for part, graded in (
                 ("prices", panel.prices),

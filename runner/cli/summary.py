@@ -8,6 +8,7 @@ from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.columns import Column
 from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.wording import metric_name
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
@@ -132,6 +133,8 @@ def say_results(results: Results) -> None:
 
     attempt = bundle.runs[-1].attempt
     say(f"\nEvidence: {results.evidence}. {EVIDENCE_MEANINGS[results.evidence]}")
+    for caution in main_cautions(bundle):
+        say(caution)
     if bundle.pending and attempt.kind.binds:
         say(f"Pending:  {', '.join(bundle.pending)}")
     if isinstance(attempt.end, Result) and attempt.end.cached_fits:
@@ -263,6 +266,7 @@ def say_results_json(results: Results) -> None:
             "bundle": results.path,
             "report": results.report,
             "evidence": results.evidence,
+            "cautions": main_cautions(bundle),
             "protocol_sha256": bundle.plan.protocol_sha256,
             "pending": bundle.pending,
             "tables": tables,

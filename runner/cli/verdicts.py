@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from prereg.analysis.tables.ledger_rows import deciding_p_column
 from prereg.runner.cli.output import say, say_table
@@ -19,10 +20,11 @@ def say_verdicts(rows: Sequence[_Row]) -> None:
         heading += " (a contradicted one shows the p-value of its opposite)"
     say(f"\n{heading}")
     say_table(_HEADER, [_cells(row) for row in rows])
-    noted = [row for row in rows if row["note"]]
-    for note, group in groupby(noted, key=lambda row: row["note"]):
-        names = dict.fromkeys(row["hypothesis"] for row in group)
-        say(f"  {', '.join(names)}: {note}")
+    for column in ("caution", "note"):
+        noted = [row for row in rows if row[column]]
+        for note, group in groupby(noted, key=itemgetter(column)):
+            names = dict.fromkeys(row["hypothesis"] for row in group)
+            say(f"  {', '.join(names)}: {note}")
     for line in dict.fromkeys(_rewording(row) for row in rows if row["addendum"]):
         say(line)
 

@@ -56,6 +56,8 @@ class Reproduction:
 
     evidence: Evidence
     panels: tuple[PanelGrades, ...]
+    cautions: tuple[str, ...]
+    """Those of the bundle's first screen. A result that rests on the future can be reproduced exactly."""
 
     @property
     def grade(self) -> Grade:

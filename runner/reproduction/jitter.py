@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 from prereg.analysis.panel_run import TapeKey
 from prereg.engines.positions import Positions
 from prereg.marketdata.layout import Mask
+from prereg.protocol.errors import NotRepeatableError
+from prereg.protocol.plan import runs_user_code
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
 from prereg.protocol.spec.strategies import LearnedStrategy
@@ -74,6 +76,7 @@ class Jitters:
         self._fitter = fitter
         self._same_prices = same_prices
         self._runs: dict[tuple[str, int], Computed] = {}
+        self._repeated: set[str] = set()
         self.chaotic: dict[str, str] = {}
         """For each model that has been seen to be chaotic, a sentence that says so."""
 
@@ -109,10 +112,29 @@ class Jitters:
         if (strategy, number) not in self._runs:
             pipeline = perturbed(self._pipeline, number, self._size(strategy))
             jittered = pipeline.compute([strategy], self._fitter, Watcher())
+            self._check_repeats(strategy, pipeline, jittered)
             self._runs[strategy, number] = jittered
             if self.is_learned(strategy) and strategy not in self.chaotic:
                 self._note_if_chaotic(strategy, self._movement(strategy, jittered))
         return self._runs[strategy, number]
+
+    def _check_repeats(self, strategy: str, pipeline: Pipeline, jittered: Computed) -> None:
+        """Repeat the first jitter that flips a decision of the user's code, to see that the prices did it, not chance.
+
+        Raises:
+            NotRepeatableError: The same jittered prices gave other decisions.
+        """
+        protocol = pipeline.protocol
+        if strategy in self._repeated or not runs_user_code(protocol, protocol.strategies[strategy]):
+            return
+        first = self._movement(strategy, jittered)
+        if not count_flips(first.flips):
+            return
+        for _ in range(noise.REPEATS):
+            again = self._movement(strategy, pipeline.compute([strategy], self._fitter, Watcher()))
+            if count_flips(flipped_decisions(first.weights, again.weights)):
+                raise NotRepeatableError(f"Strategy {strategy} decides differently each time, on the same prices.")
+        self._repeated.add(strategy)
 
     def _size(self, strategy: str) -> float:
         """The jitter's standard deviation, as a share of each price."""

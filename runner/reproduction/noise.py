@@ -20,6 +20,8 @@ RULE_NOISE = 4e-6
 RULE_JITTERS = 16
 MODEL_NOISE = 1e-6
 MODEL_JITTERS = 8
+REPEATS = 6
+"""How often the user's code must give the same decisions on a jittered copy, before that copy may excuse anything."""
 SAME_PRICES_NOISE = 1e-8
 """It stands for another processor's or library's last bits."""
 
@@ -47,12 +49,14 @@ _DESCRIPTIVE_TABLES = {
 """These are not compared for an unstable strategy: one other choice in a search changes whole rows."""
 _HISTOGRAM = inference.null_distributions.name
 """One near-tie in one extreme draw moves every bin."""
+_NOT_COMPARED = ("_return_sha256", "causality")
+"""The endings of columns. A digest of returns changes with any bit, and causality is graded by what the code opens."""
 
 
 def cells_apart(names: Collection[str], found: results.Results, ours: results.Results) -> list[Difference]:
-    """The differences beyond rounding. A digest of returns changes with any bit, so it is left out."""
+    """The differences beyond rounding."""
     compared = results.compared(names, found, ours)
-    return [cell for cell in compared if not cell.is_rounding and not cell.column.endswith("_return_sha256")]
+    return [cell for cell in compared if not cell.is_rounding and not cell.column.endswith(_NOT_COMPARED)]
 
 
 def strategies_of(cell: Difference) -> set[str]:

@@ -14,8 +14,10 @@ from prereg.analysis.verdicts import by_design, first_findings, verdicts
 from prereg.artifacts import methods
 from prereg.artifacts.audit.withheld_checks import unconfirmed_clarifications
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
+from prereg.artifacts.report.header.cautions import main_cautions
+from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.design import family_of
-from prereg.protocol.errors import DataError, ProtocolError, StrategyError, UsageError
+from prereg.protocol.errors import DataError, NotRepeatableError, ProtocolError, StrategyError, UsageError
 from prereg.protocol.freezing import LIBRARIES
 from prereg.protocol.ledger.storage import MemoryLedger, utc_now
 from prereg.protocol.lock import installed_versions
@@ -30,6 +32,7 @@ from prereg.runner.prices import Prices
 from prereg.runner.progress import Watcher
 from prereg.runner.reproduction import withheld
 from prereg.runner.reproduction.accounts import graded_accounts
+from prereg.runner.reproduction.code_findings import graded_findings
 from prereg.runner.reproduction.decisions import SecondRun
 from prereg.runner.reproduction.grades import Graded, PanelGrades, Reproduction
 from prereg.runner.reproduction.inputs import are_same, graded_prices
@@ -73,7 +76,7 @@ def reproduce(
             plan = contents.panels[name].run.plan
             code = UserCode(plan.code, off_limits, trust_code and not withheld.lacked_by_code(plan))
             grades.append(_panel_grades(contents, name, prices, code, options))
-    return Reproduction(contents.evidence, tuple(grades))
+    return Reproduction(contents.evidence, tuple(grades), tuple(main_cautions(contents)))
 
 
 def _panel_grades(bundle: Bundle, name: str, prices: Prices, code: UserCode, options: RunOptions) -> PanelGrades:
@@ -127,7 +130,7 @@ class _PanelReproduction:
         prices = graded_prices(self._original, self._notes, self._retrieval)
         try:
             accounts = self._accounts(prices).unless_method_changed(made_by, behind_accounts)
-            decisions = self._decisions(accounts).unless_method_changed(made_by, behind_decisions)
+            decisions = self._graded_decisions(accounts, behind_decisions)
         except _CannotRunError as error:
             accounts = decisions = Graded("different", (str(error),)).unless_method_changed(made_by, behind_decisions)
         decisions = _with_library_versions(decisions, self._original.panel)
@@ -154,6 +157,13 @@ class _PanelReproduction:
             raise _CannotRunError(error.message) from error
         return Graded.of(parts)
 
+    def _graded_decisions(self, accounts: Graded, rests_on: Sequence[str]) -> Graded:
+        try:
+            return self._decisions(accounts).unless_method_changed(self._original.made_by, rests_on)
+        except NotRepeatableError as error:
+            # No release could give such decisions again, so an earlier method is no excuse.
+            return Graded("different", (error.message, "Randomness is not noise in the prices, and excuses nothing."))
+
     def _decisions(self, accounts: Graded) -> Graded:
         doubts = [*self._why_not_rerun(), *map(str, unconfirmed_clarifications(self._bundle))]
         parts = [Graded("not established", (doubt,)) for doubt in doubts]
@@ -169,9 +179,14 @@ class _PanelReproduction:
                 jitters = Jitters(self._pipeline, computed, fitter, same_prices=self._same_prices)
                 second = SecondRun(self._original, self._notes, computed, jitters, same_prices=self._same_prices)
                 parts += [second.graded_tapes(name) for name in strategies]
+                for name in strategies:
+                    found = CodeFindings(**vars(computed.findings[name]))
+                    parts.append(graded_findings(self._original, name, found, same_prices=self._same_prices))
                 if not self._not_rerun:
                     parts.append(_graded_results(second, so_far=Graded.of([accounts, *parts])))
                     parts += self._graded_verdicts(second.analysis)
+            except NotRepeatableError:
+                raise
             except StrategyError as error:
                 parts.append(Graded("different", (error.message,)))
         return Graded.of(parts)

@@ -167,6 +167,8 @@ def _verdict_line(row: Row) -> str:
     if row.is_filled(p_column):
         grounds = html("{} {}, {}", P_NAMES[p_column], row.quote(p_column, P_VALUE), grounds)
     line = html("{} {}: {}.", badge(row.quote("verdict")), breakable(row["hypothesis"]), grounds)
+    if row.is_filled("caution"):
+        line += html(" <b>{}</b>", row["caution"])
     if row.is_filled("addendum"):
         if row.is_filled("statement"):
             line += html(" Registered as <q>{}</q>", excerpt(row["statement"], _LONGEST_QUOTATION))
@@ -179,6 +181,9 @@ def _many_verdicts(hypotheses: Sequence[Row]) -> Iterator[str]:
     families = count(int(hypotheses[0].value("families") or 0), "family", "families")
     levels = short_list(distinct(hypotheses, "level"))
     yield f"In {families}, at level {levels}. Each p-value is listed below."
+    cautioned = [row["hypothesis"] for row in hypotheses if row.is_filled("caution")]
+    if cautioned:
+        yield html("<b>Read the caution on causality beside {}.</b>", breakable(short_list(cautioned, 3)))
     reworded = sum(row.is_filled("addendum") for row in hypotheses)
     if reworded:
         yield f"Reworded after the data: {count(reworded, 'hypothesis', 'hypotheses')}. The first words stand."
@@ -210,10 +215,15 @@ def _panel_lines(panels: Sequence[Panel]) -> Iterator[str]:
 def _sharpe_range(panel: Panel) -> str:
     """Give the lowest Sharpe ratio beside the highest, so that the first screen does not pick a winner."""
     defined = [row for row in panel.rows("family_summary", variant=BASELINE) if SHARPE.value(row) is not None]
-    causal = [row for row in defined if panel.causality(row["strategy"]) != "not causal"]
+    left_out = {strategy: each for strategy, each in panel.run.causality.items() if each.read_beyond_history}
+    causal = [row for row in defined if row["strategy"] not in left_out]
     name = breakable(panel.name)
-    if len(causal) < len(defined):
+    if defined and not causal:
+        return html("{}: every Sharpe ratio could rest on the future.", name)
+    if any(each.label == "not causal" for each in left_out.values()):
         name += ", leaving out k-fold strategies"
+    if any(each.findings.opened for each in left_out.values()):
+        name += ", leaving out strategies that opened data"
     if any(panel.rows("ruined_accounts", strategy=each, variant=BASELINE) for each in panel.run.strategies):
         name += ", leaving out ruined strategies"
     if not causal:

@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
+from prereg.analysis import causality
+from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.bundle.withheld import unconfirmed_changes
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.blocks import Fact
 from prereg.artifacts.report.cells import Row, distinct
@@ -31,18 +34,31 @@ _MOST_SESSION_COUNTS = 4
 def cautions(report: Report) -> list[Fact]:
     """Return the cautions that apply, in the order of the page."""
     return [
+        *_on_the_inputs(report),
         *_results_elsewhere(report),
         *_excluded(report),
         *_ruined(report),
         *_hindsight(report),
-        *_causality(report),
-        *dataset_lags(report),
-        *unpinned_signals(report),
-        *survivors_only(report),
         *_suspect_prices(report),
         *_other_attempts(report),
         *_cached_fits(report),
         *_left_off_the_page(report),
+    ]
+
+
+def main_cautions(bundle: Bundle) -> list[str]:
+    """Return the cautions that go wherever a bundle's results are summed up, each as a line of plain text."""
+    return [f"{fact.name}: {fact.words}" for fact in _on_the_inputs(Report(bundle))]
+
+
+def _on_the_inputs(report: Report) -> list[Fact]:
+    """Say why the decisions may rest on more than the past, whatever the evidence label is."""
+    return [
+        *_unconfirmed_label(report),
+        *_causality(report),
+        *dataset_lags(report),
+        *unpinned_signals(report),
+        *survivors_only(report),
     ]
 
 
@@ -124,18 +140,20 @@ def _prospective(rows: Sequence[Row]) -> Fact:
 
 
 def _causality(report: Report) -> Iterator[Fact]:
-    """Name the strategies that used later dates, or may have."""
-    causality = {name: run.protocol.causality(name) for run in report.bundle.runs for name in run.strategies}
-    k_fold = [name for name in causality if causality[name] == "not causal"]
-    if k_fold:
+    """Name the strategies that used later dates, or may have, and say why."""
+    for caution in causality.cautions(each for run in report.bundle.runs for each in run.causality.values()):
+        yield Fact(caution.heading, caution.words)
+
+
+def _unconfirmed_label(report: Report) -> Iterator[Fact]:
+    """Name the withheld files on whose contents the evidence label rests."""
+    files = dict.fromkeys(change.name for change in unconfirmed_changes(report.bundle))
+    if files:
         yield Fact(
-            "Not causal",
-            f"K-fold trains on later dates too, so nobody could have traded {short_list(k_fold)}. Judge such results "
-            "only against the no-signal null.",
+            "Label not confirmed",
+            f"The ledger says that an amendment changed only the line endings of {short_list(list(files))}, which this "
+            "export withholds. Hashes cannot confirm that, and any other change after the data is a deviation.",
         )
-    imported = [name for name in causality if causality[name] == "not established"]
-    if imported:
-        yield Fact("Weights made elsewhere", f"That {short_list(imported)} used only the past is not established.")
 
 
 def _suspect_prices(report: Report) -> Iterator[Fact]:

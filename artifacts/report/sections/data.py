@@ -16,6 +16,7 @@ from prereg.marketdata.coverage import Coverage
 from prereg.strategies.features.names import dataset_requests
 
 _MOST_SERIES = 30
+_MOST_FILES = 20
 _MOST_UNFOLDED_FLAGS = 12
 _CAUSALITY = {
     "enforced": "For {}. Expressions and Python rules are given no later row, and the runner owns the execution lag.",
@@ -23,10 +24,15 @@ _CAUSALITY = {
         "For {}. No dataset value is shown before its declared date. The runner cannot know whether that date is true."
     ),
     "spot-checked": "The Python features of {} see all the dates at once. Only the check above guards them.",
-    "not established": "The weights of {} were made elsewhere. Nothing here shows that they used only the past.",
+    "not established": "Nothing here shows that {} used only the past.",
     "not causal": "The fits of {} also trained on dates after those that they predict.",
 }
 """What to say of each degree of causality. The `{}` takes the strategies' names."""
+_CONFINEMENTS = {
+    "landlock": "The code of {} ran under Linux's Landlock, which let it read only the frozen files and the libraries.",
+    "python": "The code of {} ran under a guard inside Python, which misses reads by compiled code or a subprocess.",
+}
+_MOST_STRATEGIES = 12
 _GAP_COLUMNS = (
     text_column("Symbol", "symbol"),
     number_column("Rows present", "rows_present", ",.0f"),
@@ -147,7 +153,14 @@ def _causality(panel: Panel) -> Iterator[Fact]:
         names = [name for name in panel.run.strategies if panel.causality(name) == degree]
         if names:
             heading = "Not causal" if degree == "not causal" else f"Causality {degree}"
-            yield Fact(heading, template.format(short_list(names, 12)))
+            yield Fact(heading, template.format(short_list(names, _MOST_STRATEGIES)))
+    for name, causality in panel.run.causality.items():
+        if causality.findings.opened:
+            yield Fact(f"Opened by {name}", f"{short_list(causality.findings.opened, _MOST_FILES)}.")
+    for confinement, template in _CONFINEMENTS.items():
+        names = [name for name, each in panel.run.causality.items() if each.findings.confinement == confinement]
+        if names:
+            yield Fact("Confinement", template.format(short_list(names, _MOST_STRATEGIES)))
 
 
 def _gaps(panel: Panel) -> Iterator[Block]:

@@ -17,6 +17,7 @@ from support.forgery import audited, claim, events, on_disk, rebagged, said, wit
 from support.lifecycle import edit
 from support.predicting import RAGGED
 from support.records import FIXTURES, opened
+from support.reports import Page
 
 RULE = """# the-secret-recipe
 from pathlib import Path
@@ -168,8 +169,13 @@ def test_include_refuses_what_it_cannot_ship(story, hashes_only, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_an_earlier_download_under_the_same_name_counts_as_prices(prices, tmp_path):
-    study = own_study(tmp_path / "study", {"old/Prices.csv": prices.read_text()[:5_000]})
+@pytest.mark.parametrize("copy", ["an earlier download", "other line endings"])
+def test_a_near_copy_counts_as_prices(prices, tmp_path, copy):
+    copies = {
+        "an earlier download": {"old/Prices.csv": prices.read_text()[:5_000]},
+        "other line endings": {"old/renamed.csv": prices.read_text().replace("\n", "\r\n")},
+    }
+    study = own_study(tmp_path / "study", copies[copy])
     study.run(data=prices, jobs=1)
     with pytest.raises(UsageError, match="no export may hold it"):
         export(tmp_path / "out.zip", study=study.folder, include="old")
@@ -282,7 +288,10 @@ def test_a_change_that_is_passed_off_as_line_endings_is_never_confirmed(story, h
 
     forged = on_disk(with_ledger(audit(hashes_only).bundle, forge), tmp_path / "forged")
     assert "partly checked" in cli("audit", forged).stdout.splitlines()[0]
-    assert "The label is not confirmed" in cli("audit", forged).stdout.splitlines()[2]
+    doubt = "Label not confirmed: The ledger says that an amendment changed only the line endings of inputs/signal.csv"
+    assert doubt in cli("audit", forged).stdout.splitlines()[1]
+    assert doubt in (forged / "data/README.md").read_text()
+    assert doubt.replace(":", "") in Page((forged / "data/report.html").read_bytes())["header"]
     frozen = story[0].folder / "frozen"
     latest = [prices, frozen / "v3/rule.py", frozen / "v3/inputs/signal.csv"]
     assert reproduce(forged, data=latest, trust_code=True, jobs=1).grade == "not established"

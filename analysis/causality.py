@@ -1,0 +1,138 @@
+"""Whether a strategy's decisions used only the past, judged from its design and from what its run found.
+
+Every table, page and message takes the label and its cautions from here.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from textwrap import shorten
+from typing import Literal, NamedTuple, Self, get_args
+
+from prereg.protocol.code_findings import CodeFindings
+from prereg.protocol.ledger.attempts import Attempt
+from prereg.protocol.ledger.events import Result
+from prereg.protocol.plan import runs_user_code
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.inference import Hypothesis, split_series
+from prereg.protocol.spec.strategies import LearnedStrategy, TapeStrategy
+
+Label = Literal[
+    "not causal", "not established", "spot-checked", "enforced, given the declared availability", "enforced"
+]
+"""From the weakest to the strongest."""
+DOUBTFUL: tuple[Label, ...] = ("not causal", "not established")
+"""The labels of results that may rest on the future."""
+_LONGEST_LIST = 200
+
+
+class Caution(NamedTuple):
+    """Something that stands beside a strategy's results, wherever they are shown."""
+
+    heading: str
+    fact: str
+    advice: str = ""
+
+    @property
+    def words(self) -> str:
+        """The fact, then any advice."""
+        return f"{self.fact} {self.advice}".rstrip()
+
+
+_K_FOLD = Caution(
+    "Not causal",
+    "K-fold trains on later dates too, so nobody could have traded {strategies}.",
+    "Judge such results only against the no-signal null.",
+)
+_TAPE = Caution("Weights made elsewhere", "That {strategies} used only the past is not established.")
+_OPENED_DATA = Caution(
+    "Causality not established",
+    "The code of {strategies} opened {files}, which could hold the future.",
+    'Declare such data under "datasets", and the runner cuts it at each decision.',
+)
+_UNRECORDED = Caution(
+    "Causality not established",
+    "The release that ran {strategies} did not record which files the code opened.",
+    "A reproduction with --trust-code finds out.",
+)
+_PRICE_LEVEL = Caution(
+    "Price levels",
+    "The decisions of {strategies} depend on the level of adjusted prices, which reflects later splits and dividends.",
+)
+_CAUTIONS = (_K_FOLD, _OPENED_DATA, _UNRECORDED, _TAPE, _PRICE_LEVEL)
+
+
+@dataclass(frozen=True)
+class Causality:
+    """How far one strategy, in one run, is known to have used only the past."""
+
+    strategy: str
+    label: Label
+    findings: CodeFindings
+    """Empty if the run recorded none."""
+    templates: tuple[Caution, ...]
+    """The cautions that apply, before `cautions` fills in the names."""
+
+    @classmethod
+    def of(cls, protocol: Protocol, name: str, recorded: CodeFindings | None) -> Self:
+        """Judge the strategy `name`. `recorded` is None for a run of 0.1.0, which did not watch what code opened."""
+        strategy = protocol.strategies[name]
+        findings = recorded or CodeFindings()
+        applies = {
+            _K_FOLD: isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold",
+            _OPENED_DATA: bool(findings.opened),
+            _UNRECORDED: recorded is None and runs_user_code(protocol, strategy),
+            _TAPE: isinstance(strategy, TapeStrategy),
+            _PRICE_LEVEL: findings.depends_on_price_level,
+        }
+        label: Label = "enforced"
+        if applies[_K_FOLD]:
+            label = "not causal"
+        elif applies[_OPENED_DATA] or applies[_UNRECORDED] or applies[_TAPE]:
+            label = "not established"
+        elif protocol.python_features_of(strategy):
+            label = "spot-checked"  # The user's features see all dates at once.
+        elif protocol.datasets_of(strategy):
+            label = "enforced, given the declared availability"
+        return cls(name, label, findings, tuple(caution for caution in _CAUTIONS if applies[caution]))
+
+    @property
+    def read_beyond_history(self) -> bool:
+        """Whether the run saw it train on later dates or open data. It is then not counted among the causal trials."""
+        return self.label == "not causal" or bool(self.findings.opened)
+
+
+def behind_verdict(protocol: Protocol, hypothesis: Hypothesis, attempt: Attempt) -> list[Causality]:
+    """The causality of each strategy that a hypothesis names, in the finished run that tested it."""
+    assert isinstance(attempt.end, Result)
+    result = attempt.end.panels[hypothesis.panel]
+    named = [split_series(side).strategy for side in (hypothesis.subject, hypothesis.against) if isinstance(side, str)]
+    return [Causality.of(protocol, name, result.code.get(name)) for name in named if name in result.headline]
+
+
+def weakest_label(causalities: Iterable[Causality]) -> Label | None:
+    """The label of a result that rests on all these strategies, or None if it rests on none."""
+    return min((each.label for each in causalities), key=get_args(Label).index, default=None)
+
+
+def cautions(causalities: Iterable[Causality]) -> list[Caution]:
+    """Each caution that applies to any of these strategies, once, with their names and files."""
+    judged = list(causalities)
+    filled = []
+    for template in _CAUTIONS:
+        concerned = [each for each in judged if template in each.templates]
+        if concerned:
+            strategies = _listed(each.strategy for each in concerned)
+            files = _listed(file for each in concerned for file in each.findings.opened)
+            filled.append(template._replace(fact=template.fact.format(strategies=strategies, files=files)))
+    return filled
+
+
+def caution_cell(causalities: Iterable[Causality]) -> str:
+    """The facts of those cautions, for one cell of a table."""
+    return " ".join(caution.fact for caution in cautions(causalities))
+
+
+def _listed(names: Iterable[str]) -> str:
+    """Join the distinct names, as many as a line has room for. The first is always given."""
+    distinct = list(dict.fromkeys(names)) or [""]
+    return shorten(", ".join(distinct), len(distinct[0]) + _LONGEST_LIST, placeholder=" and more")
