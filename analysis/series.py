@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from prereg.analysis.group_series import read_groups, write_groups
 from prereg.analysis.series_csv import has_column, read_dated, read_draws, write_columns
 from prereg.engines.accounts import Accounts, HeldUpOrders
 from prereg.marketdata.bars import Dates, Floats
@@ -31,6 +32,7 @@ from prereg.stats.metrics import sharpe
 from prereg.stats.predictions import Scores
 from prereg.stats.selection import SELECTIONS
 from prereg.strategies.learning import scoring
+from prereg.strategies.sorting import GroupAccounts, GroupCounts, GroupSeries
 
 AccountKey = tuple[str, str, str]
 """A strategy, one of its seeds, and a variant of the trading conventions."""
@@ -42,6 +44,7 @@ Statistic = tuple[str, str, Metric]
 PASSIVE: AccountKey = (BUY_AND_HOLD, DETERMINISTIC, BASELINE)
 """The key of the buy-and-hold portfolio's accounts."""
 _CASH_FILE = "series/cash.csv"
+_FACTORS_FILE = "series/factors.csv"
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Series:
     """By selection test, the Sharpe ratio of the trades that each draw picked with no skill."""
     reruns: dict[Control, dict[str, Floats]] = field(default_factory=dict)
     """Each statistic's value in each of a control's draws, under the name that `column_of` gives it."""
+    groups: dict[SeedKey, GroupSeries] = field(default_factory=dict)
+    """What the groups of each sort held and earned."""
+    factors: dict[str, Floats] = field(default_factory=dict)
+    """Each factor's return in each session, in the order of `Protocol.factors`."""
 
     @staticmethod
     def none() -> "Series":
@@ -138,6 +145,17 @@ def series_files(series: Series) -> Iterator[tuple[str, bytes]]:
         yield file_name("selections", seed_key), write_columns(draws)
     for control, draws in series.reruns.items():
         yield file_name("reruns", [control]), write_columns(draws)
+    for seed_key, groups in series.groups.items():
+        yield file_name("groups", seed_key), write_groups(groups.accounts, series.dates)
+        yield file_name("group_counts", seed_key), write_groups(groups.counts, groups.decision_dates)
+    if series.factors:
+        columns = dict(zip(_factor_columns(len(series.factors)), series.factors.values(), strict=True))
+        yield _FACTORS_FILE, write_columns(columns, series.dates)
+
+
+def _factor_columns(count: int) -> list[str]:
+    """Factors are numbered, since a symbol may hold a comma or start a spreadsheet's formula."""
+    return [f"factor_{number}" for number in range(1, count + 1)]
 
 
 def _stored_columns(accounts: Accounts) -> dict[str, Floats]:
@@ -155,10 +173,11 @@ class _Layout:
     scores: dict[str, SeedKey]
     selections: dict[str, SeedKey]
     controls: dict[str, Control]
+    sorts: list[SeedKey]
 
 
 def _layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> _Layout:
-    layout = _Layout(accounts={}, scores={}, selections={}, controls={})
+    layout = _Layout(accounts={}, scores={}, selections={}, controls={}, sorts=[])
     for strategy in strategies:
         label = label_of(protocol.strategies[strategy])
         for seed in seeds_of(protocol, strategy):
@@ -170,6 +189,8 @@ def _layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> _Layou
                 layout.scores[file_name("predictions", seed_key)] = seed_key
             if protocol.scoring and protocol.scoring.selection and isinstance(label, BarrierLabel):
                 layout.selections[file_name("selections", seed_key)] = seed_key
+            if protocol.sort_of(strategy):
+                layout.sorts.append(seed_key)
     layout.accounts[file_name("accounts", PASSIVE)] = PASSIVE
     for control in protocol.controls:
         if rerun_statistics(protocol, panel, control, strategies):
@@ -182,7 +203,11 @@ def series_layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> 
     if not strategies:
         return []
     layout = _layout(protocol, panel, strategies)
-    return [_CASH_FILE, *layout.accounts, *layout.scores, *layout.selections, *layout.controls]
+    files = [_CASH_FILE, *layout.accounts, *layout.scores, *layout.selections, *layout.controls]
+    files += [file_name(folder, seed_key) for seed_key in layout.sorts for folder in ("groups", "group_counts")]
+    if protocol.factors:
+        files.append(_FACTORS_FILE)
+    return files
 
 
 def read_series(files: Mapping[str, bytes], protocol: Protocol, panel: str, strategies: Sequence[str]) -> Series:
@@ -209,6 +234,14 @@ def read_series(files: Mapping[str, bytes], protocol: Protocol, panel: str, stra
         with _noting(faults):
             columns = [column_of(statistic) for statistic in rerun_statistics(protocol, panel, control, strategies)]
             series.reruns[control] = read_draws(files, file, columns, protocol.controls[control].draws)
+    for seed_key in layout.sorts:
+        with _noting(faults):
+            series.groups[seed_key] = _read_group_series(files, protocol, seed_key, series.dates)
+    if protocol.factors:
+        with _noting(faults):
+            dates, factors = read_dated(files, _FACTORS_FILE, _factor_columns(len(protocol.factors)))
+            _check_sessions(_FACTORS_FILE, dates, series.dates)
+            series.factors.update(zip(protocol.factors, factors.values(), strict=True))
     if faults:
         raise ValueError(*faults)
     return series
@@ -238,9 +271,21 @@ def _read_accounts(files: Mapping[str, bytes], file: str, sessions: Dates) -> Ac
     if not has_column(files.get(file, b""), HeldUpOrders._fields[0]):
         names = [name for name in names if name not in HeldUpOrders._fields]
     dates, columns = read_dated(files, file, names)
+    _check_sessions(file, dates, sessions)
+    return Accounts(**HeldUpOrders.zeros(len(dates))._asdict() | columns)
+
+
+def _read_group_series(files: Mapping[str, bytes], protocol: Protocol, key: SeedKey, sessions: Dates) -> GroupSeries:
+    sort = protocol.sort_of(key[0])
+    assert sort is not None
+    dates, accounts = read_groups(files, file_name("groups", key), GroupAccounts, sort.n_groups)
+    _check_sessions(file_name("groups", key), dates, sessions)
+    return GroupSeries(accounts, *read_groups(files, file_name("group_counts", key), GroupCounts, sort.n_groups))
+
+
+def _check_sessions(file: str, dates: Dates, sessions: Dates) -> None:
     if not np.array_equal(dates, sessions):
         raise ValueError(f"{file} has other dates than {_CASH_FILE}.")
-    return Accounts(**HeldUpOrders.zeros(len(dates))._asdict() | columns)
 
 
 def _score_columns(protocol: Protocol, strategy: str) -> list[str]:

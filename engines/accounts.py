@@ -7,12 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.marketdata.bars import Floats
+from prereg.marketdata.layout import Mask
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.execution import Variant
 
 IDENTITY_TOLERANCE = 1e-12
 _DUST = 1e-12
 """An account that keeps no more than this share of its value has only rounding residue left."""
+
+
+def is_ruin(returns: Floats) -> Mask:
+    """Mark the returns that lose everything."""
+    return returns <= _DUST - 1
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ class Accounts:
     @property
     def ruin_row(self) -> int | None:
         """The first row on which the account lost everything, if it did."""
-        ruined = self.net_return <= _DUST - 1
+        ruined = is_ruin(self.net_return)
         return int(ruined.argmax()) if ruined.any() else None
 
     def until_ruin(self) -> "Accounts":

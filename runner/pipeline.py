@@ -29,6 +29,7 @@ from prereg.runner.progress import Watcher
 from prereg.stats.bootstrap import check_block
 from prereg.stats.selection import selection_draws
 from prereg.strategies.backtest import Backtest, Decided
+from prereg.strategies.eligibility import check_first_members, screened
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
@@ -61,9 +62,11 @@ class Pipeline:
         self.plan = plan
         self.protocol = plan.protocol
         self.name = name
-        self.panel = panel
+        self.unscreened = panel
+        """The panel before its `eligible` expression. Other prices or datasets give other members."""
+        self.panel = screened(plan.protocol, name, panel, code)
         self.code = code
-        self.backtest = Backtest(plan, panel, code)
+        self.backtest = Backtest(plan, self.panel, code)
         self._universes = {BASELINE: self.backtest}
 
     def exclusions(self, skipped: Sequence[str] = ()) -> dict[str | None, str]:
@@ -75,6 +78,7 @@ class Pipeline:
         if reason:
             return {None: reason}
         self._check_block_lengths()
+        check_first_members(self.protocol, self.name, self.panel, self.backtest.rows[0])
         excluded: dict[str | None, str] = {}
         for name in self.protocol.strategies_on(self.name):
             reason = None if name in skipped else self._lack_of_history(name)
@@ -147,7 +151,10 @@ class Pipeline:
         """Return the backtest of a variant's universe, which is made once."""
         if variant.universe not in self._universes:
             lag = variant.data_lag_sessions
-            panel = self.panel.with_data_lag(lag) if lag else self.panel.of_survivors()
+            if lag:
+                panel = screened(self.protocol, self.name, self.unscreened.with_data_lag(lag), self.code)
+            else:
+                panel = self.panel.of_survivors()
             # It may have nothing to score at the first decision, which is no reason to refuse the baseline.
             self._universes[variant.universe] = Backtest(self.plan, panel, self.code, may_start_empty=True)
         return self._universes[variant.universe]

@@ -8,6 +8,7 @@ from prereg.analysis.sheet import Sheet, text_of
 from prereg.analysis.tables import (
     data,
     execution,
+    factors,
     inference,
     intervals,
     ledger_rows,
@@ -16,6 +17,7 @@ from prereg.analysis.tables import (
     predictions,
     rankings,
     selection_bias,
+    sorts,
     training,
 )
 from prereg.analysis.tables.spec import Description, Table
@@ -30,6 +32,8 @@ _PANEL_TABLES = (
     *predictions.TABLES,
     *selection_bias.TABLES,
     *inference.TABLES,
+    *sorts.TABLES,
+    *factors.TABLES,
     *power.TABLES,
 )
 TABLES: dict[str, Table] = {table.name: table for table in _PANEL_TABLES}

@@ -9,6 +9,7 @@ from prereg.protocol.spec import expressions
 from prereg.protocol.spec.data import Data, Panel
 from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.execution import Execution, Schedule, Switch, Variant, variants
+from prereg.protocol.spec.factors import FactorModel
 from prereg.protocol.spec.fields import OptionalField
 from prereg.protocol.spec.inference import (
     Control,
@@ -21,6 +22,7 @@ from prereg.protocol.spec.inference import (
     Uncertainty,
 )
 from prereg.protocol.spec.learning import BarrierLabel, Events, UserFunction
+from prereg.protocol.spec.portfolios import SortPortfolio
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Scorer, Strategy, TapeStrategy
 from prereg.protocol.spec.values import Expression, Identifier, Name, Text
 from prereg.protocol.strict import Strict
@@ -81,6 +83,8 @@ class Protocol(Strict):
     """The bootstrap."""
     scoring: Scoring | None = None
     """Has strategies with a label judged as predictions."""
+    factor_models: Annotated[dict[Name, FactorModel], Field(max_length=20)] = Field(default_factory=dict)
+    """The models that give each strategy's alphas, by name."""
     no_signal_null: NoSignalNull | None = None
     """What this exact procedure reports on noise."""
     shuffled_labels: Reruns | None = None
@@ -113,6 +117,18 @@ class Protocol(Strict):
         }
         return {name: control for name, control in both.items() if control}
 
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The symbols of every model's factors, ascending."""
+        return tuple(sorted({factor for model in self.factor_models.values() for factor in model.factors}))
+
+    def sort_of(self, name: str) -> SortPortfolio | None:
+        """A strategy's portfolio, if it is a sort."""
+        strategy = self.strategies[name]
+        if isinstance(strategy, Scorer) and isinstance(strategy.portfolio, SortPortfolio):
+            return strategy.portfolio
+        return None
+
     def strategies_on(self, panel: str) -> dict[str, Strategy]:
         """The strategies that run on one panel."""
         return {name: s for name, s in self.strategies.items() if s.panels is None or panel in s.panels}
@@ -138,8 +154,20 @@ class Protocol(Strict):
 
     def names_read_by(self, strategy: Strategy) -> set[str]:
         """Every field, context series, dataset column and named feature that a strategy's expressions reach."""
+        return self._names_in(expressions_of(strategy))
+
+    def names_in_eligible(self, panel: str) -> set[str]:
+        """The same for a panel's `eligible` expression."""
+        eligible = self.panels[panel].eligible
+        return self._names_in([eligible] if eligible else [])
+
+    def names_read_on(self, panel: str) -> set[str]:
+        """The same for all the expressions that are evaluated on a panel."""
+        return self.names_in_eligible(panel).union(*map(self.names_read_by, self.strategies_on(panel).values()))
+
+    def _names_in(self, texts: list[str]) -> set[str]:
         found: set[str] = set()
-        waiting = expressions_of(strategy)
+        waiting = list(texts)
         while waiting:
             new = expressions.names(expressions.parse(waiting.pop())) - found
             found |= new
@@ -151,11 +179,16 @@ class Protocol(Strict):
         read = self.names_read_by(strategy)
         return {name: f for name, f in self.features.items() if name in read and isinstance(f, PythonFeature)}
 
-    def datasets_of(self, strategy: Strategy) -> list[str]:
-        """The datasets that a strategy is given: those that its expressions name, or all if it is handed a history."""
+    def datasets_of(self, strategy: Strategy, panel: str | None = None) -> list[str]:
+        """The datasets behind a strategy's decisions, on one panel or on any of its own.
+
+        They are those that its expressions or the panel's `eligible` name, or all if it is handed a history.
+        """
         if not self.datasets or isinstance(strategy, PythonStrategy) or self.python_features_of(strategy):
             return list(self.datasets)
-        named = {name.partition(".")[0] for name in self.names_read_by(strategy) if "." in name}
+        panels = [name for name in strategy.panels or self.panels if name in self.panels and panel in (None, name)]
+        read = self.names_read_by(strategy).union(*map(self.names_in_eligible, panels))
+        named = {name.partition(".")[0] for name in read if "." in name}
         return [name for name in self.datasets if name in named]
 
     def causality(self, name: str) -> Causality:
@@ -178,4 +211,5 @@ def expressions_of(strategy: Strategy) -> list[str]:
         *(strategy.features if isinstance(strategy, LearnedStrategy) else [strategy.score]),
         *([strategy.sample.side] if isinstance(strategy.sample, Events) else []),
         *([strategy.label.width] if isinstance(strategy.label, BarrierLabel) else []),
+        *strategy.portfolio.expressions,
     ]

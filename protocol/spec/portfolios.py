@@ -4,11 +4,12 @@ A portfolio turns a strategy's scores into target weights. The arithmetic is in 
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from prereg.protocol.spec.values import Count, Distinct, Share
+from prereg.protocol.spec.values import Count, Distinct, Expression, Share
 from prereg.protocol.strict import Strict
 
 if TYPE_CHECKING:
@@ -24,6 +25,11 @@ class _Portfolio(Strict):
         Frozen protocols are held to these rules too, so those of a released kind must never become stricter.
         """
         yield from ()
+
+    @property
+    def expressions(self) -> list[str]:
+        """The expressions that it reads beside the strategy's score."""
+        return []
 
 
 class TopPortfolio(_Portfolio):
@@ -47,8 +53,86 @@ class QuantilePortfolio(_Portfolio):
 
     def faults(self, protocol: "Protocol", strategy: "Scorer") -> Iterator[str]:
         """It needs short selling, and room for two sides of size 1."""
-        if protocol.execution.shorts == "forbidden" or protocol.execution.max_gross < 2:
-            yield "portfolio: quantile_long_short needs execution.shorts, and an execution.max_gross of at least 2"
+        yield from _long_short_faults(self.kind, protocol)
+
+
+def _long_short_faults(kind: str, protocol: "Protocol") -> Iterator[str]:
+    if protocol.execution.shorts == "forbidden" or protocol.execution.max_gross < 2:
+        yield f"portfolio: {kind} needs execution.shorts, and an execution.max_gross of at least 2"
+
+
+def _check_ascending(quantiles: tuple[float, ...]) -> tuple[float, ...]:
+    if any(lower >= upper for lower, upper in pairwise(quantiles)):
+        raise ValueError("expected ascending quantiles, such as [0.3, 0.7]")
+    return quantiles
+
+
+MOST_GROUPS = 100
+Groups = (
+    Annotated[int, Field(ge=2, le=MOST_GROUPS)]
+    | Annotated[tuple[Share, ...], Field(min_length=1, max_length=MOST_GROUPS - 1), AfterValidator(_check_ascending)]
+)
+"""A number of groups of equal size, or the quantiles that divide them."""
+
+
+def quantiles_of(groups: Groups) -> tuple[float, ...]:
+    """Return the quantiles that divide the groups, which are one fewer."""
+    if isinstance(groups, int):
+        return tuple(group / groups for group in range(1, groups))
+    return groups
+
+
+class SortControl(Strict):
+    """A second score to sort on. Each of the sort's groups is then the mean of its parts in the control's groups."""
+
+    score: Expression
+    """What to control for, such as size. A name without a value is not sorted."""
+    groups: Groups
+    """A number of groups, or the quantiles that divide them. The sort's `breakpoints_among` applies here too."""
+    dependent: bool
+    """Whether the strategy's score gets its breakpoints within each of these groups, or once among all names."""
+
+
+class SortPortfolio(_Portfolio):
+    """Sorts the names into groups by score. Long the top group and short the bottom, each summing to 1."""
+
+    kind: Literal["sort"]
+    groups: Groups
+    """A number of groups, such as 10, or the quantiles that divide them, such as `[0.3, 0.7]`."""
+    breakpoints_among: Expression | None
+    """Only names for which this holds set the breakpoints. With null, all do. A score on a breakpoint goes up."""
+    weight: Expression
+    """What a name's share of its group is proportional to. "1" gives equal weights."""
+    cohorts: Annotated[int, Field(ge=1, le=1_000)]
+    """The target is the mean of the portfolios formed at this many of the latest decisions."""
+    control: SortControl | None = None
+    """Makes it a double sort."""
+
+    @property
+    def n_groups(self) -> int:
+        """How many groups the strategy's score is sorted into."""
+        return len(quantiles_of(self.groups)) + 1
+
+    @property
+    def n_parts(self) -> int:
+        """How many portfolios each group averages if none is empty: one for each cohort and control group."""
+        if self.control is None:
+            return self.cohorts
+        return self.cohorts * (len(quantiles_of(self.control.groups)) + 1)
+
+    @property
+    def expressions(self) -> list[str]:
+        """Its weight, and its subset and control if it has them."""
+        texts = [self.weight]
+        if self.breakpoints_among:
+            texts.append(self.breakpoints_among)
+        if self.control:
+            texts.append(self.control.score)
+        return texts
+
+    def faults(self, protocol: "Protocol", strategy: "Scorer") -> Iterator[str]:
+        """It needs short selling, and room for two sides of size 1."""
+        yield from _long_short_faults(self.kind, protocol)
 
 
 class ThresholdPortfolio(_Portfolio):

@@ -4,7 +4,8 @@ Each function takes the portfolio's keys, as `protocol/spec/portfolios.py` defin
 assets, NaN where there is none). It returns weights of the same shape, and leaves the scores unchanged. A row of
 weights must not depend on later rows of scores, and an asset without a score gets no weight.
 
-The `trades` portfolio is not listed: it opens one trade for each event, and does not rebalance to target weights.
+Two portfolios are not listed. `trades` opens one trade for each event, and does not rebalance to target weights. A
+`sort` reads further expressions and earlier decisions: see `strategies/sorting.py`.
 """
 
 from collections.abc import Callable

@@ -15,7 +15,7 @@ def weights(portfolio: Portfolio, scores: Floats) -> Floats:
     """Compute a portfolio's target weights.
 
     Args:
-        portfolio: Any kind but `trades`.
+        portfolio: Any kind but `trades` and `sort`.
         scores: Decisions x assets, in symbol order, with NaN where an asset has no score.
 
     Returns:

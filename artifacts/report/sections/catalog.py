@@ -29,6 +29,7 @@ from prereg.artifacts.report.sections import (
     predictions,
     results,
     selection,
+    sorts,
     switches,
     trades,
 )
@@ -47,6 +48,7 @@ _REGISTRIES = (
     predictions.SECTIONS,
     results.SECTIONS,
     selection.SECTIONS,
+    sorts.SECTIONS,
     switches.SECTIONS,
     trades.SECTIONS,
 )

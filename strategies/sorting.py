@@ -1,0 +1,201 @@
+"""Runs a `sort` portfolio on a panel: evaluates its expressions, and applies its rules for dates with too few names.
+
+The arithmetic is in `portfolios/sorts.py`. The strategy trades the top group less the bottom one. Each group is also
+accounted for by itself, for the table of a sort's returns.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from prereg.engines.accounts import Accounts
+from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.layout import Mask, Rows
+from prereg.marketdata.packed import PackedFloats, present
+from prereg.marketdata.panel import Panel
+from prereg.protocol.errors import StrategyError
+from prereg.protocol.spec.portfolios import SortPortfolio, quantiles_of
+from prereg.strategies.features.evaluator import Evaluator
+from prereg.strategies.portfolios import sorts
+from prereg.strategies.portfolios.sorts import Cohorts, GroupTargets
+
+_MOST_COHORTS_KEPT = 32
+
+
+@dataclass(frozen=True)
+class GroupAccounts:
+    """What each of a sort's groups earned before costs. Both arrays are shaped (evaluated sessions, groups)."""
+
+    returns: Floats
+    turnover: Floats
+    """One-way, as a share of the group's value."""
+
+
+@dataclass(frozen=True)
+class GroupCounts:
+    """What each of a sort's groups held. All are shaped (decisions, groups)."""
+
+    names: Floats
+    """How many had a weight."""
+    parts: Floats
+    """How many portfolios were averaged. It is the cohorts times the control's groups, unless some were empty."""
+    unweighted: Floats
+    """How many members were left out because their `weight` was missing or zero."""
+
+
+@dataclass(frozen=True)
+class GroupSeries:
+    """The record of a sort's groups, lowest scores first."""
+
+    accounts: GroupAccounts
+    decision_dates: Dates
+    counts: GroupCounts
+
+
+class Sort:
+    """One sequence of a sort's decisions.
+
+    Where the top or the bottom group is empty, the strategy and every group hold cash. So the spread is never one side
+    alone, and is always the difference of those two groups.
+
+    Args:
+        portfolio: The sort's keys.
+        cohorts: One for each of the schedule's rows, history included.
+        sizes: By decision and symbol, the value of `weight`: zero where it has none, and NaN for an unlisted name.
+        latest: By decision, the number of the cohort that is formed at it.
+
+    Attributes:
+        spread: The strategy's weights, by decision and symbol: the top group's less the bottom group's.
+        is_traded: By decision, whether both of those groups hold something.
+    """
+
+    def __init__(self, portfolio: SortPortfolio, cohorts: Cohorts, sizes: PackedFloats, latest: Rows) -> None:
+        self._portfolio = portfolio
+        self._cohorts = cohorts
+        self._sizes = sizes
+        self._latest = latest
+        top = self._targets(portfolio.n_groups - 1)
+        bottom = self._targets(0)
+        self.is_traded = (top.parts > 0) & (bottom.parts > 0)
+        self.spread = sizes.with_cells(top.weights.cells - bottom.weights.cells)
+        _clear_rows(self.spread, ~self.is_traded)
+
+    def series(self, dates: Dates, account_for: Callable[[PackedFloats], Accounts]) -> GroupSeries:
+        """Return the record of every group. `account_for` gives the accounts of weights decided on `dates`."""
+        shape = (len(dates), self._portfolio.n_groups)
+        counts = GroupCounts(*(np.zeros(shape) for _ in fields(GroupCounts)))
+        returns = []
+        turnover = []
+        for group in range(self._portfolio.n_groups):
+            targets = self._targets(group)
+            _clear_rows(targets.weights, ~self.is_traded)
+            accounts = account_for(targets.weights)
+            returns.append(accounts.net_return)
+            turnover.append(accounts.one_way_turnover)
+            counts.names[:, group] = sorts.count_by_row(targets.weights)
+            counts.parts[:, group] = targets.parts * self.is_traded
+            counts.unweighted[:, group] = targets.unweighted
+        return GroupSeries(GroupAccounts(np.column_stack(returns), np.column_stack(turnover)), dates, counts)
+
+    def _targets(self, group: int) -> GroupTargets:
+        return sorts.group_targets(self._cohorts, group, self._sizes, self._latest, self._portfolio.cohorts)
+
+
+def _clear_rows(weights: PackedFloats, rows: Mask) -> None:
+    for block, matrix in weights.blocks():
+        matrix[rows[block.rows]] = 0
+
+
+class Sorter:
+    """Makes the sorts of one panel. Those on one expression that differ only in `weight` or `cohorts` share cohorts.
+
+    Args:
+        panel: The prices and the members.
+        evaluator: Evaluates expressions on that panel.
+        may_be_empty: Whether a sort may hold cash at every decision.
+    """
+
+    def __init__(self, panel: Panel, evaluator: Evaluator, *, may_be_empty: bool) -> None:
+        self._panel = panel
+        self._evaluator = evaluator
+        self._may_be_empty = may_be_empty
+        self._formed: dict[Hashable, Cohorts] = {}
+
+    def sort(
+        self, name: str, portfolio: SortPortfolio, score: str | PackedFloats, scheduled: Rows, decisions: Rows
+    ) -> Sort:
+        """Sort the eligible names by a score.
+
+        Args:
+            name: The strategy.
+            portfolio: The sort's keys.
+            score: An expression, or a model's predictions on every row of the panel.
+            scheduled: The schedule's rows, history included. A cohort is formed on each.
+            decisions: Those of them on which the strategy decides. They are consecutive among them.
+
+        Raises:
+            StrategyError: A `weight` is negative, or the strategy would never hold anything.
+        """
+        if isinstance(score, str):
+            cohorts = self._shared_cohorts(portfolio, score, scheduled)
+        else:
+            cohorts = self._cohorts(portfolio, score.rows(scheduled), scheduled)
+        sizes = self._sizes(name, portfolio, decisions)
+        sort = Sort(portfolio, cohorts, sizes, scheduled.searchsorted(decisions))
+        if not sort.is_traded.any() and not self._may_be_empty:
+            raise _never_traded(name, portfolio, cohorts)
+        return sort
+
+    def _shared_cohorts(self, portfolio: SortPortfolio, score: str, rows: Rows) -> Cohorts:
+        key = (score, portfolio.groups, portfolio.breakpoints_among, portfolio.control, rows.tobytes())
+        if key not in self._formed:
+            if len(self._formed) == _MOST_COHORTS_KEPT:
+                del self._formed[next(iter(self._formed))]
+            self._formed[key] = self._cohorts(portfolio, self._values(score, rows), rows)
+        return self._formed[key]
+
+    def _cohorts(self, portfolio: SortPortfolio, scores: PackedFloats, rows: Rows) -> Cohorts:
+        among = self._panel.eligible.rows(rows)
+        scores = scores.with_cells(np.where(among.cells, scores.cells, np.nan))
+        if portfolio.breakpoints_among:
+            condition = self._values(portfolio.breakpoints_among, rows).cells
+            among = among.with_cells((condition != 0) & ~np.isnan(condition))
+        control = None
+        if portfolio.control:
+            keys = portfolio.control
+            control = sorts.Control(self._values(keys.score, rows), quantiles_of(keys.groups), keys.dependent)
+        return sorts.form(scores, among, quantiles_of(portfolio.groups), control)
+
+    def _values(self, text: str, rows: Rows) -> PackedFloats:
+        return self._evaluator.carried(text, rows, self._panel.late_members, self._panel.eligible)
+
+    def _sizes(self, name: str, portfolio: SortPortfolio, rows: Rows) -> PackedFloats:
+        """Return `weight` on some rows. A cohort keeps a name that has left the universe, so all listed names count."""
+        panel = self._panel
+        values = self._evaluator.carried(portfolio.weight, rows, panel.late, panel.eligible)
+        is_negative = values.with_cells((values.cells < 0) & panel.eligible.rows(rows).cells)
+        if is_negative.cells.any():
+            decisions, symbols = is_negative.nonzero()
+            where = f"Strategy {name} on {panel.dates[rows[decisions[0]]]}"
+            fault = f"{where}: portfolio.weight is negative for {panel.symbols[symbols[0]]}."
+            remedy = "Give a size, such as a market value. CRSP marks a quoted price with a minus sign: take its abs()."
+            raise StrategyError(fault, remedy, record=fault)
+        is_listed = present(panel.close).replaced(panel.late.cells, True).rows(rows)
+        return values.with_cells(np.where(is_listed.cells, np.fmax(values.cells, 0), np.nan))
+
+
+def _never_traded(name: str, portfolio: SortPortfolio, cohorts: Cohorts) -> StrategyError:
+    """Return the error for a sort whose top or bottom group is empty at every decision, with the first cause found."""
+    groups = cohorts.groups.cells
+    if (groups == sorts.UNSORTED).all():
+        cause = f"no date has enough names to set the breakpoints of {portfolio.n_groups} groups"
+        remedy = "Ask for fewer groups, or check that the score, breakpoints_among and any control have values."
+    elif not (groups == 0).any():
+        cause = "so many names tie at the lowest score that the bottom group is always empty"
+        remedy = "A score on a breakpoint goes up. Choose quantiles above the tie, or give the tied names no score."
+    else:
+        cause = "at every decision, the top or the bottom group has no name with a portfolio.weight above zero"
+        remedy = "Check that the weight and the score have values in the evaluation window."
+    fault = f"Strategy {name} would never hold anything: {cause}."
+    return StrategyError(fault, remedy, record=fault)
