@@ -15,6 +15,7 @@ from prereg.marketdata.panel import ContextSeries, Panel, stored_lives
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec import data as spec
 from prereg.protocol.spec.fields import QUANTITY_FIELDS, RAW_CLOSE_REMEDY, PriceField
+from prereg.protocol.spec.reading import setting
 
 if TYPE_CHECKING:
     # An audit needs this module, and not the file readers.
@@ -58,7 +59,9 @@ def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
         others.add(panel.cash.symbol)
     elif isinstance(panel.cash, str):
         others.add(panel.cash)
-    may_be_absent = set(panel.symbols) - others if panel.membership else set()
+    is_developing = data.development is not None and data.end <= data.development.end
+    may_list_later = panel.membership is not None or (is_developing and data.alignment == "ragged")
+    may_be_absent = set(panel.symbols) - others if may_list_later else set()
     any_currency = {series.symbol for series in panel.context.values() if series.symbol != panel.cash}
     any_currency -= set(panel.symbols)
     if data.local_currency_returns:
@@ -71,6 +74,7 @@ def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
         rates=rates,
         may_be_absent=tuple(sorted(may_be_absent)),
         any_currency=tuple(sorted(any_currency)),
+        frequency=data.frequency,
     )
 
 
@@ -135,6 +139,7 @@ def align(
         delisting_return=data.delisting_return or 0.0,
         halts=halts,
         reused=firms if firms.any_reused else None,
+        frequency=data.frequency,
     )
     if bars.delisting_returns is not None:
         aligned = _with_stated_delistings(aligned, bars.delisting_returns[selection.columns])
@@ -261,7 +266,21 @@ def _cash_returns(bars: Bars, rows: Rows, data: spec.Data, panel: spec.Panel, fi
     elif isinstance(panel.cash, str):
         prices = _series(bars, panel.cash)[rows]
         returns[1:] = prices[1:] / prices[:-1] - 1
+        if data.frequency != "daily":
+            _refuse_implausible_cash(panel.cash, bars.dates[rows], returns, data.sessions_per_year)
     return returns
+
+
+def _refuse_implausible_cash(symbol: str, dates: Dates, returns: Floats, sessions_per_year: int) -> None:
+    """Bills' returns are small and positive, so nothing else shows that they were read as fractions or as prices."""
+    too_large = np.abs(returns) * sessions_per_year > _HIGHEST_ANNUAL_RATE
+    if too_large.any():
+        row = int(too_large.argmax())
+        raise DataError(
+            f"The cash series {symbol} earns {returns[row]:.0%} on {dates[row]}, a rate beyond 200% a year.",
+            f"If it holds returns in percent, use {setting('values', 'percent_returns')}.",
+            f"{symbol} earns too much to be cash",
+        )
 
 
 def _annual_rates(bars: Bars, cash: spec.RateCash, dates: Dates, first_needed: int) -> Floats:

@@ -1,4 +1,4 @@
-"""What a study asks of a source of prices (`Request`), and the daily prices that every source returns (`Bars`)."""
+"""What a study asks of a source of prices (`Request`), and the prices that every source returns (`Bars`)."""
 
 import json
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.protocol.folder import sha256
 from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.frequency import Frequency
 
 Floats = NDArray[np.float64]
 Dates = NDArray[np.datetime64]
@@ -35,11 +36,15 @@ class Request:
     """Those of `symbols` that may be in any currency. All others but the rates must be in the same one."""
     skips_unknown_returns: bool = False
     """Whether an index of returns may resume at its last level after unknown ones. That suits a look, never a study."""
+    frequency: Frequency = "daily"
+    """How far apart the rows must be. A weekly or monthly row is dated by its period's last day."""
 
     @property
     def sha256(self) -> str:
-        """The hash of the symbols, dates and fields, by which the ledger recognises a request that is repeated."""
+        """The hash of the symbols, dates, fields and frequency, by which the ledger recognises a repeated request."""
         identity = [self.symbols, str(self.start), str(self.end), self.fields]
+        if self.frequency != "daily":
+            identity.append(self.frequency)
         return sha256(json.dumps(identity).encode())
 
 
@@ -52,7 +57,7 @@ class Closes(NamedTuple):
 
 @dataclass(frozen=True)
 class Bars:
-    """Daily values by date and symbol, both ascending, with NaN where a value is missing.
+    """Values by date and symbol, both ascending, with NaN where a value is missing.
 
     `close` is the adjusted close, and `open`, `high` and `low` are on the same adjusted scale.
     """

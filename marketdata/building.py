@@ -32,7 +32,7 @@ def build(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: 
     datasets = bars.datasets
     rates = request_for(data, panel, needs).rates
     reused = universe.successions(bars, panel, spells)
-    bars, flags = screen(bars, data.flags, rates, reused)
+    bars, flags = screen(bars, data.flags, rates, reused, data.frequency)
     flags += tuple(universe.unmatched_flags(spells, panel, data))
     aligned = align(bars, data, panel, needs, spells, reused)
     return Built(aligned.with_datasets(datasets), flags, coverage(bars, rates))

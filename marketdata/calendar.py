@@ -4,14 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from prereg.marketdata.bars import Dates
 from prereg.marketdata.coverage import Coverage
 from prereg.marketdata.panel import Panel
+from prereg.marketdata.periods import period_ends, skipped_periods
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec import data as spec
+from prereg.protocol.spec.frequency import PERIOD
 from prereg.protocol.validation.window import CALENDAR_SLACK, DAYS_TO_JUDGE_A_CALENDAR, FEWEST_EVALUATED_SESSIONS
 
 _LONGEST_CLOSURE_WEEKDAYS = 3
 _MOST_SERIES_NAMED = 5
+_DAYS_PER_YEAR = 365.25
+_ROUNDING_SHARE = 0.04
+"""How far the rows in a year may be from `sessions_per_year`. By convention 252 serves from 243 to every weekday."""
+_ROWS_OF_CHANCE = 10
+"""A further allowance, in rows, for the holidays that happen to fall in a window."""
+_CHANGE_OF_CALENDAR = 1.12
+"""If one year has this many times the rows of another, the working week changed, and no convention serves both."""
 
 
 def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
@@ -20,7 +30,7 @@ def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
         return f"{panel.first_evaluated} rows before evaluation; the protocol requires {data.minimum_history_sessions}"
     evaluated = panel.dates[panel.first_evaluated :]
     # A month of which the window holds only a few days may have no session in it at all.
-    margin = np.timedelta64(4, "D")
+    margin = np.timedelta64(6 if data.frequency == "weekly" else 4, "D")
     first_month = (np.datetime64(data.evaluation_start) + margin).astype("datetime64[M]")
     last_month = (np.datetime64(data.end) - margin).astype("datetime64[M]")
     lacking = np.setdiff1d(np.arange(first_month, last_month + 1), evaluated.astype("datetime64[M]"))
@@ -66,16 +76,41 @@ def check_calendar(panel: Panel, data: spec.Data, name: str, extent: str) -> Non
         DataError: Naming the panel as `name`, and ending with `extent`, which `describe_extent` gives.
     """
     dates = panel.dates[panel.first_evaluated :]
+    if data.frequency != "daily":
+        _check_periods(panel, data, name, extent)
+        return
     _check_edge(name, "start", np.datetime64(data.evaluation_start), dates[0], extent)
     _check_edge(name, "end", dates[-1] + 1, np.datetime64(data.end) + 1, extent)
     days = int((dates[-1] - dates[0]).astype(int))
     if days < DAYS_TO_JUDGE_A_CALENDAR:
         return
-    yearly = 365.25 * (len(dates) - 1) / days
+    years = days / _DAYS_PER_YEAR
+    yearly = (len(dates) - 1) / years
     declared = data.sessions_per_year
-    if not 1 / CALENDAR_SLACK < yearly / declared < CALENDAR_SLACK:
+    usual_allowance = _ROUNDING_SHARE * declared + _ROWS_OF_CHANCE / years
+    allowance = 1.0 if _has_changing_year(dates) else usual_allowance
+    if abs(yearly - declared) > allowance or not 1 / CALENDAR_SLACK < yearly / declared < CALENDAR_SLACK:
         fault = f"Panel {name} has about {yearly:.0f} rows a year, and data.sessions_per_year is {declared}."
-        remedy = "Every annual figure would be wrong. Check the prices, or amend that setting."
+        remedy = f"Every annual figure would be wrong. If no prices are missing, amend that setting to {yearly:.0f}."
+        raise DataError(f"{fault} {extent}", remedy, record=fault)
+
+
+def _has_changing_year(dates: Dates) -> bool:
+    """Return whether the whole calendar years among some dates differ in length by more than holidays explain."""
+    _, rows_by_year = np.unique(dates.astype("datetime64[Y]"), return_counts=True)
+    whole_years = rows_by_year[1:-1]
+    return len(whole_years) > 1 and bool(whole_years.max() > _CHANGE_OF_CALENDAR * whole_years.min())
+
+
+def _check_periods(panel: Panel, data: spec.Data, name: str, extent: str) -> None:
+    """Refuse weekly or monthly rows that skip a period, in the history too: one row would then hold two returns."""
+    window = period_ends(np.array([data.evaluation_start, data.end], "datetime64[D]"), data.frequency)
+    spanned = np.union1d(panel.dates, window)
+    lacking = np.setdiff1d(np.union1d(skipped_periods(spanned, data.frequency), window), panel.dates)
+    if len(lacking):
+        period = PERIOD[data.frequency]
+        fault = f"Panel {name} has no row for {len(lacking)} {period}(s), the first ending on {lacking[0]}."
+        remedy = f"Give prices for every {period} (the last one again, if the market was closed), or amend the dates."
         raise DataError(f"{fault} {extent}", remedy, record=fault)
 
 

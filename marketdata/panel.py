@@ -14,11 +14,17 @@ from prereg.marketdata.firms import Firms
 from prereg.marketdata.layout import Layout, Mask, Rows
 from prereg.marketdata.packed import Cells, Lives, Packed, PackedFloats, PackedMask, present
 from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, PriceField
+from prereg.protocol.spec.frequency import Frequency
 
 LATE_SESSIONS = 5
 """For this many sessions without a price, an asset is only late: it stays eligible, and is not taken as delisted."""
 
 _NO_CELLS = Cells.none()
+
+
+def late_sessions(frequency: Frequency) -> int:
+    """Return for how many rows an asset may be only late. A whole week or month with no price is no holiday."""
+    return LATE_SESSIONS if frequency == "daily" else 0
 
 
 class SpellRows(NamedTuple):
@@ -108,6 +114,7 @@ class Panel:
     reused: Firms | None = None
     """Which ticker each firm had, if some ticker had more than one."""
     datasets: Mapping[str, KnownValues] = dataclasses.field(default_factory=dict)
+    frequency: Frequency = "daily"
 
     @property
     def layout(self) -> Layout:
@@ -126,8 +133,8 @@ class Panel:
 
     @cached_property
     def late(self) -> Late:
-        """Where an asset has no price, but had one in the last `LATE_SESSIONS`, whether or not it is a member."""
-        return _late(present(self.close))
+        """Where an asset has no price, but had one in the last `late_sessions`, whether or not it is a member."""
+        return _late(present(self.close), late_sessions(self.frequency))
 
     @cached_property
     def halted(self) -> Late:
@@ -163,7 +170,7 @@ class Panel:
         last = present(self.close).lives().last
         ever_priced = last >= 0
         np.maximum.at(last, self.halts.symbols, self.halts.rows)
-        has_ended = (n_rows - 1 - last > LATE_SESSIONS) | self.stated_delistings
+        has_ended = (n_rows - 1 - last > late_sessions(self.frequency)) | self.stated_delistings
         return np.where(ever_priced & has_ended, last + 1, n_rows)
 
     @property
@@ -245,9 +252,9 @@ class Panel:
         return replace(self, spells=spells, members=inside.with_cells(inside.cells & present(self.close).cells))
 
 
-def _late(priced: PackedMask) -> Late:
-    """Follow each price that the next row lacks for up to `LATE_SESSIONS` rows, until the asset has one again."""
-    if priced.cells.all():
+def _late(priced: PackedMask, most_rows: int) -> Late:
+    """Follow each price that the next row lacks for up to `most_rows` rows, until the asset has one again."""
+    if not most_rows or priced.cells.all():
         return Late(_NO_CELLS, _NO_CELLS.rows)
     n_rows = priced.layout.n_rows
     before_gap = priced.with_cells(np.zeros_like(priced.cells))
@@ -255,7 +262,7 @@ def _late(priced: PackedMask) -> Late:
         priced_next = priced.take(slice(block.start + 1, block.stop + 1), block.columns)
         mask[: len(priced_next)] = priced.matrix(block)[: len(priced_next)] & ~priced_next
     last = before_gap.nonzero()
-    rows = last.rows[:, None] + np.arange(1, LATE_SESSIONS + 1)
+    rows = last.rows[:, None] + np.arange(1, most_rows + 1)
     unpriced = (rows < n_rows) & ~priced.at(np.minimum(rows, n_rows - 1), last.symbols[:, None])
     gaps, steps = np.nonzero(np.logical_and.accumulate(unpriced, axis=1))
     return Late(Cells(rows[gaps, steps], last.symbols[gaps]), last.rows[gaps])

@@ -19,32 +19,48 @@ from numpy.typing import NDArray
 from prereg.marketdata.bars import Bars, Dates, Floats
 from prereg.marketdata.halts import halted_rows, runs_of, traded_closes
 from prereg.marketdata.packed import Column, PackedMask
-from prereg.marketdata.panel import LATE_SESSIONS
+from prereg.marketdata.panel import late_sessions
+from prereg.marketdata.periods import last_days, periods_of
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.fields import PriceField
+from prereg.protocol.spec.frequency import Frequency, count_of_sessions
 from prereg.protocol.spec.reading import FlagRules
 from prereg.protocol.strict import Strict
 
-JUMP_FACTOR = 1.8
-"""A move by this factor, up or down, is suspect. It catches a two-for-one split even if the price rises by a tenth."""
 THREE_FOR_TWO_TOLERANCE = 0.02
-"""A smaller fall is suspect too if its log return is this close to that of a three-for-two split."""
-SPIKE_SESSIONS = 5
-"""A suspect move is a spike if it reverses within this many sessions."""
+"""A fall looks like a split if its log return is this close to that of a three-for-two split."""
 SPIKE_RESIDUE = 1.25
 """A move has reversed if the price comes back to within this factor of where it was."""
 SPIKE_REVERSAL_SHARE = 0.75
 """The price must come back in one step of at least this share of the move, and not by drifting."""
-STALE_SESSIONS = 10
-"""A price is stale if it repeats this many times in a row."""
-QUIET_MOVE = 0.0005
-"""A series is quiet if its median log move is below this. A fund of bills at zero rates stands still for weeks."""
-QUIET_STALE_SESSIONS = 42
-"""Takes the place of `STALE_SESSIONS` for a quiet series."""
 GAP_WEEKDAYS = 5
 """This many weekdays in a row without a price are a gap."""
 BRACKET_TOLERANCE = 1e-6
 """The relative error allowed in a high or low. Providers round to single precision, and adjust the close separately."""
+
+
+class Thresholds(NamedTuple):
+    """What is suspect at one frequency."""
+
+    jump_factor: float
+    """A move by this factor, up or down. On daily data it catches a two-for-one split on a day that gains a tenth."""
+    flags_three_for_two: bool
+    """Whether a fall by a third is rare enough to be taken for a split."""
+    spike_sessions: int
+    """A suspect move is a spike if it reverses within this many sessions."""
+    stale_sessions: int
+    """A price is stale if it repeats this many times in a row."""
+    quiet_move: float
+    """A series is quiet if its median log move is below this. A fund of bills stands still while rates are zero."""
+    quiet_stale_sessions: int
+    """Takes the place of `stale_sessions` for a quiet series."""
+
+
+THRESHOLDS: dict[Frequency, Thresholds] = {
+    "daily": Thresholds(1.8, True, spike_sessions=5, stale_sessions=10, quiet_move=0.0005, quiet_stale_sessions=42),
+    "weekly": Thresholds(1.8, False, spike_sessions=1, stale_sessions=4, quiet_move=0.002, quiet_stale_sessions=260),
+    "monthly": Thresholds(3.0, False, spike_sessions=1, stale_sessions=4, quiet_move=0.008, quiet_stale_sessions=60),
+}
 
 _FLAGS_IN_A_MESSAGE = 10
 _Rows = NDArray[np.intp]
@@ -91,7 +107,11 @@ class _Cells(NamedTuple):
 
 
 def screen(
-    bars: Bars, rules: FlagRules, rates: Collection[str] = (), reused: Mapping[str, Dates] | None = None
+    bars: Bars,
+    rules: FlagRules,
+    rates: Collection[str] = (),
+    reused: Mapping[str, Dates] | None = None,
+    frequency: Frequency = "daily",
 ) -> Screened:
     """Flag the suspect prices of every symbol except `rates`, and do what the rules say. `bars` is left unchanged.
 
@@ -110,8 +130,8 @@ def screen(
         priced_rows, prices = traded_closes(bars, column)
         suspects: list[_Suspect] = []
         for firm in _by_firm(priced_rows, first_rows):
-            suspects += _spikes_and_jumps(prices[firm], priced_rows[firm])
-            suspects += _stale_prices(prices[firm], priced_rows[firm])
+            suspects += _spikes_and_jumps(prices[firm], priced_rows[firm], THRESHOLDS[frequency])
+            suspects += _stale_prices(prices[firm], priced_rows[firm], frequency)
         for field, wrong in unbracketed.items():
             suspects += _bad_bars(wrong.column(column), field)
         for suspect in suspects:
@@ -123,8 +143,11 @@ def screen(
         halted = halted_rows(bars, column)
         listed = bars.closes_of(column).rows if len(halted) else priced_rows
         for firm in _by_firm(listed, first_rows):
-            flags += _gaps(symbol, bars.dates[listed[firm]], rules.gap)
-        for finding in (*_long_halts(halted), *_new_firms(first_rows)):
+            if frequency == "daily":
+                flags += _gaps(symbol, bars.dates[listed[firm]], rules.gap)
+            else:
+                flags += _skipped_periods(symbol, bars.dates[listed[firm]], rules.gap, frequency)
+        for finding in (*_long_halts(halted, frequency), *_new_firms(first_rows)):
             flags.append(_flag(symbol, finding, bars.dates, "report"))
     flags.sort(key=lambda flag: (flag.symbol, flag.first, flag.kind))
     stopping = [flag for flag in flags if flag.action == "stop"]
@@ -141,11 +164,12 @@ def _by_firm(rows: _Rows, first_rows: _Rows) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(bounds)]
 
 
-def _long_halts(halted: _Rows) -> Iterator[_Suspect]:
+def _long_halts(halted: _Rows, frequency: Frequency) -> Iterator[_Suspect]:
     """The halts that outlast an asset's eligibility. A panel's coverage lists the short ones too."""
     for run in runs_of(halted):
-        if len(run) > LATE_SESSIONS:
-            yield _Suspect("halt", run, f"it cannot be traded for {len(run)} sessions, and keeps its last price")
+        if len(run) > late_sessions(frequency):
+            detail = f"it cannot be traded for {count_of_sessions(len(run), frequency)}, and keeps its last price"
+            yield _Suspect("halt", run, detail)
 
 
 def _new_firms(first_rows: _Rows) -> Iterator[_Suspect]:
@@ -189,19 +213,20 @@ def _without(bars: Bars, dropped: Sequence[_Cells]) -> Bars:
     return replace(bars, fields=fields)
 
 
-def _spikes_and_jumps(prices: Floats, rows: _Rows) -> Iterator[_Suspect]:
+def _spikes_and_jumps(prices: Floats, rows: _Rows, thresholds: Thresholds) -> Iterator[_Suspect]:
     """Moves that look like a split or a slipped decimal. `prices` has no blanks, and `rows` says where each is."""
     moves = np.diff(np.log(prices))  # Move i leads from price i to price i + 1.
-    large = np.abs(moves) >= np.log(JUMP_FACTOR)
-    like_three_for_two = np.abs(moves + np.log(1.5)) <= THREE_FOR_TWO_TOLERANCE
+    is_suspect = np.abs(moves) >= np.log(thresholds.jump_factor)
+    if thresholds.flags_three_for_two:
+        is_suspect |= np.abs(moves + np.log(1.5)) <= THREE_FOR_TWO_TOLERANCE
     spike_end = 0
-    for index in np.flatnonzero(large | like_three_for_two).tolist():
+    for index in np.flatnonzero(is_suspect).tolist():
         if index < spike_end:  # The move that ends a spike is part of it.
             continue
         move = moves[index]
         direction = "rises" if move > 0 else "falls"
         what = f"the price {direction} by a factor of {np.exp(abs(move)):,.2f}"
-        moves_from_here = moves[index : index + SPIKE_SESSIONS + 1]
+        moves_from_here = moves[index : index + thresholds.spike_sessions + 1]
         is_back = np.abs(np.cumsum(moves_from_here)) <= np.log(SPIKE_RESIDUE)
         is_abrupt = np.abs(moves_from_here) >= abs(move) * SPIKE_REVERSAL_SHARE
         reverses = is_back & is_abrupt
@@ -212,16 +237,18 @@ def _spikes_and_jumps(prices: Floats, rows: _Rows) -> Iterator[_Suspect]:
             yield _Suspect("jump", rows[index + 1 : index + 2], f"{what}, as after a missed split or a slipped decimal")
 
 
-def _stale_prices(prices: Floats, rows: _Rows) -> Iterator[_Suspect]:
+def _stale_prices(prices: Floats, rows: _Rows, frequency: Frequency) -> Iterator[_Suspect]:
     """Long runs of one price. The first price of a run is taken to be real, and only its repeats are suspect."""
     repeats = prices[1:] == prices[:-1]
-    runs = _runs(repeats, STALE_SESSIONS)
+    thresholds = THRESHOLDS[frequency]
+    runs = _runs(repeats, thresholds.stale_sessions)
     if runs and not repeats.all():
         move_sizes = np.abs(np.diff(np.log(prices)))
-        if np.median(move_sizes[~repeats]) < QUIET_MOVE:
-            runs = _runs(repeats, QUIET_STALE_SESSIONS)
+        if np.median(move_sizes[~repeats]) < thresholds.quiet_move:
+            runs = _runs(repeats, thresholds.quiet_stale_sessions)
     for run in runs:
-        yield _Suspect("stale", rows[run.start + 1 : run.stop + 1], f"the price repeats for {len(run)} sessions")
+        detail = f"the price repeats for {count_of_sessions(len(run), frequency)}"
+        yield _Suspect("stale", rows[run.start + 1 : run.stop + 1], detail)
 
 
 def _bad_bars(unbracketed: Column[np.bool_], field: PriceField | None) -> Iterator[_Suspect]:
@@ -268,6 +295,22 @@ def _gaps(symbol: str, priced_dates: Dates, action: str) -> Iterator[Flag]:
                 detail=f"no price for {weekdays} weekdays",
                 action=action,
             )
+
+
+def _skipped_periods(symbol: str, priced_dates: Dates, action: str, frequency: Frequency) -> Iterator[Flag]:
+    """The gaps of weekly or monthly prices: each stretch of periods with no price, between two that have one."""
+    periods = periods_of(priced_dates, frequency)
+    for index in np.flatnonzero(np.diff(periods) > 1):
+        missing = last_days(np.arange(periods[index] + 1, periods[index + 1]), frequency)
+        yield Flag(
+            symbol=symbol,
+            kind="gap",
+            first=missing[0].item(),
+            last=missing[-1].item(),
+            sessions=len(missing),
+            detail=f"no price for {count_of_sessions(len(missing), frequency)}",
+            action=action,
+        )
 
 
 def _runs(marked: NDArray[np.bool_], shortest: int = 1) -> list[range]:

@@ -1,11 +1,19 @@
-"""What a protocol implies for its tests: which hypotheses are tested together, and how far labels overlap."""
+"""What a protocol implies: which hypotheses go together, when strategies decide, how labels overlap."""
+
+from itertools import pairwise
 
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule, Schedule
+from prereg.protocol.spec.frequency import Frequency
 from prereg.protocol.spec.inference import Hypothesis
 from prereg.protocol.spec.strategies import Scorer
 
-_TYPICAL_SESSIONS = {"monthly": 21, "weekly": 5, "daily": 1}
+_TYPICAL_SESSIONS: dict[Frequency, dict[Frequency, int]] = {
+    "daily": {"monthly": 21, "weekly": 5, "daily": 1},
+    "weekly": {"monthly": 4, "weekly": 1},
+    "monthly": {"monthly": 1},
+}
+"""By the data's frequency, the sessions in a period of each kind of schedule that it allows."""
 
 
 def family_of(protocol: Protocol, hypothesis: Hypothesis) -> list[Hypothesis]:
@@ -23,6 +31,14 @@ def panel_share(protocol: Protocol, hypothesis: Hypothesis) -> float:
     return panels.count(hypothesis.panel) / len(panels)
 
 
+def schedule_of(protocol: Protocol, name: str) -> Schedule:
+    """Return a strategy's own schedule, or else the protocol's, which a benchmark follows too."""
+    strategy = protocol.strategies.get(name)
+    if strategy is None or strategy.schedule is None:
+        return protocol.schedule
+    return strategy.schedule
+
+
 def label_overlap(protocol: Protocol, name: str) -> int:
     """Return how many of the following scored dates have a label that shares sessions with a given date's label.
 
@@ -32,11 +48,18 @@ def label_overlap(protocol: Protocol, name: str) -> int:
     strategy = protocol.strategies[name]
     if not isinstance(strategy, Scorer) or strategy.label is None:
         return 0
-    sessions_between_scores = _sessions_between_decisions(protocol.schedule) if strategy.sample == "schedule" else 1
+    sessions_between_scores = 1
+    if strategy.sample == "schedule":
+        sessions_between_scores = _sessions_between_decisions(schedule_of(protocol, name), protocol.data.frequency)
     return (strategy.label.sessions - 1) // sessions_between_scores
 
 
-def _sessions_between_decisions(schedule: Schedule) -> int:
+def _sessions_between_decisions(schedule: Schedule, frequency: Frequency) -> int:
+    """Where the months of a schedule are unevenly spaced, the closest two count."""
     if isinstance(schedule, EverySchedule):
         return schedule.sessions
-    return _TYPICAL_SESSIONS[schedule.kind]
+    periods = 1
+    if schedule.months is not None:
+        months = sorted(schedule.months)
+        periods = min(later - earlier for earlier, later in pairwise([*months, months[0] + 12]))
+    return periods * _TYPICAL_SESSIONS[frequency][schedule.kind]

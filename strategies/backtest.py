@@ -7,7 +7,7 @@ user's Python function or file.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -19,9 +19,11 @@ from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.marketdata.panel import Panel
+from prereg.protocol.design import schedule_of
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.plan import Plan
-from prereg.protocol.spec.execution import Variant
+from prereg.protocol.spec.execution import Schedule, Variant, own_offset
+from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.portfolios import TradesPortfolio
 from prereg.protocol.spec.strategies import (
@@ -79,18 +81,26 @@ class Backtest:
         self._round_trip_cost = 2 * self.protocol.execution.cost_bps / 1e4
         self._labels: dict[str, Labels] = {}
         self._learners: dict[str, dict[int, Learner]] = {}
+        self._sequences: dict[Schedule, Sequences] = {}
 
-    @cached_property
-    def sequences(self) -> Sequences:
-        """The rows of the decisions at each offset of the schedule."""
-        return offsets.sequences_of(self.protocol, self.panel)
-
-    @cached_property
+    @property
     def rows(self) -> Rows:
-        """The rows on which strategies decide, at any offset."""
-        rows = offsets.all_rows(self.sequences)
-        check_size(len(rows), len(self.panel.firms.tickers), self.protocol.execution.tape_form)
-        return rows
+        """The rows of the protocol's own schedule, which the benchmark follows."""
+        return self.rows_of(BUY_AND_HOLD)
+
+    def sequences_of(self, name: str) -> Sequences:
+        """Return the rows on which a strategy or a benchmark decides, at each offset of its schedule."""
+        schedule = schedule_of(self.protocol, name)
+        if schedule not in self._sequences:
+            sequences = offsets.sequences_of(self.protocol, schedule, self.panel)
+            decisions = sum(map(len, sequences.values()))
+            check_size(decisions, len(self.panel.firms.tickers), self.protocol.execution.tape_form)
+            self._sequences[schedule] = sequences
+        return self._sequences[schedule]
+
+    def rows_of(self, name: str) -> Rows:
+        """Return the rows on which a strategy or a benchmark decides, at any offset."""
+        return offsets.all_rows(self.sequences_of(name))
 
     def scorer(self, name: str) -> Scorer | None:
         """Return a strategy as scores and a portfolio, or None if it gives its weights directly."""
@@ -120,7 +130,7 @@ class Backtest:
             self._check_first_scores(name, strategy)
             self.labels(strategy)
         elif isinstance(strategy, LearnedStrategy) and name not in self._learners:
-            self._learners[name] = self._learners_of(name, strategy, self.sequences)
+            self._learners[name] = self._learners_of(name, strategy, self.sequences_of(name))
 
     def decide(
         self,
@@ -137,8 +147,9 @@ class Backtest:
             shuffle: For the shuffled-label control, what displaces a model's training labels.
             variants: If only these will be accounted for, the tapes leave out the offsets that none of them trades.
         """
-        wanted = {0, *(variant.offset_sessions for variant in variants or self.protocol.variants)}
-        sequences = {offset: rows for offset, rows in self.sequences.items() if offset in wanted}
+        schedule = schedule_of(self.protocol, name)
+        wanted = {0, *(own_offset(variant, schedule) for variant in variants or self.protocol.variants)}
+        sequences = {offset: rows for offset, rows in self.sequences_of(name).items() if offset in wanted}
         strategy = self.scorer(name)
         if isinstance(strategy, LearnedStrategy):
             yield from self._decide_by_model(name, strategy, sequences, fitter, shuffle)
@@ -154,7 +165,7 @@ class Backtest:
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
         """Account for a tape under one variant. `name` is its strategy's, or a benchmark's."""
         if "every_offset" in self.protocol.switches:
-            own_rows = offsets.rows_at(self.protocol, self.panel, variant.offset_sessions)
+            own_rows = offsets.rows_at(schedule_of(self.protocol, name), self.panel, variant.offset_sessions)
             tape = tape.only(np.isin(self.panel.rows_of(tape.dates), own_rows))
         tape = self._by_firm(tape)
         strategy = self.protocol.strategies.get(name)
@@ -176,10 +187,10 @@ class Backtest:
         weights = self.panel.firms.by_firm(tape.packed, self.panel.rows_of(tape.dates))
         return Tape(tape.dates, self.panel.symbols, weights, tape.max_gross)
 
-    def _sample_rows(self, strategy: Scorer, offset: int) -> Rows:
+    def _sample_rows(self, name: str, strategy: Scorer, offset: int) -> Rows:
         """Return the rows, history included, whose labels a strategy is trained and judged on."""
         if strategy.sample == "schedule":
-            return offsets.rows_at(self.protocol, self.panel, offset)
+            return offsets.rows_at(schedule_of(self.protocol, name), self.panel, offset)
         return np.arange(len(self.panel.dates))
 
     def _learners_of(self, name: str, strategy: LearnedStrategy, sequences: Sequences) -> dict[int, Learner]:
@@ -188,9 +199,13 @@ class Backtest:
         assert outcomes is not None
         learners = {}
         for offset in sequences if strategy.sample == "schedule" else [0]:
-            rows = self._sample_rows(strategy, offset)
+            rows = self._sample_rows(name, strategy, offset)
+            # A decision before the window needs a prediction too, from a fit that ends before it.
+            panel = self.panel
+            if sequences[offset][0] < panel.first_evaluated:
+                panel = replace(panel, first_evaluated=int(sequences[offset][0]))
             try:
-                learners[offset] = Learner(name, strategy, self.panel, self.evaluator, outcomes, rows)
+                learners[offset] = Learner(name, strategy, panel, self.evaluator, outcomes, rows)
             except TooShortError as short:
                 whose = f"at offset {offset} of every_offset, " if offset else ""
                 raise TooShortError(f"{whose}{short}") from None
@@ -221,8 +236,9 @@ class Backtest:
     def _check_first_scores(self, name: str, strategy: ExpressionStrategy) -> None:
         if self._may_start_empty:
             return
-        scores = self.evaluator.carried(strategy.score, self.rows[:1], self.panel.late_members, self.panel.eligible)
-        first_row = self.rows[0]
+        first_rows = self.rows_of(name)[:1]
+        scores = self._expression_scores(strategy, first_rows)
+        first_row = first_rows[0]
         if np.isnan(scores.cells).all():
             fault = f"Strategy {name} on {self.panel.dates[first_row]}: no asset has a score at the first decision."
             remedy = f"There are {first_row} earlier rows. Start the data earlier, or shorten the lookback."
@@ -237,6 +253,7 @@ class Backtest:
         """Return the checked tape of a strategy that gives its weights directly."""
         # These import pandas, which the other strategies do without.
         from prereg.marketdata.readers.weights import read_weights
+        from prereg.strategies import given_tapes
         from prereg.strategies.user_code import rules
         from prereg.strategies.user_code.rounding import without_rounding_excess
 
@@ -244,9 +261,8 @@ class Backtest:
         if isinstance(strategy, TapeStrategy):
             given = read_weights(self.plan.files[strategy.file], strategy.file, self.protocol.data.reading)
             given = without_rounding_excess(given, self.protocol.execution.max_gross)
-            first = self.panel.first_evaluated
-            positions, weights = rules.tape_weights(name, given, self.panel.dates[first:], self.panel.firms.tickers)
-            tape = self._tape_of_tickers(first + positions, weights)
+            own_rows = offsets.all_rows(sequences) if strategy.schedule else None
+            tape = self._tape_of_tickers(*given_tapes.placed(name, given, self.protocol, self.panel, own_rows))
         else:
             assert isinstance(strategy, PythonStrategy)
             seed_number = int(seed) if strategy.seeds else None
@@ -273,7 +289,8 @@ class Backtest:
             assert outcomes is not None
             taken = barrier_trades.events_taken(portfolio, predictions, outcomes)
             max_gross = self.protocol.execution.max_gross
-            tape = self.tape(self.rows, barrier_trades.weights(portfolio, taken, outcomes, self.rows, max_gross))
+            rows = self.rows_of(name)
+            tape = self.tape(rows, barrier_trades.weights(portfolio, taken, outcomes, rows, max_gross))
         else:
             weights = [scores.map(partial(targets.weights, portfolio)) for scores in traded]
             tape = self.tape(offsets.all_rows(sequences), offsets.interleaved(self.panel, sequences, weights))
@@ -281,7 +298,7 @@ class Backtest:
         if outcomes is None or strategy.label is None or self.protocol.scoring is None:
             return Decided(seed, tape)
 
-        rows = self._sample_rows(strategy, offset=0)
+        rows = self._sample_rows(name, strategy, offset=0)
         rows = rows[rows >= self.panel.first_evaluated]
         dates = self.panel.dates[rows]
         judge = Judge(name, strategy.label, outcomes, self.protocol.scoring, rows, dates, self._round_trip_cost)

@@ -5,6 +5,7 @@ decisions are then stored in one tape, of which each variant trades its own.
 """
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 
 import numpy as np
 
@@ -14,27 +15,50 @@ from prereg.marketdata.panel import Panel
 from prereg.marketdata.schedule import scheduled_rows
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.execution import Schedule, own_offset
 
 Sequences = Mapping[int, Rows]
 """The rows of the decisions at each offset, in ascending order of offset."""
 
 
-def rows_at(protocol: Protocol, panel: Panel, offset: int) -> Rows:
-    """Return the schedule's rows, history included, when it starts this many sessions late."""
-    return scheduled_rows(panel.dates, protocol.schedule, panel.first_evaluated + offset)
+def rows_at(schedule: Schedule, panel: Panel, offset: int) -> Rows:
+    """Return a schedule's rows, history included, when it starts this many sessions late."""
+    return scheduled_rows(panel.dates, schedule, panel.first_evaluated + offset)
 
 
-def sequences_of(protocol: Protocol, panel: Panel) -> Sequences:
-    """Return the sequences that have a decision in the evaluation window. Raises `ProtocolError` if none has."""
+def sequences_of(protocol: Protocol, schedule: Schedule, panel: Panel) -> Sequences:
+    """Return those of a schedule's sequences that have a decision to trade.
+
+    A `signal_close` baseline begins with the last decision before the window, so that it earns the first return.
+
+    Raises:
+        ProtocolError: No sequence has a decision, or a `signal_close` baseline has none before the window.
+    """
     found = {}
-    for offset in sorted({variant.offset_sessions for variant in protocol.variants}):
-        rows = rows_at(protocol, panel, offset)
-        evaluated = rows[rows >= panel.first_evaluated]
-        if len(evaluated):
-            found[offset] = evaluated
+    for offset in sorted({own_offset(variant, schedule) for variant in protocol.variants}):
+        rows = rows_at(schedule, panel, offset)
+        first = int(np.searchsorted(rows, panel.first_evaluated))
+        if protocol.execution.fill == "signal_close":
+            if not first:
+                raise ProtocolError(
+                    'execution.fill is "signal_close", and no decision of the schedule falls before the evaluation '
+                    "window, so nothing would earn its first return.",
+                    "Start the data earlier, or the evaluation later.",
+                )
+            first -= 1
+        if first < len(rows):
+            found[offset] = rows[first:]
     if not found:
         raise ProtocolError("No decision of the schedule falls inside the evaluation window.", "Lengthen it.")
     return found
+
+
+def lead_in(protocol: Protocol, panel: Panel) -> tuple[date, ...]:
+    """Return as many of the last sessions before the window as an audit needs to tell when an early decision fills."""
+    if protocol.execution.fill != "signal_close":
+        return ()
+    sessions = 2 + max(variant.delay_sessions + variant.offset_sessions for variant in protocol.variants)
+    return tuple(panel.dates[: panel.first_evaluated][-sessions:].tolist())
 
 
 def all_rows(sequences: Sequences) -> Rows:

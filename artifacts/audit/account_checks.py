@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE, Series, file_name
 from prereg.artifacts.audit import order_checks
@@ -22,9 +23,10 @@ from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import PackedFloats
+from prereg.protocol.design import schedule_of
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.execution import EverySchedule, Variant
+from prereg.protocol.spec.execution import EverySchedule, Variant, own_offset
 from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import label_of
 from prereg.stats.predictions import Scores
@@ -74,7 +76,7 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
         breaches += [*_ruin_breaches(accounts), *order_checks.count_breaches(accounts, gaps)]
         if key != PASSIVE and not trades_at_barriers:
             tape = unpacked((strategy, seed, variant.universe))
-            fills = _fills(tape, series.dates, variant, protocol)
+            fills = _fills(tape, strategy, variant, analysis)
             tape_breaches = [
                 *_trading_breaches(accounts, variant, fills, gaps),
                 *order_checks.order_breaches(accounts, variant, fills.rows, fills.weights, gaps),
@@ -86,7 +88,7 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
         for breach in breaches:
             if breach.sessions.any():
                 yield f"{path}: on {series.dates[breach.sessions.argmax()]}, {breach.fault}."
-    assets = len(protocol.panels[analysis.run.name].symbols)
+    assets = len(assets_of(analysis.run, analysis.notes))
     for pair, scores in series.scores.items():
         if not _are_possible(scores, series.dates, assets):
             yield f"{folder}{file_name('predictions', pair)}: no predictions could give these dates and figures."
@@ -230,12 +232,13 @@ def _must_be_bought(fills: _Fills, sessions: int) -> Floats:
     return bought
 
 
-def _fills(tape: Tape, dates: Dates, variant: Variant, protocol: Protocol) -> _Fills:
+def _fills(tape: Tape, strategy: str, variant: Variant, analysis: Analysis) -> _Fills:
     """Find when a variant fills the tape's decisions, and how large they are."""
-    rows = np.searchsorted(dates, tape.dates, side="right") - 1
-    if "every_offset" in protocol.switches and isinstance(protocol.schedule, EverySchedule):
+    rows = np.searchsorted(analysis.series.dates, tape.dates, side="right") - 1
+    schedule = schedule_of(analysis.protocol, strategy)
+    if "every_offset" in analysis.protocol.switches and isinstance(schedule, EverySchedule):
         # The stored tape then has a decision on every session, and each variant trades those of its own offset.
-        own = rows % protocol.schedule.sessions == variant.offset_sessions
+        own = rows % schedule.sessions == own_offset(variant, schedule)
         rows = rows[own]
         tape = tape.only(own)
     net = tape.packed.per_row(lambda weights: weights.sum(axis=1))

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis, Outcomes
-from prereg.analysis.panel_run import PanelRun, TapeKey
+from prereg.analysis.panel_run import TapeKey
 from prereg.analysis.series import PASSIVE, Series, read_series
 from prereg.analysis.sheet import NUMBER, Sheet
 from prereg.analysis.tables import portfolios
@@ -27,7 +28,7 @@ def read_tapes(panel: BundledPanel) -> Iterator[tuple[TapeKey, StoredTape, Tape]
         try:
             stored = panel.stored_tape(name)
             tape = stored.tape()
-            _check_fits_protocol(tape, panel.run, strategy=key[0])
+            _check_fits_protocol(tape, panel, strategy=key[0])
         except (ValueError, StrategyError) as error:
             on_one_line = " ".join(str(error).split())
             faults.append(f"data/panels/{panel.run.name}/{panel.stored_names[name]}: {on_one_line:.200}")
@@ -37,12 +38,14 @@ def read_tapes(panel: BundledPanel) -> Iterator[tuple[TapeKey, StoredTape, Tape]
         raise IntegrityError("\n".join(faults))
 
 
-def _check_fits_protocol(tape: Tape, run: PanelRun, strategy: str) -> None:
+def _check_fits_protocol(tape: Tape, panel: BundledPanel, strategy: str) -> None:
+    run = panel.run
     protocol = run.protocol
-    first = np.datetime64(protocol.data.evaluation_start)
+    decides_early = protocol.execution.fill == "signal_close"
+    first = np.datetime64(protocol.data.start if decides_early else protocol.data.evaluation_start)
     last = np.datetime64(protocol.data.end)
     has_its_dates = len(tape.dates) > 0 and first <= tape.dates[0] and tape.dates[-1] <= last
-    has_its_symbols = list(tape.symbols) == sorted(protocol.panels[run.name].symbols)
+    has_its_symbols = list(tape.symbols) == sorted(assets_of(run, panel.notes))
     if not (has_its_dates and has_its_symbols and tape.max_gross == protocol.execution.max_gross):
         raise ValueError("its symbols, dates or cap are not the protocol's")
     tapes.check_weights(tape, protocol.execution, strategy)

@@ -11,8 +11,10 @@ from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.packed import any_present
 from prereg.marketdata.readers.assembly import assemble
+from prereg.marketdata.readers.cutoff import NoRowsYetError
 from prereg.marketdata.readers.data_files import DataFile, DiskFile, Loader, price_files
 from prereg.marketdata.readers.directory import Directory
+from prereg.marketdata.readers.frequencies import on_period_ends, wrong_frequency_error
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.prices import PriceFile, read_prices
 from prereg.marketdata.readers.returns import RETURN_KINDS
@@ -87,7 +89,7 @@ class Catalog:
 
         Raises:
             DataError: As `select_at_any_spacing` does, or if a symbol has no value in the window, or its prices are
-                not daily.
+                not of the requested frequency.
         """
         found = self._find(request)
         bars = self._assemble(request, found)
@@ -107,13 +109,8 @@ class Catalog:
                     "Supply a file that covers the protocol's dates.",
                     f"no prices for {symbol}",
                 )
-            if own_spacing != "daily" and symbol not in request.rates:
-                raise DataError(
-                    f"{symbol} in {found[symbol][0].file.name} is {own_spacing}, "
-                    "and the protocol counts daily sessions.",
-                    "Supply daily prices.",
-                    f"prices for {symbol} are not daily",
-                )
+            if request.frequency == "daily" and own_spacing != "daily" and symbol not in request.rates:
+                raise wrong_frequency_error(f"{symbol} in {found[symbol][0].file.name}", own_spacing, "daily")
         return bars
 
     def select_at_any_spacing(self, request: Request) -> Bars:
@@ -149,7 +146,7 @@ class Catalog:
                     _refuse_rate_as_price(entry)
             pieces[symbol] = [entry.series for entry in entries]
         _refuse_missing_fields(request, [series for own in pieces.values() for series in own])
-        return assemble(request, pieces)
+        return assemble(request, pieces if request.frequency == "daily" else on_period_ends(pieces, request))
 
     def _refuse_stray_full_stop(self, entry: _Entry) -> None:
         """Refuse a series that may have lost rows to a slip. London's `BA.` beside New York's `BA` shares dates."""
@@ -207,12 +204,17 @@ def read_disk_files(files: Sequence[DiskFile], settings: Sequence[ReadSettings],
 def _read_unless_membership(
     file: DataFile, settings: Sequence[ReadSettings], rate_keys: Collection[str]
 ) -> PriceFile | None:
-    """A folder or an archive of prices often holds its index's membership table too, which is passed over."""
+    """A folder or an archive of prices often holds its index's membership table too, which is passed over.
+
+    So is a file that has nothing before its `until` setting.
+    """
     own_settings = settings_for(file.name, settings, file.other_names)
     try:
         return read_prices(file.content, file.name, own_settings, rate_keys)
     except MemoryError:
         raise limits.out_of_memory(file.name) from None
+    except NoRowsYetError:
+        return None
     except DataError as error:
         if file.is_optional and _is_membership_table(file, own_settings):
             return None

@@ -13,12 +13,14 @@ import pyarrow.compute as pc
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Dates
 from prereg.marketdata.readers import row_checks, vocabulary
+from prereg.marketdata.readers.cutoff import without_later_rows
 from prereg.marketdata.readers.date_spellings import is_date
 from prereg.marketdata.readers.dates import parse_dates
 from prereg.marketdata.readers.formats.registry import read_grids
 from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_texts, filled_count, filled_width
 from prereg.marketdata.readers.headers import find_table
 from prereg.marketdata.readers.numbers import is_number, is_unit
+from prereg.marketdata.readers.periods import with_period_ends
 from prereg.marketdata.readers.stacked_tables import choose_stacked_table, refuse_unchosen_tables
 from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.vocabulary import heading_key
@@ -65,6 +67,10 @@ def dated_table_in(grids: list[Grid], name: str, settings: ReadSettings) -> Date
     grids = choose_stacked_table(grids, settings)
     table = find_table(grids, name, settings, fits=_has_dated_rows)
     if table is None:
+        # Only where no column holds days are the likes of 196307 taken for months, and not for numbers.
+        grids = [_with_dated_periods(grid, name, settings) for grid in grids]
+        table = find_table(grids, name, settings, fits=_has_dated_rows)
+    if table is None:
         refuse_unchosen_tables(grids, settings)
         raise _no_table_error(grids, name, settings)
     candidates = _date_positions(table)
@@ -73,6 +79,7 @@ def dated_table_in(grids: list[Grid], name: str, settings: ReadSettings) -> Date
 
     date_position = _choose_date_column(table, candidates)
     dates = parse_dates(_with_time_of_day(table, date_position), settings, table.where)
+    table, dates = without_later_rows(table, dates)
     has_date = ~np.isnat(dates)
     if not has_date.all():
         refuse_unchosen_tables([grid for grid in grids if grid.name == table.name], settings)
@@ -84,6 +91,17 @@ def dated_table_in(grids: list[Grid], name: str, settings: ReadSettings) -> Date
     row_checks.refuse_short_rows(table)
     _check_dates(table, dates)
     return DatedTable(table, date_position, dates, skipped_rows)
+
+
+def _with_dated_periods(grid: Grid, name: str, settings: ReadSettings) -> Grid:
+    """Rewrite each month, quarter or year as its last day, in the column that is headed as dates or else the first."""
+    if not grid.columns:
+        return grid
+    headed = find_table([grid], name, settings, fits=_has_date_heading)
+    position = (_date_heading_position(headed) if headed else None) or 0
+    columns = list(grid.columns)
+    columns[position] = with_period_ends(columns[position], settings.date_format)
+    return replace(grid, columns=columns)
 
 
 def _has_dated_rows(table: Table) -> bool:

@@ -1,4 +1,4 @@
-"""Rewrites dates that name a month, a quarter or a year as that period's last day. Only datasets may have them."""
+"""Rewrites dates that name a month, a quarter or a year as that period's last day."""
 
 import calendar
 import re

@@ -12,13 +12,13 @@ import numpy as np
 from prereg.marketdata.bars import Bars, Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import Packed
-from prereg.marketdata.panel import LATE_SESSIONS
+from prereg.marketdata.panel import late_sessions
 from prereg.marketdata.schedule import scheduled_rows
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, PriceField
 
 _SESSIONS_BETWEEN_HOLIDAYS = 126
-_HALT_SESSIONS = 12
+_HALT_SESSIONS = {"daily": 12, "weekly": 2, "monthly": 1}
 _SHARE_OF_WINDOW_UNLISTED = 1 / 8
 """At each end of the evaluation window, one asset is absent for this share of it."""
 
@@ -40,7 +40,9 @@ def made_ragged(bars: Bars, protocol: Protocol, panel: str, held_from_the_start:
     decisions = scheduled[scheduled >= max(first_evaluated, 1)]
     if not len(decisions):
         return bars
-    absence = max(int((n_rows - first_evaluated) * _SHARE_OF_WINDOW_UNLISTED), LATE_SESSIONS + 1)
+    frequency = protocol.data.frequency
+    late = late_sessions(frequency)
+    absence = max(int((n_rows - first_evaluated) * _SHARE_OF_WINDOW_UNLISTED), late + 1)
 
     fields = {name: values.dense().copy() for name, values in bars.fields.items()}
     halted = np.zeros((n_rows, len(bars.symbols)), dtype=np.bool_)
@@ -49,12 +51,14 @@ def made_ragged(bars: Bars, protocol: Protocol, panel: str, held_from_the_start:
     imperfect = [symbol for symbol in assets[1:] if symbol not in read_as_context]
     columns = [bars.symbols.index(symbol) for symbol in imperfect or assets]
     middle = decisions[len(decisions) // 2]
-    halted[max(middle - 2, 1) : middle - 2 + _HALT_SESSIONS, columns[len(columns) // 2]] = True
+    halt_start = middle - 2 if frequency == "daily" else middle
+    halted[max(halt_start, 1) : halt_start + _HALT_SESSIONS[frequency], columns[len(columns) // 2]] = True
     if imperfect:
-        missing[_holidays(decisions)[:, None], columns[::2]] = True
+        if frequency == "daily":
+            missing[_holidays(decisions)[:, None], columns[::2]] = True
         missing[n_rows - absence :, columns[0]] = True
         may_list_late = [symbol for symbol in imperfect if symbol not in held_from_the_start]
-        listing_row = decisions[0] + absence if may_list_late else min(LATE_SESSIONS, first_evaluated - 1)
+        listing_row = decisions[0] + absence if may_list_late else min(late, first_evaluated - 1)
         missing[: max(listing_row, 0), bars.symbols.index((may_list_late or imperfect)[-1])] = True
 
     _halt(fields, halted)

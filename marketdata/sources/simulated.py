@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
+from prereg.marketdata.periods import period_ends
 from prereg.marketdata.sources.interface import FetchContext, Fetched, Provenance
 from prereg.marketdata.sources.raggedness import made_ragged
 from prereg.protocol.errors import UsageError
@@ -153,7 +154,7 @@ def simulate(
         rng: The source of randomness.
         daily_volatility: The standard deviation of one session's log return.
         correlation: The correlation between the log returns of any two symbols.
-        sessions_per_year: Above 300, every day is a session. Otherwise only weekdays are.
+        sessions_per_year: For daily bars above 300, every day is a session. Otherwise only weekdays are.
         cash: The symbol, if any, whose price grows steadily at 2% a year.
         rate_scale: 100 if interest rates are written in percent, 1 if as fractions.
     """
@@ -174,6 +175,8 @@ def simulate(
 
 def _sessions(request: Request, sessions_per_year: int) -> Dates:
     days: Dates = np.arange(np.datetime64(request.start), np.datetime64(request.end) + 1)
+    if request.frequency != "daily":
+        return np.intersect1d(days, period_ends(days, request.frequency))
     if sessions_per_year > _MOST_WEEKDAY_SESSIONS:
         return days
     return days[np.is_busday(days)]

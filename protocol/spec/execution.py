@@ -9,18 +9,23 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from prereg.protocol.spec.values import BasisPoints
+from prereg.protocol.spec.values import BasisPoints, Distinct
 from prereg.protocol.strict import Strict
 
 Fill = Literal["next_close", "next_open", "open_to_close", "signal_close", "same_close"]
-"""The price at which a target is traded. The last two look ahead, so only a switch can name them."""
+"""The price at which a target is traded. `signal_close` is the close that the decision saw, and `same_close` the one
+before it."""
 BASELINE = "baseline"
 
 
 class CalendarSchedule(Strict):
-    """Decide on the first session of each month or week (Monday to Sunday), or on every session."""
+    """Decide once in each month or week (Monday to Sunday), or on every session."""
 
     kind: Literal["monthly", "weekly", "daily"]
+    on: Literal["first", "last"] = "first"
+    """Which session of the month or week. A period that the data cuts short has no last session."""
+    months: Annotated[tuple[Annotated[int, Field(ge=1, le=12)], ...], Field(min_length=1), Distinct] | None = None
+    """The only months in which a monthly schedule decides, such as `[6]` or `[3, 6, 9, 12]`."""
 
 
 class EverySchedule(Strict):
@@ -46,8 +51,9 @@ class Execution(Strict):
 
     cost_bps: BasisPoints
     """Charged on buys plus sells."""
-    fill: Literal["next_close", "next_open", "open_to_close"]
-    """When a target is traded. `open_to_close` buys at the next open and is flat again by that close."""
+    fill: Literal["next_close", "next_open", "open_to_close", "signal_close"]
+    """When a target is traded. `open_to_close` buys at the next open and is flat again by that close. `signal_close`
+    trades at the very close that gave the signal, and needs a switch that trades later."""
     max_gross: Annotated[float, Field(gt=0, le=8)]
     """The cap on the sum of absolute weights. Negative cash pays the cash return."""
     shorts: Literal["forbidden"] | Shorts
@@ -145,9 +151,19 @@ class Variant:
         return self.name if self.survivors or self.data_lag_sessions else BASELINE
 
     @property
+    def trades_after_its_signal(self) -> bool:
+        """Whether there is time between seeing a close and trading on it."""
+        return self.fill not in ("signal_close", "same_close") or self.delay_sessions > 0
+
+    @property
     def trades_at_open(self) -> bool:
         """Whether it needs opening prices."""
         return self.fill in ("next_open", "open_to_close")
+
+
+def own_offset(variant: Variant, schedule: Schedule) -> int:
+    """Return how far a variant moves one schedule. Moved by its whole step, a schedule has the same dates again."""
+    return variant.offset_sessions % schedule.sessions if isinstance(schedule, EverySchedule) else 0
 
 
 def variants(execution: Execution, schedule: Schedule, switches: tuple[Switch, ...]) -> tuple[Variant, ...]:

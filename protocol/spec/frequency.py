@@ -21,3 +21,9 @@ def period_end(day: date, frequency: Frequency) -> date:
     if frequency == "weekly":
         return day + timedelta(days=6 - day.weekday())
     return day
+
+
+def count_of_sessions(count: int, frequency: Frequency) -> str:
+    """Return a number of rows in words, such as `1 session` or `12 months`."""
+    plural = "" if count == 1 else "s"
+    return f"{count} {SESSION[frequency]}{plural}"

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from prereg.protocol.spec.execution import Schedule
 from prereg.protocol.spec.fields import OptionalField
 from prereg.protocol.spec.learning import Calibration, Label, Model, Sample, Search, Split, UserFunction
 from prereg.protocol.spec.portfolios import Portfolio, ThresholdPortfolio, TopPortfolio
@@ -21,6 +22,8 @@ Params = dict[Identifier, int | float | str]
 class _Strategy(Strict):
     panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
     """The panels it runs on. Without this key, all of them."""
+    schedule: Schedule | None = None
+    """When it decides, in place of the protocol's `schedule`. A tape is traded to its latest weights on these dates."""
 
 
 class ExpressionStrategy(_Strategy):
