@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel
 
+from prereg.analysis.tables.plan_history import PlanHistory, Wording
 from prereg.artifacts.export.markdown import bullets, code_block, code_span, escaped
 from prereg.protocol.folder import LOCK, PROSE, PROTOCOL, sha256
 from prereg.protocol.ledger.events import Amendment, Stamp
@@ -28,10 +29,12 @@ _COLLECTED = {
 def registry_document(state: StudyState, versions: Sequence[FrozenVersion]) -> bytes:
     """Return the document for the latest frozen version. It holds no result, but says whether any has been seen."""
     version = versions[-1]
-    protocol = Plan.of(version.files, version.withheld).protocol
+    plans = [Plan.of(each.files, each.withheld) for each in versions]
+    history = PlanHistory.of(state, plans)
+    protocol = plans[-1].protocol
     sections = {
-        "Have any data been collected for this study already?": _collected(state, protocol),
-        "Hypotheses": _hypotheses(protocol),
+        "Have any data been collected for this study already?": _collected(state, history),
+        "Hypotheses": _hypotheses(history),
         "Data and sample size": _data(protocol),
         "Variables and conditions": _conditions(protocol),
         "Analyses": _analyses(protocol),
@@ -57,8 +60,9 @@ def _json(part: object) -> str:
     return code_span(text)
 
 
-def _collected(state: StudyState, protocol: Protocol) -> Iterator[str]:
+def _collected(state: StudyState, history: PlanHistory) -> Iterator[str]:
     """Say what the ledger shows to have been seen, and whether the sessions came before the freeze or after it."""
+    protocol = history.plans[-1].protocol
     data = protocol.data
     frozen = state.last_substantive_freeze.date()
     yield _COLLECTED[state.timing]
@@ -70,11 +74,16 @@ def _collected(state: StudyState, protocol: Protocol) -> Iterator[str]:
         yield f"Every evaluated session is prospective: the plan was frozen before any of them, on {frozen}."
     else:
         yield f"The plan was frozen on {frozen}. Later sessions are prospective, and the others retrospective."
-    yield f"Already seen: {escaped(protocol.disclosure.already_seen)}"
+    already_seen = history.plans[0].protocol.disclosure.already_seen
+    yield f"Already seen: {escaped(already_seen)}"
+    if protocol.disclosure.already_seen != already_seen:
+        yield f"Addendum, after the data: {escaped(protocol.disclosure.already_seen)}"
     yield f"Trials before the freeze: {protocol.disclosure.prior_trials}. Trials in the ledger: {state.trials()}."
 
 
-def _hypotheses(protocol: Protocol) -> Iterator[str]:
+def _hypotheses(history: PlanHistory) -> Iterator[str]:
+    plan = history.plans[-1]
+    protocol = plan.protocol
     if not protocol.hypotheses:
         yield "None is registered. The study estimates sizes."
     for name, family in protocol.families.items():
@@ -82,15 +91,18 @@ def _hypotheses(protocol: Protocol) -> Iterator[str]:
         members = {
             member: hypothesis for member, hypothesis in protocol.hypotheses.items() if hypothesis.family == name
         }
-        yield bullets(_claim(member, hypothesis) for member, hypothesis in members.items())
+        yield bullets(_claim(member, each, history.wording(plan, member)) for member, each in members.items())
 
 
-def _claim(name: str, hypothesis: Hypothesis) -> str:
-    """State one hypothesis in a sentence, followed by its author's own words if it has any."""
+def _claim(name: str, hypothesis: Hypothesis, wording: Wording) -> str:
+    """State one hypothesis in a sentence, followed by its author's words from before the data, and any addendum."""
     subject = f"the `{hypothesis.metric}` of `{hypothesis.subject}`"
     against = "its reference" if hypothesis.against is None else f"`{hypothesis.against}`"
     claim = f"on `{hypothesis.panel}`, {subject} {_SIDES[hypothesis.side]} {against}, by the `{hypothesis.test}` test."
-    return f"`{name}`: {claim} {escaped(hypothesis.statement or '')}".rstrip()
+    words = f"`{name}`: {claim} {escaped(wording.statement or '')}".rstrip()
+    if wording.addendum:
+        words += f" Addendum, after the data: {escaped(wording.addendum)}"
+    return words
 
 
 def _data(protocol: Protocol) -> Iterator[str]:

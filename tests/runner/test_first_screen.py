@@ -59,7 +59,11 @@ class TestSurvivors:
         closes = walks(self.SYMBOLS)
         closes.iloc[:700, 0] = np.nan  # It lists late.
         closes.iloc[-1:, 1] = np.nan  # Its exchange is shut on the last day.
-        assert "No asset ever leaves the prices of main (199 assets)" in self.header(tmp_path, closes)
+        caution = "No asset ever leaves the prices of main (199 assets)"
+        assert caution in self.header(tmp_path, closes)
+        (bundle,) = (tmp_path / "study/runs").iterdir()
+        assert caution in (bundle / "data/README.md").read_text()
+        assert caution in cli("audit", bundle).stdout.splitlines()[1]
 
     def test_one_with_a_delisting_is_not(self, tmp_path):
         closes = walks(self.SYMBOLS)
@@ -170,6 +174,10 @@ class TestWording:
         values = (tmp_path / "paper/values/hypotheses.tex").read_text()
         assert r"\preregcell{statement}{}{Trend wins.}" in values
         assert r"\preregcell{addendum}{}{Trend loses.}" in values
+
+        registration = export(tmp_path / "plan.md", study=study.folder).path.read_text()
+        assert "test. Trend wins. Addendum, after the data: Trend loses." in registration
+        assert "Already seen: One chart.\n\nAddendum, after the data: Not a thing." in registration
 
     def test_words_that_were_first_given_after_the_data_are_no_statement(self, tmp_path, prices):
         study = make_study(tmp_path, protocol())
