@@ -35,8 +35,8 @@ LIMITS = (
     ),
     Limit(
         "That no strategy could cheat.",
-        "The runner hands a strategy only the past, which stops accidents. It is no sandbox, and it cannot see "
-        "hindsight in the choice of symbols, dates or parameters.",
+        "The runner hands a strategy only the past and records the data that its code opens, which stops accidents. "
+        "It cannot stop hostile code, or see hindsight in a constant or in the choice of symbols, dates or parameters.",
     ),
 )
 _METRIC_NAMES = {
