@@ -22,6 +22,7 @@ from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule
 from prereg.protocol.spec.learning import Choices, Estimator, Parameter, Range, UserFunction
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, TapeStrategy, seed_names
+from prereg.protocol.universe import assets_among
 
 Check = Callable[[], None]
 
@@ -123,7 +124,7 @@ def _check_tape_size(protocol: Protocol, panel: str) -> None:
         decisions *= _DECISIONS_PER_YEAR[schedule.kind] / protocol.data.sessions_per_year
     elif isinstance(schedule, EverySchedule) and "every_offset" not in protocol.switches:
         decisions /= schedule.sessions
-    check_size(math.floor(decisions), len(protocol.panels[panel].symbols), protocol.execution.tape_form)
+    check_size(math.floor(decisions), len(protocol.panels[panel].listed_symbols), protocol.execution.tape_form)
 
 
 def _check_yahoo_fields(protocol: Protocol, panel: str) -> None:
@@ -151,9 +152,9 @@ def _check_tape(plan: Plan, name: str, file: str, panel: str) -> None:
 
     data = plan.protocol.data
     execution = plan.protocol.execution
-    symbols = tuple(sorted(plan.protocol.panels[panel].symbols))
     days = np.arange(np.datetime64(data.evaluation_start), np.datetime64(data.end) + 1)
     given = without_rounding_excess(read_weights(plan.files[file], file, data.reading), execution.max_gross)
+    symbols = tuple(sorted(assets_among(plan.protocol, panel, given.symbols)))
     positions, weights = tape_weights(name, given, days, symbols)
     check_weights(Tape(days[positions], symbols, weights, execution.max_gross), execution, name)
 
