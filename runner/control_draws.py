@@ -40,6 +40,7 @@ class _DrawInputs:
     plan: Plan
     panel_name: str
     panel: Panel
+    """Before its `eligible` expression, which each draw applies to its own prices."""
     code: UserCode
     control: Control
     statistics: Sequence[Statistic]
@@ -59,7 +60,7 @@ def control_draws(
         statistics = rerun_statistics(pipeline.protocol, pipeline.name, control, strategies)
         if not statistics:
             continue
-        inputs = _DrawInputs(pipeline.plan, pipeline.name, pipeline.panel, pipeline.code, control, statistics)
+        inputs = _DrawInputs(pipeline.plan, pipeline.name, pipeline.unscreened, pipeline.code, control, statistics)
         values = _compute_all_draws(inputs, workers, watcher)
         columns_by_control[control] = dict(zip(map(column_of, statistics), values.T, strict=True))
     return columns_by_control

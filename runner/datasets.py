@@ -1,6 +1,6 @@
 """Reads a panel's datasets from their files, and describes them for the ledger. They bind as `prices.py` explains."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,9 @@ from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import DatasetBinding, DatasetRead
 from prereg.protocol.spec.document import Protocol
 from prereg.strategies.features.names import dataset_requests
+
+WithAssets = Callable[[Protocol, str], Protocol]
+"""Returns a protocol in which one panel lists its assets, even if it takes `all`."""
 
 
 class Datasets:
@@ -39,15 +42,19 @@ class Datasets:
         for request in dataset_requests(self._protocol, panel).values():
             self._file(panel, request)
 
-    def read(self, panel: str, registered: Protocol | None) -> tuple[dict[str, Records], tuple[DatasetRead, ...]]:
+    def read(
+        self, panel: str, registered: Protocol | None, with_assets: WithAssets
+    ) -> tuple[dict[str, Records], tuple[DatasetRead, ...]]:
         """A panel's datasets by name, and what the ledger keeps of them.
 
         Args:
             panel: The panel.
             registered: The frozen protocol, if this run explores a variant of it and may read all of its window.
+            with_assets: Finds the panel's assets.
         """
         records = {}
         reads = []
+        listed_requests = dataset_requests(with_assets(self._protocol, panel), panel) if self._protocol.datasets else {}
         for name, request in dataset_requests(self._protocol, panel).items():
             dataset = request.dataset
             path = self._file(panel, request)
@@ -57,7 +64,7 @@ class Datasets:
             stand_in = pinned_sha256(dataset, self._pinned) not in (None, digest)
             if stand_in and not given_file(dataset, self._paths[panel]):
                 raise IntegrityError("A pinned dataset file changed while the study was running.")
-            records[name] = read_dataset(content, request, self._protocol.data.reading)
+            records[name] = read_dataset(content, listed_requests[name], self._protocol.data.reading)
             read = DatasetRead(
                 request_sha256=request.sha256,
                 values_sha256=records[name].sha256,
@@ -65,7 +72,9 @@ class Datasets:
                 file=dataset.file_name,
                 sha256=digest,
                 stand_in=stand_in,
-                also_binds=_registered_binding(registered, panel, request, content) if registered else None,
+                also_binds=_registered_binding(registered, panel, request, content, with_assets)
+                if registered
+                else None,
             )
             reads.append(read)
         return records, tuple(reads)
@@ -75,7 +84,7 @@ class Datasets:
 
 
 def _registered_binding(
-    frozen: Protocol, panel: str, explored: DatasetRequest, content: bytes
+    frozen: Protocol, panel: str, explored: DatasetRequest, content: bytes, with_assets: WithAssets
 ) -> DatasetBinding | None:
     """The binding of the registered request, if an exploration asked for something else from a file that answers it."""
     requests = dataset_requests(frozen, panel) if panel in frozen.panels else {}
@@ -85,7 +94,8 @@ def _registered_binding(
     if registered is None or registered.dataset.pinned or registered.sha256 == explored.sha256:
         return None
     try:
-        records = read_dataset(content, registered, frozen.data.reading)
+        listed_request = dataset_requests(with_assets(frozen, panel), panel)[registered.name]
+        records = read_dataset(content, listed_request, frozen.data.reading)
     except DataError:
         return None
     # A file that covers only the shorter, explored window is not the one that the registered run was going to use.

@@ -16,16 +16,19 @@ import numpy as np
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.canonical import all_fields_sha256, canonical_sha256
 from prereg.marketdata.datasets import Records
-from prereg.marketdata.sources import files, interface, simulated, simulated_datasets
+from prereg.marketdata.sources import all_series, files, interface, simulated, simulated_datasets
 from prereg.marketdata.sources.interface import FetchContext, Fetched
 from prereg.marketdata.sources.price_files import PriceFiles
 from prereg.marketdata.sources.simulated import Simulation
+from prereg.protocol.comparisons import numbers_compared
 from prereg.protocol.errors import DataError
 from prereg.protocol.folder import file_sha256
 from prereg.protocol.ledger import events
 from prereg.protocol.ledger.storage import MemoryLedger
+from prereg.protocol.spec.data import ALL
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.sources import FileSource
+from prereg.protocol.universe import other_series, with_assets
 from prereg.runner.datasets import Datasets
 from prereg.strategies.features.names import dataset_requests, request_of
 
@@ -95,9 +98,11 @@ class Prices:
 
     def read(self, panel: str, run: str) -> tuple[Bars, events.Retrieval]:
         """A panel's bars with its datasets, and the entry that describes them, which the caller adds to the ledger."""
-        datasets, dataset_reads = self._read_datasets(panel)
+        listed = self._with_assets(self.protocol, panel)
+        datasets, dataset_reads = self._read_datasets(listed, panel)
+        context = FetchContext(listed, panel, run, self.log, self._files, self._session)
+        fetched = self._fetch(request_of(listed, panel), context)
         request = request_of(self.protocol, panel)
-        fetched = self._fetch(request, FetchContext(self.protocol, panel, run, self.log, self._files, self._session))
         provenance = fetched.provenance
         also_binds = self._registered_binding(panel, request) if provenance.origin in FileSource.origins else None
         binding = _binding(request, fetched.bars)
@@ -117,13 +122,26 @@ class Prices:
         )
         return replace(fetched.bars, datasets=datasets), retrieval
 
-    def _read_datasets(self, panel: str) -> tuple[dict[str, Records], tuple[events.DatasetRead, ...]]:
+    def _with_assets(self, protocol: Protocol, panel: str) -> Protocol:
+        """The protocol in which a panel that takes `all` lists what that comes to."""
+        if protocol.panels[panel].symbols != ALL:
+            return protocol
+        if self._simulation is not None:
+            return with_assets(protocol, panel, all_series.SIMULATED)
+        data = protocol.data
+        assets = all_series.assets_in(self._files.catalog(panel), other_series(protocol), data.start, data.end)
+        return with_assets(protocol, panel, assets)
+
+    def _read_datasets(self, listed: Protocol, panel: str) -> tuple[dict[str, Records], tuple[events.DatasetRead, ...]]:
         if self._simulation is None:
-            return self._datasets.read(panel, self.registered)
-        start = self.protocol.data.start
-        seed = self._simulation.seed
-        requests = dataset_requests(self.protocol, panel)
-        return {name: simulated_datasets.simulate(request, start, seed) for name, request in requests.items()}, ()
+            return self._datasets.read(panel, self.registered, self._with_assets)
+        simulated_records = {}
+        for name, request in dataset_requests(listed, panel).items():
+            compared = numbers_compared(listed, panel, name)
+            simulated_records[name] = simulated_datasets.simulate(
+                request, listed.data.start, self._simulation.seed, compared
+            )
+        return simulated_records, ()
 
     def _fetch(self, request: Request, context: FetchContext) -> Fetched:
         source = self.protocol.data.source
@@ -145,7 +163,7 @@ class Prices:
         if self._files.pinned or registered == explored or frozen.data.reading != self.protocol.data.reading:
             return None
         try:
-            bars = self._files.catalog(panel).select(registered)
+            bars = self._files.catalog(panel).select(request_of(self._with_assets(frozen, panel), panel))
         except DataError:
             return None
         # A file that covers only the shorter, explored window is not the one that the registered run was going to use.

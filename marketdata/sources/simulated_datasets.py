@@ -1,18 +1,24 @@
 """Simulated datasets for a rehearsal. They have the declared columns and lags, and know nothing of the prices."""
 
+from collections.abc import Mapping
 from datetime import date
 
 import numpy as np
 
+from prereg.marketdata.bars import Floats
 from prereg.marketdata.datasets import DatasetRequest, Records, Values, lagged_dates
+from prereg.protocol.comparisons import Compared
 
 _LONGEST_STEP_DAYS = 30
 _STEP_VOLATILITY = 0.1
 _OTHER_TEXTS = ("simulated A", "simulated B")
 
 
-def simulate(request: DatasetRequest, start: date, seed: int) -> Records:
-    """Return positive random walks and random texts. They come monthly, or often enough that none expires first."""
+def simulate(request: DatasetRequest, start: date, seed: int, compared: Mapping[str, Compared]) -> Records:
+    """Return random texts and numbers. They come monthly, or often enough that none expires first.
+
+    `compared` has, by column, the numbers that expressions compare it with. Each comparison then holds on some rows.
+    """
     dataset = request.dataset
     first = np.array([start], "datetime64[D]")
     lag = (lagged_dates(first, dataset.available) - first)[0]
@@ -30,7 +36,17 @@ def simulate(request: DatasetRequest, start: date, seed: int) -> Records:
             texts = np.array([*sorted(request.constants.get(name, ())), *_OTHER_TEXTS], dtype=object)
             columns[name] = rng.choice(texts, shape).ravel()
         else:
-            columns[name] = np.exp(rng.normal(0, _STEP_VOLATILITY, shape).cumsum(axis=1)).ravel()
+            columns[name] = _numbers(rng, shape, compared.get(name, Compared())).ravel()
     tickers = np.repeat(np.arange(shape[0]), len(dates))
     dates = np.tile(dates, shape[0])
     return Records(dataset, tickers, dates, lagged_dates(dates, dataset.available), columns)
+
+
+def _numbers(rng: np.random.Generator, shape: tuple[int, int], compared: Compared) -> Floats:
+    """Return a column's codes and one more, or else positive random walks that start amid its thresholds."""
+    if compared.codes:
+        codes = sorted(compared.codes)
+        return rng.choice([*codes, max([*codes, *compared.thresholds]) + 1], shape)
+    positive = [threshold for threshold in compared.thresholds if threshold > 0]
+    start = np.median(positive or 1)
+    return start * np.exp(rng.normal(0, _STEP_VOLATILITY, shape).cumsum(axis=1))

@@ -44,6 +44,7 @@ def _own_faults(dataset: Dataset) -> Iterator[str]:
 def _text_faults(protocol: Protocol) -> Iterator[str]:
     """Check that only a dataset's column is compared with text, and that no column is read both ways."""
     names = {name for strategy in protocol.strategies.values() for name in protocol.names_read_by(strategy)}
+    names.update(*map(protocol.names_in_eligible, protocol.panels))
     tests = [split_text_test(name) for name in sorted(names)]
     text = {series for series, constant in tests if constant is not None}
     for name, dataset in protocol.datasets.items():

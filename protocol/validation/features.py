@@ -22,19 +22,22 @@ def feature_faults(protocol: Protocol) -> Iterator[str]:
     yield from _dependency_faults(formulas)
 
     names_read = {name: protocol.names_read_by(strategy) for name, strategy in protocol.strategies.items()}
+    used = set().union(*names_read.values(), *map(protocol.names_in_eligible, protocol.panels))
     for name in protocol.features:
         if name in expressions.RESERVED:
             yield f"features.{name}: that name is reserved"
-        elif not any(name in names for names in names_read.values()):
+        elif name not in used:
             yield f"features.{name}: no strategy uses it"
 
     for panel_name, panel in protocol.panels.items():
         known = _known_names(protocol, panel)
+        if panel.eligible:
+            yield from _unknown_name_faults(f"panels.{panel_name}.eligible", panel.eligible, known)
         for name, strategy in protocol.strategies_on(panel_name).items():
             for text in expressions_of(strategy):
                 yield from _unknown_name_faults(f"strategies.{name} (on panel {panel_name})", text, known)
-            for feature in sorted(names_read[name] & formulas.keys()):
-                yield from _unknown_name_faults(f"features.{feature} (on panel {panel_name})", formulas[feature], known)
+        for feature in sorted(protocol.names_read_on(panel_name) & formulas.keys()):
+            yield from _unknown_name_faults(f"features.{feature} (on panel {panel_name})", formulas[feature], known)
 
 
 def _dependency_faults(formulas: dict[str, str]) -> Iterator[str]:

@@ -125,7 +125,7 @@ def _unknown_names(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
 
 
 def _has_several_assets(protocol: Protocol, hypothesis: Hypothesis) -> bool:
-    return len(protocol.panels[hypothesis.panel].symbols) > 1
+    return protocol.panels[hypothesis.panel].has_several_assets
 
 
 def _k_fold_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:

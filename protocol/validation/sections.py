@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from prereg.protocol.errors import suggestion
-from prereg.protocol.spec.data import Data, Panel
+from prereg.protocol.spec.data import ALL, Data, Panel
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule, Shorts
 from prereg.protocol.spec.fields import fold_case
@@ -19,6 +19,7 @@ from prereg.protocol.validation.datasets import dataset_faults
 from prereg.protocol.validation.features import feature_faults
 from prereg.protocol.validation.learning import learning_faults
 from prereg.protocol.validation.portfolios import portfolio_faults
+from prereg.protocol.validation.universe import universe_faults
 
 
 def faults(protocol: Protocol) -> Iterator[str]:
@@ -26,6 +27,7 @@ def faults(protocol: Protocol) -> Iterator[str]:
     yield from _data_faults(protocol.data)
     for name, panel in protocol.panels.items():
         yield from _panel_faults(protocol, name, panel)
+    yield from universe_faults(protocol)
     yield from dataset_faults(protocol)
     yield from _name_faults(protocol)
     yield from feature_faults(protocol)
@@ -44,27 +46,23 @@ def _data_faults(data: Data) -> Iterator[str]:
 
 def _panel_faults(protocol: Protocol, name: str, panel: Panel) -> Iterator[str]:
     """Check one panel's cash, symbols and renames, and that some strategy runs on it."""
-    if _cash_symbol(panel) in panel.symbols:
+    if panel.cash_symbol in panel.listed_symbols:
         yield f"panels.{name}.cash: the cash series cannot also be a risky asset"
-    for symbol in _repeated(fold_case(symbol) for symbol in panel.symbols):
+    for symbol in _repeated(fold_case(symbol) for symbol in panel.listed_symbols):
         yield f"panels.{name}.symbols: {symbol} is listed twice, since letter case is ignored"
     if panel.cash in ("zero", "none"):
         yield f'panels.{name}.cash: that would be read as a symbol; write {{"kind": "zero"}}'
     if not protocol.strategies_on(name):
         yield f"panels.{name}: no strategy runs on it"
-    if panel.membership:
+    if panel.membership and panel.symbols != ALL:
         for old, new in panel.membership.renames.items():
             if new not in panel.symbols:
                 yield f"panels.{name}.membership.renames.{old}: {new!r} is not one of the panel's symbols"
 
 
-def _cash_symbol(panel: Panel) -> str | None:
-    """Return the symbol that the panel's cash return is read from, or None if cash earns nothing."""
-    if isinstance(panel.cash, str):
-        return panel.cash
-    if panel.cash.kind == "rate":
-        return panel.cash.symbol
-    return None
+def _can_change_members(data: Data, panel: Panel) -> bool:
+    """Return whether a panel's universe is defined so that assets join and leave it."""
+    return bool(panel.membership or panel.eligible or (panel.symbols == ALL and data.alignment == "ragged"))
 
 
 def _name_faults(protocol: Protocol) -> Iterator[str]:
@@ -94,8 +92,8 @@ def _switch_faults(protocol: Protocol) -> Iterator[str]:
         yield "switches: zero_borrow needs execution.shorts"
     if "every_offset" in switches and not isinstance(protocol.schedule, EverySchedule):
         yield 'switches: every_offset needs a schedule of kind "every_n"'
-    if "survivors" in switches and not all(panel.membership for panel in protocol.panels.values()):
-        yield "switches: survivors needs a membership table in every panel"
+    if "survivors" in switches and not all(_can_change_members(protocol.data, p) for p in protocol.panels.values()):
+        yield 'switches: survivors needs a membership table in every panel, or `eligible`, or "all" on ragged data'
     if any(isinstance(strategy, TapeStrategy) for strategy in protocol.strategies.values()):
         for switch in ("every_offset", "survivors"):
             if switch in switches:

@@ -21,6 +21,7 @@ from prereg.protocol.spec.expressions import split_text_test
 from prereg.protocol.spec.fields import FIELDS, PriceField
 from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import PythonStrategy, Strategy, label_of
+from prereg.protocol.universe import requested_symbols, with_assets
 from prereg.strategies.features.evaluator import Evaluator, Value
 from prereg.strategies.user_code.loading import UserCode, loaded
 
@@ -31,6 +32,7 @@ def needs(protocol: Protocol, panel: str) -> Needs:
     read = {"open"} if protocol.baseline.trades_at_open else set()
     for strategy in strategies:
         read |= _names_read(protocol, strategy)
+    read |= protocol.names_in_eligible(panel) - protocol.features.keys()
     for_switches: tuple[PriceField, ...] = ()
     if "open" not in read and any(variant.trades_at_open for variant in protocol.variants):
         for_switches = ("open",)
@@ -64,17 +66,21 @@ def _names_read(protocol: Protocol, strategy: Strategy) -> set[str]:
 
 
 def request_of(protocol: Protocol, panel: str) -> Request:
-    """Return what to ask a source for, to build one of the protocol's panels."""
-    return request_for(protocol.data, protocol.panels[panel], needs(protocol, panel))
+    """Return what to ask a source for, to build one of the protocol's panels.
+
+    For `"symbols": "all"` it serves only as the ledger's name for the request, until `with_assets` has listed them.
+    """
+    listed = with_assets(protocol, panel, requested_symbols(protocol, panel))
+    return request_for(protocol.data, listed.panels[panel], needs(protocol, panel))
 
 
 def dataset_requests(protocol: Protocol, panel: str) -> dict[str, DatasetRequest]:
     """Return what a panel's strategies need of each dataset that they are given, by its name."""
     strategies = protocol.strategies_on(panel).values()
-    given = {name for strategy in strategies for name in protocol.datasets_of(strategy)}
+    given = {name for strategy in strategies for name in protocol.datasets_of(strategy, panel)}
     if not given:
         return {}
-    read = {split_text_test(name) for strategy in strategies for name in protocol.names_read_by(strategy)}
+    read = {split_text_test(name) for name in protocol.names_read_on(panel)}
     requests = {}
     for name in sorted(given):
         dataset = protocol.datasets[name]
@@ -84,7 +90,7 @@ def dataset_requests(protocol: Protocol, panel: str) -> dict[str, DatasetRequest
             if texts:
                 constants[column] = texts
         numeric = frozenset(column for column in dataset.columns if (f"{name}.{column}", None) in read)
-        symbols = tuple(sorted(protocol.panels[panel].symbols)) if dataset.kind == "per_symbol" else ()
+        symbols = tuple(sorted(requested_symbols(protocol, panel))) if dataset.kind == "per_symbol" else ()
         requests[name] = DatasetRequest(name, dataset, symbols, protocol.data.end, constants, numeric)
     return requests
 
