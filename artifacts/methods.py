@@ -11,7 +11,7 @@ from prereg.analysis import FILES_VERSION
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tables.catalog import DESCRIPTIONS
 from prereg.analysis.tests.registry import TESTS
-from prereg.marketdata import ALIGNMENT_VERSION
+from prereg.marketdata import ALIGNMENT_VERSION, DATASETS_VERSION
 from prereg.protocol.changes import CHANGES_VERSION
 from prereg.protocol.digests import DIGESTS_VERSION
 from prereg.protocol.errors import IntegrityError
@@ -26,6 +26,7 @@ from prereg.protocol.validation import rules
 from prereg.strategies import DECISIONS_VERSION
 
 ALIGNMENT = "step.alignment"
+DATASETS = "step.datasets"
 DECISIONS = "step.decisions"
 PROTOCOL = "record.protocol"
 VALIDATION = "record.validation"
@@ -43,6 +44,7 @@ def current_methods() -> dict[str, int]:
         **{f"engine.{name}": version for name, version in engines.METHOD_VERSIONS.items()},
         **{f"reader.{kind}": source.method_version for kind, source in SOURCES.items()},
         ALIGNMENT: ALIGNMENT_VERSION,
+        DATASETS: DATASETS_VERSION,
         DECISIONS: DECISIONS_VERSION,
         PROTOCOL: PROTOCOL_FORMAT,
         VALIDATION: rules.latest_version(),
@@ -109,7 +111,10 @@ def engines_used(run: PanelRun) -> list[str]:
 def methods_behind_prices(run: PanelRun) -> list[str]:
     """The methods that turn a source's data into a panel."""
     reader = reader_of(run.retrieval)
-    return [reader, ALIGNMENT] if reader else [ALIGNMENT]
+    used = [reader, ALIGNMENT] if reader else [ALIGNMENT]
+    if run.retrieval.datasets:
+        used.append(DATASETS)
+    return used
 
 
 def methods_used(run: PanelRun, tables: Iterable[str]) -> tuple[str, ...]:

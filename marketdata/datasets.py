@@ -16,6 +16,8 @@ from prereg.protocol.spec.datasets import Availability, Dataset
 _Dates = NDArray[np.datetime64]
 Values = NDArray[np.float64] | NDArray[np.object_]
 """Numbers, with NaN where one is missing; or text, with None."""
+_BITS_OF_A_DAY = 23
+"""Enough for any day of the years 1 to 9999. Two such days and one of `limits.SYMBOLS` symbols fit in 63 bits."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,14 @@ def lagged_dates(dates: _Dates, available: Availability) -> _Dates:
     return np.where(dates == _last_days(months), later_ends, np.minimum(same_day, later_ends))
 
 
+def sorting_keys(owners: Rows, *dates: _Dates) -> Rows:
+    """Return one number for each row, which orders the rows by their ticker or firm, and then by each date in turn."""
+    keys = owners.astype(np.int64)
+    for each in dates:
+        keys = keys << _BITS_OF_A_DAY | each.view(np.int64) + 2 ** (_BITS_OF_A_DAY - 1)
+    return keys
+
+
 def _last_days(months: _Dates) -> _Dates:
     last_days: _Dates = (months + np.timedelta64(1, "M")).astype("datetime64[D]") - np.timedelta64(1, "D")
     return last_days
@@ -114,10 +124,9 @@ class KnownValues:
     @classmethod
     def of(cls, records: Records, firms: Rows, sessions: _Dates) -> "KnownValues":
         """Place records, each of which belongs to one of `firms`, on the sessions."""
-        order = np.lexsort((records.dates, records.available, firms))
+        order = np.argsort(sorting_keys(firms, records.available, records.dates), kind="stable")
         # A row that arrives after a later-dated one is never the latest. The firms lie end to end on one line.
-        date_ranks = np.unique(records.dates, return_inverse=True)[1]
-        recency = (firms * len(order) + date_ranks)[order]
+        recency = sorting_keys(firms, records.dates)[order]
         order = order[recency == np.maximum.accumulate(recency)]
 
         expiry_rows = np.full(len(order), len(sessions))

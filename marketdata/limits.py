@@ -47,6 +47,8 @@ UNEVEN_ROWS = Limit(200_000, "rows with more or fewer cells than the rest")
 TEXT_ROWS = Limit(50_000, "rows without a date")
 SPELLS = Limit(1_000_000, "rows of membership")
 
+DATASET_VALUES = Limit(250_000_000, "values of the panel's symbols in the dataset's columns")
+
 # The matrix of dates by symbols that the files become.
 SYMBOLS = Limit(100_000, "symbols")
 DATES = Limit(50_000, "dates")

@@ -5,9 +5,16 @@ runs from the security's latest earlier price, however many rows lie between. Wh
 WRDS writes those codes as letters in a CSV, and as blanks elsewhere.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from prereg.marketdata.bars import Floats
+from prereg.marketdata.layout import Mask
+from prereg.marketdata.readers import vocabulary
+from prereg.marketdata.readers.vocabulary import heading_key
 
 NO_PRICE = -99.0
 """The code of a session with no price. The next return spans it."""
@@ -17,6 +24,30 @@ LONGEST_SPAN = 10
 """A return reaches back over at most this many sessions."""
 CODE_OF_LETTER = {"E": -44, "D": -55, "C": -66, "B": -77, "A": -88, "S": -55, "T": -66, "P": -99}
 """The code that each of SAS's special missing values stands for, among returns and delisting returns."""
+_SIGNED_PRICES = ("prc", "altprc", "dlprc", "bidlo", "askhi")
+_CODED_RETURNS = ("ret", "retx", "dlret", "dlretx")
+
+
+def is_crsp(headings: Sequence[str]) -> bool:
+    """Return whether a table with these headings is CRSP's."""
+    words = {heading_key(heading) for heading in headings}
+    return not words.isdisjoint(vocabulary.CRSP) or {"prc", "ret"} <= words
+
+
+def is_letter_code(cells: pa.ChunkedArray) -> Mask:
+    """Return whether each cell is one of SAS's special missing values: a letter, such as `Z` or Stata's `.z`."""
+    matches: Mask = pc.match_substring_regex(cells.cast(pa.string()), r"^\s*\.?[A-Za-z]\s*$").to_numpy().astype(bool)
+    return matches
+
+
+def decoded(heading: str, values: Floats) -> Floats:
+    """Return a dataset's column with no sign on a price, and NaN for the code of a missing return or volume."""
+    word = heading_key(heading)
+    if word in _SIGNED_PRICES:
+        return prices(values)
+    if word in _CODED_RETURNS:
+        return np.where(np.isin(values, (*BREAKS, NO_PRICE)), np.nan, values)
+    return volumes(values) if word == "vol" else values
 
 
 def prices(values: Floats) -> Floats:

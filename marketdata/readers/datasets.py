@@ -5,6 +5,7 @@ As with prices, only the rows that a request needs are checked.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from prereg.marketdata import limits
 from prereg.marketdata.bars import Dates
-from prereg.marketdata.datasets import DatasetRequest, Records, Values, is_text, lagged_dates
+from prereg.marketdata.datasets import DatasetRequest, Records, Values, is_text, lagged_dates, sorting_keys
 from prereg.marketdata.layout import Mask
-from prereg.marketdata.readers import vocabulary
-from prereg.marketdata.readers.columns import find_symbol_column, value_positions
+from prereg.marketdata.readers import crsp, vocabulary
+from prereg.marketdata.readers.columns import value_positions
+from prereg.marketdata.readers.dataset_symbols import row_tickers, ticker_numbers
 from prereg.marketdata.readers.dated_tables import DatedTable, dated_table_in
 from prereg.marketdata.readers.dates import parse_dates
 from prereg.marketdata.readers.formats.registry import read_grids, unpacked
@@ -56,14 +59,15 @@ def read_dataset(content: bytes, request: DatasetRequest, reading: Sequence[Read
     """
     dataset = request.dataset
     dated = _dated_table(content, dataset, settings_for(dataset.file_name, reading))
+    dated = _public_by_cutoff(dated, dataset)
     table = dated.table
     rows = _rows(dated, request)
     dates = dated.dates[rows.indices]
     available = _availability(table, dataset, rows.indices, dates)
 
-    order = np.lexsort((dates, available, rows.tickers))
-    keys = np.stack([rows.tickers, dates.view(np.int64), available.view(np.int64)])[:, order]
-    repeats = np.flatnonzero(~np.diff(keys).any(axis=0))
+    keys = sorting_keys(rows.tickers, available, dates)
+    order = np.argsort(keys, kind="stable")
+    repeats = np.flatnonzero(np.diff(keys[order]) == 0)
     if repeats.size:
         first, second = order[repeats[0] : repeats[0] + 2]
         whose = f"{request.symbols[rows.tickers[first]]} on " if request.symbols else ""
@@ -74,9 +78,7 @@ def read_dataset(content: bytes, request: DatasetRequest, reading: Sequence[Read
         )
     kept = order[available[order] <= np.datetime64(request.end)]
     if not kept.size:
-        raise DataError(
-            f"{table.name} has no value that was available by {request.end}.", "Supply a file that covers the study."
-        )
+        raise _nothing_available(table, request.end)
     columns = {name: values[kept] for name, values in rows.columns.items()}
     return Records(dataset, rows.tickers[kept], dates[kept], available[kept], columns)
 
@@ -93,6 +95,29 @@ def _dated_table(content: bytes, dataset: Dataset, settings: ReadSettings) -> Da
             "Export it as CSV, in which 2024m1 stands for that month's last day.",
         )
     return dated
+
+
+def _public_by_cutoff(dated: DatedTable, dataset: Dataset) -> DatedTable:
+    """Leave out the rows that became public after the `until` setting, before any cell of theirs is checked."""
+    table = dated.table
+    if table.settings.until is None:
+        return dated
+    heading = dataset.available.column
+    available = _dates_under(table, heading) if heading else lagged_dates(dated.dates, dataset.available)
+    is_later = available > np.datetime64(table.settings.until)
+    if is_later.all():
+        raise _nothing_available(table, table.settings.until)
+    return replace(dated, table=table.keep_rows(~is_later), dates=dated.dates[~is_later])
+
+
+def _nothing_available(table: Table, end: date) -> DataError:
+    return DataError(f"{table.name} has no value that was available by {end}.", "Supply a file that covers the study.")
+
+
+def _dates_under(table: Table, heading: str) -> Dates:
+    """Read a column of dates or periods, with NaT where a cell is neither."""
+    column = with_period_ends(table.columns[_required(table, heading)], table.settings.date_format)
+    return parse_dates(column, table.settings, table.where)
 
 
 def _date_position(table: Table, dataset: Dataset) -> int | None:
@@ -161,16 +186,14 @@ def _rows(dated: DatedTable, request: DatasetRequest) -> _Rows:
     if dataset.kind == "per_symbol":
         named = {_position_of(table, name) for name in (*dataset.columns, dataset.available.column) if name}
         others = [position for position in value_positions(dated) if position not in named]
-        symbol_position = find_symbol_column(dated, others)
-        # Under a heading such as `id`, numbers are symbols too if the table has the dataset's columns beside them.
-        if symbol_position is None and all(_position_of(table, name) is not None for name in dataset.columns):
-            symbol_position = table.find_column(vocabulary.SYMBOL, "symbol_column", others)
-        if symbol_position is None:
+        has_columns = all(_position_of(table, name) is not None for name in dataset.columns)
+        of_rows = row_tickers(dated, others, request, is_long=has_columns)
+        if of_rows is None:
             return _wide_rows(table, request, others)
-        symbols = table.row_symbols(symbol_position)
-        tickers = _ticker_numbers(table, symbols.symbols, request)[symbols.codes]
+        tickers = of_rows
 
     wanted = tickers >= 0
+    limits.DATASET_VALUES.check(int(wanted.sum()) * len(dataset.columns), table.name)
     positions = {name: _required(table, name) for name in dataset.columns}
     columns = {name: _values(table, [position], wanted, name, request)[0] for name, position in positions.items()}
     return _Rows(np.flatnonzero(wanted), tickers[wanted], columns)
@@ -184,23 +207,12 @@ def _wide_rows(table: Table, request: DatasetRequest, positions: Sequence[int]) 
             f"{table.name} has no column of symbols, which a dataset of several columns needs.",
             f'Name it with {setting("symbol_column", "HEADING")}, or give the dataset the kind "common".',
         )
-    tickers = _ticker_numbers(table, [symbol_key(table.headings[position]) for position in positions], request)
+    tickers = ticker_numbers(table, [symbol_key(table.headings[position]) for position in positions], request)
     own = [position for position, ticker in zip(positions, tickers, strict=True) if ticker >= 0]
+    limits.DATASET_VALUES.check(len(own) * len(table.row_numbers), table.name)
     values: NDArray[Any] = np.array(_values(table, own, np.ones(len(table.row_numbers), np.bool_), name, request))
     places, indices = np.nonzero(values.astype(np.bool_) if is_text(values) else ~np.isnan(values))
     return _Rows(indices, tickers[tickers >= 0][places], {name: values[places, indices]})
-
-
-def _ticker_numbers(table: Table, symbols: Sequence[str], request: DatasetRequest) -> Indices:
-    """Return the position of each of a file's symbols among the panel's, or -1."""
-    numbers = {symbol_key(symbol): number for number, symbol in enumerate(request.symbols)}
-    if numbers.keys().isdisjoint(symbols):
-        raise DataError(
-            f"{table.name} has none of the panel's symbols, {listing(request.symbols)}. It has {listing(symbols)}.",
-            f"Spell them as the protocol does, or name their column with {setting('symbol_column', 'HEADING')}.",
-            f"dataset {request.name} has none of the panel's symbols",
-        )
-    return np.array([numbers.get(symbol, -1) for symbol in symbols], np.intp)
 
 
 def _values(table: Table, positions: Sequence[int], wanted: Mask, name: str, request: DatasetRequest) -> list[Values]:
@@ -216,8 +228,12 @@ def _values(table: Table, positions: Sequence[int], wanted: Mask, name: str, req
     has_no_number = all(np.isnan(numbers.values).all() for numbers in parsed)
     if has_no_number and name not in request.numeric and any(numbers.unreadable.size for numbers in parsed):
         return [_texts(table.columns[position]) for position in positions]
+    is_crsp = crsp.is_crsp(table.headings)
     for position, numbers in zip(positions, parsed, strict=True):
-        faulty = np.union1d(numbers.unreadable, np.flatnonzero(np.isinf(numbers.values)))
+        unreadable = numbers.unreadable
+        if is_crsp:
+            unreadable = unreadable[~crsp.is_letter_code(table.columns[position].take(unreadable))]
+        faulty = np.union1d(unreadable, np.flatnonzero(np.isinf(numbers.values)))
         if faulty.size:
             index = int(faulty[0])
             cell = quoted(table.cells(index)[position])
@@ -226,6 +242,8 @@ def _values(table: Table, positions: Sequence[int], wanted: Mask, name: str, req
                 'Correct it, or leave it blank. Text is listed in "text_columns", and compared with a quoted constant.',
                 f"dataset {request.name} has a cell that is not a number",
             )
+    if is_crsp:
+        return [crsp.decoded(name, numbers.values) for numbers in parsed]
     return [numbers.values for numbers in parsed]
 
 
@@ -252,13 +270,13 @@ def _availability(table: Table, dataset: Dataset, indices: Indices, dates: Dates
     heading = dataset.available.column
     if heading is None:
         return lagged_dates(dates, dataset.available)
-    position = _required(table, heading)
-    column = with_period_ends(table.columns[position], table.settings.date_format)
-    available = parse_dates(column, table.settings, table.where)[indices]
+    available = _dates_under(table, heading)[indices]
     undated = indices[np.isnat(available)]
     if undated.size:
         index = int(undated.min())
-        found = "blank" if is_missing(column)[index] else f"{quoted(table.cells(index)[position])}, which is no date"
+        position = _required(table, heading)
+        is_blank = is_missing(table.columns[position])[index]
+        found = "blank" if is_blank else f"{quoted(table.cells(index)[position])}, which is no date"
         raise DataError(
             f"{table.where(index)} has no availability: {heading} is {found}.",
             f"Give the date on which it became public, or remove the row. If the dates are unusual, {DESCRIBE_DATES}.",

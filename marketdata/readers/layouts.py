@@ -34,6 +34,8 @@ _FEWEST_BAR_COLUMNS = 4
 _MOST_BAR_COLUMNS = 8
 _FEWEST_BARS = 10
 _LARGEST_HIGH_OVER_LOW = 1.2
+_LARGEST_REGULAR_DIVIDEND = 0.05
+"""As a share of the price, for one that is paid on every row."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,27 @@ def _long(dated: DatedTable, positions: Sequence[int]) -> Layout | None:
 def _one_symbol(dated: DatedTable, positions: Sequence[int]) -> Layout | None:
     """Recognise a table whose headings are fields, or whose price the settings name."""
     table = dated.table
-    if table.settings.price_column or are_field_headings([table.headings[position] for position in positions]):
+    headings = [table.headings[position] for position in positions]
+    if table.settings.price_column or (are_field_headings(headings) and not _has_div_as_a_ticker(table, positions)):
         return Layout("one symbol", [assign_roles(table, positions)], table.headings)
     return None
+
+
+def _has_div_as_a_ticker(table: Table, positions: Sequence[int]) -> bool:
+    """Return whether a column headed DIV is too large on every row to be a dividend on any other column."""
+    headings = [table.headings[position] for position in positions]
+    if "DIV" not in headings:
+        return False
+    sample = _first_numbers(table, positions)
+    is_div = np.array(headings) == "DIV"
+    return bool((sample[is_div][0] > _LARGEST_REGULAR_DIVIDEND * sample[~is_div]).all())
+
+
+def _first_numbers(table: Table, positions: Sequence[int]) -> Floats:
+    """Return the first rows of some columns, shaped (columns, rows)."""
+    decimal_mark = table.decimal_mark(positions)
+    first_cells = [table.columns[position].slice(0, HEAD_ROWS) for position in positions]
+    return np.array([parse_numbers(cells, decimal_mark, "plain").values for cells in first_cells])
 
 
 LAYOUT_FINDERS: tuple[Callable[[DatedTable, Sequence[int]], Layout | None], ...] = (
@@ -149,9 +169,7 @@ def _refuse_bars_as_symbols(table: Table, positions: Sequence[int]) -> None:
     """Refuse columns that behave like one symbol's open, high, low and close, headed in an unknown language."""
     if table.settings.values or not _FEWEST_BAR_COLUMNS <= len(positions) <= _MOST_BAR_COLUMNS:
         return
-    decimal_mark = table.decimal_mark(positions)
-    first_cells = [table.columns[position].slice(0, HEAD_ROWS) for position in positions]
-    sample = np.array([parse_numbers(cells, decimal_mark, "plain").values for cells in first_cells])
+    sample = _first_numbers(table, positions)
     all_positive = (sample > 0).all(axis=0)
     if _look_like_bars(sample[:, all_positive]):
         raise DataError(

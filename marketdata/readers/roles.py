@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prereg.marketdata.readers import vocabulary
+from prereg.marketdata.readers import crsp, vocabulary
 from prereg.marketdata.readers.columns import is_text
 from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.series import CloseIs
@@ -75,7 +75,7 @@ def assign_roles(table: Table, positions: Sequence[int], symbol: str = "") -> Co
     present = {role for position in others if (role := role_of(table.headings[position]))}
     heading = table.headings[price_position]
     price_role = role_of(heading)
-    is_crsp = _is_crsp(table.headings)
+    is_crsp = crsp.is_crsp(table.headings)
     price_is = _said_of(heading) or table.settings.close_is
     unclear_scale = None
 
@@ -161,11 +161,6 @@ def _said_of(heading: str) -> CloseIs | None:
     if role == "raw_close" or heading_key(heading) in vocabulary.TRADED_CLOSE:
         return "raw"
     return None
-
-
-def _is_crsp(headings: Sequence[str]) -> bool:
-    words = {heading_key(heading) for heading in headings}
-    return not words.isdisjoint(vocabulary.CRSP) or {"prc", "ret"} <= words
 
 
 def _adjusting_roles(present: Collection[str], *, is_crsp: bool) -> list[str]:

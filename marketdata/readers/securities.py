@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Dates
 from prereg.marketdata.readers import vocabulary
+from prereg.marketdata.readers.columns import is_text
 from prereg.marketdata.readers.dated_tables import DatedTable
 from prereg.marketdata.readers.series import TickerSpell
 from prereg.marketdata.readers.tables import Indices, RowSymbols, Table
@@ -52,13 +53,21 @@ class SecurityRows:
 
 
 def find_identifier(table: Table, positions: Sequence[int]) -> tuple[int, ...]:
-    """Return the columns that together make a permanent identifier, or none. The `symbol_column` is tried first."""
+    """Return the columns that together make the best permanent identifier, or none."""
+    return next(iter(identifiers_among(table, positions)), ())
+
+
+def identifiers_among(table: Table, positions: Sequence[int]) -> list[tuple[int, ...]]:
+    """Return the columns of each permanent identifier, best first. That of the `symbol_column` comes before all."""
     position_of_word = {heading_key(table.headings[position]): position for position in positions}
     named = heading_key(table.settings.symbol_column or "")
+    if "figi" in position_of_word and not is_text(table.columns[position_of_word["figi"]]):
+        del position_of_word["figi"]  # A FIGI has letters. Over numbers, the heading is a ticker.
+    found = []
     for words in sorted(vocabulary.IDENTIFIERS, key=lambda words: named not in words):
         if all(word in position_of_word for word in words):
-            return tuple(position_of_word[word] for word in words)
-    return ()
+            found.append(tuple(position_of_word[word] for word in words))
+    return found
 
 
 def rows_by_security(
@@ -91,13 +100,18 @@ def rows_by_security(
     return found
 
 
-def _row_identifiers(table: Table, positions: Sequence[int], tickers: Labels | None) -> RowSymbols:
-    """Read each row's identifier, with a hyphen between its parts. A row that has none goes by its ticker."""
+def identifier_labels(table: Table, positions: Sequence[int]) -> Labels:
+    """Read each row's identifier, with a hyphen between its parts."""
     column = table.columns[positions[0]]
     if len(positions) > 1:
         parts = [pc.utf8_trim_whitespace(table.columns[position].cast(pa.string())) for position in positions]
         column = pc.binary_join_element_wise(*parts, "-")
-    identifiers = Labels.of(column, _identifier_in)
+    return Labels.of(column, _identifier_in)
+
+
+def _row_identifiers(table: Table, positions: Sequence[int], tickers: Labels | None) -> RowSymbols:
+    """Read each row's identifier. A row that has none goes by its ticker."""
+    identifiers = identifier_labels(table, positions)
     symbols = identifiers.names
     codes = identifiers.codes
     if tickers is not None and not codes.all():

@@ -120,7 +120,7 @@ ROLES: Mapping[str, Words] = {
         "return returns ret dlyret mthret dailyreturn totalreturn rendite rendement retorno",
         "retx dlyretx pctchg 涨跌幅",
     ),
-    "delisting_return": _words("dlret delret"),
+    "delisting_return": _words("dlret delret delistingreturn delistreturn"),
     "delisting_flag": _words("dlydelflg"),
     "split": _words("split splits splitratio splitfactor splitcoefficient"),
     "yahoo_split": _words("stocksplits"),

@@ -1,5 +1,6 @@
 """Reads Parquet and Feather files, which store typed columns, into a grid of cells."""
 
+import json
 import re
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from prereg.protocol.spec.reading import ReadSettings
 _TWO_LEVEL_NAME = re.compile(r"\('(?P<upper>.*)', '(?P<lower>.*)'\)")
 """How pandas stores the name of a column that has two levels: `('Close', 'AAPL')`."""
 _UNNAMED_INDEX = "__index_level_"
+_PERIODS = "pandas.period"
 
 
 def read_parquet(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
@@ -49,8 +51,12 @@ def typed_grid(table: pa.Table, name: str) -> Grid:
     """Return a table's grid. Numbers and dates keep their types, and the rest become text."""
     table = _index_first(table)
     columns = []
-    for heading, column in zip(table.column_names, table.columns, strict=True):
-        columns.append(_as_numbers_dates_or_text(column, f"{name}, column {heading!r:.60}"))
+    for field, column in zip(table.schema, table.columns, strict=True):
+        where = f"{name}, column {field.name!r:.60}"
+        frequency = _period_frequency(field)
+        if frequency:
+            column = _period_ends(column, frequency, where)
+        columns.append(_as_numbers_dates_or_text(column, where))
     return Grid(name, columns, header=_header_rows(table.column_names))
 
 
@@ -86,6 +92,30 @@ def _index_first(table: pa.Table) -> pa.Table:
     """Move two-level columns after the others: pandas stores its dates last, and they are expected on the left."""
     has_two_levels = [name.startswith("('") for name in table.column_names]
     return table.select(sorted(range(table.num_columns), key=lambda position: has_two_levels[position]))
+
+
+def _period_frequency(field: pa.Field) -> str | None:
+    """Return the frequency of a column of pandas' periods. Arrow knows their type only once pandas has used it."""
+    if getattr(field.type, "extension_name", None) == _PERIODS:
+        return str(field.type.freq)
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name") == _PERIODS.encode():
+        return str(json.loads(metadata[b"ARROW:extension:metadata"])["freq"])
+    return None
+
+
+def _period_ends(periods: pa.ChunkedArray, frequency: str, where: str) -> pa.ChunkedArray:
+    """Return the last day of each period, which is stored as a count of periods from 1970."""
+    import pandas as pd
+
+    ordinals = periods.cast(pa.int64())
+    distinct = pc.unique(ordinals).drop_null()
+    try:
+        days = pd.PeriodIndex.from_ordinals(distinct.to_numpy(), freq=frequency).asfreq("D", how="end")
+    except ValueError:
+        raise DataError(f"{where}: periods of {frequency!r:.20} cannot be read.", "Save them as dates.") from None
+    ends = pa.array(days.to_timestamp().to_numpy().astype("datetime64[D]"))
+    return pa.chunked_array([ends]).take(pc.index_in(ordinals, distinct))
 
 
 def _as_numbers_dates_or_text(column: pa.ChunkedArray, where: str) -> pa.ChunkedArray:
