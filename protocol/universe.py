@@ -8,7 +8,7 @@ from prereg.protocol.spec.document import Protocol
 
 def other_series(protocol: Protocol) -> set[str]:
     """Return the series that `all` never takes as assets. Panels may share files, so those of every panel count."""
-    symbols = set()
+    symbols = set(protocol.factors)
     for panel in protocol.panels.values():
         symbols.update(series.symbol for series in panel.context.values())
         if panel.cash_symbol:

@@ -122,11 +122,14 @@ def _file_list(names: list[str]) -> str:
 def _panel_prices(run: PanelRun) -> Iterator[str]:
     retrieval = run.retrieval
     data = run.protocol.data
-    symbols = [_code_span(symbol) for symbol in run.protocol.panels[run.name].symbols]
+    symbols = [_code_span(symbol) for symbol in run.protocol.panels[run.name].listed_symbols]
     yield f"\n### Panel {_code_span(run.name)}\n"
     yield f"- Source: {price_source(retrieval)}"
     yield f"- Read: {utc_time(run.attempt.retrieval_times[run.name])}, for {data.start} to {data.end}"
-    yield f"- {count(len(symbols), 'symbol')}: {short_list(symbols, _MOST_SYMBOLS)}"
+    if symbols:
+        yield f"- {count(len(symbols), 'symbol')}: {short_list(symbols, _MOST_SYMBOLS)}"
+    else:
+        yield "- Symbols: every asset in the files. `tables/data_coverage.csv` lists them"
     for key, value in sorted(retrieval.provider.items()):
         yield f"- Provider, {_code_span(key)}: {_code_span(value)}"
     for file in retrieval.files[:_MOST_FILES]:

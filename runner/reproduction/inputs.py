@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from prereg.analysis import results
+from prereg.analysis.assets import assets_of
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import Series
 from prereg.marketdata.coverage import Coverage, YearSummary
+from prereg.marketdata.readers.wording import listing
 from prereg.protocol.ledger.events import Retrieval
 from prereg.runner.reproduction.grades import Graded
 from prereg.runner.reproduction.original import Original
@@ -53,6 +55,18 @@ def graded_prices(original: Original, notes: Notes, retrieval: Retrieval) -> Gra
     if cells:
         details.append("The flags or the coverage differ, as they do when noise breaks a run of equal prices.")
     return Graded("within tolerance", tuple(details))
+
+
+def assets_apart(original: Original, notes: Notes) -> list[str]:
+    """Name the assets that only the author's files have, and those that only the auditor's have, under `all`."""
+    theirs = set(assets_of(original.run, original.panel.notes))
+    ours = set(assets_of(original.run, notes))
+    sentences = []
+    if theirs - ours:
+        sentences.append(f"These files lack the author's {listing(sorted(theirs - ours))}.")
+    if ours - theirs:
+        sentences.append(f"The author's files lacked {listing(sorted(ours - theirs))}.")
+    return sentences
 
 
 def _datasets_apart(theirs: Retrieval, ours: Retrieval) -> list[str]:

@@ -22,7 +22,8 @@ def perturbed(pipeline: Pipeline, number: int, noise: float) -> Pipeline:
         noise: The standard deviation of each price's relative error.
     """
     rng = np.random.default_rng(number)
-    panel = _rounded(pipeline.panel, 4 * noise) if number == _ROUNDED_COPY else jittered(pipeline.panel, rng, noise)
+    real = pipeline.unscreened
+    panel = _rounded(real, 4 * noise) if number == _ROUNDED_COPY else jittered(real, rng, noise)
     cash_is_a_fund = isinstance(pipeline.protocol.panels[pipeline.name].cash, str)
     if cash_is_a_fund:
         price_errors = rng.normal(0, noise, len(panel.dates) + 1)

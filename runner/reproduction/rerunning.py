@@ -35,7 +35,7 @@ from prereg.runner.reproduction.accounts import graded_accounts
 from prereg.runner.reproduction.code_findings import graded_findings
 from prereg.runner.reproduction.decisions import SecondRun
 from prereg.runner.reproduction.grades import Graded, PanelGrades, Reproduction
-from prereg.runner.reproduction.inputs import are_same, graded_prices
+from prereg.runner.reproduction.inputs import are_same, assets_apart, graded_prices
 from prereg.runner.reproduction.jitter import Jitters
 from prereg.runner.reproduction.original import Original
 from prereg.strategies import leakage
@@ -126,6 +126,12 @@ class _PanelReproduction:
         behind_prices = methods.methods_behind_prices(self._run)
         behind_accounts = [*behind_prices, *methods.engines_used(self._run)]
         behind_decisions = [*behind_accounts, methods.DECISIONS]
+
+        other_assets = assets_apart(self._original, self._notes)
+        if other_assets:
+            prices = Graded("different", tuple(other_assets)).unless_method_changed(made_by, behind_prices)
+            unmatched = Graded("not established", ("The author's decisions were made among other assets.",))
+            return PanelGrades(self._run.name, prices, unmatched, unmatched)
 
         prices = graded_prices(self._original, self._notes, self._retrieval)
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+from prereg.analysis.assets import assets_of
 from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.abridging import excerpt, short_list
@@ -77,7 +78,7 @@ def _unpinned_signals(run: PanelRun, pinned: set[str]) -> Iterator[str]:
     panel = run.protocol.panels[run.name]
     if any(file.sha256 not in pinned for file in run.retrieval.files):
         for name, context in panel.context.items():
-            if context.symbol not in panel.symbols:
+            if context.symbol not in panel.listed_symbols:
                 yield f"the context series {name}"
 
 
@@ -104,7 +105,7 @@ def _assets_if_all_survive(panel: Panel) -> int:
     is_retrospective = any(row.value("retrospective_sessions") for row in panel.rows("panels", status="run"))
     if not is_retrospective or not has_market_prices(panel.run):
         return 0
-    symbols = set(panel.protocol.panels[panel.name].symbols)
+    symbols = set(assets_of(panel.run, panel.notes))
     last_prices = [series.last for series in panel.notes.series if series.symbol in symbols and series.last]
     in_window = [last for last in last_prices if last >= panel.protocol.data.evaluation_start]
     if not in_window or max(in_window) - min(in_window) > _LONGEST_HOLIDAY:

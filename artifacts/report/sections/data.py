@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from prereg.analysis.assets import assets_of
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.blocks import Block, Fact, Facts, Section
 from prereg.artifacts.report.cells import Row, distinct, grouped
@@ -56,11 +57,10 @@ def data(report: Report) -> Section:
 
 
 def _facts(panel: Panel) -> Iterator[Block]:
-    symbols = panel.protocol.panels[panel.name].symbols
     facts = [
         Fact("Source", _source(panel)),
         *_datasets(panel),
-        Fact(count(len(symbols), "symbol"), short_list(symbols, 30)),
+        *_universe(panel),
         *_row_counts(panel),
         *_excluded(panel),
         Fact("Quality", f"{_gap_count(panel)} {_flag_count(panel)}"),
@@ -68,6 +68,18 @@ def _facts(panel: Panel) -> Iterator[Block]:
         *_causality(panel),
     ]
     yield Facts(facts)
+
+
+def _universe(panel: Panel) -> Iterator[Fact]:
+    declared = panel.protocol.panels[panel.name]
+    symbols = assets_of(panel.run, panel.notes)
+    if declared.listed_symbols:
+        names = short_list(symbols, _MOST_SERIES)
+    else:
+        names = f"Every series read that is not cash, context or a factor: {short_list(symbols)}."
+    yield Fact(count(len(symbols), "symbol"), names)
+    if declared.eligible:
+        yield Fact("Eligible", html("On each date, those for which <code>{}</code> holds.", declared.eligible))
 
 
 def _source(panel: Panel) -> str:
