@@ -31,7 +31,7 @@ def build(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: 
     """
     datasets = bars.datasets
     rates = request_for(data, panel, needs).rates
-    reused = universe.successions(bars, panel, spells)
+    reused = universe.successions(bars, panel, spells, data.frequency)
     bars, flags = screen(bars, data.flags, rates, reused, data.frequency)
     flags += tuple(universe.unmatched_flags(spells, panel, data))
     aligned = align(bars, data, panel, needs, spells, reused)

@@ -11,22 +11,24 @@ from prereg.marketdata.bars import Bars, Dates
 from prereg.marketdata.firms import Firms
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import present
-from prereg.marketdata.panel import LATE_SESSIONS, SpellRows
+from prereg.marketdata.panel import SpellRows, late_sessions
 from prereg.marketdata.quality import Flag
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DataError, suggestion
 from prereg.protocol.spec import data as spec
+from prereg.protocol.spec.frequency import Frequency
 
 if TYPE_CHECKING:
     # An audit needs this module, and not the file readers.
     from prereg.marketdata.readers.membership import Spell
 
-_LONGEST_HOLE_BEFORE_JOINING = 63
+_LONGEST_HOLE_BEFORE_JOINING: dict[Frequency, int] = {"daily": 63, "weekly": 13, "monthly": 3}
 """Before a symbol's first spell the table shows no firm leaving, so only a gap of more sessions than this ends one."""
 _FEW_STRANGERS = 10
 """If no more of a table's symbols than this are outside the panel, it was made for the panel, and each is flagged."""
 _SYMBOLS_IN_A_MESSAGE = 10
+_NEVER = date.max
 
 Successions = Mapping[str, Dates]
 """For each ticker that was reused, the date of each later firm's first price."""
@@ -74,7 +76,7 @@ def with_outsiders(spells: Sequence["Spell"], panel: spec.Panel, assets: Sequenc
             "Spell them as the price files do, by their permanent identifier if they have one.",
             "the membership table lists none of the assets",
         )
-    return [*spells, *(replace(spells[0], symbol=symbol, added=date.max, removed=None) for symbol in outsiders)]
+    return [*spells, *(replace(spells[0], symbol=symbol, added=_NEVER, removed=None) for symbol in outsiders)]
 
 
 def unmatched_flags(spells: Sequence["Spell"], panel: spec.Panel, data: spec.Data) -> Iterator[Flag]:
@@ -99,10 +101,12 @@ def unmatched_flags(spells: Sequence["Spell"], panel: spec.Panel, data: spec.Dat
         )
 
 
-def successions(bars: Bars, panel: spec.Panel, spells: Sequence["Spell"]) -> Successions:
+def successions(
+    bars: Bars, panel: spec.Panel, spells: Sequence["Spell"], frequency: Frequency = "daily"
+) -> Successions:
     """Find the tickers that passed from one firm to another.
 
-    A firm has died if its prices stop for more than `LATE_SESSIONS`, with no halt shown, and the table has it outside
+    A firm has died if its prices stop for more than `late_sessions`, with no halt shown, and the table has it outside
     the universe at some time in that gap. Any later prices are another firm's.
     """
     if panel.membership is None:
@@ -114,7 +118,7 @@ def successions(bars: Bars, panel: spec.Panel, spells: Sequence["Spell"]) -> Suc
     found = {}
     for symbol, own in _matched(spells, panel).own.items():
         listed = session_of_row[bars.closes_of(column_of[symbol]).rows]
-        resumed = _resumed_as_another_firm(listed, own, sessions)
+        resumed = _resumed_as_another_firm(listed, own, sessions, frequency)
         if resumed:
             found[symbol] = sessions[resumed]
     return found
@@ -206,10 +210,12 @@ def _rows_of(spells: Sequence["Spell"], dates: Dates) -> list[range]:
     return found
 
 
-def _resumed_as_another_firm(listed: Rows, spells: Sequence["Spell"], sessions: Dates) -> list[int]:
+def _resumed_as_another_firm(
+    listed: Rows, spells: Sequence["Spell"], sessions: Dates, frequency: Frequency
+) -> list[int]:
     """Return the sessions on which a symbol's prices resume as another firm's. `listed` has those with a price."""
-    before_gaps = np.flatnonzero(np.diff(listed) - 1 > LATE_SESSIONS)
-    if not len(before_gaps):
+    before_gaps = np.flatnonzero(np.diff(listed) - 1 > late_sessions(frequency))
+    if not len(before_gaps) or spells[0].added == _NEVER:
         return []
     spell_sessions = _rows_of(spells, sessions)
     inside = np.zeros(len(sessions), dtype=np.bool_)
@@ -218,7 +224,7 @@ def _resumed_as_another_firm(listed: Rows, spells: Sequence["Spell"], sessions: 
     joined = min(rows.start for rows in spell_sessions)
     resumed = []
     for last, following in zip(listed[before_gaps].tolist(), listed[before_gaps + 1].tolist(), strict=True):
-        is_hole_before_joining = last < joined and following - last - 1 <= _LONGEST_HOLE_BEFORE_JOINING
+        is_hole_before_joining = last < joined and following - last - 1 <= _LONGEST_HOLE_BEFORE_JOINING[frequency]
         if not is_hole_before_joining and not inside[last + 1 : following].all():
             resumed.append(following)
     return resumed

@@ -101,7 +101,7 @@ class Prices:
         listed = self._with_assets(self.protocol, panel)
         datasets, dataset_reads = self._read_datasets(listed, panel)
         context = FetchContext(listed, panel, run, self.log, self._files, self._session)
-        fetched = self._fetch(request_of(listed, panel), context)
+        fetched = self._fetch(_listed_request(self.protocol, listed, panel), context)
         request = request_of(self.protocol, panel)
         provenance = fetched.provenance
         also_binds = self._registered_binding(panel, request) if provenance.origin in FileSource.origins else None
@@ -163,7 +163,7 @@ class Prices:
         if self._files.pinned or registered == explored or frozen.data.reading != self.protocol.data.reading:
             return None
         try:
-            bars = self._files.catalog(panel).select(request_of(self._with_assets(frozen, panel), panel))
+            bars = self._files.catalog(panel).select(_listed_request(frozen, self._with_assets(frozen, panel), panel))
         except DataError:
             return None
         # A file that covers only the shorter, explored window is not the one that the registered run was going to use.
@@ -174,6 +174,14 @@ class Prices:
         if starts_late and explored.start > registered.start:
             return None
         return _binding(registered, bars)
+
+
+def _listed_request(protocol: Protocol, listed: Protocol, panel: str) -> Request:
+    """What to ask a source for. Of the series that `all` comes to, one may prove to have no price, only a delisting."""
+    request = request_of(listed, panel)
+    if protocol.panels[panel].symbols != ALL:
+        return request
+    return replace(request, may_be_absent=listed.panels[panel].listed_symbols)
 
 
 def _binding(request: Request, bars: Bars) -> events.Binding:
