@@ -48,5 +48,5 @@ def _numbers(rng: np.random.Generator, shape: tuple[int, int], compared: Compare
         codes = sorted(compared.codes)
         return rng.choice([*codes, max([*codes, *compared.thresholds]) + 1], shape)
     positive = [threshold for threshold in compared.thresholds if threshold > 0]
-    start = np.median(positive or 1)
+    start = float(np.median(positive or 1))
     return start * np.exp(rng.normal(0, _STEP_VOLATILITY, shape).cumsum(axis=1))

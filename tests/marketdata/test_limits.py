@@ -45,7 +45,7 @@ def too_many_cells(path):
 
 
 def too_many_symbols(path):
-    write_lines(path, "date,symbol,close", (f"2024-01-02,S{number},1" for number in range(20_001)))
+    write_lines(path, "date,symbol,close", (f"2024-01-02,S{number},1" for number in range(100_001)))
 
 
 def too_many_dates(path):

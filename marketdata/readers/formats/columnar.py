@@ -111,7 +111,7 @@ def _period_ends(periods: pa.ChunkedArray, frequency: str, where: str) -> pa.Chu
     ordinals = periods.cast(pa.int64())
     distinct = pc.unique(ordinals).drop_null()
     try:
-        days = pd.PeriodIndex.from_ordinals(distinct.to_numpy(), freq=frequency).asfreq("D", how="end")
+        days = pd.PeriodIndex.from_ordinals(distinct.to_numpy(), freq=frequency).asfreq("D", how="END")
     except ValueError:
         raise DataError(f"{where}: periods of {frequency!r:.20} cannot be read.", "Save them as dates.") from None
     ends = pa.array(days.to_timestamp().to_numpy().astype("datetime64[D]"))
