@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.dataset_periods import lined_up
 from prereg.marketdata.datasets import KnownValues, Records
 from prereg.marketdata.firms import Firms
 from prereg.marketdata.layout import Layout, Mask, Rows
 from prereg.marketdata.packed import Cells, Lives, Packed, PackedFloats, PackedMask, present
+from prereg.marketdata.periods import period_ends
 from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, PriceField
 from prereg.protocol.spec.frequency import Frequency
 
@@ -115,6 +117,8 @@ class Panel:
     """Which ticker each firm had, if some ticker had more than one."""
     datasets: Mapping[str, KnownValues] = dataclasses.field(default_factory=dict)
     frequency: Frequency = "daily"
+    factors: Mapping[str, Floats] = dataclasses.field(default_factory=dict)
+    """Each factor's return on each row. It is NaN before the evaluation window. No strategy reads them."""
 
     @property
     def layout(self) -> Layout:
@@ -206,6 +210,7 @@ class Panel:
             stated_delistings=False,
             halts=self.halts.only(self.halts.rows <= row),
             datasets={name: known.until(row) for name, known in self.datasets.items()},
+            factors={symbol: returns[cut] for symbol, returns in self.factors.items()},
         )
 
     def with_datasets(self, datasets: Mapping[str, Records]) -> "Panel":
@@ -213,10 +218,11 @@ class Panel:
         if not datasets:
             return self
         known = {}
-        for name, records in datasets.items():
+        for name, as_read in datasets.items():
+            records = lined_up(as_read, self.frequency)
             firms = records.tickers
             if records.dataset.kind == "per_symbol":
-                firms = self.firms.at(self.rows_of(records.dates), records.tickers)
+                firms = self.firms.at(self.rows_of(period_ends(records.dates, self.frequency)), records.tickers)
             known[name] = KnownValues.of(records, firms, self.dates)
         return replace(self, datasets=known)
 

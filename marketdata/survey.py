@@ -11,6 +11,7 @@ from prereg.marketdata.readers.returns import UnknownReturnError
 from prereg.marketdata.readers.series import Series, spacing
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.fields import FIELDS
+from prereg.protocol.spec.frequency import PERIOD
 from prereg.protocol.spec.reading import FlagRules
 
 _REPORT_EVERY_FLAG = FlagRules(spike="report", stale="report", bars="report", jump="report", gap="report")
@@ -76,14 +77,26 @@ def survey(catalog: Catalog) -> Survey:
             warnings.append(f"Only the close can be used. {error.message}")
 
     summaries = tuple(_summarise(closes, column) for column in range(len(closes.symbols)))
-    not_daily = [summary for summary in summaries if summary.spacing != "daily"]
-    spacings = sorted({summary.spacing for summary in not_daily if summary.symbol not in request.rates})
-    if spacings:
-        warnings.append(f"Some prices are {' or '.join(spacings)}. A study needs daily prices, and will refuse them.")
+    rates = set(request.rates)
+    # Fewer than three dates count as daily, whatever they are.
+    spacings = {summary.spacing for summary in summaries if summary.values > 2 and summary.symbol not in rates}
+    warnings += _spacing_warnings(spacings)
 
-    unscreened = {*request.rates, *(summary.symbol for summary in not_daily)}
-    flags = screen(usable_bars, _REPORT_EVERY_FLAG, unscreened).flags
-    return Survey(closes, summaries, flags, tuple(warnings))
+    flags: list[Flag] = []
+    for frequency in PERIOD:
+        unscreened = rates | {summary.symbol for summary in summaries if summary.spacing != frequency}
+        if len(unscreened) < len(summaries):
+            flags += screen(usable_bars, _REPORT_EVERY_FLAG, unscreened, frequency=frequency).flags
+    return Survey(closes, summaries, tuple(flags), tuple(warnings))
+
+
+def _spacing_warnings(spacings: set[str]) -> list[str]:
+    if spacings <= {"daily"}:
+        return []
+    found = " or ".join(sorted(spacings))
+    if len(spacings) == 1 and found in PERIOD:
+        return [f'The prices are {found}, so a study needs data.frequency "{found}".']
+    return [f"The prices are {found}. A study needs them all daily, all weekly or all monthly."]
 
 
 def _request_for_all_closes(symbols: tuple[str, ...], all_series: Sequence[Series]) -> Request:

@@ -9,6 +9,7 @@ import numpy as np
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tables.spec import table
 from prereg.marketdata.coverage import Stretch
+from prereg.protocol.spec.frequency import period_end
 
 _MOST_STRETCHES_SHOWN = 20
 
@@ -56,8 +57,9 @@ def _prospective_sessions(analysis: Analysis) -> int:
     real_market = analysis.protocol.data.source.real_market or analysis.run.retrieval.stand_in
     if not attempt.kind.binds or not real_market:
         return 0
-    frozen_on = np.datetime64(attempt.last_substantive_freeze.date())
-    return int((analysis.series.dates > frozen_on).sum())
+    # Part of the week or month of the freeze was already known.
+    last_known = period_end(attempt.last_substantive_freeze.date(), analysis.protocol.data.frequency)
+    return int((analysis.series.dates > np.datetime64(last_known)).sum())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from prereg.protocol.errors import IntegrityError
 from prereg.protocol.ledger.events import Amendment, Request, Retrieval
 from prereg.protocol.ledger.stamps import LedgerStamp, stamps_in
 from prereg.protocol.ledger.state import CLOCK_SLACK
+from prereg.protocol.spec.frequency import period_end, period_start
 
 _ORDINARY_DRIFT = timedelta(minutes=5)
 """How far the author's clock may trail an authority's, for a stamp still to count as before a run."""
@@ -80,8 +81,11 @@ def _run_doubts(bundle: Bundle, run: PanelRun, attested: list[_Attested]) -> Ite
     claims_prospective = any(
         row["prospective_sessions"] != "0" for row in bundle.sheets["panels"].records(panel=run.name)
     )
-    last_day_of_history = run.protocol.data.evaluation_start - timedelta(days=1)
-    last_retrospective_day = max(attempt.last_substantive_freeze.date(), last_day_of_history)
+    data = run.protocol.data
+    last_day_of_history = period_start(data.evaluation_start, data.frequency) - timedelta(days=1)
+    last_retrospective_day = max(
+        period_end(attempt.last_substantive_freeze.date(), data.frequency), last_day_of_history
+    )
     if claims_prospective and stamped.date() > last_retrospective_day:
         yield Doubt(f"Sessions up to {stamped:%Y-%m-%d} precede the stamp, and {run.name} calls them prospective.")
 

@@ -16,6 +16,7 @@ from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.frequency import period_end
 from prereg.protocol.spec.inference import Hypothesis
 
 _SIDES = {"greater": "is greater than", "less": "is less than", "two_sided": "differs from"}
@@ -70,7 +71,7 @@ def _collected(state: StudyState, history: PlanHistory) -> Iterator[str]:
         yield "The prices are simulated from a frozen seed."
     elif data.end <= frozen:
         yield f"Every session is retrospective: all of this data existed before the plan was frozen, on {frozen}."
-    elif data.evaluation_start > frozen:
+    elif data.evaluation_start > period_end(frozen, data.frequency):
         yield f"Every evaluated session is prospective: the plan was frozen before any of them, on {frozen}."
     else:
         yield f"The plan was frozen on {frozen}. Later sessions are prospective, and the others retrospective."
@@ -108,15 +109,19 @@ def _claim(name: str, hypothesis: Hypothesis, wording: Wording) -> str:
 def _data(protocol: Protocol) -> Iterator[str]:
     data = protocol.data
     yield (
-        f"Daily prices from {_json(data.source)}, read from {data.start} to {data.end}. Returns count from "
-        f"{data.evaluation_start}. These dates fix the sample size, and the study cannot be run before they end."
+        f"{data.frequency.capitalize()} prices from {_json(data.source)}, read from {data.start} to {data.end}. "
+        f"Returns count from {data.evaluation_start}. "
+        "These dates fix the sample size, and the study cannot be run before they end."
     )
     yield bullets(f"Panel `{name}`: {_json(panel)}" for name, panel in protocol.panels.items())
     yield f"Publication rights: {escaped(data.publication_rights)}"
 
 
 def _conditions(protocol: Protocol) -> Iterator[str]:
-    yield f"Each strategy's daily net return is measured, with decisions on the schedule {_json(protocol.schedule)}."
+    yield (
+        f"Each strategy's {protocol.data.frequency} net return is measured, with decisions on the schedule "
+        f"{_json(protocol.schedule)} unless it has its own."
+    )
     yield bullets(f"Strategy `{name}`: {_json(strategy)}" for name, strategy in protocol.strategies.items())
     yield f"The baseline trades under {_json(protocol.execution)}."
     others = [f"`{variant.name}`" for variant in protocol.variants[1:]]  # The first is the baseline.

@@ -124,7 +124,7 @@ def _checked(found: Sequence[Series], request: Request, window: Dates, *, is_rat
         consulted = [_with_fields(series, (*request.fields, *halts.HALT_FIELDS)) for series in in_window]
         result = adjusted(consulted, request.fields, skips_unknown_returns=request.skips_unknown_returns)
     pieces = [_requested_fields(series, request.fields).without_blanks("close") for series in result.pieces]
-    halted = halts.halted_dates(() if is_rate else result.pieces)
+    halted = halts.halted_dates(() if is_rate else result.pieces, request.frequency)
     return _Checked([series for series in pieces if len(series.dates)], halted, result.delisting_return)
 
 

@@ -14,6 +14,7 @@ from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask
 from prereg.marketdata.readers.series import Series, joined
 from prereg.protocol.spec.fields import CLOSE_FIELDS, SCALED_FIELDS, PriceField
+from prereg.protocol.spec.frequency import Frequency
 
 HALT_FIELDS: tuple[PriceField, ...] = (*CLOSE_FIELDS, "open", "volume")
 """The fields that show a halt. They are consulted whether or not a study reads them."""
@@ -22,7 +23,7 @@ _ROUNDING = 1e-6
 _NO_DATES: Dates = np.empty(0, "datetime64[D]")
 
 
-def halted_dates(pieces: Sequence[Series]) -> Dates:
+def halted_dates(pieces: Sequence[Series], frequency: Frequency) -> Dates:
     """Return the dates on which one symbol has a close and is halted."""
     if not any(map(_may_show_a_halt, pieces)):
         return _NO_DATES
@@ -36,7 +37,8 @@ def halted_dates(pieces: Sequence[Series]) -> Dates:
     no_volume = np.zeros(len(series.dates), bool)
     volume = series.fields.get("volume")
     if volume is not None and _is_usually_positive(volume, moved):
-        no_volume = ~(volume > 0)
+        # A week or month often ends at the price of the one before, so a blank volume beside it shows nothing.
+        no_volume = ~(volume > 0) if frequency == "daily" else volume == 0
     halted = no_volume & ~moved
     opens = series.fields.get("open")
     if opens is not None and _is_usually_positive(opens, moved):

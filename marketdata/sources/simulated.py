@@ -20,12 +20,13 @@ from prereg.protocol.spec.fields import PriceField
 from prereg.protocol.spec.sources import REHEARSAL_ORIGIN, RandomWalkSource, SourceModel
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, TapeStrategy
 
-_STARTING_PRICE = 100
+STARTING_PRICE = 100
 _ANNUAL_CASH_RETURN = 0.02
 _OVERNIGHT_SHARE = 0.2
 """The share of a session's variance that falls between the previous close and the open."""
-_MOST_WEEKDAY_SESSIONS = 300
-"""A market with more sessions a year than this trades at weekends too."""
+_EVERY_WEEKDAY = range(251, 272)
+_EVERY_DAY = range(352, 367)
+"""The counts of sessions a year that these calendars are near enough to."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ def simulate(
         rng: The source of randomness.
         daily_volatility: The standard deviation of one session's log return.
         correlation: The correlation between the log returns of any two symbols.
-        sessions_per_year: For daily bars above 300, every day is a session. Otherwise only weekdays are.
+        sessions_per_year: Daily bars fall on weekdays, with such holidays or weekend days as this count needs.
         cash: The symbol, if any, whose price grows steadily at 2% a year.
         rate_scale: 100 if interest rates are written in percent, 1 if as fractions.
     """
@@ -162,14 +163,14 @@ def simulate(
     common_shocks = rng.standard_normal((len(dates), 1))
     own_shocks = rng.standard_normal((len(dates), len(request.symbols)))
     log_returns = daily_volatility * (np.sqrt(correlation) * common_shocks + np.sqrt(1 - correlation) * own_shocks)
-    close = _STARTING_PRICE * np.exp(np.cumsum(log_returns, axis=0))
+    close = STARTING_PRICE * np.exp(np.cumsum(log_returns, axis=0))
     for column, symbol in enumerate(request.symbols):
         if symbol in request.rates:
             close[:, column] = _ANNUAL_CASH_RETURN * rate_scale
         elif symbol == cash:
             years = np.arange(len(dates)) / sessions_per_year
-            close[:, column] = _STARTING_PRICE * (1 + _ANNUAL_CASH_RETURN) ** years
-    fields = _fields(request.fields, close, log_returns, daily_volatility, rng)
+            close[:, column] = STARTING_PRICE * (1 + _ANNUAL_CASH_RETURN) ** years
+    fields = fields_around(request.fields, close, log_returns, daily_volatility, rng)
     return Bars.of_matrices(dates, request.symbols, fields)
 
 
@@ -177,13 +178,28 @@ def _sessions(request: Request, sessions_per_year: int) -> Dates:
     days: Dates = np.arange(np.datetime64(request.start), np.datetime64(request.end) + 1)
     if request.frequency != "daily":
         return np.intersect1d(days, period_ends(days, request.frequency))
-    if sessions_per_year > _MOST_WEEKDAY_SESSIONS:
+    if sessions_per_year in _EVERY_DAY:
         return days
-    return days[np.is_busday(days)]
+    weekdays = days[np.is_busday(days)]
+    if sessions_per_year in _EVERY_WEEKDAY:
+        return weekdays
+    wanted = round(sessions_per_year * len(days) / 365.25)
+    if wanted <= len(weekdays):
+        return _evenly_chosen(weekdays, wanted)
+    return np.union1d(weekdays, _evenly_chosen(np.setdiff1d(days, weekdays), wanted - len(weekdays)))
 
 
-def _fields(
-    wanted: Sequence[PriceField], close: Floats, log_returns: Floats, daily_volatility: float, rng: np.random.Generator
+def _evenly_chosen(days: Dates, count: int) -> Dates:
+    """Return `count` of the days."""
+    return days[np.arange(count) * len(days) // max(count, 1)]
+
+
+def fields_around(
+    wanted: Sequence[PriceField],
+    close: Floats,
+    log_returns: Floats,
+    daily_volatility: float | Floats,
+    rng: np.random.Generator,
 ) -> dict[PriceField, Floats]:
     """Each wanted field, consistent with the closes. Every array has the shape (dates, symbols)."""
     fields: dict[PriceField, Floats] = {"close": close, "raw_close": close}
@@ -199,7 +215,7 @@ def _fields(
 
 
 def _open_high_low(
-    close: Floats, log_returns: Floats, daily_volatility: float, rng: np.random.Generator
+    close: Floats, log_returns: Floats, daily_volatility: float | Floats, rng: np.random.Generator
 ) -> dict[PriceField, Floats]:
     """The open, high and low of a Brownian bridge from each close to the next.
 

@@ -67,7 +67,7 @@ class Protocol(Strict):
     datasets: Annotated[dict[Identifier, Dataset], Field(max_length=100)] = Field(default_factory=dict)
     """Values other than prices, such as fundamentals, by name."""
     schedule: Schedule
-    """When strategies decide."""
+    """When strategies decide, unless they have a schedule of their own."""
     features: Annotated[dict[Identifier, Expression | PythonFeature], Field(max_length=2_000)] = Field(
         default_factory=dict
     )
@@ -101,7 +101,8 @@ class Protocol(Strict):
     @property
     def variants(self) -> tuple[Variant, ...]:
         """The baseline first, then each switch's variants."""
-        return variants(self.execution, self.schedule, self.switches)
+        schedules = [strategy.schedule or self.schedule for strategy in self.strategies.values()]
+        return variants(self.execution, schedules, self.switches)
 
     @property
     def baseline(self) -> Variant:

@@ -4,6 +4,7 @@ The conventions in `execution` are the baseline. A switch changes exactly one of
 result is a variant, which is run beside the baseline to show how much that convention matters.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
@@ -166,18 +167,18 @@ def own_offset(variant: Variant, schedule: Schedule) -> int:
     return variant.offset_sessions % schedule.sessions if isinstance(schedule, EverySchedule) else 0
 
 
-def variants(execution: Execution, schedule: Schedule, switches: tuple[Switch, ...]) -> tuple[Variant, ...]:
-    """Return the baseline, then the variants of each switch in order."""
+def variants(execution: Execution, schedules: Sequence[Schedule], switches: tuple[Switch, ...]) -> tuple[Variant, ...]:
+    """Return the baseline, then the variants of each switch in order. `schedules` are those of the strategies."""
     borrow_bps_per_year = execution.shorts.borrow_bps_per_year if isinstance(execution.shorts, Shorts) else 0.0
     baseline = Variant(BASELINE, execution.cost_bps, borrow_bps_per_year, execution.fill)
     found = [baseline]
     for switch in switches:
-        found += _variants_of_switch(baseline, switch, schedule)
+        found += _variants_of_switch(baseline, switch, schedules)
     return tuple(found)
 
 
-def _variants_of_switch(baseline: Variant, switch: Switch, schedule: Schedule) -> list[Variant]:
-    """Apply one switch to the baseline. Each gives one variant, but `every_offset` gives one for each other start."""
+def _variants_of_switch(baseline: Variant, switch: Switch, schedules: Sequence[Schedule]) -> list[Variant]:
+    """Apply one switch to the baseline. `every_offset` gives a variant for each other start of the longest step."""
     match switch:
         case CostSwitch(bps=bps):
             return [replace(baseline, name=f"cost_{bps:g}bps", cost_bps=bps)]
@@ -186,7 +187,7 @@ def _variants_of_switch(baseline: Variant, switch: Switch, schedule: Schedule) -
         case DataLagSwitch(sessions=sessions):
             return [replace(baseline, name=f"data_lag_{sessions}", data_lag_sessions=sessions)]
         case "every_offset":
-            step = schedule.sessions if isinstance(schedule, EverySchedule) else 1
+            step = max((each.sessions for each in schedules if isinstance(each, EverySchedule)), default=1)
             return [replace(baseline, name=f"offset_{offset}", offset_sessions=offset) for offset in range(1, step)]
         case "zero_cash":
             return [replace(baseline, name=switch, earns_cash=False)]

@@ -14,6 +14,15 @@ PERIODS_PER_YEAR: dict[Frequency, int] = {"weekly": 52, "monthly": 12}
 """Daily data has no entry, since each market has a count of its own."""
 
 
+def period_start(day: date, frequency: Frequency) -> date:
+    """Return the first day whose return is in the same row as this day's."""
+    if frequency == "monthly":
+        return day.replace(day=1)
+    if frequency == "weekly":
+        return day - timedelta(days=day.weekday())
+    return day
+
+
 def period_end(day: date, frequency: Frequency) -> date:
     """Return the date of the row that a day belongs to: the day itself, its week's Sunday, or its month's last day."""
     if frequency == "monthly":

@@ -6,7 +6,7 @@ from datetime import timedelta
 from prereg.protocol.spec.data import Data
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import CalendarSchedule, Schedule
-from prereg.protocol.spec.frequency import PERIOD, PERIODS_PER_YEAR, Frequency, period_end
+from prereg.protocol.spec.frequency import PERIOD, PERIODS_PER_YEAR, Frequency, period_end, period_start
 
 _FEWEST_DAILY_SESSIONS = 200
 _SCHEDULES_OF: dict[Frequency, tuple[str, ...]] = {
@@ -65,8 +65,7 @@ def _period_faults(protocol: Protocol) -> Iterator[str]:
     for key, day in last_days.items():
         end = period_end(day, data.frequency)
         if day != end:
-            days_in_period = end.day if data.frequency == "monthly" else 7
-            previous = end - timedelta(days=days_in_period)
+            previous = period_start(day, data.frequency) - timedelta(days=1)
             yield f"{key}: a {period}'s row is dated by its last day, so expected {previous} or {end}"
     if data.source.kind == "yfinance":
         yield f"data.frequency: Yahoo is asked for daily prices. Use a {data.frequency} schedule on those, or files"

@@ -8,11 +8,13 @@ import math
 from collections.abc import Iterator
 from datetime import date, timedelta
 
+from prereg.protocol.design import schedule_of
 from prereg.protocol.spec import expressions
 from prereg.protocol.spec.data import Data
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule, Schedule
 from prereg.protocol.spec.expression_functions import FUNCTIONS, MAX_WINDOW
+from prereg.protocol.spec.frequency import Frequency, period_start
 from prereg.protocol.spec.learning import HoldoutSplit, KFoldSplit, WalkForwardSplit
 from prereg.protocol.spec.strategies import ExpressionStrategy, LearnedStrategy, Rule
 
@@ -22,15 +24,14 @@ CALENDAR_SLACK = 1.25
 FEWEST_EVALUATED_SESSIONS = 3
 
 _DAY = timedelta(days=1)
-_LONGEST_WAIT_DAYS = {"monthly": 31, "weekly": 7}
-"""How long after the window opens the first decision may come."""
+_LONGEST_PERIOD_DAYS = {"monthly": 31, "weekly": 7, "daily": 0}
 _EARLIER = "Start the data earlier"
 
 
 def faults(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence for each block, lookback or split that is too long for the protocol's dates."""
     data = protocol.data
-    if _most_evaluated(data) < FEWEST_EVALUATED_SESSIONS:
+    if most_evaluated(data) < FEWEST_EVALUATED_SESSIONS:
         yield "data.end: the window has fewer than three evaluation rows. Lengthen it."
         return
     if data.minimum_history_sessions > _most_history(data):
@@ -51,18 +52,20 @@ def faults(protocol: Protocol) -> Iterator[str]:
 
 
 def _most_history(data: Data) -> int:
-    return (data.evaluation_start - data.start).days
+    return _most_periods(data.frequency, data.start, period_start(data.evaluation_start, data.frequency) - _DAY)
 
 
-def _most_evaluated(data: Data) -> int:
+def most_evaluated(data: Data) -> int:
     """One session a day, or as many as pass the check against `sessions_per_year`, which spares a short window."""
+    if data.frequency != "daily":
+        return _most_periods(data.frequency, data.evaluation_start, data.end)
     days = (data.end - data.evaluation_start).days
     at_the_declared_rate = math.floor(CALENDAR_SLACK * data.sessions_per_year * days / 365.25)
     return min(days, max(DAYS_TO_JUDGE_A_CALENDAR, at_the_declared_rate)) + 1
 
 
 def _block_faults(protocol: Protocol) -> Iterator[str]:
-    evaluated = _most_evaluated(protocol.data)
+    evaluated = most_evaluated(protocol.data)
     uncertainty = protocol.uncertainty
     yield from _block_fault("uncertainty.block_sessions", uncertainty.block_sessions, evaluated)
     for block_sessions in uncertainty.sensitivity_block_sessions:
@@ -120,7 +123,7 @@ def _lookback_faults(
         if needed > MAX_WINDOW:
             yield f"{key}: expected at most {MAX_WINDOW:,}"
             return
-    earlier_rows = _most_history(protocol.data) + _LONGEST_WAIT_DAYS.get(protocol.schedule.kind, 0)
+    earlier_rows = _most_rows_before_first_decision(protocol, schedule_of(protocol, name))
     if needed > earlier_rows:
         yield (
             f"{key}: no asset has a score at the first decision. It needs {needed} earlier rows, and there are at most "
@@ -128,21 +131,35 @@ def _lookback_faults(
         )
 
 
+def _most_rows_before_first_decision(protocol: Protocol, schedule: Schedule) -> int:
+    data = protocol.data
+    history = _most_history(data)
+    if protocol.execution.fill == "signal_close":
+        return max(history - 1, 0)
+    if isinstance(schedule, EverySchedule):
+        return history
+    longest_wait = _LONGEST_PERIOD_DAYS[schedule.kind] * (12 if schedule.months else 1)
+    last_day_waited = data.evaluation_start + (longest_wait - 1) * _DAY
+    return history + _most_periods(data.frequency, data.evaluation_start, last_day_waited)
+
+
 def _shortage(protocol: Protocol, strategy: LearnedStrategy) -> str | None:
     """Say what a split lacks, even if every day is a session and nothing is purged. None if it may lack nothing."""
     data = protocol.data
     split = strategy.split
-    schedule = protocol.schedule if strategy.sample == "schedule" else None
+    schedule = (strategy.schedule or protocol.schedule) if strategy.sample == "schedule" else None
     if isinstance(split, KFoldSplit | WalkForwardSplit):
-        dates = min(_most_dates(schedule, data.evaluation_start, data.end), _most_evaluated(data))
+        dates = min(_most_dates(data, schedule, data.evaluation_start, data.end), most_evaluated(data))
+        if protocol.execution.fill == "signal_close":
+            dates += 1 if schedule else _most_history(data)
         if dates < split.folds:
             return f"at most {dates} labelled evaluation dates cannot make {split.folds} folds"
         training_folds = min(split.test_folds) - 1 if isinstance(split, WalkForwardSplit) else split.folds - 1
         training_dates = training_folds * math.ceil(dates / split.folds)
     elif isinstance(split, HoldoutSplit):
-        training_dates = _most_dates(schedule, max(split.train_start, data.start), split.train_end)
+        training_dates = _most_dates(data, schedule, max(split.train_start, data.start), split.train_end)
     else:
-        training_dates = _most_dates(schedule, data.start, data.evaluation_start - _DAY)
+        training_dates = _most_dates(data, schedule, data.start, data.evaluation_start - _DAY)
     if training_dates >= split.minimum_training_dates:
         return None
     return (
@@ -151,15 +168,26 @@ def _shortage(protocol: Protocol, strategy: LearnedStrategy) -> str | None:
     )
 
 
-def _most_dates(schedule: Schedule | None, first: date, last: date) -> int:
-    """The most dates that a schedule has from `first` to `last`. With no schedule, every day counts."""
+def _most_dates(data: Data, schedule: Schedule | None, first: date, last: date) -> int:
+    """The most dates that a schedule has from `first` to `last`. With no schedule, every row counts."""
+    rows = _most_periods(data.frequency, first, last)
+    if schedule is None:
+        return rows
+    if isinstance(schedule, EverySchedule):
+        return math.ceil(rows / schedule.sessions)
+    periods = _most_periods(schedule.kind, first, last)
+    if schedule.months is None:
+        return periods
+    return sum((first.month - 1 + later) % 12 + 1 in schedule.months for later in range(periods))
+
+
+def _most_periods(frequency: Frequency, first: date, last: date) -> int:
+    """How many days, weeks or months have a day from `first` to `last`."""
     days = (last - first).days + 1
     if days <= 0:
         return 0
-    if schedule is None or schedule.kind == "daily":
+    if frequency == "daily":
         return days
-    if isinstance(schedule, EverySchedule):
-        return math.ceil(days / schedule.sessions)
-    if schedule.kind == "weekly":
+    if frequency == "weekly":
         return math.ceil((days + first.weekday()) / 7)
     return 12 * (last.year - first.year) + last.month - first.month + 1

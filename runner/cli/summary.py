@@ -13,6 +13,7 @@ from prereg.artifacts.report.wording import metric_name
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.frequency import Frequency, count_of_sessions
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.runner.cli.output import say, say_json, say_table
 from prereg.runner.cli.verdicts import say_verdicts
@@ -148,7 +149,7 @@ def _say_panel(run: PanelRun, sheets: Mapping[str, Sheet]) -> None:
     if panel["status"] != "run":
         say(f"\n{run.name}: excluded")
         return
-    _say_baselines(panel, sheets)
+    _say_baselines(panel, sheets, run.protocol.data.frequency)
     _say_panel_section(_RUINS, run.name, sheets)
     if _HELD_UP in sheets:
         _say_held_up_orders(sheets[_HELD_UP].records(panel=run.name))
@@ -174,12 +175,13 @@ def _say_held_up_orders(rows: Sequence[_Row]) -> None:
     say(f"  tables/{_HELD_UP}.csv counts them for each account, variants and buy-and-hold included.")
 
 
-def _say_baselines(panel: _Row, sheets: Mapping[str, Sheet]) -> None:
+def _say_baselines(panel: _Row, sheets: Mapping[str, Sheet], frequency: Frequency) -> None:
     """Print each strategy's baseline and buy-and-hold, under a heading made from the panel's row of `panels`."""
     name = panel["panel"]
     rows = sheets["family_summary"].records(panel=name, variant=BASELINE)
     rows += [row | {"strategy": "(buy and hold)"} for row in sheets["buy_and_hold"].records(panel=name)]
-    window = f"{panel['evaluation_sessions']} sessions, {panel['first_session']} to {panel['last_session']}"
+    sessions = count_of_sessions(int(panel["evaluation_sessions"]), frequency)
+    window = f"{sessions}, {panel['first_session']} to {panel['last_session']}"
     counts = f"{panel['prospective_sessions']} prospective; {panel['rows_dropped']} incomplete rows dropped"
     columns = [
         _STRATEGY,

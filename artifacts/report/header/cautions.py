@@ -23,6 +23,7 @@ from prereg.artifacts.report.context import (
 from prereg.artifacts.report.header.inputs import dataset_lags, survivors_only, unpinned_signals
 from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
+from prereg.artifacts.report.timing import trades_on_its_signal
 from prereg.artifacts.report.wording import count
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.events import Result
@@ -56,6 +57,7 @@ def _on_the_inputs(report: Report) -> list[Fact]:
     return [
         *_unconfirmed_label(report),
         *_causality(report),
+        *trades_on_its_signal(report.bundle.plan.protocol),
         *dataset_lags(report),
         *unpinned_signals(report),
         *survivors_only(report),

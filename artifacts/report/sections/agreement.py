@@ -82,7 +82,7 @@ def _engine_figure(panel: Panel) -> Iterator[Block]:
         for row, daily_gap, wealth_gap in zip(rows, daily_gaps, wealth_gaps, strict=True)
     ]
     canvas = panel.canvas("Engine conformance", "Vectorized less event-driven, for each tape; shaded within a column")
-    draw_heatmap(canvas, ["largest daily gap", "final wealth of 1"], tile_rows[:_MOST_TAPES])
+    draw_heatmap(canvas, [f"largest {panel.protocol.data.frequency} gap", "final wealth of 1"], tile_rows[:_MOST_TAPES])
     yield panel.figure("engines", canvas)
     yield from note_if_cut(len(rows), _MOST_TAPES, "tapes", "engine_conformance")
 

@@ -18,8 +18,9 @@ from prereg.artifacts.report.listings import STRATEGY, Column, interval_column, 
 from prereg.artifacts.report.markup import breakable
 from prereg.artifacts.report.number_formats import MINUS, three_digit_format
 from prereg.artifacts.report.outcomes import OUTCOMES, RETURN, SHARPE, Outcome
-from prereg.artifacts.report.wording import count
-from prereg.protocol.spec.execution import BASELINE, Variant
+from prereg.protocol.design import schedule_of
+from prereg.protocol.spec.execution import BASELINE, Variant, own_offset
+from prereg.protocol.spec.frequency import PERIOD, SESSION, Frequency, count_of_sessions
 
 MOST_SWITCHES = 12
 _EFFECTS = "contract_effects"
@@ -84,17 +85,19 @@ def _glossary(report: Report) -> Iterator[Block]:
     for panel in report.detailed_panels:
         if panel.drawn_strategies:
             for variant in switched_variants(panel)[:MOST_SWITCHES]:
-                meanings[variant.name] = _meaning(variant)
+                meanings[variant.name] = _meaning(variant, panel.protocol.data.frequency)
     if meanings:
         yield Facts([Fact(name, meaning) for name, meaning in meanings.items()])
 
 
-def _meaning(variant: Variant) -> str:
+def _meaning(variant: Variant, frequency: Frequency) -> str:
     if variant.data_lag_sessions:
-        late = count(variant.data_lag_sessions, "session")
+        late = count_of_sessions(variant.data_lag_sessions, frequency)
         return f"Decides with every dataset {late} late. A result that vanishes here may rest on early data."
     if variant.delay_sessions:
-        return f"Trades {count(variant.delay_sessions, 'session')} later."
+        return f"Trades {count_of_sessions(variant.delay_sessions, frequency)} later."
+    if variant.name == "next_close" and frequency != "daily":
+        return f"Trades at the close a whole {PERIOD[frequency]} after the signal."
     return _MEANINGS.get(variant.name, f"Pays {variant.cost_bps:g} bp on buys plus sells.")
 
 
@@ -113,7 +116,8 @@ def _effect_figures(panel: Panel) -> Iterator[Block]:
 
 
 def _effect_figure(panel: Panel, switch_names: Sequence[str], outcome: Outcome, page: int) -> Figure:
-    subtitle = f"95% intervals, from blocks of {panel.protocol.uncertainty.block_sessions} sessions"
+    block = count_of_sessions(panel.protocol.uncertainty.block_sessions, panel.protocol.data.frequency)
+    subtitle = f"95% intervals, from blocks of {block}"
     canvas = panel.canvas(f"{outcome.title}: effect of each switch", subtitle)
     thin_lengths = _other_block_lengths(panel)[:_MOST_THIN_INTERVALS]
     keys = [Key("dot", BLUE, "excludes zero"), Key("ring", BLUE, "includes zero")]
@@ -168,8 +172,9 @@ def _block_length_sensitivity(panel: Panel) -> Iterator[Block]:
             sensitive_rows += rows
 
     verb = "changes" if sensitive_intervals < 2 else "change"
+    session = SESSION[panel.protocol.data.frequency]
     yield Note(
-        f"Block-length sensitivity: with blocks of {' or '.join(other_lengths)} sessions in place of "
+        f"Block-length sensitivity: with blocks of {' or '.join(other_lengths)} {session}s in place of "
         f"{panel.protocol.uncertainty.block_sessions}, {sensitive_intervals or 'none'} of these "
         f"{len(OUTCOMES) * len(effects):,} intervals {verb} between including and excluding zero."
     )
@@ -185,7 +190,7 @@ def _depends_on_block_length(rows: Sequence[Row], outcome: Outcome) -> bool:
 
 def _offset_figures(panel: Panel) -> Iterator[Block]:
     """Draw each strategy's result as registered, among its results with the rebalance schedule started later."""
-    offsets = [variant.name for variant in panel.protocol.variants if variant.offset_sessions]
+    offsets = [variant for variant in panel.protocol.variants if variant.offset_sessions]
     baselines = panel.drawn_rows("family_summary", variant=BASELINE)
     if not offsets or not baselines:
         return
@@ -193,12 +198,15 @@ def _offset_figures(panel: Panel) -> Iterator[Block]:
         estimates = []
         for baseline in baselines:
             name = baseline["strategy"]
-            rows = [row for offset in offsets for row in panel.rows("family_summary", strategy=name, variant=offset)]
+            schedule = schedule_of(panel.protocol, name)
+            # A shorter schedule than another strategy's repeats itself at the later offsets.
+            own = [variant.name for variant in offsets if own_offset(variant, schedule) == variant.offset_sessions]
+            rows = [row for offset in own for row in panel.rows("family_summary", strategy=name, variant=offset)]
             ticks = [outcome.value(row) for row in rows]
             estimates.append(Estimate(name, outcome.value(baseline), outcome.quote(baseline), ticks=ticks))
         title = f"{outcome.title} at every rebalance offset"
         canvas = panel.canvas(title, "The same rule, with its schedule started later")
-        canvas.legend([Key("dot", BLUE, "as registered"), Key("tick", ORANGE, f"each of {len(offsets)} other offsets")])
+        canvas.legend([Key("dot", BLUE, "as registered"), Key("tick", ORANGE, "each other offset")])
         draw_forest(canvas, estimates, outcome.unit)
         yield panel.figure(f"offsets-{outcome.name}", canvas)
 
