@@ -48,11 +48,13 @@ class Needs:
     """Whether a user's rule is handed the panel as dense frames."""
     for_switches: tuple[PriceField, ...] = ()
     """Those of `assets` that only a switch reads."""
+    factors: tuple[str, ...] = ()
+    """The symbols of the factor models' series."""
 
 
 def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
-    """Return what to ask a source for: the assets, the cash series and the context series."""
-    others = {series.symbol for series in panel.context.values()}
+    """Return what to ask a source for: the assets, the cash series, the context series and the factors."""
+    others = {*needs.factors, *(series.symbol for series in panel.context.values())}
     rates: tuple[str, ...] = ()
     if isinstance(panel.cash, spec.RateCash):
         rates = (panel.cash.symbol,)

@@ -198,6 +198,8 @@ class Pipeline:
                 continue
             # The seeds are fitted together, so the first one's records cover the fits of every seed.
             fits = fits or decided.describe_fits()
+            if decided.account_for_groups:
+                computed.series.groups[name, decided.seed] = decided.account_for_groups()
             if decided.events and selection:
                 events = decided.events
                 draws = selection_draws(events.net_returns, events.taken, selection.draws, selection.seed)

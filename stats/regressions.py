@@ -29,7 +29,7 @@ def is_identified(regressors: Floats) -> bool:
     """Return whether there are more rows than terms, and no regressor is constant or follows from the others."""
     design = with_intercept(regressors)
     n_rows, n_terms = design.shape
-    return n_rows > n_terms and int(np.linalg.matrix_rank(design, rtol=1e-10)) == n_terms
+    return bool(n_rows > n_terms and np.linalg.matrix_rank(design, rtol=1e-10) == n_terms)
 
 
 def regress(outcomes: Floats, regressors: Floats, lags: int) -> Regression:

@@ -25,7 +25,7 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import Schedule, Variant, own_offset
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.protocol.spec.learning import BarrierLabel
-from prereg.protocol.spec.portfolios import TradesPortfolio
+from prereg.protocol.spec.portfolios import SortPortfolio, TradesPortfolio
 from prereg.protocol.spec.strategies import (
     DETERMINISTIC,
     ExpressionStrategy,
@@ -47,6 +47,7 @@ from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.offsets import Sequences
 from prereg.strategies.portfolios import targets
+from prereg.strategies.sorting import GroupSeries, Sort, Sorter
 from prereg.strategies.user_code.findings import CodeFindings
 from prereg.strategies.user_code.loading import UserCode
 
@@ -64,6 +65,8 @@ class Decided:
     """Returns the records of the strategy's fits, for all its seeds."""
     findings: CodeFindings = field(default_factory=CodeFindings)
     """What the user's rule or estimator opened on the way."""
+    account_for_groups: Callable[[], GroupSeries] | None = None
+    """For a sort, returns what each group held and earned. Only a run that keeps that record pays for it."""
 
 
 class Backtest:
@@ -78,6 +81,7 @@ class Backtest:
         self.market = Market(panel)
         self.evaluator = names.evaluator(self.protocol, panel, code)
         self._may_start_empty = may_start_empty
+        self._sorter = Sorter(panel, self.evaluator, may_be_empty=may_start_empty)
         self._round_trip_cost = 2 * self.protocol.execution.cost_bps / 1e4
         self._labels: dict[str, Labels] = {}
         self._learners: dict[str, dict[int, Learner]] = {}
@@ -155,7 +159,7 @@ class Backtest:
             yield from self._decide_by_model(name, strategy, sequences, fitter, shuffle)
         elif isinstance(strategy, ExpressionStrategy):
             self._check_first_scores(name, strategy)
-            scores = [self._expression_scores(strategy, rows) for rows in sequences.values()]
+            scores = [self._expression_scores(strategy, self._scored_rows(name, offset)) for offset in sequences]
             predictions = Predictions(self.evaluator.packed(strategy.score))
             yield self._from_scores(name, strategy, DETERMINISTIC, predictions, sequences, scores)
         else:
@@ -193,6 +197,12 @@ class Backtest:
             return offsets.rows_at(schedule_of(self.protocol, name), self.panel, offset)
         return np.arange(len(self.panel.dates))
 
+    def _scored_rows(self, name: str, offset: int) -> Rows:
+        """Return the rows whose scores a portfolio is given. A sort forms cohorts in the history too."""
+        if self.protocol.sort_of(name):
+            return offsets.rows_at(schedule_of(self.protocol, name), self.panel, offset)
+        return self.sequences_of(name)[offset]
+
     def _learners_of(self, name: str, strategy: LearnedStrategy, sequences: Sequences) -> dict[int, Learner]:
         """Return a learner for each offset that has training rows of its own. The others trade the baseline's fits."""
         outcomes = self.labels(strategy)
@@ -223,12 +233,12 @@ class Backtest:
         learners = self._learners.pop(name, None) or self._learners_of(name, strategy, sequences)
         baseline = learners.pop(0).predict(fitter, self.code, self._round_trip_cost, shuffle)
         scores: dict[str, list[PackedFloats]] = {seed: [] for seed in seed_names(strategy)}
-        for offset, rows in sequences.items():
+        for offset in sequences:
             learned = baseline
             if offset in learners:
                 learned = learners.pop(offset).predict(fitter, self.code, self._round_trip_cost, shuffle)
             for seed, predictions in learned.by_seed.items():
-                scores[seed].append(predictions.scores.rows(rows))
+                scores[seed].append(predictions.scores.rows(self._scored_rows(name, offset)))
         for seed in seed_names(strategy):
             decided = self._from_scores(name, strategy, seed, baseline.by_seed.pop(seed), sequences, scores.pop(seed))
             yield replace(decided, describe_fits=baseline.describe_fits)
@@ -285,18 +295,27 @@ class Backtest:
         portfolio = strategy.portfolio
         outcomes = self.labels(strategy)
         taken = None
+        account_for_groups = None
         if isinstance(portfolio, TradesPortfolio):
             assert outcomes is not None
             taken = barrier_trades.events_taken(portfolio, predictions, outcomes)
             max_gross = self.protocol.execution.max_gross
             rows = self.rows_of(name)
             tape = self.tape(rows, barrier_trades.weights(portfolio, taken, outcomes, rows, max_gross))
+        elif isinstance(portfolio, SortPortfolio):
+            sorts = [
+                self._sorter.sort(name, strategy, scores, self._scored_rows(name, offset), rows)
+                for (offset, rows), scores in zip(sequences.items(), traded, strict=True)
+            ]
+            spreads = [sort.spread for sort in sorts]
+            tape = self.tape(offsets.all_rows(sequences), offsets.interleaved(self.panel, sequences, spreads))
+            account_for_groups = partial(self._group_series, name, sorts[0], sequences[0])
         else:
             weights = [scores.map(partial(targets.weights, portfolio)) for scores in traded]
             tape = self.tape(offsets.all_rows(sequences), offsets.interleaved(self.panel, sequences, weights))
         check_weights(tape, self.protocol.execution, name)
         if outcomes is None or strategy.label is None or self.protocol.scoring is None:
-            return Decided(seed, tape)
+            return Decided(seed, tape, account_for_groups=account_for_groups)
 
         rows = self._sample_rows(name, strategy, offset=0)
         rows = rows[rows >= self.panel.first_evaluated]
@@ -304,7 +323,13 @@ class Backtest:
         judge = Judge(name, strategy.label, outcomes, self.protocol.scoring, rows, dates, self._round_trip_cost)
         # A late asset's score is an old one, and no prediction from that row.
         judgement = judge.judge(_only_where(self.panel.members, predictions.scores), taken)
-        return Decided(seed, tape, judgement.scores, judgement.events)
+        return Decided(seed, tape, judgement.scores, judgement.events, account_for_groups=account_for_groups)
+
+    def _group_series(self, name: str, sort: Sort, rows: Rows) -> GroupSeries:
+        """Account for each of a sort's groups as the baseline would, but with no costs."""
+        variant = replace(self.protocol.baseline, cost_bps=0.0)
+        dates = self.panel.dates[rows]
+        return sort.series(dates, lambda weights: self.accounts(name, self.tape(rows, weights), variant))
 
 
 def _only_where(mask: PackedMask, scores: PackedFloats) -> PackedFloats:

@@ -16,6 +16,7 @@ from prereg.marketdata.packed import PackedFloats, present
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.portfolios import SortPortfolio, quantiles_of
+from prereg.protocol.spec.strategies import ExpressionStrategy, Scorer
 from prereg.strategies.features.evaluator import Evaluator
 from prereg.strategies.portfolios import sorts
 from prereg.strategies.portfolios.sorts import Cohorts, GroupTargets
@@ -122,42 +123,41 @@ class Sorter:
         self._may_be_empty = may_be_empty
         self._formed: dict[Hashable, Cohorts] = {}
 
-    def sort(
-        self, name: str, portfolio: SortPortfolio, score: str | PackedFloats, scheduled: Rows, decisions: Rows
-    ) -> Sort:
-        """Sort the eligible names by a score.
+    def sort(self, name: str, strategy: Scorer, scores: PackedFloats, scheduled: Rows, decisions: Rows) -> Sort:
+        """Sort the names by their scores.
 
         Args:
-            name: The strategy.
-            portfolio: The sort's keys.
-            score: An expression, or a model's predictions on every row of the panel.
+            name: The strategy's.
+            strategy: Its portfolio must be a sort.
+            scores: On the `scheduled` rows, with NaN for a name that is not eligible.
             scheduled: The schedule's rows, history included. A cohort is formed on each.
             decisions: Those of them on which the strategy decides. They are consecutive among them.
 
         Raises:
             StrategyError: A `weight` is negative, or the strategy would never hold anything.
         """
-        if isinstance(score, str):
-            cohorts = self._shared_cohorts(portfolio, score, scheduled)
+        portfolio = strategy.portfolio
+        assert isinstance(portfolio, SortPortfolio)
+        if isinstance(strategy, ExpressionStrategy):
+            cohorts = self._shared_cohorts(strategy.score, portfolio, scores, scheduled)
         else:
-            cohorts = self._cohorts(portfolio, score.rows(scheduled), scheduled)
+            cohorts = self._cohorts(portfolio, scores, scheduled)
         sizes = self._sizes(name, portfolio, decisions)
         sort = Sort(portfolio, cohorts, sizes, scheduled.searchsorted(decisions))
         if not sort.is_traded.any() and not self._may_be_empty:
             raise _never_traded(name, portfolio, cohorts)
         return sort
 
-    def _shared_cohorts(self, portfolio: SortPortfolio, score: str, rows: Rows) -> Cohorts:
-        key = (score, portfolio.groups, portfolio.breakpoints_among, portfolio.control, rows.tobytes())
+    def _shared_cohorts(self, expression: str, portfolio: SortPortfolio, scores: PackedFloats, rows: Rows) -> Cohorts:
+        key = (expression, portfolio.groups, portfolio.breakpoints_among, portfolio.control, rows.tobytes())
         if key not in self._formed:
             if len(self._formed) == _MOST_COHORTS_KEPT:
                 del self._formed[next(iter(self._formed))]
-            self._formed[key] = self._cohorts(portfolio, self._values(score, rows), rows)
+            self._formed[key] = self._cohorts(portfolio, scores, rows)
         return self._formed[key]
 
     def _cohorts(self, portfolio: SortPortfolio, scores: PackedFloats, rows: Rows) -> Cohorts:
         among = self._panel.eligible.rows(rows)
-        scores = scores.with_cells(np.where(among.cells, scores.cells, np.nan))
         if portfolio.breakpoints_among:
             condition = self._values(portfolio.breakpoints_among, rows).cells
             among = among.with_cells((condition != 0) & ~np.isnan(condition))

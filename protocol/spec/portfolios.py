@@ -199,6 +199,6 @@ class TradesPortfolio(_Portfolio):
 
 
 Portfolio = Annotated[
-    TopPortfolio | QuantilePortfolio | ThresholdPortfolio | WeightsPortfolio | TradesPortfolio,
+    TopPortfolio | QuantilePortfolio | SortPortfolio | ThresholdPortfolio | WeightsPortfolio | TradesPortfolio,
     Field(discriminator="kind"),
 ]

@@ -2,10 +2,10 @@
 
 from typing import get_args
 
-from prereg.protocol.spec.portfolios import Portfolio, TradesPortfolio
+from prereg.protocol.spec.portfolios import Portfolio, SortPortfolio, TradesPortfolio
 from prereg.strategies.portfolios.registry import PORTFOLIOS
 
 
-def test_every_kind_but_trades_is_registered():
+def test_every_kind_but_trades_and_sorts_is_registered():
     union = get_args(Portfolio)[0]
-    assert set(PORTFOLIOS) == set(get_args(union)) - {TradesPortfolio}
+    assert set(PORTFOLIOS) == set(get_args(union)) - {TradesPortfolio, SortPortfolio}
