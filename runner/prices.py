@@ -27,6 +27,7 @@ from prereg.protocol.ledger import events
 from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.spec.data import ALL
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.frequency import period_end
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.universe import other_series, with_assets
 from prereg.runner.datasets import Datasets
@@ -170,7 +171,8 @@ class Prices:
         ends_early = bars.dates[-1] < np.datetime64(registered.end) - _LONGEST_HOLIDAY
         if ends_early and explored.end < registered.end:
             return None
-        starts_late = bars.dates[0] > np.datetime64(registered.start) + _LONGEST_HOLIDAY
+        first_row = period_end(registered.start, registered.frequency)
+        starts_late = bars.dates[0] > np.datetime64(first_row) + _LONGEST_HOLIDAY
         if starts_late and explored.start > registered.start:
             return None
         return _binding(registered, bars)

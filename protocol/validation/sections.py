@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from prereg.protocol.design import schedule_of
 from prereg.protocol.errors import suggestion
 from prereg.protocol.spec.data import ALL, Data, Panel
 from prereg.protocol.spec.document import Protocol
@@ -90,8 +91,9 @@ def _switch_faults(protocol: Protocol) -> Iterator[str]:
     switches = protocol.switches
     if "zero_borrow" in switches and not isinstance(protocol.execution.shorts, Shorts):
         yield "switches: zero_borrow needs execution.shorts"
-    if "every_offset" in switches and not isinstance(protocol.schedule, EverySchedule):
-        yield 'switches: every_offset needs a schedule of kind "every_n"'
+    schedules = [schedule_of(protocol, name) for name in protocol.strategies]
+    if "every_offset" in switches and not all(isinstance(schedule, EverySchedule) for schedule in schedules):
+        yield 'switches: every_offset needs a schedule of kind "every_n", for every strategy'
     if "survivors" in switches and not all(_can_change_members(protocol.data, p) for p in protocol.panels.values()):
         yield 'switches: survivors needs a membership table in every panel, or `eligible`, or "all" on ragged data'
     if any(isinstance(strategy, TapeStrategy) for strategy in protocol.strategies.values()):

@@ -14,6 +14,7 @@ from prereg.artifacts.report.listings import Column, number_column, text_column
 from prereg.artifacts.report.markup import html
 from prereg.artifacts.report.wording import count, price_source
 from prereg.marketdata.coverage import Coverage
+from prereg.protocol.spec.frequency import SESSION
 from prereg.strategies.features.names import dataset_requests
 
 _MOST_SERIES = 30
@@ -114,10 +115,11 @@ def _row_counts(panel: Panel) -> Iterator[Fact]:
         if row["status"] != "run":
             continue
         evaluated = html(
-            "{} to {}: {} sessions, of which {} are retrospective and {} prospective.",
+            "{} to {}: {} {}s, of which {} are retrospective and {} prospective.",
             row.quote("first_session"),
             row.quote("last_session"),
             row.quote("evaluation_sessions", ",.0f"),
+            SESSION[panel.protocol.data.frequency],
             row.quote("retrospective_sessions", ",.0f"),
             row.quote("prospective_sessions", ",.0f"),
         )
