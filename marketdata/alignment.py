@@ -8,6 +8,7 @@ import numpy as np
 
 from prereg.marketdata import limits, universe
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
+from prereg.marketdata.factors import factor_returns
 from prereg.marketdata.firms import Firms
 from prereg.marketdata.layout import Layout, Rows
 from prereg.marketdata.packed import Cells, Item, Lives, Packed, PackedMask, any_of_masks, present
@@ -101,7 +102,7 @@ def align(
         reused: The tickers that passed from one firm to another.
 
     Raises:
-        DataError: A field, a member's spells or a cash rate is missing, or the panel is too large.
+        DataError: A field, a member's spells, a cash rate or a factor's return is missing, or the panel is too large.
     """
     if data.alignment == "complete_rows":
         _refuse_ended_firms(bars, panel, reused or {})
@@ -147,7 +148,8 @@ def align(
         aligned = _with_stated_delistings(aligned, bars.delisting_returns[selection.columns])
     if panel.membership:
         aligned = aligned.within(universe.spell_rows(dates, firms, spells, panel))
-    return replace(aligned, survivors=aligned.eligible.rows(slice(-1, None)).ever())
+    survivors = aligned.eligible.rows(slice(-1, None)).ever()
+    return replace(aligned, survivors=survivors, factors=factor_returns(bars, needs.factors, aligned))
 
 
 def _refuse_ended_firms(bars: Bars, panel: spec.Panel, reused: universe.Successions) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from prereg.analysis.factor_models import check_factor_models
 from prereg.analysis.panel_run import TapeKey
 from prereg.analysis.series import PASSIVE, Series
 from prereg.engines.accounts import Accounts
@@ -78,6 +79,7 @@ class Pipeline:
         if reason:
             return {None: reason}
         self._check_block_lengths()
+        check_factor_models(self.protocol, self.empty_series())
         check_first_members(self.protocol, self.name, self.panel, self.backtest.rows[0])
         excluded: dict[str | None, str] = {}
         for name in self.protocol.strategies_on(self.name):
@@ -87,9 +89,10 @@ class Pipeline:
         return excluded
 
     def empty_series(self) -> Series:
-        """Return series that hold only the evaluation dates and their cash returns."""
+        """Return series that hold only the evaluation dates, and the returns of cash and of the factors."""
         evaluated = slice(self.panel.first_evaluated, None)
-        return Series(self.panel.dates[evaluated], self.panel.cash_returns[evaluated])
+        factors = {symbol: returns[evaluated] for symbol, returns in self.panel.factors.items()}
+        return Series(self.panel.dates[evaluated], self.panel.cash_returns[evaluated], factors=factors)
 
     def compute(self, strategies: Sequence[str], fitter: Fitter, watcher: Watcher) -> Computed:
         """Run the named strategies under every variant, and buy-and-hold. Only one tape at a time is kept unstored."""

@@ -4,33 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-import numpy as np
-
+from prereg.analysis.factor_models import excess_returns_of, regress_on
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import Series, seeds_of
 from prereg.analysis.tables.spec import table
-from prereg.marketdata.bars import Floats
-from prereg.protocol.spec.factors import ALPHA, FactorModel
-from prereg.stats.regressions import Regression, regress
-
-
-def regress_on(model: FactorModel, excess_returns: Floats, series: Series) -> Regression:
-    """Regress each session's excess return on a model's factors."""
-    factors = np.column_stack([series.factors[factor] for factor in model.factors])
-    return regress(excess_returns, factors, model.newey_west_lags)
-
-
-def excess_returns_of(analysis: Analysis, strategy: str, variant: str) -> Floats:
-    """Return a strategy's return less cash in each session, averaged over its seeds. It is NaN if one was ruined.
-
-    An account earns interest on the proceeds of its shorts. So for a long-short strategy this is the spread itself.
-    """
-    series = analysis.series
-    if analysis.is_ruined(strategy, variant):
-        return np.full(len(series.dates), np.nan)
-    by_seed = [series.accounts[strategy, seed, variant].net_return for seed in seeds_of(analysis.protocol, strategy)]
-    excess_returns: Floats = np.mean(by_seed, axis=0) - series.cash_returns
-    return excess_returns
+from prereg.protocol.spec.factors import ALPHA
 
 
 @dataclass(frozen=True, kw_only=True)

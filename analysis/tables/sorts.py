@@ -7,9 +7,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from prereg.analysis.factor_models import regress_on
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import seeds_of
-from prereg.analysis.tables.factors import regress_on
 from prereg.analysis.tables.spec import table
 from prereg.engines.accounts import is_ruin
 from prereg.marketdata.bars import Floats

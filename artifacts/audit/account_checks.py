@@ -14,7 +14,7 @@ import numpy as np
 from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE, Series, file_name
-from prereg.artifacts.audit import order_checks
+from prereg.artifacts.audit import order_checks, sort_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
 from prereg.artifacts.audit.order_checks import Gaps
 from prereg.engines.accounts import Accounts
@@ -26,7 +26,7 @@ from prereg.marketdata.packed import PackedFloats
 from prereg.protocol.design import schedule_of
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.execution import EverySchedule, Variant, own_offset
+from prereg.protocol.spec.execution import BASELINE, EverySchedule, Variant, own_offset
 from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import label_of
 from prereg.stats.predictions import Scores
@@ -83,6 +83,8 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
             ]
             if counts_orders or protocol.data.alignment != "ragged":
                 tape_breaches += _holding_breaches(accounts, variant, protocol, series, fills, gaps)
+            if variant_name == BASELINE and (strategy, seed) in series.groups:
+                yield from sort_checks.group_faults(analysis, (strategy, seed), tape, fills.rows, gaps)
             before_ruin = np.arange(len(series.dates)) < _sessions_solvent(accounts)
             breaches += [Breach(breach.sessions & before_ruin, breach.fault) for breach in tape_breaches]
         for breach in breaches:

@@ -182,7 +182,7 @@ class TradesPortfolio(_Portfolio):
 
     def faults(self, protocol: "Protocol", strategy: "Scorer") -> Iterator[str]:
         """A trade must start and end as its label does, so whatever would change its timing is refused."""
-        if protocol.execution.fill != "next_open" or protocol.schedule.kind != "daily":
+        if protocol.execution.fill != "next_open" or (strategy.schedule or protocol.schedule).kind != "daily":
             yield 'portfolio: trades need execution.fill "next_open" and a daily schedule'
         if protocol.data.alignment != "complete_rows":
             yield 'portfolio: trades need data.alignment "complete_rows", since a barrier is watched every session'

@@ -47,6 +47,7 @@ def needs(protocol: Protocol, panel: str) -> Needs:
         every_cell=any(protocol.python_features_of(strategy) for strategy in strategies),
         dense_history=any(isinstance(strategy, PythonStrategy) for strategy in strategies),
         for_switches=for_switches,
+        factors=protocol.factors,
     )
 
 

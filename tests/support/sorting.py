@@ -66,7 +66,7 @@ def sort(score="firms.score", **keys):
     return {"kind": "expression", "score": score, "portfolio": portfolio}
 
 
-def monthly_protocol(strategies, **changes):
+def monthly_protocol(symbols, strategies, **changes):
     """A study of `stocks()` under the field's conventions. `changes` are as for `small_protocol`."""
     dataset = {"kind": "per_symbol", "file": "firms.csv", "columns": ["score", "tied", "size", "exchange"]}
     protocol = small_protocol(
@@ -79,7 +79,7 @@ def monthly_protocol(strategies, **changes):
         data__alignment="ragged",
         data__delisting_return=DELISTING_RETURN,
         data__flags=dict.fromkeys(["spike", "stale", "bars", "jump", "gap"], "report"),
-        panels__main={"symbols": "all", "cash": "RF"},
+        panels__main={"symbols": list(symbols), "cash": "RF"},
         datasets={"firms": {**dataset, "available": {"after_days": 0}, "expires_after_days": 0}},
         schedule={"kind": "monthly", "on": "last"},
         strategies=strategies,
@@ -91,6 +91,7 @@ def monthly_protocol(strategies, **changes):
             "tape_form": "compact",
         },
         switches=["next_close"],
+        factor_models=FACTOR_MODELS,
         uncertainty__block_sessions=4,
         uncertainty__sensitivity_block_sessions=[],
     )
@@ -99,8 +100,7 @@ def monthly_protocol(strategies, **changes):
 
 def run_sorts(folder, market, strategies, **changes):
     """The results of a registered run."""
-    protocol = monthly_protocol(strategies, **{"panels__main__symbols": list(market.close), **changes})
-    study = make_study(folder / "study", protocol)
+    study = make_study(folder / "study", monthly_protocol(market.close, strategies, **changes))
     return study.run(data=market.saved(folder / "data"))
 
 
