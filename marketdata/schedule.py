@@ -1,25 +1,37 @@
-"""The rows of a panel on which a protocol's schedule has strategies decide."""
+"""The rows of a panel on which a schedule has strategies decide."""
 
 import numpy as np
 
 from prereg.marketdata.bars import Dates
 from prereg.marketdata.layout import Rows
+from prereg.marketdata.periods import periods_of
 from prereg.protocol.spec.execution import EverySchedule, Schedule
+
+_ROWS_THAT_SHOW_A_WEEK = 30
+"""A market's working days are taken to be the days of the week that this many of its latest rows fall on."""
 
 
 def scheduled_rows(dates: Dates, schedule: Schedule, start: int) -> Rows:
     """Return the schedule's rows among all the dates, history included.
 
-    A weekly or monthly schedule takes each period's first row. `every_n` counts, both ways, from the row `start`.
+    A calendar schedule takes each period's first or last row. `every_n` counts, both ways, from the row `start`.
     """
-    rows = np.arange(len(dates))
     if isinstance(schedule, EverySchedule):
-        return rows[start % schedule.sessions :: schedule.sessions]
-    if schedule.kind == "daily":
-        return rows
-    if schedule.kind == "monthly":
-        periods = dates.astype("datetime64[M]").astype(np.int64)
+        return np.arange(start % schedule.sessions, len(dates), schedule.sessions)
+    periods = periods_of(dates, schedule.kind)
+    if schedule.on == "first" or not len(dates):
+        rows = np.flatnonzero(np.diff(periods, prepend=periods[:1] - 1))
     else:
-        # Day 0 was a Thursday, so three days more puts each week's start on a Monday.
-        periods = (dates.astype(np.int64) + 3) // 7
-    return np.flatnonzero(np.diff(periods, prepend=periods[:1] - 1))
+        # The final row ends its period only if the session after it would fall in the next.
+        rows = np.flatnonzero(np.diff(periods, append=periods_of(_next_working_day(dates), schedule.kind)))
+    if schedule.months is None:
+        return rows
+    return rows[np.isin(periods[rows] % 12 + 1, schedule.months)]
+
+
+def _next_working_day(dates: Dates) -> Dates:
+    """Return, as an array of one, the first day after the dates on which the market usually trades."""
+    weekdays = dates[-_ROWS_THAT_SHOW_A_WEEK:].astype(np.int64) % 7
+    next_week = dates[-1] + np.arange(1, 8)
+    working_days: Dates = next_week[np.isin(next_week.astype(np.int64) % 7, weekdays)]
+    return working_days[:1]
