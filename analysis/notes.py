@@ -6,8 +6,20 @@ The notes are in every export, so they hold no price level and no daily series.
 from prereg.marketdata.coverage import Coverage
 from prereg.marketdata.quality import Flag
 from prereg.protocol.ledger.events import Digest
+from prereg.protocol.power import Market
 from prereg.protocol.strict import Strict
 from prereg.strategies.learning.records import FitRecord, LeakageCheck
+
+
+class Precision(Strict):
+    """How precisely one simulated market measures a hypothesis, or a switch's contrast. None is undefined."""
+
+    kind: str
+    name: str
+    metric: str
+    standard_error: float | None
+    threshold: float | None
+    """How far from zero an estimate must lie to be significant."""
 
 
 class Notes(Strict):
@@ -30,3 +42,7 @@ class Notes(Strict):
     bootstrap_starts: Digest | None
     """A hash of the block starts in the bootstrap's first draws. It shows whether another version of NumPy gives the
     same random stream, which NumPy does not promise."""
+    market: Market | None = None
+    """In a rehearsal: what its markets were simulated with."""
+    further_markets: tuple[Precision, ...] = ()
+    """In a rehearsal: what each market after the first gave."""

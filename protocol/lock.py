@@ -12,6 +12,7 @@ from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import LEDGER, LOCK, PROSE, PROTOCOL, frozen_path, sha256
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.events import Amendment, Change, Digest, Freeze
+from prereg.protocol.power import RehearsedPower
 from prereg.protocol.strict import Strict
 
 RUNNER = "prereg-backtest"
@@ -37,6 +38,8 @@ class Lock(Strict):
     """Of Python, the runner and the libraries that compute results."""
     pins: dict[str, str]
     """The versions that the protocol insists on."""
+    power: tuple[RehearsedPower, ...] = ()
+    """What each hypothesis could detect, if this plan had been rehearsed."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from prereg.protocol import digests, imports
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.folder import FROZEN, LEDGER, LOCK, PRIVATE, PROSE, PROTOCOL, RUNS, read_if_present, sha256
 from prereg.protocol.parsing import parse_protocol, parse_stored_protocol
+from prereg.protocol.power import RehearsedPower
 from prereg.protocol.settings import with_settings
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.learning import EXTRAS, UserFunction
@@ -124,6 +125,8 @@ class Draft:
     plan: Plan
     imported: frozenset[str]
     """The top-level names that the user's code imports."""
+    power: tuple[RehearsedPower, ...] = ()
+    """What rehearsals of these files found, for a lock to keep."""
 
 
 def read_draft(folder: Path, frozen: bytes | None = None, *, to_freeze: bool = False) -> Draft:

@@ -37,4 +37,4 @@ def is_for_comparison(protocol: Protocol, hypothesis: Hypothesis) -> bool:
     if not TEST_RULES[hypothesis.test].assumes_independent_calls:
         return False
     labels_overlap = label_overlap(protocol, split_series(hypothesis.subject).strategy) > 0
-    return labels_overlap or len(protocol.panels[hypothesis.panel].symbols) > 1
+    return labels_overlap or protocol.panels[hypothesis.panel].has_several_assets

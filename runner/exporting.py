@@ -23,9 +23,11 @@ from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
+from prereg.protocol.power import RehearsedPower
 from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.verification import intact_versions, verify
 from prereg.runner.auditing import audit, sound, sound_bundle
+from prereg.runner.rehearsed_power import rehearsed_power
 
 Format = Literal["zip", "latex", "registry"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", "": "latex"}
@@ -72,7 +74,9 @@ def export(
         raise UsageError("Only a zip can hold the files that --include names.", "Name a .zip.")
     _check_free(path)
     if form == "registry":
-        return _export_registry(path, *_frozen_plan(folder, bundle))
+        state, versions = _frozen_plan(folder, bundle)
+        rehearsed = rehearsed_power(folder, versions[-1].files, None) if bundle is None else ()
+        return _export_registry(path, state, versions, rehearsed)
     contents = _binding_runs(folder) if bundle is None else _one_bundle(bundle)
     if not for_auditor:
         contents = contents.without_series()
@@ -152,9 +156,11 @@ def _write(path: Path, files: Mapping[str, bytes]) -> None:
         Path(staging, path.name).rename(path)
 
 
-def _export_registry(path: Path, state: StudyState, versions: Sequence[FrozenVersion]) -> Exported:
+def _export_registry(
+    path: Path, state: StudyState, versions: Sequence[FrozenVersion], rehearsed: Sequence[RehearsedPower]
+) -> Exported:
     """Write the document for a registry, which quotes the protocol and the prose, and no other file."""
-    _write(path, {path.name: registry_document(state, versions)})
+    _write(path, {path.name: registry_document(state, versions, rehearsed)})
     quoted = (PROSE, PROTOCOL)
     others = tuple(sorted({name for version in versions for name in version.lock.files if name not in quoted}))
     return Exported(path, "registry", None, runs={}, pending=(), daily_series=False, shipped=quoted, withheld=others)

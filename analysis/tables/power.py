@@ -1,23 +1,23 @@
 """The table of what a design could detect, which a rehearsal writes."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
+from prereg.analysis.notes import Precision
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tables.intervals import contrast
+from prereg.analysis.power import CONTRAST_LEVEL, precisions
 from prereg.analysis.tables.spec import table
-from prereg.analysis.tests.findings import findings
-from prereg.protocol.design import family_of
-from prereg.protocol.ledger.events import Finding
-from prereg.protocol.spec.inference import ACCOUNT_METRICS, Hypothesis
-from prereg.stats import families
-from prereg.stats.significance import effective_degrees_of_freedom
+from prereg.marketdata.bars import Floats
+from prereg.stats.metrics import SMALLEST_SPREAD
 
 _POWER = 0.8
-_CONTRAST_LEVEL = 0.05
+_RANGE = (0.025, 0.975)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,66 +31,84 @@ class DetectableEffectRow:
     power: float
     standard_error: float
     smallest_detectable_effect: float
+    markets: int
+    standard_error_low: float
+    standard_error_high: float
+    effect_low: float
+    effect_high: float
+    power_low: float
+    power_high: float
+    annual_volatility: float | None
+    volatility_from: str
+    correlation: float | None
+    correlation_from: str
 
 
-@table(DetectableEffectRow, keys=("kind", "name", "metric"), stage="decisions", version=1, resampled=True)
+@table(DetectableEffectRow, keys=("kind", "name", "metric"), stage="decisions", version=2, resampled=True)
 def detectable_effects(analysis: Analysis) -> Iterator[DetectableEffectRow]:
-    """In a rehearsal: the true effect that a hypothesis, or a contrast's 95% interval, would detect four times in five,
-    if real prices are as volatile as the simulated ones."""
+    """In a rehearsal: the true effect that a hypothesis, or a contrast's 95% interval, would detect four times in five.
+    It and the standard error are medians over `markets` simulated markets. Low and high span 95% of the markets, or all
+    of them if they are fewer than 40. The range of power is that of the median effect, from market to market."""
     if analysis.run.attempt.kind.real_prices:
         return
-    yield from _detectable_by_hypotheses(analysis)
-    yield from _detectable_by_contrasts(analysis)
+    protocol = analysis.protocol
+    market = analysis.notes.market
+    further = defaultdict(list)
+    for each in analysis.notes.further_markets:
+        further[each.kind, each.name, each.metric].append(each)
 
-
-def _detectable_by_hypotheses(analysis: Analysis) -> Iterator[DetectableEffectRow]:
-    for name, finding in findings(analysis).items():
-        hypothesis = analysis.protocol.hypotheses[name]
-        standard_error = finding.standard_error or math.nan
-        margin = _margin(analysis, hypothesis, finding)
+    for first in precisions(analysis):
+        level = CONTRAST_LEVEL
+        if first.kind == "hypothesis":
+            level = protocol.families[protocol.hypotheses[first.name].family].level
+        standard_errors, thresholds = _defined([first, *further[first.kind, first.name, first.metric]])
+        standard_error = _summary(standard_errors)
+        # An estimate that is normal lies beyond its threshold with the wanted power, when the true effect is this.
+        effect = _summary(thresholds + special.ndtri(_POWER) * standard_errors)
+        power = _summary(special.ndtr((effect.median - thresholds) / standard_errors))
         yield DetectableEffectRow(
-            kind="hypothesis",
-            name=name,
-            metric=hypothesis.metric,
-            level=analysis.protocol.families[hypothesis.family].level,
+            kind=first.kind,
+            name=first.name,
+            metric=first.metric,
+            level=level,
             power=_POWER,
-            standard_error=standard_error,
-            smallest_detectable_effect=families.detectable_effect(standard_error, margin, _POWER),
+            standard_error=standard_error.median,
+            smallest_detectable_effect=effect.median,
+            markets=len(standard_errors),
+            standard_error_low=standard_error.low,
+            standard_error_high=standard_error.high,
+            effect_low=effect.low,
+            effect_high=effect.high,
+            power_low=power.low,
+            power_high=power.high,
+            annual_volatility=market.annual_volatility if market else None,
+            volatility_from=market.volatility_from if market else "",
+            correlation=market.correlation if market else None,
+            correlation_from=market.correlation_from if market else "",
         )
 
 
-def _margin(analysis: Analysis, hypothesis: Hypothesis, finding: Finding) -> float:
-    """Return how far from zero an estimate must lie to be supported, when no other member of its family is."""
-    bound = finding.upper if hypothesis.side == "less" else finding.lower
-    if bound is not None and finding.estimate is not None:
-        return abs(finding.estimate - bound)
-    # With no simultaneous interval to read it from, use Holm's first step: the level shared among the whole family.
-    protocol = analysis.protocol
-    level = protocol.families[hypothesis.family].level / len(family_of(protocol, hypothesis))
-    degrees_of_freedom = math.inf
-    if hypothesis.test == "bootstrap":
-        degrees_of_freedom = effective_degrees_of_freedom(analysis.sessions, protocol.uncertainty.block_sessions)
-    return families.margin(finding.standard_error or math.nan, level, hypothesis.side, degrees_of_freedom)
+def _defined(by_market: Sequence[Precision]) -> tuple[Floats, Floats]:
+    """Return the standard errors and thresholds of the markets in which the statistic varies."""
+    varying = [each for each in by_market if (each.standard_error or 0) > SMALLEST_SPREAD]
+    standard_errors = np.array([each.standard_error for each in varying], dtype=np.float64)
+    thresholds = np.array([each.threshold for each in varying], dtype=np.float64)
+    return standard_errors, thresholds
 
 
-def _detectable_by_contrasts(analysis: Analysis) -> Iterator[DetectableEffectRow]:
-    block = analysis.protocol.uncertainty.block_sessions
-    for strategy in analysis.run.strategies:
-        for variant in analysis.protocol.variants[1:]:  # The first is the baseline.
-            switch, added, subtracted = variant.contrast
-            for metric in ACCOUNT_METRICS:
-                _, draws = contrast(analysis, strategy, added, subtracted, metric, block)
-                standard_error = float(np.nanstd(draws)) if np.isfinite(draws).any() else math.nan
-                margin = families.margin(standard_error, _CONTRAST_LEVEL, "two_sided")
-                yield DetectableEffectRow(
-                    kind="contrast",
-                    name=f"{strategy}: {switch}",
-                    metric=metric,
-                    level=_CONTRAST_LEVEL,
-                    power=_POWER,
-                    standard_error=standard_error,
-                    smallest_detectable_effect=families.detectable_effect(standard_error, margin, _POWER),
-                )
+class _Summary(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+
+def _summary(values: Floats) -> _Summary:
+    """Return the median and the range over markets. One market has no range."""
+    if len(values) < 2:
+        return _Summary(values[0] if len(values) else math.nan, math.nan, math.nan)
+    # With Weibull's positions, one more market of the same kind falls below the p-quantile with probability p.
+    low, high = np.quantile(values, _RANGE, method="weibull")
+    return _Summary(float(np.median(values)), low, high)
 
 
 TABLES = (detectable_effects,)

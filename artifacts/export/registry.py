@@ -10,11 +10,13 @@ from pydantic import BaseModel
 
 from prereg.analysis.tables.plan_history import PlanHistory, Wording
 from prereg.artifacts.export.markdown import bullets, code_block, code_span, escaped
+from prereg.artifacts.export.power import power_paragraphs
 from prereg.protocol.folder import LOCK, PROSE, PROTOCOL, sha256
 from prereg.protocol.ledger.events import Amendment, Stamp
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
+from prereg.protocol.power import RehearsedPower
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.frequency import period_end
 from prereg.protocol.spec.inference import Hypothesis
@@ -27,8 +29,13 @@ _COLLECTED = {
 }
 
 
-def registry_document(state: StudyState, versions: Sequence[FrozenVersion]) -> bytes:
-    """Return the document for the latest frozen version. It holds no result, but says whether any has been seen."""
+def registry_document(
+    state: StudyState, versions: Sequence[FrozenVersion], rehearsed: Sequence[RehearsedPower] = ()
+) -> bytes:
+    """Return the document for the latest frozen version. It holds no result, but says whether any has been seen.
+
+    `rehearsed` is the power that the study's rehearsals of that version found, whether or not its lock holds it.
+    """
     version = versions[-1]
     plans = [Plan.of(each.files, each.withheld) for each in versions]
     history = PlanHistory.of(state, plans)
@@ -37,6 +44,7 @@ def registry_document(state: StudyState, versions: Sequence[FrozenVersion]) -> b
         "Have any data been collected for this study already?": _collected(state, history),
         "Hypotheses": _hypotheses(history),
         "Data and sample size": _data(protocol),
+        "Power": power_paragraphs(protocol, version.lock.power, rehearsed),
         "Variables and conditions": _conditions(protocol),
         "Analyses": _analyses(protocol),
         "Outliers and exclusions": _exclusions(protocol),

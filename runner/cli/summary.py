@@ -229,8 +229,15 @@ def _say_detectable_effects(sheet: Sheet) -> None:
         _Shown("name", heading="what"),
         _Shown("metric", names_metric=True),
         _Shown("smallest_detectable_effect", ".4f", "effect"),
+        _Shown("effect_low", ".4f", "from"),
+        _Shown("effect_high", ".4f", "to"),
+        _Shown("power_low", ".0%", "its power, from"),
+        _Shown("power_high", ".0%", "to"),
+        _Shown("markets", ".0f"),
     ]
-    _say_section("Smallest true effect that would be detected 80% of the time", rows, columns)
+    _say_section(
+        "Smallest true effect that would be detected 80% of the time: median and range over markets", rows, columns
+    )
 
 
 def _say_deviations(sheet: Sheet) -> None:

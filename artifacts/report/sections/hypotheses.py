@@ -1,46 +1,21 @@
-"""The sections on the registered hypotheses: their verdicts, and in a rehearsal the effects that they could detect."""
+"""The section on the registered hypotheses and their verdicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from prereg.analysis.sheet import NUMBER
 from prereg.artifacts.report.blocks import Block, Section
 from prereg.artifacts.report.cells import UNDEFINED, Row, distinct, grouped
-from prereg.artifacts.report.context import Panel, Report
-from prereg.artifacts.report.listings import Column, listing, metric_column, number_column, quote_interval, text_column
+from prereg.artifacts.report.context import Report
+from prereg.artifacts.report.listings import Column, listing, metric_column, number_column, quote_interval
 from prereg.artifacts.report.markup import Words, badge, breakable, html
 from prereg.artifacts.report.number_formats import P_VALUE
 from prereg.artifacts.report.wording import metric_format, metric_name
 from prereg.protocol.spec.tests import TEST_RULES, TestRules
 
-_MOST_UNFOLDED_EFFECTS = 40
 _SIDES = {"greater": "is above", "less": "is below", "two_sided": "differs from"}
 _CORRECTIONS = {"max_t": "max-t", "holm": "Holm"}
 _KNOWN_TESTS: dict[str, TestRules] = {str(name): rules for name, rules in TEST_RULES.items()}
 """A table's cell may name a test that this release does not have."""
-_DETECTABLE_COLUMNS = (
-    text_column("Test", "name"),
-    Column("Metric", lambda row: metric_name(row["metric"])),
-    number_column("Level", "level", ".3f"),
-    metric_column("Standard error", "standard_error"),
-    metric_column("Smallest detectable effect", "smallest_detectable_effect"),
-)
-
-
-def detectable_effects(report: Report) -> Section:
-    """List the smallest effect that each test could detect. Only a rehearsal writes that table."""
-    lead = (
-        "The smallest true effect that each test would detect four times in five, if real prices are as volatile as "
-        "the simulated ones. If the effect that you expect is smaller, change the design before you freeze it."
-    )
-    return Section("detectable", "What the design could detect", lead, report.by_panel(_detectable_tables))
-
-
-def _detectable_tables(panel: Panel) -> Iterator[Block]:
-    of_hypotheses = panel.rows("detectable_effects", kind="hypothesis")
-    of_switches = panel.rows("detectable_effects", kind="contrast")
-    yield from panel.listing("Hypotheses", of_hypotheses, _DETECTABLE_COLUMNS)
-    folded = bool(of_hypotheses) or len(of_switches) > _MOST_UNFOLDED_EFFECTS
-    yield from panel.listing("Effects of the switches", of_switches, _DETECTABLE_COLUMNS, folded)
 
 
 def verdicts(report: Report) -> Section:
@@ -139,4 +114,4 @@ def _adjusted_p(row: Row) -> Words:
     return html("{}<small>opposite: {}</small>", adjusted, row.quote("adjusted_p_opposite", P_VALUE))
 
 
-SECTIONS = {10: detectable_effects, 20: verdicts}
+SECTIONS = {20: verdicts}

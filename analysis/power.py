@@ -1,0 +1,72 @@
+"""How precisely one simulated market would measure each hypothesis, and each switch's effect."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from prereg.analysis.notes import Precision
+from prereg.analysis.panel import Analysis
+from prereg.analysis.tables.intervals import contrast
+from prereg.analysis.tests.findings import Tester
+from prereg.protocol.design import family_of
+from prereg.protocol.ledger.events import Finding
+from prereg.protocol.roles import is_for_comparison
+from prereg.protocol.spec.inference import ACCOUNT_METRICS, Hypothesis
+from prereg.protocol.spec.tests import TEST_RULES
+from prereg.stats import families
+from prereg.stats.significance import effective_degrees_of_freedom
+
+CONTRAST_LEVEL = 0.05
+
+
+def precisions(analysis: Analysis) -> Iterator[Precision]:
+    """Yield the precision of each hypothesis, and then of each contrast. A test whose null was not drawn has none."""
+    tester = Tester(analysis)
+    for name, hypothesis in tester.hypotheses.items():
+        control = TEST_RULES[hypothesis.test].control
+        if control and control not in analysis.series.reruns:
+            yield _precision("hypothesis", name, hypothesis.metric, math.nan, math.nan)
+            continue
+        finding = tester.finding(name)
+        threshold = _threshold(analysis, hypothesis, finding)
+        yield _precision("hypothesis", name, hypothesis.metric, finding.standard_error or math.nan, threshold)
+    yield from _of_contrasts(analysis)
+
+
+def _precision(kind: str, name: str, metric: str, standard_error: float, threshold: float) -> Precision:
+    return Precision(
+        kind=kind,
+        name=name,
+        metric=metric,
+        standard_error=float(standard_error) if math.isfinite(standard_error) else None,
+        threshold=float(threshold) if math.isfinite(threshold) else None,
+    )
+
+
+def _threshold(analysis: Analysis, hypothesis: Hypothesis, finding: Finding) -> float:
+    """Return how far from zero an estimate must lie to be supported, when no other member of its family is."""
+    protocol = analysis.protocol
+    if is_for_comparison(protocol, hypothesis):
+        return math.inf
+    bound = finding.upper if hypothesis.side == "less" else finding.lower
+    if bound is not None and finding.estimate is not None:
+        return abs(finding.estimate - bound)
+    # With no simultaneous interval to read it from, use Holm's first step: the level shared among the whole family.
+    level = protocol.families[hypothesis.family].level / len(family_of(protocol, hypothesis))
+    degrees_of_freedom = math.inf
+    if hypothesis.test == "bootstrap":
+        degrees_of_freedom = effective_degrees_of_freedom(analysis.sessions, protocol.uncertainty.block_sessions)
+    return families.margin(finding.standard_error or math.nan, level, hypothesis.side, degrees_of_freedom)
+
+
+def _of_contrasts(analysis: Analysis) -> Iterator[Precision]:
+    block = analysis.protocol.uncertainty.block_sessions
+    for strategy in analysis.run.strategies:
+        for variant in analysis.protocol.variants[1:]:  # The first is the baseline.
+            switch, added, subtracted = variant.contrast
+            for metric in ACCOUNT_METRICS:
+                _, draws = contrast(analysis, strategy, added, subtracted, metric, block)
+                standard_error = float(np.nanstd(draws)) if np.isfinite(draws).any() else math.nan
+                threshold = families.margin(standard_error, CONTRAST_LEVEL, "two_sided")
+                yield _precision("contrast", f"{strategy}: {switch}", metric, standard_error, threshold)

@@ -1,0 +1,114 @@
+"""Runs a rehearsal's design again on further simulated markets, to see how far its precision varies among them."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from prereg.analysis.notes import Precision
+from prereg.analysis.panel import Analysis
+from prereg.analysis.panel_run import PanelRun
+from prereg.analysis.power import precisions
+from prereg.marketdata.simulated_markets import another_market
+from prereg.marketdata.sources.simulated import Simulation
+from prereg.protocol.errors import StrategyError
+from prereg.protocol.power import Market
+from prereg.protocol.spec.inference import split_series
+from prereg.protocol.spec.tests import TEST_RULES
+from prereg.runner.fit_cache import fit_all
+from prereg.runner.pipeline import Pipeline
+from prereg.runner.progress import Watcher
+from prereg.runner.workers.interface import Workers
+from prereg.strategies.learning.splits import TooShortError
+
+DEFAULT_MARKETS = 40
+MOST_MARKETS = 1_000
+_SECONDS_BY_DEFAULT = 10.0
+"""How long the further markets of all panels may take, unless their number was given."""
+
+
+@dataclass(frozen=True)
+class Markets:
+    """The markets that a rehearsal simulates. Each is seeded by its number, so a count gives the same ones again."""
+
+    by_panel: Mapping[str, Market]
+    seed: int
+    count: int | None
+    """For each panel, the first included. None means `DEFAULT_MARKETS`, or as many as there is time for."""
+    watcher: Watcher
+
+    @property
+    def simulations(self) -> dict[str, Simulation]:
+        """Each panel's first market."""
+        by_panel = self.by_panel.items()
+        return {name: Simulation(each.annual_volatility, each.correlation, self.seed) for name, each in by_panel}
+
+    def added_to(self, first: Analysis, pipeline: Pipeline, workers: Workers, first_seconds: float) -> Analysis:
+        """Return the analysis of a panel's first market, with what the further ones show in its notes.
+
+        Args:
+            first: That analysis.
+            pipeline: The first market's.
+            workers: For the fits.
+            first_seconds: How long the first market took, with the draws of its nulls.
+        """
+        name = first.run.name
+        self.watcher.note(f"Markets for {name} are simulated with {self.by_panel[name]}.")
+        run = _with_needed_strategies(first.run)
+        wanted = (self.count or DEFAULT_MARKETS) if run.strategies else 1
+        deadline = time.monotonic() + _SECONDS_BY_DEFAULT / len(self.by_panel)
+        seconds = first_seconds / (1 + sum(control.draws for control in first.protocol.controls.values()))
+        further: list[Precision] = []
+        for done in range(1, wanted):
+            started = time.monotonic()
+            if self.count is None and started + seconds > deadline:
+                self.watcher.progress(f"{name}: markets", done, done)
+                self.watcher.note(
+                    f"To stay quick, {name} was rehearsed on {done} of {wanted} markets, so the range of its power is "
+                    f"too narrow or missing. For all of them, give --markets {wanted}."
+                )
+                break
+            further += self._precisions_on(done + 1, run, first, pipeline, workers)
+            seconds = time.monotonic() - started
+            self.watcher.progress(f"{name}: markets", done + 1, wanted)
+        notes = first.notes.model_copy(update={"market": self.by_panel[name], "further_markets": tuple(further)})
+        return Analysis(first.run, notes, first.tapes, first.series)
+
+    def _precisions_on(
+        self, number: int, run: PanelRun, first: Analysis, pipeline: Pipeline, workers: Workers
+    ) -> list[Precision]:
+        """Run the design on one more market, with its fits and no nulls. One that is too short to fit gives none."""
+        protocol = run.protocol
+        context_symbols = {name: series.symbol for name, series in protocol.panels[run.name].context.items()}
+        rng = np.random.default_rng([self.seed, number, *run.name.encode()])
+        plain = not protocol.data.source.real_market
+        panel = another_market(pipeline.unscreened, context_symbols, self.simulations[run.name], rng, plain=plain)
+        silent = Watcher()
+        try:
+            again = Pipeline(run.plan, run.name, panel, pipeline.code)
+            computed = again.compute(run.strategies, partial(fit_all, workers, None, silent), silent)
+        except TooShortError:
+            return []
+        except StrategyError as error:
+            where = f"In simulated market {number}: "
+            raise StrategyError(where + error.message, error.remedy, record=where + error.record) from error
+        found = precisions(Analysis(run, first.notes, computed.tapes, computed.series))
+        return [each for each in found if each.standard_error is not None]
+
+
+def _with_needed_strategies(run: PanelRun) -> PanelRun:
+    """Keep the strategies that a further market can say something of.
+
+    Those are the ones whose hypotheses need no null. A panel with no hypothesis keeps all, if there are switches.
+    """
+    protocol = run.protocol
+    hypotheses = protocol.hypotheses_on(run.name).values()
+    needed = set(protocol.strategies) if protocol.switches and not hypotheses else set()
+    for hypothesis in hypotheses:
+        if TEST_RULES[hypothesis.test].control is None:
+            named = (hypothesis.subject, hypothesis.against)
+            needed.update(split_series(series).strategy for series in named if isinstance(series, str))
+    strategies = {name: strategy for name, strategy in protocol.strategies.items() if name in needed}
+    return replace(run, plan=replace(run.plan, protocol=protocol.model_copy(update={"strategies": strategies})))
