@@ -46,6 +46,12 @@ class IntegrityError(PreregError):
     category = "integrity check failed"
 
 
+class ConflictError(IntegrityError):
+    """Two clones of a study each added to its ledger."""
+
+    category = "the ledgers conflict"
+
+
 class ProtocolError(PreregError):
     """The protocol is malformed or cannot be carried out."""
 

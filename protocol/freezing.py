@@ -23,7 +23,7 @@ from prereg.protocol.folder import (
     write_atomically,
     write_durably,
 )
-from prereg.protocol.ledger.events import Amendment, Freeze
+from prereg.protocol.ledger.events import Amendment, Dates, Freeze
 from prereg.protocol.ledger.forward import prospective_sessions_passed
 from prereg.protocol.ledger.storage import FileLedger
 from prereg.protocol.lock import ABSENT, RUNNER, Lock, installed_versions, version_changes
@@ -31,6 +31,7 @@ from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Draft, Plan, extras_needed
 from prereg.protocol.privacy import path_faults, without_paths
 from prereg.protocol.releases import Methods
+from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.verification import intact_versions
 
 PLACEHOLDER = "TODO"
@@ -50,7 +51,7 @@ def check_unfrozen(log: FileLedger) -> None:
 
 
 def freeze(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], methods: Methods) -> Lock:
-    """Lock the draft as version 1.
+    """Lock the draft as version 1, and seal the list of development trials.
 
     Args:
         log: The study's ledger.
@@ -59,7 +60,13 @@ def freeze(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], meth
         methods: Today's method versions.
     """
     lock = _new_lock(log, draft, pinned_prices, version=1)
-    event = Freeze(lock_sha256=sha256(_content(lock)), protocol_sha256=lock.protocol_sha256, methods=dict(methods))
+    event = Freeze(
+        lock_sha256=sha256(_content(lock)),
+        protocol_sha256=lock.protocol_sha256,
+        methods=dict(methods),
+        dates=Dates.of(draft.plan.protocol.data),
+        seal=TrialStore(log.folder).seal(log.ledger),
+    )
     _commit(log, draft, lock, event)
     return lock
 
@@ -82,6 +89,8 @@ def amend(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], metho
         changes=(*changes, *version_changes(last.lock.versions)),
         methods=dict(methods),
         after_prospective_sessions=prospective_sessions_passed(log.ledger.entries, last_data, lock.time),
+        dates=Dates.of(draft.plan.protocol.data),
+        seal=TrialStore(log.folder).seal(log.ledger),
     )
     _commit(log, draft, lock, amendment)
     return amendment

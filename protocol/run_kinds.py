@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-RunKindName = Literal["start", "exploration", "rehearsal"]
+RunKindName = Literal["start", "exploration", "rehearsal", "development"]
 """As the ledger spells them. A registered run's entry is called `start`."""
-Evidence = Literal["rehearsal", "exploratory", "deviated", "registered"]
+Evidence = Literal["rehearsal", "development", "exploratory", "deviated", "registered"]
 """The label that every number carries, from the weakest to the strongest."""
 
 EVIDENCE_MEANINGS: dict[Evidence, str] = {
     "registered": "The frozen plan was run as frozen, on the first prices that it was given.",
     "deviated": "The run departs from the first plan, in a way that could change its numbers.",
     "exploratory": "These settings were not registered. The run counts as a trial, and tests no hypothesis.",
+    "development": "These are the development dates, on which ideas are tried and chosen. They test no hypothesis.",
     "rehearsal": "The prices are simulated. These numbers test the design, and say nothing about any market.",
 }
 
@@ -29,7 +30,7 @@ class RunKind:
     needs_freeze: bool
     """Whether it runs a frozen version and is logged in the study's ledger. If not, it runs the working files."""
     changes_settings: bool
-    """Whether it may replace values of the protocol."""
+    """Whether it may replace values of a frozen protocol."""
     real_prices: bool
     """Whether it reads the protocol's source. If not, its prices are simulated."""
     binds: bool
@@ -68,7 +69,17 @@ REHEARSAL = RunKind(
     binds=False,
     evidence="rehearsal",
 )
-RUN_KINDS = {kind.name: kind for kind in (REGISTERED, EXPLORATION, REHEARSAL)}
+DEVELOPMENT = RunKind(
+    name="development",
+    command="develop",
+    noun="development run",
+    needs_freeze=False,
+    changes_settings=False,
+    real_prices=True,
+    binds=False,
+    evidence="development",
+)
+RUN_KINDS = {kind.name: kind for kind in (REGISTERED, EXPLORATION, REHEARSAL, DEVELOPMENT)}
 
 
 def weakest(labels: Iterable[Evidence]) -> Evidence:

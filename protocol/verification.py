@@ -8,6 +8,7 @@ from prereg.protocol.changes import file_changes, pinned_changes
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.file_names import recorded_path
 from prereg.protocol.folder import (
+    DEVELOPMENT_PREFIX,
     LEDGER,
     LOCK,
     NEXT_LOCK,
@@ -116,7 +117,7 @@ def _unrecorded_bundles(folder: Path, ledger: Ledger) -> Iterator[str]:
     """The bundles whose own copy of the ledger is a sound chain that this one does not continue."""
     for path in sorted(folder.glob(f"{RUNS}/*/data/study/{LEDGER}")):
         run = path.parents[2].name
-        if run.startswith(REHEARSAL_PREFIX):
+        if run.startswith((REHEARSAL_PREFIX, DEVELOPMENT_PREFIX)):
             continue
         bundled = path.read_bytes()
         if ledger.content.startswith(bundled):

@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import Literal
 
 from prereg.protocol.ledger.events import Exclusion, Failure, Restoration, Result, Retrieval, Start
+from prereg.protocol.ledger.looks import Before
 from prereg.protocol.run_kinds import RUN_KINDS, Evidence, RunKind
 
 Timing = Literal["before data", "after data", "after results"]
-"""How much the author could have seen by some point in a study."""
+"""How much the author could have seen by some point in a study. Development dates do not count."""
 LABELS_VERSION = 2
 """The version of the rules that give a run its evidence label. It is raised whenever a change alters a label."""
 
@@ -27,6 +28,10 @@ class Attempt:
     """When the plan was frozen, or last amended in a way that can change a number."""
     amended_after_data: bool
     """Whether any such amendment came after a strategy had been called on real prices, or a prospective session."""
+    before: Before
+    """The trials and the looks that came before it."""
+    is_on_development_dates: bool
+    """Whether it reads the development dates of its frozen version, and no others."""
     retrievals: dict[str, Retrieval] = field(default_factory=dict)
     retrieval_times: dict[str, datetime] = field(default_factory=dict)
     other_prices: set[str] = field(default_factory=set)

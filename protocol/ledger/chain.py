@@ -7,13 +7,18 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field, ValidationError
 
-from prereg.protocol.errors import IntegrityError
+from prereg.protocol.errors import ConflictError, IntegrityError
 from prereg.protocol.folder import LEDGER, LEDGER_COPY, sha256
 from prereg.protocol.ledger.events import Digest, Event
 from prereg.protocol.strict import Strict
 
 HOW_TO_RESTORE = f"Restore it from {LEDGER_COPY}, from version control, or from the latest bundle's data/study folder."
 _KEEP_LINE_ENDINGS = "If Git converted them, commit a .gitattributes with the line `* -text`, and clone again."
+HOW_TO_CHOOSE = (
+    f"Two histories cannot be joined, so keep one whole: this machine's is in {LEDGER_COPY}. Go on from that clone, "
+    "clone the others afresh, and say in the disclosure what they ran. Development trials never conflict."
+)
+_GIT_CONFLICT_MARKER = b"<<<<<<< "
 _BEFORE_THE_FIRST = "0" * 64
 # A line ends with its own hash, which covers the line as it would be without that last key.
 _OWN_HASH = re.compile(rb',"sha256":"([0-9a-f]{64})"}')
@@ -60,7 +65,13 @@ def parse_ledger(content: bytes) -> Ledger:
     previous = _BEFORE_THE_FIRST
     *lines, unfinished = content.split(b"\n")
     for number, line in enumerate(lines, 1):
+        if line.startswith(_GIT_CONFLICT_MARKER):
+            fault = f"{LEDGER} has a Git merge conflict at line {number}: two clones each added their own entries."
+            raise ConflictError(fault, HOW_TO_CHOOSE)
         entry = _parse_line(line, number)
+        if _is_rival(entry, entries):
+            fault = f"{LEDGER} has two different entries numbered {entry.number}, as when Git joins two clones' ledgers."
+            raise ConflictError(fault, HOW_TO_CHOOSE)
         if entry.number != number or entry.previous != previous:
             raise IntegrityError(f"{LEDGER}: line {number} does not follow from the line before it.", HOW_TO_RESTORE)
         entries.append(entry)
@@ -68,6 +79,14 @@ def parse_ledger(content: bytes) -> Ledger:
     if unfinished:
         raise IntegrityError(f"{LEDGER}: line {len(lines) + 1} is cut short.", HOW_TO_RESTORE)
     return Ledger(tuple(entries), content)
+
+
+def _is_rival(entry: Entry, earlier: list[Entry]) -> bool:
+    """Whether an entry continues the ledger from the same point as an earlier, different one."""
+    if not 1 <= entry.number <= len(earlier):
+        return False
+    other = earlier[entry.number - 1]
+    return other.previous == entry.previous and other.sha256 != entry.sha256
 
 
 def _parse_line(line: bytes, number: int) -> Entry:

@@ -3,13 +3,15 @@
 A key that a later release adds must have a default, which stands for it in the entries that were stored without it.
 """
 
-from typing import Annotated, Literal
+from datetime import date
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, AwareDatetime, Field
 
 from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.releases import FIRST_RELEASE
 from prereg.protocol.run_kinds import Evidence, RunKindName
+from prereg.protocol.spec.data import Data
 from prereg.protocol.spec.sources import ORIGIN_DESCRIPTIONS
 from prereg.protocol.strict import Strict
 
@@ -44,7 +46,62 @@ class Change(Strict):
         return f"{self.what}: {self.before} -> {self.after}" if self.before else f"{self.what}: {self.after}"
 
 
-class Freeze(Strict):
+class Dates(Strict):
+    """The dates of a protocol that say what a run of it sees."""
+
+    evaluation_start: date
+    end: date
+    development_end: date | None
+
+    @classmethod
+    def of(cls, data: Data) -> Self:
+        """Those of a protocol's `data` section."""
+        development_end = data.development.end if data.development else None
+        return cls(evaluation_start=data.evaluation_start, end=data.end, development_end=development_end)
+
+    def is_for_development(self, day: date) -> bool:
+        """Whether the prices up to this day are development dates alone, and leave the evaluation window unseen."""
+        return self.development_end is not None and day <= self.development_end and day < self.evaluation_start
+
+
+class SealedTrial(Strict):
+    """One strategy that `prereg develop` tried on one panel."""
+
+    id: Digest
+    """Of its design, its panel, its dates and the data up to its `end`. Trials with one id count once."""
+    number: int
+    """As `prereg trials` listed it."""
+    time: AwareDatetime
+    strategy: str
+    panel: str
+    design_sha256: Digest
+    """Of all that decides its returns but the dates and the data."""
+    evaluation_start: date
+    end: date
+    failed: bool
+    annualized_arithmetic_return: float | None = None
+    cash_excess_sharpe: float | None = None
+
+
+class Seal(Strict):
+    """The development trials that no earlier entry holds."""
+
+    trials: Annotated[tuple[SealedTrial, ...], Field(min_length=1)]
+    missing: Annotated[int, Field(ge=0, le=10**9)]
+    """How many trials, in all, are known to have been deleted with every copy."""
+    seen_until: date
+    """The last date that any trial read, those included."""
+
+
+class Milestone(Strict):
+    """An entry that freezes a plan or starts to run one, and says what was known by then."""
+
+    dates: Dates | None = None
+    """That plan's. If absent, any date may have been seen."""
+    seal: Seal | None = None
+
+
+class Freeze(Milestone):
     """The first version was locked."""
 
     kind: Literal["freeze"] = "freeze"
@@ -54,7 +111,7 @@ class Freeze(Strict):
     """The version of every method, in the release that wrote this entry."""
 
 
-class Amendment(Strict):
+class Amendment(Milestone):
     """Edits were accepted as the next version."""
 
     kind: Literal["amendment"] = "amendment"
@@ -81,8 +138,8 @@ class Refusal(Strict):
     reason: str
 
 
-class Start(Strict):
-    """A run or an exploration began. A rehearsal has a ledger of its own, inside its bundle."""
+class Start(Milestone):
+    """A run or an exploration began. A run of the working files has a ledger of its own, inside its bundle."""
 
     kind: RunKindName
     run: RunId

@@ -5,7 +5,7 @@ A run, `status` and an audit all get attempts, labels, trial counts and deviatio
 
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from itertools import pairwise
 
 from prereg.protocol.dataset_bindings import DatasetBindings
@@ -15,15 +15,18 @@ from prereg.protocol.ledger.chain import Entry, Ledger
 from prereg.protocol.ledger.deviations import Departure, Deviation
 from prereg.protocol.ledger.events import (
     Amendment,
+    Dates,
     Exclusion,
     Failure,
     Freeze,
+    Milestone,
     Request,
     Restoration,
     Result,
     Retrieval,
     Start,
 )
+from prereg.protocol.ledger.looks import Before, Developed, Look
 from prereg.protocol.releases import Methods, newer_methods
 from prereg.protocol.run_kinds import RUN_KINDS
 from prereg.protocol.spec.sources import REHEARSAL_ORIGIN, SOURCES
@@ -77,6 +80,10 @@ def _takes_place_of(standing: Attempt | None, later: Attempt, panel: str) -> boo
     return later.binds(panel) or (has_new_prices and later.evidence(panel) == "registered")
 
 
+def _distinct_trials(attempts: Iterable[Attempt]) -> int:
+    return len({trial for attempt in attempts for trial in attempt.start.trials})
+
+
 class StudyState:
     """What follows from a ledger, which must have at least one entry."""
 
@@ -100,6 +107,10 @@ class StudyState:
         """Those of the latest entry that names any."""
         self.disorder: list[str] = []
         """A sentence for each entry that no honest study could have in its place."""
+        self.developed = Developed()
+        self._looks: list[Look] = []
+        self._frozen_dates: Dates | None = None
+        self._substantive_amendments = 0
         self._methods_at_freeze: Methods = {}
         self._amended_after_data = False
         self._first_prices: dict[str, _FirstPrices] = {}
@@ -125,13 +136,23 @@ class StudyState:
         ]
 
     def trials(self, up_to_run: str | None = None) -> int:
-        """How many distinct strategies and settings had been started, in all or by the start of one run."""
-        seen: set[str] = set()
-        for run, attempt in self.attempts.items():
-            seen.update(attempt.start.trials)
-            if run == up_to_run:
-                break
-        return len(seen)
+        """How many distinct strategies and settings had been developed or started, in all or by one run's start."""
+        developed = self.attempts[up_to_run].before.developed if up_to_run else self.developed
+        return developed.count + _distinct_trials(self._attempts_up_to(up_to_run))
+
+    def rival_trials(self, run: str) -> int:
+        """How many of those count against a run's result. On an untouched holdout, development trials do not."""
+        own = self.attempts[run]
+        if not own.kind.needs_freeze and own.before.developed.count:
+            return own.before.developed.count  # Its own strategies are among them.
+        if not own.before.is_untouched:
+            return self.trials(up_to_run=run)
+        attempts = self._attempts_up_to(run)
+        return _distinct_trials(each for each in attempts if each is own or not each.is_on_development_dates)
+
+    def _attempts_up_to(self, run: str | None) -> list[Attempt]:
+        attempts = list(self.attempts.values())
+        return attempts if run is None else attempts[: list(self.attempts).index(run) + 1]
 
     def _read(self, entry: Entry) -> None:
         event = entry.event
@@ -139,6 +160,9 @@ class StudyState:
             if newer_methods(self.latest_methods, than=event.methods):
                 self._out_of_place(entry, "claims earlier methods than an entry above it")
             self.latest_methods = event.methods
+            self._read_seal(event)
+        if isinstance(event, Freeze | Amendment):
+            self._frozen_dates = event.dates
         if isinstance(event, Freeze):
             self.version += 1
             self.versions_before_data = self.version
@@ -152,6 +176,18 @@ class StudyState:
         elif isinstance(event, Restoration):
             self._read_restoration(entry, event)
 
+    def _read_seal(self, event: Milestone) -> None:
+        """Add an entry's trials. Once the study is frozen, one that reads the evaluation window has seen its data."""
+        if event.seal is None:
+            return
+        self.developed = self.developed.with_seal(event.seal)
+        last_date = max(trial.end for trial in event.seal.trials)
+        if self.version and self.timing == "before data" and self._reaches_evaluation(last_date):
+            self.timing = "after data"
+
+    def _reaches_evaluation(self, day: date) -> bool:
+        return self._frozen_dates is None or day >= self._frozen_dates.evaluation_start
+
     def _read_amendment(self, entry: Entry, amendment: Amendment) -> None:
         self.version += 1
         if amendment.after_prospective_sessions and self.timing == "before data":
@@ -163,6 +199,7 @@ class StudyState:
             # Turning the clock back must not make any session prospective.
             self.last_substantive_freeze = self._latest_time
             self.run_as_it_stands.clear()
+            self._substantive_amendments += 1
             if self.timing != "before data":
                 self._amended_after_data = True
 
@@ -171,6 +208,9 @@ class StudyState:
         if start.run in self.attempts or RUN_KINDS[start.kind].needs_freeze != is_frozen:
             self._out_of_place(entry, "starts a run twice, or before the freeze")
             return
+        dates = start.dates
+        frozen = self._frozen_dates
+        looks = tuple(look for look in self._looks if dates is None or look.until >= dates.evaluation_start)
         self.attempts[start.run] = Attempt(
             start=start,
             time=entry.time,
@@ -178,6 +218,8 @@ class StudyState:
             version=self.version,
             last_substantive_freeze=self.last_substantive_freeze,
             amended_after_data=self._amended_after_data,
+            before=Before(self.developed, looks, self._substantive_amendments, dates),
+            is_on_development_dates=bool(dates and frozen and frozen.is_for_development(dates.end)),
         )
         self._note(deviations.of_start(start), self.timing, entry.time, start.run)
 
@@ -207,8 +249,8 @@ class StudyState:
             self._out_of_place(entry, "mixes a rehearsal with a real run")
         attempt.retrievals[panel] = retrieval
         attempt.retrieval_times[panel] = entry.time
-        if retrieval.binds and self.timing == "before data":
-            self.timing = "after data"
+        if retrieval.binds:
+            self._read_look(entry, panel, attempt)
         if retrieval.stand_in:
             self._note([deviations.of_stand_in(retrieval)], self.timing, entry.time, retrieval.run)
         if not is_generated(retrieval):
@@ -216,6 +258,14 @@ class StudyState:
         for departure in self._datasets.read(retrieval):
             attempt.other_prices.add(panel)
             self._note([departure], self.timing, entry.time, retrieval.run)
+
+    def _read_look(self, entry: Entry, panel: str, attempt: Attempt) -> None:
+        """Note that a strategy was called on a panel's prices."""
+        until = attempt.start.dates.end if attempt.start.dates else date.max
+        plan_number = self._substantive_amendments if attempt.kind.binds else None
+        self._looks.append(Look(attempt.start.run, attempt.kind.noun, panel, entry.time, until, plan_number))
+        if self.timing == "before data" and not attempt.is_on_development_dates:
+            self.timing = "after data"
 
     def _compare_with_first_prices(self, entry: Entry, retrieval: Retrieval, attempt: Attempt) -> None:
         """Keep the prices as the first of their request, or else note whether they differ from those."""
@@ -238,7 +288,8 @@ class StudyState:
             return
         attempt.end = result
         attempt.end_time = entry.time
-        self.timing = "after results"
+        if not attempt.is_on_development_dates:
+            self.timing = "after results"
         for panel, found in result.panels.items():
             changed = deviations.of_methods(found.methods_used, self._methods_at_freeze, attempt.start.methods)
             self._note(changed, attempt.timing, attempt.time, result.run)

@@ -4,13 +4,14 @@ A study holds its ledger twice: `ledger.jsonl`, which Git tracks, and a copy in 
 the ledger was cut or replaced.
 """
 
+import os
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from prereg.protocol.errors import IntegrityError
+from prereg.protocol.errors import ConflictError, IntegrityError
 from prereg.protocol.folder import LEDGER, LEDGER_COPY, read_if_present, write_durably
-from prereg.protocol.ledger.chain import HOW_TO_RESTORE, Ledger, parse_ledger
+from prereg.protocol.ledger.chain import HOW_TO_CHOOSE, HOW_TO_RESTORE, Ledger, parse_ledger
 from prereg.protocol.ledger.events import Event, Failure, Refusal
 from prereg.protocol.privacy import without_paths
 
@@ -37,6 +38,13 @@ def read_ledger(folder: Path) -> Ledger:
     if copy.startswith(content):
         expected = copy.count(b"\n")
         raise IntegrityError(f"{LEDGER} has {len(ledger.entries)} of its {expected} entries.", HOW_TO_RESTORE)
+    shared = os.path.commonprefix([copy, content]).count(b"\n")
+    if shared:
+        raise ConflictError(
+            f"{LEDGER} conflicts with what this machine recorded after entry {shared}. It was replaced by another "
+            "history of the study, such as another clone's.",
+            HOW_TO_CHOOSE,
+        )
     raise IntegrityError(f"{LEDGER} was replaced by another.", HOW_TO_RESTORE)
 
 

@@ -1,0 +1,82 @@
+"""What is kept of one trial: one strategy, on one panel, on the development window.
+
+Git carries these records, so they hold no price, no return series and no path of the author's machine.
+"""
+
+import json
+from collections.abc import Iterator
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from prereg.protocol.digests import SECTIONS_OF_EVERY_TRIAL
+from prereg.protocol.folder import PROTOCOL, sha256
+from prereg.protocol.ledger.events import Digest, SealedTrial
+from prereg.protocol.lock import PathInStudy
+from prereg.protocol.plan import Plan, runs_user_code
+from prereg.protocol.spec.strategies import TapeStrategy
+
+KEYS_OF_THE_STUDY = ("development", "evaluation_start", "end", "publication_rights")
+"""The keys of `data` that are no part of a strategy's design."""
+_LONGEST_CHOICE = 200
+_HASH_DIGITS = 8
+
+
+class TrialRecord(SealedTrial):
+    """One trial. Its `number` is its place among the trials that its own clone knew of."""
+
+    format: Literal[1]
+    previous: Digest | None
+    """The `id` of the trial before it in that clone, so that deleting one leaves a gap."""
+    seen_until: date
+    """The last date that it, or any trial before it, had read."""
+    files: dict[PathInStudy, Digest]
+    """The working files that it ran."""
+    settings: dict[str, JsonValue]
+    """The values that replaced the protocol's, by dotted path."""
+    choices: dict[str, JsonValue]
+    """See `choices_of`."""
+    causality: str
+    sessions_per_year: Annotated[float, Field(gt=0)]
+    failure: str | None
+    """Why it has no figures."""
+    max_drawdown: float | None = None
+    annualized_one_way_turnover: float | None = None
+    calendar_sha256: Digest | None = None
+    """Of the private file of its sessions and their cash returns."""
+    returns_sha256: Digest | None = None
+    """Of the private file of its net returns, by session and seed."""
+
+    def sealed(self) -> SealedTrial:
+        """Return the part that the ledger keeps."""
+        return SealedTrial(**{name: getattr(self, name) for name in SealedTrial.model_fields})
+
+
+def choices_of(plan: Plan, strategy: str) -> dict[str, JsonValue]:
+    """Return the values of a strategy's design by dotted path, so that a table can show those that differ.
+
+    The strategy's own paths start within it. `code` and `tape` are short hashes of its files.
+    """
+    document = json.loads(plan.files[PROTOCOL])
+    shared = {section: document[section] for section in SECTIONS_OF_EVERY_TRIAL if section in document}
+    shared["data"] = {key: value for key, value in shared["data"].items() if key not in KEYS_OF_THE_STUDY}
+    choices = dict(_leaves(document["strategies"][strategy], ""))
+    declared = plan.protocol.strategies[strategy]
+    if runs_user_code(plan.protocol, declared):
+        choices["code"] = plan.code.sha256[:_HASH_DIGITS]
+    if isinstance(declared, TapeStrategy):
+        choices["tape"] = plan.file_hashes[declared.file][:_HASH_DIGITS]
+    return dict(_leaves(shared, "")) | choices
+
+
+def _leaves(section: dict[str, JsonValue], prefix: str) -> Iterator[tuple[str, JsonValue]]:
+    """Yield each value that is no object, with its path. A long one, such as a list of symbols, becomes its hash."""
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+            continue
+        text = json.dumps(value)
+        if len(text) > _LONGEST_CHOICE:
+            value = sha256(text.encode())[:_HASH_DIGITS]
+        yield prefix + key, value
