@@ -14,7 +14,7 @@ DIGESTS_VERSION = 2
 ORDERED_KEYS = frozenset({"params", "context", "space"})
 """Keys whose contents count exactly as written. A user's function sees the order of its parameters and its context
 series, and a search walks its space in order."""
-_SECTIONS_OF_EVERY_TRIAL = ("data", "panels", "datasets", "schedule", "features", "execution")
+SECTIONS_OF_EVERY_TRIAL = ("data", "panels", "datasets", "schedule", "features", "execution")
 
 
 def design_digests(document: Mapping[str, Any]) -> dict[str, str]:
@@ -37,7 +37,7 @@ def trial_digests(document: Mapping[str, Any], files_read: Mapping[str, list[str
         document: The protocol's JSON.
         files_read: By strategy, the hashes of the study's files that its returns depend on.
     """
-    shared = {section: document.get(section) for section in _SECTIONS_OF_EVERY_TRIAL}
+    shared = {section: document.get(section) for section in SECTIONS_OF_EVERY_TRIAL}
     shared["data"] = _without(document["data"], "publication_rights", "development")
     shared_digest = _digest(shared)
     return tuple(

@@ -28,7 +28,8 @@ class RunKind:
     noun: str
     """What messages and run names call it."""
     needs_freeze: bool
-    """Whether it runs a frozen version and is logged in the study's ledger. If not, it runs the working files."""
+    """Whether it runs a frozen version and is logged in the study's ledger. If not, it runs the working files,
+    and the name of its bundle starts with `name`."""
     changes_settings: bool
     """Whether it may replace values of a frozen protocol."""
     real_prices: bool

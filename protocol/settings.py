@@ -18,13 +18,13 @@ def with_settings(content: bytes, settings: Mapping[str, JsonValue]) -> bytes:
     for path, value in settings.items():
         _assign(document, path, deepcopy(value))
     try:
-        text = json.dumps(document, indent=2, ensure_ascii=False, default=_as_json)
+        text = json.dumps(document, indent=2, ensure_ascii=False, default=as_json)
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"A setting is not a JSON value: {error}.", "Give numbers, text, lists or dicts.") from None
     return text.encode(errors="backslashreplace") + b"\n"
 
 
-def _as_json(value: object) -> object:
+def as_json(value: object) -> object:
     """Convert what a notebook is likely to hand over: a date, or one of NumPy's numbers or arrays."""
     if isinstance(value, date):
         return f"{value:%Y-%m-%d}"

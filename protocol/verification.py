@@ -8,12 +8,10 @@ from prereg.protocol.changes import file_changes, pinned_changes
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.file_names import recorded_path
 from prereg.protocol.folder import (
-    DEVELOPMENT_PREFIX,
     LEDGER,
     LOCK,
     NEXT_LOCK,
     PROTOCOL,
-    REHEARSAL_PREFIX,
     RUNS,
     file_sha256,
     frozen_path,
@@ -23,6 +21,7 @@ from prereg.protocol.ledger.chain import Ledger, parse_ledger
 from prereg.protocol.ledger.events import Amendment, Change, Freeze
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.protocol.lock import FrozenVersion, read_versions, version_changes
+from prereg.protocol.run_kinds import RUN_KINDS
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def _unrecorded_bundles(folder: Path, ledger: Ledger) -> Iterator[str]:
     """The bundles whose own copy of the ledger is a sound chain that this one does not continue."""
     for path in sorted(folder.glob(f"{RUNS}/*/data/study/{LEDGER}")):
         run = path.parents[2].name
-        if run.startswith((REHEARSAL_PREFIX, DEVELOPMENT_PREFIX)):
+        if any(run.startswith(f"{kind.name}-") for kind in RUN_KINDS.values() if not kind.needs_freeze):
             continue
         bundled = path.read_bytes()
         if ledger.content.startswith(bundled):

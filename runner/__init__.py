@@ -16,6 +16,8 @@ if TYPE_CHECKING:
         UsageError,
     )
     from prereg.runner.auditing import audit
+    from prereg.runner.development.adopting import Adopted
+    from prereg.runner.development.ranking import Trials
     from prereg.runner.exporting import Exported, export
     from prereg.runner.inspecting import Inspection, inspect
     from prereg.runner.progress import Watcher
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from prereg.strategies.user_code.history import History
 
 __all__ = [
+    "Adopted",
     "Audit",
     "DataError",
     "DiskError",
@@ -41,6 +44,7 @@ __all__ = [
     "Status",
     "StrategyError",
     "Study",
+    "Trials",
     "UnavailableError",
     "UsageError",
     "Watcher",
@@ -51,6 +55,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Adopted": "runner.development.adopting",
+    "Trials": "runner.development.ranking",
     "Inspection": "runner.inspecting",
     "inspect": "runner.inspecting",
     "Exported": "runner.exporting",

@@ -23,10 +23,14 @@ def checked_draft(folder: Path, last: FrozenVersion | None) -> tuple[Draft, dict
     draft = read_draft(folder, last.files[PROTOCOL] if last else None, to_freeze=True)
     frozen = Plan.of(last.files) if last else None
     check_runnable(draft.plan, frozen, folder, version=last.lock.version + 1 if last else 1)
-    source = draft.plan.protocol.data.source
-    before = last.lock.pinned_prices if last else {}
-    pins = _pinned_hashes(folder, source, before) if isinstance(source, FileSource) and source.pinned else {}
-    return draft, pins | _pinned_datasets(folder, draft.plan.protocol, before)
+    return draft, pinned_hashes(folder, draft.plan.protocol, last.lock.pinned_prices if last else {})
+
+
+def pinned_hashes(folder: Path, protocol: Protocol, before: Mapping[str, str]) -> dict[str, str]:
+    """The hash of each file of prices or of a dataset that a protocol pins. `before` has the last freeze's."""
+    source = protocol.data.source
+    pins = _pinned_prices(folder, source, before) if isinstance(source, FileSource) and source.pinned else {}
+    return pins | _pinned_datasets(folder, protocol, before)
 
 
 def _pinned_datasets(folder: Path, protocol: Protocol, before: Mapping[str, str]) -> dict[str, str]:
@@ -48,7 +52,7 @@ def _pinned_datasets(folder: Path, protocol: Protocol, before: Mapping[str, str]
     return hashes
 
 
-def _pinned_hashes(folder: Path, source: FileSource, before: Mapping[str, str]) -> dict[str, str]:
+def _pinned_prices(folder: Path, source: FileSource, before: Mapping[str, str]) -> dict[str, str]:
     """Hash each pinned file. A clone that lacks the prices can still be amended: they keep the hashes in `before`."""
     from prereg.marketdata.readers.data_files import price_files
 

@@ -11,15 +11,17 @@ from prereg.artifacts.methods import current_methods, refuse_unknown_release
 from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.folder import PROTOCOL, REHEARSAL_PREFIX, RUNS, frozen_path, read_if_present
-from prereg.protocol.ledger.events import Start
+from prereg.protocol.folder import PROTOCOL, RUNS, frozen_path, read_if_present
+from prereg.protocol.ledger.events import Dates, Start
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
 from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.privacy import path_faults
+from prereg.protocol.roles import benchmark_trials
 from prereg.protocol.run_kinds import EXPLORATION, REGISTERED, REHEARSAL, RunKind
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.verification import VerifiedProtocol
 from prereg.runner.data_paths import Data, check_panels, paths_by_panel
 from prereg.runner.environment import freeze_commit
@@ -82,20 +84,27 @@ def rehearsal(study_log: FileLedger, panels: Sequence[str], simulation: Simulati
     if study_log.ledger.entries:
         frozen = read_if_present(folder / frozen_path(StudyState(study_log.ledger).version, PROTOCOL))
     plan = read_draft(folder, frozen).plan
-    names = (f"{REHEARSAL_PREFIX}{log.clock():%Y%m%dT%H%M%SZ}-{number}" for number in count(1))
-    start = Start(
-        kind=REHEARSAL.name,
-        run=next(name for name in names if not (folder / RUNS / name).exists()),
+    start = unfrozen_start(REHEARSAL, plan, log, panels)
+    prices = Prices(plan.protocol, log, paths_by_panel(None, plan.protocol), {}, simulation=simulation)
+    return Run(plan, start, (), prices, options)
+
+
+def unfrozen_start(kind: RunKind, plan: Plan, log: MemoryLedger, panels: Sequence[str]) -> Start:
+    """The entry that opens a run of the working files, in a ledger of its own."""
+    names = (f"{kind.name}-{log.clock():%Y%m%dT%H%M%SZ}-{number}" for number in count(1))
+    return Start(
+        kind=kind.name,
+        run=next(name for name in names if not (log.folder / RUNS / name).exists()),
         protocol_sha256=plan.protocol_sha256,
         panels=_chosen_panels(plan.protocol, panels),
         trials=plan.trial_digests,
+        benchmarks=benchmark_trials(plan.protocol, plan.trial_digests),
         explored=(),
         version_changes=(),
         git_commit=None,
         methods=current_methods(),
+        dates=Dates.of(plan.protocol.data),
     )
-    prices = Prices(plan.protocol, log, paths_by_panel(None, plan.protocol), {}, simulation=simulation)
-    return Run(plan, start, (), prices, options)
 
 
 def _last_day_to_explore(frozen: Protocol, log: FileLedger) -> date:
@@ -118,16 +127,20 @@ def _frozen_run(
     version = verified.current
     state = StudyState(log.ledger)
     refuse_unknown_release(state)
+    trials = trial_names(plan, state, verified.versions, verified.folder)
     start = Start(
         kind=kind.name,
         run=f"{log.clock():%Y%m%dT%H%M%SZ}-{kind.noun}-{len(log.ledger.entries) + 1}",
         protocol_sha256=plan.protocol_sha256,
         panels=_chosen_panels(plan.protocol, arguments.panels),
-        trials=trial_names(plan, state, verified.versions, verified.folder),
+        trials=trials,
+        benchmarks=benchmark_trials(plan.protocol, trials),
         explored=tuple(protocol_changes(version.files[PROTOCOL], plan.files[PROTOCOL])),
         version_changes=verified.version_changes,
         git_commit=freeze_commit(verified.folder, version.lock.version, version.lock_content),
         methods=current_methods(),
+        dates=Dates.of(plan.protocol.data),
+        seal=TrialStore(verified.folder).seal(log.ledger),
     )
     for change in verified.version_changes:
         arguments.options.watcher.note(f"Since the freeze, {change}. This is recorded.")

@@ -4,7 +4,7 @@ Prices bind, so that no others can take their place, once a strategy is called o
 has shown the author nothing. Its prices are logged too, but bind nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -126,7 +126,8 @@ class Run:
         bars, retrieval = self._prices.read(name, self._start.run)
         self._unlogged[name] = retrieval
         prepared = prepare(self._plan, name, bars, self._code)
-        self._tell_of_prices(name, prepared)
+        for note in notes_on_prices(name, prepared):
+            self._options.watcher.note(note)
         lost = self._restorer.find(bars, retrieval) if RUN_KINDS[self._start.kind].binds else None
         return _ReadPanel(prepared, lost)
 
@@ -148,7 +149,7 @@ class Run:
         lines = ["Nothing was run, since the frozen rules exclude everything on these prices."]
         for name, read in panels.items():
             for strategy, reason in excluded[name].items():
-                lines.append(_describe_exclusion(name, strategy, reason, read.prepared))
+                lines.append(describe_exclusion(name, strategy, reason, read.prepared))
         fault = "\n".join(lines)
         remedy = "Give fuller prices, or amend the plan, and run it again."
         bound = [name for name in panels if name not in self._unlogged]
@@ -164,7 +165,7 @@ class Run:
     def _log_exclusions(self, name: str, excluded: _Excluded, prepared: Prepared) -> None:
         for strategy, reason in excluded.items():
             self._log.record(Exclusion(run=self._start.run, panel=name, strategy=strategy, reason=reason))
-            self._options.watcher.note(_describe_exclusion(name, strategy, reason, prepared))
+            self._options.watcher.note(describe_exclusion(name, strategy, reason, prepared))
 
     def _log_failure(self, error: BaseException) -> None:
         """End the run in the ledger, unless its result is already there."""
@@ -174,19 +175,21 @@ class Run:
             self._log_prices(name, binds=False)
         self._log.record(Failure(run=self._start.run, reason=_reason_for_ledger(error)))
 
-    def _tell_of_prices(self, name: str, prepared: Prepared) -> None:
-        watcher = self._options.watcher
-        flags = prepared.notes.flags
-        for flag in flags[:_FLAGS_SHOWN]:
-            watcher.note(f"Flag in {name}: {flag} ({flag.action})")
-        if len(flags) > _FLAGS_SHOWN:
-            watcher.note(f"Flags in {name}: {len(flags) - _FLAGS_SHOWN} more, in tables/data_flags.csv")
-        delisted = prepared.pipeline.panel.delisted
-        if delisted:
-            watcher.note(f"In {name}, taken as delisted because their prices end early: {listing(delisted)}")
+
+def notes_on_prices(name: str, prepared: Prepared) -> Iterator[str]:
+    """Yield what the user is told of a panel's prices: the first flags, and which assets were delisted."""
+    flags = prepared.notes.flags
+    for flag in flags[:_FLAGS_SHOWN]:
+        yield f"Flag in {name}: {flag} ({flag.action})"
+    if len(flags) > _FLAGS_SHOWN:
+        yield f"Flags in {name}: {len(flags) - _FLAGS_SHOWN} more, in a bundle's tables/data_flags.csv"
+    delisted = prepared.pipeline.panel.delisted
+    if delisted:
+        yield f"In {name}, taken as delisted because their prices end early: {listing(delisted)}"
 
 
-def _describe_exclusion(panel: str, strategy: str | None, reason: str, prepared: Prepared) -> str:
+def describe_exclusion(panel: str, strategy: str | None, reason: str, prepared: Prepared) -> str:
+    """Say why a strategy, or under None a whole panel, is left out, and which dates the prices cover."""
     protocol = prepared.pipeline.protocol
     extent = describe_extent(prepared.notes.series, protocol.data, protocol.panels[panel])
     return f"Excluded {strategy or 'every strategy'} on {panel}: {reason.rstrip('.')}. {extent}"

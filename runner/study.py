@@ -4,8 +4,9 @@ Each method imports what it needs when it is called, which is what keeps `verify
 """
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -22,7 +23,10 @@ if TYPE_CHECKING:
 
     from prereg.protocol.ledger.events import Amendment
     from prereg.protocol.lock import Lock
-    from prereg.runner.data_paths import Data
+    from prereg.runner.development.adopting import Adopted
+    from prereg.runner.development.command import Workbench
+    from prereg.runner.development.ranking import Trials
+    from prereg.runner.frames import Given
     from prereg.runner.results import Results
     from prereg.runner.status import Status
 
@@ -50,6 +54,54 @@ class Study:
             create(study.folder, template)
         return study
 
+    def develop(
+        self,
+        settings: "Mapping[str, JsonValue] | None" = None,
+        panels: str | Sequence[str] = (),
+        *,
+        grid: "Mapping[str, Iterable[JsonValue]] | None" = None,
+        data: "Given" = None,
+        bundle: bool = False,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        session: object = None,
+    ) -> "Trials":
+        """Try the working files on the development window, and return every trial so far, ranked.
+
+        Args:
+            settings: Values to replace, by dotted path, such as `{"execution.cost_bps": 5}`.
+            grid: Several values for each of some paths. Every combination is a trial.
+            bundle: Whether to write a full report too, which the result holds as `results`.
+        """
+        from prereg.runner.development.command import develop
+        from prereg.runner.development.planning import listed
+        from prereg.runner.frames import as_paths
+        from prereg.runner.options import RunOptions
+        from prereg.runner.preflight import Arguments
+
+        with as_paths(data) as paths, self._exclusive() as log:
+            arguments = Arguments(_names(panels), paths, session, RunOptions(jobs, scheduler, self.watcher))
+            return develop(log, self._workbench, settings or {}, listed(grid or {}), arguments, bundle)
+
+    def trials(self) -> "Trials":
+        """Every development trial, ranked."""
+        from prereg.protocol.trials.store import TrialStore
+        from prereg.runner.development.ranking import Trials, declared_trials
+
+        with disk_errors():
+            return Trials(TrialStore(self.folder), declared_trials(self.folder))
+
+    def adopt(self, trial: int) -> "Adopted":
+        """Put the settings and code of the trial with this number in the folder. The files that they replace are kept."""
+        from prereg.protocol.trials.store import TrialStore
+        from prereg.runner.development.adopting import adopt
+
+        with self._exclusive() as log:
+            adopted = adopt(self.folder, TrialStore(self.folder), trial, log.clock())
+            if log.ledger.entries and adopted.changes:
+                self.watcher.note('The study is frozen. To run this trial, first `prereg amend --reason "..."`.')
+            return adopted
+
     def rehearse(
         self,
         panels: str | Sequence[str] = (),
@@ -73,7 +125,7 @@ class Study:
             return Results(*run.execute())
 
     def freeze(self) -> "Lock":
-        """Validate the study, and lock it as version 1."""
+        """Validate the study, lock it as version 1, and seal the list of its trials."""
         from prereg.artifacts.methods import current_methods
         from prereg.protocol import freezing
         from prereg.runner.drafts import checked_draft
@@ -96,7 +148,7 @@ class Study:
         self,
         panels: str | Sequence[str] = (),
         *,
-        data: "Data" = None,
+        data: "Given" = None,
         jobs: int | None = None,
         scheduler: str | None = None,
         session: object = None,
@@ -109,7 +161,7 @@ class Study:
         settings: "Mapping[str, JsonValue]",
         panels: str | Sequence[str] = (),
         *,
-        data: "Data" = None,
+        data: "Given" = None,
         jobs: int | None = None,
         scheduler: str | None = None,
         session: object = None,
@@ -161,7 +213,7 @@ class Study:
         self,
         settings: "Mapping[str, JsonValue] | None",
         panels: str | Sequence[str],
-        data: "Data",
+        data: "Given",
         jobs: int | None,
         scheduler: str | None,
         session: object,
@@ -169,13 +221,14 @@ class Study:
         """Run the frozen study as it stands, or explore it if there are `settings`."""
         from prereg.protocol.run_kinds import EXPLORATION, REGISTERED
         from prereg.runner import preflight
+        from prereg.runner.frames import as_paths
         from prereg.runner.locking import refusals_logged
         from prereg.runner.options import RunOptions
         from prereg.runner.results import Results
 
-        arguments = preflight.Arguments(_names(panels), data, session, RunOptions(jobs, scheduler, self.watcher))
         kind = REGISTERED if settings is None else EXPLORATION
-        with self._exclusive() as log:
+        with as_paths(data) as paths, self._exclusive() as log:
+            arguments = preflight.Arguments(_names(panels), paths, session, RunOptions(jobs, scheduler, self.watcher))
             with refusals_logged(log, kind.command):
                 verified = verify(self.folder, log.ledger)
                 if settings is None:
@@ -183,6 +236,13 @@ class Study:
                 else:
                     run = preflight.exploration(verified, log, settings, arguments)
             return Results(*run.execute())
+
+    @cached_property
+    def _workbench(self) -> "Workbench":
+        from prereg.protocol.trials.store import TrialStore
+        from prereg.runner.development.command import Workbench
+
+        return Workbench(TrialStore(self.folder))
 
     def _exclusive(self) -> "AbstractContextManager[FileLedger]":
         """Wait until no other command is writing to the study, and give its ledger."""

@@ -70,7 +70,9 @@ def parse_ledger(content: bytes) -> Ledger:
             raise ConflictError(fault, HOW_TO_CHOOSE)
         entry = _parse_line(line, number)
         if _is_rival(entry, entries):
-            fault = f"{LEDGER} has two different entries numbered {entry.number}, as when Git joins two clones' ledgers."
+            fault = (
+                f"{LEDGER} has two different entries numbered {entry.number}, as when Git joins two clones' ledgers."
+            )
             raise ConflictError(fault, HOW_TO_CHOOSE)
         if entry.number != number or entry.previous != previous:
             raise IntegrityError(f"{LEDGER}: line {number} does not follow from the line before it.", HOW_TO_RESTORE)

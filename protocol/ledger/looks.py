@@ -22,6 +22,11 @@ class Developed:
         """How many trials there were, with those whose records are missing."""
         return len(self.trials) + self.missing
 
+    @property
+    def rivals(self) -> int:
+        """How many of them were no benchmarks."""
+        return self.count - sum(trial.is_benchmark for trial in self.trials.values())
+
     def with_seal(self, seal: Seal) -> Self:
         """These trials, and those of a later seal."""
         trials = {**self.trials, **{trial.id: trial for trial in seal.trials}}

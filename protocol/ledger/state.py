@@ -80,10 +80,6 @@ def _takes_place_of(standing: Attempt | None, later: Attempt, panel: str) -> boo
     return later.binds(panel) or (has_new_prices and later.evidence(panel) == "registered")
 
 
-def _distinct_trials(attempts: Iterable[Attempt]) -> int:
-    return len({trial for attempt in attempts for trial in attempt.start.trials})
-
-
 class StudyState:
     """What follows from a ledger, which must have at least one entry."""
 
@@ -138,17 +134,21 @@ class StudyState:
     def trials(self, up_to_run: str | None = None) -> int:
         """How many distinct strategies and settings had been developed or started, in all or by one run's start."""
         developed = self.attempts[up_to_run].before.developed if up_to_run else self.developed
-        return developed.count + _distinct_trials(self._attempts_up_to(up_to_run))
+        started = {trial for attempt in self._attempts_up_to(up_to_run) for trial in attempt.start.trials}
+        return developed.count + len(started)
 
     def rival_trials(self, run: str) -> int:
-        """How many of those count against a run's result. On an untouched holdout, development trials do not."""
+        """How many of those deflate a run's Sharpe ratios. Benchmarks never do, nor development on a holdout."""
         own = self.attempts[run]
-        if not own.kind.needs_freeze and own.before.developed.count:
-            return own.before.developed.count  # Its own strategies are among them.
-        if not own.before.is_untouched:
-            return self.trials(up_to_run=run)
+        developed = own.before.developed.rivals
         attempts = self._attempts_up_to(run)
-        return _distinct_trials(each for each in attempts if each is own or not each.is_on_development_dates)
+        if developed and not own.kind.needs_freeze:
+            return developed  # Its own strategies are among them.
+        if own.before.is_untouched:
+            developed = 0
+            attempts = [each for each in attempts if each is own or not each.is_on_development_dates]
+        started = {trial for each in attempts for trial in each.start.trials if trial not in each.start.benchmarks}
+        return developed + len(started)
 
     def _attempts_up_to(self, run: str | None) -> list[Attempt]:
         attempts = list(self.attempts.values())

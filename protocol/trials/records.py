@@ -13,9 +13,9 @@ from pydantic import Field, JsonValue
 from prereg.protocol.digests import SECTIONS_OF_EVERY_TRIAL
 from prereg.protocol.folder import PROTOCOL, sha256
 from prereg.protocol.ledger.events import Digest, SealedTrial
-from prereg.protocol.lock import PathInStudy
 from prereg.protocol.plan import Plan, runs_user_code
 from prereg.protocol.spec.strategies import TapeStrategy
+from prereg.protocol.spec.values import StudyPath
 
 KEYS_OF_THE_STUDY = ("development", "evaluation_start", "end", "publication_rights")
 """The keys of `data` that are no part of a strategy's design."""
@@ -31,16 +31,19 @@ class TrialRecord(SealedTrial):
     """The `id` of the trial before it in that clone, so that deleting one leaves a gap."""
     seen_until: date
     """The last date that it, or any trial before it, had read."""
-    files: dict[PathInStudy, Digest]
+    files: dict[StudyPath, Digest]
     """The working files that it ran."""
     settings: dict[str, JsonValue]
     """The values that replaced the protocol's, by dotted path."""
     choices: dict[str, JsonValue]
     """See `choices_of`."""
-    causality: str
-    sessions_per_year: Annotated[float, Field(gt=0)]
+    sessions_per_year: Annotated[int, Field(gt=0)]
     failure: str | None
     """Why it has no figures."""
+    caution: str = ""
+    """Why its decisions may rest on more than the past."""
+    read_beyond_history: bool = False
+    """Whether it trained on later dates, or opened a file of data. It is then not ranked."""
     max_drawdown: float | None = None
     annualized_one_way_turnover: float | None = None
     calendar_sha256: Digest | None = None

@@ -14,6 +14,8 @@ from prereg.runner.cli.output import say, say_json
 _MODULE_OF_COMMAND = {
     "demo": "demo",
     "init": "planning",
+    "develop": "developing",
+    "trials": "developing",
     "rehearse": "running",
     "freeze": "planning",
     "verify": "status",

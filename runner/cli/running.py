@@ -9,11 +9,10 @@ import click
 
 from prereg.runner.cli.options import data_option, panel_option, study_option, worker_options
 from prereg.runner.cli.output import json_option
+from prereg.runner.cli.settings import parse_setting
 from prereg.runner.study import Study
 
 if TYPE_CHECKING:
-    from pydantic import JsonValue
-
     from prereg.runner.results import Results
 
 
@@ -75,25 +74,9 @@ def explore(
     as_json: bool,
 ) -> None:
     """Run something unregistered. It counts as a trial, and is labelled exploratory everywhere."""
-    changes = dict(_parse_setting(setting) for setting in settings)
+    changes = dict(parse_setting(setting) for setting in settings)
     results = study.explore(changes, panels, data=data, jobs=jobs, scheduler=scheduler)
     _show(results, as_json)
-
-
-def _parse_setting(text: str) -> "tuple[str, JsonValue]":
-    """Split KEY=VALUE into the key and the value, which is read as JSON if it can be, and otherwise as text."""
-    from prereg.protocol import jsontext
-
-    key, equals_sign, value = text.partition("=")
-    if not equals_sign:
-        raise click.BadParameter(f"expected KEY=VALUE, found {text!r}", param_hint="--set")
-    try:
-        return key.strip(), jsontext.load(value.encode(errors="replace"))
-    except ValueError as error:
-        # A value that opens like an object or a list is mistyped JSON, and not text.
-        if value.lstrip().startswith(("{", "[")):
-            raise click.BadParameter(f"{key}: {error}", param_hint="--set") from None
-        return key.strip(), value
 
 
 def _show(results: "Results", as_json: bool) -> None:

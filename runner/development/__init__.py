@@ -1,0 +1,1 @@
+"""`prereg develop` and `prereg trials`: trying ideas on the development window, and choosing among them."""

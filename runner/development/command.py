@@ -1,0 +1,122 @@
+"""The order of `prereg develop`: check every trial, then run each, then write a bundle if one was asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from prereg.protocol.errors import UsageError
+from prereg.protocol.folder import PROTOCOL, TRIALS
+from prereg.protocol.grids import Grid
+from prereg.protocol.ledger.events import Start
+from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
+from prereg.protocol.plan import Plan, read_draft
+from prereg.protocol.run_kinds import DEVELOPMENT
+from prereg.protocol.trials.store import TrialStore
+from prereg.protocol.trials.window import development_of, on_development_window
+from prereg.protocol.verification import intact_versions
+from prereg.runner.data_paths import paths_by_panel
+from prereg.runner.development.planning import Search
+from prereg.runner.development.prices import DevelopmentPrices, Inputs, PriceCache
+from prereg.runner.development.ranking import Trials
+from prereg.runner.development.running import TrialRunner
+from prereg.runner.drafts import pinned_hashes
+from prereg.runner.preflight import Arguments, unfrozen_start
+from prereg.runner.progress import Watcher
+from prereg.runner.results import Results
+from prereg.runner.run import Run
+from prereg.runner.scaffold import add_missing_git_rules
+
+
+@dataclass
+class Workbench:
+    """What a `Study` keeps in memory between calls, so that one more trial costs little. Files decide everything."""
+
+    store: TrialStore
+    prices: PriceCache = field(default_factory=PriceCache)
+
+
+def develop(
+    log: FileLedger, bench: Workbench, settings: Mapping[str, JsonValue], grid: Grid, arguments: Arguments, bundle: bool
+) -> Trials:
+    """Run the working files on the development window, with these settings, for every choice in the grid.
+
+    A trial that fails is kept, and the rest go on. If none finishes, the first one's error is raised.
+    """
+    if bundle and grid:
+        raise UsageError("A bundle is of one set of settings, and not of a grid.", "Set the values that you want.")
+    folder = log.folder
+    watcher = arguments.options.watcher
+    last = intact_versions(folder, log.ledger)[-1] if log.ledger.entries else None
+    frozen = Plan.of(last.files) if last else None
+    draft = read_draft(folder, frozen.files[PROTOCOL] if frozen else None).plan
+    search = Search(draft, settings, grid, arguments.panels, frozen.protocol if frozen else None, log.clock().date())
+    candidates = search.candidates()
+    first = next(candidates)
+    total = 1 + sum(1 for _ in candidates)
+
+    pinned = pinned_hashes(folder, first.plan.protocol, last.lock.pinned_prices if last else {})
+    inputs = _inputs(first.plan, pinned, bench, arguments)
+    DevelopmentPrices(first.plan.protocol, log, inputs).check_not_frozen(draft.files)
+    add_missing_git_rules(folder)
+    restore_deleted(bench.store, watcher)
+    _warn_of_overlap(first.plan, watcher)
+
+    windowed = on_development_window(first.plan)
+    start = unfrozen_start(DEVELOPMENT, windowed, log, arguments.panels)
+    own_log = MemoryLedger(folder, log.clock)
+    own_log.record(start)
+    runner = TrialRunner(draft, own_log, start, bench.store, inputs, watcher)
+    with arguments.options.workers(first.plan) as workers:
+        if total == 1:
+            runner.run(first, workers, watcher)
+        else:
+            for done, candidate in enumerate(search.candidates(), 1):
+                runner.run(candidate, workers, Watcher())
+                watcher.progress("Trials", done, total)
+    if len(runner.errors) == total:
+        raise runner.errors[0]
+    _tell_of_failures([error.message for error in runner.errors], watcher)
+
+    results = _bundled(windowed, start, log, bench, inputs, arguments) if bundle else None
+    return Trials(bench.store, first.plan.protocol.disclosure.prior_trials, runner.ids, results)
+
+
+def restore_deleted(store: TrialStore, watcher: Watcher) -> None:
+    """Put back the trials that have gone from the tracked folder, and say so."""
+    restored = store.mirror()
+    if restored:
+        watcher.note(
+            f"{TRIALS}/ lacked {restored:,} of the trials that this machine knows of. They have been put back."
+        )
+
+
+def _inputs(plan: Plan, pinned: Mapping[str, str], bench: Workbench, arguments: Arguments) -> Inputs:
+    protocol = plan.protocol
+    dataset_files = tuple(dataset.file for dataset in protocol.datasets.values())
+    return Inputs(paths_by_panel(arguments.data, protocol), pinned, arguments.session, bench.prices, dataset_files)
+
+
+def _warn_of_overlap(plan: Plan, watcher: Watcher) -> None:
+    end = development_of(plan.protocol).end
+    evaluation_start = plan.protocol.data.evaluation_start
+    if end >= evaluation_start:
+        watcher.note(
+            f"These trials read up to {end}, and data.evaluation_start is {evaluation_start}. "
+            f"Only an evaluation window that starts after {end} can still be a holdout."
+        )
+
+
+def _tell_of_failures(messages: Sequence[str], watcher: Watcher) -> None:
+    if messages:
+        watcher.note(f"{len(messages):,} of the trials failed. The first: {messages[0]}")
+
+
+def _bundled(
+    windowed: Plan, start: Start, log: FileLedger, bench: Workbench, inputs: Inputs, arguments: Arguments
+) -> Results:
+    """Run the whole plan on the development window, switches and tests too. Its ledger holds every trial."""
+    own_log = MemoryLedger(log.folder, log.clock)
+    sealed = start.model_copy(update={"seal": bench.store.seal(own_log.ledger)})
+    run = Run(windowed, sealed, (), DevelopmentPrices(windowed.protocol, own_log, inputs), arguments.options)
+    return Results(*run.execute())

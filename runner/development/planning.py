@@ -1,0 +1,112 @@
+"""Works out which trials one `develop` command asks for, and refuses those that may not be run."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import cached_property
+from itertools import islice
+
+from pydantic import JsonValue
+
+from prereg.protocol.errors import IntegrityError, ProtocolError, UsageError
+from prereg.protocol.folder import PROTOCOL
+from prereg.protocol.grids import MOST_SPECIFICATIONS, Grid, crossed
+from prereg.protocol.parsing import refuse
+from prereg.protocol.plan import Plan, extras_needed, require_extras
+from prereg.protocol.privacy import path_faults
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.trials.window import designs, development_of, on_development_window
+from prereg.runner.data_paths import check_panels
+
+
+def listed(grid: Mapping[str, Iterable[JsonValue]]) -> Grid:
+    """Return a grid whose values, which may have been a range or an array, are lists."""
+    for path, values in grid.items():
+        if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+            raise UsageError(f"The grid gives {values!r} for {path}, which is no list.", "Give a list of values.")
+    return {path: list(islice(values, MOST_SPECIFICATIONS + 1)) for path, values in grid.items()}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A trial that is yet to be run: one strategy of a plan, on one panel."""
+
+    plan: Plan
+    """The working files, with the settings applied."""
+    settings: Mapping[str, JsonValue]
+    strategy: str
+    panel: str
+    design_sha256: str
+
+    @cached_property
+    def alone(self) -> Plan:
+        """The plan that gives this strategy's baseline on the development window, and nothing else."""
+        plan = on_development_window(self.plan)
+        protocol = plan.protocol
+        no_bootstrap = {"block_sessions": 1, "sensitivity_block_sessions": ()}
+        parts = {
+            "strategies": {self.strategy: protocol.strategies[self.strategy]},
+            "switches": (),
+            "hypotheses": {},
+            "no_signal_null": None,
+            "shuffled_labels": None,
+            "uncertainty": protocol.uncertainty.model_copy(update=no_bootstrap),
+        }
+        return replace(plan, protocol=protocol.model_copy(update=parts))
+
+
+@dataclass(frozen=True)
+class Search:
+    """The working files, and the values to try in them."""
+
+    draft: Plan
+    settings: Mapping[str, JsonValue]
+    grid: Grid
+    panels: Sequence[str]
+    """Empty for all of them."""
+    frozen: Protocol | None
+    today: date
+
+    def candidates(self) -> Iterator[Candidate]:
+        """Yield each distinct trial once. A strategy that the grid does not touch comes only with its first choice.
+
+        Raises:
+            PreregError: A setting is invalid, or asks for dates that may not be read.
+        """
+        for path in self.settings.keys() & self.grid.keys():
+            raise UsageError(f"{path} is both set and in the grid.", "Leave it out of one.")
+        check_panels(self.panels, self.draft.protocol)
+        seen = set()
+        for choice in crossed(self.grid):
+            settings = {**self.settings, **choice}
+            plan = self._plan_with(settings)
+            protocol = plan.protocol
+            design_of = designs(plan)
+            for panel in self.panels or protocol.panels:
+                for strategy in protocol.strategies_on(panel):
+                    key = (design_of[strategy], panel, protocol.data.development)
+                    if key not in seen:
+                        seen.add(key)
+                        yield Candidate(plan, settings, strategy, panel, design_of[strategy])
+
+    def _plan_with(self, settings: Mapping[str, JsonValue]) -> Plan:
+        plan = self.draft.with_settings(settings) if settings else self.draft
+        refuse(path_faults({PROTOCOL: plan.files[PROTOCOL]}))
+        require_extras(extras_needed(plan.protocol))
+        self._check_end(development_of(plan.protocol).end)
+        return plan
+
+    def _check_end(self, end: date) -> None:
+        if end >= self.today:
+            yesterday = self.today - timedelta(days=1)
+            raise ProtocolError(f"data.development.end is {end}, which is not over.", f"End it by {yesterday}.")
+        if self.frozen is None:
+            return
+        remedy = 'To develop on those dates, put them in protocol.json, and `prereg amend --reason "..."` first.'
+        window = self.frozen.data.development
+        if window is None:
+            fault = "The study was frozen with no data.development, so it has no dates to develop on."
+            raise IntegrityError(fault, remedy, record=fault)
+        if end > window.end:
+            fault = f"The frozen development window ends on {window.end}, so `develop` cannot read up to {end}."
+            raise IntegrityError(fault, remedy, record=fault)

@@ -1,0 +1,270 @@
+"""A study's trials, ranked, with the measures of how much the search flatters them."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from pydantic import JsonValue
+
+from prereg.protocol.folder import PROTOCOL, read_if_present
+from prereg.protocol.parsing import parse_stored_protocol
+from prereg.protocol.run_kinds import DEVELOPMENT, Evidence
+from prereg.protocol.trials.records import TrialRecord
+from prereg.protocol.trials.store import TrialStore
+from prereg.protocol.verification import no_study
+from prereg.runner.development.returns import TrialReturns, kept_returns
+from prereg.stats.overfitting import probability_of_overfitting
+from prereg.stats.selection import deflated_sharpe, variance_of_trials
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from prereg.runner.results import Results
+
+_BEST_SHOWN = 10
+
+
+class Ranked(NamedTuple):
+    """One row of the table. A figure that is undefined, or whose returns are on another machine, is None."""
+
+    trial: int
+    rank: int | None
+    strategy: str
+    panel: str
+    cash_excess_sharpe: float | None
+    deflated_sharpe_probability: float | None
+    sampling_deflated_sharpe_probability: float | None
+    annualized_arithmetic_return: float | None
+    max_drawdown: float | None
+    annualized_one_way_turnover: float | None
+    evaluation_start: str
+    end: str
+    note: str
+    evidence: Evidence
+    choices: dict[str, JsonValue]
+    """The values in which it differs from some other trial of its strategy, by dotted path."""
+
+
+class Overfitting(NamedTuple):
+    """The probability of backtest overfitting, and how many trials it compares."""
+
+    probability: float | None
+    trials: int
+
+
+class Trials:
+    """Every trial of a study. Figures are computed when they are first asked for.
+
+    Attributes:
+        latest: The numbers of the trials that the call to `develop` ran.
+        missing: How many further trials are known to have been deleted with every copy.
+        results: The full results on the development window, if `develop` was asked for a bundle.
+    """
+
+    evidence: Evidence = DEVELOPMENT.evidence
+
+    def __init__(
+        self, store: TrialStore, prior_trials: int, latest_ids: Sequence[str] = (), results: "Results | None" = None
+    ) -> None:
+        listed = store.read()
+        number_of = {record.id: record.number for record in listed.records}
+        self.records = listed.records
+        self.missing = listed.missing
+        self.latest = [number_of[each] for each in latest_ids]
+        self.results = results
+        self._store = store
+        self._prior_trials = prior_trials
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @cached_property
+    def counted(self) -> int:
+        """How many trials deflate each Sharpe ratio: all but benchmarks, with the missing and the declared ones."""
+        return sum(not record.is_benchmark for record in self.records) + self.missing + self._prior_trials
+
+    @cached_property
+    def rows(self) -> list[Ranked]:
+        """The trials by Sharpe ratio, best first. Then come those with no rank: benchmarks, leaks and failures."""
+        ranked = sorted(self._candidates, key=lambda record: -(record.cash_excess_sharpe or 0))
+        rank_of = {record.id: rank for rank, record in enumerate(ranked, 1)}
+        unranked = sorted((each for each in self.records if each.id not in rank_of), key=lambda each: each.failed)
+        return [self._row(record, rank_of.get(record.id)) for record in (*ranked, *unranked)]
+
+    @cached_property
+    def overfitting(self) -> Overfitting:
+        """The PBO among the ranked trials that share the panel and the sessions of the latest one."""
+        at_hand = [record for record in self._candidates if record.id in self._returns]
+        if not at_hand:
+            return Overfitting(None, 0)
+        dates = self._returns[at_hand[-1].id].dates
+        on_panel = [self._returns[record.id] for record in at_hand if record.panel == at_hand[-1].panel]
+        excess = [each.net[0] - each.cash for each in on_panel if np.array_equal(each.dates, dates)]
+        return Overfitting(_defined(probability_of_overfitting(np.column_stack(excess))), len(excess))
+
+    @property
+    def pbo(self) -> float | None:
+        """The probability of backtest overfitting. None until two trials can be compared."""
+        return self.overfitting.probability
+
+    @property
+    def best(self) -> int | None:
+        """The number of the trial with the highest Sharpe ratio."""
+        best = max(self._candidates, key=lambda record: record.cash_excess_sharpe or 0, default=None)
+        return best.number if best else None
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """The ranked trials by number, with a column for each value that differs between them."""
+        import pandas as pd
+
+        frame = pd.DataFrame(self.rows, columns=Ranked._fields).astype({"rank": "Int64"})
+        figures = [name for name, kind in Ranked.__annotations__.items() if kind == float | None]
+        frame = frame.astype(dict.fromkeys(figures, float))
+        choices = pd.DataFrame(frame.pop("choices").tolist(), dtype=object).convert_dtypes()
+        return pd.concat([frame.iloc[:, :4], choices, frame.iloc[:, 4:]], axis=1).set_index("trial")
+
+    @property
+    def returns(self) -> "pd.DataFrame":
+        """Net returns by date and trial, of those that finished on this machine. Of several seeds, the first."""
+        import pandas as pd
+
+        columns = {}
+        for record in self.records:
+            if record.id in self._returns:
+                kept = self._returns[record.id]
+                columns[record.number] = pd.Series(kept.net[0], pd.DatetimeIndex(kept.dates))
+        return pd.DataFrame(columns).rename_axis(index="date", columns="trial")
+
+    def shown(self, best: int) -> list[Ranked]:
+        """The best rows, and the one or few that were just run, wherever they rank."""
+        just_run = self.latest if len(self.latest) <= _BEST_SHOWN else []
+        return [row for place, row in enumerate(self.rows) if place < best or row.trial in just_run]
+
+    @property
+    def headline(self) -> str:
+        """How many trials there are, and their PBO, in a sentence or two."""
+        failed = sum(record.failed for record in self.records)
+        words = f"{len(self):,} {'trial' if len(self) == 1 else 'trials'}"
+        if failed:
+            words += f", of which {failed:,} failed"
+        if self.missing:
+            words += f", and at least {self.missing:,} more whose records were deleted"
+        probability, compared = self.overfitting
+        if probability is None:
+            return f"{words}."
+        return f"{words}. Probability of backtest overfitting: {probability:.2f}, among {compared:,}."
+
+    def __repr__(self) -> str:
+        return f"{self.headline}\n{self._brief().to_string(na_rep='')}" if self.records else self.headline
+
+    def _repr_html_(self) -> str:
+        """Return what a notebook shows."""
+        return f"<p><b>{self.evidence}</b>: {escape(self.headline)}</p>{self._brief().to_html(na_rep='')}"
+
+    def _brief(self) -> "pd.DataFrame":
+        """The rows that are shown, under short headings, without the columns that say nothing."""
+        table = self.table
+        alike = [name for name in ("panel", "evaluation_start", "end", "note") if table[name].nunique() <= 1]
+        if table["note"].any():
+            alike = [name for name in alike if name != "note"]
+        frame = table.loc[[row.trial for row in self.shown(_BEST_SHOWN)]].drop(columns=[*alike, "evidence"])
+        if self.latest:
+            frame.insert(0, "", ["*" if number in self.latest else "" for number in frame.index])
+        return frame.round(3).astype(object).where(frame.notna(), "").rename(columns=HEADINGS)
+
+    @cached_property
+    def _candidates(self) -> list[TrialRecord]:
+        """The trials that compete: those with a Sharpe ratio that are no benchmarks, and used only the past."""
+        defined = [record for record in self.records if record.cash_excess_sharpe is not None]
+        return [record for record in defined if not record.is_benchmark and not record.read_beyond_history]
+
+    @cached_property
+    def _returns(self) -> dict[str, TrialReturns]:
+        kept = {record.id: kept_returns(self._store, record) for record in self.records}
+        return {trial: returns for trial, returns in kept.items() if returns is not None}
+
+    @cached_property
+    def _annual_variance(self) -> float:
+        return variance_of_trials(record.cash_excess_sharpe or 0 for record in self._candidates)
+
+    @cached_property
+    def _varying(self) -> dict[str, set[str]]:
+        """By strategy, the paths whose values differ between its trials."""
+        spellings: dict[str, list[set[tuple[str, str]]]] = defaultdict(list)
+        for record in self.records:
+            spellings[record.strategy].append({(path, json.dumps(value)) for path, value in record.choices.items()})
+        return {
+            strategy: {path for path, _ in set.union(*each) - set.intersection(*each)}
+            for strategy, each in spellings.items()
+        }
+
+    def _deflated(self, record: TrialRecord, annual_variance: float) -> float | None:
+        """A trial's deflated Sharpe ratio, averaged over its seeds."""
+        returns = self._returns.get(record.id)
+        if returns is None:
+            return None
+        variance = annual_variance / record.sessions_per_year
+        by_seed = [deflated_sharpe(net - returns.cash, self.counted, variance).probability for net in returns.net]
+        return _defined(sum(by_seed) / len(by_seed))
+
+    def _row(self, record: TrialRecord, rank: int | None) -> Ranked:
+        varying = self._varying[record.strategy]
+        return Ranked(
+            trial=record.number,
+            rank=rank,
+            strategy=record.strategy,
+            panel=record.panel,
+            cash_excess_sharpe=record.cash_excess_sharpe,
+            deflated_sharpe_probability=self._deflated(record, self._annual_variance) if rank else None,
+            sampling_deflated_sharpe_probability=self._deflated(record, 0.0) if rank else None,
+            annualized_arithmetic_return=record.annualized_arithmetic_return,
+            max_drawdown=record.max_drawdown,
+            annualized_one_way_turnover=record.annualized_one_way_turnover,
+            evaluation_start=str(record.evaluation_start),
+            end=str(record.end),
+            note=self._note(record),
+            evidence=self.evidence,
+            choices={path: value for path, value in record.choices.items() if path in varying},
+        )
+
+    def _note(self, record: TrialRecord) -> str:
+        if record.failed:
+            return f"Failed: {record.failure}"
+        notes = [record.caution]
+        if record.is_benchmark:
+            notes.append("A benchmark.")
+        if record.annualized_arithmetic_return is None:
+            notes.append("It lost everything.")
+        if record.id not in self._returns:
+            notes.append("Its returns are not on this machine.")
+        return " ".join(filter(None, notes))
+
+
+HEADINGS = {
+    "cash_excess_sharpe": "Sharpe",
+    "deflated_sharpe_probability": "deflated",
+    "sampling_deflated_sharpe_probability": "by sampling",
+    "annualized_arithmetic_return": "return",
+    "max_drawdown": "drawdown",
+    "annualized_one_way_turnover": "turnover",
+}
+"""A short heading for each figure."""
+
+
+def declared_trials(folder: Path) -> int:
+    """The earlier trials that a study's working protocol discloses."""
+    content = read_if_present(folder / PROTOCOL)
+    if content is None:
+        raise no_study(folder)
+    return parse_stored_protocol(content).disclosure.prior_trials
+
+
+def _defined(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)

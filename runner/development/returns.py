@@ -1,0 +1,44 @@
+"""Keeps a trial's returns on this machine, outside Git. Trials on the same sessions share one file of dates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from prereg.marketdata.bars import Dates, Floats
+from prereg.protocol.trials.records import TrialRecord
+from prereg.protocol.trials.store import TrialStore
+
+_CALENDAR = np.dtype([("date", "<M8[D]"), ("cash", "<f8")])
+
+
+class TrialReturns(NamedTuple):
+    """One trial's returns, as fractions."""
+
+    dates: Dates
+    cash: Floats
+    net: Floats
+    """After costs, by seed and session."""
+
+
+def keep_returns(store: TrialStore, returns: TrialReturns) -> dict[str, str]:
+    """Keep the returns, and give the hashes for the trial's record."""
+    calendar = np.empty(len(returns.dates), _CALENDAR)
+    calendar["date"] = returns.dates
+    calendar["cash"] = returns.cash
+    return {
+        "calendar_sha256": store.keep_privately(calendar.tobytes()),
+        "returns_sha256": store.keep_privately(returns.net.astype("<f8").tobytes()),
+    }
+
+
+def kept_returns(store: TrialStore, record: TrialRecord) -> TrialReturns | None:
+    """Return a trial's returns, or None if it failed or was run on another machine."""
+    if record.calendar_sha256 is None or record.returns_sha256 is None:
+        return None
+    stored_calendar = store.file(record.calendar_sha256)
+    stored_returns = store.file(record.returns_sha256)
+    if stored_calendar is None or stored_returns is None:
+        return None
+    calendar = np.frombuffer(stored_calendar, _CALENDAR)
+    net = np.frombuffer(stored_returns, "<f8").reshape(-1, len(calendar))
+    return TrialReturns(calendar["date"], calendar["cash"], net)
