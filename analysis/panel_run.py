@@ -32,14 +32,14 @@ class PanelRun:
     plan: Plan
     attempt: Attempt
     trials: int
-    """The declared prior trials, plus those in the ledger up to this run."""
+    """The declared prior trials, plus those in the ledger that deflate this run's Sharpe ratios."""
     code: Mapping[str, CodeFindings] = field(default_factory=dict)
     """What was found of each strategy. It is empty until they have run, and for a run of 0.1.0."""
 
     @classmethod
     def of(cls, name: str, plan: Plan, state: StudyState, run: str) -> Self:
         """The panel `name` of the ledger's run `run`."""
-        trials = plan.protocol.disclosure.prior_trials + state.trials(up_to_run=run)
+        trials = plan.protocol.disclosure.prior_trials + state.rival_trials(run)
         attempt = state.attempts[run]
         result = attempt.end.panels.get(name) if isinstance(attempt.end, Result) else None
         return cls(name, plan, attempt, trials, result.code if result else {})

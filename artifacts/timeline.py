@@ -1,5 +1,6 @@
 """Describes each entry of a study's ledger in a line of words, for `prereg status` and for the report."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,7 +19,7 @@ class Moment:
     """The entry's number in the ledger."""
     time: datetime
     kind: str
-    """The event's kind, or `clarification` for an amendment that can change no number."""
+    """The event's kind, `clarification` for an amendment that can change no number, or `trials` for a seal."""
     text: str
 
 
@@ -29,6 +30,8 @@ def timeline(state: StudyState) -> Iterator[Moment]:
         if isinstance(entry.event, events.Freeze | events.Amendment):
             version += 1
         text = _describe(entry.event, version, state)
+        if isinstance(entry.event, events.Milestone) and entry.event.seal:
+            yield Moment(entry.number, entry.time, "trials", _describe_seal(entry.event.seal))
         if text is not None:
             yield Moment(entry.number, entry.time, _kind(entry.event), text)
 
@@ -67,6 +70,15 @@ def _describe(event: events.Event, version: int, state: StudyState) -> str | Non
         case events.Stamp():
             return f"by {event.authority}"
     return None
+
+
+def _describe_seal(seal: events.Seal) -> str:
+    """Count the trials on each window, so that a window which was moved shows."""
+    windows = Counter((trial.evaluation_start, trial.end) for trial in seal.trials)
+    counts = [f"{number:,} on {start} to {end}" for (start, end), number in windows.items()]
+    if seal.missing:
+        counts.append(f"at least {seal.missing:,} deleted")
+    return f"sealed: {'; '.join(counts)}"
 
 
 def _list_changes(changes: Iterable[events.Change]) -> str:

@@ -1,4 +1,4 @@
-"""Lets the Python API take DataFrames as data. Each is written as a Parquet file, and read and hashed like any other."""
+"""Lets the Python API take DataFrames as data. Each is written as Parquet, then read and hashed like any file."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,14 +29,20 @@ def as_paths(data: Given) -> Iterator["Data"]:
     if data is None:
         yield None
         return
-    with disk_errors(), TemporaryDirectory(prefix="prereg-frames-", ignore_cleanup_errors=True) as folder:
-        writer = FrameWriter(Path(folder))
+    with frame_writer() as writer:
         if not isinstance(data, Mapping):
             yield writer.paths(data)
             return
         named = [writer.named(name, frame) for name, frame in data.items() if "." in str(name)]
         by_panel = {str(name): writer.paths(own) + named for name, own in data.items() if "." not in str(name)}
         yield {"": named, **by_panel}
+
+
+@contextmanager
+def frame_writer() -> Iterator["FrameWriter"]:
+    """Yield a writer whose files last until the block ends."""
+    with disk_errors(), TemporaryDirectory(prefix="prereg-frames-", ignore_cleanup_errors=True) as folder:
+        yield FrameWriter(Path(folder))
 
 
 class FrameWriter:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from prereg.marketdata.survey import Survey, survey
 from prereg.protocol.errors import UsageError
 from prereg.protocol.key_faults import key_faults
 from prereg.protocol.spec.reading import ReadSettings
+from prereg.runner.frames import Source, frame_writer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,8 +62,8 @@ class Inspection:
         return f"Inspection({len(self.survey.flags)} flags)\n{self.coverage}"
 
 
-def inspect(*paths: str | PathLike[str], **settings: str | int | Sequence[str] | None) -> Inspection:
-    """Read price files or folders. The keywords are those of an entry in a protocol's `data.reading`."""
+def inspect(*paths: "Source", **settings: str | int | Sequence[str] | None) -> Inspection:
+    """Read price files, folders or DataFrames. The keywords are those of an entry in a protocol's `data.reading`."""
     if not paths:
         raise UsageError("Name at least one price file or folder.")
     # By way of JSON, so that a list is accepted as it is in a protocol.
@@ -73,5 +73,6 @@ def inspect(*paths: str | PathLike[str], **settings: str | int | Sequence[str] |
     except ValidationError as error:
         faults = key_faults(error, json.loads(entry), ReadSettings.model_fields)
         raise UsageError("\n".join(faults)) from None
-    catalog = read_files([Path(path).expanduser() for path in paths], [read_settings])
+    with frame_writer() as writer:
+        catalog = read_files([Path(path).expanduser() for path in writer.paths(paths)], [read_settings])
     return Inspection(catalog, survey(catalog))

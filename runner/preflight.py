@@ -18,9 +18,9 @@ from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
 from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.privacy import path_faults
-from prereg.protocol.roles import benchmark_trials
 from prereg.protocol.run_kinds import EXPLORATION, REGISTERED, REHEARSAL, RunKind
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.trials.benchmarks import benchmark_trials
 from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.verification import VerifiedProtocol
 from prereg.runner.data_paths import Data, check_panels, paths_by_panel

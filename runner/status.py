@@ -9,7 +9,7 @@ from typing import Literal
 from prereg.analysis.tables.study import hypotheses
 from prereg.artifacts.timeline import Moment, timeline
 from prereg.marketdata.sources.snapshot import read_snapshot
-from prereg.protocol.errors import IntegrityError
+from prereg.protocol.errors import ConflictError, IntegrityError
 from prereg.protocol.folder import PROTOCOL, RUNS, STAGING, bundle_folder
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.deviations import Deviation
@@ -18,10 +18,12 @@ from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.frequency import period_end
 from prereg.protocol.spec.sources import FileSource
+from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.verification import check_remains, intact_versions, no_study, verify
 
-Stage = Literal["draft", "frozen", "partly run", "finished", "drifted", "tampered"]
+Stage = Literal["draft", "frozen", "partly run", "finished", "drifted", "conflicted", "tampered"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Status:
     """What `prereg status` shows."""
 
     state: Stage
-    """`drifted` if working files differ from the frozen ones; `tampered` if the record itself does not hold."""
+    """`drifted` if working files differ from the frozen ones; `conflicted` if two clones each added to the ledger;
+    `tampered` if the record itself does not hold."""
     next_step: str
     problems: tuple[str, ...] = ()
     version: int = 0
@@ -54,12 +57,18 @@ def status(folder: Path, today: date) -> Status:
         versions = intact_versions(folder, ledger) if ledger.entries else ()
     except IntegrityError as error:
         history = tuple(timeline(StudyState(ledger))) if ledger.entries else ()
-        return Status("tampered", error.remedy, (error.message,), history=history)
+        stage: Stage = "conflicted" if isinstance(error, ConflictError) else "tampered"
+        return Status(stage, error.remedy, (error.message,), history=history)
     if versions:
         return _of_frozen(folder, StudyState(ledger), [Plan.of(version.files) for version in versions], today)
     if not (folder / PROTOCOL).is_file():
         raise no_study(folder)
-    return Status("draft", "Try the design with `prereg rehearse`, then lock it with `prereg freeze`.")
+    trials = TrialStore(folder).read()
+    if not trials.records:
+        return Status("draft", "Try the design with `prereg rehearse` or `prereg develop`, then `prereg freeze` it.")
+    count = len(trials.records) + trials.missing
+    note = f"Development trials so far: {count:,}. They have read up to {trials.seen_until}."
+    return Status("draft", "Choose one with `prereg trials`, then `prereg freeze`.", trials=count, notes=(note,))
 
 
 def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) -> Status:
@@ -69,6 +78,7 @@ def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) 
     try:
         notes += [f"Since the freeze, {change}." for change in verify(folder, state.ledger).version_changes]
         _check_snapshots(folder, state)
+        notes += _development_notes(folder, state, protocol)
     except IntegrityError as error:
         drift = error
     notes += _window_notes(state, protocol)
@@ -130,6 +140,18 @@ def _bundle_notes(folder: Path, state: StudyState) -> Iterator[str]:
             yield f"To export {panel}, first restore its bundle with `prereg run` on the same prices."
 
 
+def _development_notes(folder: Path, state: StudyState, protocol: Protocol) -> Iterator[str]:
+    """Tell which dates the trials have read, and of those that the ledger has yet to seal."""
+    unsealed = TrialStore(folder).seal(state.ledger)
+    developed = state.developed.with_seal(unsealed) if unsealed else state.developed
+    if developed.count:
+        yield f"Development trials: {developed.count:,}. They have read up to {developed.seen_until}."
+    if unsealed:
+        yield f"The next run or amendment will seal {len(unsealed.trials):,} of them."
+    if developed.seen_until >= protocol.data.evaluation_start:
+        yield "That reaches the evaluation window, so it is no holdout."
+
+
 def _window_notes(state: StudyState, protocol: Protocol) -> Iterator[str]:
     """Tell which sessions came after the freeze, and which panels were last run under an earlier version."""
     data = protocol.data
@@ -138,7 +160,7 @@ def _window_notes(state: StudyState, protocol: Protocol) -> Iterator[str]:
         yield "The prices are generated from a frozen seed, so no session is prospective."
     elif data.end <= frozen:
         yield f"Every session is retrospective: all of this data existed before the plan was frozen, on {frozen}."
-    elif data.evaluation_start > frozen:
+    elif data.evaluation_start > period_end(frozen, data.frequency):
         yield f"Every evaluated session is prospective: the plan was frozen before any of them, on {frozen}."
     else:
         yield f"Sessions up to {frozen} are retrospective. Only those after it, up to {data.end}, are prospective."

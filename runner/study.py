@@ -92,7 +92,7 @@ class Study:
             return Trials(TrialStore(self.folder), declared_trials(self.folder))
 
     def adopt(self, trial: int) -> "Adopted":
-        """Put the settings and code of the trial with this number in the folder. The files that they replace are kept."""
+        """Put back the settings and code of the trial with this number. The files that they replace are kept."""
         from prereg.protocol.trials.store import TrialStore
         from prereg.runner.development.adopting import adopt
 

@@ -7,6 +7,7 @@ from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet, text_of
 from prereg.analysis.tables import (
     data,
+    development,
     execution,
     factors,
     inference,
@@ -35,6 +36,7 @@ _PANEL_TABLES = (
     *sorts.TABLES,
     *factors.TABLES,
     *power.TABLES,
+    *development.TABLES,
 )
 TABLES: dict[str, Table] = {table.name: table for table in _PANEL_TABLES}
 """The tables to which each panel adds rows, in the order that bundles list them."""

@@ -142,6 +142,11 @@ def _prices(bundle: Bundle) -> Iterator[Doubt]:
 
 def _other_attempts(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("No bundle can show this.")
+    if bundle.state.developed.count:
+        yield Doubt(
+            f"The ledger seals the development trials ({bundle.state.developed.count:,}), with figures that are not "
+            "recomputed. It cannot show those of a clone that was never merged, or wiped with all their copies."
+        )
     for run, attempt in bundle.state.attempts.items():
         if run not in bundle.run_names.values():
             ending = "finished" if isinstance(attempt.end, Result) else "did not finish"

@@ -16,7 +16,7 @@ from prereg.protocol.changes import pinned_changes, protocol_changes
 from prereg.protocol.folder import PROTOCOL
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.chain import Entry
-from prereg.protocol.ledger.events import Amendment, Freeze, Result, Retrieval, Start
+from prereg.protocol.ledger.events import Amendment, Dates, Freeze, Milestone, Result, Retrieval, Start
 from prereg.protocol.ledger.forward import prospective_sessions_passed
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
@@ -24,6 +24,7 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.spec.strategies import LearnedStrategy
+from prereg.protocol.trials.benchmarks import benchmark_trials
 from prereg.strategies.features.names import dataset_requests, request_of
 
 
@@ -63,6 +64,8 @@ def version_faults(bundle: Bundle) -> Iterator[str]:
         has_price_pins = bool(price_pins(plan.protocol, lock.pinned_prices))
         if lock.time != entry.time:
             yield f"Ledger entry {entry.number} does not have the time of its lock."
+        if _misstates_dates(entry.event, plan):
+            yield f"Ledger entry {entry.number} misstates the dates of version {lock.version}."
         if lock.pins != plan.protocol.pins or has_price_pins != pins_prices or not pins_datasets:
             yield f"The lock of version {lock.version} does not pin what its protocol pins."
         if json.loads(plan.files[PROTOCOL])["format"] > entry.event.methods[methods.PROTOCOL]:
@@ -71,6 +74,21 @@ def version_faults(bundle: Bundle) -> Iterator[str]:
         yield from _amendment_faults(entry, old, new)
     for entry, amended in zip(entries[1:], bundle.frozen_plans, strict=False):
         yield from _timing_faults(entry, amended, bundle.state)
+
+
+def _misstates_dates(event: Milestone, plan: Plan) -> bool:
+    """Whether an entry's dates are not its plan's. Older entries have none, and no development window either."""
+    if event.dates is None:
+        return plan.protocol.data.development is not None
+    return event.dates != Dates.of(plan.protocol.data)
+
+
+def _explored_dates_faults(attempt: Attempt, frozen: Plan) -> Iterator[str]:
+    """An exploration's protocol may be in no bundle at hand, but the changes that it lists give its last date."""
+    dates = attempt.start.dates
+    changed = {change.what: change.after.strip('"') for change in attempt.start.explored}
+    if dates and str(dates.end) != changed.get("data.end", str(frozen.protocol.data.end)):
+        yield f"Run {attempt.start.run} misstates the last date that it read."
 
 
 def _timing_faults(entry: Entry, amended: Plan, state: StudyState) -> Iterator[str]:
@@ -110,7 +128,11 @@ def run_faults(bundle: Bundle) -> Iterator[str]:
         if plan is None and attempt.kind.needs_freeze and not attempt.kind.changes_settings:
             plan = bundle.frozen_plans[attempt.version - 1]
         if plan is None:
+            if attempt.kind.changes_settings:
+                yield from _explored_dates_faults(attempt, bundle.frozen_plans[attempt.version - 1])
             continue
+        if _misstates_dates(attempt.start, plan):
+            yield f"Run {name} misstates its dates."
         checks = _RunChecks(attempt, plan)
         yield from checks.trials(trials)
         yield from checks.exclusions()
@@ -149,6 +171,8 @@ class _RunChecks:
         if len(stored) != len(todays):
             yield self._fault("counts fewer trials than it ran")
             return
+        if not set(self._attempt.start.benchmarks) <= set(benchmark_trials(self._plan.protocol, stored)):
+            yield self._fault("calls a trial a benchmark")
         for digest, today in zip(stored, todays, strict=True):
             if seen.setdefault(digest, today) != today:
                 yield self._fault("counts fewer trials than it ran", methods.DIGESTS)

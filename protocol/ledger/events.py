@@ -17,7 +17,7 @@ from prereg.protocol.strict import Strict
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 RunId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
-Verdict = Literal["supported", "contradicted", "inconclusive", "pending"]
+Verdict = Literal["supported", "contradicted", "negligible", "inconclusive", "pending"]
 MethodName = Annotated[str, Field(pattern=r"^[a-z]{1,20}\.\w{1,80}$")]
 MethodVersions = Annotated[dict[MethodName, int], Field(max_length=1_000)]
 
@@ -288,6 +288,11 @@ class Finding(Strict):
     lower: float | None
     upper: float | None
     note: str
+    p_margin: float | None = None
+    """The p-value of the claim that the effect is smaller than the hypothesis's margin. None if it has none."""
+    max_t_p_margin: float | None = None
+    for_comparison: bool = False
+    """Whether its test rejects too often in this design. If so, its p-value is shown and decides nothing."""
 
 
 class PanelResult(Strict):

@@ -4,7 +4,6 @@ A study holds its ledger twice: `ledger.jsonl`, which Git tracks, and a copy in 
 the ledger was cut or replaced.
 """
 
-import os
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -38,7 +37,7 @@ def read_ledger(folder: Path) -> Ledger:
     if copy.startswith(content):
         expected = copy.count(b"\n")
         raise IntegrityError(f"{LEDGER} has {len(ledger.entries)} of its {expected} entries.", HOW_TO_RESTORE)
-    shared = os.path.commonprefix([copy, content]).count(b"\n")
+    shared = len(set(copy.splitlines()) & set(content.splitlines()))
     if shared:
         raise ConflictError(
             f"{LEDGER} conflicts with what this machine recorded after entry {shared}. It was replaced by another "

@@ -8,7 +8,6 @@ Every file is named by the hash of its content, and never changes. So Git never 
 The private copy keeps a trial in the count when its files are deleted, or left on another branch.
 """
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -158,7 +157,7 @@ class TrialStore:
 
 def _record_names(place: Path) -> set[str]:
     """The names of the records in a folder. A study may have had a folder of that name for other things."""
-    names = os.listdir(place) if place.is_dir() else []
+    names = [path.name for path in place.iterdir()] if place.is_dir() else []
     return {name for name in names if name.endswith(".json") and len(name) == _NAME_DIGITS + len(".json")}
 
 

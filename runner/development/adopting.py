@@ -77,7 +77,7 @@ def _kept_file(folder: Path, store: TrialStore, record: TrialRecord, name: str) 
     if content is None:
         raise UsageError(
             f"Trial {record.number} ran a version of {name} that is not on this machine.",
-            f"Restore {TRIALS}/ from version control. A data file is kept only where the trial ran: copy it from there.",
+            f"Restore {TRIALS}/ from version control. A data file is kept only where the trial ran.",
         )
     return content
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from prereg.analysis import causality
 from prereg.artifacts.bundle.contents import Bundle
@@ -20,6 +20,7 @@ from prereg.artifacts.report.context import (
     exclusions,
     has_market_prices,
 )
+from prereg.artifacts.report.header.development import account_of_trials, is_holdout
 from prereg.artifacts.report.header.inputs import dataset_lags, survivors_only, unpinned_signals
 from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
@@ -49,13 +50,14 @@ def cautions(report: Report) -> list[Fact]:
 
 def main_cautions(bundle: Bundle) -> list[str]:
     """Return the cautions that go wherever a bundle's results are summed up, each as a line of plain text."""
-    return [f"{fact.name}: {fact.words}" for fact in _on_the_inputs(Report(bundle))]
+    return [f"{fact.name}: {escape(fact.words).striptags()}" for fact in _on_the_inputs(Report(bundle))]
 
 
 def _on_the_inputs(report: Report) -> list[Fact]:
-    """Say why the decisions may rest on more than the past, whatever the evidence label is."""
+    """Say what was seen first, and why the decisions may rest on more than the past, whatever the label is."""
     return [
         *_unconfirmed_label(report),
+        *account_of_trials(report),
         *_causality(report),
         *trades_on_its_signal(report.bundle.plan.protocol),
         *dataset_lags(report),
@@ -117,6 +119,9 @@ def _hindsight(report: Report) -> Iterator[Fact]:
         return
     if any(row.value("prospective_sessions") for row in rows):
         yield _prospective(rows)
+        return
+    if is_holdout(report):
+        yield Fact("Past data", "All of this data existed before the plan was frozen, so none of it is prospective.")
         return
     if report.kind.binds:
         reason = "All of this data existed before the plan was frozen."

@@ -10,10 +10,12 @@ from prereg.artifacts.report.blocks import Block, Fact, Facts, Heading, Note, Se
 from prereg.artifacts.report.context import Report, disclosures
 from prereg.artifacts.report.listings import MOST_ROWS, STRATEGY_AND_SEED, Column, number_column, text_column
 from prereg.artifacts.report.markup import badge, html
+from prereg.artifacts.report.timing import decisions_and_fill
 from prereg.artifacts.report.wording import LIMITS
 from prereg.protocol.folder import PROSE, sha256
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.execution import EverySchedule, Shorts
+from prereg.protocol.spec.execution import Shorts
+from prereg.protocol.spec.frequency import count_of_sessions
 
 _LONGEST_PROSE = 30_000
 _MOST_STRATEGIES = 40
@@ -47,7 +49,7 @@ def _already_seen(bundle: Bundle) -> list[Fact]:
 
 def _trials(bundle: Bundle) -> str:
     declared = bundle.plan.protocol.disclosure.prior_trials
-    in_ledger = bundle.runs[-1].trials - declared
+    in_ledger = bundle.state.trials(up_to_run=bundle.runs[-1].attempt.start.run)
     return f"{declared:,} declared before the freeze, and {in_ledger:,} in the ledger up to this run."
 
 
@@ -60,23 +62,20 @@ def _strategies(protocol: Protocol) -> str:
 
 def _trading(protocol: Protocol) -> str:
     execution = protocol.execution
-    schedule: str = protocol.schedule.kind
-    if isinstance(protocol.schedule, EverySchedule):
-        schedule = f"every {protocol.schedule.sessions} sessions"
-    fill = execution.fill.replace("_", " ").replace("next", "at the next")
     shorts = "no shorts"
     if isinstance(execution.shorts, Shorts):
         shorts = f"shorts at {execution.shorts.borrow_bps_per_year:g} bp a year"
     return (
-        f"Decided {schedule}; filled {fill}; {execution.cost_bps:g} bp on buys plus sells; "
+        f"{decisions_and_fill(protocol)}; {execution.cost_bps:g} bp on buys plus sells; "
         f"gross exposure at most {execution.max_gross:g}; {shorts}."
     )
 
 
 def _bootstrap(protocol: Protocol) -> str:
     bootstrap = protocol.uncertainty
-    blocks = f"circular blocks of {bootstrap.block_sessions} sessions"
-    return f"{bootstrap.draws:,} joint draws of {blocks}, seed {bootstrap.seed}."
+    blocks = f"circular blocks of {count_of_sessions(bootstrap.block_sessions, protocol.data.frequency)}"
+    draws = f"{bootstrap.draws:,} joint draws of {blocks}, seed {bootstrap.seed}."
+    return f"{draws} The tables' intervals are {bootstrap.intervals}."
 
 
 def hashes(report: Report) -> Section:
