@@ -45,7 +45,7 @@ class Candidate:
         protocol = plan.protocol
         no_bootstrap = {"block_sessions": 1, "sensitivity_block_sessions": ()}
         parts = {
-            "factors": (),
+            "factor_models": {},
             "strategies": {self.strategy: protocol.strategies[self.strategy]},
             "switches": (),
             "hypotheses": {},

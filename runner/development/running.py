@@ -11,6 +11,7 @@ from prereg.analysis.causality import Causality, caution_cell
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.series import seeds_of
+from prereg.marketdata.calendar import exclusion_reason
 from prereg.protocol.errors import DataError, PreregError
 from prereg.protocol.folder import PROSE, sha256
 from prereg.protocol.ledger.events import Retrieval, Start
@@ -78,6 +79,10 @@ class TrialRunner:
         off_limits: tuple[Path, ...] = (self._log.folder, *prices.files())
         prepared = prepare(plan, candidate.panel, bars, UserCode(plan.code, off_limits, trusted=True))
         self._tell(notes_on_prices(candidate.panel, prepared))
+        reason = exclusion_reason(prepared.pipeline.panel, plan.protocol.data)
+        if reason:
+            remedy = "Give fuller prices, or change the dates in data.development."
+            raise DataError(describe_exclusion(candidate.panel, None, reason, prepared), remedy)
 
         record = self._unfinished(candidate, retrieval)
         with self._store.provisionally(record):
