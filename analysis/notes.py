@@ -3,6 +3,8 @@
 The notes are in every export, so they hold no price level and no daily series.
 """
 
+from datetime import date
+
 from prereg.marketdata.coverage import Coverage
 from prereg.marketdata.quality import Flag
 from prereg.protocol.ledger.events import Digest
@@ -46,3 +48,5 @@ class Notes(Strict):
     """In a rehearsal: what its markets were simulated with."""
     further_markets: tuple[Precision, ...] = ()
     """In a rehearsal: what each market after the first gave."""
+    lead_in: tuple[date, ...] = ()
+    """The last few sessions before the window, if the baseline fills at `signal_close` and so decides before it."""

@@ -236,7 +236,8 @@ def _must_be_bought(fills: _Fills, sessions: int) -> Floats:
 
 def _fills(tape: Tape, strategy: str, variant: Variant, analysis: Analysis) -> _Fills:
     """Find when a variant fills the tape's decisions, and how large they are."""
-    rows = np.searchsorted(analysis.series.dates, tape.dates, side="right") - 1
+    lead_in = np.array(analysis.notes.lead_in, "datetime64[D]")
+    rows = np.searchsorted(np.append(lead_in, analysis.series.dates), tape.dates, side="right") - 1 - len(lead_in)
     schedule = schedule_of(analysis.protocol, strategy)
     if "every_offset" in analysis.protocol.switches and isinstance(schedule, EverySchedule):
         # The stored tape then has a decision on every session, and each variant trades those of its own offset.
