@@ -134,6 +134,7 @@ def _new_lock(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], v
         pinned_prices=dict(pinned_prices),
         versions=versions,
         pins=plan.protocol.pins,
+        power=draft.power,
     )
 
 

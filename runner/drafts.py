@@ -1,6 +1,7 @@
 """Reads a study's working files for a freeze or an amendment, and hashes the prices and datasets that they pin."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from prereg.protocol.errors import DataError
@@ -10,6 +11,7 @@ from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Draft, Plan, read_draft
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.sources import FileSource
+from prereg.runner.rehearsed_power import rehearsed_power
 from prereg.runner.runnable import check_runnable
 
 
@@ -23,6 +25,7 @@ def checked_draft(folder: Path, last: FrozenVersion | None) -> tuple[Draft, dict
     draft = read_draft(folder, last.files[PROTOCOL] if last else None, to_freeze=True)
     frozen = Plan.of(last.files) if last else None
     check_runnable(draft.plan, frozen, folder, version=last.lock.version + 1 if last else 1)
+    draft = replace(draft, power=rehearsed_power(folder, draft.plan.files, last))
     return draft, pinned_hashes(folder, draft.plan.protocol, last.lock.pinned_prices if last else {})
 
 

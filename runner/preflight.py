@@ -8,14 +8,13 @@ from itertools import count
 from pydantic import JsonValue
 
 from prereg.artifacts.methods import current_methods, refuse_unknown_release
-from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import PROTOCOL, RUNS, frozen_path, read_if_present
 from prereg.protocol.ledger.events import Dates, Start
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
-from prereg.protocol.parsing import refuse
+from prereg.protocol.parsing import parse_stored_protocol, refuse
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.privacy import path_faults
 from prereg.protocol.run_kinds import EXPLORATION, REGISTERED, REHEARSAL, RunKind
@@ -27,6 +26,7 @@ from prereg.runner.data_paths import Data, check_panels, paths_by_panel
 from prereg.runner.environment import freeze_commit
 from prereg.runner.options import RunOptions
 from prereg.runner.prices import Prices
+from prereg.runner.rehearsal import RehearsalArguments, markets_for
 from prereg.runner.run import Run
 from prereg.runner.runnable import check_runnable
 from prereg.runner.trials import trial_names
@@ -76,8 +76,8 @@ def exploration(
     return _frozen_run(EXPLORATION, plan, verified, log, arguments, also_binds)
 
 
-def rehearsal(study_log: FileLedger, panels: Sequence[str], simulation: Simulation, options: RunOptions) -> Run:
-    """The working files on simulated prices. No real price is read, so it keeps a ledger of its own, in memory."""
+def rehearsal(study_log: FileLedger, panels: Sequence[str], arguments: RehearsalArguments, options: RunOptions) -> Run:
+    """The working files on simulated prices. No strategy sees a real price, so its ledger is its own, in memory."""
     folder = study_log.folder
     log = MemoryLedger(folder, study_log.clock)
     frozen = None
@@ -85,8 +85,10 @@ def rehearsal(study_log: FileLedger, panels: Sequence[str], simulation: Simulati
         frozen = read_if_present(folder / frozen_path(StudyState(study_log.ledger).version, PROTOCOL))
     plan = read_draft(folder, frozen).plan
     start = unfrozen_start(REHEARSAL, plan, log, panels)
-    prices = Prices(plan.protocol, log, paths_by_panel(None, plan.protocol), {}, simulation=simulation)
-    return Run(plan, start, (), prices, options)
+    registered = parse_stored_protocol(frozen) if frozen else None
+    markets = markets_for(plan, registered, start.panels, arguments, log, options.watcher)
+    prices = Prices(plan.protocol, log, paths_by_panel(None, plan.protocol), {}, simulations=markets.simulations)
+    return Run(plan, start, (), prices, options, markets)
 
 
 def unfrozen_start(kind: RunKind, plan: Plan, log: MemoryLedger, panels: Sequence[str]) -> Start:

@@ -45,7 +45,7 @@ class Prices:
         paths: For every panel, the files or folders that were given with `--data`. There may be none.
         pinned: The SHA-256 of each price or dataset file that the freeze recorded, by its path in the study.
         session: An HTTP session for a source to download with.
-        simulation: For a rehearsal, the market to simulate.
+        simulations: For a rehearsal, each panel's market to simulate.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class Prices:
         paths: Mapping[str, tuple[Path, ...]],
         pinned: Mapping[str, str],
         session: object | None = None,
-        simulation: Simulation | None = None,
+        simulations: Mapping[str, Simulation] | None = None,
     ) -> None:
         self.protocol = protocol
         self.log = log
@@ -65,7 +65,7 @@ class Prices:
         self._datasets = Datasets(protocol, log.folder, paths, pinned)
         self._paths = paths
         self._session = session
-        self._simulation = simulation
+        self._simulations = simulations
 
     def under(self, protocol: Protocol, pinned: Mapping[str, str]) -> "Prices":
         """The same files and session, read as an earlier version of the study asked for them."""
@@ -73,7 +73,7 @@ class Prices:
 
     def check_available(self, panels: Sequence[str]) -> None:
         """Refuse to start without the files that these panels need."""
-        if self._simulation is not None:
+        if self._simulations is not None:
             return
         for panel in panels:
             if isinstance(self.protocol.data.source, FileSource):
@@ -127,27 +127,27 @@ class Prices:
         """The protocol in which a panel that takes `all` lists what that comes to."""
         if protocol.panels[panel].symbols != ALL:
             return protocol
-        if self._simulation is not None:
+        if self._simulations is not None:
             return with_assets(protocol, panel, all_series.SIMULATED)
         data = protocol.data
         assets = all_series.assets_in(self._files.catalog(panel), other_series(protocol), data.start, data.end)
         return with_assets(protocol, panel, assets)
 
     def _read_datasets(self, listed: Protocol, panel: str) -> tuple[dict[str, Records], tuple[events.DatasetRead, ...]]:
-        if self._simulation is None:
+        if self._simulations is None:
             return self._datasets.read(panel, self.registered, self._with_assets)
         simulated_records = {}
         for name, request in dataset_requests(listed, panel).items():
             compared = numbers_compared(listed, panel, name)
             simulated_records[name] = simulated_datasets.simulate(
-                request, listed.data.start, self._simulation.seed, compared
+                request, listed.data.start, self._simulations[panel].seed, compared
             )
         return simulated_records, ()
 
     def _fetch(self, request: Request, context: FetchContext) -> Fetched:
         source = self.protocol.data.source
-        if self._simulation is not None:
-            return simulated.rehearse(source, request, context, self._simulation)
+        if self._simulations is not None:
+            return simulated.rehearse(source, request, context, self._simulations[context.panel])
         if self._files.given[context.panel]:
             return files.fetch(source, request, context)
         return interface.fetch(source, request, context)

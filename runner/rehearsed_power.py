@@ -7,9 +7,10 @@ from pathlib import Path
 
 from prereg.protocol.changes import file_changes
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.folder import REHEARSAL_PREFIX, RUNS, read_if_present
+from prereg.protocol.folder import RUNS, read_if_present
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.power import Market, RehearsedPower
+from prereg.protocol.run_kinds import REHEARSAL
 
 _STUDY = "data/study"
 _TABLE = "data/tables/detectable_effects.csv"
@@ -26,7 +27,7 @@ def rehearsed_power(folder: Path, files: Mapping[str, bytes], last: FrozenVersio
     by_hypothesis = {}
     if last and _is_same_design(last.files, files):
         by_hypothesis = {each.hypothesis: each for each in last.lock.power}
-    for bundle in sorted((folder / RUNS).glob(f"{REHEARSAL_PREFIX}*"), key=_order_of):
+    for bundle in sorted((folder / RUNS).glob(f"{REHEARSAL.name}-*"), key=_order_of):
         rehearsed = {name: read_if_present(bundle / _STUDY / name) or b"" for name in files}
         if _is_same_design(rehearsed, files):
             by_hypothesis |= {each.hypothesis: each for each in _read_power(bundle)}

@@ -4,6 +4,7 @@ Prices bind, so that no others can take their place, once a strategy is called o
 has shown the author nothing. Its prices are logged too, but bind nothing.
 """
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,7 @@ from prereg.runner.options import RunOptions
 from prereg.runner.panel_steps import Prepared, analyse, panel_result, prepare
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Prices
+from prereg.runner.rehearsal_markets import Markets
 from prereg.runner.restoring import Lost, Restorer
 from prereg.runner.workers.interface import Workers
 from prereg.strategies.user_code.loading import UserCode
@@ -54,16 +56,24 @@ class Run:
         versions: The study's frozen versions, for the bundle.
         prices: Its access to prices, which also holds the ledger to write to.
         options: Its workers and its watcher.
+        markets: For a rehearsal, the further markets on which to find its power.
     """
 
     def __init__(
-        self, plan: Plan, start: Start, versions: tuple[FrozenVersion, ...], prices: Prices, options: RunOptions
+        self,
+        plan: Plan,
+        start: Start,
+        versions: tuple[FrozenVersion, ...],
+        prices: Prices,
+        options: RunOptions,
+        markets: Markets | None = None,
     ) -> None:
         self._plan = plan
         self._start = start
         self._versions = versions
         self._prices = prices
         self._options = options
+        self._markets = markets
         self._log: MemoryLedger = prices.log
         self._code = UserCode(plan.code, (self._log.folder, *prices.files()), trusted=True)
         self._environment = environment_lock()
@@ -102,7 +112,10 @@ class Run:
             self._log_prices(name, binds=self._has_a_strategy(name, excluded[name]))
             self._log_exclusions(name, excluded[name], read.prepared)
             run = PanelRun.of(name, self._plan, StudyState(self._log.ledger), run_name)
+            started = time.monotonic()
             analysis = analyse(run, read.prepared, workers, cache, self._options.watcher)
+            if self._markets:
+                analysis = self._markets.added_to(analysis, read.prepared.pipeline, workers, time.monotonic() - started)
             panels[name] = bundled_panel(analysis, self._environment)
             sheets[name] = catalog.panel_sheets(analysis)
             results[name] = panel_result(analysis, panels[name], sheets[name])

@@ -106,22 +106,29 @@ class Study:
         self,
         panels: str | Sequence[str] = (),
         *,
-        annual_volatility: float = 0.2,
-        correlation: float = 0.5,
+        annual_volatility: float | None = None,
+        correlation: float | None = None,
         seed: int = 0,
+        markets: int | None = None,
+        data: "Given" = None,
         jobs: int | None = None,
         scheduler: str | None = None,
     ) -> "Results":
-        """Run the working files on simulated prices, and find the smallest effects that the design could detect."""
-        from prereg.marketdata.sources.simulated import Simulation
+        """Run the working files on simulated prices, and find the smallest effects that the design could detect.
+
+        A volatility or correlation that is not stated is measured in the development window, whose prices `data` may
+        give, or else is 0.2 and 0.5. Without a count of `markets` there are 40, or as many as take ten seconds.
+        """
         from prereg.runner import preflight
+        from prereg.runner.frames import as_paths
         from prereg.runner.options import RunOptions
+        from prereg.runner.rehearsal import RehearsalArguments
         from prereg.runner.results import Results
 
-        simulation = Simulation(annual_volatility, correlation, seed)
         options = RunOptions(jobs, scheduler, self.watcher)
-        with self._exclusive() as log:
-            run = preflight.rehearsal(log, _names(panels), simulation, options)
+        with as_paths(data) as paths, self._exclusive() as log:
+            arguments = RehearsalArguments(annual_volatility, correlation, seed, markets, paths)
+            run = preflight.rehearsal(log, _names(panels), arguments, options)
             return Results(*run.execute())
 
     def freeze(self) -> "Lock":

@@ -18,17 +18,21 @@ if TYPE_CHECKING:
 
 @click.command()
 @panel_option
-@click.option("--volatility", type=float, default=0.2, show_default=True, help="Each asset's, a year.")
-@click.option("--correlation", type=float, default=0.5, show_default=True, help="Between any two assets.")
+@click.option("--volatility", type=float, help="An asset's, a year. By default the development window's, or 0.2.")
+@click.option("--correlation", type=float, help="Between two assets. By default the development window's, or 0.5.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Of the simulated prices.")
+@click.option("--markets", type=int, help="How many to simulate. By default 40, or as many as take ten seconds.")
+@data_option
 @worker_options
 @study_option
 @json_option
 def rehearse(
     panels: tuple[str, ...],
-    volatility: float,
-    correlation: float,
+    volatility: float | None,
+    correlation: float | None,
     seed: int,
+    markets: int | None,
+    data: tuple[str, ...],
     jobs: int | None,
     scheduler: str | None,
     study: Study,
@@ -36,7 +40,14 @@ def rehearse(
 ) -> None:
     """Run everything on simulated prices, and estimate the smallest effect that the design could detect."""
     results = study.rehearse(
-        panels, annual_volatility=volatility, correlation=correlation, seed=seed, jobs=jobs, scheduler=scheduler
+        panels,
+        annual_volatility=volatility,
+        correlation=correlation,
+        seed=seed,
+        markets=markets,
+        data=data,
+        jobs=jobs,
+        scheduler=scheduler,
     )
     _show(results, as_json)
 

@@ -98,7 +98,8 @@ def test_the_template_freezes_as_it_is_and_rehearses(tmp_path):
     assert Study.init(tmp_path / "whole", "meta-labelling").freeze()
     tables = make_study(tmp_path / "quick", QUICK, freeze=False).rehearse("gold", jobs=1).tables
     effects = tables["detectable_effects"].query("kind == 'hypothesis'").set_index("name")["smallest_detectable_effect"]
-    assert len(effects) == 5 and effects["gold_t"] > 0 and (effects.dropna() > 1e-4).all()
+    assert len(effects) == 5 and (effects.dropna() > 1e-4).all()
+    assert effects.drop("gold_shifted").isna().all(), "tests that are for comparison only can detect nothing"
 
 
 @on_real_prices

@@ -1,0 +1,35 @@
+"""The deflated Sharpe ratio of whole studies: what it leaves out, and what it must not depend on."""
+
+from support import make_study, saved, walks
+from support.inference import claim, expression, free_protocol
+
+FIGURES = ["trials", "deflated_sharpe_probability", "sampling_deflated_sharpe_probability"]
+TREND = {"kind": "ts_momentum", "lookback_sessions": 60}
+LOSER = expression("-(change(close, 1) > 0) / 3 + (change(close, 1) < 0) / 3")
+
+
+def figures(folder, protocol, lookbacks=()):
+    study = make_study(folder, protocol)
+    data = saved(walks(), folder / "prices.csv")
+    for lookback in lookbacks:
+        explored = study.explore({"strategies.trend.lookback_sessions": lookback}, data=data, jobs=1)
+        assert explored.tables["deflated_sharpe"].empty
+    return study.run(data=data, jobs=1).tables["deflated_sharpe"].set_index("strategy")[FIGURES]
+
+
+def test_the_order_of_trials_changes_nothing(tmp_path):
+    assert figures(tmp_path / "a", free_protocol(), (20, 40)).equals(figures(tmp_path / "b", free_protocol(), (40, 20)))
+
+
+def test_a_poor_peer_moves_only_the_figure_with_the_trials_variance_and_as_a_benchmark_moves_neither(tmp_path):
+    costly = {"schedule": {"kind": "daily"}, "execution__cost_bps": 20, "disclosure__prior_trials": 5}
+    strategies = {"trend": TREND, "loser": LOSER}
+    alone = figures(tmp_path / "alone", free_protocol(**costly))
+    peers = figures(
+        tmp_path / "peers", free_protocol(**costly | {"disclosure__prior_trials": 4}, strategies=strategies)
+    )
+    assert peers.loc["trend", FIGURES[1]] < alone.loc["trend", FIGURES[1]] / 10
+    assert peers.loc["trend", FIGURES[2]] == alone.loc["trend", FIGURES[2]]
+
+    tested = {"families": {"f": {"level": 0.05, "method": "holm"}}, "hypotheses": {"h": claim("trend", "loser")}}
+    assert figures(tmp_path / "benchmark", free_protocol(**costly, **tested, strategies=strategies)).equals(alone)
