@@ -14,7 +14,7 @@ from prereg.protocol.ledger.events import Result
 from prereg.protocol.plan import runs_user_code
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import Hypothesis, split_series
-from prereg.protocol.spec.strategies import LearnedStrategy, TapeStrategy
+from prereg.protocol.spec.strategies import TapeStrategy
 
 Label = Literal[
     "not causal", "not established", "spot-checked", "enforced, given the declared availability", "enforced"
@@ -78,7 +78,7 @@ class Causality:
         strategy = protocol.strategies[name]
         findings = recorded or CodeFindings()
         applies = {
-            _K_FOLD: isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold",
+            _K_FOLD: protocol.is_k_fold(name),
             _OPENED_DATA: bool(findings.opened),
             _UNRECORDED: recorded is None and runs_user_code(protocol, strategy),
             _TAPE: isinstance(strategy, TapeStrategy),

@@ -16,11 +16,11 @@ from prereg.stats import selection
 
 
 def _causal_strategies(analysis: Analysis) -> list[str]:
-    """Return the strategies that do not train on the future.
+    """Return the strategies that neither train on the future nor open data that could hold it.
 
-    A k-fold strategy does. It earns real money on noise, which no correction for selection removes.
+    One that does can earn real money on noise, which no correction for selection removes.
     """
-    return [name for name in analysis.run.strategies if analysis.protocol.causality(name) != "not causal"]
+    return [name for name, causality in analysis.run.causality.items() if not causality.read_beyond_history]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +43,9 @@ class DeflatedSharpeRow:
 def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
     """One minus the p-value of a test that a baseline's true Sharpe ratio is no more than the best that so many
     worthless trials would show on these dates. The trials' variance is that of the panel's strategies, or a Sharpe
-    ratio's sampling variance if that is larger; the last two figures use the sampling variance alone. Benchmarks and
-    k-fold strategies are left out. An exploration has no rows, since its search is not over."""
+    ratio's sampling variance if that is larger; the last two figures use the sampling variance alone. Benchmarks,
+    k-fold strategies and those whose code opened data are left out. An exploration has no rows, since its search is
+    not over."""
     if analysis.run.attempt.kind.changes_settings:
         # The count so far would flatter whichever setting happened to be tried first.
         return
@@ -88,10 +89,11 @@ class PredictiveAbilityRow:
     upper_p: float
 
 
-@table(PredictiveAbilityRow, keys=("benchmark",), stage="accounts", version=1, resampled=True)
+@table(PredictiveAbilityRow, keys=("benchmark",), stage="accounts", version=2, resampled=True)
 def predictive_ability(analysis: Analysis) -> Iterator[PredictiveAbilityRow]:
     """Hansen's test that none of the panel's baselines has a higher mean return than the benchmark. K-fold strategies
-    are left out. A ruined strategy counts as tried, and never as beating the benchmark."""
+    and those whose code opened data are left out. A ruined strategy counts as tried, and never as beating the
+    benchmark."""
     protocol = analysis.protocol
     test = protocol.predictive_ability
     strategies = _causal_strategies(analysis)

@@ -27,10 +27,6 @@ from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Sco
 from prereg.protocol.spec.values import Expression, Identifier, Name, Text
 from prereg.protocol.strict import Strict
 
-Causality = Literal[
-    "enforced", "enforced, given the declared availability", "spot-checked", "not established", "not causal"
-]
-
 
 class Disclosure(Strict):
     """What came before the freeze."""
@@ -192,16 +188,10 @@ class Protocol(Strict):
         named = {name.partition(".")[0] for name in read if "." in name}
         return [name for name in self.datasets if name in named]
 
-    def causality(self, name: str) -> Causality:
-        """Whether a strategy's decisions used only the past. The user's features see all dates at once."""
+    def is_k_fold(self, name: str) -> bool:
+        """Whether a strategy is fitted by k-fold, and so trains on dates after those that it predicts."""
         strategy = self.strategies[name]
-        if isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold":
-            return "not causal"
-        if isinstance(strategy, TapeStrategy):
-            return "not established"
-        if self.python_features_of(strategy):
-            return "spot-checked"
-        return "enforced, given the declared availability" if self.datasets_of(strategy) else "enforced"
+        return isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold"
 
 
 def expressions_of(strategy: Strategy) -> list[str]:

@@ -50,7 +50,7 @@ def unregistrable(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence for each thing that may be explored but not frozen: a k-fold strategy without its null."""
     run_on_noise = protocol.no_signal_null.strategies if protocol.no_signal_null else ()
     for name in protocol.strategies:
-        if protocol.causality(name) == "not causal" and name not in run_on_noise:
+        if protocol.is_k_fold(name) and name not in run_on_noise:
             yield f"strategies.{name}.split: k-fold finds skill in noise, so list it in no_signal_null.strategies"
 
 
@@ -130,7 +130,7 @@ def _has_several_assets(protocol: Protocol, hypothesis: Hypothesis) -> bool:
 
 def _k_fold_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     """Refuse tests that would take for skill what a k-fold strategy gains by training on the future."""
-    if not any(protocol.causality(name) == "not causal" for name in _strategy_names(hypothesis)):
+    if not any(protocol.is_k_fold(name) for name in _strategy_names(hypothesis)):
         return
     if not TEST_RULES[hypothesis.test].allows_k_fold:
         allowed = " or ".join(f'"{name}"' for name, rules in TEST_RULES.items() if rules.allows_k_fold)

@@ -53,6 +53,8 @@ def _claim(row: Row) -> Words:
     rules = _KNOWN_TESTS.get(row["test"])
     test = rules.title if rules else row["test"].replace("_", " ")
     warning = html('<small class="warning">Note: {}</small>', row["note"]) if row.is_filled("note") else ""
+    if row.is_filled("caution"):
+        warning = html('<small class="warning">{}</small>{}', row["caution"], warning)
     addendum = html("<small>Addendum, after the data: {}</small>", row["addendum"]) if row.is_filled("addendum") else ""
     return html(
         '<div class="claim"><b>{}</b> {}<small>{}: {}; {} test.</small>{}{}</div>',
