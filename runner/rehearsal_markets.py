@@ -66,8 +66,8 @@ class Markets:
             if self.count is None and started + seconds > deadline:
                 self.watcher.progress(f"{name}: markets", done, done)
                 self.watcher.note(
-                    f"To stay quick, {name} was rehearsed on {done} of {wanted} markets, so the range of its power is "
-                    f"too narrow or missing. For all of them, give --markets {wanted}."
+                    f"To stay quick, {name} was rehearsed on {done} of {wanted} markets. Fewer markets give a "
+                    f"narrower range, and one gives none. For all of them, give --markets {wanted}."
                 )
                 break
             further += self._precisions_on(done + 1, run, first, pipeline, workers)

@@ -25,8 +25,8 @@ def power_paragraphs(
     if known:
         yield (
             "From the author's rehearsal of this very plan, on simulated markets with no signal. Each effect is the "
-            "median over the markets. Its range spans 95% of them, or all if they are fewer than 40. Returns are "
-            "fractions a year."
+            "median over the markets. Its range spans 95% of them, or all if they are fewer than 40: a range from "
+            "n markets then misses another 2 times in n + 1. Returns are fractions a year."
         )
     lines = []
     for name, hypothesis in protocol.hypotheses.items():

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 
 from prereg.analysis import results
 from prereg.analysis.comparison import Difference
-from prereg.analysis.tables import inference, predictions, training
+from prereg.analysis.tables import nulls, predictions, training
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import split_series
 
@@ -47,7 +47,7 @@ _DESCRIPTIVE_TABLES = {
     )
 }
 """These are not compared for an unstable strategy: one other choice in a search changes whole rows."""
-_HISTOGRAM = inference.null_distributions.name
+_HISTOGRAM = nulls.null_distributions.name
 """One near-tie in one extreme draw moves every bin."""
 _NOT_COMPARED = ("_return_sha256", "causality")
 """The endings of columns. A digest of returns changes with any bit, and causality is graded by what the code opens."""

@@ -137,7 +137,7 @@ class TestLookAhead:
 
     @pytest.mark.parametrize(
         ("subject", "against"),
-        [("trend:same_close", "trend"), ("trend:baseline", "trend:signal_close"), ("trend:zero_cost", "cash")],
+        [("trend:same_close", "trend"), ("trend:baseline", "trend:signal_close"), ("trend:zero_cost", 0)],
     )
     def test_a_bias_may_be_measured(self, tmp_path, subject, against):
         assert self.study(tmp_path, subject=subject, against=against).status().state == "frozen"

@@ -34,7 +34,7 @@ def claim(panel="main"):
         "family": "primary",
         "panel": panel,
         "subject": "own",
-        "against": "cash",
+        "against": 0,
         "metric": "sharpe",
         "side": "greater",
         "test": "bootstrap",

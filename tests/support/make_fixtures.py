@@ -192,7 +192,7 @@ def deviated(folder, out):
         strategies__given={"kind": "tape", "file": "tape.csv", "panels": ["main"]},
         switches=["costed_comparator", {"kind": "delay", "sessions": 2}],
         families={"primary": {"level": 0.05, "method": "holm"}},
-        hypotheses={"works": claim("primary", "trend", "sharpe", "bootstrap", "cash", "two_sided")},
+        hypotheses={"works": claim("primary", "trend", "sharpe", "bootstrap", 0, "two_sided")},
     )
     study = make_study(folder, protocol, {"tape.csv": "date,AAA,BBB\n2019-01-02,0.5,0.25\n2019-03-01,0,1\n"})
     study.run("main", data=prices, jobs=1)

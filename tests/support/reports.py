@@ -32,7 +32,7 @@ BEATS_CASH = {
     "subject": "trend",
     "metric": "sharpe",
     "test": "bootstrap",
-    "against": "cash",
+    "against": 0,
     "side": "greater",
 }
 ONE_HYPOTHESIS = {"families": {"main": {"level": 0.05, "method": "max_t"}}, "hypotheses": {"beats_cash": BEATS_CASH}}

@@ -67,7 +67,7 @@ class NullTestRow:
     p_less: float
 
 
-@table(NullTestRow, keys=("control", "strategy", "statistic"), stage="decisions", version=1)
+@table(NullTestRow, keys=("control", "strategy", "statistic"), stage="decisions", version=2)
 def null_tests(analysis: Analysis) -> Iterator[NullTestRow]:
     """Each statistic beside what the same procedure reported with no signal. The p-values are not adjusted."""
     for statistic in _null_statistics(analysis):
@@ -102,7 +102,7 @@ class NullBinRow:
     draws: int
 
 
-@table(NullBinRow, keys=("control", "strategy", "statistic", "bin"), stage="decisions", version=1)
+@table(NullBinRow, keys=("control", "strategy", "statistic", "bin"), stage="decisions", version=2)
 def null_distributions(analysis: Analysis) -> Iterator[NullBinRow]:
     """The histogram of each statistic's reruns."""
     for statistic in _null_statistics(analysis):
