@@ -18,10 +18,12 @@ from prereg.marketdata.bars import Bars
 from prereg.marketdata.building import build
 from prereg.marketdata.calendar import check_calendar, describe_extent, exclusion_reason
 from prereg.marketdata.readers.membership import read_membership
+from prereg.marketdata.universe import with_outsiders
 from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import PanelResult
 from prereg.protocol.plan import Plan
+from prereg.protocol.universe import with_assets
 from prereg.runner.control_draws import control_draws
 from prereg.runner.fit_cache import FitCache, fit_all
 from prereg.runner.pipeline import Computed, Pipeline
@@ -41,9 +43,10 @@ class Prepared(NamedTuple):
 
 def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
     """Screen the bars of the panel `name` for suspect prices, align them, and note what they cover."""
-    protocol = plan.protocol
+    protocol = with_assets(plan.protocol, name, bars.symbols)
     table = protocol.panels[name].membership
     spells = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
+    spells = with_outsiders(spells, plan.protocol.panels[name], protocol.panels[name].listed_symbols)
     panel, flags, (rows_read, series) = build(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
     if not exclusion_reason(panel, protocol.data):
         extent = describe_extent(series, protocol.data, protocol.panels[name])

@@ -17,6 +17,8 @@ from prereg.protocol.spec.fields import SCALED_FIELDS, PriceField
 from prereg.protocol.spec.reading import setting
 
 _FEWEST_TO_JUDGE = 10
+_HIGHEST_REGULAR_YIELD = 0.05
+"""Of one row. Returns in percent are much further than this from the change in the price."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,9 @@ def _returns_to_compound(series: Series) -> Floats | None:
     changes = np.append(np.nan, close[1:] / close[:-1] - 1)
     rows = np.flatnonzero(~np.isnan(changes) & ~np.isnan(fractions))
     if series.crsp_sessions is not None:
-        agrees = np.abs(fractions[rows] - changes[rows]) <= AGREEMENT
+        # A trust or a fund may pay a dividend in every month.
+        dividend_yields = fractions[rows] - changes[rows]
+        agrees = (dividend_yields >= -AGREEMENT) & (dividend_yields <= _HIGHEST_REGULAR_YIELD)
         if len(rows) >= _FEWEST_TO_JUDGE and agrees.mean() < 0.5:
             raise DataError(
                 f"{series.where(rows[np.argmin(agrees)])}: like most, this return does not fit the prices.",

@@ -73,7 +73,11 @@ def parse_numbers(column: pa.ChunkedArray, decimal_mark: str, unit: Unit) -> Num
     for cleaned in _cheap_cleanings(column, decimal_mark):
         with suppress(pa.ArrowInvalid):
             return Numbers(_to_floats(cleaned), unreadable=np.empty(0, np.intp))
-    return _parse_by_pattern(column, decimal_mark, unit)
+    # The patterns are slow, and a long column often has few distinct cells.
+    encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
+    distinct = _parse_by_pattern(pa.chunked_array([encoded.dictionary]), decimal_mark, unit)
+    codes = encoded.indices.to_numpy()
+    return Numbers(distinct.values[codes], np.flatnonzero(np.isin(codes, distinct.unreadable)), is_decorated=True)
 
 
 def settle_decimal_mark(
@@ -94,6 +98,8 @@ def settle_decimal_mark(
         if position >= len(needed) and first_doubt is None:
             break
         for sample in _growing_samples(column):
+            if not _has_a_mark(column[sample]):
+                continue
             cells = _undecorated(column[sample])
             has_mark = _matches(cells, "[.,]") & ~_matches(cells, _UNAMBIGUOUS)
             fits_point = has_mark & _matches(cells, f"^{_number_pattern('.')}{_ANY_SUFFIX}?$")
@@ -188,6 +194,11 @@ def _mantissa_pattern(decimal_mark: str) -> str:
     as_in_india = rf"[1-9]\d?(?:{gap}\d\d)+{gap}\d{{3}}"
     whole_part = rf"(?:\d+|{in_threes}|{as_in_india})"
     return rf"[-+]?(?:{whole_part}(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+)"
+
+
+def _has_a_mark(cells: pa.ChunkedArray) -> bool:
+    """Return whether any cell has a point or a comma. It spares a long column of whole numbers the patterns."""
+    return any(pc.any(pc.match_substring(cells, mark)).as_py() for mark in _THOUSANDS_MARK)
 
 
 def _growing_samples(column: pa.ChunkedArray) -> Iterator[slice]:
