@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from benchmarks import crsp_files
 from benchmarks.processes import PREREG, Cost, watched
@@ -18,91 +17,11 @@ for name in ("crsp.csv", "compustat.csv"):
 """
 
 
-def protocol(years: int) -> dict[str, Any]:
-    """Return a study of value-weighted deciles of book-to-market, with NYSE breakpoints, on the generated files."""
-    first_year = crsp_files.FIRST_YEAR
-    return {
-        "format": 2,
-        "title": "Book-to-market deciles",
-        "disclosure": {"already_seen": "Nothing.", "prior_trials": 0},
-        "data": {
-            "source": {"kind": "files"},
-            "start": f"{first_year}-01-01",
-            "evaluation_start": f"{first_year + 2}-07-01",
-            "end": f"{first_year + years - 1}-12-31",
-            "frequency": "monthly",
-            "sessions_per_year": 12,
-            "minimum_history_sessions": 24,
-            "alignment": "ragged",
-            "delisting_return": -0.3,
-            "flags": {"spike": "report", "stale": "report", "bars": "report", "jump": "report", "gap": "report"},
-            "reading": [
-                {"files": crsp_files.STOCKS_FILE, "price_column": "PRC"},
-                {"files": crsp_files.FACTORS_FILE, "values": "percent_returns"},
-            ],
-            "publication_rights": "The files are made up.",
-        },
-        "panels": {
-            "stocks": {
-                "symbols": "all",
-                "cash": "RF",
-                "eligible": "raw_close > 5 and (crsp.shrcd == 10 or crsp.shrcd == 11) and crsp.exchcd >= 1",
-            }
-        },
-        "datasets": {
-            "crsp": {
-                "kind": "per_symbol",
-                "file": crsp_files.STOCKS_FILE,
-                "columns": ["shrcd", "exchcd", "shrout"],
-                "available": {"after_days": 0},
-                "expires_after_days": 27,
-            },
-            "funda": {
-                "kind": "per_symbol",
-                "file": crsp_files.ACCOUNTS_FILE,
-                "columns": ["ceq"],
-                "available": {"after_months": 6},
-                "expires_after_days": 550,
-            },
-        },
-        "schedule": {"kind": "monthly", "on": "last"},
-        "features": {"size": "raw_close * crsp.shrout / 1000"},
-        "strategies": {
-            "value": {
-                "kind": "expression",
-                "score": "where(funda.ceq > 0, funda.ceq / size, nan)",
-                "portfolio": {
-                    "kind": "sort",
-                    "groups": 10,
-                    "breakpoints_among": "crsp.exchcd == 1",
-                    "weight": "size",
-                    "cohorts": 1,
-                },
-            }
-        },
-        "execution": {
-            "cost_bps": 10,
-            "fill": "signal_close",
-            "max_gross": 2,
-            "shorts": {"borrow_bps_per_year": 0},
-            "tape_form": "compact",
-        },
-        "switches": ["zero_cost", "next_close"],
-        "uncertainty": {
-            "draws": 5_000,
-            "block_sessions": 6,
-            "sensitivity_block_sessions": [3, 12],
-            "seed": 1,
-            "intervals": "percentile",
-        },
-    }
-
-
 def _run(folder: Path, *, stocks: int, years: int) -> tuple[Study, Cost]:
     """Write the files, and freeze and run the study on them, as a whole process."""
     crsp_files.write(folder / "data", stocks=stocks, years=years)
     study = Study.init(folder / "study", "etf-contracts")
-    (study.folder / "protocol.json").write_text(json.dumps(protocol(years)), encoding="utf-8")
+    (study.folder / "protocol.json").write_text(json.dumps(crsp_files.protocol(years)), encoding="utf-8")
     study.freeze()
     return study, watched(PREREG, "run", "--data", folder / "data", cwd=study.folder)
 

@@ -7,6 +7,7 @@ They are CRSP's legacy monthly stock file, Compustat's annual accounts linked to
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,85 @@ def write(folder: Path, *, stocks: int = 30_000, years: int = 60, seed: int = 0)
     stock_rows.to_csv(folder / STOCKS_FILE, index=False)
     _accounts(rng, stock_rows).to_csv(folder / ACCOUNTS_FILE, index=False)
     factors.to_csv(folder / FACTORS_FILE, float_format="%.2f")
+
+
+def protocol(years: int) -> dict[str, Any]:
+    """Return a study of value-weighted deciles of book-to-market, with NYSE breakpoints, on the generated files."""
+    return {
+        "format": 2,
+        "title": "Book-to-market deciles",
+        "disclosure": {"already_seen": "Nothing.", "prior_trials": 0},
+        "data": {
+            "source": {"kind": "files"},
+            "start": f"{FIRST_YEAR}-01-01",
+            "evaluation_start": f"{FIRST_YEAR + 2}-07-01",
+            "end": f"{FIRST_YEAR + years - 1}-12-31",
+            "frequency": "monthly",
+            "sessions_per_year": 12,
+            "minimum_history_sessions": 24,
+            "alignment": "ragged",
+            "delisting_return": -0.3,
+            "flags": {"spike": "report", "stale": "report", "bars": "report", "jump": "report", "gap": "report"},
+            "reading": [
+                {"files": STOCKS_FILE, "price_column": "PRC"},
+                {"files": FACTORS_FILE, "values": "percent_returns"},
+            ],
+            "publication_rights": "The files are made up.",
+        },
+        "panels": {
+            "stocks": {
+                "symbols": "all",
+                "cash": "RF",
+                "eligible": "raw_close > 5 and (crsp.shrcd == 10 or crsp.shrcd == 11) and crsp.exchcd >= 1",
+            }
+        },
+        "datasets": {
+            "crsp": {
+                "kind": "per_symbol",
+                "file": STOCKS_FILE,
+                "columns": ["shrcd", "exchcd", "shrout"],
+                "available": {"after_days": 0},
+                "expires_after_days": 27,
+            },
+            "funda": {
+                "kind": "per_symbol",
+                "file": ACCOUNTS_FILE,
+                "columns": ["ceq"],
+                "available": {"after_months": 6},
+                "expires_after_days": 550,
+            },
+        },
+        "schedule": {"kind": "monthly", "on": "last"},
+        "features": {"size": "raw_close * crsp.shrout / 1000"},
+        "strategies": {
+            "value": {
+                "kind": "expression",
+                "score": "where(funda.ceq > 0, funda.ceq / size, nan)",
+                "portfolio": {
+                    "kind": "sort",
+                    "groups": 10,
+                    "breakpoints_among": "crsp.exchcd == 1",
+                    "weight": "size",
+                    "cohorts": 1,
+                },
+            }
+        },
+        "execution": {
+            "cost_bps": 10,
+            "fill": "signal_close",
+            "max_gross": 2,
+            "shorts": {"borrow_bps_per_year": 0},
+            "tape_form": "compact",
+        },
+        "switches": ["zero_cost", "next_close"],
+        "uncertainty": {
+            "draws": 5_000,
+            "block_sessions": 6,
+            "sensitivity_block_sessions": [3, 12],
+            "seed": 1,
+            "intervals": "percentile",
+        },
+    }
 
 
 def _factors(rng: np.random.Generator, dates: pd.DatetimeIndex) -> pd.DataFrame:

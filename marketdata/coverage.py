@@ -4,13 +4,14 @@ A bundle publishes these summaries, so that an auditor whose own prices differ c
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prereg.marketdata.bars import Bars, Dates, Floats
+from prereg.marketdata.bars import Bars, Floats
 from prereg.marketdata.halts import halted_rows, runs_of, traded_closes
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import present
@@ -22,7 +23,8 @@ Stretch = tuple[date, date, int]
 """Some consecutive rows: the first date, the last, and how many there are."""
 
 
-class YearSummary(Strict):
+@dataclass(frozen=True, slots=True)
+class YearSummary:
     """Enough to tell where two downloads disagree. Neither figure changes when a series is rescaled."""
 
     log_return: float
@@ -61,20 +63,27 @@ def coverage(bars: Bars, rates: Sequence[str]) -> PanelCoverage:
     dates = bars.dates[has_price]
     years = dates.astype("datetime64[Y]").astype(np.int64) + 1970
     position_of_row = np.cumsum(has_price) - 1
+    days = dates.tolist()
     series = []
     for column in columns:
         rows, prices = bars.closes_of(column)
-        summary = _series_coverage(bars.symbols[column], dates, years, position_of_row[rows], prices)
-        untradable = {
-            "halted": _stretches(dates, position_of_row[halted_rows(bars, column)]),
-            "no_open": _stretches(dates, position_of_row[_rows_without_open(bars, column)]),
-        }
-        series.append(summary.model_copy(update=untradable))
+        priced = position_of_row[rows]
+        summary = Coverage(
+            symbol=bars.symbols[column],
+            present=len(priced),
+            first=days[priced[0]] if priced.size else None,
+            last=days[priced[-1]] if priced.size else None,
+            missing=_missing_stretches(days, priced),
+            years=_year_summaries(years[priced], np.log(prices)),
+            halted=_stretches(days, position_of_row[halted_rows(bars, column)]),
+            no_open=_stretches(days, position_of_row[_rows_without_open(bars, column)]),
+        )
+        series.append(summary)
     return PanelCoverage(len(dates), tuple(series))
 
 
-def _stretches(dates: Dates, rows: Rows) -> tuple[Stretch, ...]:
-    return tuple((dates[run[0]].item(), dates[run[-1]].item(), len(run)) for run in runs_of(rows))
+def _stretches(days: Sequence[date], rows: Rows) -> tuple[Stretch, ...]:
+    return tuple((days[run[0]], days[run[-1]], len(run)) for run in runs_of(rows))
 
 
 def _rows_without_open(bars: Bars, column: int) -> Rows:
@@ -84,31 +93,24 @@ def _rows_without_open(bars: Bars, column: int) -> Rows:
     return rows[np.isnan(bars.fields["open"].at(rows, np.array(column)))]
 
 
-def _series_coverage(symbol: str, dates: Dates, years: NDArray[np.int64], priced: Rows, prices: Floats) -> Coverage:
-    """Summarise one series. `priced` gives the position of each of its `prices` among `dates` and their `years`."""
+def _missing_stretches(days: Sequence[date], priced: Rows) -> tuple[Stretch, ...]:
+    """Each stretch of the days that lacks a price. `priced` has the positions of the others."""
     # With a price imagined before the first date and after the last, every missing stretch lies between two prices.
-    bounds = np.concatenate([[-1], priced, [len(dates)]])
-    before_stretch = np.flatnonzero(np.diff(bounds) > 1)
-    starts = bounds[before_stretch] + 1
-    stops = bounds[before_stretch + 1]
-    return Coverage(
-        symbol=symbol,
-        present=len(priced),
-        first=dates[priced[0]].item() if priced.size else None,
-        last=dates[priced[-1]].item() if priced.size else None,
-        missing=tuple(zip(dates[starts].tolist(), dates[stops - 1].tolist(), (stops - starts).tolist(), strict=True)),
-        years=_year_summaries(years[priced], np.log(prices)),
-    )
+    bounds = np.concatenate([[-1], priced, [len(days)]])
+    starts = bounds[:-1] + 1
+    stops = bounds[1:]
+    is_stretch = starts < stops
+    pairs = zip(starts[is_stretch].tolist(), stops[is_stretch].tolist(), strict=True)
+    return tuple((days[start], days[stop - 1], stop - start) for start, stop in pairs)
 
 
 def _year_summaries(years: NDArray[np.int64], log_prices: Floats) -> dict[str, YearSummary]:
     """Each year's summary, measured from the last price before it. The first year is measured from its first price."""
-    starts = np.flatnonzero(np.diff(years, prepend=0))
-    sessions = np.diff(starts, append=len(log_prices))
+    bounded = np.concatenate([[0], years, [0]])
+    edges = np.flatnonzero(bounded[1:] != bounded[:-1])
+    starts = edges[:-1]
+    stops = edges[1:]
     base = log_prices[np.maximum(starts - 1, 0)]
-    log_returns = np.round(log_prices[starts + sessions - 1] - base, _DECIMALS).tolist()
-    mean_paths = np.round(np.add.reduceat(log_prices, starts) / sessions - base, _DECIMALS).tolist()
-    return {
-        str(year): YearSummary(log_return=log_return, mean_log_path=mean_path)
-        for year, log_return, mean_path in zip(years[starts].tolist(), log_returns, mean_paths, strict=True)
-    }
+    log_returns = (log_prices[stops - 1] - base).round(_DECIMALS).tolist()
+    mean_paths = (np.add.reduceat(log_prices, starts) / (stops - starts) - base).round(_DECIMALS).tolist()
+    return dict(zip(map(str, years[starts].tolist()), map(YearSummary, log_returns, mean_paths), strict=True))

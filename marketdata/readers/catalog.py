@@ -9,7 +9,7 @@ import numpy as np
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Bars, Request
-from prereg.marketdata.packed import any_present
+from prereg.marketdata.packed import PackedMask, any_present
 from prereg.marketdata.readers.assembly import assemble
 from prereg.marketdata.readers.cutoff import NoRowsYetError
 from prereg.marketdata.readers.data_files import DataFile, DiskFile, Loader, price_files
@@ -94,23 +94,16 @@ class Catalog:
         found = self._find(request)
         bars = self._assemble(request, found)
         has_value = any_present(bars.fields.values())
-        has_blanks = has_value.with_cells(~has_value.cells).ever().tolist()
-        common_spacing = spacing(bars.dates)
-        for column, symbol in enumerate(bars.symbols):
-            dates = bars.dates
-            own_spacing = common_spacing
-            if has_blanks[column]:
-                stored = has_value.column(column)
-                dates = bars.dates[stored.first_row + np.flatnonzero(stored.values)]
-                own_spacing = spacing(dates)
-            if not dates.size and symbol not in request.may_be_absent:
+        optional = set(request.may_be_absent)
+        for symbol, has_any in zip(bars.symbols, has_value.ever(), strict=True):
+            if not has_any and symbol not in optional:
                 raise DataError(
                     f"{found[symbol][0].file.name} has no value for {symbol} from {request.start} to {request.end}.",
                     "Supply a file that covers the protocol's dates.",
                     f"no prices for {symbol}",
                 )
-            if request.frequency == "daily" and own_spacing != "daily" and symbol not in request.rates:
-                raise wrong_frequency_error(f"{symbol} in {found[symbol][0].file.name}", own_spacing, "daily")
+        if request.frequency == "daily":
+            _refuse_other_than_daily(bars, has_value, request, found)
         return bars
 
     def select_at_any_spacing(self, request: Request) -> Bars:
@@ -228,6 +221,18 @@ def _is_membership_table(file: DataFile, settings: ReadSettings) -> bool:
         return bool(read_membership(file.content, file.name, [settings.model_copy(update={"table": JOIN_ALL})]))
     except DataError:
         return False
+
+
+def _refuse_other_than_daily(bars: Bars, has_value: PackedMask, request: Request, found: _Found) -> None:
+    has_blanks = has_value.with_cells(~has_value.cells).ever().tolist()
+    common_spacing = spacing(bars.dates)
+    for column, symbol in enumerate(bars.symbols):
+        own_spacing = common_spacing
+        if has_blanks[column]:
+            stored = has_value.column(column)
+            own_spacing = spacing(bars.dates[stored.first_row + np.flatnonzero(stored.values)])
+        if own_spacing != "daily" and symbol not in request.rates:
+            raise wrong_frequency_error(f"{symbol} in {found[symbol][0].file.name}", own_spacing, "daily")
 
 
 def _refuse_returns_as_rate(entry: _Entry) -> None:

@@ -20,7 +20,8 @@ AGREEMENT = 1e-3
 """How far a return may be from the change in a rounded price, and still be taken for the same move."""
 _FRENCH_CODES = (-99.99, -999.0)
 """How Kenneth French's data library marks a missing return."""
-_LONGEST_HOLIDAY = np.timedelta64(7, "D")
+_CODES = (*_FRENCH_CODES, *crsp.BREAKS, crsp.NO_PRICE)
+_LONGEST_HOLIDAY_DAYS = 7
 
 
 class UnknownReturnError(DataError):
@@ -39,9 +40,12 @@ class Compounded:
 
 def as_fractions(written: Floats, *, in_percent: bool) -> Floats:
     """Return returns as fractions, with NaN for the codes of missing ones. In percent, -66 is a real return."""
-    if in_percent:
-        return np.where(np.isin(written, _FRENCH_CODES), np.nan, written) / 100
-    return np.where(np.isin(written, (*_FRENCH_CODES, *crsp.BREAKS, crsp.NO_PRICE)), np.nan, written)
+    fractions = written / 100 if in_percent else written.copy()
+    codes = np.array(_FRENCH_CODES if in_percent else _CODES)
+    # Few values can be codes, and `np.isin` takes long to start, which tells over many thousand stocks.
+    (rows,) = (written < -1).nonzero()
+    fractions[rows[(written[rows, None] == codes).any(axis=1)]] = np.nan
+    return fractions
 
 
 def compound(series: Series, written: Floats, prices: Floats | None, *, skips_unknown: bool) -> Compounded:
@@ -123,11 +127,14 @@ def _has_every_session(series: Series, rows: Rows) -> Mask:
     If not, the extract was filtered, and the returns of the rows that were left out are lost.
     """
     assert series.crsp_sessions is not None
-    skips_sessions = np.diff(series.crsp_sessions.searchsorted(series.dates)) > 1
+    # Days are compared as integers, which is several times as fast.
+    days = series.dates.view(np.int64)
+    sessions = series.crsp_sessions.view(np.int64).searchsorted(days)
+    skips_sessions = sessions[1:] - sessions[:-1] > 1
     if spacing(series.dates) == "daily":
-        skips_sessions |= np.diff(series.dates) > _LONGEST_HOLIDAY
-    skips_so_far = np.concatenate([[0], np.cumsum(skips_sessions)])
-    is_whole: Mask = np.diff(skips_so_far[rows]) == 0
+        skips_sessions |= days[1:] - days[:-1] > _LONGEST_HOLIDAY_DAYS
+    skips_so_far = np.concatenate([[0], skips_sessions.cumsum()])[rows]
+    is_whole: Mask = skips_so_far[1:] == skips_so_far[:-1]
     return is_whole
 
 

@@ -155,7 +155,8 @@ def spacing(dates: Dates) -> str:
 
     The dates must be distinct and ascending. Fewer than three count as daily.
     """
-    gap_days = np.diff(dates.view(np.int64))
+    days = dates.view(np.int64)
+    gap_days = days[1:] - days[:-1]
     if len(gap_days) < 2:
         return "daily"
     for name, longest in _LONGEST_GAP_DAYS.items():

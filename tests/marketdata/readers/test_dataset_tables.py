@@ -125,3 +125,50 @@ def test_statas_months_are_not_read_as_their_first_days():
     frame.to_stata(file, convert_dates={"date": "tm"}, write_index=False)
     with pytest.raises(DataError, match="first of a month"):
         read(file.getvalue(), kind="common")
+
+
+@pytest.mark.parametrize("save", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+@pytest.mark.parametrize("frequency", ["D", "M", "Q"])
+def test_a_column_of_periods_gives_their_last_days(save, frequency):
+    frame = pd.read_csv(io.StringIO(LONG), parse_dates=["date"])
+    file = io.BytesIO()
+    save(frame.assign(date=frame["date"].dt.to_period(frequency)), file)
+    assert read(file.getvalue()).sha256 == read(LONG).sha256
+
+
+SECURITIES = "PERMNO,date,TICKER,book\n10001,2020-02-28,,1\n10001,2020-03-31,AAA,2\n10002,2020-03-31,BBB,3\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "symbols", "values"),
+    [
+        (SECURITIES, ("10001",), [1, 2]),
+        (SECURITIES, ("AAA",), [2]),
+        ("gvkey,LPERMNO,datadate,tic,book\n10001,10002.0,2020-03-31,A,4\n7,,2020-03-31,B,5\n", ("10001", "10002"), [4]),
+    ],
+)
+def test_rows_are_matched_by_whatever_names_the_panel(content, symbols, values):
+    records = read(content, symbols=symbols)
+    assert records.columns["book"].tolist() == values
+    assert symbols[records.tickers[0]] == symbols[-1]
+
+
+def test_gvkeys_are_not_taken_for_permnos():
+    content = "gvkey,datadate,book\n12141,2020-03-31,1\n12142,2020-03-31,2\n"
+    with pytest.raises(DataError, match="LPERMNO"):
+        read(content, symbols=("12141",))
+    assert read(content, symbols=("12141",), reading={"symbol_column": "gvkey"}).columns["book"].tolist() == [1]
+
+
+def test_crsps_codes_are_missing_and_its_prices_have_no_sign():
+    content = "PERMNO,date,PRC,RET,SICCD\n1,2020-01-31,-5.5,C,Z\n1,2020-02-28,0,-99,6020\n1,2020-03-31,6,-0.5,6020\n"
+    columns = read(content, columns=("prc", "ret", "siccd"), symbols=("1",)).columns
+    expected = [[5.5, np.nan, 6], [np.nan, np.nan, -0.5], [np.nan, 6020, 6020]]
+    np.testing.assert_array_equal(list(columns.values()), expected)
+
+
+def test_a_row_that_became_public_after_the_cutoff_is_not_checked():
+    content = LONG + "2020-09-30,AAA,oops\n"
+    assert len(read(content, reading={"until": date(2020, 10, 15)}, after_days=45).dates) == 3
+    with pytest.raises(DataError, match="oops"):
+        read(content, after_days=45)
