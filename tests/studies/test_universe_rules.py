@@ -73,9 +73,7 @@ def test_with_a_table_the_other_series_are_never_members(tmp_path):
 def test_members_are_those_for_which_eligible_holds(tmp_path):
     prices = walks(SYMBOLS)
     changes = {"panels__main__eligible": "rising", "features": {"rising": "change(close, 20) > -0.02"}}
-    _, results = run(
-        tmp_path, prices, strategies__each__score="ordinal_rank(close) * 0 + 0.2", **changes, switches=["survivors"]
-    )
+    _, results = run(tmp_path, prices, **changes, switches=["survivors"])
     expected = prices.pct_change(20) > -0.02
     held = targets(results, "each") > 0
     assert 0.3 < held.to_numpy().mean() < 0.9
