@@ -31,6 +31,7 @@ from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
 from prereg.strategies import leakage
 from prereg.strategies.features.names import needs
+from prereg.strategies.offsets import lead_in
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -45,8 +46,8 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
     """Screen the bars of the panel `name` for suspect prices, align them, and note what they cover."""
     protocol = with_assets(plan.protocol, name, bars.symbols)
     table = protocol.panels[name].membership
-    spells = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
-    spells = with_outsiders(spells, plan.protocol.panels[name], protocol.panels[name].listed_symbols)
+    in_table = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
+    spells = with_outsiders(in_table, plan.protocol.panels[name], protocol.panels[name].listed_symbols)
     panel, flags, (rows_read, series) = build(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
     if not exclusion_reason(panel, protocol.data):
         extent = describe_extent(series, protocol.data, protocol.panels[name])
@@ -60,6 +61,7 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
         leakage_check=None,
         fits=(),
         bootstrap_starts=None,
+        lead_in=lead_in(protocol, panel),
     )
     return Prepared(Pipeline(plan, name, panel, code), notes)
 

@@ -49,4 +49,5 @@ def _numbers(rng: np.random.Generator, shape: tuple[int, int], compared: Compare
         return rng.choice([*codes, max([*codes, *compared.thresholds]) + 1], shape)
     positive = [threshold for threshold in compared.thresholds if threshold > 0]
     start = float(np.median(positive or 1))
-    return start * np.exp(rng.normal(0, _STEP_VOLATILITY, shape).cumsum(axis=1))
+    walks: Floats = start * np.exp(rng.normal(0, _STEP_VOLATILITY, shape).cumsum(axis=1))
+    return walks
