@@ -1,15 +1,16 @@
-"""The statistics that one panel's tables and tests share: each account's outcomes, and their bootstrap draws."""
+"""The statistics that one panel's tables and tests share: each account's outcomes, and their bootstrap intervals."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel_run import PanelRun, TapeKey
 from prereg.analysis.series import Series, seeds_of
+from prereg.analysis.statistics import METRICS, AccountReturns
 from prereg.engines.accounts import Accounts
 from prereg.engines.tape import StoredTape
 from prereg.marketdata.bars import Floats
@@ -17,14 +18,34 @@ from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD, CASH, Metric
 from prereg.stats import bootstrap
-from prereg.stats.bootstrap import Draws
+from prereg.stats.bootstrap import Draws, Resampler, percentile_interval
 from prereg.stats.metrics import outcomes
+from prereg.stats.statistic import Statistic, average
+from prereg.stats.studentised import studentise
 
 Outcomes = Mapping[tuple[str, str, str], Mapping[str, float]]
 """By strategy, seed and variant: that account's outcomes by name, such as `cash_excess_sharpe`."""
 
 _UNDEFINED_AFTER_RUIN = ("annualized_arithmetic_return", "cash_excess_sharpe", "annualized_volatility")
 """An empty account has no returns to average. Counting them as zeros could give a ruined account a positive mean."""
+_METRICS_WITH_INTERVALS: tuple[Metric, ...] = ("return", "sharpe")
+
+
+class Figure(NamedTuple):
+    """A strategy's metric under one variant, less that under another if one is named."""
+
+    strategy: str
+    metric: Metric
+    added: str = BASELINE
+    subtracted: str | None = None
+
+
+class Bounds(NamedTuple):
+    """A figure's 95% interval. Both ends are NaN if it has none."""
+
+    lower: float
+    upper: float
+    undefined_draws: int
 
 
 class SeriesWithheldError(Exception):
@@ -41,6 +62,8 @@ class Analysis:
         self.tapes = tapes
         self._series = series
         self._draws: dict[int, Draws] = {}
+        self._intervals: dict[int, dict[Figure, Bounds]] = {}
+        self._statistics: dict[tuple[str, str, Metric], Statistic] = {}
 
     @classmethod
     def without_series(cls, run: PanelRun, notes: Notes, tapes: Mapping[TapeKey, StoredTape], known: Outcomes) -> Self:
@@ -83,9 +106,18 @@ class Analysis:
         return sum(values) / len(values)
 
     def estimate(self, strategy: str, variant: str, metric: Metric) -> float:
-        """A strategy's annual return or Sharpe ratio, averaged over its seeds."""
-        outcome = "annualized_arithmetic_return" if metric == "return" else "cash_excess_sharpe"
+        """A metric of a strategy, of buy-and-hold or of cash, averaged over seeds."""
+        outcome = METRICS[metric].outcome
+        if strategy == CASH or outcome is None:
+            return self.statistic(strategy, variant, metric).linearised().estimate
         return self.mean_over_seeds(strategy, variant, outcome)
+
+    def statistic(self, strategy: str, variant: str, metric: Metric) -> Statistic:
+        """That metric, in the form that the studentised bootstrap tests. It is undefined after ruin."""
+        key = (strategy, variant, metric)
+        if key not in self._statistics:
+            self._statistics[key] = self._statistic(strategy, variant, metric)
+        return self._statistics[key]
 
     def is_ruined(self, strategy: str, variant: str) -> bool:
         """Whether the account of any of a strategy's seeds lost everything. Nothing else leaves a mean undefined."""
@@ -97,14 +129,28 @@ class Analysis:
         rules = self.protocol.uncertainty
         return list(dict.fromkeys([rules.block_sessions, *rules.sensitivity_block_sessions]))
 
-    def resampled(self, strategy: str, variant: str, metric: Metric, block_sessions: int) -> tuple[float, Floats]:
-        """The estimate of a strategy, of buy-and-hold or of cash, and its value in each bootstrap draw.
+    def resampler(self, block_sessions: int) -> Resampler:
+        """The protocol's bootstrap draws at one block length. Every series shares them, so differences are paired."""
+        rules = self.protocol.uncertainty
+        return Resampler(self.sessions, block_sessions, rules.draws, rules.seed)
 
-        All series share the draws, so their differences are paired. With no daily series there is one draw, of NaN.
-        Every draw of a ruined account is NaN, as its estimate is.
+    def intervals(self, block_sessions: int) -> Mapping[Figure, Bounds]:
+        """The interval of each baseline's return and Sharpe ratio, and of each switch's effect on them."""
+        if block_sessions not in self._intervals:
+            figures = list(self._figures())
+            if self.protocol.uncertainty.intervals == "percentile" or not self.has_series:
+                bounds = [self._percentile_bounds(figure, block_sessions) for figure in figures]
+            else:
+                resampled = studentise(map(self._statistic_of, figures), self.resampler(block_sessions))
+                bounds = [Bounds(*each.interval(), each.undefined_draws) for each in resampled]
+            self._intervals[block_sessions] = dict(zip(figures, bounds, strict=True))
+        return self._intervals[block_sessions]
+
+    def resampled(self, strategy: str, variant: str, metric: Metric, block_sessions: int) -> tuple[float, Floats]:
+        """A strategy's return or Sharpe ratio, and its value in each bootstrap draw.
+
+        With no daily series there is one draw, of NaN. Every draw of a ruined account is NaN, as its estimate is.
         """
-        if strategy == CASH:
-            return self._resampled_cash(metric, block_sessions)
         estimate = self.estimate(strategy, variant, metric)
         if not self.has_series:
             return estimate, np.full(1, math.nan)
@@ -128,10 +174,8 @@ class Analysis:
             np.column_stack([accounts.explained_return for accounts in every_account]),
             self.series.cash_returns,
             [len(group) for group in groups],
-            block_sessions=block_sessions,
-            draws=self.protocol.uncertainty.draws,
-            seed=self.protocol.uncertainty.seed,
-            sessions_per_year=self.protocol.data.sessions_per_year,
+            self.resampler(block_sessions),
+            self.protocol.data.sessions_per_year,
         )
         return self._draws[block_sessions]
 
@@ -143,12 +187,41 @@ class Analysis:
         pairs.append((BUY_AND_HOLD, BASELINE))
         return {pair: row for row, pair in enumerate(pairs)}
 
-    def _resampled_cash(self, metric: Metric, block_sessions: int) -> tuple[float, Floats]:
-        """Cash has a Sharpe ratio of zero, in every draw."""
-        if metric != "return":
-            return 0.0, np.zeros(self.protocol.uncertainty.draws if self.has_series else 1)
-        annual_return = self.protocol.data.sessions_per_year * float(self.series.cash_returns.mean())
-        return annual_return, self.bootstrap(block_sessions).cash_returns
+    def _figures(self) -> Iterator[Figure]:
+        """Each figure that has an interval. A strategy's are adjacent, since they share most of their sums."""
+        for strategy in self.run.strategies:
+            for metric in _METRICS_WITH_INTERVALS:
+                yield Figure(strategy, metric)
+                for variant in self.protocol.variants[1:]:  # The first is the baseline.
+                    _, added, subtracted = variant.contrast
+                    yield Figure(strategy, metric, added, subtracted)
+
+    def _percentile_bounds(self, figure: Figure, block_sessions: int) -> Bounds:
+        _, draws = self.resampled(figure.strategy, figure.added, figure.metric, block_sessions)
+        if figure.subtracted:
+            _, subtracted = self.resampled(figure.strategy, figure.subtracted, figure.metric, block_sessions)
+            draws = draws - subtracted
+        return Bounds(*percentile_interval(draws), int(np.isnan(draws).sum()))
+
+    def _statistic_of(self, figure: Figure) -> Statistic:
+        added = self.statistic(figure.strategy, figure.added, figure.metric)
+        if figure.subtracted is None:
+            return added
+        return added.minus(self.statistic(figure.strategy, figure.subtracted, figure.metric))
+
+    def _statistic(self, strategy: str, variant: str, metric: Metric) -> Statistic:
+        if strategy == CASH and metric == "sharpe":
+            return Statistic(np.zeros(self.sessions))
+        if self.is_ruined(strategy, variant):
+            return Statistic(np.full(self.sessions, math.nan))
+        cash = self.series.cash_returns
+        by_seed = [cash]
+        if strategy != CASH:
+            seeds = seeds_of(self.protocol, strategy)
+            by_seed = [self.series.accounts[strategy, seed, variant].net_return for seed in seeds]
+        of_account = METRICS[metric].statistic
+        sessions_per_year = self.protocol.data.sessions_per_year
+        return average((of_account(AccountReturns(net, cash, sessions_per_year)) for net in by_seed), len(by_seed))
 
     def _outcomes_of(self, accounts: Accounts) -> dict[str, float]:
         sessions_per_year = self.protocol.data.sessions_per_year

@@ -6,7 +6,7 @@ changes, so a verdict stands as it was recorded, whatever later releases do to t
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prereg.analysis.panel_run import PanelRun
 from prereg.protocol.design import panel_share
@@ -32,10 +32,12 @@ class Found:
 
 @dataclass(frozen=True)
 class Ruling:
-    """A hypothesis's verdict, with its p-value and its opposite's, both adjusted for the size of its family."""
+    """A hypothesis's verdict, with the p-values behind it, each adjusted for the size of its family."""
 
     adjusted_p: float
     adjusted_p_opposite: float
+    adjusted_p_margin: float | None
+    """None if the hypothesis has no margin."""
     verdict: Verdict
 
 
@@ -91,20 +93,48 @@ def verdicts(plan: Plan, by_digest: Mapping[str, Finding]) -> dict[str, Verdict]
 
 
 def rulings(protocol: Protocol, family: str, found: Mapping[str, Finding]) -> dict[str, Ruling]:
-    """Rule on a whole family, given the finding of every member by name."""
+    """Rule on a whole family, given the finding of every member by name.
+
+    A finding that is for comparison only is always inconclusive. Its p-values may be far too small, so the others are
+    adjusted as if they were 1.
+    """
+    uninformative = {"p_value": 1.0, "p_opposite": 1.0}
+    deciding = {
+        name: each.model_copy(update=uninformative) if each.for_comparison else each for name, each in found.items()
+    }
+    ruled = _at_face_value(protocol, family, deciding)
+    for name, shown in _at_face_value(protocol, family, found).items():
+        if found[name].for_comparison:
+            ruled[name] = replace(shown, verdict="inconclusive")
+    return ruled
+
+
+def _at_face_value(protocol: Protocol, family: str, found: Mapping[str, Finding]) -> dict[str, Ruling]:
+    """Adjust a family's p-values by its method, and compare them with its level."""
     rules = protocol.families[family]
+    with_margin = {name: found[name] for name in found if protocol.hypotheses[name].margin is not None}
     if rules.method == "holm":
-        claims = holm([finding.p_value for finding in found.values()])
-        opposites = holm([finding.p_opposite for finding in found.values()])
+        claims = _holm({name: each.p_value for name, each in found.items()})
+        opposites = _holm({name: each.p_opposite for name, each in found.items()})
+        margins = _holm({name: each.p_margin or 1.0 for name, each in with_margin.items()})
     else:
-        # A max-t p-value is already adjusted within its panel. Each panel has only its share of the family's level.
-        claims = []
-        opposites = []
-        for name, finding in found.items():
-            share = panel_share(protocol, protocol.hypotheses[name])
-            claims.append(min((finding.max_t_p_value or 1) / share, 1.0))
-            opposites.append(min((finding.max_t_p_opposite or 1) / share, 1.0))
+        claims = _across_panels(protocol, {name: each.max_t_p_value for name, each in found.items()})
+        opposites = _across_panels(protocol, {name: each.max_t_p_opposite for name, each in found.items()})
+        margins = _across_panels(protocol, {name: each.max_t_p_margin for name, each in with_margin.items()})
+    ruled = {}
+    for name in found:
+        p_values = (claims[name], opposites[name], margins.get(name))
+        ruled[name] = Ruling(*p_values, verdict(*p_values, rules.level))
+    return ruled
+
+
+def _holm(p_values: Mapping[str, float]) -> dict[str, float]:
+    return dict(zip(p_values, holm(list(p_values.values())), strict=True))
+
+
+def _across_panels(protocol: Protocol, p_values: Mapping[str, float | None]) -> dict[str, float]:
+    """A max-t p-value is already adjusted within its panel. Each panel has only its share of the family's level."""
     return {
-        name: Ruling(claim, opposite, verdict(claim, opposite, rules.level))
-        for name, claim, opposite in zip(found, claims, opposites, strict=True)
+        name: min((p_value or 1) / panel_share(protocol, protocol.hypotheses[name]), 1.0)
+        for name, p_value in p_values.items()
     }

@@ -5,13 +5,16 @@ Both sides find return and Sharpe intervals for every strategy, and check the ac
 
 import tracemalloc
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from arch.bootstrap import CircularBlockBootstrap
 
 from benchmarks.timing import Ratio, best_of
-from prereg.stats.bootstrap import Draws, bootstrap, percentile_interval
+from prereg.stats.bootstrap import Draws, Resampler, bootstrap, percentile_interval
+from prereg.stats.statistic import annual_return, annual_sharpe
+from prereg.stats.studentised import studentise
 
 SESSIONS = 2_011
 SESSIONS_PER_YEAR = 252
@@ -20,7 +23,9 @@ DRAWS = 5_000
 MAIN_BLOCK = 21
 BLOCKS = (MAIN_BLOCK, 5, 63)
 # An ETF panel's series, under six variants: three rules with one seed each, and the trees with five.
-SEED_COUNTS = [1] * 18 + [5] * 6
+VARIANTS = 6
+ONE_SEED_SERIES = 3 * VARIANTS
+SEED_COUNTS = [1] * ONE_SEED_SERIES + [5] * VARIANTS
 
 
 def measure(scratch: Path) -> Iterator[Ratio]:
@@ -37,8 +42,16 @@ def measure(scratch: Path) -> Iterator[Ratio]:
         reference=best_of(lambda: [arch_intervals(returns, cash, block) for block in BLOCKS], 1),
         at_most=0.02,
     )
+    one_seed = returns[:, :ONE_SEED_SERIES]
+    for name, effects in (("each series", False), ("baselines and switches' effects", True)):
+        yield Ratio(
+            f"Studentised / percentile intervals of {name}, one seed",
+            ours=best_of(partial(studentised_intervals, one_seed, cash, effects=effects)),
+            reference=best_of(partial(percentile_intervals, one_seed, cash, effects=effects)),
+            at_most=3,
+        )
     yield Ratio(
-        "Its memory beyond the statistics, 100,000 draws / 5,000",
+        "The percentile bootstrap's memory beyond the statistics, 100,000 draws / 5,000",
         ours=working_megabytes(returns, cash, 100_000),
         reference=working_megabytes(returns, cash, DRAWS),
         at_most=1.01,
@@ -46,24 +59,46 @@ def measure(scratch: Path) -> Iterator[Ratio]:
     )
 
 
-def resample(returns: np.ndarray, cash: np.ndarray, block: int, draws: int) -> Draws:
+def resample(
+    returns: np.ndarray, cash: np.ndarray, block: int, draws: int, seed_counts: list[int] = SEED_COUNTS
+) -> Draws:
     """Run our bootstrap, on returns that their contributions explain exactly."""
-    return bootstrap(
-        returns,
-        returns,
-        cash,
-        SEED_COUNTS,
-        block_sessions=block,
-        draws=draws,
-        seed=SEED,
-        sessions_per_year=SESSIONS_PER_YEAR,
-    )
+    resampler = Resampler(SESSIONS, block, draws, SEED)
+    return bootstrap(returns, returns, cash, seed_counts, resampler, SESSIONS_PER_YEAR)
 
 
 def our_intervals(returns: np.ndarray, cash: np.ndarray, block: int) -> np.ndarray:
     """Return the 95% interval of each strategy's return, then of each one's Sharpe ratio."""
     draws = resample(returns, cash, block, DRAWS)
     return np.array([percentile_interval(row) for row in (*draws.returns, *draws.sharpes)])
+
+
+def baselines(series: int, *, effects: bool) -> list[int | None]:
+    """Return, for each series, the position of the baseline to subtract from it, if any."""
+    return [index - index % VARIANTS if effects and index % VARIANTS else None for index in range(series)]
+
+
+def percentile_intervals(returns: np.ndarray, cash: np.ndarray, *, effects: bool) -> None:
+    """Find the intervals of one-seed series at each block length, or with `effects` those that a run's tables hold."""
+    series = returns.shape[1]
+    for block in BLOCKS:
+        draws = resample(returns, cash, block, DRAWS, [1] * series)
+        for rows in (draws.returns, draws.sharpes):
+            for row, baseline in zip(rows, baselines(series, effects=effects), strict=True):
+                percentile_interval(row if baseline is None else row - rows[baseline])
+
+
+def studentised_intervals(returns: np.ndarray, cash: np.ndarray, *, effects: bool) -> None:
+    """Do the same by the studentised bootstrap."""
+    of_return = [annual_return(column, SESSIONS_PER_YEAR) for column in returns.T]
+    of_sharpe = [annual_sharpe(column - cash, SESSIONS_PER_YEAR) for column in returns.T]
+    statistics = []
+    for rows in (of_return, of_sharpe):
+        for row, baseline in zip(rows, baselines(len(rows), effects=effects), strict=True):
+            statistics.append(row if baseline is None else row.minus(rows[baseline]))
+    for block in BLOCKS:
+        for resampled in studentise(statistics, Resampler(SESSIONS, block, DRAWS, SEED)):
+            resampled.interval()
 
 
 def arch_intervals(returns: np.ndarray, cash: np.ndarray, block: int) -> np.ndarray:
@@ -89,5 +124,5 @@ def working_megabytes(returns: np.ndarray, cash: np.ndarray, draws: int) -> floa
     result = resample(returns, cash, MAIN_BLOCK, draws)
     _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    result_bytes = result.returns.nbytes + result.sharpes.nbytes + result.cash_returns.nbytes
+    result_bytes = result.returns.nbytes + result.sharpes.nbytes
     return (peak_bytes - result_bytes) / 1e6

@@ -40,6 +40,7 @@ def _protocol_file() -> bytes:
         "evaluation_start": "2011-01-03",
         "end": "2018-11-30",
     }
+    protocol["uncertainty"]["intervals"] = "studentised"
     cash = {"kind": "rate", "symbol": "TBILL", "unit": "percent", "day_count": "actual_365"}
     protocol["panels"] = {"indices_and_oil": {"symbols": ["NASDAQ", "SP500", "WTI"], "cash": cash}}
 

@@ -1,9 +1,9 @@
-"""The joint circular block bootstrap of annualised return and Sharpe ratio.
+"""The draws of the joint circular block bootstrap, and percentile intervals of return and Sharpe ratio.
 
 A draw strings together blocks of consecutive sessions, which start at random and wrap round the end of the sample.
 Every series uses the same blocks, so differences between series can be tested.
 
-Both statistics depend only on sums and sums of squares. So a draw adds up its blocks' sums, which come from prefix
+Statistics depend only on the sums of a few series. So a draw adds up its blocks' sums, which come from prefix
 sums, and no resampled copy of a series is ever made.
 """
 
@@ -19,12 +19,15 @@ from scipy.sparse import csr_array
 
 from prereg.protocol.errors import IntegrityError, ProtocolError
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+from prereg.stats.statistic import VARIANCE_RESOLUTION
 
-_CELLS_IN_CHUNK = 2**16
+_BLOCKS_IN_CHUNK = 2**20
+_MOST_DRAWS_IN_CHUNK = 2_500
+_COLUMNS_IN_TILE = 48
 _DRAWS_IN_DIGEST = 100
 _IDENTITY_TOLERANCE = 1e-11
-# A draw's variance is a difference of large sums, so it is zero when this far below the series' own.
-_VARIANCE_RESOLUTION = 1e-12
+
+Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,6 @@ class Draws:
     """Arithmetic mean return, shape (strategies, draws)."""
     sharpes: Floats
     """Sharpe ratio in excess of cash, shape (strategies, draws). NaN where a draw has no variance."""
-    cash_returns: Floats
-    """The mean return of cash, shape (draws,)."""
 
 
 class Interval(NamedTuple):
@@ -55,7 +56,7 @@ def check_block(sessions: int, block_sessions: int) -> None:
         )
 
 
-def block_starts(sessions: int, block_sessions: int, draws: int, seed: int, chunk: int) -> Iterator[NDArray[np.int64]]:
+def block_starts(sessions: int, block_sessions: int, draws: int, seed: int, chunk: int) -> Iterator[Rows]:
     """Yield the row at which each block starts, for `chunk` draws at a time, in arrays of shape (draws, blocks).
 
     Stacked, they equal `default_rng(seed).integers(0, sessions, (draws, blocks))`, whatever `chunk` is.
@@ -72,35 +73,62 @@ def starts_digest(sessions: int, block_sessions: int, draws: int, seed: int) -> 
     return hashlib.sha256(starts.astype("<i8").tobytes()).hexdigest()
 
 
-def resampled_sums(series: Floats, block_sessions: int, draws: int, seed: int) -> Iterator[Floats]:
-    """Yield each column's sum in each draw, a few draws at a time. Every column uses the same rows.
+def circular_sums(series: Floats, length: int) -> Floats:
+    """Return the sum of the `length` sessions from each start, wrapping round the end. Sessions are the first axis."""
+    prefix = np.cumsum(np.concatenate([np.zeros_like(series[:1]), series, series[:length]]), axis=0)
+    return prefix[length : length + len(series)] - prefix[: len(series)]
 
-    Args:
-        series: Shape (sessions, columns).
 
-    Yields:
-        Arrays of shape (some draws, columns), in order, until there have been `draws` rows.
+class Resampler:
+    """The blocks of every draw from a sample, and the sums of any series over them.
+
+    A draw's last block is cut short, so that the draw has as many sessions as the sample.
     """
-    sessions, columns = series.shape
-    check_block(sessions, block_sessions)
-    blocks = math.ceil(sessions / block_sessions)
-    # A draw's last block is cut short, so that the draw has as many sessions as the sample.
-    last_block_sessions = sessions - (blocks - 1) * block_sessions
 
-    # Row i of `block_sums` is the whole block that starts at session i, and row `sessions + i` is the short one.
-    prefix = np.cumsum(np.concatenate([np.zeros((1, columns)), series, series[:block_sessions]]), axis=0)
-    block_sums = np.concatenate(
-        [prefix[length : length + sessions] - prefix[:sessions] for length in (block_sessions, last_block_sessions)]
-    )
+    def __init__(self, sessions: int, block_sessions: int, draws: int, seed: int) -> None:
+        check_block(sessions, block_sessions)
+        self.sessions = sessions
+        self.block_sessions = block_sessions
+        self.draws = draws
+        self.seed = seed
+        self.blocks = math.ceil(sessions / block_sessions)
+        self.last_block_sessions = sessions - (self.blocks - 1) * block_sessions
 
-    chunk = max(_CELLS_IN_CHUNK // max(blocks, columns), 1)
-    ones = np.ones(chunk * blocks)
-    for starts in block_starts(sessions, block_sessions, draws, seed, chunk):
-        starts[:, -1] += sessions
-        # A sparse matrix with a row for each draw and a 1 for each of its blocks, so that a product adds them up.
-        row_offsets = np.arange(0, starts.size + 1, blocks)
-        chosen = csr_array((ones[: starts.size], starts.ravel(), row_offsets), shape=(len(starts), 2 * sessions))
-        yield chosen @ block_sums
+    def block_sums(self, series: Floats) -> Floats:
+        """Return the sum of each block that a draw could hold. Sessions are the first axis.
+
+        Row i is the whole block that starts at session i, and row `sessions + i` is the short one.
+        """
+        lengths = (self.block_sessions, self.last_block_sessions)
+        return np.concatenate([circular_sums(series, length) for length in lengths])
+
+    def chunks(self) -> Iterator[Rows]:
+        """Yield the rows of `block_sums` that make up each draw, in arrays of shape (some draws, blocks)."""
+        chunk = min(max(_BLOCKS_IN_CHUNK // self.blocks, 1), _MOST_DRAWS_IN_CHUNK)
+        for rows in block_starts(self.sessions, self.block_sessions, self.draws, self.seed, chunk):
+            rows[:, -1] += self.sessions
+            yield rows
+
+    def totals(self, by_block: Floats) -> Iterator[tuple[Rows, Floats]]:
+        """Add up a figure of each block over each draw's blocks.
+
+        Args:
+            by_block: Shape (2 * sessions, columns), with the rows of `block_sums`.
+
+        Yields:
+            Each of `chunks`, with its totals in shape (columns, some draws).
+        """
+        # Rows are read at random, which is fastest from a table that fits in the processor's cache.
+        count = math.ceil(by_block.shape[1] / _COLUMNS_IN_TILE)
+        tiles = [np.ascontiguousarray(tile) for tile in np.array_split(by_block, count, axis=1)]
+        ones = np.ones(max(_BLOCKS_IN_CHUNK, self.blocks))
+        for rows in self.chunks():
+            # A sparse matrix with a row for each draw and a 1 for each of its blocks, so that a product adds them up.
+            offsets = np.arange(0, rows.size + 1, self.blocks)
+            chosen = csr_array((ones[: rows.size], rows.ravel(), offsets), shape=(len(rows), len(by_block)))
+            totals = np.empty((by_block.shape[1], len(rows)))
+            np.concatenate([np.asarray(chosen @ tile).T for tile in tiles], out=totals)
+            yield rows, totals
 
 
 def bootstrap(
@@ -108,11 +136,8 @@ def bootstrap(
     explained: Floats,
     cash_returns: Floats,
     seed_counts: Sequence[int],
-    *,
-    block_sessions: int,
-    draws: int,
-    seed: int,
-    sessions_per_year: int,
+    resampler: Resampler,
+    sessions_per_year: float,
 ) -> Draws:
     """Resample all accounts together, and return each strategy's return and Sharpe ratio in each draw.
 
@@ -121,18 +146,16 @@ def bootstrap(
         explained: What the contributions to each net return add up to, in the same shape.
         cash_returns: Shape (sessions,).
         seed_counts: How many adjacent accounts belong to each strategy. Each variant counts as a strategy here.
-        seed: Seeds the draws.
 
     Raises:
         IntegrityError: In some draw, `returns` and `explained` disagree.
-        ProtocolError: The block is longer than half of the sample.
     """
     sessions, accounts = returns.shape
     excess = returns - cash_returns[:, None]
     # Centring keeps the sums of squares small, so that a draw's variance loses few digits.
     sample_mean = excess.mean(axis=0)
     centred = excess - sample_mean
-    smallest_variance = np.maximum(SMALLEST_SPREAD**2, _VARIANCE_RESOLUTION * centred.var(axis=0))
+    smallest_variance = np.maximum(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * centred.var(axis=0))[:, None]
     unexplained = np.abs(returns - explained).sum(axis=1)
     series = np.column_stack([centred, centred**2, cash_returns, unexplained, explained.sum(axis=1)])
     boundaries = [accounts, 2 * accounts, 2 * accounts + 1, 2 * accounts + 2]
@@ -141,16 +164,16 @@ def bootstrap(
     first_accounts = np.cumsum(seeds) - seeds
 
     def mean_over_seeds(by_account: Floats) -> Floats:
-        """Turn shape (draws, accounts) into (strategies, draws)."""
-        by_strategy: Floats = np.add.reduceat(by_account, first_accounts, axis=1) / seeds
-        return by_strategy.T
+        """Turn shape (accounts, draws) into (strategies, draws)."""
+        return np.array([by_seed.mean(axis=0) for by_seed in np.split(by_account, first_accounts[1:])])
 
-    result = Draws(np.empty((len(seeds), draws)), np.empty((len(seeds), draws)), np.empty(draws))
+    draws = resampler.draws
+    result = Draws(np.empty((len(seeds), draws)), np.empty((len(seeds), draws)))
     done = 0
-    for sums in resampled_sums(series, block_sessions, draws, seed):
+    for rows, sums in resampler.totals(resampler.block_sums(series)):
         means = np.divide(sums, sessions, out=sums)
-        mean_centred, mean_square, mean_cash, mean_unexplained, mean_explained = np.split(means, boundaries, axis=1)
-        mean_excess = sample_mean + mean_centred
+        mean_centred, mean_square, mean_cash, mean_unexplained, mean_explained = np.split(means, boundaries)
+        mean_excess = sample_mean[:, None] + mean_centred
         mean_return = mean_excess + mean_cash
         _check_identity(mean_return, mean_explained, mean_unexplained)
 
@@ -158,10 +181,9 @@ def bootstrap(
         variance[variance <= smallest_variance] = np.nan
         sharpe = mean_excess * np.sqrt(sessions_per_year / variance)
 
-        chunk = slice(done, done + len(means))
+        chunk = slice(done, done + len(rows))
         result.returns[:, chunk] = mean_over_seeds(sessions_per_year * mean_return)
         result.sharpes[:, chunk] = mean_over_seeds(sharpe)
-        result.cash_returns[chunk] = sessions_per_year * mean_cash[:, 0]
         done = chunk.stop
     return result
 
@@ -170,11 +192,11 @@ def _check_identity(mean_return: Floats, mean_explained: Floats, mean_unexplaine
     """Raise `IntegrityError` unless, in every draw, each mean net return is the sum of its contributions.
 
     Args:
-        mean_return: Shape (draws, accounts).
-        mean_explained: The contributions, summed over accounts, shape (draws, 1). This checks the resampled sums.
-        mean_unexplained: The absolute gaps, summed over accounts, shape (draws, 1). This bounds each account's gap.
+        mean_return: Shape (accounts, draws).
+        mean_explained: The contributions, summed over accounts, shape (1, draws). This checks the resampled sums.
+        mean_unexplained: The absolute gaps, summed over accounts, shape (1, draws). This bounds each account's gap.
     """
-    error_of_sums = np.abs(mean_return.sum(axis=1, keepdims=True) - mean_explained)
+    error_of_sums = np.abs(mean_return.sum(axis=0) - mean_explained)
     largest_gap = (mean_unexplained + error_of_sums).max()
     if math.isnan(largest_gap) or largest_gap > _IDENTITY_TOLERANCE:
         raise IntegrityError("In a bootstrap draw, a net return is not the sum of its contributions.")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from prereg.protocol.spec.inference import Metric
 from prereg.stats.metrics import Floats
 from prereg.stats.significance import TestResult, binomial, kupiec, newey_west, t_test
+from prereg.stats.statistic import Linearised
 
 UNFILTERED_WIN_RATE = "unfiltered_win_rate"
 """The win rate of all events, whether or not the strategy took them."""
@@ -153,10 +154,20 @@ def clustered_test(subject: SeedsAndMetric, against: SeedsAndMetric | float, lag
     """Test a prediction metric by Newey-West, with all the assets of a date as one observation.
 
     Args:
-        subject: The metric, which is averaged over seeds.
-        against: A number, or another metric to subtract. Two metrics are compared on the dates that they share.
+        subject: As for `difference`, and so is `against`.
         lags: How many scored dates apart two observations may still be correlated.
         overlap: How many of those lags have labels that share sessions.
+    """
+    estimate, influence = difference(subject, against)
+    return newey_west(estimate, influence, lags, overlap)
+
+
+def difference(subject: SeedsAndMetric, against: SeedsAndMetric | float) -> Linearised:
+    """Return a prediction metric less its reference, with each date's influence.
+
+    Args:
+        subject: The metric, which is averaged over seeds.
+        against: A number, or another metric to subtract. Two metrics are compared on the dates that they share.
     """
     dates = _dates_of(subject)
     signed_terms = [(1.0, subject)]
@@ -173,7 +184,7 @@ def clustered_test(subject: SeedsAndMetric, against: SeedsAndMetric | float, lag
             ratio = scores.on(dates).ratio(name)
             estimate += sign * ratio.value / len(seeds)
             influence += sign * ratio.influence / len(seeds)
-    return newey_west(estimate, influence, lags, overlap)
+    return Linearised(estimate, influence)
 
 
 def _dates_of(term: SeedsAndMetric) -> NDArray[np.datetime64]:

@@ -1,6 +1,7 @@
 """Tests of a single statistic. Each gives both tail probabilities, from which the p-value of any side follows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -9,6 +10,10 @@ from scipy import special
 
 from prereg.protocol.spec.inference import Side
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+from prereg.stats.skewness import NO_SKEWNESS, Skewness, lowered
+
+DIRECTIONS: dict[Side, tuple[int, ...]] = {"greater": (+1,), "less": (-1,), "two_sided": (+1, -1)}
+"""The signs of the effects that would support a claim."""
 
 # A difference of two sums is rounding residue when it is this far below them.
 _SCATTER_RESOLUTION = 1e-12
@@ -36,6 +41,8 @@ class TestResult:
     """The probability, under the null, of a statistic at least this high."""
     less: float = 1.0
     """The probability, under the null, of a statistic at least this low."""
+    rests_on_few_blocks: bool = False
+    """Whether the test asked for stronger evidence, because a few blocks of dates hold much of the variance."""
 
     def p_values(self, side: Side) -> PValues:
         """Return the p-values for a claim on this side. A two-sided claim has no opposite, so that one is 1."""
@@ -47,22 +54,40 @@ class TestResult:
         return PValues(claim=min(2 * smaller_tail, 1.0), opposite=1.0)
 
 
+def p_within_margin(test: Callable[[float], TestResult], side: Side, margin: float) -> float:
+    """Return the p-value of the claim that an effect falls short of `margin`, on each side that a hypothesis claims.
+
+    Args:
+        test: Tests that the true effect is the given value.
+    """
+    p_values = []
+    if side != "less":
+        p_values.append(test(margin).less)
+    if side != "greater":
+        p_values.append(test(-margin).greater)
+    return max(p_values)
+
+
 def effective_degrees_of_freedom(observations: int, bandwidth: int) -> float:
     """Return the degrees of freedom of a variance estimated with Bartlett weights, or blocks, of this length."""
     return max(min(observations - 1, 1.5 * observations / bandwidth), 1)
 
 
-def student(estimate: float, standard_error: float, degrees_of_freedom: float) -> TestResult:
-    """Test that the true value of `estimate` is zero, by Student's t."""
+def student(
+    estimate: float, standard_error: float, degrees_of_freedom: float, skewness: Skewness = NO_SKEWNESS
+) -> TestResult:
+    """Test that the true value of `estimate` is zero, by Student's t, with an allowance for any skewness given."""
     if math.isnan(estimate) or math.isnan(standard_error) or standard_error <= SMALLEST_SPREAD:
         return TestResult(estimate)
     t = estimate / standard_error
-    greater = float(special.stdtr(degrees_of_freedom, -t))
-    less = float(special.stdtr(degrees_of_freedom, t))
-    return TestResult(estimate, standard_error, t, greater, less)
+    greater = float(special.stdtr(degrees_of_freedom, -lowered(t, skewness.against(+1))))
+    less = float(special.stdtr(degrees_of_freedom, -lowered(-t, skewness.against(-1))))
+    return TestResult(estimate, standard_error, t, greater, less, skewness.rests_on_few_blocks)
 
 
-def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) -> TestResult:
+def newey_west(
+    estimate: float, influence: Floats, lags: int, overlap: int = 0, *, allow_for_skewness: bool = False
+) -> TestResult:
     """Test that a mean over dates is zero, with a standard error that allows for autocorrelation.
 
     The usual Bartlett weights lose up to a third of the variance of labels that overlap. So the first `overlap` lags
@@ -73,6 +98,7 @@ def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) 
         influence: Each date's centred contribution to it, shape (dates,).
         lags: How many autocovariances to include. With none, the test only clusters by date.
         overlap: At how many of the first lags labels share sessions. With none, this is Newey and West's own test.
+        allow_for_skewness: Whether the p-values do, as a registered test's must. `skewness.py` says how.
     """
     dates = len(influence)
     if dates < 2 * (lags + 1):
@@ -93,7 +119,8 @@ def newey_west(estimate: float, influence: Floats, lags: int, overlap: int = 0) 
         degrees_of_freedom = dates / float(1 + (2 * weights) @ weights)
 
     standard_error = math.sqrt(max(variance_of_sum, 0)) / dates
-    return student(estimate, standard_error, degrees_of_freedom)
+    skewness = Skewness.of(influence, lags + 1) if allow_for_skewness else NO_SKEWNESS
+    return student(estimate, standard_error, degrees_of_freedom, skewness)
 
 
 def t_test(total: float, total_of_squares: float, count: float, against: float) -> TestResult:

@@ -70,7 +70,7 @@ def test_a_bundle_audits_and_reproduces(bundle):
         assert "engine.event, version 1" in again.panels[0].accounts.details[-1]
     elif found.bundle.evidence != "rehearsal":
         for part in (part for panel in again.panels for part in (panel.prices, panel.accounts, panel.decisions)):
-            assert part.grade in ("identical", "within tolerance") or is_corrected(part.details[-1]), again
+            assert part.grade in ("identical", "within tolerance") or any(map(is_corrected, part.details)), again
 
 
 def test_the_first_releases_fixtures_hold_every_table_every_entry_and_both_tape_forms():
@@ -102,7 +102,8 @@ def test_a_finished_study_runs_again_as_registered_and_its_trials_are_not_counte
     sharpes = [float(row["cash_excess_sharpe"]) for row in first.records()]
     assert again.tables["family_summary"]["cash_excess_sharpe"].tolist() == pytest.approx(sharpes, abs=1e-9)
     assert (study.status().verdicts, study.status().trials) == (before.verdicts, before.trials)
-    assert audit(again.path).headline == "internally consistent"
+    # Today's test gives other p-values, so the binding ones are those of a run that this bundle does not hold.
+    assert (audit(again.path).headline, audit(again.path).faults) == ("partly checked", [])
 
 
 def test_a_lost_bundle_of_an_earlier_release_is_restored(tmp_path):
@@ -111,7 +112,7 @@ def test_a_lost_bundle_of_an_earlier_release_is_restored(tmp_path):
     study.run(jobs=1)
     export(tmp_path / "out.zip", study=study.folder, for_auditor=True)
     found = audit(tmp_path / "out.zip")
-    assert (found.headline, found.bundle.evidence) == ("internally consistent", "registered")
+    assert (found.headline, found.bundle.evidence) == (best_headline("trades", details_of(found)), "registered")
     original = audit(FIRST / "trades" / "for-auditor.zip").bundle
     assert found.bundle.sheets_of("main") == original.sheets_of("main")
 
@@ -145,7 +146,8 @@ def test_moving_a_finished_study_to_the_new_format_changes_no_verdict_label_or_t
     assert study.run(jobs=1).evidence == "registered"
     assert (rulings(study.status().verdicts), study.status().trials) == (recorded_rulings(record), 1)
     export(tmp_path / "out.zip", study=study.folder, for_auditor=True)
-    assert audit(tmp_path / "out.zip").headline == "internally consistent"
+    found = audit(tmp_path / "out.zip")
+    assert found.headline == best_headline("trades", details_of(found))
 
 
 def test_no_key_of_a_released_protocol_has_a_narrower_range_today():

@@ -7,16 +7,13 @@ one of them. `family_size` counts a strategy's seeds, over which every figure is
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from prereg.analysis.panel import Analysis
+from prereg.analysis.panel import Analysis, Figure
 from prereg.analysis.series import seeds_of
 from prereg.analysis.tables.columns import DrawnCount, DrawnNumber
 from prereg.analysis.tables.spec import table
 from prereg.marketdata.bars import Floats
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
-from prereg.stats.bootstrap import percentile_interval
 
 
 def contrast(
@@ -58,17 +55,17 @@ class EffectRow:
     resampled=True,
 )
 def contract_effects(analysis: Analysis) -> Iterator[EffectRow]:
-    """What each switch does to return and Sharpe ratio, with 95% percentile intervals that are not adjusted for
-    multiple testing."""
+    """What each switch does to return and Sharpe ratio, with 95% intervals of the kind that
+    `uncertainty.intervals` names. They are not adjusted for multiple testing."""
     protocol = analysis.protocol
     for strategy in analysis.run.strategies:
         for variant in protocol.variants[1:]:  # The first is the baseline.
             switch, added, subtracted = variant.contrast
+            mean = analysis.estimate(strategy, added, "return") - analysis.estimate(strategy, subtracted, "return")
+            sharpe = analysis.estimate(strategy, added, "sharpe") - analysis.estimate(strategy, subtracted, "sharpe")
             for block in analysis.block_lengths:
-                mean, mean_draws = contrast(analysis, strategy, added, subtracted, "return", block)
-                mean_lower, mean_upper = percentile_interval(mean_draws)
-                sharpe, sharpe_draws = contrast(analysis, strategy, added, subtracted, "sharpe", block)
-                sharpe_lower, sharpe_upper = percentile_interval(sharpe_draws)
+                of_mean = analysis.intervals(block)[Figure(strategy, "return", added, subtracted)]
+                of_sharpe = analysis.intervals(block)[Figure(strategy, "sharpe", added, subtracted)]
                 yield EffectRow(
                     strategy=strategy,
                     switch=switch,
@@ -78,12 +75,12 @@ def contract_effects(analysis: Analysis) -> Iterator[EffectRow]:
                     replications=protocol.uncertainty.draws,
                     seed=protocol.uncertainty.seed,
                     annualized_mean_difference=mean,
-                    annualized_mean_ci_95_lower=mean_lower,
-                    annualized_mean_ci_95_upper=mean_upper,
+                    annualized_mean_ci_95_lower=of_mean.lower,
+                    annualized_mean_ci_95_upper=of_mean.upper,
                     sharpe_difference=sharpe,
-                    sharpe_ci_95_lower=sharpe_lower,
-                    sharpe_ci_95_upper=sharpe_upper,
-                    undefined_sharpe_draws=int(np.isnan(sharpe_draws).sum()),
+                    sharpe_ci_95_lower=of_sharpe.lower,
+                    sharpe_ci_95_upper=of_sharpe.upper,
+                    undefined_sharpe_draws=of_sharpe.undefined_draws,
                 )
 
 
@@ -102,21 +99,19 @@ class IntervalRow:
 
 @table(IntervalRow, keys=("strategy",), stage="accounts", version=1, resampled=True)
 def baseline_intervals(analysis: Analysis) -> Iterator[IntervalRow]:
-    """Each baseline's own return and Sharpe ratio, with 95% percentile intervals."""
+    """Each baseline's own return and Sharpe ratio, with the 95% intervals that `uncertainty.intervals` names."""
     block = analysis.protocol.uncertainty.block_sessions
     for strategy in analysis.run.strategies:
-        annual_return, return_draws = analysis.resampled(strategy, BASELINE, "return", block)
-        return_lower, return_upper = percentile_interval(return_draws)
-        sharpe, sharpe_draws = analysis.resampled(strategy, BASELINE, "sharpe", block)
-        sharpe_lower, sharpe_upper = percentile_interval(sharpe_draws)
+        of_return = analysis.intervals(block)[Figure(strategy, "return")]
+        of_sharpe = analysis.intervals(block)[Figure(strategy, "sharpe")]
         yield IntervalRow(
             strategy=strategy,
-            annualized_arithmetic_return=annual_return,
-            return_ci_95_lower=return_lower,
-            return_ci_95_upper=return_upper,
-            cash_excess_sharpe=sharpe,
-            sharpe_ci_95_lower=sharpe_lower,
-            sharpe_ci_95_upper=sharpe_upper,
+            annualized_arithmetic_return=analysis.estimate(strategy, BASELINE, "return"),
+            return_ci_95_lower=of_return.lower,
+            return_ci_95_upper=of_return.upper,
+            cash_excess_sharpe=analysis.estimate(strategy, BASELINE, "sharpe"),
+            sharpe_ci_95_lower=of_sharpe.lower,
+            sharpe_ci_95_upper=of_sharpe.upper,
         )
 
 

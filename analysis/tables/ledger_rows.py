@@ -46,6 +46,12 @@ class HypothesisRow:
     """The weaker label of the strategies that it names."""
     caution: str = ""
     """What to know beside that label, such as the files that their code opened."""
+    coverage: float | None = None
+    """The chance that all of the family's bounds hold, such as 0.9."""
+    margin: float | None = None
+    """The smallest effect worth having, if one was registered."""
+    adjusted_p_margin: float | None = None
+    """For the claim that the effect is smaller than the margin."""
     protocol_sha256: Digest
     input_sha256: Digest = None
     """Blank until the panel has prices."""
@@ -72,13 +78,18 @@ class DeviationRow:
     evidence: str
 
 
-P_NAMES = {"adjusted_p": "adjusted p", "adjusted_p_opposite": "its opposite's adjusted p"}
+_DECIDING_P_COLUMNS = {"contradicted": "adjusted_p_opposite", "negligible": "adjusted_p_margin"}
+P_NAMES = {
+    "adjusted_p": "adjusted p",
+    "adjusted_p_opposite": "its opposite's adjusted p",
+    "adjusted_p_margin": "its margin's adjusted p",
+}
 """What a sentence calls each column that `deciding_p_column` can give."""
 
 
 def deciding_p_column(verdict: str) -> str:
     """The column of the p-value that gave a verdict. A claim is contradicted by the p-value of its opposite."""
-    return "adjusted_p_opposite" if verdict == "contradicted" else "adjusted_p"
+    return _DECIDING_P_COLUMNS.get(verdict, "adjusted_p")
 
 
 hypotheses = LedgerTable(

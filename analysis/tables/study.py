@@ -13,6 +13,7 @@ from prereg.analysis.verdicts import Found, Ruling, findings_of, first_findings,
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import Evidence, weakest
+from prereg.stats.families import coverage
 
 _BINDING = "binding"
 _NOT_BINDING = "not binding"
@@ -86,12 +87,15 @@ def _family_rows(
     # A verdict depends on its whole family, so it is only as good as the family's weakest run.
     labels = [found.attempt.evidence(protocol.hypotheses[name].panel) for name, found in known.items()]
     evidence = weakest(labels or [evidence_if_unrun])
+    sides = [protocol.hypotheses[name].side for name in members]
     for name in members:
         row = _pending_row(history, plan, name, standing, evidence)
         if name in known:
             row = _with_finding(row, known[name], ruled.get(name))
             behind = behind_verdict(protocol, protocol.hypotheses[name], known[name].attempt)
             row = replace(row, causality=weakest_label(behind), caution=caution_cell(behind))
+        if row.lower is not None or row.upper is not None:
+            row = replace(row, coverage=coverage(row.level, sides))
         yield row
 
 
@@ -118,6 +122,7 @@ def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evi
         note="its panel has not been run",
         protocol_sha256=plan.protocol_sha256,
         evidence=evidence,
+        margin=hypothesis.margin,
     )
 
 
@@ -138,7 +143,11 @@ def _with_finding(row: HypothesisRow, found: Found, ruling: Ruling | None) -> Hy
     if ruling is None:
         return replace(row, note=finding.note or "its family waits for another panel")
     return replace(
-        row, adjusted_p=ruling.adjusted_p, adjusted_p_opposite=ruling.adjusted_p_opposite, verdict=ruling.verdict
+        row,
+        adjusted_p=ruling.adjusted_p,
+        adjusted_p_opposite=ruling.adjusted_p_opposite,
+        adjusted_p_margin=ruling.adjusted_p_margin,
+        verdict=ruling.verdict,
     )
 
 

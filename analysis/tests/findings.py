@@ -5,20 +5,20 @@ every panel of the hypothesis's family has been run.
 """
 
 import math
+from dataclasses import replace
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tests.registry import TESTS, Outcome
-from prereg.protocol.design import label_overlap, panel_share
+from prereg.protocol import roles
+from prereg.protocol.design import panel_share
 from prereg.protocol.ledger.events import Finding, Headline
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import ACCOUNT_METRICS, RESERVED_SERIES, Hypothesis, split_series
-from prereg.protocol.spec.tests import TEST_RULES
-from prereg.stats.families import Simultaneous
+from prereg.stats.stepdown import Simultaneous
 
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
 _RUINED = "not tested: the account of {} lost everything"
 _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
-_DEPENDENT = "this test takes calls to be independent; these share sessions, so it rejects too often"
 _NOT_TESTED = Outcome(estimate=math.nan, standard_error=math.nan, p_value=1.0, p_opposite=1.0)
 
 
@@ -43,11 +43,27 @@ class Tester:
     def finding(self, name: str) -> Finding:
         """Return the finding of one hypothesis. This reads only what it, and a `max_t` family's others, need."""
         hypothesis = self.hypotheses[name]
-        digest = self._design_digests[name]
-        if self._is_excluded(hypothesis):
-            return _as_finding(digest, _NOT_TESTED, None, _EXCLUDED)
-        outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
-        return _as_finding(digest, outcome, self._joint_result(name), self._note(hypothesis, outcome))
+        outcome = replace(_NOT_TESTED, note=_EXCLUDED)
+        joint = None
+        if not self._is_excluded(hypothesis):
+            outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
+            joint = self._joint_result(name)
+        has_margin = hypothesis.margin is not None
+        return Finding(
+            design_sha256=self._design_digests[name],
+            estimate=_finite_or_none(outcome.estimate),
+            standard_error=_finite_or_none(outcome.standard_error),
+            p_value=outcome.p_value,
+            p_opposite=outcome.p_opposite,
+            max_t_p_value=joint.p_value if joint else None,
+            max_t_p_opposite=joint.p_opposite if joint else None,
+            lower=_finite_or_none(joint.lower) if joint else None,
+            upper=_finite_or_none(joint.upper) if joint else None,
+            note=outcome.note or self._note(hypothesis, outcome),
+            p_margin=outcome.p_margin if has_margin else None,
+            max_t_p_margin=joint.p_margin if joint and has_margin else None,
+            for_comparison=roles.is_for_comparison(self._protocol, hypothesis),
+        )
 
     def estimate(self, name: str) -> float | None:
         """Return one hypothesis's estimate, which needs no draws and nothing of its family."""
@@ -87,36 +103,18 @@ class Tester:
         return self._joint_results[name]
 
     def _note(self, hypothesis: Hypothesis, outcome: Outcome) -> str:
-        """Return the warning that goes with an outcome, or an empty string."""
+        """Return the warning that goes with an outcome that has no note of its own, or an empty string."""
         if math.isnan(outcome.standard_error):
             ruined = self._ruined_series(hypothesis)
             return _RUINED.format(" and of ".join(ruined)) if ruined else _UNDEFINED
-        if TEST_RULES[hypothesis.test].assumes_independent_calls:
-            labels_overlap = label_overlap(self._protocol, split_series(hypothesis.subject).strategy) > 0
-            several_assets = len(self._protocol.panels[hypothesis.panel].symbols) > 1
-            if labels_overlap or several_assets:
-                return _DEPENDENT
+        if roles.is_for_comparison(self._protocol, hypothesis):
+            return roles.COMPARISON_NOTE
         return ""
 
 
 def _named_series(hypothesis: Hypothesis) -> list[str]:
     """Return the subject, and `against` if that is a series too."""
     return [series for series in (hypothesis.subject, hypothesis.against) if isinstance(series, str)]
-
-
-def _as_finding(design_digest: str, outcome: Outcome, joint: Simultaneous | None, note: str) -> Finding:
-    return Finding(
-        design_sha256=design_digest,
-        estimate=_finite_or_none(outcome.estimate),
-        standard_error=_finite_or_none(outcome.standard_error),
-        p_value=outcome.p_value,
-        p_opposite=outcome.p_opposite,
-        max_t_p_value=joint.p_value if joint else None,
-        max_t_p_opposite=joint.p_opposite if joint else None,
-        lower=_finite_or_none(joint.lower) if joint else None,
-        upper=_finite_or_none(joint.upper) if joint else None,
-        note=note,
-    )
 
 
 def headlines(analysis: Analysis) -> dict[str, Headline]:

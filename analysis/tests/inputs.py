@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from prereg.analysis import null_returns
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import column_of, seeds_of
 from prereg.marketdata.bars import Floats
 from prereg.protocol.spec.inference import Control, Hypothesis, Metric, split_series
 from prereg.stats.predictions import Scores
+from prereg.stats.statistic import Statistic
 
 
 class Sampled(NamedTuple):
@@ -20,19 +22,20 @@ class Sampled(NamedTuple):
         return Sampled(self.observed - other.observed, self.draws - other.draws)
 
 
-def bootstrapped_contrast(analysis: Analysis, hypothesis: Hypothesis) -> Sampled:
-    """Return the subject's metric less that of `against`, with its bootstrap draws at the main block length."""
-
-    def resampled(series: str) -> Sampled:
-        strategy, variant = split_series(series)
-        block_sessions = analysis.protocol.uncertainty.block_sessions
-        return Sampled(*analysis.resampled(strategy, variant, hypothesis.metric, block_sessions))
-
-    subject = resampled(hypothesis.subject)
+def contrast(analysis: Analysis, hypothesis: Hypothesis) -> Statistic:
+    """Return the subject's metric less that of `against`, in the form that the studentised bootstrap tests."""
+    subject = analysis.statistic(*split_series(hypothesis.subject), hypothesis.metric)
     if isinstance(hypothesis.against, str):
-        return subject.minus(resampled(hypothesis.against))
-    number = hypothesis.against or 0.0
-    return Sampled(subject.observed - number, subject.draws - number)
+        return subject.minus(analysis.statistic(*split_series(hypothesis.against), hypothesis.metric))
+    return subject.minus(hypothesis.against or 0.0)
+
+
+def contrast_estimate(analysis: Analysis, hypothesis: Hypothesis) -> float:
+    """Return the estimate of `contrast` from the accounts' outcomes, which an export with no daily series has too."""
+    subject = analysis.estimate(*split_series(hypothesis.subject), hypothesis.metric)
+    if isinstance(hypothesis.against, str):
+        return subject - analysis.estimate(*split_series(hypothesis.against), hypothesis.metric)
+    return subject - (hypothesis.against or 0.0)
 
 
 def rerun_values(
@@ -52,9 +55,12 @@ def rerun_values(
         observed = analysis.series.statistic(analysis.protocol, statistic)
         return Sampled(observed, analysis.series.reruns[control][column_of(statistic)])
 
+    sampled = under_null(subject)
     if isinstance(against, str):
-        return under_null(subject).minus(under_null(against))
-    return under_null(subject)
+        sampled = sampled.minus(under_null(against))
+    if control == "no_signal_null" and metric == "return":
+        return sampled._replace(draws=null_returns.widened(sampled.draws, analysis, subject, against))
+    return sampled
 
 
 def scores_of(analysis: Analysis, strategy: str) -> list[Scores]:

@@ -6,20 +6,19 @@ traded or not). The tests of counts and of trades require one. For the other tes
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tests import inputs
+from prereg.analysis.tests import cautions, inputs
 from prereg.protocol.design import label_overlap
 from prereg.protocol.spec.inference import UNFILTERED, Hypothesis, Side, split_series
 from prereg.protocol.spec.tests import TEST_RULES, Test
-from prereg.stats import families, significance
-from prereg.stats.families import Simultaneous
-from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores, SeedsAndMetric, clustered_test
+from prereg.stats import predictions, significance
+from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores, SeedsAndMetric
 from prereg.stats.significance import TestResult
+from prereg.stats.stepdown import Claim, Simultaneous, stepdown
+from prereg.stats.studentised import studentise
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,24 @@ class Outcome:
     p_value: float
     p_opposite: float
     """The p-value of the opposite claim."""
+    p_margin: float = 1.0
+    """The p-value of the claim that the effect is smaller than the hypothesis's margin, if it has one."""
+    note: str = ""
+    """Any reason to take the result with care."""
 
     @classmethod
     def of(cls, result: TestResult, side: Side) -> Self:
         """Read a test's two tails as evidence for and against a claim on one side."""
         p_values = result.p_values(side)
         return cls(result.estimate, result.standard_error, p_values.claim, p_values.opposite)
+
+    @classmethod
+    def with_margin(cls, test: Callable[[float], TestResult], hypothesis: Hypothesis) -> Self:
+        """Test a hypothesis and any margin, given the test that its true effect is some value."""
+        outcome = cls.of(test(0.0), hypothesis.side)
+        if hypothesis.margin is None:
+            return outcome
+        return replace(outcome, p_margin=significance.p_within_margin(test, hypothesis.side, hypothesis.margin))
 
 
 @dataclass(frozen=True)
@@ -53,28 +64,24 @@ class Method:
 
 
 def _bootstrap(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
-    """Test a contrast of returns or Sharpe ratios, as a max-t family with one member."""
-    level = analysis.protocol.families[hypothesis.family].level
-    (alone,) = _bootstrap_jointly(analysis, [hypothesis], level)
-    estimate = inputs.bootstrapped_contrast(analysis, hypothesis).observed
-    return Outcome(estimate, alone.standard_error, alone.p_value, alone.p_opposite)
+    """Test a contrast of two accounts' metrics by the studentised bootstrap."""
+    estimate = inputs.contrast_estimate(analysis, hypothesis)
+    if not analysis.has_series:
+        return Outcome.of(TestResult(estimate), hypothesis.side)
+    resampler = analysis.resampler(analysis.protocol.uncertainty.block_sessions)
+    (resampled,) = studentise([inputs.contrast(analysis, hypothesis)], resampler)
+    outcome = Outcome.with_margin(resampled.test, hypothesis)
+    return replace(outcome, estimate=estimate, note=cautions.of_bootstrap(resampled, analysis.sessions))
 
 
 def _bootstrap_jointly(analysis: Analysis, hypotheses: Sequence[Hypothesis], level: float) -> list[Simultaneous]:
     """Test several contrasts on the same bootstrap draws, holding the chance of any false claim to `level`."""
-    contrasts = [inputs.bootstrapped_contrast(analysis, hypothesis) for hypothesis in hypotheses]
-    return families.max_t(
-        estimates=np.array([contrast.observed for contrast in contrasts]),
-        draws=np.array([contrast.draws for contrast in contrasts]),
-        sides=[hypothesis.side for hypothesis in hypotheses],
-        level=level,
-        sessions=analysis.sessions,
-        block_sessions=analysis.protocol.uncertainty.block_sessions,
-    )
+    claims = [Claim(inputs.contrast(analysis, each), each.side, each.margin) for each in hypotheses]
+    return stepdown(claims, analysis.resampler(analysis.protocol.uncertainty.block_sessions), level)
 
 
 def _newey_west(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
-    """Test a prediction metric with each date as one observation, allowing for labels that overlap."""
+    """Test a prediction metric with each date as one observation, allowing for overlapping labels and skewness."""
     protocol = analysis.protocol
     assert protocol.scoring is not None
     strategy = split_series(hypothesis.subject).strategy
@@ -89,9 +96,16 @@ def _newey_west(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
     else:
         reference = hypothesis.against or 0.0
 
+    lags = protocol.scoring.newey_west_lags
     overlap = label_overlap(protocol, strategy)
-    result = clustered_test((scores_by_seed, hypothesis.metric), reference, protocol.scoring.newey_west_lags, overlap)
-    return Outcome.of(result, hypothesis.side)
+    estimate, influence = predictions.difference((scores_by_seed, hypothesis.metric), reference)
+
+    def test(effect: float) -> TestResult:
+        return significance.newey_west(estimate - effect, influence, lags, overlap, allow_for_skewness=True)
+
+    outcome = Outcome.with_margin(test, hypothesis)
+    dates_at_risk = len(influence) if hypothesis.metric == "trade_return" else None
+    return replace(outcome, note=cautions.of_sample(test(0.0), dates_at_risk))
 
 
 def _binomial(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
@@ -140,14 +154,14 @@ def _against_null_draws(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
 
 
 TESTS: dict[Test, Method] = {
-    "bootstrap": Method(version=1, run=_bootstrap, run_jointly=_bootstrap_jointly),
-    "newey_west": Method(version=1, run=_newey_west),
-    "binomial": Method(version=1, run=_binomial),
-    "kupiec": Method(version=1, run=_kupiec),
-    "t": Method(version=1, run=_t),
+    "bootstrap": Method(version=2, run=_bootstrap, run_jointly=_bootstrap_jointly),
+    "newey_west": Method(version=2, run=_newey_west),
+    "binomial": Method(version=2, run=_binomial),
+    "kupiec": Method(version=2, run=_kupiec),
+    "t": Method(version=2, run=_t),
     # Two tests share each function below. They differ in their draws, which `inputs.py` finds by the test's name.
-    "random_selection": Method(version=1, run=_against_selections),
+    "random_selection": Method(version=2, run=_against_selections),
     "shifted_selection": Method(version=1, run=_against_selections),
-    "no_signal_null": Method(version=1, run=_against_null_draws),
+    "no_signal_null": Method(version=2, run=_against_null_draws),
     "shuffled_labels": Method(version=1, run=_against_null_draws),
 }

@@ -229,7 +229,7 @@ def bootstrap_side_by_side(panels: Iterable[PanelChecks]) -> list[str]:
 
     def draw(analysis: Analysis, block_sessions: int) -> None:
         with np.errstate(all="ignore"):
-            analysis.bootstrap(block_sessions)
+            analysis.intervals(block_sessions)
 
     with suppress(IntegrityError), ThreadPoolExecutor(2) as pool:
         for panel in panels:

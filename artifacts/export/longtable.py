@@ -22,7 +22,7 @@ _POWER_OF_TEN_WIDTH = 3
 _DIGEST_DIGITS = 12
 _HEADING_COLUMNS = ("panel", "observations", "replications", "seed", "protocol_sha256", "input_sha256")
 """Where all the rows agree on one of these, it is stated once above them."""
-_WITH_THE_VERDICT = ("verdict", "adjusted_p", "adjusted_p_opposite", "level", "families")
+_WITH_THE_VERDICT = ("verdict", "adjusted_p", "adjusted_p_opposite", "margin", "adjusted_p_margin", "level", "families")
 """A verdict is never set in another part than these."""
 
 
@@ -122,9 +122,12 @@ def _groups_that_fit(columns: Sequence[_TypesetColumn], room: int) -> list[list[
     units: list[list[_TypesetColumn]] = []
     if "verdict" in by_name:
         units.append([by_name.pop(name) for name in _WITH_THE_VERDICT if name in by_name])
+    coverage = by_name.pop("coverage", None) if "upper" in by_name else None
     for column in by_name.values():
         if units and column.name.endswith(("lower", "upper")):
             units[-1].append(column)
+            if coverage and column.name == "upper":
+                units[-1].append(coverage)
         else:
             units.append([column])
 

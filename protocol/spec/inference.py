@@ -51,8 +51,9 @@ class Uncertainty(Strict):
     """Further block lengths, reported beside it. Each is at most half of the evaluation sessions."""
     seed: Seed
     """Seeds the draws, afresh for each block length."""
-    intervals: Literal["percentile"]
-    """How the bootstrap's draws become intervals."""
+    intervals: Literal["studentised", "percentile"]
+    """How the draws become the tables' 95% intervals. `percentile` ones cover less than that in a short sample.
+    Hypotheses are tested by the studentised bootstrap either way."""
 
 
 class SelectionTest(Strict):
@@ -113,7 +114,7 @@ class Family(Strict):
     level: Annotated[float, Field(ge=1e-9, le=0.25)]
     """The family-wise error rate."""
     method: Literal["max_t", "holm"]
-    """`max_t` gives simultaneous bounds from the bootstrap's draws. `holm` takes any mix of tests."""
+    """`max_t` steps down on the bootstrap's draws, and gives simultaneous bounds. `holm` takes any mix of tests."""
 
 
 class Hypothesis(Strict):
@@ -136,6 +137,9 @@ class Hypothesis(Strict):
     """What is claimed. A smaller `brier` or `log_loss` is better."""
     test: Test
     """How the p-value is found."""
+    margin: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    """The smallest effect worth having, in the metric's units: 0.02 is a return of 2% a year. An effect that is shown
+    to be smaller is `negligible`. For `bootstrap` and `newey_west` tests."""
 
 
 class SeriesName(NamedTuple):

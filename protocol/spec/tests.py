@@ -81,6 +81,8 @@ class TestRules:
     """The protocol section whose draws it reads, which must list the hypothesis's strategies."""
     allows_max_t: bool = False
     """Whether its hypotheses share their draws, and so can form a `max_t` family."""
+    allows_margin: bool = False
+    """Whether it can test that an effect is smaller than a margin."""
     allows_k_fold: bool = False
     """Whether it can judge a k-fold strategy, which is trained on the future and so shows skill on noise."""
     needs_one_seed: bool = False
@@ -88,7 +90,7 @@ class TestRules:
     needs_one_asset: str | None = None
     """Why it cannot be registered on a panel of several assets, if it cannot. The refusal quotes this."""
     assumes_independent_calls: bool = False
-    """If so, its finding carries a warning where labels overlap or the panel has several assets."""
+    """If so, it is for comparison only where labels overlap or the panel has several assets."""
 
     @property
     def draws_own_reference(self) -> bool:
@@ -108,11 +110,13 @@ TEST_RULES: dict[Test, TestRules] = {
         draws=_bootstrap_draws,
         doubles_smaller_tail=False,
         allows_max_t=True,
+        allows_margin=True,
     ),
     "newey_west": TestRules(
         title="Newey-West",
         metrics=("ic", "accuracy", "brier", "log_loss", "win_rate", "trade_return"),
         against=Against(("strategy", "number", "unfiltered"), "a strategy, a number, or (for win_rate) unfiltered"),
+        allows_margin=True,
     ),
     "binomial": TestRules(
         title="binomial",

@@ -12,7 +12,7 @@ from typing import Self
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.spec import idle_parameters
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.validation import calendar, development, hypotheses, sections, window
+from prereg.protocol.validation import calendar, development, hypotheses, margins, sections, window
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ RULES = [
     Rule(development.faults, since=2, stage=1),
     Rule(calendar.faults, since=2, stage=1),
     Rule(hypotheses.faults, since=1, stage=2),
+    Rule(margins.faults, since=2, stage=2),
     Rule(idle_parameters.faults, since=2, stage=2),
     Rule(hypotheses.unregistrable, since=1, stage=3, only_to_freeze=True),
     Rule(hypotheses.look_ahead_faults, since=2, stage=3, only_to_freeze=True),

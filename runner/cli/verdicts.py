@@ -9,17 +9,23 @@ from prereg.runner.cli.output import say, say_table
 
 _Row = Mapping[str, str]
 _HEADER = ("hypothesis", "panel", "estimate", "adjusted p", "level", "families", "verdict", "standing", "evidence")
+_OTHER_P_VALUES = {
+    "contradicted": "a contradicted one shows the p-value of its opposite",
+    "negligible": "a negligible one shows the p-value of its margin",
+}
 
 
 def say_verdicts(rows: Sequence[_Row]) -> None:
     """Print rows of the table `hypotheses`, then their notes and rewordings. Neighbours with one note share a line."""
     if not rows:
         return
-    heading = "Hypotheses"
-    if any(row["verdict"] == "contradicted" for row in rows):
-        heading += " (a contradicted one shows the p-value of its opposite)"
-    say(f"\n{heading}")
+    verdicts = {row["verdict"] for row in rows}
+    remarks = "; ".join(remark for verdict, remark in _OTHER_P_VALUES.items() if verdict in verdicts)
+    say(f"\nHypotheses ({remarks})" if remarks else "\nHypotheses")
     say_table(_HEADER, [_cells(row) for row in rows])
+    for row in rows:
+        if row["verdict"] == "negligible":
+            say(f"  {row['hypothesis']}: the effect falls short of its margin, {_number(row['margin'], 'g')}")
     for column in ("caution", "note"):
         noted = [row for row in rows if row[column]]
         for note, group in groupby(noted, key=itemgetter(column)):

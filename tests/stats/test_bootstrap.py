@@ -5,21 +5,25 @@ import pytest
 from arch.bootstrap import CircularBlockBootstrap
 
 from prereg.protocol.errors import IntegrityError, ProtocolError
-from prereg.stats.bootstrap import block_starts, bootstrap, percentile_interval, resampled_sums
+from prereg.stats.bootstrap import Resampler, block_starts, bootstrap, percentile_interval
 
 
 def resample(returns, cash, seed_counts, block=21, draws=300, explained=None):
     explained = returns if explained is None else explained
-    return bootstrap(
-        returns, explained, cash, seed_counts, block_sessions=block, draws=draws, seed=7, sessions_per_year=252
-    )
+    return bootstrap(returns, explained, cash, seed_counts, Resampler(len(returns), block, draws, seed=7), 252)
+
+
+def times_drawn(block, draws, seed):
+    """How often each draw holds each of 250 sessions."""
+    resampler = Resampler(250, block, draws, seed)
+    return np.hstack([totals for _, totals in resampler.totals(resampler.block_sums(np.eye(250)))]).T
 
 
 @pytest.mark.parametrize("block", [1, 5, 21, 50, 63])
 def test_draws_use_the_rows_that_arch_does(block):
-    counts = np.vstack(list(resampled_sums(np.eye(250), block, 700, seed=20260618)))
+    counts = times_drawn(block, 2600, seed=20260618)
     theirs = CircularBlockBootstrap(block, np.arange(250), seed=np.random.default_rng(20260618))
-    assert np.array_equal(counts, [np.bincount(rows, minlength=250) for (rows,), _ in theirs.bootstrap(700)])
+    assert np.array_equal(counts, [np.bincount(rows, minlength=250) for (rows,), _ in theirs.bootstrap(2600)])
 
 
 def test_chunks_continue_one_stream():
@@ -39,14 +43,13 @@ def test_statistics_equal_those_of_resampled_copies():
         sharpes = np.sqrt(252) * excess.mean(axis=0) / excess.std(axis=0, ddof=1)
         assert found.returns[:, draw] == pytest.approx([means[0], means[1:].mean()], abs=1e-12)
         assert found.sharpes[:, draw] == pytest.approx([sharpes[0], sharpes[1:].mean()], abs=1e-11)
-        assert found.cash_returns[draw] == pytest.approx(252 * drawn_cash.mean(), abs=1e-13)
 
 
 def test_a_draw_with_no_variance_has_no_sharpe_ratio():
     returns = np.full((250, 2), 0.001)
     returns[100, 1] = 0.05
     found = resample(returns, np.zeros(250), [1, 1])
-    has_the_one_move = np.vstack(list(resampled_sums(np.eye(250), 21, 300, 7)))[:, 100] > 0
+    has_the_one_move = times_drawn(21, 300, 7)[:, 100] > 0
     assert np.isnan(found.sharpes[0]).all()
     assert np.isnan(percentile_interval(found.sharpes[0])).all()
     assert np.array_equal(np.isfinite(found.sharpes[1]), has_the_one_move)

@@ -6,6 +6,7 @@ Run as a module, it checks every fixture with whichever prereg is imported, and 
 import csv
 import io
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -24,13 +25,25 @@ def name_of(record):
     return record.relative_to(FIXTURES).as_posix()
 
 
-CORRECTED = ("table.deflated_sharpe",)
+CORRECTED = (
+    "table.deflated_sharpe",
+    "table.target_tapes",
+    "table.detectable_effects",
+    "test.bootstrap",
+    "test.newey_west",
+    "test.binomial",
+    "test.kupiec",
+    "test.t",
+    "test.random_selection",
+    "test.no_signal_null",
+)
 """The methods that give other values for these records than their release did."""
 
 
 def is_corrected(detail):
     """Whether an audit's sentence puts a difference down to one of those methods."""
-    return any(f"earlier method ({method}, version 1)" in detail for method in CORRECTED)
+    named = re.findall(r"([\w.]+), version 1", detail.partition("earlier method (")[2])
+    return bool(named) and set(named) <= set(CORRECTED)
 
 
 def details_of(found):

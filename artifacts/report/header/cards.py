@@ -25,7 +25,7 @@ from prereg.protocol.spec.inference import BUY_AND_HOLD
 _MOST_NAMED_VERDICTS = 5
 _LONGEST_QUOTATION = 150
 _MOST_PANELS = 4
-_VERDICTS = ("supported", "contradicted", "inconclusive", "pending")
+_VERDICTS = ("supported", "contradicted", "negligible", "inconclusive", "pending")
 _DEVIATION_KINDS = {
     "amendment": "amended",
     "clarification": "reworded",
@@ -166,6 +166,8 @@ def _verdict_line(row: Row) -> str:
     p_column = deciding_p_column(row["verdict"])
     if row.is_filled(p_column):
         grounds = html("{} {}, {}", P_NAMES[p_column], row.quote(p_column, P_VALUE), grounds)
+    if row["verdict"] == "negligible":
+        grounds = html("short of a margin of {}; {}", row.quote("margin", metric_format(row["metric"])), grounds)
     line = html("{} {}: {}.", badge(row.quote("verdict")), breakable(row["hypothesis"]), grounds)
     if row.is_filled("caution"):
         line += html(" <b>{}</b>", row["caution"])

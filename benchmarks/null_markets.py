@@ -1,0 +1,162 @@
+"""Simulated returns whose true mean or Sharpe ratio is known, on which tests' error rates are measured.
+
+Each public function simulates one sample and returns a statistic less its true value, so every claim about it is false.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+from scipy.signal import lfilter
+
+from benchmarks.processes import SHARED
+from prereg.stats.metrics import Floats, sharpe
+from prereg.stats.statistic import Statistic, annual_return, annual_sharpe
+
+YEAR = 252
+_MONTH = 21
+_BURN_IN = 250
+_SESSIONS_FOR_TRUTH = 4_000_000
+"""A true value that has no formula is measured on one path of this length."""
+_TREND_SESSIONS = 200
+_SPY_RUN_SESSIONS = 252
+
+Pair = Callable[[Generator, int], tuple[Floats, Floats]]
+"""Simulates the returns of a strategy and of its benchmark."""
+
+
+@cache
+def _spy() -> Floats:
+    """Return SPY's daily returns since 1993."""
+    closes = np.loadtxt(SHARED / "data/stocks/SPY.csv", delimiter=",", skiprows=1, usecols=1)
+    returns: Floats = closes[1:] / closes[:-1] - 1
+    return returns
+
+
+def _in_runs(history: Floats, rng: Generator, sessions: int, mean_run: int) -> Floats:
+    """Resample a history in runs of random length, by the stationary bootstrap. The true mean is the history's."""
+    run = np.cumsum(rng.random(sessions) < 1 / mean_run)
+    offsets = rng.integers(0, len(history), run[-1] + 1)
+    return history[(offsets[run] + np.arange(sessions)) % len(history)]
+
+
+def _mean_of_resampled(history: Floats, rng: Generator, sessions: int, mean_run: int) -> Statistic:
+    return annual_return(_in_runs(history, rng, sessions, mean_run) - history.mean(), YEAR)
+
+
+def _annual_sharpe_of(returns: Floats) -> float:
+    return sharpe(returns, np.zeros(len(returns)), YEAR)
+
+
+@cache
+def _true_sharpe_difference(pair: Pair) -> float:
+    strategy, benchmark = pair(np.random.default_rng(0), _SESSIONS_FOR_TRUTH)
+    return _annual_sharpe_of(strategy) - _annual_sharpe_of(benchmark)
+
+
+def _sharpe_difference(pair: Pair, rng: Generator, sessions: int) -> Statistic:
+    strategy, benchmark = pair(rng, sessions)
+    difference = annual_sharpe(strategy, YEAR).minus(annual_sharpe(benchmark, YEAR))
+    return difference.minus(_true_sharpe_difference(pair))
+
+
+def _trailing_mean(values: Floats, sessions: int) -> Floats:
+    means: Floats = lfilter(np.full(sessions, 1 / sessions), 1, values)
+    return means
+
+
+def normal(rng: Generator, sessions: int) -> Statistic:
+    """Independent normal returns."""
+    return annual_return(rng.normal(0, 0.01, sessions), YEAR)
+
+
+def garch(rng: Generator, sessions: int) -> Statistic:
+    """GJR-GARCH with Student's t(5) shocks: fat tails, and volatility that rises after a fall."""
+    variance = 1e-4
+    returns = []
+    for shock in (rng.standard_t(5, _BURN_IN + sessions) * math.sqrt(3 / 5)).tolist():
+        today = math.sqrt(variance) * shock
+        variance = 2e-6 + (0.02 + 0.12 * (today < 0)) * today**2 + 0.9 * variance
+        returns.append(today)
+    return annual_return(np.array(returns[_BURN_IN:]), YEAR)
+
+
+def autoregressive(rng: Generator, sessions: int) -> Statistic:
+    """Normal returns with a first autocorrelation of 0.3."""
+    return annual_return(lfilter([1], [1, -0.3], rng.normal(0, 0.01, _BURN_IN + sessions))[_BURN_IN:], YEAR)
+
+
+def resampled_spy(rng: Generator, sessions: int) -> Statistic:
+    """SPY's returns, in runs of a month on average."""
+    return _mean_of_resampled(_spy(), rng, sessions, _MONTH)
+
+
+def short_put(rng: Generator, sessions: int) -> Statistic:
+    """A one-day put on SPY, sold at the money each day for its mean payoff."""
+    return _mean_of_resampled(np.minimum(_spy(), 0), rng, sessions, 1)
+
+
+def monthly_short_put(rng: Generator, months: int) -> Statistic:
+    """A one-month put on SPY, sold at the money each month for its mean payoff."""
+    whole_months = _spy()[: len(_spy()) // _MONTH * _MONTH].reshape(-1, _MONTH)
+    payoffs = np.minimum(np.prod(1 + whole_months, axis=1) - 1, 0)
+    return annual_return(rng.choice(payoffs, months) - payoffs.mean(), 12)
+
+
+def _crash_returns(rng: Generator, sessions: int) -> Floats:
+    returns: Floats = rng.normal(0.001, 0.003, sessions) - 0.1 * (rng.random(sessions) < 0.01)
+    return returns
+
+
+def crashes(rng: Generator, sessions: int) -> Statistic:
+    """A gain of 0.1% a day, all of which is lost in falls of 10% on 1% of sessions."""
+    return annual_return(_crash_returns(rng, sessions), YEAR)
+
+
+def crashes_sharpe(rng: Generator, sessions: int) -> Statistic:
+    """The Sharpe ratio of `crashes`."""
+    return annual_sharpe(_crash_returns(rng, sessions), YEAR)
+
+
+def _trend_rule_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+    market = _in_runs(_spy(), rng, _TREND_SESSIONS + sessions, _SPY_RUN_SESSIONS)
+    log_price = np.cumsum(np.log1p(market))
+    is_held = log_price > _trailing_mean(log_price, _TREND_SESSIONS)
+    return is_held[_TREND_SESSIONS - 1 : -1] * market[_TREND_SESSIONS:], market[_TREND_SESSIONS:]
+
+
+def trend_rule(rng: Generator, sessions: int) -> Statistic:
+    """Holding resampled SPY only while its log price is above its 200-day mean, against always holding it."""
+    return _sharpe_difference(_trend_rule_and_spy, rng, sessions)
+
+
+def bear_markets(rng: Generator, sessions: int) -> Statistic:
+    """Calm rises that last 200 sessions on average, and volatile falls that last 50 and undo them."""
+    is_bear = rng.random() < 0.2
+    states = []
+    for chance in rng.random(sessions).tolist():
+        is_bear ^= chance < (1 / 50 if is_bear else 1 / 200)
+        states.append(is_bear)
+    returns = np.where(states, rng.normal(-0.0012, 0.02, sessions), rng.normal(0.0003, 0.007, sessions))
+    return annual_return(returns, YEAR)
+
+
+def _volatility_target_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+    market = _in_runs(_spy(), rng, _MONTH + sessions, _SPY_RUN_SESSIONS)
+    exposure = np.minimum(0.01 / np.sqrt(_trailing_mean(market**2, _MONTH)[_MONTH - 1 : -1]), 2)
+    return exposure * market[_MONTH:], market[_MONTH:]
+
+
+def volatility_target(rng: Generator, sessions: int) -> Statistic:
+    """Resampled SPY scaled to 1% a day by last month's volatility, up to twice the capital, against SPY."""
+    return _sharpe_difference(_volatility_target_and_spy, rng, sessions)
+
+
+def smoothed(rng: Generator, sessions: int) -> Statistic:
+    """The Sharpe ratio, truly 1, of an illiquid asset: left-skewed returns that are reported as five-day means."""
+    days = 5
+    shocks = (1 - rng.exponential(size=sessions + days)) * math.sqrt(days)
+    returns = 0.002 * (_trailing_mean(shocks, days)[days:] + 1 / math.sqrt(YEAR))
+    return annual_sharpe(returns, YEAR).minus(1.0)

@@ -1,0 +1,154 @@
+"""What the studentised bootstrap can test: a smooth function of the means of some series.
+
+A Sharpe ratio, for example, is a function of the mean of returns and the mean of their squares. Given that function
+and its gradient, the estimate and its influence follow, in the sample and in every draw. So a new metric is a `Term`,
+and needs no change to the test. Differences and averages of statistics are statistics too.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+
+VARIANCE_RESOLUTION = 1e-12
+"""A draw's variance is a difference of large sums, so it is zero when this far below the series' own."""
+
+
+class Evaluated(NamedTuple):
+    """A term at several sets of means. Both arrays are NaN where it is undefined."""
+
+    value: Floats
+    """Shape (draws,)."""
+    gradient: Floats
+    """The derivative by each series' mean, shape (series, draws)."""
+
+
+class Term(ABC):
+    """A smooth function of the means of a few series. Statistics that hold the same object share its sums."""
+
+    @abstractmethod
+    def series(self) -> Floats:
+        """Return the series whose means it depends on, shape (series, sessions)."""
+
+    @abstractmethod
+    def at(self, means: Floats) -> Evaluated:
+        """Return its value and gradient at each column of `means`, which has shape (series, draws)."""
+
+
+class Mean(Term):
+    """The mean of one series."""
+
+    def __init__(self, values: Floats) -> None:
+        self._values = values
+
+    def series(self) -> Floats:
+        """Return the series itself."""
+        return self._values[None]
+
+    def at(self, means: Floats) -> Evaluated:
+        """Return the mean, whose derivative is 1."""
+        return Evaluated(means[0], np.ones_like(means))
+
+
+class SharpeRatio(Term):
+    """The mean of excess returns over their sample standard deviation, for one session."""
+
+    def __init__(self, excess_returns: Floats) -> None:
+        self._excess_returns = excess_returns
+        self._sample_mean = float(excess_returns.mean())
+        self._smallest_variance = max(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * float(excess_returns.var()))
+
+    def series(self) -> Floats:
+        """Return the returns and their squares. They are centred first, so that a variance loses few digits."""
+        centred = self._excess_returns - self._sample_mean
+        return np.array([centred, centred**2])
+
+    def at(self, means: Floats) -> Evaluated:
+        """Return the ratio. Its gradient gives the influence `z - SR * (z² - 1) / 2`, of standardised returns `z`."""
+        mean_centred, mean_square = means
+        sessions = len(self._excess_returns)
+        variance = mean_square - mean_centred**2
+        variance[variance <= self._smallest_variance] = np.nan
+        spread = np.sqrt(variance * (sessions / (sessions - 1)))
+        ratio = (self._sample_mean + mean_centred) / spread
+        by_square = -ratio / (2 * variance)
+        by_mean = 1 / spread - 2 * mean_centred * by_square
+        return Evaluated(ratio, np.array([by_mean, by_square]))
+
+
+class Linearised(NamedTuple):
+    """A statistic in the sample."""
+
+    estimate: float
+    """NaN if it is undefined."""
+    influence: Floats
+    """Each session's centred contribution. To first order, the estimate's error is the mean of these."""
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """The mean of one series, plus a weighted sum of other terms."""
+
+    linear: Floats
+    """Shape (sessions,). A sum of means is the mean of a sum, so however many are combined they stay one series."""
+    weights: Mapping[Term, float] = field(default_factory=dict)
+
+    def terms(self) -> dict[Term, float]:
+        """Return the weight of every term, the mean included unless it is zero throughout."""
+        if self.weights and not self.linear.any():
+            return dict(self.weights)
+        return {Mean(self.linear): 1.0, **self.weights}
+
+    def minus(self, other: "Statistic | float") -> "Statistic":
+        """Subtract a number, or another statistic of the same sessions."""
+        if isinstance(other, Statistic):
+            return weighted_sum([(1.0, self), (-1.0, other)])
+        return Statistic(self.linear - other, self.weights)
+
+    def linearised(self) -> Linearised:
+        """Return the estimate and its influence."""
+        estimate = 0.0
+        influence = np.zeros(len(self.linear))
+        for term, weight in self.terms().items():
+            series = term.series()
+            means = series.mean(axis=1, keepdims=True)
+            value, gradient = term.at(means)
+            estimate += weight * float(value[0])
+            influence += weight * (gradient * (series - means)).sum(axis=0)
+        return Linearised(estimate, influence)
+
+
+def weighted_sum(parts: Iterable[tuple[float, Statistic]]) -> Statistic:
+    """Return the sum of one or more statistics, each times its weight. They are read one at a time."""
+    linear = np.zeros(1)
+    weights: dict[Term, float] = {}
+    for factor, statistic in parts:
+        linear = linear + factor * statistic.linear
+        for term, weight in statistic.weights.items():
+            weights[term] = weights.get(term, 0.0) + factor * weight
+    return Statistic(linear, weights)
+
+
+def average(statistics: Iterable[Statistic], count: int) -> Statistic:
+    """Return the mean of `count` statistics, such as one strategy's seeds."""
+    return weighted_sum((1 / count, statistic) for statistic in statistics)
+
+
+def of_term(term: Term, sessions: int, scale: float = 1.0) -> Statistic:
+    """Return one term, times `scale`, as a statistic."""
+    return Statistic(np.zeros(sessions), {term: scale})
+
+
+def annual_return(returns: Floats, sessions_per_year: float) -> Statistic:
+    """Return the annualised arithmetic mean of returns."""
+    return Statistic(sessions_per_year * returns)
+
+
+def annual_sharpe(excess_returns: Floats, sessions_per_year: float) -> Statistic:
+    """Return the annualised Sharpe ratio of returns in excess of cash."""
+    return of_term(SharpeRatio(excess_returns), len(excess_returns), math.sqrt(sessions_per_year))

@@ -1,0 +1,195 @@
+"""The studentised circular block bootstrap: the test and the interval of one statistic.
+
+The estimate's t statistic is compared with `(value in a draw - estimate) / standard error in that draw`, which we call
+a deviation. A `direction` is +1 for a claim that the true value is above a number, and -1 for one that it is below.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from prereg.stats import draw_errors
+from prereg.stats.bootstrap import Interval, Resampler, circular_sums
+from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+from prereg.stats.significance import TestResult
+from prereg.stats.skewness import NO_SKEWNESS, Skewness, lowered, raised
+from prereg.stats.statistic import Statistic
+
+_LARGEST_UNDEFINED_SHARE = 0.01
+# Keeps rounding from changing a count that should be whole.
+_RANK_TOLERANCE = 1e-9
+# A draw whose variance is this far below the sample's holds none of the sessions on which the statistic moves.
+_SMALLEST_VARIANCE_SHARE = 1e-6
+# Products of block sums lose too many digits where terms cancel to this share of their own size.
+_SMALLEST_SHARE_AFTER_CANCELLING = 1e-4
+_MOST_SERIES_FOR_PRODUCTS = 12
+_STATISTICS_IN_BATCH = 48
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A statistic in the sample."""
+
+    estimate: float
+    standard_error: float
+    """NaN if the estimate is undefined, and 0 if it has no sampling error."""
+    skewness: Skewness
+
+    @classmethod
+    def of(cls, statistic: Statistic, block_sessions: int) -> Self:
+        """Find the standard error from the sums of the statistic's influence over the blocks from every start."""
+        estimate, influence = statistic.linearised()
+        sums = circular_sums(influence, block_sessions)
+        standard_error = math.sqrt(float((sums * sums).mean()) / (block_sessions * len(influence)))
+        if standard_error <= SMALLEST_SPREAD:
+            return cls(estimate, 0.0, NO_SKEWNESS)
+        return cls(estimate, standard_error, Skewness.of(influence, block_sessions))
+
+    @property
+    def varies(self) -> bool:
+        """Whether the estimate is defined, and would differ from sample to sample."""
+        return self.standard_error > 0
+
+    def t(self, direction: int, value: float = 0.0) -> float:
+        """Return the t statistic for a claim that the truth lies beyond `value`, less the allowance for skewness."""
+        t = direction * (self.estimate - value) / self.standard_error
+        return lowered(t, self.skewness.unseen_against(direction))
+
+    def bound(self, direction: int, critical_value: float) -> float:
+        """Return the value at which `t` equals the critical value: a lower bound for +1, and an upper one for -1."""
+        distance = raised(critical_value, self.skewness.unseen_against(direction)) * self.standard_error
+        return self.estimate - direction * distance
+
+
+@dataclass(frozen=True)
+class Tails:
+    """The null distribution of a claim's t statistic, or of the largest among several claims.
+
+    A p-value is the tail toward the claim, or the mean of both tails if that is larger. The first alone rejects too
+    often where the sample's skewness favours the claim, and the second alone where it opposes it.
+    """
+
+    toward: Floats
+    """Each draw's deviation in the claim's direction, shape (draws,). An undefined one is infinite in both arrays."""
+    away: Floats
+
+    @classmethod
+    def of(cls, deviations: Floats, direction: int) -> Self:
+        """Orient one statistic's deviations for a claim."""
+        undefined = np.isnan(deviations)
+        signed = direction * deviations
+        return cls(np.where(undefined, np.inf, signed), np.where(undefined, np.inf, -signed))
+
+    def with_claim(self, other: "Tails") -> "Tails":
+        """Return the distribution of the larger of two t statistics, on the same draws."""
+        return Tails(np.maximum(self.toward, other.toward), np.maximum(self.away, other.away))
+
+    def p_value(self, t: float) -> float:
+        """Return the p-value of a t statistic. It is 1 unless the statistic favours the claim."""
+        if t <= 0:
+            return 1.0
+        toward = int(np.count_nonzero(self.toward >= t))
+        away = int(np.count_nonzero(self.away >= t))
+        return max(1 + toward, (1 + toward + away) / 2) / (len(self.toward) + 1)
+
+    def critical_value(self, level: float) -> float:
+        """Return the t beyond which the p-value is at most `level`. It is infinite if too few draws are defined."""
+        allowed = level * (len(self.toward) + 1) + _RANK_TOLERANCE
+        if allowed < 1:
+            return math.inf
+        of_one_tail = _nth_largest(self.toward, math.floor(allowed))
+        of_both = _nth_largest(np.concatenate([self.toward, self.away]), math.floor(2 * allowed))
+        return max(of_one_tail, of_both, 0.0)
+
+
+def _nth_largest(values: Floats, rank: int) -> float:
+    return float(np.partition(values, -rank)[-rank])
+
+
+@dataclass(frozen=True)
+class Studentised:
+    """A statistic in the sample, and in each draw."""
+
+    observed: Observed
+    deviations: Floats
+    """Shape (draws,). NaN where the draw's statistic is undefined or has no standard error."""
+    undefined_draws: int
+    """In how many draws the statistic itself is undefined."""
+
+    @property
+    def is_testable(self) -> bool:
+        """Whether the estimate varies, and at least 99% of the draws have a deviation."""
+        return self.observed.varies and float(np.isnan(self.deviations).mean()) <= _LARGEST_UNDEFINED_SHARE
+
+    def test(self, value: float = 0.0) -> TestResult:
+        """Test that the statistic's true value is `value`."""
+        observed = self.observed
+        difference = observed.estimate - value
+        if not self.is_testable:
+            return TestResult(difference)
+        return TestResult(
+            estimate=difference,
+            standard_error=observed.standard_error,
+            statistic=difference / observed.standard_error,
+            greater=Tails.of(self.deviations, +1).p_value(observed.t(+1, value)),
+            less=Tails.of(self.deviations, -1).p_value(observed.t(-1, value)),
+            rests_on_few_blocks=observed.skewness.rests_on_few_blocks,
+        )
+
+    def interval(self, coverage: float = 0.95) -> Interval:
+        """Return the values that a two-sided test would not reject. Both ends are NaN if the draws cannot bound it."""
+        observed = self.observed
+        if not observed.varies:
+            return Interval(observed.estimate, observed.estimate)
+        tail = (1 - coverage) / 2
+        lower = observed.bound(+1, Tails.of(self.deviations, +1).critical_value(tail))
+        upper = observed.bound(-1, Tails.of(self.deviations, -1).critical_value(tail))
+        if math.isinf(lower) or math.isinf(upper):
+            return Interval(math.nan, math.nan)
+        return Interval(lower, upper)
+
+
+def studentise(statistics: Iterable[Statistic], resampler: Resampler) -> Iterator[Studentised]:
+    """Resample each statistic on the same draws. They are read, and their results yielded, a few dozen at a time."""
+    remaining = iter(statistics)
+    while batch := list(islice(remaining, _STATISTICS_IN_BATCH)):
+        yield from _studentise_batch(batch, resampler)
+
+
+def _studentise_batch(statistics: Sequence[Statistic], resampler: Resampler) -> Iterator[Studentised]:
+    observed = [Observed.of(statistic, resampler.block_sessions) for statistic in statistics]
+    quick = [each for each, seen in zip(statistics, observed, strict=True) if _suits_products(each, seen)]
+    by_products = {}
+    if quick:
+        results = draw_errors.from_products([statistic.terms() for statistic in quick], resampler)
+        by_products = dict(zip(quick, results, strict=True))
+
+    for statistic, seen in zip(statistics, observed, strict=True):
+        if not seen.varies:
+            undefined_draws = resampler.draws if math.isnan(seen.estimate) else 0
+            yield Studentised(seen, np.full(resampler.draws, np.nan), undefined_draws)
+            continue
+        values, variances = by_products.get(statistic) or draw_errors.block_by_block(statistic.terms(), resampler)
+        has_error = variances > _SMALLEST_VARIANCE_SHARE * seen.standard_error**2
+        deviations = (values - seen.estimate) / np.sqrt(np.where(has_error, variances, np.nan))
+        yield Studentised(seen, deviations, int(np.isnan(values).sum()))
+
+
+def _suits_products(statistic: Statistic, observed: Observed) -> bool:
+    """Return whether `draw_errors.from_products` is both quick and accurate for a statistic."""
+    if not observed.varies:
+        return False
+    series_count = 0
+    size = 0.0
+    for term, weight in statistic.terms().items():
+        series = term.series()
+        series_count += len(series)
+        if series_count > _MOST_SERIES_FOR_PRODUCTS:
+            return False
+        gradient = term.at(series.mean(axis=1, keepdims=True)).gradient[:, 0]
+        size += float(np.abs(weight * gradient) @ series.std(axis=1)) / math.sqrt(series.shape[1])
+    return observed.standard_error > _SMALLEST_SHARE_AFTER_CANCELLING * size

@@ -1,0 +1,100 @@
+"""The stepdown, against Romano and Wolf's algorithm as a naive loop, Sidak's formula and its own bounds."""
+
+import tracemalloc
+from collections.abc import Sequence
+
+import numpy as np
+import pytest
+
+from prereg.stats import families
+from prereg.stats import stepdown as module
+from prereg.stats.bootstrap import Resampler
+from prereg.stats.statistic import Statistic
+from prereg.stats.stepdown import Claim, stepdown
+from prereg.stats.studentised import studentise
+
+SESSIONS = 400
+RESAMPLER = Resampler(SESSIONS, 5, 199, seed=0)
+
+
+def with_t(t, rng, sessions=SESSIONS):
+    """A mean whose t statistic is about `t`."""
+    noise = rng.uniform(-1, 1, sessions)
+    return Statistic((noise - noise.mean()) / noise.std() + t / np.sqrt(sessions))
+
+
+def test_it_rejects_what_repeated_single_steps_reject():
+    rng = np.random.default_rng(0)
+    statistics = [with_t(t, rng) for t in np.linspace(-1, 3.5, 12)]
+    resampled = list(studentise(statistics, RESAMPLER))
+    t = np.array([each.observed.t(+1) for each in resampled])
+    deviations = np.array([each.deviations for each in resampled])
+    found = stepdown([Claim(each, "greater") for each in statistics], RESAMPLER, 0.05)
+    for level in (0.01, 0.05, 0.1, 0.25):
+        left = np.ones(len(t), bool)
+        for _ in t:
+            toward = (deviations[left].max(axis=0) >= t[:, None]).sum(axis=1)
+            away = ((-deviations[left]).max(axis=0) >= t[:, None]).sum(axis=1)
+            left &= np.maximum(1 + toward, (1 + toward + away) / 2) / 200 > level
+        assert [each.p_value > level for each in found] == left.tolist()
+    assert 0 < left.sum() < len(t)
+
+
+@pytest.mark.parametrize("side", ["greater", "less", "two_sided"])
+def test_it_is_sidak_for_independent_estimates_and_charges_nothing_for_copies(side):
+    rng = np.random.default_rng(0)
+    resampler = Resampler(SESSIONS, 1, 20_000, seed=0)
+    sign = -1 if side == "less" else 1
+    strongest, *others = (Claim(with_t(sign * t, rng), side) for t in (2.2, 1, 1, 1))
+    alone = stepdown([strongest], resampler, 0.05)[0].p_value
+    assert alone == next(studentise([strongest.statistic], resampler)).test().p_values(side).claim
+    assert stepdown([strongest] * 4, resampler, 0.05)[0].p_value == alone
+    assert stepdown([strongest, *others], resampler, 0.05)[0].p_value == pytest.approx(1 - (1 - alone) ** 4, rel=0.15)
+
+
+def test_a_bound_that_excludes_zero_always_has_its_verdict():
+    rng = np.random.default_rng(0)
+    sides = ["greater", "less", "two_sided"]
+    seen = set()
+    for _ in range(100):
+        found = stepdown([Claim(with_t(rng.normal(0, 3), rng), side) for side in sides], RESAMPLER, 0.05)
+        for side, each in zip(sides, found, strict=True):
+            verdict = families.verdict(each.p_value, each.p_opposite, None, 0.05)
+            if each.lower > 0:
+                assert verdict == ("contradicted" if side == "less" else "supported")
+            if each.upper < 0:
+                assert verdict == ("contradicted" if side == "greater" else "supported")
+            seen.add((verdict, each.lower > 0 or each.upper < 0))
+    assert seen >= {("supported", True), ("contradicted", True), ("supported", False), ("inconclusive", False)}
+
+
+def test_a_claim_that_cannot_be_tested_does_not_count_against_the_others():
+    real = Claim(with_t(2, np.random.default_rng(0)), "greater")
+    untestable = [Claim(Statistic(values), "greater") for values in (np.ones(SESSIONS), np.eye(SESSIONS)[0])]
+    first, *others = stepdown([real, *untestable], RESAMPLER, 0.05)
+    assert [first] == stepdown([real], RESAMPLER, 0.05)
+    assert [each.p_value for each in others] == [1, 1]
+
+
+class BuiltOnDemand(Sequence):
+    def __len__(self):
+        return 400
+
+    def __getitem__(self, index):
+        if index >= len(self):
+            raise IndexError
+        return Claim(with_t(index / 50 - 4, np.random.default_rng(index), 100), "greater", margin=0.2)
+
+
+def test_a_large_family_is_drawn_again_in_place_of_being_kept(monkeypatch):
+    resampler = Resampler(100, 10, 5_000, seed=0)
+    found = []
+    peaks = []
+    for most in (400 * 5_000, 0):
+        monkeypatch.setattr(module, "_MOST_DEVIATIONS_KEPT", most)
+        tracemalloc.start()
+        found.append(stepdown(BuiltOnDemand(), resampler, 0.05))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert found[0] == found[1]
+    assert peaks[1] < peaks[0] - 0.8 * 400 * 5_000 * 8
