@@ -15,7 +15,7 @@ def typeset_sorts(report: Report) -> dict[str, list[str]]:
     for panel in report.panels:
         for strategy in panel.strategies_in("sort_returns"):
             name = f"sort.{panel.name}.{strategy}"
-            title = f"Portfolios sorted by {panel.label(strategy)}, on {panel.name}."
+            title = f"The groups of {panel.label(strategy)}, on panel {panel.name}. Returns and alphas are in percent."
             tables[name] = list(_table(name, title, panel.rows("sort_returns", strategy=strategy)))
     return tables
 
@@ -25,7 +25,7 @@ def _table(name: str, title: str, rows: Sequence[Row]) -> Iterator[str]:
     n_columns = len(parts[0].headings)
     caption = f"{title} {sort_tables.notes(rows)} Evidence: {rows[0]['evidence']}."
     yield r"\begingroup\scriptsize\tabcolsep=0pt \extrarowheight=1.5pt \LTcapwidth=\linewidth \LTleft=0pt \LTright=0pt"
-    yield rf"\begin{{longtable}}{{@{{\extracolsep{{\fill}}}}>{{\raggedright}}p{{7em}}*{{{n_columns}}}{{r}}}}"
+    yield rf"\begin{{longtable}}{{@{{\extracolsep{{\fill}}}}>{{\raggedright}}p{{8em}}*{{{n_columns}}}{{r}}}}"
     yield rf"\caption{{{tex.escaped(caption)}}}\label{{tab:{name}}}\\"
     for part in parts:
         yield rf"\hline & {' & '.join(map(tex.escaped, part.headings))}\\* \hline"
@@ -37,6 +37,8 @@ def _table(name: str, title: str, rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _number(text: str) -> str:
+    """Typeset a cell. The caption gives the unit, since deciles with percent signs would not fit the page."""
+    text = text.removesuffix("%")
     if text.startswith(MINUS):
         return rf"\ensuremath{{-}}{tex.escaped(text[1:])}"
     return tex.escaped(text)

@@ -50,7 +50,7 @@ def notes(rows: Sequence[Row]) -> str:
     stated = ", ".join(f"{count} for {name}" for name, count in lags.items())
     if len(set(lags.values())) == 1:
         stated = lags["the mean"]
-    words = f"Annual figures before costs, over {rows[0]['decisions']} decisions. "
+    words = f"Annual figures before costs, over {rows[0]['decisions']} decisions. Turnover is one-way. "
     words += f"Newey-West t in parentheses (lags: {stated})."
     if any(row.value("empty_decisions") for row in rows):
         words += (

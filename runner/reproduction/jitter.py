@@ -105,6 +105,7 @@ class Jitters:
             whole.series.accounts.update(part.series.accounts)
             whole.series.scores.update(part.series.scores)
             whole.series.selections.update(part.series.selections)
+            whole.series.groups.update(part.series.groups)
             whole.fits.extend(part.fits)
         return whole
 

@@ -118,37 +118,64 @@ def group_targets(cohorts: Cohorts, group: int, sizes: PackedFloats, latest: Row
         held_for: For how many decisions a cohort is held.
     """
     n_decisions = len(latest)
-    members = cohorts.groups.with_cells(cohorts.groups.cells == group).nonzero()
-    control_groups = np.zeros(len(members.rows), dtype=np.int8)
-    if cohorts.control_groups is not None:
-        control_groups = cohorts.control_groups.at(*members)
-    n_control_groups = int(control_groups.max(initial=0)) + 1
-
     weights = sizes.with_cells(np.zeros(sizes.layout.n_cells))
-    is_unweighted = sizes.with_cells(np.zeros(sizes.layout.n_cells, dtype=np.bool_))
+    targets = GroupTargets(weights, np.zeros(n_decisions, dtype=np.intp), np.zeros(n_decisions, dtype=np.intp))
+    for block, block_sizes in sizes.blocks():
+        members = _members(cohorts, group, latest[block.rows], held_for, block.columns)
+        parts, unweighted = _add_weights(weights.matrix(block), members, block_sizes, held_for)
+        targets.parts[block.rows] = parts
+        targets.unweighted[block.rows] = unweighted
+    return targets
+
+
+class _Members(NamedTuple):
+    """Each place of a name in one group, in the cohorts that a block of decisions holds, in order of formation."""
+
+    formed_at: Rows
+    """The row of the block on which its cohort was formed. It is negative for one from before the block."""
+    cells: Rows
+    """Its position in the block's flattened matrix, on that row."""
+    control_groups: GroupNumbers
+
+
+def _members(cohorts: Cohorts, group: int, latest: Rows, held_for: int, symbols: Rows) -> _Members:
+    """Find the members of a group among a block's symbols. `latest` has the cohort of each of the block's decisions."""
+    earlier = min(held_for - 1, latest[0])
+    held = slice(latest[0] - earlier, latest[-1] + 1)
+    cells = np.flatnonzero(cohorts.groups.take(held, symbols) == group)
+    control_groups = np.zeros(len(cells), dtype=np.int8)
+    if cohorts.control_groups is not None:
+        control_groups = cohorts.control_groups.take(held, symbols).ravel()[cells]
+    cells -= earlier * len(symbols)
+    return _Members(cells // len(symbols), cells, control_groups)
+
+
+def _add_weights(weights: Floats, members: _Members, sizes: Floats, held_for: int) -> tuple[Rows, Rows]:
+    """Fill a block of zeros with a group's weights. Returns its `parts` and `unweighted`, as in `GroupTargets`."""
+    n_decisions, n_symbols = sizes.shape
+    n_control_groups = int(members.control_groups.max(initial=0)) + 1
+    part_at_formation = members.formed_at * n_control_groups + members.control_groups
+    is_unweighted = np.zeros(sizes.shape, dtype=np.bool_)
     parts = np.zeros(n_decisions, dtype=np.intp)
     cohorts_held = np.zeros(n_decisions, dtype=np.intp)
-    for age in range(min(held_for, latest[-1] + 1)):
-        of_this_age = slice(*members.rows.searchsorted([latest[0] - age, latest[-1] - age + 1]))
-        decisions = members.rows[of_this_age] - (latest[0] - age)
-        cells = sizes.layout.positions(decisions, members.symbols[of_this_age])
-        size = sizes.cells[cells]
-        is_unweighted.cells[cells[size == 0]] = True
+    for age in range(held_for):
+        of_this_age = slice(*members.formed_at.searchsorted([-age, n_decisions - age]))
+        cells = members.cells[of_this_age] + age * n_symbols
+        size = sizes.ravel()[cells]
+        is_unweighted.ravel()[cells[size == 0]] = True
         size[np.isnan(size)] = 0
 
-        part_of_member = decisions * n_control_groups + control_groups[of_this_age]
-        totals = np.bincount(part_of_member, size, n_decisions * n_control_groups).reshape(n_decisions, -1)
+        part = part_at_formation[of_this_age] + age * n_control_groups
+        totals = np.bincount(part, size, n_decisions * n_control_groups).reshape(n_decisions, -1)
         parts_held = np.count_nonzero(totals, axis=1)
         divisors = np.where(totals > 0, totals * parts_held[:, None], 1)
-        weights.cells[cells] += size / divisors.ravel()[part_of_member]
+        weights.ravel()[cells] += size / divisors.ravel()[part]
         parts += parts_held
         cohorts_held += parts_held > 0
-
-    for block, matrix in weights.blocks():
-        matrix /= np.maximum(cohorts_held[block.rows, None], 1)
-    return GroupTargets(weights, parts, count_by_row(is_unweighted))
+    weights /= np.maximum(cohorts_held[:, None], 1)
+    return parts, np.count_nonzero(is_unweighted, axis=1)
 
 
-def count_by_row(values: PackedMask | PackedFloats) -> Rows:
-    """Return how many cells of each row are true, or not zero."""
+def count_by_row(values: PackedFloats) -> Rows:
+    """Return how many values of each row are not zero."""
     return values.per_row(lambda matrix: np.count_nonzero(matrix, axis=1))
