@@ -6,6 +6,7 @@ its own hash, which the study's ledger records. A file that the ledger does not 
 
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.folder import PRIVATE, read_if_present, sha256, write_atomically
 from prereg.protocol.ledger.events import Fits
 from prereg.protocol.ledger.storage import MemoryLedger
@@ -96,16 +98,18 @@ def _to_stored(fitted: Fitted) -> list[Any]:
         fitted.held_out_predictions.tolist(),
         fitted.importance.tolist(),
         fitted.chosen,
+        fitted.findings.model_dump(exclude_defaults=True),
     ]
 
 
 def _from_stored(stored: list[Any]) -> Fitted:
-    predictions, held_out_predictions, importance, chosen = stored
+    predictions, held_out_predictions, importance, chosen, findings = stored
     return Fitted(
         predictions=np.array(predictions, dtype=np.float64),
         held_out_predictions=np.array(held_out_predictions, dtype=np.float64),
         importance=np.array(importance, dtype=np.float64),
         chosen=chosen,
+        findings=CodeFindings.model_validate_json(orjson.dumps(findings)),
     )
 
 
@@ -119,7 +123,11 @@ class _Destination(NamedTuple):
 def fit_all(
     workers: Workers, cache: FitCache | None, watcher: Watcher, jobs: Iterable[FitJob], count: int
 ) -> list[Fitted]:
-    """Return the results of one strategy's `count` jobs, in order. Only those that are not cached are fitted."""
+    """Return the results of one strategy's `count` jobs, in order. Only those that are not cached are fitted.
+
+    The first and the last are fitted twice if the model is the user's own.
+    """
+    jobs = (replace(job, twice=position in (0, count - 1)) for position, job in enumerate(jobs))
     results: dict[int, Fitted] = {}
     uncached = _uncached_jobs(jobs, cache, results)
     first = next(uncached, None)

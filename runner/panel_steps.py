@@ -70,7 +70,7 @@ def compute(
     pipeline: Pipeline, strategies: Sequence[str], workers: Workers, cache: FitCache | None, watcher: Watcher
 ) -> Computed:
     """The tapes and series of these strategies, with the draws of the protocol's nulls."""
-    computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher), watcher)
+    computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher), watcher, workers.local_jobs)
     computed.series.reruns.update(control_draws(pipeline, strategies, workers, watcher))
     return computed
 

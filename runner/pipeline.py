@@ -7,8 +7,9 @@ too, so each has a universe of its own: under `survivors` the last day's members
 `data_lag` the datasets arrive late. A universe is stored under the name of the variant that it belongs to.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,13 @@ from prereg.engines.replay import equal_weights
 from prereg.engines.tape import StoredTape, Tape, store
 from prereg.marketdata.calendar import exclusion_reason
 from prereg.marketdata.panel import Panel
+from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import BASELINE, Variant
 from prereg.protocol.spec.inference import BUY_AND_HOLD
-from prereg.protocol.spec.strategies import LearnedStrategy
+from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy
+from prereg.runner.parallel_rules import started_early
 from prereg.runner.progress import Watcher
 from prereg.stats.bootstrap import check_block
 from prereg.stats.selection import selection_draws
@@ -34,7 +37,8 @@ from prereg.strategies.eligibility import check_first_members, screened
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
-from prereg.strategies.user_code.findings import CodeFindings, combined
+from prereg.strategies.replays import Replays
+from prereg.strategies.user_code.findings import FindingsLog
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -60,6 +64,8 @@ class Pipeline:
     """Runs a plan's strategies on the panel called `name`."""
 
     def __init__(self, plan: Plan, name: str, panel: Panel, code: UserCode) -> None:
+        # What the code opens on one panel says nothing of another.
+        code = replace(code, findings=FindingsLog())
         self.plan = plan
         self.protocol = plan.protocol
         self.name = name
@@ -68,6 +74,7 @@ class Pipeline:
         self.panel = screened(plan.protocol, name, panel, code)
         self.code = code
         self.backtest = Backtest(plan, self.panel, code)
+        self.replays = Replays(self.backtest, name, panel)
         self._universes = {BASELINE: self.backtest}
 
     def exclusions(self, skipped: Sequence[str] = ()) -> dict[str | None, str]:
@@ -94,13 +101,21 @@ class Pipeline:
         factors = {symbol: returns[evaluated] for symbol, returns in self.panel.factors.items()}
         return Series(self.panel.dates[evaluated], self.panel.cash_returns[evaluated], factors=factors)
 
-    def compute(self, strategies: Sequence[str], fitter: Fitter, watcher: Watcher) -> Computed:
-        """Run the named strategies under every variant, and buy-and-hold. Only one tape at a time is kept unstored."""
+    def compute(self, strategies: Sequence[str], fitter: Fitter, watcher: Watcher, jobs: int = 1) -> Computed:
+        """Run the named strategies under every variant, and buy-and-hold. Up to `jobs` of the user's rules run at once.
+
+        Raises:
+            NotRepeatableError: A rule decides differently when its first decisions are made again.
+        """
         computed = Computed(self.empty_series())
         task = f"{self.name}: strategies"
-        for done, name in enumerate(strategies):
-            watcher.progress(task, done, len(strategies))
-            self._add_strategy(computed, name, fitter)
+        variants = self.protocol.variants
+        decide = partial(self._decisions, backtests=self._backtests(variants), variants=variants, fitter=fitter)
+        rules = [name for name in strategies if isinstance(self.protocol.strategies[name], PythonStrategy)]
+        with started_early(decide, rules, jobs) as decisions_of:
+            for done, name in enumerate(strategies):
+                watcher.progress(task, done, len(strategies))
+                self._add_strategy(computed, name, decisions_of(name))
         watcher.progress(task, len(strategies), len(strategies))
         computed.series.accounts[PASSIVE] = self.buy_and_hold()
         return computed
@@ -122,12 +137,8 @@ class Pipeline:
             series: Gains the accounts, and the scores of the predictions, as each is yielded.
             shuffle: For the shuffled-label control, what displaces the training labels.
         """
-        for universe, backtest in self._backtests(variants).items():
-            for decided in backtest.decide(name, fitter, shuffle, variants):
-                series.accounts.update(self.accounts((name, decided.seed, universe), decided.tape, variants))
-                if decided.scores and universe == BASELINE:
-                    series.scores[name, decided.seed] = decided.scores
-                yield InUniverse(universe, decided)
+        decisions = self._decisions(name, self._backtests(variants), variants, fitter, shuffle)
+        return self._accounted(name, decisions, variants, series)
 
     def accounts(self, key: TapeKey, tape: Tape, variants: Sequence[Variant]) -> dict[tuple[str, str, str], Accounts]:
         """Account for a tape under those variants that trade its universe. Keys are strategy, seed and variant."""
@@ -149,6 +160,28 @@ class Pipeline:
         fill = "next_open" if baseline.trades_at_open else baseline.fill
         variant = Variant(BASELINE, baseline.cost_bps, borrow_bps_per_year=0.0, fill=fill)
         return self.backtest.accounts(BUY_AND_HOLD, self.backtest.tape(first_decision, weights), variant)
+
+    @staticmethod
+    def _decisions(
+        name: str,
+        backtests: Mapping[str, Backtest],
+        variants: Sequence[Variant],
+        fitter: Fitter,
+        shuffle: np.random.Generator | None = None,
+    ) -> Iterator[InUniverse]:
+        for universe, backtest in backtests.items():
+            for decided in backtest.decide(name, fitter, shuffle, variants):
+                yield InUniverse(universe, decided)
+
+    def _accounted(
+        self, name: str, decisions: Iterable[InUniverse], variants: Sequence[Variant], series: Series
+    ) -> Iterator[InUniverse]:
+        """Yield the same decisions, each once its accounts and scores are in `series`."""
+        for universe, decided in decisions:
+            series.accounts.update(self.accounts((name, decided.seed, universe), decided.tape, variants))
+            if decided.scores and universe == BASELINE:
+                series.scores[name, decided.seed] = decided.scores
+            yield InUniverse(universe, decided)
 
     def _backtest_of(self, variant: Variant) -> Backtest:
         """Return the backtest of a variant's universe, which is made once."""
@@ -189,16 +222,17 @@ class Pipeline:
                 return reason
         return None
 
-    def _add_strategy(self, computed: Computed, name: str, fitter: Fitter) -> None:
-        """Run one strategy, and add its series, tapes and fits to what has been computed."""
+    def _add_strategy(self, computed: Computed, name: str, decisions: Iterable[InUniverse]) -> None:
+        """Add one strategy's series, tapes, fits and findings to what has been computed."""
         selection = self.protocol.scoring.selection if self.protocol.scoring else None
         fits: list[FitRecord] = []
-        findings = []
-        for universe, decided in self.decide(name, self.protocol.variants, fitter, computed.series):
+        on_price_level = None
+        for universe, decided in self._accounted(name, decisions, self.protocol.variants, computed.series):
             computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
-            findings.append(decided.findings)
             if universe != BASELINE:
                 continue
+            if on_price_level is None:
+                on_price_level = self.replays.depends_on_price_level(name, decided.tape)
             # The seeds are fitted together, so the first one's records cover the fits of every seed.
             fits = fits or decided.describe_fits()
             if decided.account_for_groups:
@@ -208,4 +242,5 @@ class Pipeline:
                 draws = selection_draws(events.net_returns, events.taken, selection.draws, selection.seed)
                 computed.series.selections[name, decided.seed] = draws
         computed.fits.extend(fits)
-        computed.findings[name] = combined(findings)
+        opened = self.code.findings.of(name, self.protocol.python_features_of(self.protocol.strategies[name]))
+        computed.findings[name] = opened.model_copy(update={"depends_on_price_level": bool(on_price_level)})

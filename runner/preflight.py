@@ -27,6 +27,7 @@ from prereg.runner.environment import freeze_commit
 from prereg.runner.options import RunOptions
 from prereg.runner.prices import Prices
 from prereg.runner.rehearsal import RehearsalArguments, markets_for
+from prereg.runner.repeatability import refuse_unrepeatable
 from prereg.runner.run import Run
 from prereg.runner.runnable import check_runnable
 from prereg.runner.trials import trial_names
@@ -150,6 +151,7 @@ def _frozen_run(
     prices = Prices(plan.protocol, log, paths, version.lock.pinned_prices, arguments.session)
     prices.registered = also_binds
     prices.check_not_frozen(plan.files)
+    refuse_unrepeatable(plan, start.panels, prices)
     return Run(plan, start, verified.versions, prices, arguments.options)
 
 

@@ -4,7 +4,6 @@ These checks need more than the protocol room, so they are no validation rules. 
 amendment later. Readers and libraries are imported only for a protocol that uses them.
 """
 
-import inspect
 import math
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,12 +13,13 @@ from typing import NamedTuple
 
 from prereg.artifacts.bundle import limits
 from prereg.artifacts.bundle.member_names import name_faults
+from prereg.protocol.design import schedule_of
 from prereg.protocol.errors import PreregError, ProtocolError
 from prereg.protocol.folder import LEDGER, LOCK, frozen_path
 from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Plan, extras_needed, require_extras
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.execution import EverySchedule
+from prereg.protocol.spec.execution import CalendarSchedule, EverySchedule
 from prereg.protocol.spec.learning import Choices, Estimator, Parameter, Range, UserFunction
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, TapeStrategy, seed_names
 from prereg.protocol.universe import assets_among
@@ -118,13 +118,15 @@ def _check_bundle_size(plan: Plan, version: int) -> None:
 def _check_tape_size(protocol: Protocol, panel: str) -> None:
     from prereg.engines.tape import check_size
 
-    schedule = protocol.schedule
-    decisions = _expected_sessions(protocol)
-    if schedule.kind in _DECISIONS_PER_YEAR:
-        decisions *= _DECISIONS_PER_YEAR[schedule.kind] / protocol.data.sessions_per_year
-    elif isinstance(schedule, EverySchedule) and "every_offset" not in protocol.switches:
-        decisions /= schedule.sessions
-    check_size(math.floor(decisions), len(protocol.panels[panel].listed_symbols), protocol.execution.tape_form)
+    for schedule in dict.fromkeys(schedule_of(protocol, name) for name in protocol.strategies_on(panel)):
+        decisions = _expected_sessions(protocol)
+        if schedule.kind in _DECISIONS_PER_YEAR:
+            decisions *= _DECISIONS_PER_YEAR[schedule.kind] / protocol.data.sessions_per_year
+            if isinstance(schedule, CalendarSchedule) and schedule.months:
+                decisions *= len(schedule.months) / 12
+        elif isinstance(schedule, EverySchedule) and "every_offset" not in protocol.switches:
+            decisions /= schedule.sessions
+        check_size(math.floor(decisions), len(protocol.panels[panel].listed_symbols), protocol.execution.tape_form)
 
 
 def _check_yahoo_fields(protocol: Protocol, panel: str) -> None:
@@ -232,8 +234,11 @@ def _calls(protocol: Protocol) -> Iterator[_Call]:
 
 def _check_call(plan: Plan, folder: Path, call: _Call) -> None:
     """Import a function, confined as in a run, and see that it takes its arguments. It is not called."""
-    from prereg.strategies.user_code.loading import UserCode, loaded
+    from prereg.strategies.user_code.handlers import signature_handler
+    from prereg.strategies.user_code.loading import UserCode
+    from prereg.strategies.user_code.process import user_process
 
-    with loaded(UserCode(plan.code, (folder,), trusted=True), call.function, call.doing) as found:
-        signature = inspect.signature(found.function, follow_wrapped=False)
-        signature.bind(*call.positional, **dict.fromkeys((*call.function.params, *call.keywords)))
+    with user_process(UserCode(plan.code, (folder,), trusted=True), call.function, call.doing) as process:
+        process.load(signature_handler)
+        process.call(call.positional, (*call.function.params, *call.keywords))
+        process.finish()

@@ -6,7 +6,7 @@ user's Python function or file.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -48,7 +48,6 @@ from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.offsets import Sequences
 from prereg.strategies.portfolios import targets
 from prereg.strategies.sorting import GroupSeries, Sort, Sorter
-from prereg.strategies.user_code.findings import CodeFindings
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -63,8 +62,6 @@ class Decided:
     events: EventOutcomes | None = None
     describe_fits: Callable[[], list[FitRecord]] = list
     """Returns the records of the strategy's fits, for all its seeds."""
-    findings: CodeFindings = field(default_factory=CodeFindings)
-    """What the user's rule or estimator opened on the way."""
     account_for_groups: Callable[[], GroupSeries] | None = None
     """For a sort, returns what each group held and earned. Only a run that keeps that record pays for it."""
 

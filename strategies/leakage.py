@@ -9,15 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.layout import Rows
+from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.marketdata.panel import Panel
-from prereg.protocol.errors import StrategyError
+from prereg.protocol.errors import NotRepeatableError, StrategyError
 from prereg.protocol.spec.document import PythonFeature, expressions_of
 from prereg.protocol.spec.strategies import Scorer
 from prereg.strategies.backtest import Backtest
 from prereg.strategies.features.names import python_feature
 from prereg.strategies.learning.records import LeakageCheck
+from prereg.strategies.user_code.loading import UserCode
 
 # Expressions and labels are causal by construction, so a few cuts guard against our own faults.
 _CUTS_OF_EXPRESSIONS = 2
@@ -100,11 +101,26 @@ def _check_user_features(backtest: Backtest, features: Mapping[str, PythonFeatur
     cuts = sorted({*_spread_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel)})
     for name, feature in features.items():
         whole = Packed.of(backtest.evaluator.evaluate(name))
-        values_at_each_cut = python_feature(name, feature, panel, cuts, backtest.code)
-        for values in values_at_each_cut:
-            early = Packed.of(np.where(np.isinf(values), np.nan, values))
-            _compare(f"Feature {name} ({feature.file})", early, whole, panel)
+        for cut, values in zip(cuts, python_feature(name, feature, panel, cuts, backtest.code), strict=True):
+            try:
+                _compare(f"Feature {name} ({feature.file})", _finite(values), whole, panel)
+            except StrategyError:
+                check_feature_repeats(name, feature, panel, cut, backtest.code)
+                raise
     return cuts
+
+
+def check_feature_repeats(name: str, feature: PythonFeature, panel: Panel, row: int, code: UserCode) -> None:
+    """Compute a Python feature twice on the history to one row. Raises `NotRepeatableError` if its values differ."""
+    first, second = (_finite(next(python_feature(name, feature, panel, [row], code))) for _ in range(2))
+    if _differences(first.cells, second.cells).any():
+        fault = f"Feature {name} ({feature.file}) does not repeat: it gave other values on the same history."
+        remedy = 'A feature gets none of the "seeds": seed its generator from its "params". Do not read the clock.'
+        raise NotRepeatableError(fault, remedy, record=fault) from None
+
+
+def _finite(values: Floats) -> PackedFloats:
+    return Packed.of(np.where(np.isinf(values), np.nan, values))
 
 
 def _check_label(name: str, strategy: Scorer, truncated: Backtest, backtest: Backtest) -> None:
@@ -138,10 +154,7 @@ def _compare(what: str, early: PackedFloats, whole: PackedFloats, panel: Panel) 
 
     Both start on the same row and have the same blocks. `early` ends at a cut, and `whole` at the panel's end.
     """
-    later = whole.cells[: len(early.cells)]
-    differs = (early.cells != later) & ~(np.isnan(early.cells) & np.isnan(later))
-    if differs.any():
-        differs &= ~np.isclose(early.cells, later, rtol=1e-9, atol=1e-11 * _typical_size(later))
+    differs = _differences(early.cells, whole.cells[: len(early.cells)])
     if not differs.any():
         return
     rows, symbols = early.with_cells(differs).nonzero()
@@ -153,8 +166,16 @@ def _compare(what: str, early: PackedFloats, whole: PackedFloats, panel: Panel) 
         f"{what} reads the future: its value for {symbol} on {dates[rows[-1]]} changes when "
         f"the {removed} after {dates[early.layout.n_rows - 1]} are removed."
     )
-    remedy = "Look for a negative shift, a centred window, a backfill, a whole-sample mean, or unseeded randomness."
+    remedy = "Look for a negative shift, a centred window, a backfill, or a whole-sample mean."
     raise StrategyError(fault, remedy, record=fault)
+
+
+def _differences(early: Floats, later: Floats) -> Mask:
+    """Mark the values that differ by more than rounding."""
+    differs: Mask = (early != later) & ~(np.isnan(early) & np.isnan(later))
+    if differs.any():
+        differs &= ~np.isclose(early, later, rtol=1e-9, atol=1e-11 * _typical_size(later))
+    return differs
 
 
 def _typical_size(values: Floats) -> float:

@@ -6,29 +6,26 @@ This module imports only the standard library, so that a worker starts quickly.
 
 import os
 import pickle
-import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
-from typing import IO, Any
+from typing import Any
 
-from prereg.runner.workers.messages import GREETING, Reply, Request, encode, read_message, write_message
-
-_STDIN = 0
-_STDOUT = 1
-_STDERR = 2
-_PARENT_CHECK_SECONDS = 0.2
+from prereg.runner.workers.messages import Reply, Request, encode
+from prereg.strategies.interpreter import (
+    read_message,
+    take_over_standard_streams,
+    wait_for_parent_to_end,
+    write_message,
+)
 
 
 def serve(parent_pid: int) -> None:
     """Read requests from standard input, and write replies to standard output. Never returns."""
     threading.Thread(target=_exit_with_parent, args=(parent_pid,), daemon=True).start()
-    requests, replies = _take_over_standard_streams()
+    requests, replies = take_over_standard_streams()
     responder = _Responder()
     try:
-        replies.write(GREETING)
-        replies.flush()
         while True:
             write_message(replies, responder.answer(read_message(requests)))
     finally:
@@ -38,34 +35,8 @@ def serve(parent_pid: int) -> None:
 
 def _exit_with_parent(parent_pid: int) -> None:
     """End this process when its parent dies, even in the middle of a long call."""
-    if sys.platform == "win32":
-        import _winapi
-
-        parent = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent_pid)
-        _winapi.WaitForSingleObject(parent, _winapi.INFINITE)
-    else:
-        # An orphan is adopted by another process, so the id of its parent changes.
-        first_parent = os.getppid()
-        while os.getppid() == first_parent:
-            time.sleep(_PARENT_CHECK_SECONDS)
+    wait_for_parent_to_end(parent_pid)
     os._exit(1)
-
-
-def _take_over_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
-    """Move the pipes for requests and replies to private descriptors, and return them in that order.
-
-    Afterwards standard input is empty and standard output goes to standard error, so no `print` can corrupt a message.
-    """
-    requests = os.dup(_STDIN)
-    replies = os.dup(_STDOUT)
-    null_device = os.open(os.devnull, os.O_RDWR)
-    os.dup2(null_device, _STDIN)
-    os.dup2(_STDERR, _STDOUT)
-    sys.stdout = sys.stderr
-    if sys.platform != "win32":
-        # A fork that kept the pipe open would hide this process's death from the parent.
-        os.register_at_fork(after_in_child=lambda: os.dup2(null_device, replies))
-    return os.fdopen(requests, "rb"), os.fdopen(replies, "wb")
 
 
 class _Responder:

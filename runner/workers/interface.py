@@ -12,6 +12,11 @@ Outcome = TypeVar("Outcome")
 class Workers(Protocol):
     """Runs independent tasks. An outcome never depends on where its task ran, and a lost worker loses no task."""
 
+    @property
+    def local_jobs(self) -> int:
+        """How many processes may work at once on this machine. The user's rules always run here."""
+        return usable_cores()
+
     def map(
         self, function: Callable[[Task], Outcome], tasks: Iterable[tuple[Key, Task]], modules: tuple[str, ...]
     ) -> Iterator[tuple[Key, Outcome]]:
@@ -29,6 +34,13 @@ class Workers(Protocol):
 
     def close(self) -> None:
         """Release the workers."""
+
+
+def usable_cores() -> int:
+    """The number of cores, within any limit that a container or an affinity mask sets."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def import_modules(modules: Iterable[str]) -> None:

@@ -13,9 +13,10 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from prereg.runner.workers.interface import Key, Outcome, Task, Workers, import_modules
-from prereg.runner.workers.process import WorkerProcess, import_path
+from prereg.runner.workers.interface import Key, Outcome, Task, Workers, import_modules, usable_cores
+from prereg.runner.workers.process import WorkerProcess
 from prereg.runner.workers.task_queue import QueuedTask, TaskQueue
+from prereg.strategies.interpreter import import_path
 
 # A new process spends about a second on imports, so work that ends sooner than this never starts one.
 _START_DELAY_SECONDS = 0.25
@@ -28,6 +29,11 @@ class LocalWorkers(Workers):
         """Start nothing yet. `jobs` counts this process too, and None means one job for each core."""
         self._jobs = jobs
         self._feeders: list[_Feeder] | None = None
+
+    @property
+    def local_jobs(self) -> int:
+        """As many as were asked for, or else one for each core."""
+        return self._jobs or usable_cores()
 
     def map(
         self, function: Callable[[Task], Outcome], tasks: Iterable[tuple[Key, Task]], modules: tuple[str, ...]
@@ -57,20 +63,13 @@ class LocalWorkers(Workers):
     def _start_feeding(self, queue: TaskQueue, function: Callable[[Any], Any], modules: tuple[str, ...]) -> None:
         """Start feeding each worker process, in the background."""
         if self._feeders is None:
-            self._feeders = [_Feeder() for _ in range((self._jobs or _usable_cores()) - 1)]
+            self._feeders = [_Feeder() for _ in range(self.local_jobs - 1)]
         if not self._feeders:
             return
         # Pickled once for all the workers, and before this thread starts to use what the function holds.
         pickled_function = pickle.dumps(function, protocol=pickle.HIGHEST_PROTOCOL)
         for feeder in self._feeders:
             threading.Thread(target=feeder.feed, args=(queue, pickled_function, modules), daemon=True).start()
-
-
-def _usable_cores() -> int:
-    """The number of cores, within any limit that a container or an affinity mask sets."""
-    from joblib import cpu_count
-
-    return int(cpu_count())
 
 
 def _outcomes(items: Iterable[QueuedTask], function: Callable[[Any], Any]) -> Iterator[tuple[Any, Any]]:
@@ -92,7 +91,6 @@ class _Feeder:
     """Owns one worker process, and passes tasks to it and outcomes back."""
 
     def __init__(self) -> None:
-        # Both are read here, on the calling thread: users' code may change them while a feeding thread runs.
         self._path = import_path()
         self._environment = dict(os.environ)
         # `_path` already has its folders, less the working directory.

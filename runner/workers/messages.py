@@ -1,12 +1,7 @@
-"""What a worker process and its parent send each other over a pair of pipes: pickles, each preceded by its length."""
+"""What a worker process and its parent send each other, as pickles."""
 
 import pickle
-import struct
-from typing import IO, Any, NamedTuple
-
-GREETING = b"prereg worker ready\n"
-"""The worker's first line. Anything before it was printed while Python started, and is no message."""
-_LENGTH = struct.Struct("!Q")
+from typing import Any, NamedTuple
 
 
 class Request(NamedTuple):
@@ -27,27 +22,3 @@ class Reply(NamedTuple):
 def encode(message: Request | Reply) -> bytes:
     """Pickle a message."""
     return pickle.dumps(message, protocol=pickle.HIGHEST_PROTOCOL)
-
-
-def write_message(pipe: IO[bytes], content: bytes) -> None:
-    """Send one encoded message."""
-    pipe.write(_LENGTH.pack(len(content)))
-    pipe.write(content)
-    pipe.flush()
-
-
-def read_message(pipe: IO[bytes]) -> bytes:
-    """Wait for one encoded message.
-
-    Raises:
-        EOFError: The other process closed the pipe or died.
-    """
-    (length,) = _LENGTH.unpack(_read_exactly(pipe, _LENGTH.size))
-    return _read_exactly(pipe, length)
-
-
-def _read_exactly(pipe: IO[bytes], length: int) -> bytes:
-    content = pipe.read(length)
-    if len(content) < length:
-        raise EOFError
-    return content

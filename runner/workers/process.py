@@ -8,31 +8,15 @@ This is `subprocess` and `pickle`, and no pool library. Those built on `multipro
 each worker. Neither they nor loky can start a worker with an empty environment.
 """
 
-import os
 import pickle
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any, cast
 
-from prereg.runner.workers.messages import GREETING, Reply, Request, encode, read_message, write_message
-
-_BOOTSTRAP = """
-import sys
-parent_pid = int(sys.argv[1])
-sys.path[:0] = sys.argv[2:]
-del sys.argv[1:]
-from prereg.runner.workers.child import serve
-serve(parent_pid)
-"""
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
-# Some installations of Python cannot start without these variables.
-_NEEDED_TO_START = ("SYSTEMROOT", "LD_LIBRARY_PATH", "PYTHONHOME")
+from prereg.runner.workers.messages import Reply, Request, encode
+from prereg.strategies.interpreter import read_message, start_interpreter, wait_for_greeting, write_message
 
 
 class WorkerDiedError(Exception):
@@ -42,16 +26,6 @@ class WorkerDiedError(Exception):
         super().__init__(f"The worker process ended with status {exit_status}.")
         self.exit_status = exit_status
         """Negative for a signal: -9 is SIGKILL."""
-
-
-def import_path() -> list[str]:
-    """This process's `sys.path` without the working directory.
-
-    The working directory may be a study with a `signal.py`, or a stranger's bundle.
-    """
-    working_directory = Path.cwd().resolve()
-    folders = [Path(entry).resolve() for entry in sys.path]
-    return [str(folder) for folder in folders if folder != working_directory]
 
 
 class WorkerProcess:
@@ -68,16 +42,8 @@ class WorkerProcess:
             environment: Its environment variables. It inherits no others, except those that Python needs to start.
             path: The folders that it imports from, usually `import_path()`.
         """
-        needed = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
-        self._process = subprocess.Popen(
-            # -P keeps the working directory off the import path.
-            [sys.executable, "-P", "-c", _BOOTSTRAP, str(os.getpid()), *path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**needed, **environment, **_ONE_THREAD},
-            # Ctrl-C must reach only the parent, which then closes its workers. One option is POSIX's, one Windows's.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        self._process = start_interpreter(
+            "prereg.runner.workers.child", environment, path, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
@@ -129,8 +95,6 @@ class WorkerProcess:
 
     def _read_reply(self) -> bytes:
         if not self._greeted:
-            for line in self._replies:
-                if line.endswith(GREETING):
-                    break
+            wait_for_greeting(self._replies)
             self._greeted = True
         return read_message(self._replies)

@@ -5,7 +5,6 @@ the protocol's `features`, which is another expression or a user's Python functi
 """
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from typing import cast
 
 import numpy as np
@@ -15,7 +14,6 @@ from prereg.marketdata.bars import Floats, Request
 from prereg.marketdata.datasets import DatasetRequest
 from prereg.marketdata.packed import Packed
 from prereg.marketdata.panel import Panel
-from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.document import Protocol, PythonFeature
 from prereg.protocol.spec.expressions import split_text_test
 from prereg.protocol.spec.fields import FIELDS, PriceField
@@ -23,7 +21,7 @@ from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import PythonStrategy, Strategy, label_of
 from prereg.protocol.universe import requested_symbols, with_assets
 from prereg.strategies.features.evaluator import Evaluator, Value
-from prereg.strategies.user_code.loading import UserCode, loaded
+from prereg.strategies.user_code.loading import UserCode
 
 
 def needs(protocol: Protocol, panel: str) -> Needs:
@@ -140,39 +138,19 @@ def python_feature(
     The feature sees tickers, since a column for a later firm would foretell the end of an earlier one. So it is also
     computed just before each ticker passes to another firm, and the values that it has given up to then are kept.
     """
+    # This imports pandas, which expressions do without.
+    from prereg.strategies.user_code.features import values_by_ticker
+
     firms = panel.firms
     if not firms.any_reused:
-        yield from _values_by_ticker(name, feature, panel, rows, code)
+        yield from values_by_ticker(name, feature, panel, rows, code)
         return
     changes = np.unique(firms.first_rows)
     ends = sorted({*rows, *(change - 1 for change in changes.tolist() if 0 < change <= rows[-1])})
     tickers = np.arange(len(firms.tickers))
     by_firm = np.full((rows[-1] + 1, len(panel.symbols)), np.nan)
-    for end, by_ticker in zip(ends, _values_by_ticker(name, feature, panel, ends, code), strict=True):
+    for end, by_ticker in zip(ends, values_by_ticker(name, feature, panel, ends, code), strict=True):
         since_last_change = slice(changes[changes <= end].max(), end + 1)
         by_firm[since_last_change, firms.at(np.array(end), tickers)] = by_ticker[since_last_change]
         if end in rows:
             yield by_firm[: end + 1].copy()
-
-
-def _values_by_ticker(
-    name: str, feature: PythonFeature, panel: Panel, rows: Sequence[int], code: UserCode
-) -> Iterator[Floats]:
-    """Call a feature on the history at each row. Its code is loaded afresh each time, so that nothing carries over."""
-    import pandas as pd
-
-    from prereg.strategies.user_code.history import Histories
-
-    symbols = list(panel.firms.tickers)
-    for history in Histories(panel, feature.fields).at(rows):
-        dates = history.dates
-        with loaded(code, feature, f"Feature {name} on the history to {history.date:%Y-%m-%d}") as call:
-            frame = call.function(history, **deepcopy(feature.params))
-            fits = isinstance(frame, pd.DataFrame) and frame.index.isin(dates).all() and set(frame) == set(symbols)
-            if not fits:
-                fault = f"Feature {name} ({feature.file}): expected a DataFrame with history.close's dates and symbols."
-                raise StrategyError(
-                    fault, "Return one value for each date and asset; NaN where there is none.", record=fault
-                )
-            values = frame.reindex(index=dates, columns=symbols).to_numpy(np.float64, copy=True, na_value=np.nan)
-        yield values

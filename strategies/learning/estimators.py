@@ -12,7 +12,7 @@ import numpy as np
 
 from prereg.marketdata.bars import Floats
 from prereg.protocol.errors import ProtocolError, suggestion
-from prereg.protocol.spec.learning import Estimator, Parameter, Range, ReturnLabel, UserFunction
+from prereg.protocol.spec.learning import Estimator, Parameter, Range, ReturnLabel
 from prereg.protocol.spec.strategies import LearnedStrategy
 
 
@@ -141,12 +141,7 @@ def build(model: Estimator, params: Mapping[str, Parameter], *, classify: bool, 
 def libraries(strategy: LearnedStrategy) -> tuple[str, ...]:
     """Return the modules that a strategy's fits are expected to import, so that workers can load them beforehand."""
     model = strategy.model
-    if model.kind in _LIBRARY_ESTIMATORS:
-        modules = [_LIBRARY_ESTIMATORS[model.kind].module]
-    elif isinstance(model, UserFunction):
-        modules = ["sklearn.ensemble"]
-    else:
-        modules = ["numpy"]
+    modules = [_LIBRARY_ESTIMATORS[model.kind].module] if model.kind in _LIBRARY_ESTIMATORS else ["numpy"]
     if strategy.calibration:
         modules.append("sklearn.linear_model")
     return tuple(modules)

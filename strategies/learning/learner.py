@@ -163,6 +163,8 @@ class Learner:
                 if predictions.thresholds is not None:
                     predictions.thresholds.cells[cells] = threshold
                 fits.extend([_Fit(part, next(seeds), result, threshold) for result in group])
+        if isinstance(self.strategy.model, UserFunction):
+            code.findings.add_to_strategy(self.name, *(fit.result.findings for fit in fits))
         return Learned(by_seed, lambda: [self._record(fit) for fit in fits])
 
     @property
@@ -233,11 +235,23 @@ class Learner:
             x = self.x[part.train]
             y = self.y[sources]
             rows = self.rows[part.train]
-            x_test = self.x[part.test]
+            new = self.x[part.test]
+            new_rows = self.rows[part.test]
             for seed in self.strategy.seeds:
                 stream = (seed, part.number, part.asset or 0)
                 yield FitJob(
-                    doing, self.strategy, stream, x, y, rows, x_test, part.fit, part.held_out, part.inner, own_code
+                    doing,
+                    self.strategy,
+                    stream,
+                    x,
+                    y,
+                    rows,
+                    new,
+                    new_rows,
+                    part.fit,
+                    part.held_out,
+                    part.inner,
+                    own_code,
                 )
 
     def _no_predictions(self) -> Predictions:

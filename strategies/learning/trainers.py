@@ -1,13 +1,12 @@
-"""Trains each kind of model (a naive baseline, a library's estimator, or the user's own) behind one interface.
+"""Trains a naive baseline or a library's estimator behind one interface, which `own_estimators` follows too.
 
 A trainer is a function from parameters, features and labels to a `TrainedModel`. Each is handed out by a context
-manager, because some keep the user's code loaded or translate a library's errors. Train and predict inside the block.
+manager, which may translate a library's errors. Train and predict inside the block.
 """
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,10 +14,9 @@ import numpy as np
 
 from prereg.marketdata.bars import Floats
 from prereg.protocol.errors import PreregError, StrategyError
-from prereg.protocol.spec.learning import Baseline, Estimator, UserFunction
+from prereg.protocol.spec.learning import Baseline, Estimator
 from prereg.strategies.learning import estimators
 from prereg.strategies.learning.search import Params
-from prereg.strategies.user_code.loading import UserCode, loaded
 
 # The models, as JSON, that scikit-learn has fitted without complaint in this process.
 _validated_models: set[str] = set()
@@ -70,7 +68,7 @@ def library_trainer(model: Estimator, doing: str, *, seed: int, classify: bool, 
 
     def train(params: Params, x: Floats, y: Floats) -> TrainedModel:
         estimator = estimators.build(model, model.params | params, classify=classify, seed=seed)
-        return _fit_estimator(estimator, x, y, classify=classify, standardize=model.standardize)
+        return fit_estimator(estimator, x, y, classify=classify, standardize=model.standardize)
 
     validation: AbstractContextManager[None] = nullcontext()
     if model.kind == "gradient_boosting" and not searching:
@@ -88,43 +86,6 @@ def library_trainer(model: Estimator, doing: str, *, seed: int, classify: bool, 
 
 
 @contextmanager
-def user_trainer(model: UserFunction, code: UserCode, doing: str, *, seed: int, classify: bool) -> Iterator[Trainer]:
-    """Train the estimator that the user's function returns. It is given only copies, since it may write to them.
-
-    Args:
-        model: Names the function, and gives its parameters.
-        code: The frozen files that define it.
-        doing: Starts any error's message, as in "Strategy mine on 2016-01-04".
-        seed: Passed to the function.
-        classify: Whether the labels are 0 or 1.
-    """
-    with loaded(code, model, doing) as call:
-
-        def train(params: Params, x: Floats, y: Floats) -> TrainedModel:
-            all_params = deepcopy({**model.params, **params})
-            estimator = call.function(seed=seed, **all_params)
-            trained = _fit_estimator(estimator, x.copy(), y.copy(), classify=classify, standardize=False)
-
-            def checked_predict(new: Floats) -> Floats:
-                predictions = trained.predict(new.copy())
-                _check_one_for_each_row(predictions, len(new), doing, classify=classify)
-                return predictions.ravel()
-
-            return TrainedModel(checked_predict, trained.importance)
-
-        yield train
-
-
-def _check_one_for_each_row(predictions: Floats, rows: int, doing: str, *, classify: bool) -> None:
-    """Raise `StrategyError` unless there are `rows` predictions, each from 0 to 1 if they are a classifier's."""
-    not_probabilities = classify and ((predictions < 0) | (predictions > 1)).any()
-    if predictions.size != rows or not_probabilities:
-        expected = "probability" if classify else "number"
-        fault = f"{doing}: the model did not predict one {expected} for each row."
-        raise StrategyError(fault, "Follow scikit-learn's `predict`, or `predict_proba` for a direction.", record=fault)
-
-
-@contextmanager
 def _validating_once(model: Estimator) -> Iterator[None]:
     """Let scikit-learn skip its checks of parameters that it has already accepted.
 
@@ -138,7 +99,7 @@ def _validating_once(model: Estimator) -> Iterator[None]:
     _validated_models.add(key)
 
 
-def _fit_estimator(estimator: Any, x: Floats, y: Floats, *, classify: bool, standardize: bool) -> TrainedModel:
+def fit_estimator(estimator: Any, x: Floats, y: Floats, *, classify: bool, standardize: bool) -> TrainedModel:
     """Fit anything that has scikit-learn's interface, on standardised features if asked."""
     if classify and y.min() == y.max():
         # Libraries refuse to fit a single class, so that class is predicted with certainty.

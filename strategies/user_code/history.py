@@ -1,19 +1,15 @@
 """What a user's rule or feature is handed: the panel up to the decision, as pandas objects, and nothing later."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from prereg.marketdata.packed import present
-from prereg.marketdata.panel import Panel
-from prereg.protocol.spec.fields import PriceField
-
-_CONTEXT_SUFFIX = ".close"
-_DATASET_MARK = "/"
+CONTEXT_SUFFIX = ".close"
+DATASET_MARK = "/"
 """Stands between a dataset's name and its column's, in the name of an array."""
 
 
@@ -60,8 +56,8 @@ class History:
         """The close of each context series, by its name, already lagged."""
         closes = {}
         for name, values in self._arrays.items():
-            if name.endswith(_CONTEXT_SUFFIX):
-                closes[name.removesuffix(_CONTEXT_SUFFIX)] = values
+            if name.endswith(CONTEXT_SUFFIX):
+                closes[name.removesuffix(CONTEXT_SUFFIX)] = values
         return pd.DataFrame(closes, self.dates, copy=False)
 
     @cached_property
@@ -69,8 +65,8 @@ class History:
         """By dataset and column, what was known on each session: a frame like `close`, or a Series if it is common."""
         datasets: dict[str, dict[str, pd.DataFrame | pd.Series[Any]]] = {}
         for name, values in self._arrays.items():
-            if _DATASET_MARK in name:
-                dataset, column = name.split(_DATASET_MARK)
+            if DATASET_MARK in name:
+                dataset, column = name.split(DATASET_MARK)
                 # Naming the type keeps pandas from inspecting and copying a column of text at every decision.
                 datasets.setdefault(dataset, {})[column] = (
                     pd.Series(values, self.dates, values.dtype, copy=False)
@@ -89,63 +85,31 @@ class History:
         return pd.DataFrame(self._arrays[name], self.dates, self.symbols, copy=False)
 
 
-class Histories:
-    """Makes the histories of one panel, with the close and some other fields.
+class NewRows(NamedTuple):
+    """The rows that bring a history up to a decision."""
 
-    A NumPy slice of the panel would let the user's code reach later rows through its `base`. So each sequence of
-    histories copies the rows, once each, into arrays of its own that are blank beyond the decision.
-    """
-
-    def __init__(self, panel: Panel, fields: Sequence[PriceField]) -> None:
-        self._firms = panel.firms
-        self._sources = _dense_arrays(panel, fields)
-
-    def at(self, rows: Sequence[int]) -> Iterator[History]:
-        """Yield the history at each of the ascending rows. A reused ticker shows only the firm that then has it."""
-        firms = self._firms
-        symbols = pd.Index(firms.tickers)
-        tickers = np.arange(len(symbols))
-        shown = firms.at(np.array(0), tickers)
-        copies = {name: _blank_like(values, len(symbols)) for name, values in self._sources.items()}
-        rows_copied = 0
-        for row in rows:
-            if firms.any_reused and (shown != firms.at(np.array(row), tickers)).any():
-                shown = firms.at(np.array(row), tickers)
-                rows_copied = 0
-            new_rows = slice(rows_copied, row + 1)
-            for name, copy in copies.items():
-                new = self._sources[name][new_rows]
-                copy.flags.writeable = True
-                copy[new_rows] = new[:, shown] if firms.any_reused and new.ndim == 2 else new
-                copy.flags.writeable = False
-            rows_copied = row + 1
-            yield History({name: copy[:rows_copied] for name, copy in copies.items()}, symbols.view())
+    start: int
+    """The first of them. It is 0 again when a ticker passes to another firm, whose past replaces the old firm's."""
+    arrays: Mapping[str, NDArray[Any]]
+    """By the names that `History` reads, each shaped (rows,) or (rows, symbols)."""
 
 
-def _dense_arrays(panel: Panel, fields: Sequence[PriceField]) -> dict[str, NDArray[Any]]:
-    """Return all that a history shows, for the whole panel, under the names that `History` reads."""
-    arrays: dict[str, NDArray[Any]] = {
-        "dates": panel.dates.astype("datetime64[us]"),
-        "members": panel.eligible.dense(),
-        "traded": present(panel.close).dense(),
-        "cash_return": panel.cash_returns,
-    }
-    for field in ("close", *fields):
-        arrays[field] = panel.marked(field, panel.halted, panel.late).dense()
-    for name, series in panel.context.items():
-        arrays[name + _CONTEXT_SUFFIX] = series.lagged("close")[:, 0]
-    for name, known in panel.datasets.items():
-        standing = panel.standing_updates(name, np.arange(len(panel.dates)), np.arange(len(panel.symbols)))
-        for column in known.columns:
-            values = known.padded(column)[standing]
-            arrays[f"{name}{_DATASET_MARK}{column}"] = values[:, 0] if known.is_common else values
-    return arrays
+class GrowingHistory:
+    """Keeps the rows that have arrived so far, in arrays that are blank beyond them."""
 
+    def __init__(self, symbols: Sequence[str], most_rows: int) -> None:
+        self._symbols = pd.Index(symbols)
+        self._most_rows = most_rows
+        self._arrays: dict[str, NDArray[Any]] = {}
 
-def _blank_like(values: NDArray[Any], n_symbols: int) -> NDArray[Any]:
-    shape = (len(values), n_symbols)[: values.ndim]
-    if values.dtype == np.bool_:
-        return np.zeros_like(values, shape=shape)
-    if np.issubdtype(values.dtype, np.datetime64):
-        return np.full_like(values, np.datetime64("NaT"), shape=shape)
-    return np.full_like(values, np.nan, shape=shape)
+    def extended(self, new: NewRows) -> History:
+        """Add rows, and return the history that ends with them."""
+        stop = new.start + len(new.arrays["dates"])
+        for name, values in new.arrays.items():
+            if name not in self._arrays:
+                self._arrays[name] = np.zeros((self._most_rows, *values.shape[1:]), values.dtype)
+            array = self._arrays[name]
+            array.flags.writeable = True
+            array[new.start : stop] = values
+            array.flags.writeable = False
+        return History({name: array[:stop] for name, array in self._arrays.items()}, self._symbols.view())

@@ -1,11 +1,9 @@
 """Target weights that the user supplies: from a Python function, or from a file of dated weights (a tape)."""
 
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from numbers import Real
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
-import pandas as pd
 
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
@@ -16,79 +14,60 @@ from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.weights import Weights
 from prereg.protocol.errors import StrategyError, suggestion
 from prereg.protocol.spec.strategies import PythonStrategy
-from prereg.strategies.user_code.history import Histories
-from prereg.strategies.user_code.loading import UserCode, loaded
+from prereg.strategies.user_code.feed import Feed
+from prereg.strategies.user_code.handlers import RuleHandler
+from prereg.strategies.user_code.loading import UserCode
+from prereg.strategies.user_code.process import UserProcess, user_process
+
+
+class RunningRule:
+    """One of the user's rules in a process of its own, which is handed rows only as its decisions reach them.
+
+    The rule may remember what it likes. The caller may do as it likes between two decisions.
+    """
+
+    def __init__(self, name: str, process: UserProcess, feed: Feed) -> None:
+        self._name = name
+        self._process = process
+        self._feed = feed
+
+    def decide(self, row: int) -> Floats:
+        """Return the weights, by ticker, that the rule decides on a row later than its last.
+
+        Raises:
+            StrategyError: The function failed, or returned something other than numbers by symbol.
+        """
+        panel = self._feed.panel
+        self._process.doing = f"Strategy {self._name} on {panel.dates[row]}"
+        return self._process.call(self._feed.until(row), count=len(panel.firms.tickers))
+
+
+@contextmanager
+def running_rule(
+    name: str, strategy: PythonStrategy, seed: int | None, panel: Panel, code: UserCode
+) -> Iterator[RunningRule]:
+    """Start a rule afresh with one seed. What it opened is added to `code.findings` when the block ends."""
+    params = strategy.params if seed is None else {**strategy.params, "seed": seed}
+    with user_process(code, strategy, f"Strategy {name}", seed or 0) as process:
+        process.load(RuleHandler, params, panel.firms.tickers, len(panel.dates))
+        yield RunningRule(name, process, Feed(panel, strategy.fields))
+        code.findings.add_to_strategy(name, process.finish())
 
 
 def python_weights(
     name: str, strategy: PythonStrategy, seed: int | None, panel: Panel, sequences: Sequence[Rows], code: UserCode
 ) -> Floats:
-    """Call the user's function with the history at each row, and return its weights by decision and ticker.
+    """Return a rule's weights by decision and ticker, for the decisions of all the sequences in order of row.
 
-    The code is loaded and seeded afresh for each sequence of rows, so what it remembers of one cannot reach another.
-    The result has the decisions of all the sequences, in order of row.
-
-    Raises:
-        StrategyError: The function failed, or returned something other than numbers by symbol.
+    Each sequence of rows gets a process of its own, so what the rule remembers of one cannot reach another.
     """
     decision_rows = np.sort(np.concatenate(sequences))
     weights = np.zeros((len(decision_rows), len(panel.firms.tickers)))
-    histories = Histories(panel, strategy.fields)
     for rows in sequences:
-        own = _one_sequence(name, strategy, seed, panel, histories, rows, code)
-        weights[np.searchsorted(decision_rows, rows)] = own
+        with running_rule(name, strategy, seed, panel, code) as rule:
+            for row, decision in zip(rows.tolist(), np.searchsorted(decision_rows, rows), strict=True):
+                weights[decision] = rule.decide(row)
     return weights
-
-
-def _one_sequence(
-    name: str,
-    strategy: PythonStrategy,
-    seed: int | None,
-    panel: Panel,
-    histories: Histories,
-    rows: Rows,
-    code: UserCode,
-) -> Floats:
-    params = deepcopy(strategy.params)
-    if seed is not None:
-        params["seed"] = seed
-    tickers = panel.firms.tickers
-    weights = np.zeros((len(rows), len(tickers)))
-    column_of = {symbol: column for column, symbol in enumerate(tickers)}
-    every_symbol = pd.Index(tickers)
-    with loaded(code, strategy, f"Strategy {name}", seed or 0) as call:
-        for decision, history in enumerate(histories.at(rows.tolist())):
-            call.doing = f"Strategy {name} on {panel.dates[rows[decision]]}"
-            answer = call.function(history, **params)
-            if isinstance(answer, pd.Series) and answer.dtype == np.float64 and answer.index.equals(every_symbol):
-                weights[decision] = answer.to_numpy()
-                continue
-            fault = _copy_weights(answer, weights[decision], column_of)
-            if fault:
-                where = f"{call.doing} ({strategy.file}, function {strategy.function})"
-                remedy = "Return a dict or a Series of numbers by symbol; {} is all cash."
-                # What it returned may be a price, so the ledger is not told.
-                raise StrategyError(
-                    f"{where}: {fault}", remedy, record=f"{where}: it did not return weights by symbol."
-                )
-    return weights
-
-
-def _copy_weights(answer: object, target: Floats, column_of: Mapping[str, int]) -> str | None:
-    """Copy a function's answer into one row of weights. Returns what is wrong with the answer, if anything."""
-    if not isinstance(answer, Mapping | pd.Series):
-        return f"it returned {type(answer).__name__}."
-    if isinstance(answer, pd.Series) and not answer.index.is_unique:
-        return "it returned a symbol twice."
-    for symbol, weight in answer.items():
-        if not isinstance(symbol, str) or symbol not in column_of:
-            return f"{symbol!r:.40} is not one of the panel's symbols.{suggestion(str(symbol), column_of)}"
-        # Testing for `Real` is slow, so a plain float is let through first.
-        is_number = type(weight) is float or (isinstance(weight, Real) and not isinstance(weight, bool))
-        if not is_number:
-            return f"the weight of {symbol} is {type(weight).__name__}, not a number."
-        target[column_of[symbol]] = weight
-    return None
 
 
 def tape_weights(name: str, given: Weights, sessions: Dates, symbols: Sequence[str]) -> tuple[Rows, Floats]:

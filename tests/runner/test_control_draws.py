@@ -14,7 +14,8 @@ from prereg.runner import audit
 from prereg.runner.control_draws import control_draws
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.local import LocalWorkers
-from prereg.runner.workers.process import WorkerProcess, import_path
+from prereg.runner.workers.process import WorkerProcess
+from prereg.strategies.interpreter import import_path
 
 from support import make_study, saved, walks
 from support.inference import (

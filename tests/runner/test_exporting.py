@@ -108,19 +108,18 @@ def test_the_default_holds_no_daily_series(zips):
     )  # month starts and ends, and the leakage check's cuts
 
 
-def test_no_price_level_path_user_or_host_is_in_a_bundle(tmp_path, monkeypatch):
+def test_no_price_level_path_user_or_host_is_in_a_bundle(tmp_path):
     """The prices are flagged, and the study's own code fails once with a price and a path in its message."""
     frame = (walks() * 7001).round(2)
     frame.iloc[700, 0] *= 3
-    code = "import os\n\ndef decide(history):\n    assert not os.environ['FAIL'], (history.close, __file__)\n"
-    code += "    return {}\n"
+    code = "def decide(history):\n    assert False, (history.close, __file__)\n    return {}\n"
     own = {"kind": "python", "file": "rule.py", "function": "decide", "params": {}}
     study = make_study(tmp_path / "study", small_protocol(strategies__own=own), {"rule.py": code})
     data = saved(frame, tmp_path / "prices.csv")
-    monkeypatch.setenv("FAIL", "yes")
     with pytest.raises(StrategyError):
         study.run(data=data, jobs=1)
-    monkeypatch.setenv("FAIL", "")
+    (study.folder / "rule.py").write_bytes(code.replace("False", "True").encode())
+    study.amend("The rule failed.")
     files = read_container(study.run(data=data, jobs=1).path)
     assert b"spike" in files["data/tables/data_flags.csv"]
     text = "\n".join(content.decode() for name, content in files.items() if "/schemas/" not in name)

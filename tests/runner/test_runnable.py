@@ -19,7 +19,7 @@ MEMBERS = {"file": "members.csv", "renames": {}}
     [
         ("import no_such_library\n" + DECIDE, r"rule\.py, line 1\): ModuleNotFoundError"),
         ("1 / 0\n" + DECIDE, r"rule\.py, line 1\): ZeroDivisionError"),
-        ("open('notes.txt')\n" + DECIDE, "it tried to"),
+        ("open('notes.txt')\n" + DECIDE, "FileNotFoundError"),
         (DECIDE.replace(", window", ""), "unexpected keyword argument 'window'"),
         (DECIDE.replace("window", "window, top"), "missing a required argument: 'top'"),
         ("decide = 3\n", "not a callable"),
@@ -69,9 +69,9 @@ def test_a_subsample_that_suits_only_a_large_panel_is_frozen(tmp_path):
 
 
 def test_a_fault_that_is_already_frozen_does_not_stop_an_amendment(tmp_path, monkeypatch):
-    monkeypatch.setenv("LICENCE", "1")
-    study = own_study(tmp_path, files={"rule.py": "import os\nos.environ['LICENCE']\n" + DECIDE})
-    monkeypatch.delenv("LICENCE")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("prereg.runner.runnable._check_call", lambda *_: None)
+        study = own_study(tmp_path, files={"rule.py": "import os\nos.environ['LICENCE']\n" + DECIDE})
     edit(study, title="Another title")
     assert study.amend("A clearer title.").changes
 

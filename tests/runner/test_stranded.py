@@ -251,13 +251,13 @@ def test_an_export_says_how_to_restore_a_damaged_bundle_or_a_removed_panel(tmp_p
 
 
 def test_other_prices_or_other_tables_restore_nothing(tmp_path, prices):
-    rule = "import os\n\ndef decide(history):\n    return {'AAA': float(os.environ.get('WEIGHT', 1))}\n"
+    rule = "def decide(history):\n    return {'AAA': 1.0}\n"
     study = study_of(tmp_path, {"rule.py": rule}, **BROKEN_RULE)
     shutil.rmtree(study.run(data=prices, jobs=1).path)
     study.run(data=saved(walks(seed=5), tmp_path / "other.csv"), jobs=1)
     assert "cannot be restored from other prices" in study.watcher.said
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WEIGHT", "0.5")
+        patch.setattr("prereg.strategies.user_code.rules.RunningRule.decide", lambda *_: [0.5, 0, 0])
         study.run(data=prices, jobs=1)
     assert "was not restored" in study.watcher.said
     with pytest.raises(IntegrityError, match="is missing"):

@@ -10,9 +10,9 @@ import pytest
 from prereg.protocol import lock
 from prereg.runner import IntegrityError
 
-from support import PREREG, saved, walks
+from support import saved, walks
 from support.fake_yahoo import FakeYahoo
-from support.lifecycle import PANEL, RULE, Calendar, assert_private, bundled, claim, edit, events, own_study, told
+from support.lifecycle import PANEL, Calendar, assert_private, bundled, claim, edit, events, own_study, told
 
 
 @pytest.fixture
@@ -145,10 +145,13 @@ def test_cut_or_edit_a_ledger_line(study, prices):
 
 
 def test_kill_a_run(tmp_path, prices):
-    dies = "import os\nif os.environ.get('DIE'):\n    os._exit(9)\n"
-    study = own_study(tmp_path / "study", files={"rule.py": dies + RULE})
-    command = [PREREG, "run", "--study", study.folder, "--data", prices]
-    assert subprocess.run(command, env=os.environ | {"DIE": "1"}, stderr=sys.stderr).returncode == 9
+    study = own_study(tmp_path / "study")
+    script = (
+        "import os, sys\nfrom prereg.runner import Study, Watcher\n"
+        "class Dies(Watcher):\n    def progress(self, *_):\n        os._exit(9)\n"
+        "Study(sys.argv[1], watcher=Dies()).run(data=sys.argv[2])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, study.folder, prices]).returncode == 9
     study.verify()
     assert any("unfinished" in note for note in study.status().notes)
     results = study.run(data=prices, jobs=1)

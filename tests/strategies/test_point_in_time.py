@@ -14,7 +14,8 @@ from prereg.marketdata.readers.datasets import read_dataset
 from prereg.protocol.plan import Plan
 from prereg.strategies.backtest import Backtest
 from prereg.strategies.features.names import dataset_requests
-from prereg.strategies.user_code.history import Histories
+from prereg.strategies.user_code.feed import Feed
+from prereg.strategies.user_code.history import GrowingHistory
 from prereg.strategies.user_code.loading import UserCode
 
 from support import small_protocol
@@ -42,6 +43,13 @@ def table(rows):
     frame["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(frame["day"], "D")
     frame["released"] = frame["date"] + pd.to_timedelta(frame["lag"], "D")
     return frame[["date", "symbol", "book", "released"]].astype({"book": float})
+
+
+def histories(panel, rows):
+    """What a rule is handed at each of the rows."""
+    feed = Feed(panel, ())
+    growing = GrowingHistory(panel.firms.tickers, len(panel.dates))
+    return (growing.extended(feed.until(row)) for row in rows)
 
 
 def backtest(frame, expires=None, panel=PANEL, symbols=SYMBOLS):
@@ -81,7 +89,7 @@ def test_values_agree_with_merge_asof(rows, expires, lag):
     expected = by_merge_asof(frame, expires)
     run = backtest(frame, expires)
     assert_array_equal(run.evaluator.evaluate("funda.book"), expected)
-    for row, history in zip((7, 39), Histories(run.panel, ()).at([7, 39]), strict=True):
+    for row, history in zip((7, 39), histories(run.panel, [7, 39]), strict=True):
         assert_array_equal(history.data["funda"]["book"], expected[: row + 1])
     late = Backtest(run.plan, run.panel.with_data_lag(lag), run.code)
     assert_array_equal(late.evaluator.evaluate("funda.book"), pd.DataFrame(expected).shift(lag))
@@ -103,7 +111,7 @@ def test_what_is_not_yet_available_changes_no_decision(rows, other_rows, expires
 
 def test_a_history_holds_no_later_value_behind_its_frames():
     run = backtest(table({("S000", 0, 0): 1, ("S000", 30, 0): 77}))
-    values = next(Histories(run.panel, ()).at([5])).data["funda"]["book"].to_numpy()
+    values = next(histories(run.panel, [5])).data["funda"]["book"].to_numpy()
     while values.base is not None:
         values = values.base
     assert 1 in values and 77 not in values
@@ -125,5 +133,5 @@ def test_a_later_firm_does_not_inherit_its_tickers_values():
     firms = Firms(("S000", "S002"), np.array([0, 0, 1]), np.array([0, 20, 0]))
     panel = replace(panel_of(close, first_evaluated=2), reused=firms)
     run = backtest(table({("S000", 0, 0): 1, ("S000", 42, 0): 2}), panel=panel, symbols=["S000", "S002"])
-    seen = [history.data["funda"]["book"]["S000"].iloc[-1] for history in Histories(run.panel, ()).at([5, 25, 30])]
+    seen = [history.data["funda"]["book"]["S000"].iloc[-1] for history in histories(run.panel, [5, 25, 30])]
     assert_array_equal(seen, [1, np.nan, 2])

@@ -1,7 +1,6 @@
 """Honest reruns pass, on the same prices and on another download. Changed prices and forgeries do not."""
 
 import json
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -329,24 +328,20 @@ def test_another_numpys_draws_are_not_established_and_do_not_fail(prices, tmp_pa
     assert graded(bundle, tmp_path, prices["same"])[0] == "not established"
 
 
-def test_bundled_python_runs_only_when_trusted(prices, tmp_path, monkeypatch):
-    code = "import os\nos.environ['RULE_RAN'] = 'yes'\n\ndef decide(history):\n    return {'AAA': 0.5}\n"
+def test_bundled_python_runs_only_when_trusted(prices, tmp_path, capsys):
+    code = "print('the rule ran')\n\ndef decide(history):\n    return {'AAA': 0.5}\n"
     own = {"kind": "python", "file": "rule.py", "function": "decide", "params": {}}
-    monkeypatch.setenv("RULE_RAN", "no")
     study = make_study(tmp_path / "study", small_protocol(strategies__own=own), {"rule.py": code})
     path = study.run(data=prices["same"], jobs=1).path
     before = read_container(path)
-    monkeypatch.setenv("RULE_RAN", "no")
+    capsys.readouterr()
     assert audit(path, report=tmp_path / "fresh.html").consistent
     export(tmp_path / "out.zip", bundle=path)
     (panel,) = reproduce(path, data=prices["same"], jobs=1).panels
-    assert (panel.accounts.grade, panel.decisions.grade, os.environ["RULE_RAN"]) == (
-        "identical",
-        "not established",
-        "no",
-    )
+    assert (panel.accounts.grade, panel.decisions.grade) == ("identical", "not established")
+    assert "the rule ran" not in capsys.readouterr().err
     assert reproduce(path, data=prices["same"], trust_code=True, jobs=1).grade == "identical"
-    assert os.environ["RULE_RAN"] == "yes"
+    assert "the rule ran" in capsys.readouterr().err
     assert read_container(path) == before
 
 

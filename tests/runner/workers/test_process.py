@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from prereg.protocol.errors import StrategyError
-from prereg.runner.workers.process import WorkerDiedError, WorkerProcess, import_path
+from prereg.runner.workers.process import WorkerDiedError, WorkerProcess
+from prereg.strategies.interpreter import import_path
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and forks")
 
@@ -139,7 +140,8 @@ def test_a_crash_is_seen_while_a_fork_of_the_worker_lives(start):
 
 UNGUARDED_SCRIPT = """
 import functools
-from prereg.runner.workers.process import WorkerProcess, import_path
+from prereg.runner.workers.process import WorkerProcess
+from prereg.strategies.interpreter import import_path
 
 process = WorkerProcess({}, import_path())
 process.load(functools.partial, exec)

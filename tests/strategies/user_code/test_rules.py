@@ -4,7 +4,6 @@ import importlib
 import json
 import os
 import py_compile
-import socket
 import subprocess
 import sys
 import venv
@@ -139,35 +138,6 @@ def test_a_module_from_outside_that_is_not_installed_is_refused(tmp_path, prices
     sys.modules.pop("toolbox", None)
 
 
-@pytest.mark.parametrize(
-    "deed",
-    [
-        "open('notes.txt')",
-        "open(os.environ['HERE'] + '/study/notes.txt')",
-        "open(os.environ['HERE'] + '/study/notes.txt', 'w')",
-        "open(os.environ['HERE'] + '/elsewhere.csv')",
-        "pandas.read_csv(os.environ['HERE'] + '/prices.csv')",
-        "pandas.read_parquet(os.environ['HERE'] + '/later.parquet')",
-        "sqlite3.connect(os.environ['HERE'] + '/elsewhere.csv')",
-        "open('rule.py', 'a')",
-        "socket.create_connection(('127.0.0.1', int(os.environ['PORT'])))",
-    ],
-)
-def test_what_is_not_frozen_is_refused_even_if_the_error_is_caught(tmp_path, prices, monkeypatch, deed):
-    body = f"    try:\n        {deed}\n    except Exception:\n        pass\n    return {{}}\n"
-    rule = f"import os, pandas, socket, sqlite3\ndef decide(history, window):\n{body}"
-    study = study_of(tmp_path, {"rule.py": rule, "notes.txt": "1"})
-    walks().to_parquet(tmp_path / "later.parquet")
-    saved(walks(), tmp_path / "elsewhere.csv")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        monkeypatch.setenv("HERE", str(tmp_path))
-        monkeypatch.setenv("PORT", str(server.getsockname()[1]))
-        with pytest.raises(StrategyError, match="it tried to"):
-            study.run(data=prices, jobs=1)
-    assert (study.folder / "notes.txt").read_bytes() == b"1"
-    assert_private(study)
-
-
 def test_the_price_file_cannot_also_be_a_declared_file(tmp_path, prices):
     study = study_of(tmp_path, {"all.csv": prices.read_bytes().decode()}, declared=["all.csv"])
     with pytest.raises(DataError, match=r"frozen with the study as all\.csv"):
@@ -208,7 +178,7 @@ def test_a_bad_strategy_is_told_with_its_date_and_logged(tmp_path, prices, body,
 
 
 PRYING = """
-import gc, json, os
+import gc, json, os, sys
 import numpy as np
 
 def arrays(start):
@@ -225,11 +195,10 @@ def arrays(start):
 
 def decide(history, window):
     parts = [history.close, history.members, history.cash_return, history.context, history.dates, history.close.values]
-    found = list(arrays([history, parts]))
+    found = list(arrays([history, parts, sys._getframe(1).f_locals, sys._getframe(2).f_locals]))
     numbers = {float(x) for a in found if a.dtype.kind == "f" for x in a.ravel() if x == x}
     latest = max(str(np.nanmax(a))[:10] for a in found if a.dtype.kind == "M")
-    with open(os.environ["SEEN"], "a") as log:
-        print(json.dumps([str(history.date.date()), latest, sorted(numbers)]), file=log)
+    print(json.dumps([str(history.date.date()), latest, sorted(numbers)]))
     for array in (a for a in found if a.base is None and a.dtype.kind == "f"):
         array.flags.writeable = True
         array[...] = 1.0
@@ -238,10 +207,9 @@ def decide(history, window):
 """
 
 
-def test_history_reaches_no_later_price_and_spoils_nothing(tmp_path, monkeypatch):
+def test_history_reaches_no_later_price_and_spoils_nothing(tmp_path, capsys):
     frame = walks(("AAA", "BBB", "CCC", "VIX"))
     frame.to_parquet(prices := tmp_path / "prices.parquet")
-    monkeypatch.setenv("SEEN", str(tmp_path / "seen"))
     panel = {"symbols": ["AAA", "BBB", "CCC"], "cash": {"kind": "zero"}}
     panel["context"] = {"vix": {"symbol": "VIX", "lag_sessions": 1}}
     honest = {"own": OWN, "trend": {"kind": "ts_momentum", "lookback_sessions": 60}}
@@ -253,7 +221,7 @@ def test_history_reaches_no_later_price_and_spoils_nothing(tmp_path, monkeypatch
         for name, strategies in (("both", both), ("honest", honest))
     ]
     pd.testing.assert_frame_equal(runs[0].summary.drop("prying", level="strategy"), runs[1].summary)
-    looks = [json.loads(line) for line in (tmp_path / "seen").read_bytes().splitlines()]
+    looks = [json.loads(line) for line in capsys.readouterr().err.splitlines()]
     assert len(looks) == 36
     for day, latest, numbers in looks:
         assert latest == day and frame.loc[day, "AAA"] in numbers and frame.loc[day, "VIX"] not in numbers
