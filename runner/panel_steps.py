@@ -19,7 +19,6 @@ from prereg.marketdata.building import build
 from prereg.marketdata.calendar import check_calendar, describe_extent, exclusion_reason
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.universe import with_outsiders
-from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import PanelResult
 from prereg.protocol.plan import Plan
@@ -86,7 +85,7 @@ def analyse(run: PanelRun, prepared: Prepared, workers: Workers, cache: FitCache
         "fits": tuple(computed.fits),
         "bootstrap_starts": starts_digest(run.protocol, len(computed.series.dates)),
     }
-    run = replace(run, code={name: CodeFindings(**vars(found)) for name, found in computed.findings.items()})
+    run = replace(run, code=computed.findings)
     return Analysis(run, prepared.notes.model_copy(update=further_notes), computed.tapes, computed.series)
 
 
