@@ -69,12 +69,26 @@ def _json(part: object) -> str:
     return code_span(text)
 
 
+def _seen(state: StudyState, protocol: Protocol) -> Iterator[str]:
+    """Say which prices have been read. Those of the development window leave the timing at "before data"."""
+    developed = state.developed
+    was_explored = any(attempt.is_on_development_dates for attempt in state.attempts.values())
+    if state.timing != "before data" or not (developed.count or was_explored):
+        yield _COLLECTED[state.timing]
+    last_dates = [attempt.start.dates.end for attempt in state.attempts.values() if attempt.start.dates]
+    seen_until = max([developed.seen_until, *last_dates])
+    if developed.count or was_explored:
+        yield f"The ledger seals {developed.count:,} development trials, and shows prices read up to {seen_until}."
+        if seen_until >= protocol.data.evaluation_start:
+            yield "**That reaches into the evaluation window.**"
+
+
 def _collected(state: StudyState, history: PlanHistory) -> Iterator[str]:
     """Say what the ledger shows to have been seen, and whether the sessions came before the freeze or after it."""
     protocol = history.plans[-1].protocol
     data = protocol.data
     frozen = state.last_substantive_freeze.date()
-    yield _COLLECTED[state.timing]
+    yield from _seen(state, protocol)
     if not data.source.real_market:
         yield "The prices are simulated from a frozen seed."
     elif data.end <= frozen:

@@ -216,6 +216,9 @@ def _remake_tables(bundle: Bundle) -> Iterator[str]:
     if not kind.real_prices:
         yield f"`{command}` made them all. The same options give the same simulated prices."
         return
+    if not kind.needs_freeze:
+        yield f"`{command} --bundle` made them all, on the development window. `prereg reproduce` runs that again."
+        return
     command += " --study ../study-copy"
     if _read_price_files(bundle):
         command += " --data PRICES"

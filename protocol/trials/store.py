@@ -8,6 +8,8 @@ Every file is named by the hash of its content, and never changes. So Git never 
 The private copy keeps a trial in the count when its files are deleted, or left on another branch.
 """
 
+import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ from prereg.protocol.lock import is_data_file
 from prereg.protocol.trials.records import TrialRecord
 
 _NAME_DIGITS = 24
+_RECORD_NAME = re.compile(rf"[0-9a-f]{{{_NAME_DIGITS}}}\.json")
 _FILES = "files"
 
 
@@ -156,9 +159,11 @@ class TrialStore:
 
 
 def _record_names(place: Path) -> set[str]:
-    """The names of the records in a folder. A study may have had a folder of that name for other things."""
-    names = [path.name for path in place.iterdir()] if place.is_dir() else []
-    return {name for name in names if name.endswith(".json") and len(name) == _NAME_DIGITS + len(".json")}
+    """The names of the records in a folder. Any other file there is passed over."""
+    if not place.is_dir():
+        return set()
+    with os.scandir(place) as entries:
+        return {entry.name for entry in entries if _RECORD_NAME.fullmatch(entry.name)}
 
 
 def _numbered(record: TrialRecord, number: int) -> TrialRecord:

@@ -44,8 +44,18 @@ def freeze(study: Study, as_json: bool) -> None:
     frozen_files = [*lock.files, *lock.pinned_prices]
     say(f"Frozen at {lock.time:%Y-%m-%d %H:%M} UTC: {', '.join(frozen_files[:_MOST_FILES_SHOWN])}")
     _say_data_files(lock.files)
+    _say_sealed_trials(study)
     say(f"Protocol SHA-256: {lock.protocol_sha256}")
     say("Next: publish that hash, or `prereg stamp --tsa URL`; then `prereg run`.")
+
+
+def _say_sealed_trials(study: Study) -> None:
+    """Say what the freeze sealed, and whether the evaluation window is still a holdout."""
+    from prereg.protocol.ledger.state import StudyState
+    from prereg.protocol.ledger.storage import read_ledger
+
+    for line in StudyState(read_ledger(study.folder)).describe_development():
+        say(line)
 
 
 def _say_data_files(frozen_files: Iterable[str]) -> None:

@@ -104,10 +104,11 @@ class TrialRunner:
         """The record of a trial as it starts."""
         data = candidate.alone.protocol.data
         values = [retrieval.bars_sha256, *(dataset.values_sha256 for dataset in retrieval.datasets)]
+        trial_id = _digest(candidate.design_sha256, candidate.panel, str(data.evaluation_start), str(data.end), values)
         return TrialRecord(
             format=1,
-            id=_digest(candidate.design_sha256, candidate.panel, str(data.evaluation_start), str(data.end), values),
-            number=len(self._known) + self._missing + 1,
+            id=trial_id,
+            number=self._number_of(trial_id),
             previous=self._latest.id if self._latest else None,
             time=self._log.clock(),
             strategy=candidate.strategy,
@@ -145,7 +146,13 @@ class TrialRunner:
         if same is None or same.failed or _rounded(same) == _rounded(finished):
             return finished
         # Something outside the study has changed, such as a library, so this is another draw from the same dates.
-        return finished.model_copy(update={"id": _digest(record.id, _rounded(finished))})
+        other_id = _digest(record.id, _rounded(finished))
+        return finished.model_copy(update={"id": other_id, "number": self._number_of(other_id)})
+
+    def _number_of(self, trial_id: str) -> int:
+        if trial_id in self._known:
+            return self._known[trial_id].number
+        return len(self._known) + self._missing + 1
 
     def _keep(self, record: TrialRecord) -> None:
         """Store a trial, unless it only repeats one."""
@@ -156,8 +163,6 @@ class TrialRunner:
             self._seen_until = [record.seen_until]
         elif record.failure == same.failure or not same.failed:
             return
-        else:
-            record = record.model_copy(update={"number": same.number})
         self._store.add(record)
         self._known[record.id] = record
 

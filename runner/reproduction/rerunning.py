@@ -24,6 +24,7 @@ from prereg.protocol.lock import installed_versions
 from prereg.protocol.plan import extras_needed, runs_user_code
 from prereg.runner.auditing import sound_bundle
 from prereg.runner.data_paths import Data, paths_by_panel
+from prereg.runner.frames import Given, as_paths
 from prereg.runner.fit_cache import fit_all
 from prereg.runner.options import RunOptions
 from prereg.runner.panel_steps import compute, prepare
@@ -45,7 +46,7 @@ from prereg.strategies.user_code.loading import UntrustedError, UserCode
 def reproduce(
     bundle: str | PathLike[str],
     *,
-    data: Data = None,
+    data: Given = None,
     trust_code: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -60,6 +61,14 @@ def reproduce(
     options = RunOptions(jobs, scheduler, watcher or Watcher())
     if not contents.runs[-1].attempt.kind.real_prices:
         raise UsageError("This bundle is a rehearsal, so it has no real prices to reproduce.")
+    with as_paths(data) as paths:
+        return _reproduction(Path(bundle), contents, paths, trust_code, options, session)
+
+
+def _reproduction(
+    bundle: Path, contents: Bundle, data: Data, trust_code: bool, options: RunOptions, session: object
+) -> Reproduction:
+    """Grade each panel of the bundle at this path."""
     # Panels may come from different versions, and `--data` may name any of them.
     every_panel = {name: panel for run in contents.runs for name, panel in run.protocol.panels.items()}
     given = paths_by_panel(data, contents.plan.protocol.model_copy(update={"panels": every_panel}))
@@ -72,7 +81,7 @@ def reproduce(
         grades = []
         for name, run_name in contents.run_names.items():
             prices = prices_of_run[run_name]
-            off_limits = (Path(bundle).resolve(), *prices.files())
+            off_limits = (bundle.resolve(), *prices.files())
             plan = contents.panels[name].run.plan
             code = UserCode(plan.code, off_limits, trust_code and not withheld.lacked_by_code(plan))
             grades.append(_panel_grades(contents, name, prices, code, options))
