@@ -145,11 +145,9 @@ def _development_notes(folder: Path, state: StudyState, protocol: Protocol) -> I
     unsealed = TrialStore(folder).seal(state.ledger)
     developed = state.developed.with_seal(unsealed) if unsealed else state.developed
     if developed.count:
-        yield f"Development trials: {developed.count:,}. They have read up to {developed.seen_until}."
+        yield developed.describe(protocol.data.evaluation_start)
     if unsealed:
         yield f"The next run or amendment will seal {len(unsealed.trials):,} of them."
-    if developed.seen_until >= protocol.data.evaluation_start:
-        yield "That reaches the evaluation window, so it is no holdout."
 
 
 def _window_notes(state: StudyState, protocol: Protocol) -> Iterator[str]:

@@ -27,6 +27,13 @@ class Developed:
         """How many of them were no benchmarks."""
         return self.count - sum(trial.is_benchmark for trial in self.trials.values())
 
+    def describe(self, evaluation_start: date) -> str:
+        """Say how many trials there were, and whether they leave a holdout that starts on this day."""
+        words = f"Development trials: {self.count:,}. They have read up to {self.seen_until}"
+        if self.seen_until >= evaluation_start:
+            return f"{words}, so the evaluation window from {evaluation_start} is no holdout."
+        return f"{words}, which is before the evaluation window."
+
     def with_seal(self, seal: Seal) -> Self:
         """These trials, and those of a later seal."""
         trials = {**self.trials, **{trial.id: trial for trial in seal.trials}}

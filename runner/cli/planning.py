@@ -51,11 +51,13 @@ def freeze(study: Study, as_json: bool) -> None:
 
 def _say_sealed_trials(study: Study) -> None:
     """Say what the freeze sealed, and whether the evaluation window is still a holdout."""
-    from prereg.protocol.ledger.state import StudyState
+    from prereg.protocol.ledger.events import Freeze
+    from prereg.protocol.ledger.looks import Developed
     from prereg.protocol.ledger.storage import read_ledger
 
-    for line in StudyState(read_ledger(study.folder)).describe_development():
-        say(line)
+    event = read_ledger(study.folder).entries[0].event
+    if isinstance(event, Freeze) and event.seal and event.dates:
+        say(Developed().with_seal(event.seal).describe(event.dates.evaluation_start))
 
 
 def _say_data_files(frozen_files: Iterable[str]) -> None:

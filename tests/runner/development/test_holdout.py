@@ -58,7 +58,9 @@ def test_fifty_trials_and_one_run_are_registered_on_a_holdout(fifty):
 def test_the_account_survives_an_export_and_a_reproduction(fifty, tmp_path):
     study, _, results = fifty
     for for_auditor in (False, True):
-        assert audit(export(tmp_path / f"{for_auditor}.zip", study=study.folder, for_auditor=for_auditor).path).consistent
+        assert audit(
+            export(tmp_path / f"{for_auditor}.zip", study=study.folder, for_auditor=for_auditor).path
+        ).consistent
     assert reproduce(results.path, data=PRICES).grade == "identical"
     plan = export(tmp_path / "plan.md", study=study.folder).path.read_text("utf-8")
     assert "seals 50 development trials" in plan
@@ -141,7 +143,11 @@ def test_development_may_move_later_ahead_of_a_later_holdout(tmp_path):
     study.develop(data=PRICES)
     results = study.run(data=PRICES)
     row = account(results)
-    assert (results.evidence, row["evaluation_window"], row["development_end"]) == ("registered", "holdout", "2018-06-29")
+    assert (results.evidence, row["evaluation_window"], row["development_end"]) == (
+        "registered",
+        "holdout",
+        "2018-06-29",
+    )
     assert f"3 on 2016-01-04 to {END}" in told(study) and "1 on 2016-01-04 to 2018-06-29" in told(study)
 
 

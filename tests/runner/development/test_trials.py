@@ -97,7 +97,9 @@ def test_bad_requests_are_refused_before_any_price_is_read(tmp_path, arguments, 
 
 
 def test_a_killed_command_keeps_its_finished_trials_and_the_one_under_way(tmp_path):
-    rule = "import time\n\n\ndef decide(history, share):\n    time.sleep(30 * (share == 1))\n    return {'AAA': share}\n"
+    rule = (
+        "import time\n\n\ndef decide(history, share):\n    time.sleep(30 * (share == 1))\n    return {'AAA': share}\n"
+    )
     study = developing_study(tmp_path / "study", {"rule.py": rule}, strategies=OWN)
     data = saved(PRICES, tmp_path / "prices.csv")
     command = [PREREG, "develop", "--data", data, "--grid", "strategies.own.params.share=0.2,0.4,1"]
@@ -120,7 +122,11 @@ def test_adopting_restores_the_design_and_loses_nothing(tmp_path):
 
     adopted = study.adopt(1)
     protocol = json.loads((tmp_path / "protocol.json").read_bytes())
-    assert (protocol["title"], protocol["data"]["end"], protocol["execution"]["cost_bps"]) == ("Written later", "2019-06-28", 3)
+    assert (protocol["title"], protocol["data"]["end"], protocol["execution"]["cost_bps"]) == (
+        "Written later",
+        "2019-06-28",
+        3,
+    )
     assert (adopted.backup / "rule.py").read_bytes() == untried
     assert (adopted.backup / "protocol.json").read_bytes() == before
     assert study.develop(data=PRICES).latest == [1, 2]
