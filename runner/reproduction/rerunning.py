@@ -24,8 +24,8 @@ from prereg.protocol.lock import installed_versions
 from prereg.protocol.plan import extras_needed, runs_user_code
 from prereg.runner.auditing import sound_bundle
 from prereg.runner.data_paths import Data, paths_by_panel
-from prereg.runner.frames import Given, as_paths
 from prereg.runner.fit_cache import fit_all
+from prereg.runner.frames import Given, as_paths
 from prereg.runner.options import RunOptions
 from prereg.runner.panel_steps import compute, prepare
 from prereg.runner.pipeline import Pipeline
