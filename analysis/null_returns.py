@@ -16,27 +16,30 @@ from prereg.stats.metrics import SMALLEST_SPREAD
 
 
 def widened(draws: Floats, analysis: Analysis, subject: str, against: str | float | None) -> Floats:
+    """Return the draws of a subject's annual return, less that of `against` if it is a series, as they are tested."""
+    reference = _returns(analysis, against) if isinstance(against, str) else analysis.series.cash_returns
+    return stretched(draws, _returns(analysis, subject) - reference, analysis.protocol.data.sessions_per_year)
+
+
+def stretched(draws: Floats, observed: Floats, sessions_per_year: int) -> Floats:
     """Stretch draws about their mean, if their standard deviation is below the observed return's standard error.
 
     With no signal, returns are uncorrelated, so the plain standard error holds however volatility clusters.
 
     Args:
-        draws: The subject's annual return in each draw, less that of `against` if it is a series. NaN is undefined.
-        analysis: Holds the observed returns.
-        subject: A strategy, or `strategy:variant`.
-        against: Another such series, or anything else for none.
+        draws: The annual return in each draw, shape (draws,). NaN is undefined.
+        observed: The real return in each session, shape (sessions,).
+        sessions_per_year: Annualises it.
     """
     defined = draws[~np.isnan(draws)]
     if len(defined) < 2:
         return draws
-    reference = _returns(analysis, against) if isinstance(against, str) else analysis.series.cash_returns
-    difference = _returns(analysis, subject) - reference
-    standard_error = analysis.protocol.data.sessions_per_year * difference.std(ddof=1) / math.sqrt(len(difference))
+    standard_error = sessions_per_year * observed.std(ddof=1) / math.sqrt(len(observed))
     spread = defined.std(ddof=1)
     if not SMALLEST_SPREAD < spread < standard_error:
         return draws
-    stretched: Floats = defined.mean() + (draws - defined.mean()) * (standard_error / spread)
-    return stretched
+    wider: Floats = defined.mean() + (draws - defined.mean()) * (standard_error / spread)
+    return wider
 
 
 def _returns(analysis: Analysis, series: str) -> Floats:

@@ -3,11 +3,8 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from prereg.analysis.notes import Precision
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tables.intervals import contrast
 from prereg.analysis.tests.findings import Tester
 from prereg.protocol.design import family_of
 from prereg.protocol.ledger.events import Finding
@@ -16,6 +13,7 @@ from prereg.protocol.spec.inference import ACCOUNT_METRICS, Hypothesis
 from prereg.protocol.spec.tests import TEST_RULES
 from prereg.stats import families
 from prereg.stats.significance import effective_degrees_of_freedom
+from prereg.stats.studentised import Observed
 
 CONTRAST_LEVEL = 0.05
 
@@ -62,11 +60,13 @@ def _threshold(analysis: Analysis, hypothesis: Hypothesis, finding: Finding) -> 
 
 def _of_contrasts(analysis: Analysis) -> Iterator[Precision]:
     block = analysis.protocol.uncertainty.block_sessions
+    degrees_of_freedom = effective_degrees_of_freedom(analysis.sessions, block)
     for strategy in analysis.run.strategies:
         for variant in analysis.protocol.variants[1:]:  # The first is the baseline.
             switch, added, subtracted = variant.contrast
             for metric in ACCOUNT_METRICS:
-                _, draws = contrast(analysis, strategy, added, subtracted, metric, block)
-                standard_error = float(np.nanstd(draws)) if np.isfinite(draws).any() else math.nan
-                threshold = families.margin(standard_error, CONTRAST_LEVEL, "two_sided")
+                reference = analysis.statistic(strategy, subtracted, metric)
+                difference = analysis.statistic(strategy, added, metric).minus(reference)
+                standard_error = Observed.of(difference, block).standard_error
+                threshold = families.margin(standard_error, CONTRAST_LEVEL, "two_sided", degrees_of_freedom)
                 yield _precision("contrast", f"{strategy}: {switch}", metric, standard_error, threshold)

@@ -72,7 +72,7 @@ def normal(rng: Generator, sessions: int) -> Statistic:
     return annual_return(rng.normal(0, 0.01, sessions), YEAR)
 
 
-def garch(rng: Generator, sessions: int) -> Statistic:
+def garch_returns(rng: Generator, sessions: int) -> Floats:
     """GJR-GARCH with Student's t(5) shocks: fat tails, and volatility that rises after a fall."""
     variance = 1e-4
     returns = []
@@ -80,7 +80,12 @@ def garch(rng: Generator, sessions: int) -> Statistic:
         today = math.sqrt(variance) * shock
         variance = 2e-6 + (0.02 + 0.12 * (today < 0)) * today**2 + 0.9 * variance
         returns.append(today)
-    return annual_return(np.array(returns[_BURN_IN:]), YEAR)
+    return np.array(returns[_BURN_IN:])
+
+
+def garch(rng: Generator, sessions: int) -> Statistic:
+    """The mean of `garch_returns`."""
+    return annual_return(garch_returns(rng, sessions), YEAR)
 
 
 def autoregressive(rng: Generator, sessions: int) -> Statistic:

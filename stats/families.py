@@ -1,4 +1,4 @@
-"""Tests of several hypotheses at once, and the verdicts and detectable effects that follow.
+"""Tests of several hypotheses at once, and the verdicts that follow.
 
 A family is a group of hypotheses with one `level`: the most that the chance of any false claim among them may be.
 Holm's method holds that level from any p-values, and `stepdown.py` from joint bootstrap draws.
@@ -55,8 +55,3 @@ def margin(standard_error: float, level: float, side: Side, degrees_of_freedom: 
     """Return how far from zero an estimate must lie to be significant by Student's test."""
     tail = level / 2 if side == "two_sided" else level
     return -float(special.stdtrit(degrees_of_freedom, tail)) * standard_error
-
-
-def detectable_effect(standard_error: float, distance: float, power: float) -> float:
-    """Return the true effect whose estimate, if normal, lies beyond `distance` from zero with probability `power`."""
-    return distance + float(special.ndtri(power)) * standard_error

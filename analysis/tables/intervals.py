@@ -11,18 +11,7 @@ from prereg.analysis.panel import Analysis, Figure
 from prereg.analysis.series import seeds_of
 from prereg.analysis.tables.columns import DrawnCount, DrawnNumber
 from prereg.analysis.tables.spec import table
-from prereg.marketdata.bars import Floats
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import Metric
-
-
-def contrast(
-    analysis: Analysis, strategy: str, added: str, subtracted: str, metric: Metric, block_sessions: int
-) -> tuple[float, Floats]:
-    """Return a metric under variant `added` less that under `subtracted`: as observed, and in each bootstrap draw."""
-    added_value, added_draws = analysis.resampled(strategy, added, metric, block_sessions)
-    subtracted_value, subtracted_draws = analysis.resampled(strategy, subtracted, metric, block_sessions)
-    return added_value - subtracted_value, added_draws - subtracted_draws
 
 
 @dataclass(frozen=True, kw_only=True)

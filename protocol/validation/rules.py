@@ -12,7 +12,7 @@ from typing import Self
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.spec import idle_parameters
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.validation import calendar, development, hypotheses, margins, sections, window
+from prereg.protocol.validation import calendar, development, hypotheses, margins, sections, untestable, window
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ RULES = [
     Rule(hypotheses.unregistrable, since=1, stage=3, only_to_freeze=True),
     Rule(hypotheses.look_ahead_faults, since=2, stage=3, only_to_freeze=True),
     Rule(window.faults, since=2, stage=4),
+    Rule(untestable.faults, since=2, stage=5, only_to_freeze=True),
 ]
 
 

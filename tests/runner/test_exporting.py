@@ -245,7 +245,7 @@ def test_a_macro_prints_its_cell_and_a_weaker_label(story, paper):
         rf"$\resultpercent[1]{cell}{{max_drawdown}}$": f"{float(main['max_drawdown']):.1%}",
         rf"\resultpercent[0]{cell}{{mean_risky_exposure}}": f"{float(main['mean_risky_exposure']):.0%}",
         r"\result[2]{family_summary}{other/trend/baseline}{cagr}": f"{float(other['cagr']):.2f}deviated",
-        r"\result{hypotheses}{main/beats_cash/binding}{against}": "cash",
+        r"\result{hypotheses}{main/beats_cash/binding}{metric}": "sharpe",
         r"\resultevidence{buy_and_hold}{main}": "registered",
     }
     status, log, printed = typeset(paper, "/".join(quotations))

@@ -22,7 +22,7 @@ from prereg.runner.panel_steps import panel_result
 HYPOTHESES = {
     "families": {"main": {"level": 0.05, "method": "max_t"}},
     "hypotheses": {
-        f"beats_{against}": {
+        f"beats_{name}": {
             "family": "main",
             "panel": "main",
             "subject": "trend",
@@ -31,7 +31,7 @@ HYPOTHESES = {
             "side": "greater",
             "test": "bootstrap",
         }
-        for against in ("cash", "buy_and_hold")
+        for name, against in (("cash", 0), ("buy_and_hold", "buy_and_hold"))
     },
 }
 

@@ -194,12 +194,13 @@ def _many_verdicts(hypotheses: Sequence[Row]) -> Iterator[str]:
 def _detectable_effect(report: Report) -> Iterator[str]:
     """Give a rehearsal's smallest detectable effect, for the first hypothesis whose estimate varies at all."""
     for row in report.tables.rows("detectable_effects", kind="hypothesis"):
-        if (row.value("standard_error") or 0) > 1e-9:
+        if (row.value("smallest_detectable_effect") or 0) > 1e-9:
             yield html(
-                '{} needs a true effect of <b>{}</b> in {} to be <a href="#detectable">detected</a>.',
+                '{} needs a true effect of <b>{}</b> in {} to be <a href="#detectable">detected</a> (markets: {}).',
                 breakable(row["name"]),
                 row.quote("smallest_detectable_effect", metric_format(row["metric"])),
                 metric_name(row["metric"]),
+                row.quote("markets", ",.0f") if row.has("markets") else "1",
             )
             return
 

@@ -176,7 +176,9 @@ def test_the_ledgers_figures_must_follow(story, form):
 
 
 def test_an_estimate_is_checked_without_series_though_its_family_needs_them(tmp_path, prices):
-    protocol = small_protocol(**HYPOTHESES, hypotheses__beats_cash__metric="return", switches=[])
+    protocol = small_protocol(
+        **HYPOTHESES, hypotheses__beats_cash__metric="return", hypotheses__beats_cash__against="cash", switches=[]
+    )
     bundle = published(make_study(tmp_path, protocol).run(data=prices, jobs=1).bundle)
     forged = with_result(bundle, "main", lambda result: result["findings"]["beats_buy_and_hold"].update(estimate=2.0))
     assert "hypothesis=beats_buy_and_hold, column estimate: found 2" in said(audited(forged))
