@@ -21,23 +21,32 @@ def typeset_sorts(report: Report) -> dict[str, list[str]]:
 
 
 def _table(name: str, title: str, rows: Sequence[Row]) -> Iterator[str]:
-    parts = list(sort_tables.parts(rows))
-    n_columns = len(parts[0].headings)
-    caption = f"{title} {sort_tables.notes(rows)} Evidence: {rows[0]['evidence']}."
-    yield r"\begingroup\scriptsize\tabcolsep=0pt \extrarowheight=1.5pt \LTcapwidth=\linewidth \LTleft=0pt \LTright=0pt"
-    yield rf"\begin{{longtable}}{{@{{\extracolsep{{\fill}}}}>{{\raggedright}}p{{8em}}*{{{n_columns}}}{{r}}}}"
-    yield rf"\caption{{{tex.escaped(caption)}}}\label{{tab:{name}}}\\"
-    for part in parts:
-        yield rf"\hline & {' & '.join(map(tex.escaped, part.headings))}\\* \hline"
-        for line in part.lines:
-            cells = [_number(cell.text) if line.label else f"({_number(cell.text)})" for cell in line.cells]
-            yield rf"{tex.escaped(line.label)} & {' & '.join(cells)}\\*"
-        yield r"\hline\noalign{\medskip}"
-    yield r"\end{longtable}\endgroup"
+    """Yield a float for each part of the table. They share one number, and each has the evidence label."""
+    evidence = f"Evidence: {rows[0]['evidence']}."
+    for position, part in enumerate(sort_tables.parts(rows)):
+        yield r"\begin{table}[htbp]\centering"
+        if position == 0:
+            caption = tex.escaped(f"{title} {sort_tables.notes(rows)} {evidence}")
+            yield rf"\caption{{{caption}}}\label{{tab:{name}}}"
+        else:
+            yield rf"\addtocounter{{table}}{{-1}}\caption[]{{Continued. {tex.escaped(evidence)}}}"
+        yield r"\medskip\small\tabcolsep=4pt \extrarowheight=1.5pt"
+        yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        yield from _tabular(part)
+        yield r"}\end{table}"
+
+
+def _tabular(part: sort_tables.Part) -> Iterator[str]:
+    yield rf"\begin{{tabular}}{{l*{{{len(part.headings)}}}{{r}}}}"
+    yield rf"\hline & {' & '.join(map(tex.escaped, part.headings))}\\ \hline"
+    for line in part.lines:
+        cells = [_number(cell.text) if line.label else f"({_number(cell.text)})" for cell in line.cells]
+        yield rf"{tex.escaped(line.label)} & {' & '.join(cells)}\\"
+    yield r"\hline\end{tabular}%"
 
 
 def _number(text: str) -> str:
-    """Typeset a cell. The caption gives the unit, since deciles with percent signs would not fit the page."""
+    """Typeset a cell. The caption gives the unit, in place of a percent sign."""
     text = text.removesuffix("%")
     if text.startswith(MINUS):
         return rf"\ensuremath{{-}}{tex.escaped(text[1:])}"

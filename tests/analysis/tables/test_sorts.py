@@ -160,8 +160,8 @@ def test_the_latex_tables_fit_the_page(results, folder, tmp_path):
     spread = rows_of(results, "value").loc["spread"]
     lines = (tmp_path / "tex/tables/sort.main.value.tex").read_text().replace(r"\ensuremath{-}", "-").splitlines()
     first = next(number for number, line in enumerate(lines) if line.startswith("capm alpha"))
-    assert lines[first].endswith(rf"& {100 * spread['alpha']:.2f}\\*")
-    assert lines[first + 1].endswith(rf"& ({spread['alpha_t']:.2f})\\*")
+    assert lines[first].endswith(rf"& {100 * spread['alpha']:.2f}\\")
+    assert lines[first + 1].endswith(rf"& ({spread['alpha_t']:.2f})\\")
 
     tables = "".join(rf"\resulttable{{sort.main.{name}}}" for name in STRATEGIES)
     paper = rf"\documentclass{{article}}\input{{macros.tex}}\begin{{document}}{tables}\end{{document}}"
