@@ -23,7 +23,7 @@ def values_by_ticker(
     for row in rows:
         feed.rewind()
         with user_process(code, feature, f"Feature {name} on the history to {panel.dates[row]}") as process:
-            process.load(FeatureHandler, feature.params, tickers)
+            process.load(FeatureHandler, feature.params, feed.blank(row + 1))
             values = process.call(feed.until(row), count=(row + 1) * len(tickers))
             code.findings.add_to_feature(name, process.finish())
         yield values.reshape(row + 1, len(tickers))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from prereg.marketdata.packed import present
 from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.fields import PriceField
-from prereg.strategies.user_code.history import CONTEXT_SUFFIX, DATASET_MARK, NewRows
+from prereg.strategies.user_code.history import CONTEXT_SUFFIX, DATASET_MARK, Blank, NewRows
 
 
 class Feed:
@@ -22,19 +22,28 @@ class Feed:
         self._shown_firms = panel.firms.at(np.array(0), self._tickers)
         self._rows_sent = 0
 
+    def blank(self, most_rows: int) -> Blank:
+        """Describe the history, with none of its values, for a process that will be sent up to this many rows."""
+        tickers = self.panel.firms.tickers
+        arrays = {name: np.empty((0, len(tickers))[: each.ndim], each.dtype) for name, each in self._arrays.items()}
+        return Blank(tickers, most_rows, arrays)
+
     def until(self, row: int) -> NewRows:
         """Return the rows that have not been sent yet, up to and including this one."""
         firms = self.panel.firms
-        if firms.any_reused and (self._shown_firms != firms.at(np.array(row), self._tickers)).any():
+        any_reused = firms.any_reused
+        if any_reused and (self._shown_firms != firms.at(np.array(row), self._tickers)).any():
             self._shown_firms = firms.at(np.array(row), self._tickers)
             self.rewind()
         start = self._rows_sent
         self._rows_sent = row + 1
-        arrays = {}
-        for name, values in self._arrays.items():
-            new = values[start : row + 1]
-            arrays[name] = new[:, self._shown_firms] if firms.any_reused and new.ndim == 2 else new
-        return NewRows(start, arrays)
+        values = []
+        for array in self._arrays.values():
+            new = array[start : row + 1]
+            if any_reused and new.ndim == 2:
+                new = new[:, self._shown_firms]
+            values.append(new if new.dtype.hasobject else new.tobytes())
+        return start, row + 1, values
 
     def rewind(self) -> None:
         """Start again from the first row, as a new process needs."""

@@ -10,21 +10,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from prereg.protocol.errors import suggestion
-from prereg.strategies.user_code.history import GrowingHistory, NewRows
+from prereg.strategies.user_code.history import Blank, GrowingHistory, NewRows
 from prereg.strategies.user_code.messages import Handler, WrongAnswerError
 
 
 class RuleHandler:
     """Gives a rule's weights, by symbol, at each of its decisions."""
 
-    def __init__(
-        self, function: Callable[..., Any], params: Mapping[str, Any], symbols: Sequence[str], most_rows: int
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], params: Mapping[str, Any], blank: Blank) -> None:
         self._function = function
         self._params = params
-        self._history = GrowingHistory(symbols, most_rows)
-        self._symbols = pd.Index(symbols)
-        self._column_of = {symbol: column for column, symbol in enumerate(symbols)}
+        self._history = GrowingHistory(blank)
+        self._symbols = self._history.symbols
+        self._column_of = {symbol: column for column, symbol in enumerate(blank.symbols)}
 
     def __call__(self, new: NewRows) -> NDArray[np.float64]:
         answer = self._function(self._history.extended(new), **self._params)
@@ -61,13 +59,14 @@ def _not_weights(fault: str) -> WrongAnswerError:
 class FeatureHandler:
     """Gives a feature's values, by row and symbol, on one history."""
 
-    def __init__(self, function: Callable[..., Any], params: Mapping[str, Any], symbols: Sequence[str]) -> None:
+    def __init__(self, function: Callable[..., Any], params: Mapping[str, Any], blank: Blank) -> None:
         self._function = function
         self._params = params
-        self._symbols = list(symbols)
+        self._history = GrowingHistory(blank)
+        self._symbols = list(blank.symbols)
 
     def __call__(self, rows: NewRows) -> NDArray[np.float64]:
-        history = GrowingHistory(self._symbols, len(rows.arrays["dates"])).extended(rows)
+        history = self._history.extended(rows)
         dates = history.dates
         frame = self._function(history, **self._params)
         fits = isinstance(frame, pd.DataFrame) and frame.index.isin(dates).all() and set(frame) == set(self._symbols)

@@ -85,31 +85,43 @@ class History:
         return pd.DataFrame(self._arrays[name], self.dates, self.symbols, copy=False)
 
 
-class NewRows(NamedTuple):
-    """The rows that bring a history up to a decision."""
+class Blank(NamedTuple):
+    """What a process must know of a history before any row arrives."""
 
-    start: int
-    """The first of them. It is 0 again when a ticker passes to another firm, whose past replaces the old firm's."""
+    symbols: Sequence[str]
+    most_rows: int
     arrays: Mapping[str, NDArray[Any]]
-    """By the names that `History` reads, each shaped (rows,) or (rows, symbols)."""
+    """By the names that `History` reads, an empty array of the right type, shaped (0,) or (0, symbols)."""
+
+
+NewRows = tuple[int, int, list[Any]]
+"""The rows that bring a history up to a decision: the first, the one after the last, and each array's values.
+
+Numbers travel as bytes, since pickling an array takes longer than many a rule does, and text as an array. The first row
+is 0 again when a ticker passes to another firm, whose past replaces the old firm's.
+"""
 
 
 class GrowingHistory:
     """Keeps the rows that have arrived so far, in arrays that are blank beyond them."""
 
-    def __init__(self, symbols: Sequence[str], most_rows: int) -> None:
-        self._symbols = pd.Index(symbols)
-        self._most_rows = most_rows
-        self._arrays: dict[str, NDArray[Any]] = {}
+    def __init__(self, blank: Blank) -> None:
+        self.symbols = pd.Index(blank.symbols)
+        self._read_only: dict[str, NDArray[Any]] = {}
+        self._writable: list[tuple[Any, int]] = []
+        """For each array, where its values are written, and how many items there make one row."""
+        for name, empty in blank.arrays.items():
+            array = np.zeros((blank.most_rows, *empty.shape[1:]), empty.dtype)
+            if array.dtype.hasobject:
+                self._writable.append((array, 1))
+            else:
+                self._writable.append((array.reshape(-1).view(np.uint8).data, array[:1].nbytes))
+            self._read_only[name] = array.view()
+            self._read_only[name].flags.writeable = False
 
     def extended(self, new: NewRows) -> History:
         """Add rows, and return the history that ends with them."""
-        stop = new.start + len(new.arrays["dates"])
-        for name, values in new.arrays.items():
-            if name not in self._arrays:
-                self._arrays[name] = np.zeros((self._most_rows, *values.shape[1:]), values.dtype)
-            array = self._arrays[name]
-            array.flags.writeable = True
-            array[new.start : stop] = values
-            array.flags.writeable = False
-        return History({name: array[:stop] for name, array in self._arrays.items()}, self._symbols.view())
+        start, stop, values = new
+        for (target, row_length), own in zip(self._writable, values, strict=True):
+            target[start * row_length : stop * row_length] = own
+        return History({name: array[:stop] for name, array in self._read_only.items()}, self.symbols.view())

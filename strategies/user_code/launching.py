@@ -62,6 +62,11 @@ def preload_later(modules: Iterable[str]) -> None:
     _modules_to_preload.update(filter(_SAFE_TO_PRELOAD.fullmatch, modules))
 
 
+def forget_server() -> None:
+    """Have the next process start from a new fork server. The old one ends once nothing here refers to it."""
+    _server_of.cache_clear()
+
+
 class _Spawned(Launched):
     def __init__(self) -> None:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -123,7 +128,7 @@ def _server_of(_pid: int) -> _ForkServer:
 def _server() -> _ForkServer:
     with _starting_server:
         if not _server_of(os.getpid()).is_usable:
-            _server_of.cache_clear()
+            forget_server()
         return _server_of(os.getpid())
 
 

@@ -1,7 +1,7 @@
 """The runner's side of one process of the user's code: lays out its files, calls it, and reports how it failed.
 
 with user_process(code, strategy, "Strategy mine") as process:
-    process.load(RuleHandler, params, symbols, n_rows)
+    process.load(RuleHandler, params, blank)
     weights = process.call(rows, count=len(symbols))
     findings = process.finish()
 """

@@ -30,6 +30,7 @@ class RunningRule:
         self._name = name
         self._process = process
         self._feed = feed
+        self._days = feed.panel.dates.astype(str).tolist()
 
     def decide(self, row: int) -> Floats:
         """Return the weights, by ticker, that the rule decides on a row later than its last.
@@ -37,9 +38,8 @@ class RunningRule:
         Raises:
             StrategyError: The function failed, or returned something other than numbers by symbol.
         """
-        panel = self._feed.panel
-        self._process.doing = f"Strategy {self._name} on {panel.dates[row]}"
-        return self._process.call(self._feed.until(row), count=len(panel.firms.tickers))
+        self._process.doing = f"Strategy {self._name} on {self._days[row]}"
+        return self._process.call(self._feed.until(row), count=len(self._feed.panel.firms.tickers))
 
 
 @contextmanager
@@ -48,9 +48,10 @@ def running_rule(
 ) -> Iterator[RunningRule]:
     """Start a rule afresh with one seed. What it opened is added to `code.findings` when the block ends."""
     params = strategy.params if seed is None else {**strategy.params, "seed": seed}
+    feed = Feed(panel, strategy.fields)
     with user_process(code, strategy, f"Strategy {name}", seed or 0) as process:
-        process.load(RuleHandler, params, panel.firms.tickers, len(panel.dates))
-        yield RunningRule(name, process, Feed(panel, strategy.fields))
+        process.load(RuleHandler, params, feed.blank(len(panel.dates)))
+        yield RunningRule(name, process, feed)
         code.findings.add_to_strategy(name, process.finish())
 
 

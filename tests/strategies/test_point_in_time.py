@@ -48,7 +48,7 @@ def table(rows):
 def histories(panel, rows):
     """What a rule is handed at each of the rows."""
     feed = Feed(panel, ())
-    growing = GrowingHistory(panel.firms.tickers, len(panel.dates))
+    growing = GrowingHistory(feed.blank(len(panel.dates)))
     return (growing.extended(feed.until(row)) for row in rows)
 
 
