@@ -39,6 +39,8 @@ def refuse_unrepeatable(plan: Plan, panels: Sequence[str], prices: Prices) -> No
         panels: On which panels.
         prices: The run's access to real prices. None is read.
     """
+    if not plan.code.files:
+        return
     data = plan.protocol.data
     shortened = data.model_copy(update={"end": min(data.end, data.evaluation_start + _WINDOW)})
     plan = replace(plan, protocol=plan.protocol.model_copy(update={"data": shortened}))

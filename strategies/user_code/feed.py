@@ -18,40 +18,48 @@ class Feed:
     def __init__(self, panel: Panel, fields: Sequence[PriceField]) -> None:
         self.panel = panel
         self._arrays = _dense_arrays(panel, fields)
+        self._updates = {
+            name: {column: known.padded(column) for column in known.columns} for name, known in panel.datasets.items()
+        }
         self._tickers = np.arange(len(panel.firms.tickers))
         self._shown_firms = panel.firms.at(np.array(0), self._tickers)
         self._rows_sent = 0
 
     def blank(self, most_rows: int) -> Blank:
         """Describe the history, with none of its values, for a process that will be sent up to this many rows."""
-        tickers = self.panel.firms.tickers
-        arrays = {name: np.empty((0, len(tickers))[: each.ndim], each.dtype) for name, each in self._arrays.items()}
-        return Blank(tickers, most_rows, arrays)
+        return Blank(self.panel.firms.tickers, most_rows, self._shown(0, 0))
 
     def until(self, row: int) -> NewRows:
         """Return the rows that have not been sent yet, up to and including this one."""
         firms = self.panel.firms
-        any_reused = firms.any_reused
-        if any_reused and (self._shown_firms != firms.at(np.array(row), self._tickers)).any():
+        if firms.any_reused and (self._shown_firms != firms.at(np.array(row), self._tickers)).any():
             self._shown_firms = firms.at(np.array(row), self._tickers)
             self.rewind()
         start = self._rows_sent
         self._rows_sent = row + 1
-        values = []
-        for array in self._arrays.values():
-            new = array[start : row + 1]
-            if any_reused and new.ndim == 2:
-                new = new[:, self._shown_firms]
-            values.append(new if new.dtype.hasobject else new.tobytes())
+        values = [new if new.dtype.hasobject else new.tobytes() for new in self._shown(start, row + 1).values()]
         return start, row + 1, values
 
     def rewind(self) -> None:
         """Start again from the first row, as a new process needs."""
         self._rows_sent = 0
 
+    def _shown(self, start: int, stop: int) -> dict[str, NDArray[Any]]:
+        """Return what a history shows on some rows, under the names that `History` reads."""
+        arrays = {name: array[start:stop] for name, array in self._arrays.items()}
+        if self.panel.firms.any_reused:
+            arrays = {name: new[:, self._shown_firms] if new.ndim == 2 else new for name, new in arrays.items()}
+        for name, columns in self._updates.items():
+            standing = self.panel.standing_updates(name, np.arange(start, stop), self._shown_firms)
+            if self.panel.datasets[name].is_common:
+                standing = standing[:, 0]
+            for column, updates in columns.items():
+                arrays[f"{name}{DATASET_MARK}{column}"] = updates[standing]
+        return arrays
+
 
 def _dense_arrays(panel: Panel, fields: Sequence[PriceField]) -> dict[str, NDArray[Any]]:
-    """Return all that a history shows, for the whole panel, under the names that `History` reads."""
+    """Return all that a history shows but datasets, for the whole panel, under the names that `History` reads."""
     arrays: dict[str, NDArray[Any]] = {
         "dates": panel.dates.astype("datetime64[us]"),
         "members": panel.eligible.dense(),
@@ -62,9 +70,4 @@ def _dense_arrays(panel: Panel, fields: Sequence[PriceField]) -> dict[str, NDArr
         arrays[field] = panel.marked(field, panel.halted, panel.late).dense()
     for name, series in panel.context.items():
         arrays[name + CONTEXT_SUFFIX] = series.lagged("close")[:, 0]
-    for name, known in panel.datasets.items():
-        standing = panel.standing_updates(name, np.arange(len(panel.dates)), np.arange(len(panel.symbols)))
-        for column in known.columns:
-            values = known.padded(column)[standing]
-            arrays[f"{name}{DATASET_MARK}{column}"] = values[:, 0] if known.is_common else values
     return arrays

@@ -197,7 +197,7 @@ def decide(history, window):
     parts = [history.close, history.members, history.cash_return, history.context, history.dates, history.close.values]
     found = list(arrays([history, parts, sys._getframe(1).f_locals, sys._getframe(2).f_locals]))
     numbers = {float(x) for a in found if a.dtype.kind == "f" for x in a.ravel() if x == x}
-    latest = max(str(np.nanmax(a))[:10] for a in found if a.dtype.kind == "M")
+    latest = max(str(np.nanmax(a))[:10] for a in found if a.dtype.kind == "M" and a.size)
     print(json.dumps([str(history.date.date()), latest, sorted(numbers)]))
     for array in (a for a in found if a.base is None and a.dtype.kind == "f"):
         array.flags.writeable = True
