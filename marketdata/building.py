@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from prereg.marketdata import universe
+from prereg.marketdata import limits, universe
 from prereg.marketdata.alignment import Needs, align, request_for
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.coverage import PanelCoverage, coverage
@@ -35,4 +35,7 @@ def build(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: 
     bars, flags = screen(bars, data.flags, rates, reused, data.frequency)
     flags += tuple(universe.unmatched_flags(spells, panel, data))
     aligned = align(bars, data, panel, needs, spells, reused)
+    if needs.dense_history or needs.every_cell:
+        columns = sum(len(records.columns) for records in datasets.values() if records.dataset.kind == "per_symbol")
+        limits.DENSE_DATASETS.check(len(aligned.dates) * len(aligned.symbols) * columns, "history.data")
     return Built(aligned.with_datasets(datasets), flags, coverage(bars, rates))

@@ -48,6 +48,12 @@ TEXT_ROWS = Limit(50_000, "rows without a date")
 SPELLS = Limit(1_000_000, "rows of membership")
 
 DATASET_VALUES = Limit(250_000_000, "values of the panel's symbols in the dataset's columns")
+DENSE_DATASETS = Limit(
+    500_000_000,
+    "cells of dates by symbols by the columns of datasets",
+    "Declare only the columns that your code reads, or write the strategy as an expression.",
+)
+"""What Python code is handed as `history.data`. An expression reads only the cells that a panel stores."""
 
 # The matrix of dates by symbols that the files become.
 SYMBOLS = Limit(100_000, "symbols")

@@ -9,24 +9,22 @@ from datetime import date
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Dates
 from prereg.marketdata.datasets import DatasetRequest, Records, Values, is_text, lagged_dates, sorting_keys
-from prereg.marketdata.layout import Mask
-from prereg.marketdata.readers import crsp, vocabulary
+from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import value_positions
 from prereg.marketdata.readers.dataset_symbols import row_tickers, ticker_numbers
+from prereg.marketdata.readers.dataset_values import column_values
 from prereg.marketdata.readers.dated_tables import DatedTable, dated_table_in
 from prereg.marketdata.readers.dates import parse_dates
 from prereg.marketdata.readers.formats.registry import read_grids, unpacked
 from prereg.marketdata.readers.formats.stata import STATA_SIGNATURES
 from prereg.marketdata.readers.grids import Grid
 from prereg.marketdata.readers.headers import find_table
-from prereg.marketdata.readers.numbers import is_missing, parse_numbers
+from prereg.marketdata.readers.numbers import is_missing
 from prereg.marketdata.readers.periods import with_period_ends
 from prereg.marketdata.readers.tables import Indices, Table
 from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
@@ -36,8 +34,6 @@ from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.reading import ReadSettings, setting, settings_for
 
 _DATE_WORDS = {**vocabulary.DATE, "yyyymm": 3, "month": 3, "quarter": 4, "year": 5}
-_BLANKS = ("", "nan", "NaN", "null", "NULL", "#N/A", "<NA>")
-"""The text cells that are missing. `NA` is not, since it is also the code of a region, a country and an exchange."""
 
 
 @dataclass(frozen=True)
@@ -195,7 +191,7 @@ def _rows(dated: DatedTable, request: DatasetRequest) -> _Rows:
     wanted = tickers >= 0
     limits.DATASET_VALUES.check(int(wanted.sum()) * len(dataset.columns), table.name)
     positions = {name: _required(table, name) for name in dataset.columns}
-    columns = {name: _values(table, [position], wanted, name, request)[0] for name, position in positions.items()}
+    columns = {name: column_values(table, [position], wanted, name, request)[0] for name, position in positions.items()}
     return _Rows(np.flatnonzero(wanted), tickers[wanted], columns)
 
 
@@ -210,59 +206,9 @@ def _wide_rows(table: Table, request: DatasetRequest, positions: Sequence[int]) 
     tickers = ticker_numbers(table, [symbol_key(table.headings[position]) for position in positions], request)
     own = [position for position, ticker in zip(positions, tickers, strict=True) if ticker >= 0]
     limits.DATASET_VALUES.check(len(own) * len(table.row_numbers), table.name)
-    values: NDArray[Any] = np.array(_values(table, own, np.ones(len(table.row_numbers), np.bool_), name, request))
+    values: NDArray[Any] = np.array(column_values(table, own, np.ones(len(table.row_numbers), np.bool_), name, request))
     places, indices = np.nonzero(values.astype(np.bool_) if is_text(values) else ~np.isnan(values))
     return _Rows(indices, tickers[tickers >= 0][places], {name: values[places, indices]})
-
-
-def _values(table: Table, positions: Sequence[int], wanted: Mask, name: str, request: DatasetRequest) -> list[Values]:
-    """Read the wanted rows of the table's columns that hold the dataset's column `name`."""
-    if name in request.text_columns:
-        texts = [_texts(table.columns[position]) for position in positions]
-        _check_constants(table, name, texts, request)
-        return [each[wanted] for each in texts]
-
-    table = table.keep_rows(wanted)
-    mark = table.decimal_mark(positions)
-    parsed = [parse_numbers(table.columns[position], mark, "fraction") for position in positions]
-    has_no_number = all(np.isnan(numbers.values).all() for numbers in parsed)
-    if has_no_number and name not in request.numeric and any(numbers.unreadable.size for numbers in parsed):
-        return [_texts(table.columns[position]) for position in positions]
-    is_crsp = crsp.is_crsp(table.headings)
-    for position, numbers in zip(positions, parsed, strict=True):
-        unreadable = numbers.unreadable
-        if is_crsp:
-            unreadable = unreadable[~crsp.is_letter_code(table.columns[position].take(unreadable))]
-        faulty = np.union1d(unreadable, np.flatnonzero(np.isinf(numbers.values)))
-        if faulty.size:
-            index = int(faulty[0])
-            cell = quoted(table.cells(index)[position])
-            raise DataError(
-                f"{table.where(index)}: {cell} under {table.headings[position]!r} is not a finite number.",
-                'Correct it, or leave it blank. Text is listed in "text_columns", and compared with a quoted constant.',
-                f"dataset {request.name} has a cell that is not a number",
-            )
-    if is_crsp:
-        return [crsp.decoded(name, numbers.values) for numbers in parsed]
-    return [numbers.values for numbers in parsed]
-
-
-def _texts(column: pa.ChunkedArray) -> Values:
-    cells = pc.utf8_trim_whitespace(pc.cast(column, pa.string()))
-    texts: Values = pc.if_else(pc.is_in(cells, pa.array(_BLANKS)), None, cells).to_numpy()
-    return texts
-
-
-def _check_constants(table: Table, name: str, texts: Sequence[Values], request: DatasetRequest) -> None:
-    """Refuse a constant that no row has, since a misspelt one would quietly match nothing."""
-    found = {text for each in texts for text in each.tolist() if text is not None}
-    absent = sorted(request.constants.get(name, frozenset()) - found)
-    if absent:
-        raise DataError(
-            f"{table.name}: no row has {absent[0]!r} for {name}; they have {listing(sorted(found))}.",
-            "Spell the constant as the file does. Letter case counts.",
-            f"dataset {request.name} never has {absent[0]!r} for {name}",
-        )
 
 
 def _availability(table: Table, dataset: Dataset, indices: Indices, dates: Dates) -> Dates:

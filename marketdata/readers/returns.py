@@ -131,7 +131,8 @@ def _has_every_session(series: Series, rows: Rows) -> Mask:
     days = series.dates.view(np.int64)
     sessions = series.crsp_sessions.view(np.int64).searchsorted(days)
     skips_sessions = sessions[1:] - sessions[:-1] > 1
-    if spacing(series.dates) == "daily":
+    # Two dates do not show how far apart the file's rows are.
+    if spacing(series.dates if len(days) > 2 else series.crsp_sessions) == "daily":
         skips_sessions |= days[1:] - days[:-1] > _LONGEST_HOLIDAY_DAYS
     skips_so_far = np.concatenate([[0], skips_sessions.cumsum()])[rows]
     is_whole: Mask = skips_so_far[1:] == skips_so_far[:-1]

@@ -1,13 +1,15 @@
 """`"symbols": "all"`, `eligible`, and delisting returns from a column, through whole runs."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from prereg.marketdata import limits
 from prereg.protocol.errors import DataError, ProtocolError, StrategyError
-from prereg.runner import audit, reproduce
+from prereg.runner import audit, inspect, reproduce
 
 from support import changed, make_study, saved, small_protocol, walks
 from support.tapes import targets
@@ -167,3 +169,20 @@ def test_a_monthly_holder_gets_the_delisting_return_in_the_month_after_the_last_
     content = results.bundle.panels["main"].files["series/accounts/each.deterministic.baseline.csv"]
     returns = pd.read_csv(io.BytesIO(content), index_col=0)["net_return"]
     assert returns["2018-06-30":"2018-08-31"].tolist() == pytest.approx([0.002, 0.002 + 0.2 * expected, 0.002])
+
+
+def test_a_stock_with_two_monthly_rows_keeps_its_dividend(tmp_path):
+    path = tmp_path / "crsp.csv"
+    others = "".join(f"2,{day},20,0\n" for day in ("2020-01-31", "2020-02-28", "2020-03-31"))
+    path.write_text(f"PERMNO,date,PRC,RET\n1,2020-01-31,10,C\n1,2020-02-28,10,0.02\n{others}")
+    assert inspect(path).close["1"].dropna().tolist() == pytest.approx([10, 10.2])
+
+
+def test_too_much_data_for_python_code_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "DENSE_DATASETS", replace(limits.DENSE_DATASETS, most=1_000))
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "flags.csv").write_text("date,AAA,BBB\n2016-01-01,1,1\n")
+    own = {"kind": "python", "file": "own.py", "function": "own", "params": {}}
+    changes = {"strategies": {"own": own}, "datasets": {"flags": {**FLAGS, "expires_after_days": None}}}
+    with pytest.raises(DataError, match=r"history\.data has 5,216 cells"):
+        run(tmp_path, walks(SYMBOLS), {"own.py": "def own(history): return {}"}, **changes)

@@ -172,3 +172,14 @@ def test_a_row_that_became_public_after_the_cutoff_is_not_checked():
     assert len(read(content, reading={"until": date(2020, 10, 15)}, after_days=45).dates) == 3
     with pytest.raises(DataError, match="oops"):
         read(content, after_days=45)
+
+
+def test_a_text_is_one_value_however_its_accents_are_composed():
+    content = "date,symbol,city\n2020-03-31,AAA,Z\u00fcrich\n2020-03-31,BBB,Zu\u0308rich\n"
+    assert read(content, columns=("city",)).columns["city"].tolist() == ["Zürich", "Zürich"]
+
+
+def test_a_constant_that_is_spelt_in_two_ways_is_refused():
+    content = "date,symbol,exchange\n2020-03-31,AAA,NYSE\n2020-03-31,BBB,nyse\n"
+    with pytest.raises(DataError, match="'nyse' on some rows, and 'NYSE' on others"):
+        read(content, columns=("exchange",), constants={"exchange": frozenset({"NYSE"})})
