@@ -108,3 +108,12 @@ def test_a_month_is_halted_only_if_its_volume_is_zero(select):
     cells = ["10,5", "11,5", "11,", "12,5", "12,0", "13,5"]
     bars = select({"A": rows(months, cells, "date,close,volume")})
     assert bars.halted.dense()[:, 0].tolist() == [False, False, False, False, True, False]
+
+
+def test_a_crsp_stock_that_lives_two_months_keeps_its_return(tmp_path):
+    lines = ["PERMNO,date,PRC,RET", "10002,20240229,10,0.5", "10002,20240328,10,0.1"]
+    lines += [f"10001,{day},10,0.0" for day in (20240131, 20240229, 20240328, 20240430)]
+    (tmp_path / "crsp.csv").write_text("\n".join(lines))
+    request = Request(("10002",), date(2024, 1, 1), date(2024, 4, 30), frequency="monthly")
+    closes = read_files([tmp_path], []).select(request).closes_of(0).prices
+    assert closes[1] / closes[0] == pytest.approx(1.1)

@@ -1,0 +1,58 @@
+"""Daniel and Moskowitz's winners less losers, from their own file of decile returns, through the command line."""
+
+import pandas as pd
+import pytest
+
+from support import SHARED, cli, make_study, needs_shared
+from support.periodic import monthly_protocol
+
+FRENCH = SHARED / "data" / "french"
+DATA = ["--data", FRENCH / "m_m_pt_tot.txt", "--data", FRENCH / "F-F_Research_Data_Factors_m.csv"]
+RULE = "def hold(history, weights):\n    return weights\n"
+WEIGHTS = {"spread": {"10": 1, "1": -1}, "losers": {"1": 1}, "winners": {"10": 1}}
+DECILES = {
+    "files": "m_m_pt_tot.txt",
+    "headings": ["date", "symbol", "return", "size", "firms"],
+    "price_column": "return",
+    "values": "returns",
+}
+PROTOCOL = monthly_protocol(
+    data__start="1927-01-01",
+    data__evaluation_start="1927-02-01",
+    data__end="2013-03-31",
+    data__minimum_history_sessions=1,
+    data__reading=[{"values": "percent_returns"}, DECILES],
+    panels__main__symbols=["1", "10"],
+    strategies={
+        name: {"kind": "python", "file": "rule.py", "function": "hold", "params": {"weights": weights}}
+        for name, weights in WEIGHTS.items()
+    },
+    execution__max_gross=2,
+    execution__shorts={"borrow_bps_per_year": 0},
+)
+
+
+@needs_shared
+def test_the_published_figures_are_matched_audited_and_reproduced(tmp_path):
+    make_study(tmp_path, PROTOCOL, {"rule.py": RULE})
+    cli("run", *DATA, cwd=tmp_path)
+    (bundle,) = (tmp_path / "runs").iterdir()
+
+    def accounts(name):
+        (path,) = bundle.glob(f"data/panels/main/**/{name}.*.baseline.csv")
+        return pd.read_csv(path, index_col=0, parse_dates=True)
+
+    def gain(name, first, last):
+        return round(100 * ((1 + accounts(name)["net_return"][first:last]).prod() - 1))
+
+    # The short sale's proceeds pay for the winners, so the whole account also earns the cash return.
+    spread = accounts("spread")["asset_contribution"]
+    assert len(spread) == 1034
+    assert 12 * spread.mean() == pytest.approx(0.17839103, abs=5e-9)
+    assert 12**0.5 * spread.std() == pytest.approx(0.300008, abs=5e-7)
+    summary = pd.read_csv(bundle / "data/tables/family_summary.csv").set_index(["strategy", "variant"])
+    assert summary["cash_excess_sharpe"]["spread", "baseline"] == pytest.approx(0.594621, abs=5e-7)
+    assert [gain(name, "1932-07", "1932-08") for name in ("losers", "winners")] == [232, 32]
+    assert [gain(name, "2009-03", "2009-05") for name in ("losers", "winners")] == [163, 8]
+    assert "internally consistent" in cli("audit", bundle).stdout
+    assert "identical" in cli("reproduce", bundle, "--trust-code", *DATA).stdout
