@@ -8,8 +8,8 @@ from support.periodic import monthly_protocol
 
 FRENCH = SHARED / "data" / "french"
 DATA = ["--data", FRENCH / "m_m_pt_tot.txt", "--data", FRENCH / "F-F_Research_Data_Factors_m.csv"]
-RULE = "def hold(history, weights):\n    return weights\n"
-WEIGHTS = {"spread": {"10": 1, "1": -1}, "losers": {"1": 1}, "winners": {"10": 1}}
+WEIGHTS = {"spread": "-1,1", "losers": "1,0", "winners": "0,1"}
+TAPES = {f"{name}.csv": f"date,1,10\n1927-01-31,{weights}\n" for name, weights in WEIGHTS.items()}
 DECILES = {
     "files": "m_m_pt_tot.txt",
     "headings": ["date", "symbol", "return", "size", "firms"],
@@ -23,10 +23,7 @@ PROTOCOL = monthly_protocol(
     data__minimum_history_sessions=1,
     data__reading=[{"values": "percent_returns"}, DECILES],
     panels__main__symbols=["1", "10"],
-    strategies={
-        name: {"kind": "python", "file": "rule.py", "function": "hold", "params": {"weights": weights}}
-        for name, weights in WEIGHTS.items()
-    },
+    strategies={name: {"kind": "tape", "file": f"{name}.csv", "schedule": {"kind": "monthly"}} for name in WEIGHTS},
     execution__max_gross=2,
     execution__shorts={"borrow_bps_per_year": 0},
 )
@@ -34,7 +31,7 @@ PROTOCOL = monthly_protocol(
 
 @needs_shared
 def test_the_published_figures_are_matched_audited_and_reproduced(tmp_path):
-    make_study(tmp_path, PROTOCOL, {"rule.py": RULE})
+    make_study(tmp_path, PROTOCOL, TAPES)
     cli("run", *DATA, cwd=tmp_path)
     (bundle,) = (tmp_path / "runs").iterdir()
 
@@ -55,4 +52,4 @@ def test_the_published_figures_are_matched_audited_and_reproduced(tmp_path):
     assert [gain(name, "1932-07", "1932-08") for name in ("losers", "winners")] == [232, 32]
     assert [gain(name, "2009-03", "2009-05") for name in ("losers", "winners")] == [163, 8]
     assert "internally consistent" in cli("audit", bundle).stdout
-    assert "identical" in cli("reproduce", bundle, "--trust-code", *DATA).stdout
+    assert "identical" in cli("reproduce", bundle, *DATA).stdout
