@@ -9,7 +9,7 @@ from support.periodic import monthly_protocol
 FRENCH = SHARED / "data" / "french"
 DATA = ["--data", FRENCH / "m_m_pt_tot.txt", "--data", FRENCH / "F-F_Research_Data_Factors_m.csv"]
 WEIGHTS = {"spread": "-1,1", "losers": "1,0", "winners": "0,1"}
-TAPES = {f"{name}.csv": f"date,1,10\n1927-01-31,{weights}\n" for name, weights in WEIGHTS.items()}
+TAPES = {f"{name}.csv": f"date,1,10\n192701,{weights}\n201303,{weights}\n" for name, weights in WEIGHTS.items()}
 DECILES = {
     "files": "m_m_pt_tot.txt",
     "headings": ["date", "symbol", "return", "size", "firms"],
