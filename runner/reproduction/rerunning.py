@@ -15,7 +15,6 @@ from prereg.artifacts import methods
 from prereg.artifacts.audit.withheld_checks import unconfirmed_clarifications
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
 from prereg.artifacts.report.header.cautions import main_cautions
-from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.design import family_of
 from prereg.protocol.errors import DataError, NotRepeatableError, ProtocolError, StrategyError, UsageError
 from prereg.protocol.freezing import LIBRARIES
@@ -195,7 +194,7 @@ class _PanelReproduction:
                 second = SecondRun(self._original, self._notes, computed, jitters, same_prices=self._same_prices)
                 parts += [second.graded_tapes(name) for name in strategies]
                 for name in strategies:
-                    found = CodeFindings(**vars(computed.findings[name]))
+                    found = computed.findings[name]
                     parts.append(graded_findings(self._original, name, found, same_prices=self._same_prices))
                 if not self._not_rerun:
                     parts.append(_graded_results(second, so_far=Graded.of([accounts, *parts])))
