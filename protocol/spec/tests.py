@@ -75,8 +75,6 @@ class TestRules:
     sides: tuple[Side, ...] = ("greater", "less", "two_sided")
     draws: Callable[[Protocol], int | None] = _no_draws
     """How many random draws its p-value comes from. None if it makes none, or the protocol does not set them up."""
-    doubles_smaller_tail: bool = True
-    """Whether a two-sided p-value is twice the smaller tail, and so needs twice the draws to pass."""
     control: Control | None = None
     """The protocol section whose draws it reads, which must list the hypothesis's strategies."""
     allows_max_t: bool = False
@@ -108,7 +106,6 @@ TEST_RULES: dict[Test, TestRules] = {
         metrics=("return", "sharpe"),
         against=Against(("strategy", "benchmark", "number"), "a strategy, buy_and_hold, cash or a number"),
         draws=_bootstrap_draws,
-        doubles_smaller_tail=False,
         allows_max_t=True,
         allows_margin=True,
     ),

@@ -66,6 +66,13 @@ def look_ahead_faults(protocol: Protocol) -> Iterator[str]:
                 )
 
 
+def two_sided_draw_faults(protocol: Protocol) -> Iterator[str]:
+    """Yield a sentence for each hypothesis whose test has too few draws to pass, when both of its tails count."""
+    for name, hypothesis in protocol.hypotheses.items():
+        for fault in _too_few_draws(protocol, hypothesis, count_both_tails=True):
+            yield f"hypotheses.{name}.{fault}"
+
+
 def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     """Yield one hypothesis's faults, with paths relative to it. Stop at a fault that makes the rest meaningless."""
     unknown_names = list(_unknown_names(protocol, hypothesis))
@@ -191,21 +198,21 @@ def _draw_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
         if control is None or not strategies.issubset(control.strategies):
             yield f"test: list {' and '.join(sorted(strategies))} in {rules.control}.strategies"
             return
-    draws = rules.draws(protocol)
-    fewest = _fewest_draws(protocol, hypothesis)
-    if draws is not None and draws < fewest:
-        yield f"test: with {draws} draws it could not pass its family's level by itself; expected at least {fewest}"
+    # Rules of version 1 let a two-sided bootstrap test through with draws enough for one tail.
+    yield from _too_few_draws(protocol, hypothesis, count_both_tails=hypothesis.test != "bootstrap")
 
 
-def _fewest_draws(protocol: Protocol, hypothesis: Hypothesis) -> int:
-    """Return the fewest draws whose smallest p-value, 1 / (draws + 1), passes after the family's adjustment."""
+def _too_few_draws(protocol: Protocol, hypothesis: Hypothesis, *, count_both_tails: bool) -> Iterator[str]:
+    """Check that the smallest p-value, 1 / (draws + 1) for each tail, passes after the family's adjustment."""
     family = protocol.families[hypothesis.family]
     if family.method == "max_t":
-        draws_plus_one = 1 / (family.level * panel_share(protocol, hypothesis))
+        multiplier = 1 / panel_share(protocol, hypothesis)
     else:
         # Holm multiplies the smallest p-value by the size of the family.
         multiplier = len(family_of(protocol, hypothesis))
-        if hypothesis.side == "two_sided" and TEST_RULES[hypothesis.test].doubles_smaller_tail:
-            multiplier *= 2
-        draws_plus_one = multiplier / family.level
-    return math.ceil(draws_plus_one - _ROUNDING_TOLERANCE) - 1
+    if hypothesis.side == "two_sided" and count_both_tails:
+        multiplier *= 2
+    fewest = math.ceil(multiplier / family.level - _ROUNDING_TOLERANCE) - 1
+    draws = TEST_RULES[hypothesis.test].draws(protocol)
+    if draws is not None and draws < fewest:
+        yield f"test: with {draws} draws it could not pass its family's level by itself; expected at least {fewest}"

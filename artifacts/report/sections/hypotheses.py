@@ -26,6 +26,10 @@ def verdicts(report: Report) -> Section:
         "Inconclusive does not mean that there is no effect."
     )
     every_row = report.tables.rows("hypotheses")
+    if any(row.is_filled("margin") for row in every_row):
+        lead += " Negligible means that the effect was shown to fall short of the margin that was registered."
+    if any(row.is_filled("coverage") for row in every_row):
+        lead += " Coverage is the chance that all of a family's bounds hold."
     columns = _verdict_columns(every_row)
     blocks: list[Block] = []
     for family, family_rows in grouped(every_row, "family").items():
@@ -50,6 +54,8 @@ def _claim(row: Row) -> Words:
     """Give a hypothesis in the author's words, then as it was tested, then any warning about it."""
     side = _SIDES.get(row["side"], UNDEFINED)
     comparison = f"{metric_name(row['metric'])} of {row['subject']} {side} {_reference(row)}"
+    if row.is_filled("margin"):
+        comparison += f", with a margin of {row['margin']}"
     rules = _KNOWN_TESTS.get(row["test"])
     test = rules.title if rules else row["test"].replace("_", " ")
     warning = html('<small class="warning">Note: {}</small>', row["note"]) if row.is_filled("note") else ""
@@ -105,15 +111,20 @@ def _has_bounds(row: Row) -> bool:
 def _bounds(row: Row) -> Words:
     if not _has_bounds(row):
         return ""
-    return quote_interval(row, "lower", "upper", metric_format(row["metric"]))
+    bounds = quote_interval(row, "lower", "upper", metric_format(row["metric"]))
+    if not row.is_filled("coverage"):
+        return bounds
+    return html("{}<small>coverage {}</small>", bounds, row.quote("coverage", ".1%"))
 
 
 def _adjusted_p(row: Row) -> Words:
-    """Give the adjusted p-value. A contradicted claim also shows its opposite's, which is what contradicted it."""
-    adjusted = row.quote("adjusted_p", P_VALUE)
-    if row["verdict"] != "contradicted":
-        return adjusted
-    return html("{}<small>opposite: {}</small>", adjusted, row.quote("adjusted_p_opposite", P_VALUE))
+    """Give the adjusted p-value, then its opposite's if that contradicted the claim, and any margin's."""
+    cell = html("{}", row.quote("adjusted_p", P_VALUE))
+    if row["verdict"] == "contradicted":
+        cell += html("<small>opposite: {}</small>", row.quote("adjusted_p_opposite", P_VALUE))
+    if row.is_filled("adjusted_p_margin"):
+        cell += html("<small>margin: {}</small>", row.quote("adjusted_p_margin", P_VALUE))
+    return cell
 
 
 SECTIONS = {20: verdicts}
