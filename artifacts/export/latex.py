@@ -96,6 +96,8 @@ def _values(table: StoredTable) -> Iterator[str]:
 def _verdict(row: Mapping[str, str]) -> str:
     """Return a verdict as a paper quotes it, which is with its p-value, its level and the number of families."""
     grounds = []
+    if row["verdict"] == "negligible":
+        grounds.append(f"margin {tex.escaped(row['margin'])}")
     p_column = ledger_rows.deciding_p_column(row["verdict"])
     if row[p_column]:
         grounds.append(f"{ledger_rows.P_NAMES[p_column]} {tex.number(row[p_column])}")

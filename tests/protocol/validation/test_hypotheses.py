@@ -92,6 +92,7 @@ def test_sections_that_cannot_be_used(changes, message):
         (claim("fitted", None, "auc", "shuffled_labels"), {}, "test: list fitted in shuffled_labels"),
         (claim("events", None, "auc", "no_signal_null", "two_sided"), {}, "test: with 19 draws .* at least 39"),
         (claim("plain", 0), {"families__f__level": 0.003}, "test: with 200 draws .* at least 333"),
+        (claim("plain", 0, side="two_sided"), {"families__f__level": 0.008}, "test: with 200 draws .* at least 249"),
         (claim("events", None, "trade_sharpe", "random_selection"), {"families__f__level": 0.001}, "test: with 199"),
     ],
 )
