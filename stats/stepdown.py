@@ -1,6 +1,6 @@
 """Romano and Wolf's stepdown: tests a family of claims on shared draws of the studentised bootstrap.
 
-Each claim's t statistic is compared with the largest deviation, in each draw, among the claims that are no stronger
+Each claim's t statistic is compared with the largest pivot, in each draw, among the claims that are no stronger
 than it. Going from the weakest claim to the strongest, that is a running maximum. So memory does not grow with the
 number of claims times the number of draws, and a family may hold thousands.
 """
@@ -18,8 +18,8 @@ from prereg.stats.significance import DIRECTIONS
 from prereg.stats.statistic import Statistic
 from prereg.stats.studentised import Observed, Studentised, Tails, studentise
 
-_MOST_DEVIATIONS_KEPT = 2**22
-"""Beyond this many, deviations are drawn again each time that they are needed."""
+_MOST_PIVOTS_KEPT = 2**22
+"""Beyond this many, pivots are drawn again each time that they are needed."""
 
 
 class Claim(NamedTuple):
@@ -120,8 +120,8 @@ class _Adjusted(NamedTuple):
     """Of the largest t statistic among all the steps."""
 
 
-def _tails(deviations: Floats, directions: tuple[int, ...]) -> Tails:
-    return reduce(Tails.with_claim, (Tails.of(deviations, direction) for direction in directions))
+def _tails(pivots: Floats, directions: tuple[int, ...]) -> Tails:
+    return reduce(Tails.with_claim, (Tails.of(pivots, direction) for direction in directions))
 
 
 class _Family:
@@ -131,22 +131,22 @@ class _Family:
         self._claims = claims
         self._resampler = resampler
         self._level = level
-        self._keeps_deviations = len(claims) * resampler.draws <= _MOST_DEVIATIONS_KEPT
+        self._keeps_pivots = len(claims) * resampler.draws <= _MOST_PIVOTS_KEPT
         self._kept: dict[int, Floats] = {}
         self.members: dict[int, _Member] = {}
         for index, resampled in enumerate(studentise((claim.statistic for claim in claims), resampler)):
             if resampled.is_testable:
                 self.members[index] = self._member(claims[index], resampled)
-                if self._keeps_deviations:
-                    self._kept[index] = resampled.deviations
+                if self._keeps_pivots:
+                    self._kept[index] = resampled.pivots
 
     def step_down(self, steps: list[_Step]) -> _Adjusted:
         """Adjust the p-values of these comparisons for one another."""
         weakest_first = sorted(steps)
         largest: Tails | None = None
         p_values = []
-        for step, deviations in zip(weakest_first, self._deviations(weakest_first), strict=True):
-            own = _tails(deviations, step.directions)
+        for step, pivots in zip(weakest_first, self._pivots(weakest_first), strict=True):
+            own = _tails(pivots, step.directions)
             largest = largest.with_claim(own) if largest else own
             p_values.append(largest.p_value(step.t))
 
@@ -167,13 +167,13 @@ class _Family:
             margin=claim.margin,
             p_alone=resampled.test().p_values(claim.side).claim,
             critical_value_alone={
-                direction: Tails.of(resampled.deviations, direction).critical_value(tail) for direction in directions
+                direction: Tails.of(resampled.pivots, direction).critical_value(tail) for direction in directions
             },
         )
 
-    def _deviations(self, steps: list[_Step]) -> Iterator[Floats]:
-        """Yield the deviations of each step's statistic."""
-        if self._keeps_deviations:
+    def _pivots(self, steps: list[_Step]) -> Iterator[Floats]:
+        """Yield the pivots of each step's statistic."""
+        if self._keeps_pivots:
             return (self._kept[step.member] for step in steps)
         statistics = (self._claims[step.member].statistic for step in steps)
-        return (resampled.deviations for resampled in studentise(statistics, self._resampler))
+        return (resampled.pivots for resampled in studentise(statistics, self._resampler))

@@ -1,7 +1,7 @@
 """The studentised circular block bootstrap: the test and the interval of one statistic.
 
 The estimate's t statistic is compared with `(value in a draw - estimate) / standard error in that draw`, which we call
-a deviation. A `direction` is +1 for a claim that the true value is above a number, and -1 for one that it is below.
+a pivot. A `direction` is +1 for a claim that the true value is above a number, and -1 for one that it is below.
 """
 
 import math
@@ -74,14 +74,14 @@ class Tails:
     """
 
     toward: Floats
-    """Each draw's deviation in the claim's direction, shape (draws,). An undefined one is infinite in both arrays."""
+    """Each draw's pivot in the claim's direction, shape (draws,). An undefined one is infinite in both arrays."""
     away: Floats
 
     @classmethod
-    def of(cls, deviations: Floats, direction: int) -> Self:
-        """Orient one statistic's deviations for a claim."""
-        undefined = np.isnan(deviations)
-        signed = direction * deviations
+    def of(cls, pivots: Floats, direction: int) -> Self:
+        """Orient one statistic's pivots for a claim."""
+        undefined = np.isnan(pivots)
+        signed = direction * pivots
         return cls(np.where(undefined, np.inf, signed), np.where(undefined, np.inf, -signed))
 
     def with_claim(self, other: "Tails") -> "Tails":
@@ -115,15 +115,15 @@ class Studentised:
     """A statistic in the sample, and in each draw."""
 
     observed: Observed
-    deviations: Floats
+    pivots: Floats
     """Shape (draws,). NaN where the draw's statistic is undefined or has no standard error."""
     undefined_draws: int
     """In how many draws the statistic itself is undefined."""
 
     @property
     def is_testable(self) -> bool:
-        """Whether the estimate varies, and at least 99% of the draws have a deviation."""
-        return self.observed.varies and float(np.isnan(self.deviations).mean()) <= _LARGEST_UNDEFINED_SHARE
+        """Whether the estimate varies, and at least 99% of the draws have a pivot."""
+        return self.observed.varies and float(np.isnan(self.pivots).mean()) <= _LARGEST_UNDEFINED_SHARE
 
     def test(self, value: float = 0.0) -> TestResult:
         """Test that the statistic's true value is `value`."""
@@ -135,8 +135,8 @@ class Studentised:
             estimate=difference,
             standard_error=observed.standard_error,
             statistic=difference / observed.standard_error,
-            greater=Tails.of(self.deviations, +1).p_value(observed.t(+1, value)),
-            less=Tails.of(self.deviations, -1).p_value(observed.t(-1, value)),
+            greater=Tails.of(self.pivots, +1).p_value(observed.t(+1, value)),
+            less=Tails.of(self.pivots, -1).p_value(observed.t(-1, value)),
             rests_on_few_blocks=observed.skewness.rests_on_few_blocks,
         )
 
@@ -146,8 +146,8 @@ class Studentised:
         if not observed.varies:
             return Interval(observed.estimate, observed.estimate)
         tail = (1 - coverage) / 2
-        lower = observed.bound(+1, Tails.of(self.deviations, +1).critical_value(tail))
-        upper = observed.bound(-1, Tails.of(self.deviations, -1).critical_value(tail))
+        lower = observed.bound(+1, Tails.of(self.pivots, +1).critical_value(tail))
+        upper = observed.bound(-1, Tails.of(self.pivots, -1).critical_value(tail))
         if math.isinf(lower) or math.isinf(upper):
             return Interval(math.nan, math.nan)
         return Interval(lower, upper)
@@ -175,8 +175,8 @@ def _studentise_batch(statistics: Sequence[Statistic], resampler: Resampler) -> 
             continue
         values, variances = by_products.get(statistic) or draw_errors.block_by_block(statistic.terms(), resampler)
         has_error = variances > _SMALLEST_VARIANCE_SHARE * seen.standard_error**2
-        deviations = (values - seen.estimate) / np.sqrt(np.where(has_error, variances, np.nan))
-        yield Studentised(seen, deviations, int(np.isnan(values).sum()))
+        pivots = (values - seen.estimate) / np.sqrt(np.where(has_error, variances, np.nan))
+        yield Studentised(seen, pivots, int(np.isnan(values).sum()))
 
 
 def _suits_products(statistic: Statistic, observed: Observed) -> bool:

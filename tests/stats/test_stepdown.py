@@ -28,13 +28,13 @@ def test_it_rejects_what_repeated_single_steps_reject():
     statistics = [with_t(t, rng) for t in np.linspace(-1, 3.5, 12)]
     resampled = list(studentise(statistics, RESAMPLER))
     t = np.array([each.observed.t(+1) for each in resampled])
-    deviations = np.array([each.deviations for each in resampled])
+    pivots = np.array([each.pivots for each in resampled])
     found = stepdown([Claim(each, "greater") for each in statistics], RESAMPLER, 0.05)
     for level in (0.01, 0.05, 0.1, 0.25):
         left = np.ones(len(t), bool)
         for _ in t:
-            toward = (deviations[left].max(axis=0) >= t[:, None]).sum(axis=1)
-            away = ((-deviations[left]).max(axis=0) >= t[:, None]).sum(axis=1)
+            toward = (pivots[left].max(axis=0) >= t[:, None]).sum(axis=1)
+            away = ((-pivots[left]).max(axis=0) >= t[:, None]).sum(axis=1)
             left &= np.maximum(1 + toward, (1 + toward + away) / 2) / 200 > level
         assert [each.p_value > level for each in found] == left.tolist()
     assert 0 < left.sum() < len(t)
@@ -91,7 +91,7 @@ def test_a_large_family_is_drawn_again_in_place_of_being_kept(monkeypatch):
     found = []
     peaks = []
     for most in (400 * 5_000, 0):
-        monkeypatch.setattr(module, "_MOST_DEVIATIONS_KEPT", most)
+        monkeypatch.setattr(module, "_MOST_PIVOTS_KEPT", most)
         tracemalloc.start()
         found.append(stepdown(BuiltOnDemand(), resampler, 0.05))
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -48,27 +48,27 @@ def test_a_mean_over_seeds_less_a_benchmark_equals_that_of_resampled_copies(ours
     assert found.observed.estimate == pytest.approx(estimate - 0.3)
     assert found.observed.standard_error == pytest.approx(np.sqrt(np.mean(np.square(every_block)) / block / SESSIONS))
 
-    deviations = []
+    pivots = []
     for (copy,), _ in CircularBlockBootstrap(block, returns, seed=np.random.default_rng(7)).bootstrap(DRAWS):
         value, influence = (each @ weights for each in naive(copy))
         block_sums = np.add.reduceat(influence, range(0, SESSIONS, block))
-        deviations.append((value - estimate) / (np.linalg.norm(block_sums) / SESSIONS))
-    assert found.deviations == pytest.approx(deviations, abs=1e-9)
+        pivots.append((value - estimate) / (np.linalg.norm(block_sums) / SESSIONS))
+    assert found.pivots == pytest.approx(pivots, abs=1e-9)
 
 
-def test_statistics_that_share_terms_and_batches_have_the_deviations_that_each_has_alone():
+def test_statistics_that_share_terms_and_batches_have_the_pivots_that_each_has_alone():
     first, *others = (annual_sharpe(column, 252) for column in skewed_returns(60).T)
     statistics = [other.minus(first) for other in others]
     together = studentise(statistics, Resampler(SESSIONS, 21, DRAWS, seed=7))
     for statistic, found in zip(statistics, together, strict=True):
-        assert found.deviations == pytest.approx(alone(statistic).deviations, abs=1e-11)
+        assert found.pivots == pytest.approx(alone(statistic).pivots, abs=1e-11)
 
 
 def test_accounts_that_barely_differ_lose_no_digits():
     returns, change = skewed_returns(2).T
     sharpe = annual_sharpe(returns, 252)
     slight, slighter = (alone(annual_sharpe(returns + size * change, 252).minus(sharpe)) for size in (1e-5, 1e-8))
-    assert slighter.deviations == pytest.approx(slight.deviations, abs=1e-3)
+    assert slighter.pivots == pytest.approx(slight.pivots, abs=1e-3)
 
 
 class MeanInWindow(Term):
@@ -99,12 +99,12 @@ def test_a_new_term_needs_only_its_series_and_gradient():
 
 
 def test_a_p_value_is_the_larger_of_its_own_tail_and_half_of_both():
-    deviations = np.array([-4.0, -3, -2.5, 0, 0, 0, 1, 1, 3])
-    assert Tails.of(deviations, +1).p_value(2) == (1 + 4) / 2 / 10
-    assert Tails.of(deviations, -1).p_value(2) == (1 + 3) / 10
-    assert Tails.of(deviations, +1).p_value(-0.1) == 1
-    deviations[3] = np.nan
-    assert Tails.of(deviations, -1).p_value(2) == (1 + 4) / 10
+    pivots = np.array([-4.0, -3, -2.5, 0, 0, 0, 1, 1, 3])
+    assert Tails.of(pivots, +1).p_value(2) == (1 + 4) / 2 / 10
+    assert Tails.of(pivots, -1).p_value(2) == (1 + 3) / 10
+    assert Tails.of(pivots, +1).p_value(-0.1) == 1
+    pivots[3] = np.nan
+    assert Tails.of(pivots, -1).p_value(2) == (1 + 4) / 10
 
 
 @pytest.mark.parametrize("seed", range(5))
