@@ -10,7 +10,7 @@ from scipy import special
 
 from prereg.protocol.spec.inference import Side
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
-from prereg.stats.skewness import NO_SKEWNESS, Skewness, lowered
+from prereg.stats.skewness import NO_SKEWNESS, Skewness
 
 DIRECTIONS: dict[Side, tuple[int, ...]] = {"greater": (+1,), "less": (-1,), "two_sided": (+1, -1)}
 """The signs of the effects that would support a claim."""
@@ -80,8 +80,8 @@ def student(
     if math.isnan(estimate) or math.isnan(standard_error) or standard_error <= SMALLEST_SPREAD:
         return TestResult(estimate)
     t = estimate / standard_error
-    greater = float(special.stdtr(degrees_of_freedom, -lowered(t, skewness.against(+1))))
-    less = float(special.stdtr(degrees_of_freedom, -lowered(-t, skewness.against(-1))))
+    greater = float(special.stdtr(degrees_of_freedom, -skewness.corrected(t, +1)))
+    less = float(special.stdtr(degrees_of_freedom, -skewness.corrected(-t, -1)))
     return TestResult(estimate, standard_error, t, greater, less, skewness.rests_on_few_blocks)
 
 

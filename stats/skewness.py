@@ -47,13 +47,22 @@ class Skewness:
         """Whether a few blocks hold so much of the variance that the allowance matters."""
         return self.largest >= _FEW_BLOCKS_SKEWNESS
 
-    def against(self, direction: int) -> float:
-        """Return the skewness to allow for, against a claim that the true value is higher (+1) or lower (-1)."""
-        return max(self.largest, -direction * self.seen)
+    def seen_against(self, direction: int) -> float:
+        """Return the sample's skewness against a claim that the true value is higher (+1) or lower (-1), or 0."""
+        return max(-direction * self.seen, 0.0)
 
     def unseen_against(self, direction: int) -> float:
-        """Return the part of that which the sample does not show. A bootstrap's draws allow for the rest."""
-        return self.against(direction) - max(-direction * self.seen, 0.0)
+        """Return how much more there could be. A bootstrap's draws allow only for what is seen."""
+        return max(self.largest - self.seen_against(direction), 0.0)
+
+    def corrected(self, t: float, direction: int) -> float:
+        """Return a claim's t statistic with both parts allowed for, for a test that has no draws.
+
+        Hall's cubic transformation removes the skewness that is seen, as the draws would.
+        """
+        seen = self.seen_against(direction)
+        symmetric = t - seen * t**2 / 3 + seen**2 * t**3 / 27 - seen / 6
+        return lowered(symmetric, self.unseen_against(direction))
 
 
 NO_SKEWNESS = Skewness()

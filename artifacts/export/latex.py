@@ -134,7 +134,7 @@ def _example(
     if "family_summary" in tables:
         yield from _baseline_sentences(tables["family_summary"])
     for name in sorts:
-        yield rf"\resulttable{{{name}}}"
+        yield rf"\resulttable{{{name}}}\clearpage"
     for name, table in tables.items():
         command = rf"\resulttable{{{tex.key(name)}}}"
         if len(table.sheet.rows) > _MOST_ROWS_IN_EXAMPLE:

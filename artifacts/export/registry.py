@@ -122,6 +122,8 @@ def _claim(name: str, hypothesis: Hypothesis, wording: Wording) -> str:
     subject = f"the `{hypothesis.metric}` of `{hypothesis.subject}`"
     against = "its reference" if hypothesis.against is None else f"`{hypothesis.against}`"
     claim = f"on `{hypothesis.panel}`, {subject} {_SIDES[hypothesis.side]} {against}, by the `{hypothesis.test}` test."
+    if hypothesis.margin is not None:
+        claim += f" An effect that is shown to fall short of {hypothesis.margin:g} is negligible."
     words = f"`{name}`: {claim} {escaped(wording.statement or '')}".rstrip()
     if wording.addendum:
         words += f" Addendum, after the data: {escaped(wording.addendum)}"
@@ -154,9 +156,9 @@ def _conditions(protocol: Protocol) -> Iterator[str]:
 def _analyses(protocol: Protocol) -> Iterator[str]:
     rules = protocol.uncertainty
     yield (
-        f"Annual return and Sharpe ratio get intervals from {rules.draws:,} draws of a circular block bootstrap, with "
-        f"blocks of {rules.block_sessions} sessions and seed {rules.seed}. Every registered test is reported. "
-        "A panel's first finished run binds."
+        f"Annual return and Sharpe ratio get {rules.intervals} intervals from {rules.draws:,} draws of a circular "
+        f"block bootstrap, with blocks of {rules.block_sessions} sessions and seed {rules.seed}. "
+        "Every registered test is reported. A panel's first finished run binds."
     )
     optional = [("scoring", protocol.scoring), ("predictive_ability", protocol.predictive_ability)]
     chosen = [f"`{name}`: {_json(part)}" for name, part in (*optional, *protocol.controls.items()) if part]

@@ -34,6 +34,7 @@ RULES = [
     Rule(hypotheses.faults, since=1, stage=2),
     Rule(margins.faults, since=2, stage=2),
     Rule(idle_parameters.faults, since=2, stage=2),
+    Rule(hypotheses.two_sided_draw_faults, since=2, stage=3),
     Rule(hypotheses.unregistrable, since=1, stage=3, only_to_freeze=True),
     Rule(hypotheses.look_ahead_faults, since=2, stage=3, only_to_freeze=True),
     Rule(window.faults, since=2, stage=4),

@@ -68,5 +68,7 @@ def test_an_audit_recomputes_the_margins_p_value(results, tmp_path):
     export(tmp_path / "publishable.zip", bundle=results.path)
     assert audit(tmp_path / "publishable.zip").faults == []
 
-    forged = with_result(results.bundle, "main", lambda result: result["findings"]["useless"].update(max_t_p_margin=0.5))
+    forged = with_result(
+        results.bundle, "main", lambda result: result["findings"]["useless"].update(max_t_p_margin=0.5)
+    )
     assert "column max_t_p_margin" in said(audited(forged))

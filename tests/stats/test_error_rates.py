@@ -1,9 +1,9 @@
 """A quick version of `benchmarks/error_rates.py`, on the nulls that are hardest for a test."""
 
 import pytest
+
 from benchmarks import null_markets as markets
 from benchmarks import simulation
-
 from prereg.stats import skewness
 from prereg.stats.significance import newey_west
 

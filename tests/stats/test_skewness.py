@@ -28,3 +28,12 @@ def test_rare_losses_of_one_size_attain_the_bound_and_leave_only_the_other_side_
 @pytest.mark.parametrize("critical_value", [0, 1.645, 8])
 def test_lowering_a_t_statistic_undoes_raising_a_critical_value(critical_value, skewness):
     assert lowered(raised(critical_value, skewness), skewness) == pytest.approx(critical_value)
+
+
+def test_the_correction_keeps_the_order_of_t_statistics_and_never_helps_a_claim():
+    skewness = Skewness(seen=-0.4, largest=0.6)
+    t = np.linspace(0, 30, 301)
+    for direction in (+1, -1):
+        corrected = np.array([skewness.corrected(each, direction) for each in t])
+        assert (np.diff(corrected) >= 0).all()
+        assert (corrected < t).all()

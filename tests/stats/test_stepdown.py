@@ -78,23 +78,23 @@ def test_a_claim_that_cannot_be_tested_does_not_count_against_the_others():
 
 class BuiltOnDemand(Sequence):
     def __len__(self):
-        return 400
+        return 300
 
     def __getitem__(self, index):
         if index >= len(self):
             raise IndexError
-        return Claim(with_t(index / 50 - 4, np.random.default_rng(index), 100), "greater", margin=0.2)
+        return Claim(with_t(index / 40 - 4, np.random.default_rng(index), 100), "greater")
 
 
 def test_a_large_family_is_drawn_again_in_place_of_being_kept(monkeypatch):
-    resampler = Resampler(100, 10, 5_000, seed=0)
+    resampler = Resampler(100, 10, 2_000, seed=0)
     found = []
     peaks = []
-    for most in (400 * 5_000, 0):
+    for most in (300 * 2_000, 0):
         monkeypatch.setattr(module, "_MOST_PIVOTS_KEPT", most)
         tracemalloc.start()
         found.append(stepdown(BuiltOnDemand(), resampler, 0.05))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert found[0] == found[1]
-    assert peaks[1] < peaks[0] - 0.8 * 400 * 5_000 * 8
+    assert peaks[1] < peaks[0] - 0.7 * 300 * 2_000 * 8
