@@ -46,6 +46,8 @@ class TrialRecord(SealedTrial):
     """Whether it trained on later dates, or opened a file of data. It is then not ranked."""
     max_drawdown: float | None = None
     annualized_one_way_turnover: float | None = None
+    buy_and_hold_sharpe: float | None = None
+    """On the same panel and dates."""
     calendar_sha256: Digest | None = None
     """Of the private file of its sessions and their cash returns."""
     returns_sha256: Digest | None = None

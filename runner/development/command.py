@@ -13,7 +13,7 @@ from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.run_kinds import DEVELOPMENT
 from prereg.protocol.trials.store import TrialStore
-from prereg.protocol.trials.window import development_of, on_development_window
+from prereg.protocol.trials.window import development_of
 from prereg.protocol.verification import intact_versions
 from prereg.runner.data_paths import paths_by_panel
 from prereg.runner.development.planning import Search
@@ -62,8 +62,7 @@ def develop(
     restore_deleted(bench.store, watcher)
     _warn_of_overlap(first.plan, watcher)
 
-    windowed = on_development_window(first.plan)
-    start = unfrozen_start(DEVELOPMENT, windowed, log, arguments.panels)
+    start = unfrozen_start(DEVELOPMENT, first.windowed, log, arguments.panels)
     own_log = MemoryLedger(folder, log.clock)
     own_log.record(start)
     runner = TrialRunner(draft, own_log, start, bench.store, inputs, watcher)
@@ -78,7 +77,7 @@ def develop(
         raise runner.errors[0]
     _tell_of_failures([error.message for error in runner.errors], watcher)
 
-    results = _bundled(windowed, start, log, bench, inputs, arguments) if bundle else None
+    results = _bundled(first.windowed, start, log, bench, inputs, arguments) if bundle else None
     return Trials(bench.store, first.plan.protocol.disclosure.prior_trials, runner.ids, results)
 
 

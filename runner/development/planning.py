@@ -16,6 +16,7 @@ from prereg.protocol.plan import Plan, extras_needed, require_extras
 from prereg.protocol.privacy import path_faults
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.trials.window import designs, development_of, on_development_window
+from prereg.protocol.validation import rules
 from prereg.runner.data_paths import check_panels
 
 
@@ -33,6 +34,8 @@ class Candidate:
 
     plan: Plan
     """The working files, with the settings applied."""
+    windowed: Plan
+    """That plan on its development window."""
     settings: Mapping[str, JsonValue]
     strategy: str
     panel: str
@@ -41,8 +44,7 @@ class Candidate:
     @cached_property
     def alone(self) -> Plan:
         """The plan that gives this strategy's baseline on the development window, and nothing else."""
-        plan = on_development_window(self.plan)
-        protocol = plan.protocol
+        protocol = self.windowed.protocol
         no_bootstrap = {"block_sessions": 1, "sensitivity_block_sessions": ()}
         parts = {
             "factor_models": {},
@@ -53,7 +55,7 @@ class Candidate:
             "shuffled_labels": None,
             "uncertainty": protocol.uncertainty.model_copy(update=no_bootstrap),
         }
-        return replace(plan, protocol=protocol.model_copy(update=parts))
+        return replace(self.windowed, protocol=protocol.model_copy(update=parts))
 
 
 @dataclass(frozen=True)
@@ -74,21 +76,23 @@ class Search:
         Raises:
             PreregError: A setting is invalid, or asks for dates that may not be read.
         """
-        for path in self.settings.keys() & self.grid.keys():
-            raise UsageError(f"{path} is both set and in the grid.", "Leave it out of one.")
+        for path in self.grid:
+            if path in self.settings:
+                raise UsageError(f"{path} is both set and in the grid.", "Leave it out of one.")
         check_panels(self.panels, self.draft.protocol)
         seen = set()
         for choice in crossed(self.grid):
             settings = {**self.settings, **choice}
             plan = self._plan_with(settings)
             protocol = plan.protocol
+            windowed = _checked_window(plan)
             design_of = designs(plan)
             for panel in self.panels or protocol.panels:
                 for strategy in protocol.strategies_on(panel):
                     key = (design_of[strategy], panel, protocol.data.development)
                     if key not in seen:
                         seen.add(key)
-                        yield Candidate(plan, settings, strategy, panel, design_of[strategy])
+                        yield Candidate(plan, windowed, settings, strategy, panel, design_of[strategy])
 
     def _plan_with(self, settings: Mapping[str, JsonValue]) -> Plan:
         plan = self.draft.with_settings(settings) if settings else self.draft
@@ -111,3 +115,12 @@ class Search:
         if end > window.end:
             fault = f"The frozen development window ends on {window.end}, so `develop` cannot read up to {end}."
             raise IntegrityError(fault, remedy, record=fault)
+
+
+def _checked_window(plan: Plan) -> Plan:
+    """Return the plan on its development window. Its other dates, such as a split's, must suit that window too."""
+    windowed = on_development_window(plan)
+    moved = rules.Earlier(plan.protocol, changed_paths=("data.evaluation_start", "data.end"))
+    faults = rules.faults(windowed.protocol, moved, rules.latest_version(), to_freeze=False)
+    refuse(f"with the dates of data.development, {fault}" for fault in faults)
+    return windowed

@@ -149,17 +149,21 @@ class Trials:
 
     @property
     def headline(self) -> str:
-        """How many trials there are, and their PBO, in a sentence or two."""
+        """How many trials there are; and, on the latest one's panel and dates, buy-and-hold and the PBO."""
         failed = sum(record.failed for record in self.records)
         words = f"{len(self):,} {'trial' if len(self) == 1 else 'trials'}"
         if failed:
             words += f", of which {failed:,} failed"
         if self.missing:
             words += f", and at least {self.missing:,} more whose records were deleted"
+        sentences = [f"{words}."]
+        if self._candidates and self._candidates[-1].buy_and_hold_sharpe is not None:
+            last = self._candidates[-1]
+            sentences.append(f"Buy-and-hold on {last.panel} to {last.end}: Sharpe {last.buy_and_hold_sharpe:.2f}.")
         probability, compared = self.overfitting
-        if probability is None:
-            return f"{words}."
-        return f"{words}. Probability of backtest overfitting: {probability:.2f}, among {compared:,}."
+        if probability is not None:
+            sentences.append(f"Probability of backtest overfitting: {probability:.2f}, among {compared:,}.")
+        return " ".join(sentences)
 
     def __repr__(self) -> str:
         return f"{self.headline}\n{self._brief().to_string(na_rep='')}" if self.records else self.headline
@@ -171,9 +175,9 @@ class Trials:
     def _brief(self) -> "pd.DataFrame":
         """The rows that are shown, under short headings, without the columns that say nothing."""
         table = self.table
-        alike = [name for name in ("panel", "evaluation_start", "end", "note") if table[name].nunique() <= 1]
-        if table["note"].any():
-            alike = [name for name in alike if name != "note"]
+        alike = [name for name in ("panel", "evaluation_start", "end") if table[name].nunique() <= 1]
+        if not table["note"].any():
+            alike.append("note")
         frame = table.loc[[row.trial for row in self.shown(_BEST_SHOWN)]].drop(columns=[*alike, "evidence"])
         if self.latest:
             frame.insert(0, "", ["*" if number in self.latest else "" for number in frame.index])
@@ -187,8 +191,7 @@ class Trials:
 
     @cached_property
     def _returns(self) -> dict[str, TrialReturns]:
-        kept = {record.id: kept_returns(self._store, record) for record in self.records}
-        return {trial: returns for trial, returns in kept.items() if returns is not None}
+        return kept_returns(self._store, self.records)
 
     @cached_property
     def _annual_variance(self) -> float:

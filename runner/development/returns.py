@@ -1,5 +1,6 @@
 """Keeps a trial's returns on this machine, outside Git. Trials on the same sessions share one file of dates."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,14 +32,17 @@ def keep_returns(store: TrialStore, returns: TrialReturns) -> dict[str, str]:
     }
 
 
-def kept_returns(store: TrialStore, record: TrialRecord) -> TrialReturns | None:
-    """Return a trial's returns, or None if it failed or was run on another machine."""
-    if record.calendar_sha256 is None or record.returns_sha256 is None:
-        return None
-    stored_calendar = store.file(record.calendar_sha256)
-    stored_returns = store.file(record.returns_sha256)
-    if stored_calendar is None or stored_returns is None:
-        return None
-    calendar = np.frombuffer(stored_calendar, _CALENDAR)
-    net = np.frombuffer(stored_returns, "<f8").reshape(-1, len(calendar))
-    return TrialReturns(calendar["date"], calendar["cash"], net)
+def kept_returns(store: TrialStore, records: Sequence[TrialRecord]) -> dict[str, TrialReturns]:
+    """Return the trials' returns by their ids. Those that failed, or were run on another machine, have none."""
+    calendars = {digest: store.file(digest) for digest in {record.calendar_sha256 for record in records} if digest}
+    kept = {}
+    for record in records:
+        if record.calendar_sha256 is None or record.returns_sha256 is None:
+            continue
+        stored_calendar = calendars[record.calendar_sha256]
+        stored_returns = store.file(record.returns_sha256)
+        if stored_calendar is not None and stored_returns is not None:
+            calendar = np.frombuffer(stored_calendar, _CALENDAR)
+            net = np.frombuffer(stored_returns, "<f8").reshape(-1, len(calendar))
+            kept[record.id] = TrialReturns(calendar["date"], calendar["cash"], net)
+    return kept

@@ -22,6 +22,7 @@ from prereg.protocol.privacy import without_paths
 from prereg.protocol.roles import benchmarks
 from prereg.protocol.settings import as_json
 from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.protocol.trials.records import TrialRecord, choices_of
 from prereg.protocol.trials.store import TrialStore
 from prereg.runner.development.planning import Candidate
@@ -95,8 +96,9 @@ class TrialRunner:
                 self._keep(self._finished(record, analysis))
 
     def _analyse(self, candidate: Candidate, prepared: Prepared, workers: Workers, watcher: Watcher) -> Analysis:
-        for strategy, reason in prepared.pipeline.exclusions().items():
-            raise DataError(describe_exclusion(candidate.panel, strategy, reason, prepared), record=reason)
+        reason = prepared.pipeline.exclusions().get(candidate.strategy)
+        if reason:
+            raise DataError(describe_exclusion(candidate.panel, candidate.strategy, reason, prepared), record=reason)
         run = PanelRun.of(candidate.panel, candidate.alone, self._state, self._run)
         return analyse(run, prepared, workers, None, watcher)
 
@@ -132,6 +134,7 @@ class TrialRunner:
         series = analysis.series
         net = np.array([series.accounts[name, seed, BASELINE].net_return for seed in seeds_of(analysis.protocol, name)])
         figures = {figure: analysis.mean_over_seeds(name, BASELINE, figure) for figure in _FIGURES}
+        figures["buy_and_hold_sharpe"] = analysis.estimate(BUY_AND_HOLD, BASELINE, "sharpe")
         causality = Causality.of(analysis.protocol, name, analysis.run.code[name])
         found = {
             **{figure: value if math.isfinite(value) else None for figure, value in figures.items()},

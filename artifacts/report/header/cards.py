@@ -59,7 +59,10 @@ def cards(report: Report) -> list[Card]:
 
 def _promised(bundle: Bundle) -> Card:
     """Sum up the plan as it stood when prices were first read. What was amended after that was not promised."""
-    events = [entry.event for entry in bundle.state.ledger.entries]
+    # What was read of the development dates alone is no look at the study's data.
+    developing = {run for run, attempt in bundle.state.attempts.items() if attempt.is_on_development_dates}
+    entries = bundle.state.ledger.entries
+    events = [entry.event for entry in entries if getattr(entry.event, "run", None) not in developing]
     before_prices = list(takewhile(lambda event: not _reveals_prices(event), events))
     after_prices = events[len(before_prices) :]
     version = sum(isinstance(event, Freeze | Amendment) for event in before_prices)
@@ -68,7 +71,8 @@ def _promised(bundle: Bundle) -> Card:
         freeze = f"{_when_frozen(bundle, version)}. {_when_timestamped(before_prices, after_prices)}"
     else:
         protocol = bundle.plan.protocol
-        freeze = "This is a rehearsal of the working files. Nothing is frozen, and its results do not count."
+        noun = bundle.runs[-1].attempt.kind.noun
+        freeze = f"This is a {noun} of the working files. Nothing is frozen, and its results do not count."
 
     strategies = count(len(protocol.strategies), "strategy", "strategies")
     panels = count(len(protocol.panels), "panel")

@@ -160,7 +160,7 @@ def test_amending_after_development_dates_alone_is_no_deviation(tmp_path):
     results = study.run(data=PRICES)
     assert results.evidence == "registered" and account(results)["chosen_trial"] == 4
     assert account(results)["evaluation_window"] == "holdout" and deflating_trials(results) == 1
-    assert "Looked first" not in first_screen(results)
+    assert "version 2 of 2" in first_screen(results) and "Looked first" not in first_screen(results)
     assert audit(results.path).consistent
 
 

@@ -96,6 +96,27 @@ def test_bad_requests_are_refused_before_any_price_is_read(tmp_path, arguments, 
     assert not len(study.trials())
 
 
+def test_a_model_cannot_be_tried_on_its_own_training_dates(tmp_path):
+    split = {"kind": "holdout", "train_start": "2015-03-02", "train_end": END}
+    split |= {"gap_sessions": 0, "minimum_training_dates": 5, "if_too_short": "stop"}
+    model = {
+        "kind": "learned",
+        "features": ["change(close, 20)"],
+        "seeds": [1, 2],
+        "average_over_seeds": "metrics",
+        "sample": "daily",
+        "pooling": "pooled",
+        "label": {"kind": "log_return", "entry": "next_close", "sessions": 21, "demean": True},
+        "model": {"kind": "hist_gradient_boosting", "params": {"max_iter": 2}, "standardize": False},
+        "split": split,
+        "portfolio": MOMENTUM["portfolio"],
+    }
+    study = developing_study(tmp_path, strategies={"model": model})
+    with pytest.raises(ProtocolError, match=r"dates of data\.development, strategies\.model\.split"):
+        study.develop(data=PRICES)
+    assert study.develop({"strategies.model.split.train_end": "2015-11-30"}, data=PRICES).best == 1
+
+
 def test_a_killed_command_keeps_its_finished_trials_and_the_one_under_way(tmp_path):
     rule = (
         "import time\n\n\ndef decide(history, share):\n    time.sleep(30 * (share == 1))\n    return {'AAA': share}\n"
