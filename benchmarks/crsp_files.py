@@ -124,7 +124,8 @@ def protocol(years: int) -> dict[str, Any]:
         "execution": {
             "cost_bps": 10,
             "fill": "signal_close",
-            "max_gross": 2,
+            # A stock that cannot be sold takes room under the cap, and at 2 every purchase would shrink.
+            "max_gross": 3,
             "shorts": {"borrow_bps_per_year": 0},
             "tape_form": "compact",
         },
