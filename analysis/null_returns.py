@@ -24,7 +24,8 @@ def widened(draws: Floats, analysis: Analysis, subject: str, against: str | floa
 def stretched(draws: Floats, observed: Floats, sessions_per_year: int) -> Floats:
     """Stretch draws about their mean, if their standard deviation is below the observed return's standard error.
 
-    With no signal, returns are uncorrelated, so the plain standard error holds however volatility clusters.
+    With no signal, returns are uncorrelated, so the plain standard error holds however volatility clusters. Where a few
+    sessions hold most of the risk it is poorly known, so the variance is raised by its own standard error.
 
     Args:
         draws: The annual return in each draw, shape (draws,). NaN is undefined.
@@ -34,7 +35,9 @@ def stretched(draws: Floats, observed: Floats, sessions_per_year: int) -> Floats
     defined = draws[~np.isnan(draws)]
     if len(defined) < 2:
         return draws
-    standard_error = sessions_per_year * observed.std(ddof=1) / math.sqrt(len(observed))
+    squares = (observed - observed.mean()) ** 2
+    variance = squares.mean() + squares.std() / math.sqrt(len(observed))
+    standard_error = sessions_per_year * math.sqrt(variance / len(observed))
     spread = defined.std(ddof=1)
     if not SMALLEST_SPREAD < spread < standard_error:
         return draws

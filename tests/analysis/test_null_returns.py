@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from benchmarks import no_signal
 from benchmarks.simulation import BOUND, rates
@@ -37,7 +38,8 @@ def test_a_studys_draws_vary_at_least_as_much_as_its_observed_return(comparison,
     analysis = analysed(plan, "main", with_returns(bars, returns))
 
     earned = analysis.series.accounts["s", "deterministic", "baseline"].net_return
-    standard_error = 252 * earned.std(ddof=1) / np.sqrt(len(earned))
+    allowance = np.sqrt((stats.kurtosis(earned, fisher=False) - 1) / len(earned))
+    standard_error = 252 * np.sqrt(earned.var() * (1 + allowance) / len(earned))
     draws = analysis.series.reruns["no_signal_null"]["s:baseline:return"]
     assert (standard_error > draws.std(ddof=1)) == is_stretched
     finding = findings(analysis)["h"]

@@ -89,7 +89,7 @@ def test_with_no_signal_a_family_has_a_false_verdict_no_more_often_than_its_leve
 
 
 def test_the_effect_that_a_rehearsal_reports_is_found_four_times_in_five(tmp_path, plan, second_panels):
-    effects = make_study(tmp_path, PROTOCOL, freeze=False).rehearse(jobs=1).tables["detectable_effects"]
+    effects = make_study(tmp_path, PROTOCOL, freeze=False).rehearse(markets=20, jobs=1).tables["detectable_effects"]
     rng = np.random.default_rng(1)
     studies = 150
     power = {}
