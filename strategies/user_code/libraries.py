@@ -5,6 +5,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Sequence
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 
@@ -43,7 +44,8 @@ _TOOLS = {
 _DATA_FOLDERS = {"data", "datasets", "sample_data", "tests"}
 
 
-def library_folders(import_path: Sequence[str]) -> tuple[Path, ...]:
+@cache
+def library_folders(import_path: tuple[str, ...]) -> tuple[Path, ...]:
     """Return what holds Python, the runner, the installed libraries and the system's programs, resolved.
 
     A library that is imported from elsewhere, as an editable install is, has no version that fixes its contents.
@@ -62,6 +64,7 @@ def library_folders(import_path: Sequence[str]) -> tuple[Path, ...]:
     return _existing(places)
 
 
+@cache
 def system_settings() -> tuple[Path, ...]:
     """Return the system's files and folders that libraries consult as they work, resolved. None holds data."""
     return _existing([Path(place) for place in _SETTINGS])

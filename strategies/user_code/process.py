@@ -79,7 +79,7 @@ class UserProcess:
         self._limits = Limits(
             folder=folder,
             frozen=frozenset(code.frozen.files),
-            libraries=library_folders(self._import_path),
+            libraries=library_folders(tuple(self._import_path)),
             settings=system_settings(),
             off_limits=tuple(place.resolve() for place in code.off_limits),
         )

@@ -160,8 +160,7 @@ def test_what_the_function_holds_travels_to_each_cluster_worker_once(dask):
 
 
 def test_a_failure_on_the_cluster_names_the_users_line(tmp_path, prices, dask):
-    # It loads at the freeze, in this process, and fails in any other.
-    strength = f"import os\nALPHA = 1 / (os.getpid() == {os.getpid()})\n"
+    strength = "class Broken:\n    def __add__(self, seed): return 1 / 0\nALPHA = Broken()\n"
     study = make_study(tmp_path, small_protocol(strategies__own=OWN), FILES | {"strength.py": strength})
     with pytest.raises(StrategyError, match=r"Strategy own on 20.*strength\.py, line 2.*ZeroDivisionError"):
         study.run(data=prices, scheduler=dask.address)
