@@ -63,7 +63,7 @@ def refuse_unrepeatable(plan: Plan, panels: Sequence[str], prices: Prices) -> No
             try:
                 _try_twice(pipeline, name, tried)
             except NotRepeatableError as error:
-                remedy = f"{error.remedy} Then `prereg amend`. This showed on simulated prices: no real one was read."
+                remedy = f"{error.remedy}\nThen `prereg amend`. This showed on simulated prices: no real one was read."
                 raise NotRepeatableError(error.message, remedy, error.record) from None
             except (PreregError, TooShortError):
                 continue

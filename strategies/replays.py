@@ -13,7 +13,7 @@ import numpy as np
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Rows
-from prereg.marketdata.packed import Packed
+from prereg.marketdata.packed import Packed, PackedMask, present
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import NotRepeatableError, StrategyError
 from prereg.protocol.spec.document import expressions_of
@@ -27,6 +27,8 @@ from prereg.strategies.user_code.loading import SEED_IT
 
 _FEWEST_DECISIONS = 24
 _SHARE_OF_DECISIONS = 0.02
+_ROWS_OF_INPUTS = 63
+_ENOUGH_ASSETS = 10
 _EXPONENTS = np.array([*range(10, 0, -1), *range(-1, -11, -1)])
 _ROUNDING_OF_WEIGHTS = 1e-12
 _TOLERATED_TURNOVER = 1e-3
@@ -56,14 +58,14 @@ class Replays:
         strategy = self.backtest.protocol.strategies[name]
         if isinstance(strategy, TapeStrategy):
             return False
+        if isinstance(strategy, LearnedStrategy):
+            return self._inputs_differ(strategy)
         rows = self._decision_rows(name)
         # The first holding may be another offset's, and later than all of these.
         rows = rows[rows >= min(self.backtest.panel.rows_of(_first_holding(tape))[0], rows[-1])]
         count = max(_FEWEST_DECISIONS, round(_SHARE_OF_DECISIONS * len(rows)))
         true_prices = self.unscreened.until(self._cut_after(name, rows, count))
         other_prices = _rescaled(true_prices, int(rows[0]))
-        if isinstance(strategy, LearnedStrategy):
-            return self._inputs_differ(strategy, other_prices)
 
         dates = self.backtest.panel.dates[rows[:count]]
         original = _weights_on(tape, dates)
@@ -117,20 +119,28 @@ class Replays:
             return None
         return _weights_on(decided.tape, dates)
 
-    def _inputs_differ(self, strategy: LearnedStrategy, other_prices: Panel) -> bool:
-        """Whether rescaling changes the members, or any expression of a model's. That takes no fit."""
+    def _inputs_differ(self, strategy: LearnedStrategy) -> bool:
+        """Whether rescaling changes the members or a model's expressions, on the first rows that have them all."""
+        panel = self.backtest.panel
+        originals = {text: self.backtest.evaluator.packed(text) for text in expressions_of(strategy)}
+        first = max(_first_full_row(mask) for mask in (panel.members, *map(present, originals.values())))
+        rows = slice(first, min(first + _ROWS_OF_INPUTS, len(panel.dates)))
         try:
-            rescaled = self._backtest_on(other_prices)
-            pairs = [
-                (rescaled.evaluator.packed(text).cells, self.backtest.evaluator.packed(text).cells)
-                for text in expressions_of(strategy)
-            ]
+            rescaled = self._backtest_on(_rescaled(self.unscreened.until(rows.stop - 1), first))
+            if (rescaled.panel.members.rows(rows).cells != panel.members.rows(rows).cells).any():
+                return True
+            return any(
+                _values_differ(rescaled.evaluator.packed(text, first).cells, original.rows(rows).cells)
+                for text, original in originals.items()
+            )
         except StrategyError:
             return True
-        members = rescaled.panel.members.cells
-        if (members != self.backtest.panel.members.cells[: len(members)]).any():
-            return True
-        return any(_values_differ(early, whole[: len(early)]) for early, whole in pairs)
+
+
+def _first_full_row(mask: PackedMask) -> int:
+    """Return the first row that marks enough assets to compare them, or as many as any row does."""
+    counts = np.concatenate([np.count_nonzero(matrix, axis=1) for _, matrix in mask.blocks()])
+    return int(np.argmax(counts >= min(counts.max(), _ENOUGH_ASSETS)))
 
 
 def _rescaled(panel: Panel, row: int) -> Panel:
