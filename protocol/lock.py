@@ -41,6 +41,9 @@ class Lock(Strict):
     power: tuple[RehearsedPower, ...] = ()
     """What each hypothesis could detect, if this plan had been rehearsed."""
 
+    def __repr__(self) -> str:
+        return f"Lock(version {self.version}, frozen {self.time:%Y-%m-%d %H:%M} UTC, protocol {self.protocol_sha256})"
+
 
 @dataclass(frozen=True)
 class FrozenVersion:

@@ -38,6 +38,9 @@ class VerifiedProtocol:
         """The version that runs."""
         return self.versions[-1]
 
+    def __repr__(self) -> str:
+        return f"VerifiedProtocol({self.current.lock!r})"
+
 
 def verify(folder: Path, ledger: Ledger) -> VerifiedProtocol:
     """Check a study's working files against its lock and ledger. It parses no price and writes nothing."""

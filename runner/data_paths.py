@@ -25,7 +25,7 @@ def paths_by_panel(data: Data, protocol: Protocol) -> dict[str, tuple[Path, ...]
     """The absolute paths for each of the protocol's panels: its own if it was given any, or else those given for all.
 
     Raises:
-        UsageError: `data` holds something other than paths, or names a panel that the protocol lacks.
+        UsageError: `data` names a panel that the protocol lacks.
         DataError: A path does not exist.
     """
     given: dict[str, list[Path]] = defaultdict(list)
@@ -66,14 +66,7 @@ def _given_paths(data: Data, protocol: Protocol) -> list[_GivenPath]:
 
 
 def _as_sequence(paths: Paths) -> Sequence[str | PathLike[str]]:
-    if isinstance(paths, str | PathLike):
-        return [paths]
-    if isinstance(paths, Sequence):
-        return paths
-    raise UsageError(
-        f"`data` takes paths, whose bytes can be hashed; found {type(paths).__name__}.",
-        'Save the prices first, as with frame.to_parquet("prices.parquet").',
-    )
+    return [paths] if isinstance(paths, str | PathLike) else paths
 
 
 def _split_off_panel(argument: str | PathLike[str], protocol: Protocol) -> _GivenPath:

@@ -47,6 +47,10 @@ class Status:
     deviations: tuple[Deviation, ...] = ()
     history: tuple[Moment, ...] = ()
 
+    def __repr__(self) -> str:
+        verdicts = [f"  {row['hypothesis']}: {row['verdict']} ({row['standing']})" for row in self.verdicts]
+        return "\n".join([f"Status({self.state})", *self.problems, *self.notes, *verdicts, f"Next: {self.next_step}"])
+
 
 def status(folder: Path, today: date) -> Status:
     """Describe a study, sound or not."""

@@ -120,3 +120,7 @@ class Audit:
         """What the failed claims found, each once."""
         failed = [claim for claim in self.claims if claim.status == "failed"]
         return list(dict.fromkeys(detail for claim in failed for detail in claim.details))
+
+    def __repr__(self) -> str:
+        claims = [f"  {claim.status:<15}  {claim.statement}" for claim in self.claims]
+        return "\n".join([f"Audit({self.headline})", *claims, *self.faults])

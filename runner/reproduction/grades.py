@@ -63,3 +63,15 @@ class Reproduction:
     def grade(self) -> Grade:
         """The worst of all accounts and decisions."""
         return worst(part.grade for panel in self.panels for part in (panel.accounts, panel.decisions))
+
+    def __repr__(self) -> str:
+        lines = [f"Reproduction({self.grade}, {self.evidence})", *self.cautions]
+        for panel in self.panels:
+            for part, graded in (
+                ("prices", panel.prices),
+                ("accounts", panel.accounts),
+                ("decisions", panel.decisions),
+            ):
+                lines.append(f"  {panel.panel}: {part}: {graded.grade}")
+                lines += [f"    {detail}" for detail in graded.details]
+        return "\n".join(lines)

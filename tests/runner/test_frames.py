@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from prereg.runner import UsageError, inspect
+from prereg.runner import UsageError, audit, inspect, reproduce
 
 from support.developing import MOMENTUM, PRICES, developing_study
 
@@ -26,6 +26,16 @@ def test_the_usual_shapes_give_the_same_prices(frame):
     found = inspect(frame).close
     assert list(found.columns) == list(PRICES.columns) and (found.index == PRICES.index).all()
     np.testing.assert_array_equal(found, PRICES)
+
+
+def test_what_the_api_returns_reads_well_in_a_notebook(tmp_path):
+    study = developing_study(tmp_path)
+    assert repr(study.freeze()).startswith("Lock(version 1, frozen ")
+    results = study.run(data=PRICES)
+    assert repr(study.status()).startswith("Status(finished)\n")
+    assert repr(audit(results.path)).startswith("Audit(internally consistent)\n  verified ")
+    assert repr(reproduce(results.path, data=PRICES)).endswith("main: decisions: identical")
+    assert "No development trial is on record" in results._repr_html_()
 
 
 def test_other_objects_are_refused():
