@@ -13,7 +13,7 @@ import numpy as np
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Rows
-from prereg.marketdata.packed import Packed, PackedMask, present
+from prereg.marketdata.packed import Packed
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import NotRepeatableError, StrategyError
 from prereg.protocol.spec.document import expressions_of
@@ -28,7 +28,6 @@ from prereg.strategies.user_code.loading import SEED_IT
 _FEWEST_DECISIONS = 24
 _SHARE_OF_DECISIONS = 0.02
 _ROWS_OF_INPUTS = 63
-_ENOUGH_ASSETS = 10
 _EXPONENTS = np.array([*range(10, 0, -1), *range(-1, -11, -1)])
 _ROUNDING_OF_WEIGHTS = 1e-12
 _TOLERATED_TURNOVER = 1e-3
@@ -120,27 +119,21 @@ class Replays:
         return _weights_on(decided.tape, dates)
 
     def _inputs_differ(self, strategy: LearnedStrategy) -> bool:
-        """Whether rescaling changes the members or a model's expressions, on the first rows that have them all."""
+        """Whether rescaling changes the members, or a model's expressions, on the first evaluated rows."""
         panel = self.backtest.panel
-        originals = {text: self.backtest.evaluator.packed(text) for text in expressions_of(strategy)}
-        first = max(_first_full_row(mask) for mask in (panel.members, *map(present, originals.values())))
+        first = panel.first_evaluated
         rows = slice(first, min(first + _ROWS_OF_INPUTS, len(panel.dates)))
         try:
             rescaled = self._backtest_on(_rescaled(self.unscreened.until(rows.stop - 1), first))
             if (rescaled.panel.members.rows(rows).cells != panel.members.rows(rows).cells).any():
                 return True
-            return any(
-                _values_differ(rescaled.evaluator.packed(text, first).cells, original.rows(rows).cells)
-                for text, original in originals.items()
-            )
+            for text in expressions_of(strategy):
+                values = rescaled.evaluator.packed(text, first).cells
+                if _values_differ(values, self.backtest.evaluator.packed(text, first).cells[: len(values)]):
+                    return True
         except StrategyError:
             return True
-
-
-def _first_full_row(mask: PackedMask) -> int:
-    """Return the first row that marks enough assets to compare them, or as many as any row does."""
-    counts = np.concatenate([np.count_nonzero(matrix, axis=1) for _, matrix in mask.blocks()])
-    return int(np.argmax(counts >= min(counts.max(), _ENOUGH_ASSETS)))
+        return False
 
 
 def _rescaled(panel: Panel, row: int) -> Panel:

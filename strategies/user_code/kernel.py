@@ -53,7 +53,9 @@ def restrict(limits: Limits) -> bool:
 
 def report_calls() -> Listener | None:
     """In the user's process: hold up its opens and connections. Returns where they wait, if this system can do so."""
-    calls = seccompy.Filter(default=seccompy.Action.ALLOW, flags=seccompy.FilterFlag.NEW_LISTENER)
+    # Before Linux 5.16, a filter also slows the processor's speculation unless it is told not to.
+    flags = seccompy.FilterFlag.NEW_LISTENER | seccompy.FilterFlag.SPEC_ALLOW
+    calls = seccompy.Filter(default=seccompy.Action.ALLOW, flags=flags)
     try:
         calls.notify("openat")
         calls.notify("connect")
