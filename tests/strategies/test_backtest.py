@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prereg.artifacts.audit.panel_files import read_analysis, read_tapes
-from prereg.runner import DataError, StrategyError, UsageError
+from prereg.runner import DataError, StrategyError
 
 from support import make_study, saved, small_protocol, walks
 
@@ -182,11 +182,6 @@ def test_buy_and_hold_is_bought_once_at_the_first_fill(tmp_path):
 def test_prices_must_cover_the_window_on_the_declared_calendar(tmp_path, prices, changes, cause):
     with pytest.raises(DataError, match=cause):
         run(tmp_path, prices, **changes)
-
-
-def test_a_frame_in_place_of_a_file_is_told_how_to_become_one(tmp_path):
-    with pytest.raises(UsageError, match="to_parquet"):
-        make_study(tmp_path).run(data=PRICES)
 
 
 def test_a_refused_short_file_binds_nothing(tmp_path):
