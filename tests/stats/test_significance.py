@@ -73,10 +73,10 @@ def test_counting_the_overlap_in_full_holds_the_level_that_bartlett_weights_miss
     studies = 2000
     series = [np.convolve(rng.normal(size=dates + horizon - 1), np.ones(horizon), "valid") for _ in range(studies)]
 
-    def rejection_rate(overlap):
-        return np.mean([newey_west(x.mean(), x - x.mean(), horizon, overlap).greater <= 0.05 for x in series])
+    def rejection_rate(**options):
+        return np.mean([newey_west(x.mean(), x - x.mean(), horizon, **options).greater <= 0.05 for x in series])
 
     plain = rejection_rate(overlap=0)
-    full = rejection_rate(overlap=horizon - 1)
+    full = rejection_rate(overlap=horizon - 1, allow_for_skewness=True)
     print(f"{dates} dates, {horizon}-session labels: Bartlett {plain}, in full {full}")
     assert full < 0.05 + 2 * sampling_error(0.05, studies) < plain
