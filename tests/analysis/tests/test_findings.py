@@ -24,6 +24,7 @@ def analysis_of(strategies=tuple(RETURNS), sessions=500, method="max_t", hypothe
     plan = plan_of(
         free_protocol(
             strategies={name: expression("1 / 3") for name in RETURNS},
+            uncertainty__draws=399,
             families={"f": {"level": 0.05, "method": method}},
             hypotheses=hypotheses or {"above": claim("first", 0.01), "apart": claim("first", "second")},
         )
