@@ -7,8 +7,19 @@ from pathlib import Path
 
 from benchmarks.processes import SHARED
 
-GROUPS = ("etf", "auditing", "nulls", "prediction", "engines", "bootstrap", "scale", "reading")
-NEED_REAL_PRICES = GROUPS[:4]
+NEED_REAL_PRICES = ("etf", "auditing", "nulls", "prediction", "power")
+GROUPS = (
+    *NEED_REAL_PRICES,
+    "engines",
+    "bootstrap",
+    "scale",
+    "reading",
+    "own_code",
+    "developing",
+    "sorts",
+    "crsp",
+    "no_signal",
+)
 
 
 def main(groups: list[str]) -> int:
