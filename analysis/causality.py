@@ -58,7 +58,11 @@ _PRICE_LEVEL = Caution(
     "Price levels",
     "The decisions of {strategies} depend on the level of adjusted prices, which reflects later splits and dividends.",
 )
-_CAUTIONS = (_K_FOLD, _OPENED_DATA, _UNRECORDED, _TAPE, _PRICE_LEVEL)
+_REGRESSED_ON_PRICE_LEVEL = Caution(
+    "Price levels",
+    "The slopes of {strategies} depend on the level of adjusted prices, which reflects later splits and dividends.",
+)
+_CAUTIONS = (_K_FOLD, _OPENED_DATA, _UNRECORDED, _TAPE, _PRICE_LEVEL, _REGRESSED_ON_PRICE_LEVEL)
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,16 @@ class Causality:
             label = "spot-checked"  # The user's features see all dates at once.
         elif protocol.datasets_of(strategy):
             label = "enforced, given the declared availability"
-        return cls(name, label, findings, tuple(caution for caution in _CAUTIONS if applies[caution]))
+        return cls(name, label, findings, tuple(caution for caution in applies if applies[caution]))
+
+    @classmethod
+    def of_regression(cls, protocol: Protocol, name: str, panel: str, recorded: CodeFindings | None) -> Self:
+        """Judge the Fama-MacBeth regression `name`, whose regressors are expressions that run no code of the user's."""
+        findings = recorded or CodeFindings()
+        label: Label = "enforced"
+        if protocol.datasets_behind(protocol.fama_macbeth[name].regressors, panel):
+            label = "enforced, given the declared availability"
+        return cls(name, label, findings, (_REGRESSED_ON_PRICE_LEVEL,) if findings.depends_on_price_level else ())
 
     @property
     def read_beyond_history(self) -> bool:
@@ -105,6 +118,9 @@ def behind_verdict(protocol: Protocol, hypothesis: Hypothesis, attempt: Attempt)
     """The causality of each strategy that a hypothesis names, in the finished run that tested it."""
     assert isinstance(attempt.end, Result)
     result = attempt.end.panels[hypothesis.panel]
+    if hypothesis.metric == "slope" and result.headline:
+        name = hypothesis.subject
+        return [Causality.of_regression(protocol, name, hypothesis.panel, result.code.get(name))]
     named = [split_series(side).strategy for side in (hypothesis.subject, hypothesis.against) if isinstance(side, str)]
     return [Causality.of(protocol, name, result.code.get(name)) for name in named if name in result.headline]
 

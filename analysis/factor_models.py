@@ -20,8 +20,7 @@ def check_factor_models(protocol: Protocol, series: Series) -> None:
     """Raise `DataError` for a model that cannot be estimated on these sessions and factors."""
     sessions = len(series.dates)
     for name, model in protocol.factor_models.items():
-        # As the lags near the number of sessions, the standard errors shrink towards zero.
-        needed = 2 * max(model.newey_west_lags + 1, len(model.factors) + 1)
+        needed = model.fewest_sessions
         if sessions < needed:
             fault = f"factor_models.{name}: its factors and lags need {needed} sessions, and {sessions} are evaluated."
             raise DataError(fault, "Lengthen the window, or use fewer of them.", record=fault)

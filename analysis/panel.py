@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -11,6 +12,7 @@ from prereg.analysis.notes import Notes
 from prereg.analysis.panel_run import PanelRun, TapeKey
 from prereg.analysis.series import Series, seeds_of
 from prereg.analysis.statistics import METRICS, AccountReturns
+from prereg.analysis.windows import protocol_within, series_within
 from prereg.engines.accounts import Accounts
 from prereg.engines.tape import StoredTape
 from prereg.marketdata.bars import Floats
@@ -64,6 +66,7 @@ class Analysis:
         self._draws: dict[int, Draws] = {}
         self._intervals: dict[int, dict[Figure, Bounds]] = {}
         self._statistics: dict[tuple[str, str, Metric], Statistic] = {}
+        self._by_window: dict[str, Analysis] = {}
 
     @classmethod
     def without_series(cls, run: PanelRun, notes: Notes, tapes: Mapping[TapeKey, StoredTape], known: Outcomes) -> Self:
@@ -71,6 +74,17 @@ class Analysis:
         analysis = cls(run, notes, tapes, None)
         analysis.metrics = known
         return analysis
+
+    def within(self, window: str | None) -> "Analysis":
+        """The analysis of one of the protocol's windows, or this one for None. Its tapes and notes are not cut."""
+        if window is None:
+            return self
+        if window not in self._by_window:
+            dates = self.protocol.windows[window]
+            protocol = protocol_within(self.protocol, dates, self.series.dates)
+            run = replace(self.run, plan=replace(self.run.plan, protocol=protocol))
+            self._by_window[window] = Analysis(run, self.notes, self.tapes, series_within(self.series, dates))
+        return self._by_window[window]
 
     @property
     def has_series(self) -> bool:

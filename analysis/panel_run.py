@@ -78,6 +78,13 @@ class PanelRun:
             return []
         return [name for name in self.protocol.strategies_on(self.name) if name not in excluded]
 
+    @property
+    def regressions(self) -> list[str]:
+        """The panel's Fama-MacBeth regressions, unless the rules left out every strategy."""
+        if self.exclusions and not self.strategies:
+            return []
+        return list(self.protocol.regressions_on(self.name))
+
     @cached_property
     def causality(self) -> dict[str, Causality]:
         """For each of those strategies, how far it is known to have used only the past."""

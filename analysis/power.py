@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from prereg.analysis.notes import Precision
 from prereg.analysis.panel import Analysis
+from prereg.analysis.tests.contrasts import sessions_of
 from prereg.analysis.tests.findings import Tester
 from prereg.protocol.design import family_of
 from prereg.protocol.ledger.events import Finding
@@ -54,7 +55,8 @@ def _threshold(analysis: Analysis, hypothesis: Hypothesis, finding: Finding) -> 
     level = protocol.families[hypothesis.family].level / len(family_of(protocol, hypothesis))
     degrees_of_freedom = math.inf
     if hypothesis.test == "bootstrap":
-        degrees_of_freedom = effective_degrees_of_freedom(analysis.sessions, protocol.uncertainty.block_sessions)
+        sessions = len(sessions_of(analysis, [hypothesis]))
+        degrees_of_freedom = effective_degrees_of_freedom(sessions, protocol.uncertainty.block_sessions)
     return families.margin(finding.standard_error or math.nan, level, hypothesis.side, degrees_of_freedom)
 
 

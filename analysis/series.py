@@ -13,6 +13,7 @@ import numpy as np
 
 from prereg.analysis.group_series import read_groups, write_groups
 from prereg.analysis.series_csv import has_column, read_dated, read_draws, write_columns
+from prereg.analysis.slope_series import read_slopes, write_slopes
 from prereg.engines.accounts import Accounts, HeldUpOrders
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.packed import Packed
@@ -31,6 +32,7 @@ from prereg.protocol.spec.strategies import DETERMINISTIC, label_of, seed_names
 from prereg.stats.metrics import sharpe
 from prereg.stats.predictions import Scores
 from prereg.stats.selection import SELECTIONS
+from prereg.strategies.fama_macbeth import Slopes
 from prereg.strategies.learning import scoring
 from prereg.strategies.sorting import GroupAccounts, GroupCounts, GroupSeries
 
@@ -65,6 +67,8 @@ class Series:
     """What the groups of each sort held and earned."""
     factors: dict[str, Floats] = field(default_factory=dict)
     """Each factor's return in each session, in the order of `Protocol.factors`."""
+    slopes: dict[str, Slopes] = field(default_factory=dict)
+    """The cross-sections of each Fama-MacBeth regression."""
 
     @staticmethod
     def none() -> "Series":
@@ -148,6 +152,8 @@ def series_files(series: Series) -> Iterator[tuple[str, bytes]]:
     for seed_key, groups in series.groups.items():
         yield file_name("groups", seed_key), write_groups(groups.accounts, series.dates)
         yield file_name("group_counts", seed_key), write_groups(groups.counts, groups.decision_dates)
+    for name, slopes in series.slopes.items():
+        yield file_name("slopes", [name]), write_slopes(slopes)
     if series.factors:
         columns = dict(zip(_factor_columns(len(series.factors)), series.factors.values(), strict=True))
         yield _FACTORS_FILE, write_columns(columns, series.dates)
@@ -205,6 +211,7 @@ def series_layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> 
     layout = _layout(protocol, panel, strategies)
     files = [_CASH_FILE, *layout.accounts, *layout.scores, *layout.selections, *layout.controls]
     files += [file_name(folder, seed_key) for seed_key in layout.sorts for folder in ("groups", "group_counts")]
+    files += [file_name("slopes", [name]) for name in protocol.regressions_on(panel)]
     if protocol.factors:
         files.append(_FACTORS_FILE)
     return files
@@ -237,6 +244,9 @@ def read_series(files: Mapping[str, bytes], protocol: Protocol, panel: str, stra
     for seed_key in layout.sorts:
         with _noting(faults):
             series.groups[seed_key] = _read_group_series(files, protocol, seed_key, series.dates)
+    for name, regression in protocol.regressions_on(panel).items():
+        with _noting(faults):
+            series.slopes[name] = read_slopes(files, file_name("slopes", [name]), regression, series.dates)
     if protocol.factors:
         with _noting(faults):
             dates, factors = read_dated(files, _FACTORS_FILE, _factor_columns(len(protocol.factors)))

@@ -84,15 +84,43 @@ def check_calendar(panel: Panel, data: spec.Data, name: str, extent: str) -> Non
     days = int((dates[-1] - dates[0]).astype(int))
     if days < DAYS_TO_JUDGE_A_CALENDAR:
         return
-    years = days / _DAYS_PER_YEAR
-    yearly = (len(dates) - 1) / years
+    yearly = _rows_a_year(dates)
     declared = data.sessions_per_year
-    usual_allowance = _ROUNDING_SHARE * declared + _ROWS_OF_CHANCE / years
-    allowance = 1.0 if _has_changing_year(dates) else usual_allowance
+    allowance = 1.0 if _has_changing_year(dates) else _usual_allowance(declared, dates)
     if abs(yearly - declared) > allowance or not 1 / CALENDAR_SLACK < yearly / declared < CALENDAR_SLACK:
         fault = f"Panel {name} has about {yearly:.0f} rows a year, and data.sessions_per_year is {declared}."
         remedy = f"Every annual figure would be wrong. If no prices are missing, amend that setting to {yearly:.0f}."
         raise DataError(f"{fault} {extent}", remedy, record=fault)
+
+
+def sessions_per_year_in(rows: slice, dates: Dates, data: spec.Data) -> int:
+    """Return the count that annualises the figures of some of the evaluated dates.
+
+    It is the declared one where that serves. Otherwise it is their own, as it always is if the working week changed:
+    the declared count is then an average of different calendars. Less than a year is judged by the year around it.
+    """
+    declared = data.sessions_per_year
+    if data.frequency != "daily" or _years(dates) * _DAYS_PER_YEAR < DAYS_TO_JUDGE_A_CALENDAR:
+        return declared
+    padding = max(declared - (rows.stop - rows.start), 0) // 2
+    judged = dates[max(rows.start - padding, 0) : rows.stop + padding]
+    yearly = _rows_a_year(judged)
+    if _has_changing_year(dates) or abs(yearly - declared) > _usual_allowance(declared, judged):
+        return round(yearly)
+    return declared
+
+
+def _years(dates: Dates) -> float:
+    return int((dates[-1] - dates[0]).astype(int)) / _DAYS_PER_YEAR
+
+
+def _rows_a_year(dates: Dates) -> float:
+    return (len(dates) - 1) / _years(dates)
+
+
+def _usual_allowance(declared: int, dates: Dates) -> float:
+    """Return how far the rows a year of some dates may be from the declared count, on an unchanging calendar."""
+    return _ROUNDING_SHARE * declared + _ROWS_OF_CHANCE / _years(dates)
 
 
 def _has_changing_year(dates: Dates) -> bool:

@@ -54,6 +54,24 @@ def label_overlap(protocol: Protocol, name: str) -> int:
     return (strategy.label.sessions - 1) // sessions_between_scores
 
 
+def fewest_spans(hypothesis: Hypothesis) -> int:
+    """Return how many blocks, or spans of the lags, a test needs in each of the hypothesis's windows.
+
+    The difference of two windows needs more: a short one's variance is poorly known, and the other's dates hide that.
+    """
+    return 8 if hypothesis.against_window else 2
+
+
+def newey_west_lags(protocol: Protocol, hypothesis: Hypothesis) -> int:
+    """Return the lags of a hypothesis's Newey-West test: its model's, its regression's, or those of `scoring`."""
+    if hypothesis.model:
+        return protocol.factor_models[hypothesis.model].newey_west_lags
+    if hypothesis.metric == "slope":
+        return protocol.fama_macbeth[hypothesis.subject].newey_west_lags
+    assert protocol.scoring is not None
+    return protocol.scoring.newey_west_lags
+
+
 def _sessions_between_decisions(schedule: Schedule, frequency: Frequency) -> int:
     """Where the months of a schedule are unevenly spaced, the closest two count."""
     if isinstance(schedule, EverySchedule):

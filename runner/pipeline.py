@@ -9,7 +9,7 @@ too, so each has a universe of its own: under `survivors` the last day's members
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from prereg.analysis.factor_models import check_factor_models
 from prereg.analysis.panel_run import TapeKey
 from prereg.analysis.series import PASSIVE, Series
+from prereg.analysis.windows import check_windows
 from prereg.engines.accounts import Accounts
 from prereg.engines.replay import equal_weights
 from prereg.engines.tape import StoredTape, Tape, store
@@ -34,6 +35,7 @@ from prereg.stats.bootstrap import check_block
 from prereg.stats.selection import selection_draws
 from prereg.strategies.backtest import Backtest, Decided
 from prereg.strategies.eligibility import check_first_members, screened
+from prereg.strategies.fama_macbeth import Slopes, check_slopes, slopes_of
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
@@ -88,12 +90,20 @@ class Pipeline:
         self._check_block_lengths()
         check_factor_models(self.protocol, self.empty_series())
         check_first_members(self.protocol, self.name, self.panel, self.backtest.rows[0])
+        for name, slopes in self.slopes.items():
+            check_slopes(f"fama_macbeth.{name}, on {self.name}", self.protocol.fama_macbeth[name], slopes)
+        check_windows(self.protocol, self.name, replace(self.empty_series(), slopes=self.slopes))
         excluded: dict[str | None, str] = {}
         for name in self.protocol.strategies_on(self.name):
             reason = None if name in skipped else self._lack_of_history(name)
             if reason:
                 excluded[name] = reason
         return excluded
+
+    @cached_property
+    def slopes(self) -> dict[str, Slopes]:
+        """The cross-sections of each of the panel's Fama-MacBeth regressions."""
+        return {name: slopes_of(each, self.backtest) for name, each in self.protocol.regressions_on(self.name).items()}
 
     def empty_series(self) -> Series:
         """Return series that hold only the evaluation dates, and the returns of cash and of the factors."""
@@ -107,7 +117,7 @@ class Pipeline:
         Raises:
             NotRepeatableError: A rule decides differently when its first decisions are made again.
         """
-        computed = Computed(self.empty_series())
+        computed = Computed(replace(self.empty_series(), slopes=self.slopes))
         task = f"{self.name}: strategies"
         variants = self.protocol.variants
         decide = partial(self._decisions, backtests=self._backtests(variants), variants=variants, fitter=fitter)

@@ -57,7 +57,7 @@ class Markets:
         name = first.run.name
         self.watcher.note(f"Markets for {name} are simulated with {self.by_panel[name]}.")
         run = _with_needed_strategies(first.run)
-        wanted = (self.count or DEFAULT_MARKETS) if run.strategies else 1
+        wanted = (self.count or DEFAULT_MARKETS) if run.strategies or run.regressions else 1
         deadline = time.monotonic() + _SECONDS_BY_DEFAULT / len(self.by_panel)
         seconds = first_seconds / (1 + sum(control.draws for control in first.protocol.controls.values()))
         further: list[Precision] = []
@@ -99,7 +99,7 @@ class Markets:
 
 
 def _with_needed_strategies(run: PanelRun) -> PanelRun:
-    """Keep the strategies that a further market can say something of.
+    """Keep the strategies and regressions that a further market can say something of.
 
     Those are the ones whose hypotheses need no null. A panel with no hypothesis keeps all, if there are switches.
     """
@@ -111,4 +111,6 @@ def _with_needed_strategies(run: PanelRun) -> PanelRun:
             named = (hypothesis.subject, hypothesis.against)
             needed.update(split_series(series).strategy for series in named if isinstance(series, str))
     strategies = {name: strategy for name, strategy in protocol.strategies.items() if name in needed}
-    return replace(run, plan=replace(run.plan, protocol=protocol.model_copy(update={"strategies": strategies})))
+    regressions = {name: regression for name, regression in protocol.fama_macbeth.items() if name in needed}
+    protocol = protocol.model_copy(update={"strategies": strategies, "fama_macbeth": regressions})
+    return replace(run, plan=replace(run.plan, protocol=protocol))

@@ -52,6 +52,13 @@ class HypothesisRow:
     """The smallest effect worth having, if one was registered."""
     adjusted_p_margin: float | None = None
     """For the claim that the effect is smaller than the margin."""
+    model: str | None = None
+    """The factor model of an alpha."""
+    term: str | None = None
+    """The regressor of a slope."""
+    window: str | None = None
+    against_window: str | None = None
+    """If there is one, the estimate is the effect in `window` less the effect in this."""
     protocol_sha256: Digest
     input_sha256: Digest = None
     """Blank until the panel has prices."""

@@ -123,6 +123,10 @@ def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evi
         protocol_sha256=plan.protocol_sha256,
         evidence=evidence,
         margin=hypothesis.margin,
+        model=hypothesis.model,
+        term=hypothesis.term,
+        window=hypothesis.window,
+        against_window=hypothesis.against_window,
     )
 
 

@@ -74,12 +74,12 @@ class Tester:
 
     def _is_excluded(self, hypothesis: Hypothesis) -> bool:
         """Return whether the hypothesis names a strategy that a frozen rule kept from running."""
-        available = {*self._analysis.run.strategies, *RESERVED_SERIES}
+        available = {*self._analysis.run.strategies, *self._analysis.run.regressions, *RESERVED_SERIES}
         return any(split_series(series).strategy not in available for series in _named_series(hypothesis))
 
     def _ruined_series(self, hypothesis: Hypothesis) -> list[str]:
         """Return the sides of a claim about accounts that lost everything. Their metrics are undefined."""
-        if hypothesis.metric not in ACCOUNT_METRICS:
+        if hypothesis.metric not in (*ACCOUNT_METRICS, "alpha"):
             return []
         return [series for series in _named_series(hypothesis) if self._analysis.is_ruined(*split_series(series))]
 

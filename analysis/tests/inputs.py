@@ -8,7 +8,6 @@ from prereg.analysis.series import column_of, seeds_of
 from prereg.marketdata.bars import Floats
 from prereg.protocol.spec.inference import Control, Hypothesis, Metric, split_series
 from prereg.stats.predictions import Scores
-from prereg.stats.statistic import Statistic
 
 
 class Sampled(NamedTuple):
@@ -20,22 +19,6 @@ class Sampled(NamedTuple):
     def minus(self, other: "Sampled") -> "Sampled":
         """Subtract another statistic that was computed on the same draws."""
         return Sampled(self.observed - other.observed, self.draws - other.draws)
-
-
-def contrast(analysis: Analysis, hypothesis: Hypothesis) -> Statistic:
-    """Return the subject's metric less that of `against`, in the form that the studentised bootstrap tests."""
-    subject = analysis.statistic(*split_series(hypothesis.subject), hypothesis.metric)
-    if isinstance(hypothesis.against, str):
-        return subject.minus(analysis.statistic(*split_series(hypothesis.against), hypothesis.metric))
-    return subject.minus(hypothesis.against or 0.0)
-
-
-def contrast_estimate(analysis: Analysis, hypothesis: Hypothesis) -> float:
-    """Return the estimate of `contrast` from the accounts' outcomes, which an export with no daily series has too."""
-    subject = analysis.estimate(*split_series(hypothesis.subject), hypothesis.metric)
-    if isinstance(hypothesis.against, str):
-        return subject - analysis.estimate(*split_series(hypothesis.against), hypothesis.metric)
-    return subject - (hypothesis.against or 0.0)
 
 
 def rerun_values(
@@ -69,8 +52,8 @@ def scores_of(analysis: Analysis, strategy: str) -> list[Scores]:
 
 
 def subject_scores(analysis: Analysis, hypothesis: Hypothesis) -> Scores:
-    """Return the per-date prediction statistics of a subject that has one seed."""
-    return analysis.series.scores[_only_seed(analysis, hypothesis)]
+    """Return the per-date prediction statistics of a subject that has one seed, in its window if it has one."""
+    return analysis.within(hypothesis.window).series.scores[_only_seed(analysis, hypothesis)]
 
 
 def subject_selections(analysis: Analysis, hypothesis: Hypothesis) -> Floats:

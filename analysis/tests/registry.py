@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tests import cautions, inputs
-from prereg.protocol.design import label_overlap
-from prereg.protocol.spec.inference import UNFILTERED, Hypothesis, Side, split_series
+from prereg.analysis.tests import cautions, contrasts, inputs
+from prereg.protocol.design import fewest_spans, label_overlap, newey_west_lags
+from prereg.protocol.spec.inference import REGRESSION_METRICS, UNFILTERED, Hypothesis, Side, split_series
 from prereg.protocol.spec.tests import TEST_RULES, Test
-from prereg.stats import predictions, significance
-from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores, SeedsAndMetric
+from prereg.stats import significance
+from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores
 from prereg.stats.significance import TestResult
 from prereg.stats.stepdown import Claim, Simultaneous, stepdown
 from prereg.stats.studentised import studentise
@@ -64,47 +64,42 @@ class Method:
 
 
 def _bootstrap(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
-    """Test a contrast of two accounts' metrics by the studentised bootstrap."""
-    estimate = inputs.contrast_estimate(analysis, hypothesis)
+    """Test a metric of accounts, or a slope, by the studentised bootstrap."""
+    estimate = contrasts.estimate(analysis, hypothesis)
     if not analysis.has_series:
         return Outcome.of(TestResult(estimate), hypothesis.side)
-    resampler = analysis.resampler(analysis.protocol.uncertainty.block_sessions)
-    (resampled,) = studentise([inputs.contrast(analysis, hypothesis)], resampler)
+    sessions = contrasts.sessions_of(analysis, [hypothesis])
+    statistic = contrasts.contrast(analysis, hypothesis, sessions)
+    (resampled,) = studentise([statistic], contrasts.resampler(analysis, sessions))
     outcome = Outcome.with_margin(resampled.test, hypothesis)
-    return replace(outcome, estimate=estimate, note=cautions.of_bootstrap(resampled, analysis.sessions))
+    note = cautions.of_bootstrap(resampled, contrasts.fewest_dates(analysis, hypothesis))
+    return replace(outcome, estimate=estimate, note=note)
 
 
 def _bootstrap_jointly(analysis: Analysis, hypotheses: Sequence[Hypothesis], level: float) -> list[Simultaneous]:
     """Test several contrasts on the same bootstrap draws, holding the chance of any false claim to `level`."""
-    claims = [Claim(inputs.contrast(analysis, each), each.side, each.margin) for each in hypotheses]
-    return stepdown(claims, analysis.resampler(analysis.protocol.uncertainty.block_sessions), level)
+    sessions = contrasts.sessions_of(analysis, hypotheses)
+    claims = [Claim(contrasts.contrast(analysis, each, sessions), each.side, each.margin) for each in hypotheses]
+    return stepdown(claims, contrasts.resampler(analysis, sessions), level)
 
 
 def _newey_west(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
-    """Test a prediction metric with each date as one observation, allowing for overlapping labels and skewness."""
+    """Test a metric with each date as one observation, allowing for autocorrelation, overlap and skewness."""
     protocol = analysis.protocol
-    assert protocol.scoring is not None
-    strategy = split_series(hypothesis.subject).strategy
-    scores_by_seed = inputs.scores_of(analysis, strategy)
-
-    reference: SeedsAndMetric | float
-    if hypothesis.against == UNFILTERED:
-        reference = (scores_by_seed, UNFILTERED_WIN_RATE)
-    elif isinstance(hypothesis.against, str):
-        other = split_series(hypothesis.against).strategy
-        reference = (inputs.scores_of(analysis, other), hypothesis.metric)
-    else:
-        reference = hypothesis.against or 0.0
-
-    lags = protocol.scoring.newey_west_lags
-    overlap = label_overlap(protocol, strategy)
-    estimate, influence = predictions.difference((scores_by_seed, hypothesis.metric), reference)
+    lags = newey_west_lags(protocol, hypothesis)
+    overlap = 0
+    if hypothesis.metric not in REGRESSION_METRICS:
+        overlap = label_overlap(protocol, split_series(hypothesis.subject).strategy)
+    estimate, influence = contrasts.linearised(analysis, hypothesis)
+    dates = contrasts.fewest_dates(analysis, hypothesis)
+    if dates < fewest_spans(hypothesis) * (lags + 1):
+        return Outcome.of(TestResult(estimate), hypothesis.side)
 
     def test(effect: float) -> TestResult:
         return significance.newey_west(estimate - effect, influence, lags, overlap, allow_for_skewness=True)
 
     outcome = Outcome.with_margin(test, hypothesis)
-    dates_at_risk = len(influence) if hypothesis.metric == "trade_return" else None
+    dates_at_risk = dates if hypothesis.metric in ("trade_return", *REGRESSION_METRICS) else None
     return replace(outcome, note=cautions.of_sample(test(0.0), dates_at_risk))
 
 

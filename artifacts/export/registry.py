@@ -120,6 +120,14 @@ def _hypotheses(history: PlanHistory) -> Iterator[str]:
 def _claim(name: str, hypothesis: Hypothesis, wording: Wording) -> str:
     """State one hypothesis in a sentence, followed by its author's words from before the data, and any addendum."""
     subject = f"the `{hypothesis.metric}` of `{hypothesis.subject}`"
+    if hypothesis.model:
+        subject += f" under `{hypothesis.model}`"
+    if hypothesis.term:
+        subject += f" on {code_span(hypothesis.term)}"
+    if hypothesis.against_window:
+        subject = f"from the window `{hypothesis.against_window}` to `{hypothesis.window}`, the change in {subject}"
+    elif hypothesis.window:
+        subject = f"in the window `{hypothesis.window}`, {subject}"
     against = "its reference" if hypothesis.against is None else f"`{hypothesis.against}`"
     claim = f"on `{hypothesis.panel}`, {subject} {_SIDES[hypothesis.side]} {against}, by the `{hypothesis.test}` test."
     if hypothesis.margin is not None:
@@ -162,6 +170,9 @@ def _analyses(protocol: Protocol) -> Iterator[str]:
     )
     optional = [("scoring", protocol.scoring), ("predictive_ability", protocol.predictive_ability)]
     chosen = [f"`{name}`: {_json(part)}" for name, part in (*optional, *protocol.controls.items()) if part]
+    chosen += [f"Factor model `{name}`: {_json(model)}" for name, model in protocol.factor_models.items()]
+    chosen += [f"Fama-MacBeth regression `{name}`: {_json(each)}" for name, each in protocol.fama_macbeth.items()]
+    chosen += [f"Window `{name}`: {window.start} to {window.end}" for name, window in protocol.windows.items()]
     if chosen:
         yield bullets(chosen)
 

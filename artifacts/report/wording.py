@@ -42,13 +42,15 @@ LIMITS = (
 _METRIC_NAMES = {
     "return": "annualised mean return",
     "sharpe": "Sharpe ratio",
+    "alpha": "annual alpha",
+    "slope": "mean slope",
     "ic": "mean IC",
     "auc": "AUC",
     "brier": "Brier score",
     "trade_return": "return per trade",
     "trade_sharpe": "Sharpe ratio of trades",
 }
-_PERCENTAGE_METRICS = ("return", "accuracy", "win_rate", "trade_return")
+_PERCENTAGE_METRICS = ("return", "alpha", "accuracy", "win_rate", "trade_return")
 
 
 def metric_name(statistic: str) -> str:
@@ -68,6 +70,8 @@ def metric_format(statistic: str) -> str:
     """Return the number format of a statistic's values."""
     if metric_unit(statistic) == "%":
         return ".2%"
+    if statistic == "slope":
+        return ".4g"  # Its size depends on the regressor's unit.
     return ".3f" if "sharpe" in statistic else ".4f"
 
 

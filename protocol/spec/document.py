@@ -1,6 +1,6 @@
 """The protocol: every choice that affects a number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,6 +10,7 @@ from prereg.protocol.spec.data import Data, Panel
 from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.execution import Execution, Schedule, Switch, Variant, variants
 from prereg.protocol.spec.factors import FactorModel
+from prereg.protocol.spec.fama_macbeth import FamaMacBeth
 from prereg.protocol.spec.fields import OptionalField
 from prereg.protocol.spec.inference import (
     Control,
@@ -25,6 +26,7 @@ from prereg.protocol.spec.learning import BarrierLabel, Events, UserFunction
 from prereg.protocol.spec.portfolios import SortPortfolio
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Scorer, Strategy, TapeStrategy
 from prereg.protocol.spec.values import Expression, Identifier, Name, Text
+from prereg.protocol.spec.windows import Window
 from prereg.protocol.strict import Strict
 
 
@@ -81,6 +83,10 @@ class Protocol(Strict):
     """Has strategies with a label judged as predictions."""
     factor_models: Annotated[dict[Name, FactorModel], Field(max_length=20)] = Field(default_factory=dict)
     """The models that give each strategy's alphas, by name."""
+    fama_macbeth: Annotated[dict[Name, FamaMacBeth], Field(max_length=50)] = Field(default_factory=dict)
+    """Regressions of the assets' returns on their characteristics, by name."""
+    windows: Annotated[dict[Name, Window], Field(max_length=50)] = Field(default_factory=dict)
+    """Parts of the evaluated dates, by name. Results are shown for each, and a hypothesis may name one or two."""
     no_signal_null: NoSignalNull | None = None
     """What this exact procedure reports on noise."""
     shuffled_labels: Reruns | None = None
@@ -130,6 +136,14 @@ class Protocol(Strict):
         """The strategies that run on one panel."""
         return {name: s for name, s in self.strategies.items() if s.panels is None or panel in s.panels}
 
+    def regressions_on(self, panel: str) -> dict[str, FamaMacBeth]:
+        """The Fama-MacBeth regressions that run on one panel."""
+        return {name: each for name, each in self.fama_macbeth.items() if each.panels is None or panel in each.panels}
+
+    def regressors_on(self, panel: str) -> list[str]:
+        """The expressions of all those regressions."""
+        return [text for regression in self.regressions_on(panel).values() for text in regression.regressors]
+
     def hypotheses_on(self, panel: str) -> dict[str, Hypothesis]:
         """The hypotheses about one panel."""
         return {name: h for name, h in self.hypotheses.items() if h.panel == panel}
@@ -151,18 +165,20 @@ class Protocol(Strict):
 
     def names_read_by(self, strategy: Strategy) -> set[str]:
         """Every field, context series, dataset column and named feature that a strategy's expressions reach."""
-        return self._names_in(expressions_of(strategy))
+        return self.names_in(expressions_of(strategy))
 
     def names_in_eligible(self, panel: str) -> set[str]:
         """The same for a panel's `eligible` expression."""
         eligible = self.panels[panel].eligible
-        return self._names_in([eligible] if eligible else [])
+        return self.names_in([eligible] if eligible else [])
 
     def names_read_on(self, panel: str) -> set[str]:
         """The same for all the expressions that are evaluated on a panel."""
-        return self.names_in_eligible(panel).union(*map(self.names_read_by, self.strategies_on(panel).values()))
+        by_strategy = map(self.names_read_by, self.strategies_on(panel).values())
+        return self.names_in_eligible(panel).union(self.names_in(self.regressors_on(panel)), *by_strategy)
 
-    def _names_in(self, texts: list[str]) -> set[str]:
+    def names_in(self, texts: Iterable[str]) -> set[str]:
+        """The same for any expressions."""
         found: set[str] = set()
         waiting = list(texts)
         while waiting:
@@ -184,7 +200,13 @@ class Protocol(Strict):
         if not self.datasets or isinstance(strategy, PythonStrategy) or self.python_features_of(strategy):
             return list(self.datasets)
         panels = [name for name in strategy.panels or self.panels if name in self.panels and panel in (None, name)]
-        read = self.names_read_by(strategy).union(*map(self.names_in_eligible, panels))
+        return self._datasets_among(self.names_read_by(strategy).union(*map(self.names_in_eligible, panels)))
+
+    def datasets_behind(self, regressors: Iterable[str], panel: str) -> list[str]:
+        """The datasets that some regressors name, or their panel's `eligible` does."""
+        return self._datasets_among(self.names_in(regressors) | self.names_in_eligible(panel))
+
+    def _datasets_among(self, read: set[str]) -> list[str]:
         named = {name.partition(".")[0] for name in read if "." in name}
         return [name for name in self.datasets if name in named]
 

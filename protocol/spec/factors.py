@@ -27,3 +27,8 @@ class FactorModel(Strict):
     """Series among the prices. Their returns are used as they are, so each should be an excess or long-short return."""
     newey_west_lags: Annotated[int, Field(ge=0, le=1_000)]
     """How many sessions of autocorrelation the standard errors allow for."""
+
+    @property
+    def fewest_sessions(self) -> int:
+        """How many sessions a regression needs. As the lags near their number, standard errors shrink towards zero."""
+        return 2 * max(self.newey_west_lags + 1, len(self.factors) + 1)

@@ -19,14 +19,27 @@ RESERVED_SERIES = (BUY_AND_HOLD, CASH, UNFILTERED)
 """What a hypothesis's `against` can name beside strategies. No strategy may have one of these names."""
 
 Metric = Literal[
-    "return", "sharpe", "ic", "accuracy", "auc", "brier", "log_loss", "win_rate", "trade_return", "trade_sharpe"
+    "return",
+    "sharpe",
+    "ic",
+    "accuracy",
+    "auc",
+    "brier",
+    "log_loss",
+    "win_rate",
+    "trade_return",
+    "trade_sharpe",
+    "alpha",
+    "slope",
 ]
 Control = Literal["no_signal_null", "shuffled_labels"]
 """The sections of a protocol that have strategies run again under a null, where there is nothing to find."""
 Side = Literal["greater", "less", "two_sided"]
 
 ACCOUNT_METRICS: tuple[Metric, ...] = ("return", "sharpe")
-"""The metrics of a strategy's daily returns. Every other metric judges its predictions."""
+"""The metrics of a strategy's daily returns alone."""
+REGRESSION_METRICS: tuple[Metric, ...] = ("alpha", "slope")
+"""A factor model's annual intercept, and a Fama-MacBeth mean slope. Every other metric judges predictions."""
 _CLASS_METRICS: tuple[Metric, ...] = ("accuracy", "auc", "brier", "log_loss")
 METRICS_OF_LABEL: dict[str, tuple[Metric, ...]] = {
     "return": ("ic",),
@@ -127,7 +140,7 @@ class Hypothesis(Strict):
     panel: Name
     """One of `panels`."""
     subject: Series
-    """A strategy, or `strategy:variant`."""
+    """A strategy, or `strategy:variant`. For a `slope`, one of `fama_macbeth`."""
     against: Series | float | None = None
     """Another strategy or variant, `buy_and_hold`, `cash`, a number, or `unfiltered` (all events' win rate). A test
     that draws its own reference needs none."""
@@ -140,6 +153,19 @@ class Hypothesis(Strict):
     margin: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """The smallest effect worth having, in the metric's units: 0.02 is a return of 2% a year. An effect that is shown
     to be smaller is `negligible`. For `bootstrap` and `newey_west` tests."""
+    model: Name | None = None
+    """For an `alpha`: one of `factor_models`."""
+    term: Text | None = None
+    """For a `slope`: one of the subject's regressors, as it is written there."""
+    window: Name | None = None
+    """One of `windows`. The claim is then about its sessions alone."""
+    against_window: Name | None = None
+    """Another of `windows`. The claim is then about the effect in `window`, less the effect in this one."""
+
+    @property
+    def windows(self) -> tuple[str, ...]:
+        """The names of its windows: none, one, or the two that it compares."""
+        return tuple(name for name in (self.window, self.against_window) if name)
 
 
 class SeriesName(NamedTuple):

@@ -70,7 +70,7 @@ class TestRules:
 
     title: str
     """Its name in a sentence: "the ... test"."""
-    metrics: tuple[Metric, ...] | Literal["any"]
+    metrics: tuple[Metric, ...]
     against: Against
     sides: tuple[Side, ...] = ("greater", "less", "two_sided")
     draws: Callable[[Protocol], int | None] = _no_draws
@@ -81,6 +81,8 @@ class TestRules:
     """Whether its hypotheses share their draws, and so can form a `max_t` family."""
     allows_margin: bool = False
     """Whether it can test that an effect is smaller than a margin."""
+    most_windows: int = 0
+    """1 if it can be made on one of the protocol's windows, and 2 if it can compare two as well."""
     allows_k_fold: bool = False
     """Whether it can judge a k-fold strategy, which is trained on the future and so shows skill on noise."""
     needs_one_seed: bool = False
@@ -96,6 +98,18 @@ class TestRules:
         return "nothing" in self.against.references
 
 
+_RECORDED_IN_EACH_DRAW: tuple[Metric, ...] = (
+    "return",
+    "sharpe",
+    "ic",
+    "accuracy",
+    "auc",
+    "brier",
+    "log_loss",
+    "win_rate",
+    "trade_return",
+    "trade_sharpe",
+)
 _A_RATE = Against(("rate", "unfiltered"), "a rate between 0 and 1, or (for win_rate) unfiltered")
 _NOTHING = Against(("nothing",), "nothing, since it draws its own reference")
 _NOTHING_OR_A_STRATEGY = Against(("nothing", "strategy"), "nothing, or another strategy or variant")
@@ -103,7 +117,8 @@ _NOTHING_OR_A_STRATEGY = Against(("nothing", "strategy"), "nothing, or another s
 TEST_RULES: dict[Test, TestRules] = {
     "bootstrap": TestRules(
         title="bootstrap",
-        metrics=("return", "sharpe"),
+        metrics=("return", "sharpe", "alpha", "slope"),
+        most_windows=2,
         against=Against(("strategy", "benchmark", "number"), "a strategy, buy_and_hold, cash or a number"),
         draws=_bootstrap_draws,
         allows_max_t=True,
@@ -111,12 +126,14 @@ TEST_RULES: dict[Test, TestRules] = {
     ),
     "newey_west": TestRules(
         title="Newey-West",
-        metrics=("ic", "accuracy", "brier", "log_loss", "win_rate", "trade_return"),
+        metrics=("ic", "accuracy", "brier", "log_loss", "win_rate", "trade_return", "alpha", "slope"),
+        most_windows=2,
         against=Against(("strategy", "number", "unfiltered"), "a strategy, a number, or (for win_rate) unfiltered"),
         allows_margin=True,
     ),
     "binomial": TestRules(
         title="binomial",
+        most_windows=1,
         metrics=("accuracy", "win_rate"),
         against=_A_RATE,
         needs_one_seed=True,
@@ -124,6 +141,7 @@ TEST_RULES: dict[Test, TestRules] = {
     ),
     "kupiec": TestRules(
         title="Kupiec",
+        most_windows=1,
         metrics=("accuracy", "win_rate"),
         against=_A_RATE,
         sides=("two_sided",),
@@ -132,6 +150,7 @@ TEST_RULES: dict[Test, TestRules] = {
     ),
     "t": TestRules(
         title="t",
+        most_windows=1,
         metrics=("trade_return",),
         against=Against(("number",), "a number"),
         needs_one_seed=True,
@@ -155,7 +174,7 @@ TEST_RULES: dict[Test, TestRules] = {
     ),
     "no_signal_null": TestRules(
         title="no-signal null",
-        metrics="any",
+        metrics=_RECORDED_IN_EACH_DRAW,
         against=_NOTHING_OR_A_STRATEGY,
         draws=_no_signal_draws,
         control="no_signal_null",
@@ -163,7 +182,7 @@ TEST_RULES: dict[Test, TestRules] = {
     ),
     "shuffled_labels": TestRules(
         title="shuffled labels",
-        metrics="any",
+        metrics=_RECORDED_IN_EACH_DRAW,
         against=_NOTHING_OR_A_STRATEGY,
         draws=_shuffled_label_draws,
         control="shuffled_labels",

@@ -15,6 +15,8 @@ def dataset_faults(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence for each dataset that is badly named, unused or never visible, and each misread column."""
     strategies = protocol.strategies.values()
     read = {name for strategy in strategies for name in protocol.datasets_of(strategy)}
+    for panel in protocol.panels:
+        read.update(protocol.datasets_behind(protocol.regressors_on(panel), panel))
     for name, dataset in protocol.datasets.items():
         if name in RESERVED or any(name in panel.context for panel in protocol.panels.values()):
             yield f"datasets.{name}: that name is reserved, or is a context series'"
@@ -44,7 +46,7 @@ def _own_faults(dataset: Dataset) -> Iterator[str]:
 def _text_faults(protocol: Protocol) -> Iterator[str]:
     """Check that only a dataset's column is compared with text, and that no column is read both ways."""
     names = {name for strategy in protocol.strategies.values() for name in protocol.names_read_by(strategy)}
-    names.update(*map(protocol.names_in_eligible, protocol.panels))
+    names.update(*map(protocol.names_read_on, protocol.panels))
     tests = [split_text_test(name) for name in sorted(names)]
     text = {series for series, constant in tests if constant is not None}
     for name, dataset in protocol.datasets.items():

@@ -21,8 +21,8 @@ def feature_faults(protocol: Protocol) -> Iterator[str]:
     formulas = {name: feature for name, feature in protocol.features.items() if isinstance(feature, str)}
     yield from _dependency_faults(formulas)
 
-    names_read = {name: protocol.names_read_by(strategy) for name, strategy in protocol.strategies.items()}
-    used = set().union(*names_read.values(), *map(protocol.names_in_eligible, protocol.panels))
+    used = set().union(*map(protocol.names_read_by, protocol.strategies.values()))
+    used.update(*map(protocol.names_read_on, protocol.panels))
     for name in protocol.features:
         if name in expressions.RESERVED:
             yield f"features.{name}: that name is reserved"
@@ -36,6 +36,9 @@ def feature_faults(protocol: Protocol) -> Iterator[str]:
         for name, strategy in protocol.strategies_on(panel_name).items():
             for text in expressions_of(strategy):
                 yield from _unknown_name_faults(f"strategies.{name} (on panel {panel_name})", text, known)
+        for name, regression in protocol.regressions_on(panel_name).items():
+            for text in regression.regressors:
+                yield from _unknown_name_faults(f"fama_macbeth.{name} (on panel {panel_name})", text, known)
         for feature in sorted(protocol.names_read_on(panel_name) & formulas.keys()):
             yield from _unknown_name_faults(f"features.{feature} (on panel {panel_name})", formulas[feature], known)
 

@@ -15,6 +15,7 @@ from prereg.protocol.spec.inference import (
     BUY_AND_HOLD,
     CASH,
     METRICS_OF_LABEL,
+    REGRESSION_METRICS,
     RESERVED_SERIES,
     UNFILTERED,
     Hypothesis,
@@ -81,7 +82,7 @@ def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
         return
 
     rules = TEST_RULES[hypothesis.test]
-    if rules.metrics != "any" and hypothesis.metric not in rules.metrics:
+    if hypothesis.metric not in rules.metrics:
         yield f"metric: the {hypothesis.test} test takes {', '.join(rules.metrics)}"
         return
 
@@ -90,20 +91,24 @@ def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
         yield f'test: a max_t family takes {allowed} tests only; set the family\'s method to "holm"'
 
     series = _strategy_series(hypothesis)
-    if series["subject"] == series.get("against"):
+    if "against" in series and series["subject"] == series["against"]:
         yield "against: the same series as the subject"
 
     yield from _k_fold_faults(protocol, hypothesis)
     yield from _design_faults(protocol, hypothesis)
-    if hypothesis.metric not in ACCOUNT_METRICS:
+    if hypothesis.metric not in (*ACCOUNT_METRICS, *REGRESSION_METRICS):
         yield from _prediction_metric_faults(protocol, hypothesis)
-    if _references_of(hypothesis).isdisjoint(rules.against.references):
-        yield f"against: the {hypothesis.test} test is run against {rules.against.wording}"
+    # An alpha belongs to an account, whichever test judges it.
+    against = TEST_RULES["bootstrap"].against if hypothesis.metric == "alpha" else rules.against
+    if _references_of(hypothesis).isdisjoint(against.references):
+        yield f"against: the {hypothesis.test} test is run against {against.wording}"
     yield from _draw_faults(protocol, hypothesis)
 
 
 def _strategy_series(hypothesis: Hypothesis) -> dict[str, SeriesName]:
     """Return the series of the protocol's own strategies that a hypothesis names, by the key that names each."""
+    if hypothesis.metric == "slope":
+        return {}
     series = {"subject": split_series(hypothesis.subject)}
     if isinstance(hypothesis.against, str) and hypothesis.against not in RESERVED_SERIES:
         series["against"] = split_series(hypothesis.against)
@@ -157,8 +162,8 @@ def _design_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     if hypothesis.side not in rules.sides:
         allowed = " or ".join(f'"{side}"' for side in rules.sides)
         yield f"side: the {rules.title} test is {allowed}"
-    subject = protocol.strategies[split_series(hypothesis.subject).strategy]
-    if rules.needs_one_seed and len(seed_names(subject)) > 1:
+    subject = split_series(hypothesis.subject).strategy
+    if rules.needs_one_seed and len(seed_names(protocol.strategies[subject])) > 1:
         yield f'test: {test} counts one set of calls; give one seed, or set average_over_seeds to "predictions"'
 
 

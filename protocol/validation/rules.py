@@ -12,7 +12,17 @@ from typing import Self
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.spec import idle_parameters
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.validation import calendar, development, hypotheses, margins, sections, untestable, window
+from prereg.protocol.validation import (
+    calendar,
+    development,
+    hypotheses,
+    margins,
+    regressions,
+    sections,
+    subperiods,
+    untestable,
+    window,
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ RULES = [
     Rule(sections.faults, since=1, stage=1),
     Rule(development.faults, since=2, stage=1),
     Rule(calendar.faults, since=2, stage=1),
+    Rule(regressions.faults, since=2, stage=1),
+    Rule(subperiods.faults, since=2, stage=1),
     Rule(hypotheses.faults, since=1, stage=2),
     Rule(margins.faults, since=2, stage=2),
     Rule(idle_parameters.faults, since=2, stage=2),
@@ -38,6 +50,8 @@ RULES = [
     Rule(hypotheses.unregistrable, since=1, stage=3, only_to_freeze=True),
     Rule(hypotheses.look_ahead_faults, since=2, stage=3, only_to_freeze=True),
     Rule(window.faults, since=2, stage=4),
+    Rule(regressions.length_faults, since=2, stage=4),
+    Rule(subperiods.length_faults, since=2, stage=4),
     Rule(untestable.faults, since=2, stage=5, only_to_freeze=True),
 ]
 

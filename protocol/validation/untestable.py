@@ -31,8 +31,7 @@ _TRADE_METRICS = ("win_rate", "trade_return", "trade_sharpe")
 def faults(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence for each hypothesis that cannot be tested, with the first reason."""
     for name, hypothesis in protocol.hypotheses.items():
-        check = _account_faults if hypothesis.metric in ACCOUNT_METRICS else _prediction_faults
-        fault = next(check(protocol, hypothesis), None)
+        fault = next(_CHECKS.get(hypothesis.metric, _prediction_faults)(protocol, hypothesis), None)
         if fault:
             yield f"hypotheses.{name}: it cannot be tested, since {fault}"
 
@@ -138,5 +137,14 @@ def _prediction_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
         yield f"{names[0]} and {names[1]} make the same predictions. Test against another model, or a number"
 
 
+def _slope_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
+    for text in protocol.fama_macbeth[hypothesis.subject].regressors:
+        if not protocol.names_in([text]) - protocol.features.keys() - set(expressions.CALENDAR):
+            yield f"the regressor {text} is the same for every asset. Leave it out: there is always an intercept"
+
+
 def _has_constant_score(strategy: Strategy) -> bool:
     return isinstance(strategy, ExpressionStrategy) and not expressions.names(expressions.parse(strategy.score))
+
+
+_CHECKS = dict.fromkeys((*ACCOUNT_METRICS, "alpha"), _account_faults) | {"slope": _slope_faults}

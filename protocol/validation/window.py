@@ -64,6 +64,12 @@ def most_evaluated(data: Data) -> int:
     return min(days, max(DAYS_TO_JUDGE_A_CALENDAR, at_the_declared_rate)) + 1
 
 
+def most_decisions(protocol: Protocol) -> int:
+    """Return the most decisions of the protocol's schedule whose holdings can end among the evaluated sessions."""
+    data = protocol.data
+    return min(_most_dates(data, protocol.schedule, data.evaluation_start, data.end), most_evaluated(data))
+
+
 def _block_faults(protocol: Protocol) -> Iterator[str]:
     evaluated = most_evaluated(protocol.data)
     uncertainty = protocol.uncertainty

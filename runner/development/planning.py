@@ -48,6 +48,8 @@ class Candidate:
         no_bootstrap = {"block_sessions": 1, "sensitivity_block_sessions": ()}
         parts = {
             "factor_models": {},
+            "fama_macbeth": {},
+            "windows": {},
             "strategies": {self.strategy: protocol.strategies[self.strategy]},
             "switches": (),
             "hypotheses": {},
@@ -121,6 +123,8 @@ def _checked_window(plan: Plan) -> Plan:
     """Return the plan on its development window. Its other dates, such as a split's, must suit that window too."""
     windowed = on_development_window(plan)
     moved = rules.Earlier(plan.protocol, changed_paths=("data.evaluation_start", "data.end"))
-    faults = rules.faults(windowed.protocol, moved, rules.latest_version(), to_freeze=False)
+    # These are about the evaluated dates, and no trial uses them.
+    protocol = windowed.protocol.model_copy(update={"windows": {}, "hypotheses": {}, "families": {}})
+    faults = rules.faults(protocol, moved, rules.latest_version(), to_freeze=False)
     refuse(f"with the dates of data.development, {fault}" for fault in faults)
     return windowed

@@ -106,6 +106,7 @@ class Jitters:
             whole.series.scores.update(part.series.scores)
             whole.series.selections.update(part.series.selections)
             whole.series.groups.update(part.series.groups)
+            whole.series.slopes.update(part.series.slopes)
             whole.fits.extend(part.fits)
         return whole
 

@@ -30,7 +30,7 @@ def needs(protocol: Protocol, panel: str) -> Needs:
     read = {"open"} if protocol.baseline.trades_at_open else set()
     for strategy in strategies:
         read |= _names_read(protocol, strategy)
-    read |= protocol.names_in_eligible(panel) - protocol.features.keys()
+    read |= protocol.names_read_on(panel) - protocol.features.keys()
     for_switches: tuple[PriceField, ...] = ()
     if "open" not in read and any(variant.trades_at_open for variant in protocol.variants):
         for_switches = ("open",)
@@ -77,6 +77,7 @@ def dataset_requests(protocol: Protocol, panel: str) -> dict[str, DatasetRequest
     """Return what a panel's strategies need of each dataset that they are given, by its name."""
     strategies = protocol.strategies_on(panel).values()
     given = {name for strategy in strategies for name in protocol.datasets_of(strategy, panel)}
+    given.update(protocol.datasets_behind(protocol.regressors_on(panel), panel))
     if not given:
         return {}
     read = {split_text_test(name) for name in protocol.names_read_on(panel)}

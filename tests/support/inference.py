@@ -102,7 +102,7 @@ def analysed(plan, panel, bars):
     names = list(plan.protocol.strategies_on(panel))
     assert not pipeline.exclusions()
     computed = compute(pipeline, names, LocalWorkers(1), None, Watcher())
-    run = SimpleNamespace(name=panel, plan=plan, protocol=plan.protocol, strategies=names)
+    run = SimpleNamespace(name=panel, plan=plan, protocol=plan.protocol, strategies=names, regressions=[])
     return Analysis(run, None, computed.tapes, computed.series)
 
 

@@ -52,8 +52,7 @@ def _verdict_columns(rows: Sequence[Row]) -> list[Column]:
 
 def _claim(row: Row) -> Words:
     """Give a hypothesis in the author's words, then as it was tested, then any warning about it."""
-    side = _SIDES.get(row["side"], UNDEFINED)
-    comparison = f"{metric_name(row['metric'])} of {row['subject']} {side} {_reference(row)}"
+    comparison = _comparison(row)
     if row.is_filled("margin"):
         comparison += f", with a margin of {row['margin']}"
     rules = _KNOWN_TESTS.get(row["test"])
@@ -72,6 +71,22 @@ def _claim(row: Row) -> Words:
         addendum,
         warning,
     )
+
+
+def _comparison(row: Row) -> str:
+    """State what is compared with what, and on which dates."""
+    side = _SIDES.get(row["side"], UNDEFINED)
+    subject = f"{metric_name(row['metric'])} of {row['subject']}"
+    if row.is_filled("model"):
+        subject += f" under {row['model']}"
+    if row.is_filled("term"):
+        subject += f" on {row['term']}"
+    if not row.is_filled("window"):
+        return f"{subject} {side} {_reference(row)}"
+    if not row.is_filled("against_window"):
+        return f"in the window {row['window']}, {subject} {side} {_reference(row)}"
+    change = f"from the window {row['against_window']} to {row['window']}, the change in {subject}"
+    return f"{change} {side} {_reference(row)}"
 
 
 def _reference(row: Row) -> str:

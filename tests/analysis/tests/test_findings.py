@@ -35,8 +35,8 @@ def analysis_of(strategies=tuple(RETURNS), sessions=500, method="max_t", hypothe
         noise = rng.normal(0, 0.0018, sessions)
         returns = noise - noise.mean() + annual_return / 252
         accounts[name, "deterministic", "baseline"] = SimpleNamespace(net_return=returns)
-    series = SimpleNamespace(accounts=accounts, dates=range(sessions), cash_returns=np.zeros(sessions))
-    run = SimpleNamespace(name="main", plan=plan, protocol=plan.protocol, strategies=strategies)
+    series = SimpleNamespace(accounts=accounts, dates=np.arange(sessions), cash_returns=np.zeros(sessions))
+    run = SimpleNamespace(name="main", plan=plan, protocol=plan.protocol, strategies=strategies, regressions=[])
     analysis = Analysis(run, None, {}, series)
     analysis.metrics = {key: outcomes(each.net_return, series.cash_returns, 252) for key, each in accounts.items()}
     return analysis
