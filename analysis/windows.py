@@ -4,7 +4,6 @@ The strategies are not run again: a window shows what the one account earned on 
 """
 
 from dataclasses import replace
-from datetime import date
 
 import numpy as np
 
@@ -22,11 +21,9 @@ from prereg.strategies.sorting import GroupAccounts, GroupCounts, GroupSeries
 
 def rows_in(window: Window, dates: Dates) -> slice:
     """Return which of some ascending dates lie in a window."""
-    return slice(_count_before(window.start, dates), int(dates.searchsorted(np.datetime64(window.end), side="right")))
-
-
-def _count_before(day: date, dates: Dates) -> int:
-    return int(dates.searchsorted(np.datetime64(day)))
+    first = dates.searchsorted(np.datetime64(window.start))
+    stop = dates.searchsorted(np.datetime64(window.end), side="right")
+    return slice(int(first), int(stop))
 
 
 def protocol_within(protocol: Protocol, window: Window, dates: Dates) -> Protocol:
@@ -55,11 +52,13 @@ def series_within(series: Series, window: Window) -> Series:
 
 
 def _accounts_within(accounts: Accounts, rows: slice) -> Accounts:
-    """An account that was ruined earlier has no figures. Its empty rows would pass for returns of zero."""
+    """An account that was ruined earlier is ruined on the first row. Its empty rows would pass for returns of zero."""
     within = accounts.rows(rows)
-    if is_ruin(accounts.net_return[: rows.start]).any():
-        return Accounts(**{name: np.full_like(values, np.nan) for name, values in within.columns.items()})
-    return within
+    if not is_ruin(accounts.net_return[: rows.start]).any():
+        return within
+    ruined = Accounts.zeros(len(within.net_return))
+    ruined.net_return[0] = -1
+    return ruined.until_ruin()
 
 
 def _groups_within(groups: GroupSeries, rows: slice, dates: Dates) -> GroupSeries:

@@ -52,7 +52,7 @@ class Computed:
     tapes: dict[TapeKey, StoredTape] = field(default_factory=dict)
     fits: list[FitRecord] = field(default_factory=list)
     findings: dict[str, CodeFindings] = field(default_factory=dict)
-    """By strategy, over all its seeds and universes. Every strategy that was run has an entry."""
+    """By strategy, over all its seeds and universes. Every strategy and regression that was run has an entry."""
 
 
 class InUniverse(NamedTuple):
@@ -128,6 +128,9 @@ class Pipeline:
                 self._add_strategy(computed, name, decisions_of(name))
         watcher.progress(task, len(strategies), len(strategies))
         computed.series.accounts[PASSIVE] = self.buy_and_hold()
+        for name, regression in self.protocol.regressions_on(self.name).items():
+            on_price_level = self.replays.expressions_depend_on_price_level(regression.regressors)
+            computed.findings[name] = CodeFindings(depends_on_price_level=on_price_level)
         return computed
 
     def decide(

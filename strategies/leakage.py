@@ -27,8 +27,8 @@ _CUTS_OF_USER_CODE = 24
 _CUTS_AT_RARE_ROWS = 6
 
 
-def check(backtest: Backtest, names: Sequence[str]) -> LeakageCheck:
-    """Check the features and labels of the named strategies, and return a record of what was checked.
+def check(backtest: Backtest, names: Sequence[str], regressors: Sequence[str] = ()) -> LeakageCheck:
+    """Check the features and labels of the named strategies, and any regressors. Returns what was checked.
 
     Raises:
         StrategyError: A value changes when later prices are removed.
@@ -44,8 +44,9 @@ def check(backtest: Backtest, names: Sequence[str]) -> LeakageCheck:
     user_cuts = _check_user_features(backtest, user_features)
 
     texts = dict.fromkeys(text for scorer in scorers.values() for text in expressions_of(scorer))
+    texts.update(dict.fromkeys(regressors))
     strategy_of_label = {(scorer.label, scorer.sample): name for name, scorer in scorers.items() if scorer.label}
-    cuts = _spread_rows(panel, _CUTS_OF_EXPRESSIONS) if scorers else []
+    cuts = _spread_rows(panel, _CUTS_OF_EXPRESSIONS) if texts else []
     for cut in cuts:
         truncated = Backtest(backtest.plan, panel.until(cut), backtest.code)
         since = max(cut - _ROWS_BEFORE_A_CUT, 0)

@@ -6,6 +6,7 @@ power of two, which leaves every such ratio the same to the last bit. Only if th
 replay, on the true prices, tell which of the two causes it was.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,7 +59,7 @@ class Replays:
         if isinstance(strategy, TapeStrategy):
             return False
         if isinstance(strategy, LearnedStrategy):
-            return self._inputs_differ(strategy)
+            return self.expressions_depend_on_price_level(expressions_of(strategy))
         rows = self._decision_rows(name)
         # The first holding may be another offset's, and later than all of these.
         rows = rows[rows >= min(self.backtest.panel.rows_of(_first_holding(tape))[0], rows[-1])]
@@ -118,8 +119,8 @@ class Replays:
             return None
         return _weights_on(decided.tape, dates)
 
-    def _inputs_differ(self, strategy: LearnedStrategy) -> bool:
-        """Whether rescaling changes the members, or a model's expressions, on the first evaluated rows."""
+    def expressions_depend_on_price_level(self, texts: Sequence[str]) -> bool:
+        """Whether rescaling changes the members, or any of some expressions, on the first evaluated rows."""
         panel = self.backtest.panel
         first = panel.first_evaluated
         rows = slice(first, min(first + _ROWS_OF_INPUTS, len(panel.dates)))
@@ -127,7 +128,7 @@ class Replays:
             rescaled = self._backtest_on(_rescaled(self.unscreened.until(rows.stop - 1), first))
             if (rescaled.panel.members.rows(rows).cells != panel.members.rows(rows).cells).any():
                 return True
-            for text in expressions_of(strategy):
+            for text in texts:
                 values = rescaled.evaluator.packed(text, first).cells
                 if _values_differ(values, self.backtest.evaluator.packed(text, first).cells[: len(values)]):
                     return True
