@@ -10,6 +10,7 @@ from prereg.marketdata.quality import Flag
 from prereg.protocol.ledger.events import Digest
 from prereg.protocol.power import Market
 from prereg.protocol.strict import Strict
+from prereg.strategies.benchmarks import BuyAndHold
 from prereg.strategies.learning.records import FitRecord, LeakageCheck
 
 
@@ -50,3 +51,5 @@ class Notes(Strict):
     """In a rehearsal: what each market after the first gave."""
     lead_in: tuple[date, ...] = ()
     """The last few sessions before the window, if the baseline fills at `signal_close` and so decides before it."""
+    buy_and_hold: BuyAndHold | None = None
+    """What it holds. An excluded panel has none, and 0.1.0 did not note it."""

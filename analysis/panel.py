@@ -16,9 +16,10 @@ from prereg.analysis.windows import protocol_within, series_within
 from prereg.engines.accounts import Accounts
 from prereg.engines.tape import StoredTape
 from prereg.marketdata.bars import Floats
+from prereg.protocol.design import benchmarks_of
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import BUY_AND_HOLD, CASH, Metric
+from prereg.protocol.spec.inference import CASH, Metric
 from prereg.stats import bootstrap
 from prereg.stats.bootstrap import Draws, Resampler, percentile_interval
 from prereg.stats.metrics import outcomes
@@ -120,7 +121,7 @@ class Analysis:
         return sum(values) / len(values)
 
     def estimate(self, strategy: str, variant: str, metric: Metric) -> float:
-        """A metric of a strategy, of buy-and-hold or of cash, averaged over seeds."""
+        """A metric of a strategy, of a benchmark or of cash, averaged over seeds."""
         outcome = METRICS[metric].outcome
         if strategy == CASH or outcome is None:
             return self.statistic(strategy, variant, metric).linearised().estimate
@@ -198,7 +199,7 @@ class Analysis:
         """Each strategy and variant, with its row in the draws. A group's seeds are averaged in every draw."""
         variants = self.protocol.variants
         pairs = [(strategy, variant.name) for strategy in self.run.strategies for variant in variants]
-        pairs.append((BUY_AND_HOLD, BASELINE))
+        pairs += [(name, BASELINE) for name in benchmarks_of(self.protocol, self.run.name)]
         return {pair: row for row, pair in enumerate(pairs)}
 
     def _figures(self) -> Iterator[Figure]:

@@ -17,6 +17,7 @@ from prereg.analysis.slope_series import read_slopes, write_slopes
 from prereg.engines.accounts import Accounts, HeldUpOrders
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.packed import Packed
+from prereg.protocol.design import benchmarks_of
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import (
@@ -96,9 +97,19 @@ class Series:
         return float(np.mean(values))
 
 
+def benchmark_key(name: str) -> AccountKey:
+    """Return the key of a benchmark's accounts."""
+    return (name, DETERMINISTIC, BASELINE)
+
+
+def benchmark_keys(protocol: Protocol, panel: str) -> list[AccountKey]:
+    """Return the keys of buy-and-hold, and then of a panel's registered benchmarks."""
+    return [benchmark_key(name) for name in benchmarks_of(protocol, panel)]
+
+
 def seeds_of(protocol: Protocol, strategy: str) -> tuple[str, ...]:
-    """Return the names of the seeds of a strategy, or of buy-and-hold."""
-    if strategy == BUY_AND_HOLD:
+    """Return the names of the seeds of a strategy, or of a benchmark."""
+    if strategy not in protocol.strategies:
         return (DETERMINISTIC,)
     return seed_names(protocol.strategies[strategy])
 
@@ -112,7 +123,8 @@ def rerun_statistics(protocol: Protocol, panel: str, control: Control, strategie
     """Return what each of a control's draws records, of those `strategies` that the control covers.
 
     That is return and Sharpe ratio under the baseline, under each comparator, and under any variant that a hypothesis
-    tests with this control; and every prediction metric of a strategy whose predictions are scored.
+    tests with this control; and every prediction metric of a strategy whose predictions are scored. A benchmark
+    that such a hypothesis is tested against has its return and Sharpe ratio recorded too.
     """
     tested = set()
     for hypothesis in protocol.hypotheses_on(panel).values():
@@ -130,6 +142,9 @@ def rerun_statistics(protocol: Protocol, panel: str, control: Control, strategie
         label = label_of(protocol.strategies[strategy])
         if protocol.scoring and label:
             statistics += [(strategy, BASELINE, metric) for metric in METRICS_OF_LABEL[label.kind]]
+    for name in protocol.benchmarks_on(panel):
+        if statistics and (name, BASELINE) in tested:
+            statistics += [(name, BASELINE, metric) for metric in ACCOUNT_METRICS]
     return statistics
 
 
@@ -197,7 +212,8 @@ def _layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> _Layou
                 layout.selections[file_name("selections", seed_key)] = seed_key
             if protocol.sort_of(strategy):
                 layout.sorts.append(seed_key)
-    layout.accounts[file_name("accounts", PASSIVE)] = PASSIVE
+    for account_key in benchmark_keys(protocol, panel):
+        layout.accounts[file_name("accounts", account_key)] = account_key
     for control in protocol.controls:
         if rerun_statistics(protocol, panel, control, strategies):
             layout.controls[file_name("reruns", [control])] = control

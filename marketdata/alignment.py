@@ -1,12 +1,13 @@
 """Turns a source's bars into a panel: the rows that count, what cash earns, and who is a member when."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prereg.marketdata import limits, universe
+from prereg.marketdata import benchmarks, limits, universe
 from prereg.marketdata.bars import Bars, Dates, Floats, Request
 from prereg.marketdata.factors import factor_returns
 from prereg.marketdata.firms import Firms
@@ -51,10 +52,12 @@ class Needs:
     """Those of `assets` that only a switch reads."""
     factors: tuple[str, ...] = ()
     """The symbols of the factor models' series."""
+    benchmarks: Mapping[str, tuple[PriceField, ...]] = dataclasses.field(default_factory=dict)
+    """The fields of each symbol that a benchmark holds. They are among those of `assets`."""
 
 
 def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
-    """Return what to ask a source for: the assets, the cash series, the context series and the factors."""
+    """Return what to ask a source for: the assets, cash, context series and factors, and what benchmarks hold."""
     others = {*needs.factors, *(series.symbol for series in panel.context.values())}
     rates: tuple[str, ...] = ()
     if isinstance(panel.cash, spec.RateCash):
@@ -62,11 +65,13 @@ def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
         others.add(panel.cash.symbol)
     elif isinstance(panel.cash, str):
         others.add(panel.cash)
+    only_for_benchmarks = needs.benchmarks.keys() - {*panel.symbols, *others}
+    others.update(needs.benchmarks)
     is_developing = data.development is not None and data.end <= data.development.end
     may_list_later = panel.membership is not None or (is_developing and data.alignment == "ragged")
     may_be_absent = set(panel.symbols) - others if may_list_later else set()
     any_currency = {series.symbol for series in panel.context.values() if series.symbol != panel.cash}
-    any_currency -= set(panel.symbols)
+    any_currency -= {*panel.symbols, *needs.benchmarks}
     if data.local_currency_returns:
         any_currency = {*panel.symbols, *others}
     return Request(
@@ -77,6 +82,7 @@ def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
         rates=rates,
         may_be_absent=tuple(sorted(may_be_absent)),
         any_currency=tuple(sorted(any_currency)),
+        only_for_benchmarks=tuple(sorted(only_for_benchmarks)),
         frequency=data.frequency,
     )
 
@@ -143,6 +149,9 @@ def align(
         halts=halts,
         reused=firms if firms.any_reused else None,
         frequency=data.frequency,
+        benchmark_prices={
+            symbol: benchmarks.prices_of(bars, rows, symbol, own) for symbol, own in needs.benchmarks.items()
+        },
     )
     if bars.delisting_returns is not None:
         aligned = _with_stated_delistings(aligned, bars.delisting_returns[selection.columns])

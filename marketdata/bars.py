@@ -34,6 +34,8 @@ class Request:
     """Those of `symbols` that a source may lack altogether. They come back as empty columns."""
     any_currency: tuple[str, ...] = ()
     """Those of `symbols` that may be in any currency. All others but the rates must be in the same one."""
+    only_for_benchmarks: tuple[str, ...] = ()
+    """Those of `symbols` that the panel itself does not read. Asking for them must change no other series."""
     skips_unknown_returns: bool = False
     """Whether an index of returns may resume at its last level after unknown ones. That suits a look, never a study."""
     frequency: Frequency = "daily"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from prereg.marketdata import limits, universe
+from prereg.marketdata import benchmarks, limits, universe
 from prereg.marketdata.alignment import Needs, align, request_for
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.coverage import PanelCoverage, coverage
@@ -30,7 +30,9 @@ def build(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, spells: 
         DataError: A flag stops the run, or the bars cannot be aligned.
     """
     datasets = bars.datasets
-    rates = request_for(data, panel, needs).rates
+    request = request_for(data, panel, needs)
+    rates = request.rates
+    bars = benchmarks.without_dates_of(bars, request.only_for_benchmarks)
     reused = universe.successions(bars, panel, spells, data.frequency)
     bars, flags = screen(bars, data.flags, rates, reused, data.frequency)
     flags += tuple(universe.unmatched_flags(spells, panel, data))

@@ -71,11 +71,13 @@ class Late(NamedTuple):
 
 @dataclass(frozen=True)
 class ContextSeries:
-    """A series that strategies may read but not hold, such as an index."""
+    """A series beside a panel's assets: one that strategies may read but not hold, or one that a benchmark holds."""
 
     fields: Mapping[PriceField, Floats]
     """Each has one column, and one row for each of the panel's dates. The lag has not been applied."""
     lag_sessions: int
+    halted: Mask | bool = False
+    """By row: whether a benchmark cannot trade it at its close."""
 
     def lagged(self, field: PriceField) -> Floats:
         """Return what was known of a field on each row, as one column."""
@@ -119,6 +121,8 @@ class Panel:
     frequency: Frequency = "daily"
     factors: Mapping[str, Floats] = dataclasses.field(default_factory=dict)
     """Each factor's return on each row. It is NaN before the evaluation window. No strategy reads them."""
+    benchmark_prices: Mapping[str, ContextSeries] = dataclasses.field(default_factory=dict)
+    """By symbol, what the benchmarks hold. No strategy reads them, so `until` leaves them out."""
 
     @property
     def layout(self) -> Layout:
@@ -211,6 +215,7 @@ class Panel:
             halts=self.halts.only(self.halts.rows <= row),
             datasets={name: known.until(row) for name, known in self.datasets.items()},
             factors={symbol: returns[cut] for symbol, returns in self.factors.items()},
+            benchmark_prices={},
         )
 
     def with_datasets(self, datasets: Mapping[str, Records]) -> "Panel":

@@ -16,13 +16,17 @@ _Fields = Mapping[PriceField, PackedFloats]
 
 
 def with_each_field(panel: Panel, change: Callable[[PackedFloats], PackedFloats]) -> Panel:
-    """Return the panel with a change applied to every field: first the context series', then the assets'."""
-    context = {}
-    for name, series in panel.context.items():
-        changed = {field: change(values) for field, values in _packed_fields(series).items()}
-        context[name] = _with_fields(series, changed)
-    fields = {field: change(values) for field, values in panel.fields.items()}
-    return replace(panel, fields=fields, context=context)
+    """Return the panel with a change applied to every field: the context series', the assets', then the benchmarks'."""
+
+    def changed(fields: _Fields) -> _Fields:
+        return {field: change(values) for field, values in fields.items()}
+
+    def each_changed(by_name: Mapping[str, ContextSeries]) -> dict[str, ContextSeries]:
+        return {name: _with_fields(series, changed(_packed_fields(series))) for name, series in by_name.items()}
+
+    context = each_changed(panel.context)
+    fields = changed(panel.fields)
+    return replace(panel, fields=fields, context=context, benchmark_prices=each_changed(panel.benchmark_prices))
 
 
 def jittered(panel: Panel, rng: np.random.Generator, noise: float) -> Panel:
@@ -52,7 +56,8 @@ class WithoutSignal:
         self._block_sessions = block_sessions
         market = _growth(panel.close).per_row(_mean_return)
         self._assets = _Moves(panel.fields, market)
-        self._context = {name: _Moves(_packed_fields(series), market) for name, series in panel.context.items()}
+        self._context = _SideMoves(panel.context, market)
+        self._benchmarks = _SideMoves(panel.benchmark_prices, market)
 
     def draw(self, rng: np.random.Generator) -> Panel:
         """Return one such panel."""
@@ -61,10 +66,24 @@ class WithoutSignal:
         moves = ((starts + np.arange(self._block_sessions)) % n_moves).ravel()[:n_moves]
         # The first row has no move, and stays as it is.
         drawn = np.concatenate([[0], moves + 1])
-        context = {}
-        for name, series in self._panel.context.items():
-            context[name] = _with_fields(series, self._context[name].rebuilt(drawn))
-        return replace(self._panel, fields=self._assets.rebuilt(drawn), context=context)
+        return replace(
+            self._panel,
+            fields=self._assets.rebuilt(drawn),
+            context=self._context.rebuilt(drawn),
+            benchmark_prices=self._benchmarks.rebuilt(drawn),
+        )
+
+
+class _SideMoves:
+    """The moves of some series beside a panel's assets, by name."""
+
+    def __init__(self, by_name: Mapping[str, ContextSeries], market: Floats) -> None:
+        self._real = by_name
+        self._moves = {name: _Moves(_packed_fields(series), market) for name, series in by_name.items()}
+
+    def rebuilt(self, drawn: Rows) -> dict[str, ContextSeries]:
+        """Return the series that result when each row takes the bars of the row in `drawn`."""
+        return {name: _with_fields(series, self._moves[name].rebuilt(drawn)) for name, series in self._real.items()}
 
 
 def _packed_fields(series: ContextSeries) -> _Fields:

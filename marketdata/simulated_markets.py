@@ -14,7 +14,7 @@ import numpy as np
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed
-from prereg.marketdata.panel import Panel
+from prereg.marketdata.panel import ContextSeries, Panel
 from prereg.marketdata.sources.simulated import STARTING_PRICE, Simulation, fields_around
 
 _SPREAD_OVER_TIME = 0.4
@@ -40,7 +40,7 @@ def another_market(
         rng: The source of randomness.
         plain: Whether to draw driftless walks of constant volatility, as the `random_walk` source does.
     """
-    symbols = list(dict.fromkeys([*panel.symbols, *context_symbols.values()]))
+    symbols = list(dict.fromkeys([*panel.symbols, *context_symbols.values(), *panel.benchmark_prices]))
     n_rows = len(panel.dates)
     common_shocks = rng.standard_normal((n_rows, 1))
     own_shocks = rng.standard_normal((n_rows, len(symbols)))
@@ -62,12 +62,15 @@ def another_market(
     for field, values in panel.fields.items():
         packed = Packed.gather(panel.layout, drawn[field][:, : len(panel.symbols)], np.nan)
         fields[field] = values.with_cells(_with_gaps_of(values.cells, packed.cells))
-    context = {}
-    for name, series in panel.context.items():
-        column = [symbols.index(context_symbols[name])]
-        redrawn = {field: _with_gaps_of(values, drawn[field][:, column]) for field, values in series.fields.items()}
-        context[name] = replace(series, fields=redrawn)
-    return replace(panel, fields=fields, context=context)
+
+    def redrawn(series: ContextSeries, symbol: str) -> ContextSeries:
+        column = [symbols.index(symbol)]
+        own = {field: _with_gaps_of(values, drawn[field][:, column]) for field, values in series.fields.items()}
+        return replace(series, fields=own)
+
+    context = {name: redrawn(series, context_symbols[name]) for name, series in panel.context.items()}
+    benchmark_prices = {symbol: redrawn(series, symbol) for symbol, series in panel.benchmark_prices.items()}
+    return replace(panel, fields=fields, context=context, benchmark_prices=benchmark_prices)
 
 
 def _with_gaps_of(old: Floats, new: Floats) -> Floats:

@@ -3,9 +3,9 @@
 from itertools import pairwise
 
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.execution import EverySchedule, Schedule
+from prereg.protocol.spec.execution import BASELINE, EverySchedule, Schedule, Variant
 from prereg.protocol.spec.frequency import Frequency
-from prereg.protocol.spec.inference import Hypothesis
+from prereg.protocol.spec.inference import BUY_AND_HOLD, Hypothesis
 from prereg.protocol.spec.strategies import Scorer
 
 _TYPICAL_SESSIONS: dict[Frequency, dict[Frequency, int]] = {
@@ -32,11 +32,28 @@ def panel_share(protocol: Protocol, hypothesis: Hypothesis) -> float:
 
 
 def schedule_of(protocol: Protocol, name: str) -> Schedule:
-    """Return a strategy's own schedule, or else the protocol's, which a benchmark follows too."""
+    """Return a strategy's own schedule, or else the protocol's, which buy-and-hold follows too."""
     strategy = protocol.strategies.get(name)
     if strategy is None or strategy.schedule is None:
         return protocol.schedule
     return strategy.schedule
+
+
+def benchmarks_of(protocol: Protocol, panel: str) -> list[str]:
+    """Return the benchmarks that have an account on a panel: buy-and-hold, and then the registered ones."""
+    return [BUY_AND_HOLD, *protocol.benchmarks_on(panel)]
+
+
+def benchmark_variant(protocol: Protocol, name: str) -> Variant:
+    """Return the conventions under which one of `benchmarks_of` trades."""
+    baseline = protocol.baseline
+    cost_bps = baseline.cost_bps
+    benchmark = protocol.benchmarks.get(name)
+    if benchmark and benchmark.cost_bps is not None:
+        cost_bps = benchmark.cost_bps
+    # An `open_to_close` fill would sell again every evening.
+    fill = "next_open" if baseline.trades_at_open else baseline.fill
+    return Variant(BASELINE, cost_bps, borrow_bps_per_year=0.0, fill=fill)
 
 
 def label_overlap(protocol: Protocol, name: str) -> int:

@@ -29,6 +29,7 @@ from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
 from prereg.strategies import leakage
+from prereg.strategies.benchmarks import BuyAndHold
 from prereg.strategies.features.names import needs
 from prereg.strategies.offsets import lead_in
 from prereg.strategies.user_code.loading import UserCode
@@ -48,9 +49,11 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
     in_table = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()
     spells = with_outsiders(in_table, plan.protocol.panels[name], protocol.panels[name].listed_symbols)
     panel, flags, (rows_read, series) = build(bars, protocol.data, protocol.panels[name], needs(protocol, name), spells)
-    if not exclusion_reason(panel, protocol.data):
+    is_excluded = exclusion_reason(panel, protocol.data)
+    if not is_excluded:
         extent = describe_extent(series, protocol.data, protocol.panels[name])
         check_calendar(panel, protocol.data, name, extent)
+    pipeline = Pipeline(plan, name, panel, code)
     notes = Notes(
         rows_read=rows_read,
         rows_kept=len(panel.dates),
@@ -61,8 +64,9 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
         fits=(),
         bootstrap_starts=None,
         lead_in=lead_in(protocol, panel),
+        buy_and_hold=None if is_excluded else BuyAndHold.on(pipeline.panel, pipeline.backtest.rows[0]),
     )
-    return Prepared(Pipeline(plan, name, panel, code), notes)
+    return Prepared(pipeline, notes)
 
 
 def compute(

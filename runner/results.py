@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from prereg.analysis.series import PASSIVE, read_series
+from prereg.analysis.series import benchmark_keys, read_series
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
@@ -126,7 +126,7 @@ class Results:
 
     @cached_property
     def returns(self) -> "pd.DataFrame":
-        """Each baseline's net returns by date, with buy-and-hold's.
+        """Each baseline's net returns by date, with buy-and-hold's and each benchmark's.
 
         A column has its strategy's name: as in `mom.7` if it has seeds, and `us/mom` if the run has several panels.
         """
@@ -138,7 +138,8 @@ class Results:
             if not run.strategies:
                 continue
             series = read_series(panel.files, run.protocol, name, run.strategies)
-            for strategy, seed in (*run.seeded(), PASSIVE[:2]):
+            benchmarks = [key[:2] for key in benchmark_keys(run.protocol, name)]
+            for strategy, seed in (*run.seeded(), *benchmarks):
                 net = series.accounts[strategy, seed, BASELINE].net_return
                 columns[self._name_of(_Baseline(panel, strategy, seed))] = pd.Series(
                     net, pd.DatetimeIndex(series.dates)

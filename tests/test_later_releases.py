@@ -83,7 +83,7 @@ class BestDayRow:
 @table(BestDayRow, keys=(), stage="accounts", version=1, even_if_empty=True)
 def best_day(analysis):
     if analysis.run.strategies:
-        yield BestDayRow(float(analysis.series.accounts[PASSIVE].net_return.max()))
+        yield BestDayRow(float(analysis.series.accounts["buy_and_hold", "deterministic", "baseline"].net_return.max()))
 
 
 TABLES += (best_day,)

@@ -11,16 +11,16 @@ from datetime import date
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import PASSIVE, AccountKey
+from prereg.analysis.series import AccountKey, benchmark_keys
 from prereg.analysis.tables.columns import Seed
 from prereg.analysis.tables.spec import table
 
 
 def _account_keys(analysis: Analysis) -> list[AccountKey]:
-    """Return the key of every account in the protocol's order, with buy-and-hold last."""
+    """Return the key of every account in the protocol's order, with the benchmarks last."""
     variants = analysis.protocol.variants
     keys = [(strategy, seed, variant.name) for strategy, seed in analysis.run.seeded() for variant in variants]
-    return [*keys, PASSIVE] if keys else []
+    return [*keys, *benchmark_keys(analysis.protocol, analysis.run.name)] if keys else []
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from prereg.protocol import roles
 from prereg.protocol.design import panel_share
 from prereg.protocol.ledger.events import Finding, Headline
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import ACCOUNT_METRICS, RESERVED_SERIES, Hypothesis, split_series
+from prereg.protocol.spec.inference import ACCOUNT_METRICS, BUY_AND_HOLD, RESERVED_SERIES, Hypothesis, split_series
 from prereg.stats.stepdown import Simultaneous
 
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
@@ -49,6 +49,7 @@ class Tester:
             outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
             joint = self._joint_result(name)
         has_margin = hypothesis.margin is not None
+        notes = (outcome.note or self._note(hypothesis, outcome), self._what_is_held(hypothesis))
         return Finding(
             design_sha256=self._design_digests[name],
             estimate=_finite_or_none(outcome.estimate),
@@ -59,7 +60,7 @@ class Tester:
             max_t_p_opposite=joint.p_opposite if joint else None,
             lower=_finite_or_none(joint.lower) if joint else None,
             upper=_finite_or_none(joint.upper) if joint else None,
-            note=outcome.note or self._note(hypothesis, outcome),
+            note="; ".join(filter(None, notes)),
             p_margin=outcome.p_margin if has_margin else None,
             max_t_p_margin=joint.p_margin if joint and has_margin else None,
             for_comparison=roles.is_for_comparison(self._protocol, hypothesis),
@@ -74,7 +75,8 @@ class Tester:
 
     def _is_excluded(self, hypothesis: Hypothesis) -> bool:
         """Return whether the hypothesis names a strategy that a frozen rule kept from running."""
-        available = {*self._analysis.run.strategies, *self._analysis.run.regressions, *RESERVED_SERIES}
+        run = self._analysis.run
+        available = {*run.strategies, *run.regressions, *self._protocol.benchmarks, *RESERVED_SERIES}
         return any(split_series(series).strategy not in available for series in _named_series(hypothesis))
 
     def _ruined_series(self, hypothesis: Hypothesis) -> list[str]:
@@ -101,6 +103,13 @@ class Tester:
             results = run_jointly(self._analysis, list(members.values()), level)
             self._joint_results.update(zip(members, results, strict=True))
         return self._joint_results[name]
+
+    def _what_is_held(self, hypothesis: Hypothesis) -> str:
+        """Say so if a hypothesis is tested against a buy-and-hold that leaves out some assets."""
+        bought = self._analysis.notes.buy_and_hold
+        if hypothesis.against == BUY_AND_HOLD and bought and bought.assets_later:
+            return f"{BUY_AND_HOLD} holds {bought.in_words}, since the others come after its one purchase"
+        return ""
 
     def _note(self, hypothesis: Hypothesis, outcome: Outcome) -> str:
         """Return the warning that goes with an outcome that has no note of its own, or an empty string."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import PASSIVE, Series, file_name
+from prereg.analysis.series import Series, file_name
 from prereg.artifacts.audit import order_checks, sort_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
 from prereg.artifacts.audit.order_checks import Gaps
@@ -23,7 +23,7 @@ from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import PackedFloats
-from prereg.protocol.design import schedule_of
+from prereg.protocol.design import benchmark_variant, schedule_of
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE, EverySchedule, Variant, own_offset
@@ -60,21 +60,23 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
     variants = {variant.name: variant for variant in protocol.variants}
     # Accounts come by strategy and seed, each of which has a tape and perhaps one among survivors.
     unpacked = lru_cache(maxsize=2)(lambda key: analysis.tapes[key].tape())
-    gaps_for = cache(lambda at_open: Gaps(analysis, at_open=at_open))
+    gaps_for = cache(lambda at_open: Gaps(analysis, None, at_open=at_open))
     for key, accounts in series.accounts.items():
         strategy, seed, variant_name = key
-        variant = variants[variant_name]
+        is_strategy = strategy in protocol.strategies
+        variant = variants[variant_name] if is_strategy else benchmark_variant(protocol, strategy)
         path = folder + file_name("accounts", key)
         try:
             accounts.check_identity()
         except IntegrityError as error:
             yield f"{path}: {error.message}"
-        trades_at_barriers = key != PASSIVE and isinstance(label_of(protocol.strategies[strategy]), BarrierLabel)
+        trades_at_barriers = is_strategy and isinstance(label_of(protocol.strategies[strategy]), BarrierLabel)
         at_close = not (trades_at_barriers or variant.trades_at_open)
         breaches = list(_cost_breaches(accounts, variant, protocol, at_close=at_close))
-        gaps = gaps_for(not at_close)
+        benchmark = protocol.benchmarks.get(strategy)
+        gaps = Gaps(analysis, benchmark, at_open=not at_close) if benchmark else gaps_for(not at_close)
         breaches += [*_ruin_breaches(accounts), *order_checks.count_breaches(accounts, gaps)]
-        if key != PASSIVE and not trades_at_barriers:
+        if is_strategy and not trades_at_barriers:
             tape = unpacked((strategy, seed, variant.universe))
             fills = _fills(tape, strategy, variant, analysis)
             tape_breaches = [

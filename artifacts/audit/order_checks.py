@@ -16,6 +16,7 @@ from prereg.engines.replay import LAG_SESSIONS
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import PackedFloats
+from prereg.protocol.spec.benchmarks import Benchmark
 from prereg.protocol.spec.execution import Variant
 
 
@@ -27,11 +28,12 @@ class Gaps:
         ending: By session, whether it is the first after some asset's gap.
     """
 
-    def __init__(self, analysis: Analysis, *, at_open: bool) -> None:
+    def __init__(self, analysis: Analysis, benchmark: Benchmark | None, *, at_open: bool) -> None:
+        """Find the gaps of a registered benchmark's symbols, or with None those of the panel's assets."""
         dates = analysis.series.dates
-        symbols = sorted(assets_of(analysis.run, analysis.notes))
+        symbols = sorted(benchmark.weights if benchmark else assets_of(analysis.run, analysis.notes))
         number_of = {symbol: number for number, symbol in enumerate(symbols)}
-        is_ragged = analysis.protocol.data.alignment == "ragged"
+        is_ragged = benchmark is not None or analysis.protocol.data.alignment == "ragged"
         numbers = []
         days = []
         for coverage in analysis.notes.series:

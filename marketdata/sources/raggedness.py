@@ -32,8 +32,9 @@ def made_ragged(bars: Bars, protocol: Protocol, panel: str, held_from_the_start:
         panel: The panel's name.
         held_from_the_start: The assets that a strategy may need at its first decision, which therefore list before it.
     """
-    read_as_context = {series.symbol for series in protocol.panels[panel].context.values()}
-    assets = sorted(protocol.panels[panel].symbols, key=lambda symbol: (symbol not in read_as_context, symbol))
+    kept_whole = {series.symbol for series in protocol.panels[panel].context.values()}
+    kept_whole.update(protocol.benchmark_symbols_on(panel))
+    assets = sorted(protocol.panels[panel].symbols, key=lambda symbol: (symbol not in kept_whole, symbol))
     n_rows = len(bars.dates)
     first_evaluated = int(np.searchsorted(bars.dates, np.datetime64(protocol.data.evaluation_start)))
     scheduled = scheduled_rows(bars.dates, protocol.schedule, first_evaluated)
@@ -48,7 +49,7 @@ def made_ragged(bars: Bars, protocol: Protocol, panel: str, held_from_the_start:
     halted = np.zeros((n_rows, len(bars.symbols)), dtype=np.bool_)
     missing = halted.copy()
     # A halt keeps its row, so even a lone asset can have one.
-    imperfect = [symbol for symbol in assets[1:] if symbol not in read_as_context]
+    imperfect = [symbol for symbol in assets[1:] if symbol not in kept_whole]
     columns = [bars.symbols.index(symbol) for symbol in imperfect or assets]
     middle = decisions[len(decisions) // 2]
     halt_start = middle - 2 if frequency == "daily" else middle

@@ -161,16 +161,26 @@ def simulate(
     """
     dates = _sessions(request, sessions_per_year)
     common_shocks = rng.standard_normal((len(dates), 1))
-    own_shocks = rng.standard_normal((len(dates), len(request.symbols)))
-    log_returns = daily_volatility * (np.sqrt(correlation) * common_shocks + np.sqrt(1 - correlation) * own_shocks)
-    close = STARTING_PRICE * np.exp(np.cumsum(log_returns, axis=0))
-    for column, symbol in enumerate(request.symbols):
-        if symbol in request.rates:
-            close[:, column] = _ANNUAL_CASH_RETURN * rate_scale
-        elif symbol == cash:
-            years = np.arange(len(dates)) / sessions_per_year
-            close[:, column] = STARTING_PRICE * (1 + _ANNUAL_CASH_RETURN) ** years
-    fields = fields_around(request.fields, close, log_returns, daily_volatility, rng)
+
+    def walks(symbols: Sequence[str]) -> dict[PriceField, Floats]:
+        own_shocks = rng.standard_normal((len(dates), len(symbols)))
+        log_returns = daily_volatility * (np.sqrt(correlation) * common_shocks + np.sqrt(1 - correlation) * own_shocks)
+        close = STARTING_PRICE * np.exp(np.cumsum(log_returns, axis=0))
+        for column, symbol in enumerate(symbols):
+            if symbol in request.rates:
+                close[:, column] = _ANNUAL_CASH_RETURN * rate_scale
+            elif symbol == cash:
+                years = np.arange(len(dates)) / sessions_per_year
+                close[:, column] = STARTING_PRICE * (1 + _ANNUAL_CASH_RETURN) ** years
+        return fields_around(request.fields, close, log_returns, daily_volatility, rng)
+
+    # What only benchmarks hold is drawn last, so that adding one changes no other walk.
+    first = [symbol for symbol in request.symbols if symbol not in request.only_for_benchmarks]
+    fields = walks(first)
+    if request.only_for_benchmarks:
+        places = np.searchsorted(first, request.only_for_benchmarks)
+        last = walks(request.only_for_benchmarks)
+        fields = {name: np.insert(values, places, last[name], axis=1) for name, values in fields.items()}
     return Bars.of_matrices(dates, request.symbols, fields)
 
 

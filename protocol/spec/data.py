@@ -104,7 +104,8 @@ class Panel(Strict):
     """One universe of assets."""
 
     symbols: Annotated[tuple[Symbol, ...], Field(min_length=1, max_length=10_000), Distinct] | Literal["all"]
-    """The risky assets. `all` is every series in the files that is not cash, context or a factor."""
+    """The risky assets. `all` is every series in the files that is not cash, context, a factor or a
+    benchmark's."""
     cash: Symbol | Annotated[RateCash | ZeroCash, Field(discriminator="kind")]
     """A symbol whose daily return cash earns, an interest rate, or zero."""
     context: dict[Identifier, Context] = Field(default_factory=dict)

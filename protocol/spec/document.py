@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from prereg.protocol.spec import expressions
+from prereg.protocol.spec.benchmarks import Benchmark
 from prereg.protocol.spec.data import Data, Panel
 from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.execution import Execution, Schedule, Switch, Variant, variants
@@ -73,6 +74,8 @@ class Protocol(Strict):
     strategies: Annotated[dict[Name, Strategy], Field(min_length=1, max_length=500)]
     """The strategies, by name. A bundle holds a file for each panel, strategy, seed and variant, of about 130 bytes a
     session, and may have 100,000 files and 16 GiB."""
+    benchmarks: Annotated[dict[Name, Benchmark], Field(max_length=20)] = Field(default_factory=dict)
+    """Passive portfolios to measure the strategies against, by name. `buy_and_hold` and `cash` are built in."""
     execution: Execution
     """The baseline's conventions."""
     switches: Annotated[tuple[Switch, ...], Field(max_length=100)]
@@ -143,6 +146,14 @@ class Protocol(Strict):
     def regressors_on(self, panel: str) -> list[str]:
         """The expressions of all those regressions."""
         return [text for regression in self.regressions_on(panel).values() for text in regression.regressors]
+
+    def benchmarks_on(self, panel: str) -> dict[str, Benchmark]:
+        """The registered benchmarks that are shown on one panel."""
+        return {name: each for name, each in self.benchmarks.items() if each.panels is None or panel in each.panels}
+
+    def benchmark_symbols_on(self, panel: str) -> list[str]:
+        """The symbols that those hold, ascending."""
+        return sorted({symbol for benchmark in self.benchmarks_on(panel).values() for symbol in benchmark.weights})
 
     def hypotheses_on(self, panel: str) -> dict[str, Hypothesis]:
         """The hypotheses about one panel."""

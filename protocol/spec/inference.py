@@ -115,8 +115,8 @@ class NoSignalNull(Reruns):
 class PredictiveAbility(Strict):
     """Hansen's test that no strategy's mean return beats a benchmark's."""
 
-    benchmark: Literal["cash", "buy_and_hold"]
-    """What there is to beat."""
+    benchmark: Name
+    """What there is to beat: `cash`, `buy_and_hold` or one of `benchmarks`."""
     draws: Annotated[int, Field(ge=19, le=100_000)]
     """How many resamples, with `uncertainty`'s block length and seed."""
 
@@ -142,8 +142,8 @@ class Hypothesis(Strict):
     subject: Series
     """A strategy, or `strategy:variant`. For a `slope`, one of `fama_macbeth`."""
     against: Series | float | None = None
-    """Another strategy or variant, `buy_and_hold`, `cash`, a number, or `unfiltered` (all events' win rate). A test
-    that draws its own reference needs none."""
+    """Another strategy or variant, a benchmark, `buy_and_hold`, `cash`, a number, or `unfiltered` (all events'
+    win rate). A test that draws its own reference needs none."""
     metric: Metric
     """What is compared."""
     side: Side

@@ -27,8 +27,8 @@ Test = Literal[
 ]
 
 Reference = Literal["nothing", "number", "rate", "strategy", "benchmark", "unfiltered"]
-"""What a hypothesis's `against` can be. A rate is a number strictly between 0 and 1, a benchmark is `buy_and_hold` or
-`cash`, and `unfiltered` (the win rate of all events, taken or not) goes only with the metric `win_rate`."""
+"""What a hypothesis's `against` can be. A rate is a number strictly between 0 and 1, a benchmark is `buy_and_hold`,
+`cash` or one of `benchmarks`, and `unfiltered` (the win rate of all events, taken or not) goes only with `win_rate`."""
 
 
 @dataclass(frozen=True)
@@ -112,14 +112,14 @@ _RECORDED_IN_EACH_DRAW: tuple[Metric, ...] = (
 )
 _A_RATE = Against(("rate", "unfiltered"), "a rate between 0 and 1, or (for win_rate) unfiltered")
 _NOTHING = Against(("nothing",), "nothing, since it draws its own reference")
-_NOTHING_OR_A_STRATEGY = Against(("nothing", "strategy"), "nothing, or another strategy or variant")
+_NOTHING_OR_A_STRATEGY = Against(("nothing", "strategy"), "nothing, a strategy or variant, or one of `benchmarks`")
 
 TEST_RULES: dict[Test, TestRules] = {
     "bootstrap": TestRules(
         title="bootstrap",
         metrics=("return", "sharpe", "alpha", "slope"),
         most_windows=2,
-        against=Against(("strategy", "benchmark", "number"), "a strategy, buy_and_hold, cash or a number"),
+        against=Against(("strategy", "benchmark", "number"), "a strategy, a benchmark, buy_and_hold, cash or a number"),
         draws=_bootstrap_draws,
         allows_max_t=True,
         allows_margin=True,

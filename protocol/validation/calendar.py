@@ -20,9 +20,9 @@ def faults(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence for each key that does not suit the data's frequency, or a `signal_close` baseline."""
     data = protocol.data
     yield from _count_faults(data)
-    yield from _schedule_faults("schedule", protocol.schedule, data.frequency)
+    yield from schedule_faults("schedule", protocol.schedule, data.frequency)
     for name, strategy in protocol.strategies.items():
-        yield from _schedule_faults(f"strategies.{name}.schedule", strategy.schedule, data.frequency)
+        yield from schedule_faults(f"strategies.{name}.schedule", strategy.schedule, data.frequency)
     if data.frequency != "daily":
         yield from _period_faults(protocol)
     trades_later = any(variant.trades_after_its_signal for variant in protocol.variants)
@@ -44,7 +44,8 @@ def _count_faults(data: Data) -> Iterator[str]:
         yield f"data.sessions_per_year: expected {PERIODS_PER_YEAR[data.frequency]}, since the data is {data.frequency}"
 
 
-def _schedule_faults(key: str, schedule: Schedule | None, frequency: Frequency) -> Iterator[str]:
+def schedule_faults(key: str, schedule: Schedule | None, frequency: Frequency) -> Iterator[str]:
+    """Yield a sentence for each fault in the schedule at the dotted path `key`."""
     if not isinstance(schedule, CalendarSchedule):
         return
     if schedule.kind not in _SCHEDULES_OF[frequency]:

@@ -58,7 +58,7 @@ def unregistrable(protocol: Protocol) -> Iterator[str]:
 def look_ahead_faults(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence for each hypothesis that compares a look-ahead variant with anything but its own baseline."""
     for name, hypothesis in protocol.hypotheses.items():
-        compared = _strategy_series(hypothesis).values()
+        compared = _strategy_series(protocol, hypothesis).values()
         for strategy, variant in compared:
             if variant in _LOOK_AHEAD_VARIANTS and SeriesName(strategy, BASELINE) not in compared:
                 yield (
@@ -90,7 +90,7 @@ def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
         allowed = " or ".join(name for name, other in TEST_RULES.items() if other.allows_max_t)
         yield f'test: a max_t family takes {allowed} tests only; set the family\'s method to "holm"'
 
-    series = _strategy_series(hypothesis)
+    series = _strategy_series(protocol, hypothesis)
     if "against" in series and series["subject"] == series["against"]:
         yield "against: the same series as the subject"
 
@@ -100,24 +100,24 @@ def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
         yield from _prediction_metric_faults(protocol, hypothesis)
     # An alpha belongs to an account, whichever test judges it.
     against = TEST_RULES["bootstrap"].against if hypothesis.metric == "alpha" else rules.against
-    if _references_of(hypothesis).isdisjoint(against.references):
+    if _references_of(protocol, hypothesis).isdisjoint(against.references):
         yield f"against: the {hypothesis.test} test is run against {against.wording}"
     yield from _draw_faults(protocol, hypothesis)
 
 
-def _strategy_series(hypothesis: Hypothesis) -> dict[str, SeriesName]:
+def _strategy_series(protocol: Protocol, hypothesis: Hypothesis) -> dict[str, SeriesName]:
     """Return the series of the protocol's own strategies that a hypothesis names, by the key that names each."""
     if hypothesis.metric == "slope":
         return {}
     series = {"subject": split_series(hypothesis.subject)}
-    if isinstance(hypothesis.against, str) and hypothesis.against not in RESERVED_SERIES:
+    if isinstance(hypothesis.against, str) and hypothesis.against not in (*RESERVED_SERIES, *protocol.benchmarks):
         series["against"] = split_series(hypothesis.against)
     return series
 
 
-def _strategy_names(hypothesis: Hypothesis) -> list[str]:
+def _strategy_names(protocol: Protocol, hypothesis: Hypothesis) -> list[str]:
     """Return the subject's strategy, then that of `against` if it names one."""
-    return [series.strategy for series in _strategy_series(hypothesis).values()]
+    return [series.strategy for series in _strategy_series(protocol, hypothesis).values()]
 
 
 def _unknown_names(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
@@ -127,11 +127,17 @@ def _unknown_names(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     if hypothesis.panel not in protocol.panels:
         yield f"panel: there is no panel {hypothesis.panel!r}.{suggestion(hypothesis.panel, protocol.panels)}"
         return
+    benchmarks = protocol.benchmarks_on(hypothesis.panel)
+    if hypothesis.against in protocol.benchmarks.keys() - benchmarks.keys():
+        yield f"against: the `panels` of the benchmark {hypothesis.against} leave out {hypothesis.panel}"
     strategies = protocol.strategies_on(hypothesis.panel)
     variants = [variant.name for variant in protocol.variants]
-    for key, (strategy, variant) in _strategy_series(hypothesis).items():
-        if strategy not in strategies:
-            yield f"{key}: no strategy {strategy!r} runs on {hypothesis.panel}.{suggestion(strategy, strategies)}"
+    for key, (strategy, variant) in _strategy_series(protocol, hypothesis).items():
+        if strategy in benchmarks:
+            yield f"{key}: {strategy} is a benchmark, which has no variants and can only be tested against"
+        elif strategy not in strategies:
+            near = suggestion(strategy, [*strategies, *benchmarks])
+            yield f"{key}: no strategy {strategy!r} runs on {hypothesis.panel}.{near}"
         elif variant not in variants:
             yield f"{key}: no switch makes the variant {variant!r}.{suggestion(variant, variants)}"
 
@@ -142,7 +148,7 @@ def _has_several_assets(protocol: Protocol, hypothesis: Hypothesis) -> bool:
 
 def _k_fold_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     """Refuse tests that would take for skill what a k-fold strategy gains by training on the future."""
-    if not any(protocol.is_k_fold(name) for name in _strategy_names(hypothesis)):
+    if not any(protocol.is_k_fold(name) for name in _strategy_names(protocol, hypothesis)):
         return
     if not TEST_RULES[hypothesis.test].allows_k_fold:
         allowed = " or ".join(f'"{name}"' for name, rules in TEST_RULES.items() if rules.allows_k_fold)
@@ -170,17 +176,19 @@ def _design_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
 def _prediction_metric_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     """Check that the strategies make predictions that have the hypothesis's metric, and can be compared."""
     metric = hypothesis.metric
-    labels = [label_of(protocol.strategies[name]) for name in _strategy_names(hypothesis)]
+    if hypothesis.against in protocol.benchmarks:
+        yield f"against: {metric} judges predictions, and a benchmark makes none"
+    labels = [label_of(protocol.strategies[name]) for name in _strategy_names(protocol, hypothesis)]
     all_have_metric = all(label is not None and metric in METRICS_OF_LABEL[label.kind] for label in labels)
     if protocol.scoring is None or not all_have_metric:
         yield f"metric: {metric} needs `scoring`, and strategies whose label has that metric"
     elif labels[0] != labels[-1]:
         yield "against: a paired comparison needs the same label on both sides"
-    if any(series.variant != BASELINE for series in _strategy_series(hypothesis).values()):
+    if any(series.variant != BASELINE for series in _strategy_series(protocol, hypothesis).values()):
         yield f"subject: {metric} judges predictions, which have no variants"
 
 
-def _references_of(hypothesis: Hypothesis) -> set[Reference]:
+def _references_of(protocol: Protocol, hypothesis: Hypothesis) -> set[Reference]:
     """Return every kind of reference that the hypothesis's `against` counts as."""
     against = hypothesis.against
     if against is None:
@@ -191,6 +199,9 @@ def _references_of(hypothesis: Hypothesis) -> set[Reference]:
         return {"unfiltered"} if hypothesis.metric == "win_rate" else set()
     if against in (BUY_AND_HOLD, CASH):
         return {"benchmark"}
+    if against in protocol.benchmarks:
+        # The nulls account for it in every draw, as they do for a strategy.
+        return {"benchmark", "strategy"}
     return {"strategy"}
 
 
@@ -199,7 +210,7 @@ def _draw_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     rules = TEST_RULES[hypothesis.test]
     if rules.control is not None:
         control = protocol.controls.get(rules.control)
-        strategies = set(_strategy_names(hypothesis))
+        strategies = set(_strategy_names(protocol, hypothesis))
         if control is None or not strategies.issubset(control.strategies):
             yield f"test: list {' and '.join(sorted(strategies))} in {rules.control}.strategies"
             return

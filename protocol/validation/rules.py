@@ -13,6 +13,7 @@ from prereg.protocol.changes import protocol_changes
 from prereg.protocol.spec import idle_parameters
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.validation import (
+    benchmarks,
     calendar,
     development,
     hypotheses,
@@ -40,6 +41,7 @@ class Rule:
 RULES = [
     Rule(sections.faults, since=1, stage=1),
     Rule(development.faults, since=2, stage=1),
+    Rule(benchmarks.faults, since=2, stage=1),
     Rule(calendar.faults, since=2, stage=1),
     Rule(regressions.faults, since=2, stage=1),
     Rule(subperiods.faults, since=2, stage=1),

@@ -1,6 +1,6 @@
 """Prints a run's main results, as aligned tables for a terminal or as one JSON document."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from prereg.analysis.panel_run import PanelRun
@@ -152,7 +152,7 @@ def _say_panel(run: PanelRun, sheets: Mapping[str, Sheet]) -> None:
     _say_baselines(panel, sheets, run.protocol.data.frequency)
     _say_panel_section(_RUINS, run.name, sheets)
     if _HELD_UP in sheets:
-        _say_held_up_orders(sheets[_HELD_UP].records(panel=run.name))
+        _say_held_up_orders(sheets[_HELD_UP].records(panel=run.name), run.strategies)
     main_block = str(run.protocol.uncertainty.block_sessions)
     _say_effects(sheets["contract_effects"].records(panel=run.name, block_length=main_block))
     for section in _PANEL_SECTIONS:
@@ -164,22 +164,25 @@ def _say_panel_section(section: _Section, panel: str, sheets: Mapping[str, Sheet
         _say_section(section.heading, sheets[section.table].records(panel=panel), section.columns)
 
 
-def _say_held_up_orders(rows: Sequence[_Row]) -> None:
+def _say_held_up_orders(rows: Sequence[_Row], strategies: Container[str]) -> None:
     """Print the totals of the strategies' baselines, if any account had orders held up."""
     if not rows:
         return
-    baselines = [row for row in rows if row["variant"] == BASELINE and row["strategy"] != BUY_AND_HOLD]
+    baselines = [row for row in rows if row["variant"] == BASELINE and row["strategy"] in strategies]
     delayed = sum(int(row["delayed_orders"]) for row in baselines)
     unfilled = sum(int(row["unfilled_orders"]) for row in baselines)
     say(f"\nSome assets could not trade. Baseline orders: {delayed:,} delayed, {unfilled:,} not filled in full.")
-    say(f"  tables/{_HELD_UP}.csv counts them for each account, variants and buy-and-hold included.")
+    say(f"  tables/{_HELD_UP}.csv counts them for each account, variants and benchmarks included.")
 
 
 def _say_baselines(panel: _Row, sheets: Mapping[str, Sheet], frequency: Frequency) -> None:
-    """Print each strategy's baseline and buy-and-hold, under a heading made from the panel's row of `panels`."""
+    """Print each strategy's baseline and the benchmarks, under a heading made from the panel's row of `panels`."""
     name = panel["panel"]
     rows = sheets["family_summary"].records(panel=name, variant=BASELINE)
-    rows += [row | {"strategy": "(buy and hold)"} for row in sheets["buy_and_hold"].records(panel=name)]
+    if "benchmarks" in sheets:
+        rows += [row | {"strategy": f"({row['benchmark']})"} for row in sheets["benchmarks"].records(panel=name)]
+    passive = sheets[BUY_AND_HOLD].records(panel=name)
+    rows += [row | {"strategy": "(buy and hold)"} for row in passive]
     sessions = count_of_sessions(int(panel["evaluation_sessions"]), frequency)
     window = f"{sessions}, {panel['first_session']} to {panel['last_session']}"
     counts = f"{panel['prospective_sessions']} prospective; {panel['rows_dropped']} incomplete rows dropped"
@@ -192,6 +195,9 @@ def _say_baselines(panel: _Row, sheets: Mapping[str, Sheet], frequency: Frequenc
         _Shown("annualized_one_way_turnover", ".1f", "turnover a year"),
     ]
     _say_section(f"{name} [{panel['evidence']}]: {window} ({counts})", rows, columns)
+    for row in passive:
+        if int(row.get("assets_later") or 0):
+            say(f"  Buy-and-hold holds {row['holds']}, since the others come after its one purchase.")
 
 
 def _say_effects(effects: Sequence[_Row]) -> None:

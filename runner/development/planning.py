@@ -46,7 +46,11 @@ class Candidate:
         """The plan that gives this strategy's baseline on the development window, and nothing else."""
         protocol = self.windowed.protocol
         no_bootstrap = {"block_sessions": 1, "sensitivity_block_sessions": ()}
+        # Their prices are no part of a trial. They stay in the plan, on no panel, since `all` leaves their symbols out.
+        benchmarks = {name: each.model_copy(update={"panels": ()}) for name, each in protocol.benchmarks.items()}
         parts = {
+            "benchmarks": benchmarks,
+            "predictive_ability": None,
             "factor_models": {},
             "fama_macbeth": {},
             "windows": {},

@@ -39,6 +39,7 @@ def needs(protocol: Protocol, panel: str) -> Needs:
     def fields_read(prefix: str) -> tuple[PriceField, ...]:
         return tuple(field for field in FIELDS if field == "close" or prefix + field in read)
 
+    traded: tuple[PriceField, ...] = ("close", "open") if protocol.baseline.trades_at_open else ("close",)
     return Needs(
         assets=fields_read(""),
         context={series: fields_read(f"{series}.") for series in protocol.panels[panel].context},
@@ -46,6 +47,7 @@ def needs(protocol: Protocol, panel: str) -> Needs:
         dense_history=any(isinstance(strategy, PythonStrategy) for strategy in strategies),
         for_switches=for_switches,
         factors=protocol.factors,
+        benchmarks=dict.fromkeys(protocol.benchmark_symbols_on(panel), traded),
     )
 
 

@@ -77,7 +77,7 @@ def _universe(panel: Panel) -> Iterator[Fact]:
     if declared.listed_symbols:
         names = short_list(symbols, _MOST_SERIES)
     else:
-        names = f"Every series read that is not cash, context or a factor: {short_list(symbols)}."
+        names = f"Every series read that is not cash, context, a factor or a benchmark's: {short_list(symbols)}."
     yield Fact(count(len(symbols), "symbol"), names)
     if declared.eligible:
         yield Fact("Eligible", html("On each date, those for which <code>{}</code> holds.", declared.eligible))

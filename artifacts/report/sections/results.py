@@ -7,6 +7,7 @@ its seeds.
 from collections.abc import Iterator, Sequence
 
 from prereg.artifacts.report.abridging import note_if_cut
+from prereg.artifacts.report.benchmarks import benchmark_label, benchmark_name, benchmark_rows
 from prereg.artifacts.report.blocks import Block, Figure, Section
 from prereg.artifacts.report.cells import Row
 from prereg.artifacts.report.context import MOST_DRAWN_STRATEGIES, Panel, Report
@@ -14,10 +15,9 @@ from prereg.artifacts.report.drawing.canvas import Key
 from prereg.artifacts.report.drawing.forest import Estimate, draw_forest
 from prereg.artifacts.report.drawing.palette import BLUE, ORANGE
 from prereg.artifacts.report.listings import Column, number_column, text_column
-from prereg.artifacts.report.markup import breakable
+from prereg.artifacts.report.markup import Words, breakable, html
 from prereg.artifacts.report.outcomes import OUTCOMES, RETURN, SHARPE, Outcome
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import BUY_AND_HOLD
 
 _METRIC_COLUMNS = (
     number_column("Annualised mean", RETURN.column, RETURN.number_format),
@@ -31,11 +31,11 @@ _METRIC_COLUMNS = (
 
 
 def results(report: Report) -> Section:
-    """Draw and list every strategy's baseline beside buy-and-hold."""
+    """Draw and list every strategy's baseline beside the benchmarks."""
     lead = (
         "Each strategy under the registered conventions, net of costs. The annualised mean return is arithmetic, while "
         "CAGR is compounded. A Sharpe ratio is in excess of cash. A strategy with several seeds shows the mean of "
-        "their results. Buy-and-hold starts from equal weights and is description only."
+        "their results. Buy-and-hold buys the assets that are eligible at the first decision, and never adds another."
     )
     return Section("results", "Results", lead, report.by_panel(_baseline_figures, _baseline_table, every_panel=True))
 
@@ -53,8 +53,8 @@ def _baseline_figure(panel: Panel, rows: Sequence[Row], outcome: Outcome) -> Fig
     for row in rows:
         label = panel.label(row["strategy"])
         estimates.append(Estimate(label, outcome.value(row), outcome.quote(row), outcome.baseline_interval(row)))
-    for row in panel.rows(BUY_AND_HOLD):
-        estimates.append(Estimate("buy and hold", outcome.value(row), outcome.quote(row), filled=False))
+    for row in benchmark_rows(panel):
+        estimates.append(Estimate(benchmark_label(row), outcome.value(row), outcome.quote(row), filled=False))
     canvas = panel.canvas(
         outcome.title, "Net of costs, with 95% bootstrap intervals, not adjusted for multiple testing"
     )
@@ -63,15 +63,17 @@ def _baseline_figure(panel: Panel, rows: Sequence[Row], outcome: Outcome) -> Fig
 
 
 def _baseline_table(panel: Panel) -> list[Block]:
-    def name(row: Row) -> str:
-        if row.table == BUY_AND_HOLD:
-            return "buy and hold"
-        return breakable(panel.label(row["strategy"]))
+    def name(row: Row) -> Words:
+        if row.has("strategy"):
+            return breakable(panel.label(row["strategy"]))
+        if not row.is_filled("holds"):
+            return benchmark_name(row)
+        return html("{}<small>{}</small>", breakable(benchmark_name(row)), row.quote("holds"))
 
     rows = []
     for strategy in panel.run.strategies:
         rows += panel.rows("family_summary", strategy=strategy, variant=BASELINE)
-    rows += panel.rows(BUY_AND_HOLD)
+    rows += benchmark_rows(panel)
     columns = [Column("Strategy", name), *_METRIC_COLUMNS]
     if any(row.is_filled("note") for row in rows):
         columns.append(text_column("Note", "note"))

@@ -1,0 +1,33 @@
+"""The protocol's `benchmarks`: passive portfolios that strategies are measured against."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from prereg.protocol.spec.execution import Schedule
+from prereg.protocol.spec.values import BasisPoints, Distinct, Name, Symbol
+from prereg.protocol.strict import Strict
+
+
+class Benchmark(Strict):
+    """Fixed weights, bought at the panel's first decision and restored on a schedule. It is no trial."""
+
+    weights: Annotated[dict[Symbol, Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=100)]
+    """By symbol, in or outside the panel. They sum to at most 1, and the rest is cash."""
+    schedule: Schedule
+    """When it trades back to those weights."""
+    cost_bps: BasisPoints | None = None
+    """Charged on its buys plus sells, in place of `execution.cost_bps`. Required unless that is one number."""
+    panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
+    """The panels that it is shown on. Without this, all of them."""
+    also_assets: Annotated[tuple[Symbol, ...], Distinct] = ()
+    """Those of its symbols that `"symbols": "all"` takes as assets too. It leaves out the others."""
+
+    @property
+    def in_words(self) -> str:
+        """What it holds, as in "60% SPY, 40% AGG"."""
+        parts = [f"{100 * weight:.4g}% {symbol}" for symbol, weight in self.weights.items()]
+        cash = round(1 - sum(self.weights.values()), 6)
+        if cash:
+            parts.append(f"{100 * cash:.4g}% cash")
+        return ", ".join(parts)

@@ -1,0 +1,76 @@
+"""The accounts of a panel's benchmarks: the registered ones, and buy-and-hold."""
+
+import numpy as np
+
+from prereg.engines.accounts import Accounts
+from prereg.engines.market import Market
+from prereg.engines.replay import replay
+from prereg.engines.tape import Tape
+from prereg.marketdata.benchmarks import check_prices, panel_of
+from prereg.marketdata.panel import Panel
+from prereg.protocol.design import benchmark_variant
+from prereg.protocol.spec.strategies import TapeStrategy
+from prereg.protocol.strict import Strict
+from prereg.strategies import offsets
+from prereg.strategies.backtest import Backtest
+
+_MOST_NAMED = 4
+
+
+class BuyAndHold(Strict):
+    """What buy-and-hold buys: the assets that are eligible at the first decision."""
+
+    assets_held: int
+    assets_later: int
+    """Those that are eligible only later, and so are never held."""
+    symbols: tuple[str, ...]
+    """Those held, if they are few enough to name."""
+
+    @classmethod
+    def on(cls, panel: Panel, row: int) -> "BuyAndHold":
+        """Describe the portfolio that is decided on this row."""
+        held = np.flatnonzero(panel.eligible.rows(slice(row, row + 1)).ever())
+        ever = np.count_nonzero(panel.eligible.rows(slice(row, None)).ever())
+        symbols = tuple(panel.symbols[number] for number in held) if len(held) <= _MOST_NAMED else ()
+        return cls(assets_held=len(held), assets_later=int(ever) - len(held), symbols=symbols)
+
+    @property
+    def in_words(self) -> str:
+        """As in "all 9 assets, equally" or "only SPY: 1 of 4 assets"."""
+        held = self.assets_held
+        if not self.assets_later:
+            return self.symbols[0] if held == 1 else f"all {held:,} assets, equally"
+        named = f"{', '.join(self.symbols)}: " if self.symbols else ""
+        return f"only {named}{held:,} of {held + self.assets_later:,} assets"
+
+
+def check_benchmarks(backtest: Backtest, panel_name: str) -> None:
+    """Raise `DataError` for a benchmark that lacks prices."""
+    for name, benchmark in backtest.protocol.benchmarks_on(panel_name).items():
+        first_row = _first_row(backtest, panel_name)
+        for symbol in benchmark.weights:
+            check_prices(backtest.panel, name, symbol, first_row)
+
+
+def benchmark_accounts(backtest: Backtest, panel_name: str, name: str) -> Accounts:
+    """Return the accounts of one of the protocol's `benchmarks`."""
+    benchmark = backtest.protocol.benchmarks[name]
+    panel = panel_of(backtest.panel, tuple(sorted(benchmark.weights)))
+    first_row = _first_row(backtest, panel_name)
+    scheduled = offsets.rows_at(benchmark.schedule, panel, offset=0)
+    rows = np.append(first_row, scheduled[scheduled > first_row])
+    weights = np.tile([benchmark.weights[symbol] for symbol in panel.symbols], (len(rows), 1))
+    tape = Tape(panel.dates[rows], panel.symbols, weights, max_gross=1.0)
+    return replay(tape, Market(panel), benchmark_variant(backtest.protocol, name))
+
+
+def _first_row(backtest: Backtest, panel_name: str) -> int:
+    """Return the row of the earliest strategy's first decision, so that none gains by a benchmark's wait in cash."""
+    first_evaluated = backtest.panel.first_evaluated
+    rows = []
+    for name, strategy in backtest.protocol.strategies_on(panel_name).items():
+        rows.append(int(backtest.rows_of(name)[0]))
+        if isinstance(strategy, TapeStrategy) and strategy.schedule is None:
+            rows.append(first_evaluated)
+    # A `signal_close` baseline decides before the window, whose first return needs only the close before it.
+    return max(min(rows), first_evaluated - 1)
