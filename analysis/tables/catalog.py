@@ -19,12 +19,16 @@ from prereg.analysis.tables import (
     rankings,
     selection_bias,
     sorts,
+    target_holdings,
+    tear_sheets,
     training,
 )
 from prereg.analysis.tables.spec import Description, Table
 
 _PANEL_TABLES = (
     *portfolios.TABLES,
+    *tear_sheets.TABLES,
+    *target_holdings.TABLES,
     *execution.TABLES,
     *intervals.TABLES,
     *data.TABLES,

@@ -12,6 +12,7 @@ import numpy as np
 
 from prereg.analysis.causality import caution_cell
 from prereg.analysis.panel import Analysis
+from prereg.analysis.periods import Periods
 from prereg.analysis.series import PASSIVE, seeds_of
 from prereg.analysis.tables.columns import DateText, Digest, Seed
 from prereg.analysis.tables.outcomes import OUTCOME_NAMES, Outcomes
@@ -253,21 +254,18 @@ def growth(analysis: Analysis) -> Iterator[GrowthRow]:
         return
     protocol = analysis.protocol
     series = analysis.series
-    months = series.dates.astype("datetime64[M]").astype(np.int64)
-    month_starts = np.flatnonzero(np.diff(months, prepend=months[0] - 1))
-    month_ends = np.append(month_starts[1:], analysis.sessions) - 1
-    dates = series.dates[month_ends].astype(str).tolist()
+    months = Periods.of(series.dates, months=1)
 
     variants = [variant.name for variant in protocol.variants if variant.name == BASELINE or variant.comparator]
     portfolios = [(strategy, variant) for strategy in analysis.run.strategies for variant in variants]
     portfolios.append((BUY_AND_HOLD, BASELINE))
     for strategy, variant in portfolios:
         by_seed = [series.accounts[strategy, seed, variant].net_return for seed in seeds_of(protocol, strategy)]
-        navs = np.mean([metrics.growth(returns)[month_ends] for returns in by_seed], axis=0)
+        navs = np.mean([metrics.growth(returns)[months.ends] for returns in by_seed], axis=0)
         troughs = np.mean(
-            [np.minimum.reduceat(metrics.drawdowns(returns), month_starts) for returns in by_seed], axis=0
+            [np.minimum.reduceat(metrics.drawdowns(returns), months.starts) for returns in by_seed], axis=0
         )
-        for date, nav, trough in zip(dates, navs.tolist(), troughs.tolist(), strict=True):
+        for date, nav, trough in zip(months.last_dates, navs.tolist(), troughs.tolist(), strict=True):
             yield GrowthRow(strategy=strategy, variant=variant, date=date, nav=nav, deepest_drawdown=trough)
 
 

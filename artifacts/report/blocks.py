@@ -94,7 +94,19 @@ class Listing:
         return tags
 
 
-Block = Note | Heading | Verbatim | Facts | Figure | Listing
+@dataclass(frozen=True)
+class TearSheet:
+    """One strategy's figures and tables, two to a row. It is printed on a page of its own."""
+
+    kind: ClassVar[str] = "sheet"
+    title: str
+    subtitle: str
+    blocks: Sequence["Block"]
+    folded: bool = False
+    """Whether it starts collapsed to its title."""
+
+
+Block = Note | Heading | Verbatim | Facts | Figure | Listing | TearSheet
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from prereg.artifacts.bundle.contents import Bundle
-from prereg.artifacts.report.blocks import Block, Figure, Section
+from prereg.artifacts.report.blocks import Block, Figure, Section, TearSheet
 from prereg.artifacts.report.context import Report
 from prereg.artifacts.report.header.cards import cards
 from prereg.artifacts.report.header.cautions import cautions
@@ -41,6 +41,7 @@ def pages(bundle: Bundle) -> dict[str, bytes]:
 
 def _figure_files(sections: Sequence[Section]) -> dict[str, str]:
     blocks = [block for section in sections for block in section.blocks]
+    blocks += [part for block in blocks if isinstance(block, TearSheet) for part in block.blocks]
     return {f"figures/{block.name}.svg": f"{block.svg}\n" for block in blocks if isinstance(block, Figure)}
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 
 from prereg.analysis import results
 from prereg.analysis.comparison import Difference
-from prereg.analysis.tables import nulls, predictions, training
+from prereg.analysis.tables import nulls, predictions, tear_sheets, training
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import split_series
 
@@ -71,6 +71,13 @@ def _column_of(cell: Difference) -> tuple[str, ...]:
     return cell.table, cell.column, *owners
 
 
+def _is_one_step(cell: Difference) -> bool:
+    """Whether a cell that is stored rounded differs by one in its last place, which the least noise can cause."""
+    if cell.table != tear_sheets.monthly_performance.name or cell.column not in tear_sheets.DECIMALS:
+        return False
+    return cell.gap < 1.5 * 0.1 ** tear_sheets.DECIMALS[cell.column]
+
+
 class Spread:
     """How far each column of each strategy has been seen to move when the prices were jittered.
 
@@ -92,6 +99,8 @@ class Spread:
     def observe(self, jittered: results.Results) -> None:
         """Take in the results of one jittered copy."""
         for moved in cells_apart([*{**self._ours, **jittered}], jittered, self._ours):
+            if _is_one_step(moved):
+                continue
             column = _column_of(moved)
             self._widest[column] = max(self._widest[column], moved.gap)
             if not moved.within(JUMP, JUMP) and not moved.is_p_value:
@@ -110,6 +119,8 @@ class Spread:
         is_unstable = bool(self._unstable & strategies_of(cell))
         expects_noise = is_unstable or not self._same_prices
         if (cell.table == _HISTOGRAM and expects_noise) or (cell.table in _DESCRIPTIVE_TABLES and is_unstable):
+            return True
+        if expects_noise and _is_one_step(cell):
             return True
         widest = self._widest[_column_of(cell)]
         if cell.gap == math.inf:

@@ -26,7 +26,8 @@ class TileRow(NamedTuple):
     """One row of a heatmap."""
 
     label: str
-    tiles: Sequence[Tile]
+    tiles: Sequence[Tile | None]
+    """None leaves a gap."""
 
 
 class _Inscription(NamedTuple):
@@ -38,9 +39,11 @@ class _Inscription(NamedTuple):
     colour: str
 
 
-def draw_heatmap(canvas: Canvas, column_names: Sequence[str], rows: Sequence[TileRow]) -> None:
-    """Draw a heatmap. A column whose name is blank is left unnamed."""
-    left = max(left_edge_after((row.label for row in rows), most_width=190), 90)
+def draw_heatmap(
+    canvas: Canvas, column_names: Sequence[str], rows: Sequence[TileRow], least_left: float = 90, text_size: float = 10
+) -> None:
+    """Draw a heatmap, to the right of its labels and of `least_left`. A column whose name is blank is left unnamed."""
+    left = max(left_edge_after((row.label for row in rows), most_width=190), least_left)
     width = (RIGHT - left) / max(len(column_names), 1)
     height = 17 if len(rows) <= _MOST_TALL_ROWS else 13
     boxes_by_colour: dict[str, list[Box]] = {}
@@ -50,6 +53,8 @@ def draw_heatmap(canvas: Canvas, column_names: Sequence[str], rows: Sequence[Til
         middle = top + height / 2
         canvas.row_label(middle + 3.5, row.label, left)
         for j, tile in enumerate(row.tiles):
+            if tile is None:
+                continue
             colour = shade(tile.strength)
             boxes_by_colour.setdefault(colour, []).append(Box(left + j * width, top, width - 1, height - 1))
             if tile.quote is not None:
@@ -59,8 +64,8 @@ def draw_heatmap(canvas: Canvas, column_names: Sequence[str], rows: Sequence[Til
     # The numbers come after the tiles, so that they lie on top.
     for colour, boxes in boxes_by_colour.items():
         canvas.boxes(boxes, colour)
-    for inscription in inscriptions:
-        canvas.text(inscription.x, inscription.y, inscription.quote, "middle", colour=inscription.colour, size=10)
+    for x, y, quote, colour in inscriptions:
+        canvas.text(x, y, quote, "middle", colour=colour, size=text_size)
     canvas.y += height * len(rows)
     _draw_column_names(canvas, column_names, left, width)
 

@@ -1,4 +1,4 @@
-"""The figures' colours. Blue, orange and sky are from Okabe and Ito's palette, and no figure relies on hue alone."""
+"""The figures' colours. The hues are from Okabe and Ito's palette, and no figure relies on hue alone."""
 
 INK = "#1b2430"
 MUTED = "#5a6472"
@@ -8,6 +8,8 @@ WHITE = "#fff"
 BLUE = "#0072b2"
 ORANGE = "#d55e00"
 SKY = "#a5d2ee"
+FURTHER_LINES = (GREY, "#009e73", "#cc79a7", INK, "#e69f00", "#56b4e9")
+"""For the thin lines behind a blue one and an orange one."""
 
 # From the most negative to the most positive. Lightness carries the size, so it survives grey print.
 _SHADES = ("#b84f00", "#e58a45", "#f3bd94", "#fbe6d6", "#f3f4f6", "#dcecf7", "#a5d2ee", "#5aa6d6", "#00649d")

@@ -32,6 +32,7 @@ from prereg.artifacts.report.sections import (
     selection,
     sorts,
     switches,
+    tear_sheets,
     trades,
 )
 
@@ -52,6 +53,7 @@ _REGISTRIES = (
     selection.SECTIONS,
     sorts.SECTIONS,
     switches.SECTIONS,
+    tear_sheets.SECTIONS,
     trades.SECTIONS,
 )
 

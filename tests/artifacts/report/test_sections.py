@@ -65,7 +65,7 @@ def test_one_entry_in_a_topics_registry_puts_a_section_at_its_place(monkeypatch)
     results = reports.one_panel()
     monkeypatch.setitem(results_topic.SECTIONS, 45, decisions)
     page = Page(pages(results.bundle)["report.html"])
-    assert "Results Activity Effect of each switch" in page["nav"]
+    assert "Results Activity Tear sheets" in page["nav"]
     assert f"trend {csv_rows(results, 'target_tapes')[0]['decision_count']}" in page["decisions"]
 
 
@@ -76,8 +76,9 @@ def test_strategies_past_the_limit_are_counted_and_listed(tmp_path):
     assert "Figures show the protocol's first 20" in page["header"]
     assert "The first 20 of 22" in page["results"]
     assert "rule_21" in page["results"]
-    assert "rule_19" in page["growth"]
-    assert "rule_20" not in page["growth"]
+    assert "rule_19: returns by month" in page["tear-sheets"]
+    assert "rule_20: returns by month" not in page["tear-sheets"]
+    assert "20 of 22 strategies have a tear sheet" in page["tear-sheets"]
 
 
 def test_a_large_study_makes_a_small_page_that_says_what_it_leaves_out():

@@ -1,0 +1,1 @@
+"""The figures and tables that make up one strategy's tear sheet."""
