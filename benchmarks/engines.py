@@ -1,6 +1,7 @@
 """The event engine, with costs and its full daily accounts, against warm vectorbt and against `bt`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import bt
@@ -14,7 +15,10 @@ from prereg.engines.market import Market
 from prereg.engines.replay import replay
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Bars
+from prereg.marketdata.packed import Packed, PackedFloats
+from prereg.protocol.spec.costs import CostBps, CostsBySymbol
 from prereg.protocol.spec.execution import Variant
+from prereg.strategies.asset_costs import PanelCosts
 
 COST_BPS = 13
 SESSIONS_BETWEEN_DECISIONS = {"daily": 1, "monthly": 21}
@@ -34,8 +38,9 @@ def _ratios(assets: int, days: int, schedule: str) -> Iterator[Ratio]:
     targets = pd.DataFrame(tape.weights, prices.index[1::step], prices.columns)
     sizes = targets.reindex(prices.index)
 
-    def ours() -> np.ndarray:
-        return replay(tape, Market(panel), Variant("baseline", COST_BPS, 0.0, "next_close")).net_return
+    def ours(cost_bps: CostBps = COST_BPS, spreads: PackedFloats = panel.close) -> np.ndarray:
+        market = Market(panel, PanelCosts(panel, cost_bps, None, lambda _: spreads))
+        return replay(tape, market, Variant("baseline", cost_bps, 0.0, "next_close")).net_return
 
     def with_vectorbt() -> pd.Series:
         conventions = {"size_type": "targetpercent", "cash_sharing": True, "group_by": True, "call_seq": "auto"}
@@ -49,7 +54,13 @@ def _ratios(assets: int, days: int, schedule: str) -> Iterator[Ratio]:
     np.testing.assert_allclose(ours(), with_vectorbt(), rtol=0, atol=5e-4)
     name = f"Event engine, {assets} x {days:,}, {schedule}"
     seconds = best_of(ours, 7)
-    yield Ratio(f"{name} / vectorbt", seconds, best_of(with_vectorbt, 5), 0.1)
+    vectorbt_seconds = best_of(with_vectorbt, 5)
+    yield Ratio(f"{name} / vectorbt", seconds, vectorbt_seconds, 1 / 30)
+    by_symbol = CostsBySymbol(default=COST_BPS, by_symbol=dict.fromkeys(panel.symbols[::2], 2.0))
+    spreads = Packed.of(rng.uniform(2, 30, (days, assets)))
+    for kind, cost_bps in (("asset", by_symbol), ("asset and date", "spread")):
+        seconds_by_asset = best_of(partial(ours, cost_bps, spreads), 7)
+        yield Ratio(f"{name}, costs by {kind} / vectorbt", seconds_by_asset, vectorbt_seconds, 1 / 15)
     if assets < 10:
         yield Ratio(f"{name} / bt", seconds, best_of(with_bt), None)
 

@@ -1,7 +1,7 @@
-"""Daily accounts, which every engine returns, and the costs that it charges."""
+"""Daily accounts, which every engine returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.spec.execution import Variant
 
 IDENTITY_TOLERANCE = 1e-12
 _DUST = 1e-12
@@ -19,21 +18,6 @@ _DUST = 1e-12
 def is_ruin(returns: Floats) -> Mask:
     """Mark the returns that lose everything."""
     return returns <= _DUST - 1
-
-
-@dataclass(frozen=True)
-class Costs:
-    """What trading and shorting cost, as fractions."""
-
-    per_trade: float
-    """Of the value traded."""
-    borrow_per_year: float
-    """Of the value held short."""
-
-    @classmethod
-    def of(cls, variant: Variant) -> "Costs":
-        """Convert a variant's costs from basis points."""
-        return cls(variant.cost_bps / 1e4, variant.borrow_bps_per_year / 1e4)
 
 
 class HeldUpOrders(NamedTuple):
@@ -62,7 +46,7 @@ class Accounts:
     asset_contribution: Floats
     cash_contribution: Floats
     cost: Floats
-    """Trading costs and borrow fees."""
+    """Trading costs, market impact, borrow fees and the financing spread."""
     one_way_turnover: Floats
     """Half of what changed hands, counting cash as an asset."""
     traded_notional: Floats
@@ -126,6 +110,12 @@ class Accounts:
         ended.risky_exposure[row] = self.risky_exposure[row]
         ended.unfilled_orders[row] = self.open_orders[row - 1] if row else 0
         return ended
+
+    def charged_at_first(self, share: float) -> "Accounts":
+        """Return these accounts with a further cost on their first row: a share of the NAV at that row's end."""
+        charge = np.zeros(len(self.cost))
+        charge[0] = share * (1 + self.net_return[0])
+        return replace(self, net_return=self.net_return - charge, cost=self.cost + charge).until_ruin()
 
     def rows(self, chosen: slice) -> "Accounts":
         """Return some of the rows."""

@@ -6,20 +6,23 @@ weights, and stretch i follows fill i - 1. Where some asset cannot trade, `order
 reached.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from prereg.engines import orders
-from prereg.engines.accounts import Accounts, Costs
-from prereg.engines.leg import SMALLEST_MARK, Leg, LegResult
+from prereg.engines.accounts import Accounts
+from prereg.engines.costs import SMALLEST_TRADE, Costs, Rates, row_products
+from prereg.engines.leg import SMALLEST_MARK, Delistings, Leg, LegResult
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 
 _MOST_NEWTON_STEPS = 64
 _NEWTON_TOLERANCE = 4e-16
+_MOST_FINANCING_ROUNDS = 200
+_FINANCING_TOLERANCE = 1e-16
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,8 @@ class _Drift:
     """The cash that delisted holdings turned into."""
     cash_before: Floats
     gross_before: Floats
-    borrow_fee: Floats
+    fees: Floats
+    """For borrowed shares and borrowed cash."""
     nav_before: Floats
     nav: Floats
 
@@ -47,6 +51,7 @@ class _Trades(NamedTuple):
 
     nav_kept: Floats
     """What is left after the trading cost."""
+    cost: Floats
     notional: Floats
     one_way_turnover: Floats
 
@@ -54,7 +59,7 @@ class _Trades(NamedTuple):
 def run(leg: Leg, costs: Costs) -> LegResult:
     """Account for a leg."""
     drifted = partial(_drifted_weights, leg, costs, np.cumprod(1 + leg.cash_returns, dtype=np.float64))
-    leg, held_up = orders.execute(leg, drifted, costs.per_trade)
+    leg, held_up = orders.execute(leg, drifted, costs.rates)
     drift = _drift(leg, costs)
     trades = _trades_by_step(leg, drift, costs)
     nav_after_trading = np.where(drift.nav <= 0, 0, drift.nav * trades.nav_kept)
@@ -62,13 +67,13 @@ def run(leg: Leg, costs: Costs) -> LegResult:
         net_return=nav_after_trading / drift.nav_before - 1,
         asset_contribution=(drift.assets + drift.proceeds - drift.assets_before) / drift.nav_before,
         cash_contribution=drift.cash_before * leg.cash_returns / drift.nav_before,
-        cost=(drift.borrow_fee + costs.per_trade * trades.notional * drift.nav) / drift.nav_before,
+        cost=(drift.fees + trades.cost * drift.nav) / drift.nav_before,
         one_way_turnover=trades.one_way_turnover,
         traded_notional=trades.notional,
         risky_exposure=drift.gross_before / drift.nav_before,
         **held_up._asdict(),
     )
-    return LegResult(accounts, leg.targets)
+    return LegResult(accounts, leg.targets, trades.cost)
 
 
 def _drift(leg: Leg, costs: Costs) -> _Drift:
@@ -84,11 +89,13 @@ def _drift(leg: Leg, costs: Costs) -> _Drift:
 
     assets_before = _at_step_start(assets, invested, leg.fills)
     gross_before = _at_step_start(gross, gross_invested, leg.fills)
-    borrow_fee = costs.borrow_per_year * leg.years * (gross_before - assets_before) / 2
+    fees = costs.borrow_per_year * leg.years * (gross_before - assets_before) / 2
     delisted = leg.delistings
     delisted_shares = shares[stretch_of_step[delisted.steps], delisted.assets]
     proceeds = np.bincount(delisted.steps, delisted_shares * delisted.proceeds, len(leg.marks)).astype(np.float64)
-    cash = _cash(leg, 1 - invested, borrow_fee - proceeds, stretch_of_step)
+    if costs.financing_per_year:
+        fees += _financing(leg, costs, 1 - invested, fees - proceeds, stretch_of_step)
+    cash = _cash(leg, 1 - invested, fees - proceeds, stretch_of_step)
     nav = assets + cash
     return _Drift(
         shares=shares,
@@ -97,7 +104,7 @@ def _drift(leg: Leg, costs: Costs) -> _Drift:
         proceeds=proceeds,
         cash_before=_at_step_start(cash, 1 - invested, leg.fills),
         gross_before=gross_before,
-        borrow_fee=borrow_fee,
+        fees=fees,
         nav_before=_at_step_start(nav, np.ones(len(invested)), leg.fills),
         nav=nav,
     )
@@ -127,9 +134,9 @@ def _values_held(leg: Leg, shares: Floats, stretch_of_step: Rows, *, has_shorts:
     for start in range(0, len(leg.marks), chunk):
         steps = slice(start, start + chunk)
         held = shares.take(stretch_of_step[steps], axis=0)
-        net[steps] = _row_products(held, leg.marks[steps])
+        net[steps] = row_products(held, leg.marks[steps])
         if has_shorts:
-            gross[steps] = _row_products(np.abs(held, out=held), leg.marks[steps])
+            gross[steps] = row_products(np.abs(held, out=held), leg.marks[steps])
     return net, gross
 
 
@@ -153,41 +160,65 @@ def _cash(leg: Leg, at_stretch_start: Floats, paid_out: Floats, stretch_of_step:
     return cash
 
 
+def _financing(leg: Leg, costs: Costs, at_stretch_start: Floats, paid_out: Floats, stretch_of_step: Rows) -> Floats:
+    """Return the spread that each step pays on the cash that is owed at its start. The arguments are as for `_cash`.
+
+    The spread itself adds to the debt, so each round charges it on the debt of the round before. The error shrinks
+    like the terms of the exponential series.
+    """
+    rates = costs.financing_per_year * leg.years
+    spread = np.zeros(len(rates))
+    for _ in range(_MOST_FINANCING_ROUNDS):
+        cash = _cash(leg, at_stretch_start, paid_out + spread, stretch_of_step)
+        previous = spread
+        spread = rates * np.maximum(-_at_step_start(cash, at_stretch_start, leg.fills), 0)
+        if np.abs(spread - previous).max() <= _FINANCING_TOLERANCE:
+            break
+    return spread
+
+
 def _trades_by_step(leg: Leg, drift: _Drift, costs: Costs) -> _Trades:
     """Trade from the drifted weights to the targets at each fill. Other steps trade nothing."""
     n_steps = len(leg.marks)
-    by_step = _Trades(np.ones(n_steps), np.zeros(n_steps), np.zeros(n_steps))
+    by_step = _Trades(np.ones(n_steps), np.zeros(n_steps), np.zeros(n_steps), np.zeros(n_steps))
     chunk = leg.chunk_rows
     for start in range(0, len(leg.fills), chunk):
         fills = slice(start, min(start + chunk, len(leg.fills)))
         steps = leg.fills[fills]
         held = drift.shares[fills] * leg.marks[steps]
         held /= drift.nav[steps, None]
-        trades = _trade(leg.targets[fills], held, costs.per_trade)
+        rates = costs.rates(steps)
+        trades, by_asset = _trade(leg.targets[fills], held, rates)
+        costs.check_known(steps, rates, by_asset)
+        by_step.cost[steps] = trades.cost
         by_step.nav_kept[steps] = trades.nav_kept
         by_step.notional[steps] = trades.notional
         by_step.one_way_turnover[steps] = trades.one_way_turnover
     return by_step
 
 
-def _trade(targets: Floats, held: Floats, cost_rate: float) -> _Trades:
-    """For each row, find the trades that leave the targets held once their own cost is paid.
+def _trade(targets: Floats, held: Floats, rates: Rates) -> tuple[_Trades, Floats]:
+    """For each row, find the trades that leave the targets held once their own cost is paid. Also returns each asset's.
 
-    The share of NAV kept solves `kept = 1 - cost_rate * sum(abs(kept * targets - held))`. That is convex and piecewise
-    linear in `kept`, so Newton's method ends on the root, nearly always in two steps.
+    The share of NAV kept solves `kept = 1 - cost(kept * targets - held)`. The cost is convex in `kept`, so Newton's
+    method falls to the largest root. Without impact it is piecewise linear, and two steps nearly always end on it.
     """
     kept = np.ones(len(targets))
     trades = targets - held
     for _ in range(_MOST_NEWTON_STEPS):
         signs = np.copysign(1.0, trades)
-        notional = _row_products(signs, trades)
-        excess = kept - 1 + cost_rate * notional
-        if np.abs(excess).max() <= _NEWTON_TOLERANCE:
+        notional = row_products(signs, trades)
+        cost = rates.cost(trades, notional)
+        excess = kept - 1 + cost
+        if np.abs(excess).max(where=kept > 0, initial=0) <= _NEWTON_TOLERANCE:
             break
-        kept -= excess / (1 + cost_rate * _row_products(signs, targets))
+        slope = 1 + rates.slope(trades, signs, targets)
+        # Where selling more costs more than it raises, or the root is below zero, the trade ruins the account.
+        is_ruined = (kept == 0) | ((slope <= 0) & (excess > SMALLEST_TRADE))
+        kept = np.where(is_ruined, 0, np.maximum(kept - excess / slope, 0))
         np.multiply(targets, kept[:, None], out=trades)
         trades -= held
-    return _Trades(kept, notional, (notional + np.abs(trades.sum(axis=1))) / 2)
+    return _Trades(kept, cost, notional, (notional + np.abs(trades.sum(axis=1))) / 2), trades
 
 
 def _drifted_weights(leg: Leg, costs: Costs, cash_growth: Floats, weights: Floats, start: int, end: int) -> Floats:
@@ -196,6 +227,8 @@ def _drifted_weights(leg: Leg, costs: Costs, cash_growth: Floats, weights: Float
     This is `_drift` for the end of one stretch alone, which is many times faster. `cash_growth` is by step, what a unit
     of cash at the start of the leg has grown to.
     """
+    if costs.financing_per_year:
+        return _drifted_on_credit(leg, costs, weights, start, end)
     shares = _shares_of(weights, leg.marks[start])
     discounted_cash = (1 - weights.sum()) / cash_growth[start]
     if costs.borrow_per_year:
@@ -212,7 +245,22 @@ def _drifted_weights(leg: Leg, costs: Costs, cash_growth: Floats, weights: Float
     return values / nav if nav > 0 else np.zeros(len(weights))
 
 
-def _row_products(left: Floats, right: Floats) -> Floats:
-    """Return the dot product of each pair of rows."""
-    products: Floats = np.einsum("ij,ij->i", left, right)
-    return products
+def _drifted_on_credit(leg: Leg, costs: Costs, weights: Floats, start: int, end: int) -> Floats:
+    """As `_drifted_weights`, by `_drift` itself: financing depends on the cash of every step between the two."""
+    steps = slice(start, end + 1)
+    is_later = np.arange(end + 1 - start) > 0
+    delisted = leg.delistings
+    within = slice(*delisted.steps.searchsorted([start, end], side="right"))
+    stretch = replace(
+        leg,
+        marks=leg.marks[steps],
+        delistings=Delistings(delisted.steps[within] - start, delisted.assets[within], delisted.proceeds[within]),
+        cash_returns=leg.cash_returns[steps] * is_later,
+        years=leg.years[steps] * is_later,
+        initial_weights=weights,
+        fills=leg.fills[:0],
+        targets=leg.targets[:0],
+    )
+    drift = _drift(stretch, costs)
+    nav = drift.nav[-1]
+    return drift.shares[0] * leg.marks[end] / nav if nav > 0 else np.zeros(len(weights))

@@ -44,7 +44,7 @@ class Leg:
     cash_returns: Floats
     """By step: what cash earns since the step before."""
     years: Floats
-    """By step: the time for which a borrow fee accrues since the step before."""
+    """By step: the time for which borrow fees and financing accrue since the step before."""
     initial_weights: Floats
     """By asset: the weights held at the first step's marks, before any fill."""
     initial_target: Floats
@@ -68,3 +68,5 @@ class LegResult(NamedTuple):
     """With one row for each step. Those after a ruin mean nothing."""
     filled: Floats
     """By trade and asset: the weights held just after it."""
+    trading_cost: Floats
+    """By step: the share of the account that its trades cost."""

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from prereg.engines.costs import AssetCosts
 from prereg.engines.leg import NO_DELISTINGS, Delistings
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
@@ -104,10 +105,11 @@ class Steps:
 
 
 class Market:
-    """A panel's two kinds of steps, each built when it is first needed."""
+    """A panel's two kinds of steps, each built when it is first needed, and its costs by asset."""
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Panel, asset_costs: AssetCosts | None = None) -> None:
         self.panel = panel
+        self.asset_costs = asset_costs
 
     @cached_property
     def closes(self) -> Steps:

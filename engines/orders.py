@@ -15,16 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.engines.accounts import HeldUpOrders
+from prereg.engines.costs import SMALLEST_TRADE, Rates
 from prereg.engines.leg import Leg
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
 
 Drift = Callable[[Floats, int, int], Floats]
 """Given the weights held on one step, returns what they have become by a later one, or zeros after a ruin."""
+RatesOn = Callable[[Rows], Rates]
+"""Returns what trades pay on some steps."""
 
-_SMALLEST_ORDER = 1e-12
-"""A weight this close to its target is at it."""
 _MOST_ITERATIONS = 200
+_BISECTIONS = 64
 _CONVERGED = 4e-16
 
 
@@ -44,6 +46,16 @@ class _Position(NamedTuple):
     """By asset: how far its open order is from the target weight, or zero if it has none."""
 
 
+class _Purchases(NamedTuple):
+    """A trade toward a target, in shares of the account before it."""
+
+    reached: Floats
+    """By asset: the size of a tradable position after it."""
+    notional: float
+    is_cut: bool
+    """Whether the cap left too little room."""
+
+
 @dataclass(frozen=True)
 class _Fills:
     """A leg's fills, after a first entry for its opening state. Each array has one row for each entry."""
@@ -57,16 +69,16 @@ class _Fills:
     """Whether an order may be tried again before the next fill, or a holding may be stuck at that fill."""
 
 
-def execute(leg: Leg, drift: Drift, cost_rate: float) -> Executed:
+def execute(leg: Leg, drift: Drift, rates_on: RatesOn) -> Executed:
     """Work out a leg's trades, for an engine in which weights move by `drift`.
 
     Args:
-        cost_rate: The share of each trade's value by which the account shrinks before its targets are measured.
+        rates_on: The costs by which the account shrinks before its targets are measured.
     """
     if leg.unpriced is None:
         return Executed(leg, HeldUpOrders.zeros(len(leg.marks)))
     fills = _fills_if_nothing_stuck_is_held(leg, leg.unpriced)
-    trader = _Trader(leg, leg.unpriced, drift, cost_rate)
+    trader = _Trader(leg, leg.unpriced, drift, rates_on)
     ends = [*leg.fills.tolist(), len(leg.marks)]
     retries: list[_Position] = []
     for number, end in enumerate(ends):
@@ -122,7 +134,7 @@ def _true_cells(mask: Mask) -> tuple[Rows, Rows]:
 def _unfilled(weights: Floats | float, target: Floats) -> Floats:
     """Return each weight's distance from its target, or zero where that is only rounding."""
     distances: Floats = np.abs(weights - target)
-    distances[distances <= _SMALLEST_ORDER] = 0
+    distances[distances <= SMALLEST_TRADE] = 0
     return distances
 
 
@@ -133,7 +145,7 @@ class _Trader:
     leg: Leg
     unpriced: Mask
     drift: Drift
-    cost_rate: float
+    rates_on: RatesOn
 
     def holds_stuck_asset(self, position: _Position, step: int) -> bool:
         """Return whether something that is held has no price on a step, and has not been delisted."""
@@ -160,11 +172,12 @@ class _Trader:
 
     def _trade(self, position: _Position, target: Floats, step: int, ordered: Mask) -> _Position:
         held = self.drift(position.weights, position.step, step)
-        weights = _toward_target(held, target, ordered & ~self.unpriced[step], self.leg.max_gross, self.cost_rate)
+        rates = self.rates_on(np.array([step]))
+        weights = _toward_target(held, target, ordered & ~self.unpriced[step], self.leg.max_gross, rates)
         return _Position(step, weights, ordered * _unfilled(weights, target))
 
 
-def _toward_target(held: Floats, target: Floats, tradable: Mask, max_gross: float, cost_rate: float) -> Floats:
+def _toward_target(held: Floats, target: Floats, tradable: Mask, max_gross: float, rates: Rates) -> Floats:
     """Return the weights after the tradable assets have moved as near to their targets as the cap allows.
 
     Whatever makes a position smaller is always done, and whatever makes one larger, long or short, is a purchase. So a
@@ -181,25 +194,49 @@ def _toward_target(held: Floats, target: Floats, tradable: Mask, max_gross: floa
     gross_fixed = float(gross_held.sum()) - gross_tradable
     gross_wanted = float(sizes.sum())
 
-    # The trades depend on the value kept after their cost. The protocol's limits hold `cost_rate * cap` to at most 0.8,
-    # and each round multiplies the error by no more than that.
-    kept = 1.0
-    for _ in range(_MOST_ITERATIONS):
+    def purchases(kept: float) -> _Purchases:
         retained = np.minimum(on_side, kept * sizes)
         gross_retained = float(retained.sum())
         needed = kept * gross_wanted - gross_retained
         room = max(kept * cap - gross_fixed - gross_retained, 0)
-        bought = min(needed, room)
-        left = 1 - cost_rate * (gross_tradable - gross_retained + bought)
-        if abs(left - kept) <= _CONVERGED:
-            break
-        kept = max(left, 0)
+        reached = kept * sizes
+        if needed > room:
+            reached = retained + (room / needed) * (reached - retained)
+        return _Purchases(reached, gross_tradable - gross_retained + min(needed, room), is_cut=needed > room)
+
+    def left_after_costs(kept: float) -> float:
+        bought = purchases(kept)
+        trades = sides * bought.reached - held * tradable
+        return 1 - float(rates.cost(trades[None], np.array([bought.notional]))[0])
+
+    kept = _fixed_point(left_after_costs)
     if kept == 0:
         return np.zeros(len(held))
-    if needed <= room:
+    bought = purchases(kept)
+    if not bought.is_cut:
         return np.where(tradable, target, held / kept)
-    reached = retained + (room / needed) * (kept * sizes - retained)
-    return np.where(tradable, sides * reached, held) / kept
+    return np.where(tradable, sides * bought.reached, held) / kept
+
+
+def _fixed_point(left_after_costs: Callable[[float], float]) -> float:
+    """Return the share of the account that is left after the trades which are sized on that share, or 0 if none is.
+
+    The protocol's limits hold a proportional rate times the cap to at most 0.8, and each round multiplies the error by
+    no more than that. Market impact has no such limit, so the rounds may swing about the answer: bisection ends those.
+    """
+    kept = 1.0
+    low = 0.0
+    high = 1.0
+    for iteration in range(_MOST_ITERATIONS + _BISECTIONS):
+        left = max(left_after_costs(kept), 0)
+        if abs(left - kept) <= _CONVERGED:
+            break
+        if left > kept:
+            low = max(low, kept)
+        else:
+            high = min(high, kept)
+        kept = left if iteration < _MOST_ITERATIONS else (low + high) / 2
+    return kept
 
 
 def _in_order_of_time(leg: Leg, fills: _Fills, retries: list[_Position]) -> Executed:

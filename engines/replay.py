@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.engines import event, vectorized
-from prereg.engines.accounts import Accounts, Costs
+from prereg.engines.accounts import Accounts
+from prereg.engines.costs import AssetCosts, Costs
 from prereg.engines.leg import Leg
 from prereg.engines.market import Market, Steps
 from prereg.engines.tape import Tape
@@ -85,18 +86,26 @@ class _Holdings(NamedTuple):
 
 
 def replay(tape: Tape, market: Market, variant: Variant) -> Accounts:
-    """Return the tape's accounts over the evaluation rows."""
+    """Return the tape's accounts over the evaluation rows.
+
+    A decision from before those rows may be filled before them too. The first row then pays for that purchase.
+    """
     panel = market.panel
     steps = market.opens_and_closes if variant.trades_at_open else market.closes
     orders = _orders(tape, market, variant, steps.per_row)
-    # A `same_close` fill can precede the evaluation window.
-    first_step = int(orders.steps.min(initial=panel.first_evaluated * steps.per_row))
+    first_evaluated_step = panel.first_evaluated * steps.per_row
+    first_step = int(orders.steps.min(initial=first_evaluated_step))
     # The steps after a ruin may divide by zero, and are then thrown away.
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        accounts = _run_legs(steps, orders, first_step, variant).until_ruin()
+        accounts, trading_cost = _run_legs(steps, orders, first_step, variant, market.asset_costs)
+    accounts = accounts.until_ruin()
+    early = slice(first_evaluated_step - first_step)
+    entry_cost = _entry_cost(accounts.rows(early), trading_cost[early], variant)
     if variant.trades_at_open:
         accounts = _by_session(accounts)
     accounts = accounts.rows(slice(panel.first_evaluated - first_step // steps.per_row, None))
+    if entry_cost and tape.dates[0] < panel.dates[panel.first_evaluated]:
+        accounts = accounts.charged_at_first(entry_cost)
     accounts.check_identity()
     return accounts
 
@@ -105,6 +114,16 @@ def equal_weights(members: PackedMask, exposure: Floats) -> PackedFloats:
     """Spread each row's net exposure evenly over its members."""
     each = exposure / np.maximum(members.per_row(lambda mask: mask.sum(axis=1)), 1)
     return Packed.of_blocks(members.layout, (mask * each[block.rows, None] for block, mask in members.blocks()))
+
+
+def _entry_cost(early: Accounts, trading_cost: Floats, variant: Variant) -> float:
+    """Return the share of an account that its trades before the window cost, or all of it if it was ruined there."""
+    if early.ruin_row is not None:
+        return 1.0
+    if variant.fill == "open_to_close":
+        # It opens the window in cash, and pays for each session's purchase then.
+        return 0.0
+    return float(1 - np.prod(1 - trading_cost))
 
 
 def _orders(tape: Tape, market: Market, variant: Variant, per_row: int) -> _Orders:
@@ -134,23 +153,27 @@ def _flat_by_each_close(orders: _Orders, n_steps: int) -> _Orders:
     return replace(orders, steps=steps, decisions=decisions)
 
 
-def _run_legs(steps: Steps, orders: _Orders, first_step: int, variant: Variant) -> Accounts:
-    """Return the accounts of every step from `first_step` on, starting from cash."""
+def _run_legs(
+    steps: Steps, orders: _Orders, first_step: int, variant: Variant, asset_costs: AssetCosts | None
+) -> tuple[Accounts, Floats]:
+    """Return the accounts of every step from `first_step` on, starting from cash, and each one's `trading_cost`."""
     engine = vectorized.run if variant.vectorized else event.run
-    costs = Costs.of(variant)
     held = _Holdings(np.empty(0, dtype=np.intp), np.empty(0), np.empty(0))
     parts = []
+    trading_costs = []
     for period in _periods(steps, orders, first_step):
         symbols = _symbols_needed(steps, orders, period, held)
         leg = _leg(steps, orders, period, symbols, held, earns_cash=variant.earns_cash)
-        result = engine(leg, costs)
-        parts.append(result.accounts.rows(slice(1, None)) if period.continues else result.accounts)
+        result = engine(leg, Costs(variant, asset_costs, symbols, period.steps.start, steps.per_row))
+        new_steps = slice(int(period.continues), None)
+        parts.append(result.accounts.rows(new_steps))
+        trading_costs.append(result.trading_cost[new_steps])
         if len(leg.fills):
             weights = result.filled[-1]
             target = leg.targets[-1]
             places = np.flatnonzero((weights != 0) | (target != 0))
             held = _Holdings(symbols[places], weights[places], target[places])
-    return Accounts.joined(parts)
+    return Accounts.joined(parts), np.concatenate(trading_costs)
 
 
 def _periods(steps: Steps, orders: _Orders, first_step: int) -> Iterator[_Period]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.engines import orders
-from prereg.engines.accounts import Accounts, Costs
+from prereg.engines.accounts import Accounts
+from prereg.engines.costs import FREE, Costs
 from prereg.engines.leg import SMALLEST_MARK, Leg, LegResult
 from prereg.marketdata.bars import Floats
 
@@ -25,26 +26,26 @@ class _Held(NamedTuple):
 def run(leg: Leg, costs: Costs) -> LegResult:
     """Account for a leg."""
     # Costs shrink the account here, but leave its weights as they are.
-    leg, held_up = orders.execute(leg, partial(_weights_left, leg), cost_rate=0)
+    leg, held_up = orders.execute(leg, partial(_weights_left, leg), rates_on=lambda _: FREE)
     weights = np.concatenate([leg.initial_weights[None], leg.targets])
     held = _held(leg, weights)
     interest = (1 - held.net) * leg.cash_returns
     borrow_fee = costs.borrow_per_year * leg.years * (held.gross - held.net) / 2
-    growth_before_trading = 1 + held.asset_return + interest - borrow_fee
+    fees = borrow_fee + costs.financing_per_year * leg.years * np.maximum(held.net - 1, 0)
+    growth_before_trading = 1 + held.asset_return + interest - fees
 
-    notional, turnover = _trades(leg, weights)
-    trading_cost = costs.per_trade * notional
+    notional, turnover, trading_cost = _trades(leg, weights, costs)
     accounts = Accounts(
         net_return=np.maximum(growth_before_trading, 0) * (1 - trading_cost) - 1,
         asset_contribution=held.asset_return,
         cash_contribution=interest,
-        cost=borrow_fee + trading_cost * growth_before_trading,
+        cost=fees + trading_cost * growth_before_trading,
         one_way_turnover=turnover,
         traded_notional=notional,
         risky_exposure=held.gross,
         **held_up._asdict(),
     )
-    return LegResult(accounts, leg.targets)
+    return LegResult(accounts, leg.targets, trading_cost)
 
 
 def _weights_left(leg: Leg, weights: Floats, _start: int, end: int) -> Floats:
@@ -78,10 +79,11 @@ def _held(leg: Leg, weights: Floats) -> _Held:
     return _Held(net, gross, returns)
 
 
-def _trades(leg: Leg, weights: Floats) -> tuple[Floats, Floats]:
-    """Return each step's traded notional and one-way turnover, from the changes between the rows of `weights`."""
+def _trades(leg: Leg, weights: Floats, costs: Costs) -> tuple[Floats, Floats, Floats]:
+    """Return each step's traded notional, one-way turnover and cost, from the changes between rows of `weights`."""
     notional = np.zeros(len(leg.marks))
     turnover = np.zeros(len(leg.marks))
+    cost = np.zeros(len(leg.marks))
     chunk = leg.chunk_rows
     for start in range(0, len(leg.fills), chunk):
         steps = leg.fills[start : start + chunk]
@@ -90,4 +92,7 @@ def _trades(leg: Leg, weights: Floats) -> tuple[Floats, Floats]:
             changes *= leg.marks[steps] > 0
         notional[steps] = np.abs(changes).sum(axis=1)
         turnover[steps] = (notional[steps] + np.abs(changes.sum(axis=1))) / 2
-    return notional, turnover
+        rates = costs.rates(steps)
+        costs.check_known(steps, rates, changes)
+        cost[steps] = rates.cost(changes, notional[steps])
+    return notional, turnover, cost

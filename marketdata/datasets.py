@@ -58,6 +58,8 @@ class Records:
     dates: _Dates
     available: _Dates
     columns: Mapping[str, Values]
+    is_simulated: bool = False
+    """Whether a rehearsal made the values up. They then have no meaningful scale."""
 
     @property
     def sha256(self) -> str:
@@ -120,6 +122,7 @@ class KnownValues:
     columns: Mapping[str, Values]
     delay_sessions: int = 0
     """For the `data_lag` switch: each session shows what was known this many sessions before."""
+    is_simulated: bool = False
 
     @classmethod
     def of(cls, records: Records, firms: Rows, sessions: _Dates) -> "KnownValues":
@@ -140,6 +143,7 @@ class KnownValues:
             first_rows=np.searchsorted(sessions, records.available[order]),
             expiry_rows=expiry_rows,
             columns={name: values[order] for name, values in records.columns.items()},
+            is_simulated=records.is_simulated,
         )
 
     def until(self, row: int) -> "KnownValues":

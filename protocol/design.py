@@ -1,9 +1,10 @@
 """What a protocol implies: which hypotheses go together, when strategies decide, how labels overlap."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.execution import BASELINE, EverySchedule, Schedule, Variant
+from prereg.protocol.spec.execution import EverySchedule, Schedule, Variant
 from prereg.protocol.spec.frequency import Frequency
 from prereg.protocol.spec.inference import BUY_AND_HOLD, Hypothesis
 from prereg.protocol.spec.strategies import Scorer
@@ -47,13 +48,14 @@ def benchmarks_of(protocol: Protocol, panel: str) -> list[str]:
 def benchmark_variant(protocol: Protocol, name: str) -> Variant:
     """Return the conventions under which one of `benchmarks_of` trades."""
     baseline = protocol.baseline
-    cost_bps = baseline.cost_bps
-    benchmark = protocol.benchmarks.get(name)
-    if benchmark and benchmark.cost_bps is not None:
-        cost_bps = benchmark.cost_bps
     # An `open_to_close` fill would sell again every evening.
     fill = "next_open" if baseline.trades_at_open else baseline.fill
-    return Variant(BASELINE, cost_bps, borrow_bps_per_year=0.0, fill=fill)
+    variant = replace(baseline, fill=fill, borrow_bps_per_year=0.0, financing_bps_per_year=0.0)
+    benchmark = protocol.benchmarks.get(name)
+    if benchmark is None:
+        return variant
+    cost_bps = baseline.cost_bps if benchmark.cost_bps is None else benchmark.cost_bps
+    return replace(variant, cost_bps=cost_bps, impact=None)
 
 
 def label_overlap(protocol: Protocol, name: str) -> int:

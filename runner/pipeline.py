@@ -24,6 +24,7 @@ from prereg.engines.tape import StoredTape, Tape, store
 from prereg.marketdata.calendar import exclusion_reason
 from prereg.marketdata.panel import Panel
 from prereg.protocol.code_findings import CodeFindings
+from prereg.protocol.design import benchmark_variant
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import BASELINE, Variant
@@ -166,12 +167,9 @@ class Pipeline:
 
     def buy_and_hold(self) -> Accounts:
         """Return the accounts of equal weights in the members at the first decision, never rebalanced."""
-        baseline = self.protocol.baseline
         first_decision = self.backtest.rows[:1]
         weights = equal_weights(self.panel.eligible.rows(first_decision), exposure=np.ones(1))
-        # An `open_to_close` fill would sell again every evening.
-        fill = "next_open" if baseline.trades_at_open else baseline.fill
-        variant = Variant(BASELINE, baseline.cost_bps, borrow_bps_per_year=0.0, fill=fill)
+        variant = benchmark_variant(self.protocol, BUY_AND_HOLD)
         return self.backtest.accounts(BUY_AND_HOLD, self.backtest.tape(first_decision, weights), variant)
 
     @staticmethod

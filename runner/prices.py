@@ -30,6 +30,7 @@ from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.frequency import period_end
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.universe import other_series, with_assets
+from prereg.protocol.validation.costs import unmatched_symbols
 from prereg.runner.datasets import Datasets
 from prereg.strategies.features.names import dataset_requests, request_of
 
@@ -100,6 +101,7 @@ class Prices:
     def read(self, panel: str, run: str) -> tuple[Bars, events.Retrieval]:
         """A panel's bars with its datasets, and the entry that describes them, which the caller adds to the ledger."""
         listed = self._with_assets(self.protocol, panel)
+        self._check_cost_symbols(panel)
         datasets, dataset_reads = self._read_datasets(listed, panel)
         context = FetchContext(listed, panel, run, self.log, self._files, self._session)
         fetched = self._fetch(_listed_request(self.protocol, listed, panel), context)
@@ -132,6 +134,15 @@ class Prices:
         data = protocol.data
         assets = all_series.assets_in(self._files.catalog(panel), other_series(protocol), data.start, data.end)
         return with_assets(protocol, panel, assets)
+
+    def _check_cost_symbols(self, panel: str) -> None:
+        """Refuse a cost for a symbol that is no asset. Where a panel takes `all`, only its files can show that."""
+        if self.protocol.panels[panel].symbols != ALL or self._simulations is not None:
+            return
+        in_files = {series.symbol for file in self._files.catalog(panel).files for series in file.series}
+        fault = next(unmatched_symbols(self.protocol, sorted(in_files - other_series(self.protocol))), None)
+        if fault:
+            raise DataError(fault, f"Spell it as the files of {panel} do, or take it out.")
 
     def _read_datasets(self, listed: Protocol, panel: str) -> tuple[dict[str, Records], tuple[events.DatasetRead, ...]]:
         if self._simulations is None:

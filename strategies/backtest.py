@@ -11,13 +11,14 @@ from functools import partial
 
 import numpy as np
 
+from prereg.engines import trades
 from prereg.engines.accounts import Accounts
 from prereg.engines.market import Market
 from prereg.engines.replay import replay
 from prereg.engines.tape import Tape, check_size, check_weights
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
-from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
+from prereg.marketdata.packed import Cells, Packed, PackedFloats, PackedMask
 from prereg.marketdata.panel import Panel
 from prereg.protocol.design import schedule_of
 from prereg.protocol.errors import StrategyError
@@ -39,6 +40,7 @@ from prereg.protocol.spec.strategies import (
 )
 from prereg.stats.predictions import Scores
 from prereg.strategies import barrier_trades, offsets
+from prereg.strategies.asset_costs import costs_of
 from prereg.strategies.features import names
 from prereg.strategies.learning.judging import EventOutcomes, Judge
 from prereg.strategies.learning.labels import Labels, labels
@@ -75,11 +77,10 @@ class Backtest:
         self.protocol = plan.protocol
         self.panel = panel
         self.code = code
-        self.market = Market(panel)
+        self.market = Market(panel, costs_of(self.protocol, panel, code))
         self.evaluator = names.evaluator(self.protocol, panel, code)
         self._may_start_empty = may_start_empty
         self._sorter = Sorter(panel, self.evaluator, may_be_empty=may_start_empty)
-        self._round_trip_cost = 2 * self.protocol.execution.cost_bps / 1e4
         self._labels: dict[str, Labels] = {}
         self._learners: dict[str, dict[int, Learner]] = {}
         self._sequences: dict[Schedule, Sequences] = {}
@@ -173,7 +174,7 @@ class Backtest:
         label = label_of(strategy) if strategy else None
         if isinstance(label, BarrierLabel):
             widths = self.evaluator.packed(label.width)
-            return barrier_trades.accounts(self.panel, tape, widths, label.sessions, variant)
+            return barrier_trades.accounts(self.market, tape, widths, label.sessions, variant)
         return replay(tape, self.market, variant)
 
     def tape(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
@@ -228,12 +229,13 @@ class Backtest:
     ) -> Iterator[Decided]:
         """Fit the baseline's models and then any other offset's. Only the baseline's are judged and recorded."""
         learners = self._learners.pop(name, None) or self._learners_of(name, strategy, sequences)
-        baseline = learners.pop(0).predict(fitter, self.code, self._round_trip_cost, shuffle)
+        round_trip_cost = partial(self._round_trip_cost, strategy)
+        baseline = learners.pop(0).predict(fitter, self.code, round_trip_cost, shuffle)
         scores: dict[str, list[PackedFloats]] = {seed: [] for seed in seed_names(strategy)}
         for offset in sequences:
             learned = baseline
             if offset in learners:
-                learned = learners.pop(offset).predict(fitter, self.code, self._round_trip_cost, shuffle)
+                learned = learners.pop(offset).predict(fitter, self.code, round_trip_cost, shuffle)
             for seed, predictions in learned.by_seed.items():
                 scores[seed].append(predictions.scores.rows(self._scored_rows(name, offset)))
         for seed in seed_names(strategy):
@@ -317,14 +319,19 @@ class Backtest:
         rows = self._sample_rows(name, strategy, offset=0)
         rows = rows[rows >= self.panel.first_evaluated]
         dates = self.panel.dates[rows]
-        judge = Judge(name, strategy.label, outcomes, self.protocol.scoring, rows, dates, self._round_trip_cost)
+        round_trip_cost = partial(self._round_trip_cost, strategy)
+        judge = Judge(name, strategy.label, outcomes, self.protocol.scoring, rows, dates, round_trip_cost)
         # A late asset's score is an old one, and no prediction from that row.
         judgement = judge.judge(_only_where(self.panel.members, predictions.scores), taken)
         return Decided(seed, tape, judgement.scores, judgement.events, account_for_groups=account_for_groups)
 
+    def _round_trip_cost(self, strategy: Scorer, events: Cells) -> Floats:
+        assert isinstance(strategy.portfolio, TradesPortfolio)
+        return trades.round_trip_costs(self.market, self.protocol.baseline, strategy.portfolio.weight, events)
+
     def _group_series(self, name: str, sort: Sort, rows: Rows) -> GroupSeries:
         """Account for each of a sort's groups as the baseline would, but with no costs."""
-        variant = replace(self.protocol.baseline, cost_bps=0.0)
+        variant = replace(self.protocol.baseline, cost_bps=0.0, financing_bps_per_year=0.0, impact=None)
         dates = self.panel.dates[rows]
         return sort.series(dates, lambda weights: self.accounts(name, self.tape(rows, weights), variant))
 

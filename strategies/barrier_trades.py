@@ -4,11 +4,11 @@ import numpy as np
 
 from prereg.engines import barriers, trades
 from prereg.engines.accounts import Accounts
+from prereg.engines.market import Market
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import PackedFloats, PackedMask
-from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.execution import Variant
 from prereg.protocol.spec.portfolios import ThresholdRule, TradesPortfolio
 from prereg.strategies.learning.labels import Labels
@@ -40,16 +40,17 @@ def weights(
     return sizes
 
 
-def accounts(panel: Panel, tape: Tape, widths: PackedFloats, sessions: int, variant: Variant) -> Accounts:
+def accounts(market: Market, tape: Tape, widths: PackedFloats, sessions: int, variant: Variant) -> Accounts:
     """Account for a tape in which each weight opens a trade that lasts until its barrier.
 
     Args:
-        panel: The prices.
+        market: The prices and the costs by asset.
         tape: The trades' signed sizes.
         widths: By row and symbol, the distance to either barrier, as a fraction of the entry price.
         sessions: The timeout.
         variant: The costs, and whether cash earns interest.
     """
+    panel = market.panel
     tape_rows = panel.rows_of(tape.dates)
     # A trade that is decided on the last row has no open to enter at.
     sizes = tape.only(tape_rows + 1 < len(panel.dates)).packed
@@ -57,4 +58,4 @@ def accounts(panel: Panel, tape: Tape, widths: PackedFloats, sessions: int, vari
     rows = tape_rows[decisions]
     signed_sizes = sizes.at(decisions, columns)
     exits = barriers.exits(panel, rows, columns, np.sign(signed_sizes), widths.at(rows, columns), sessions)
-    return trades.run(panel, rows, columns, signed_sizes, exits, variant)
+    return trades.run(market, rows, columns, signed_sizes, exits, variant)

@@ -6,6 +6,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet, text_of
 from prereg.analysis.tables import (
+    capacity,
     data,
     development,
     execution,
@@ -30,6 +31,7 @@ _PANEL_TABLES = (
     *tear_sheets.TABLES,
     *target_holdings.TABLES,
     *execution.TABLES,
+    *capacity.TABLES,
     *intervals.TABLES,
     *data.TABLES,
     *training.TABLES,

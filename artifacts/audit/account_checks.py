@@ -14,7 +14,7 @@ import numpy as np
 from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import Series, file_name
-from prereg.artifacts.audit import order_checks, sort_checks
+from prereg.artifacts.audit import cost_checks, order_checks, sort_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
 from prereg.artifacts.audit.order_checks import Gaps
 from prereg.engines.accounts import Accounts
@@ -31,8 +31,6 @@ from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import label_of
 from prereg.stats.predictions import Scores
 
-_MAX_OVERNIGHT_NAV_RATIO = 2.0
-"""A trade at the open is measured against a NAV that no series shows. It is within this factor of the last close's."""
 _COUNT_COLUMNS = ("ups", "correct", "taken", "taken_wins")
 
 
@@ -72,7 +70,7 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
             yield f"{path}: {error.message}"
         trades_at_barriers = is_strategy and isinstance(label_of(protocol.strategies[strategy]), BarrierLabel)
         at_close = not (trades_at_barriers or variant.trades_at_open)
-        breaches = list(_cost_breaches(accounts, variant, protocol, at_close=at_close))
+        breaches = list(_own_breaches(accounts, variant, protocol, at_close=at_close))
         benchmark = protocol.benchmarks.get(strategy)
         gaps = Gaps(analysis, benchmark, at_open=not at_close) if benchmark else gaps_for(not at_close)
         breaches += [*_ruin_breaches(accounts), *order_checks.count_breaches(accounts, gaps)]
@@ -111,27 +109,9 @@ def _are_possible(scores: Scores, sessions: Dates, assets: int) -> bool:
     )
 
 
-def _borrow_rate(variant: Variant, protocol: Protocol) -> float:
-    """The fee for one session, as a fraction of the short positions' value."""
-    return variant.borrow_bps_per_year / 1e4 / protocol.data.sessions_per_year
-
-
-def _cost_breaches(accounts: Accounts, variant: Variant, protocol: Protocol, *, at_close: bool) -> Iterator[Breach]:
+def _own_breaches(accounts: Accounts, variant: Variant, protocol: Protocol, *, at_close: bool) -> Iterator[Breach]:
     """The rules that need no tape. `at_close` says whether all trades are made at closing prices."""
-    # With the previous close's NAV as 1, let V be the NAV just before the trade. Traded notional is a share of V, so
-    # the cost is cost_share * V, and 1 + net_return = V * (1 - cost_share). Eliminating V gives the cost.
-    cost_share = variant.cost_bps / 1e4 * accounts.traded_notional
-    trading_cost = cost_share * (1 + accounts.net_return) / (1 - cost_share)
-    least = trading_cost
-    most = trading_cost
-    if not at_close:
-        least = np.minimum(cost_share, trading_cost) / _MAX_OVERNIGHT_NAV_RATIO
-        most = np.maximum(cost_share, trading_cost) * _MAX_OVERNIGHT_NAV_RATIO
-    # With fills at the open, the exposure that paid the night's borrow fee is in no series, so it has no upper bound.
-    if at_close or not variant.borrow_bps_per_year:
-        largest_fee = _borrow_rate(variant, protocol) * accounts.risky_exposure
-        yield Breach(accounts.cost > most + largest_fee + ROUNDING, "the cost is above what the protocol charges")
-    yield Breach(accounts.cost < least - ROUNDING, f"the cost is below the frozen {variant.cost_bps:g} basis points")
+    yield from cost_checks.cost_breaches(accounts, variant, protocol, at_close=at_close)
     yield Breach(np.minimum(accounts.one_way_turnover, accounts.traded_notional) < -ROUNDING, "trading is negative")
     if not variant.earns_cash:
         yield Breach(differs(accounts.cash_contribution, 0), "cash earns something")
@@ -191,19 +171,18 @@ def _holding_breaches(
     yield Breach(at_target & differs(accounts.risky_exposure, gross), "the exposure is not the tape's")
     too_far = np.abs(accounts.risky_exposure - gross) > _largest_gap_in_exposure(accounts, variant) + ROUNDING
     yield Breach(just_filled & ~at_target & too_far, "the exposure is further from the tape's than its open orders")
+    yield from cost_checks.entry_breaches(accounts, variant, fills.rows, fills.gross)
     if variant.trades_at_open:
         return
 
     on_time = ~order_checks.open_before(accounts) & (accounts.open_orders == 0)
-    left_after_costs = 1 - variant.cost_bps / 1e4 * accounts.traded_notional
-    least_traded = left_after_costs * _must_be_bought(fills, len(sessions)) * on_time
+    least_traded = cost_checks.least_kept(accounts) * _must_be_bought(fills, len(sessions)) * on_time
     yield Breach(accounts.traded_notional < least_traded - ROUNDING, "it trades less than the tape's new positions")
     interest = (1 - net) * series.cash_returns if variant.earns_cash else 0.0
     earns_otherwise = differs(accounts.cash_contribution, interest)
     yield Breach(at_target & earns_otherwise, "cash does not earn what the tape leaves in it")
-    short = (gross - net) / 2
-    fee = _borrow_rate(variant, protocol) * short
-    yield Breach(at_target & (accounts.cost < fee - ROUNDING), "the cost is below the frozen borrow fee")
+    fees = cost_checks.fees(variant, protocol, short=(gross - net) / 2, net=net)
+    yield Breach(at_target & (accounts.cost < fees - ROUNDING), "the cost is below the frozen borrow fee or financing")
 
 
 def _is_held_up(accounts: Accounts, variant: Variant) -> Mask:

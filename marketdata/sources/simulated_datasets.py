@@ -39,7 +39,7 @@ def simulate(request: DatasetRequest, start: date, seed: int, compared: Mapping[
             columns[name] = _numbers(rng, shape, compared.get(name, Compared())).ravel()
     tickers = np.repeat(np.arange(shape[0]), len(dates))
     dates = np.tile(dates, shape[0])
-    return Records(dataset, tickers, dates, lagged_dates(dates, dataset.available), columns)
+    return Records(dataset, tickers, dates, lagged_dates(dates, dataset.available), columns, is_simulated=True)
 
 
 def _numbers(rng: np.random.Generator, shape: tuple[int, int], compared: Compared) -> Floats:

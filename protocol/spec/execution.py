@@ -10,6 +10,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
+from prereg.protocol.spec.costs import Capital, CostBps, Impact
 from prereg.protocol.spec.values import BasisPoints, Distinct
 from prereg.protocol.strict import Strict
 
@@ -17,6 +18,7 @@ Fill = Literal["next_close", "next_open", "open_to_close", "signal_close", "same
 """The price at which a target is traded. `signal_close` is the close that the decision saw, and `same_close` the one
 before it."""
 BASELINE = "baseline"
+ZERO_IMPACT = "zero_impact"
 
 
 class CalendarSchedule(Strict):
@@ -50,17 +52,32 @@ class Shorts(Strict):
 class Execution(Strict):
     """The baseline's trading conventions."""
 
-    cost_bps: BasisPoints
-    """Charged on buys plus sells."""
+    cost_bps: CostBps
+    """Charged on buys plus sells: one number, a number for each asset, or an expression in basis points, such as
+    `quotes.half_spread_bps`."""
     fill: Literal["next_close", "next_open", "open_to_close", "signal_close"]
     """When a target is traded. `open_to_close` buys at the next open and is flat again by that close. `signal_close`
     trades at the very close that gave the signal, and needs a switch that trades later."""
     max_gross: Annotated[float, Field(gt=0, le=8)]
-    """The cap on the sum of absolute weights. Negative cash pays the cash return."""
+    """The cap on the sum of absolute weights. Negative cash pays the cash return, and any financing spread."""
     shorts: Literal["forbidden"] | Shorts
     """Whether weights may be negative."""
     tape_form: Literal["records", "compact"]
     """Which canonical form a tape's hash covers. `compact` is quicker. Either holds 150,000,000 dates times symbols."""
+    financing_bps_per_year: BasisPoints | None = None
+    """What borrowed cash pays above the cash return. The proceeds of shorts count as cash."""
+    impact: Impact | None = None
+    """Market impact, charged on top of `cost_bps`. It needs the switch `zero_impact`."""
+
+    @property
+    def cost_expressions(self) -> dict[str, str]:
+        """The expressions that costs are read from, by the dotted path of each one's key."""
+        found = {}
+        if isinstance(self.cost_bps, str):
+            found["execution.cost_bps"] = self.cost_bps
+        if self.impact:
+            found["execution.impact.dollar_volume"] = self.impact.dollar_volume
+        return found
 
 
 class CostSwitch(Strict):
@@ -68,7 +85,15 @@ class CostSwitch(Strict):
 
     kind: Literal["cost"]
     bps: BasisPoints
-    """Replaces `execution.cost_bps`."""
+    """Replaces `execution.cost_bps`, for every asset."""
+
+
+class CapitalSwitch(Strict):
+    """Market impact for another amount of capital."""
+
+    kind: Literal["capital"]
+    amount: Capital
+    """Replaces `execution.impact.capital`."""
 
 
 class DelaySwitch(Strict):
@@ -96,12 +121,14 @@ NamedSwitch = Literal[
     "zero_cash",
     "zero_cost",
     "zero_borrow",
+    "zero_financing",
+    "zero_impact",
     "costed_comparator",
     "vectorized",
     "every_offset",
     "survivors",
 ]
-Switch = NamedSwitch | Annotated[CostSwitch | DelaySwitch | DataLagSwitch, Field(discriminator="kind")]
+Switch = NamedSwitch | Annotated[CostSwitch | CapitalSwitch | DelaySwitch | DataLagSwitch, Field(discriminator="kind")]
 
 
 class Contrast(NamedTuple):
@@ -117,7 +144,7 @@ class Variant:
     """One full set of conventions under which a strategy's target weights are traded and accounted for."""
 
     name: str
-    cost_bps: float
+    cost_bps: CostBps
     """Charged on buys plus sells."""
     borrow_bps_per_year: float
     """Charged on short positions."""
@@ -136,6 +163,9 @@ class Variant:
     """Whether the strategy decides again with the last date's members throughout, to show survivorship bias."""
     data_lag_sessions: int = 0
     """By how many sessions every dataset is delayed. The strategy decides again."""
+    financing_bps_per_year: float = 0.0
+    """Charged on borrowed cash, above the cash return."""
+    impact: Impact | None = None
 
     @property
     def contrast(self) -> Contrast:
@@ -170,7 +200,14 @@ def own_offset(variant: Variant, schedule: Schedule) -> int:
 def variants(execution: Execution, schedules: Sequence[Schedule], switches: tuple[Switch, ...]) -> tuple[Variant, ...]:
     """Return the baseline, then the variants of each switch in order. `schedules` are those of the strategies."""
     borrow_bps_per_year = execution.shorts.borrow_bps_per_year if isinstance(execution.shorts, Shorts) else 0.0
-    baseline = Variant(BASELINE, execution.cost_bps, borrow_bps_per_year, execution.fill)
+    baseline = Variant(
+        BASELINE,
+        execution.cost_bps,
+        borrow_bps_per_year,
+        execution.fill,
+        financing_bps_per_year=execution.financing_bps_per_year or 0.0,
+        impact=execution.impact,
+    )
     found = [baseline]
     for switch in switches:
         found += _variants_of_switch(baseline, switch, schedules)
@@ -182,6 +219,9 @@ def _variants_of_switch(baseline: Variant, switch: Switch, schedules: Sequence[S
     match switch:
         case CostSwitch(bps=bps):
             return [replace(baseline, name=f"cost_{bps:g}bps", cost_bps=bps)]
+        case CapitalSwitch(amount=amount):
+            impact = baseline.impact and baseline.impact.model_copy(update={"capital": amount})
+            return [replace(baseline, name=f"capital_{amount:.0f}", impact=impact)]
         case DelaySwitch(sessions=sessions):
             return [replace(baseline, name=f"delay_{sessions}", delay_sessions=sessions)]
         case DataLagSwitch(sessions=sessions):
@@ -195,6 +235,10 @@ def _variants_of_switch(baseline: Variant, switch: Switch, schedules: Sequence[S
             return [replace(baseline, name=switch, cost_bps=0.0)]
         case "zero_borrow":
             return [replace(baseline, name=switch, borrow_bps_per_year=0.0)]
+        case "zero_financing":
+            return [replace(baseline, name=switch, financing_bps_per_year=0.0)]
+        case "zero_impact":
+            return [replace(baseline, name=switch, impact=None)]
         case "costed_comparator":
             return [replace(baseline, name=switch, comparator=True)]
         case "vectorized":

@@ -190,7 +190,7 @@ class TradesPortfolio(_Portfolio):
             yield "portfolio.weight: one trade would already pass execution.max_gross"
         # The first variant is the baseline. Each of the others changes one convention, as a switch asks.
         for variant in protocol.variants[1:]:
-            changes_only_a_rate = variant.name.startswith(("zero_", "cost_"))
+            changes_only_a_rate = variant.name.startswith(("zero_", "cost_", "capital_"))
             if not changes_only_a_rate:
                 yield f"portfolio: the switch {variant.name} has no meaning for trades that end at a barrier"
         holds_dates_out = strategy.kind == "learned" and strategy.calibration is not None

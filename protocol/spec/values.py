@@ -75,4 +75,5 @@ Seeds = Annotated[tuple[Seed, ...], Field(min_length=1, max_length=100), Distinc
 Draws = Annotated[int, Field(ge=19, le=1_000_000)]
 """A number of random draws. 19 is the fewest that can give a p-value of 0.05."""
 Share = Annotated[float, Field(gt=0, lt=1)]
-BasisPoints = Annotated[float, Field(ge=0, le=1_000)]
+MOST_BASIS_POINTS = 1_000
+BasisPoints = Annotated[float, Field(ge=0, le=MOST_BASIS_POINTS)]

@@ -17,6 +17,7 @@ def dataset_faults(protocol: Protocol) -> Iterator[str]:
     read = {name for strategy in strategies for name in protocol.datasets_of(strategy)}
     for panel in protocol.panels:
         read.update(protocol.datasets_behind(protocol.regressors_on(panel), panel))
+        read.update(protocol.datasets_behind(protocol.execution.cost_expressions.values(), panel))
     for name, dataset in protocol.datasets.items():
         if name in RESERVED or any(name in panel.context for panel in protocol.panels.values()):
             yield f"datasets.{name}: that name is reserved, or is a context series'"

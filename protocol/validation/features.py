@@ -33,6 +33,8 @@ def feature_faults(protocol: Protocol) -> Iterator[str]:
         known = _known_names(protocol, panel)
         if panel.eligible:
             yield from _unknown_name_faults(f"panels.{panel_name}.eligible", panel.eligible, known)
+        for key, text in protocol.execution.cost_expressions.items():
+            yield from _unknown_name_faults(f"{key} (on panel {panel_name})", text, known)
         for name, strategy in protocol.strategies_on(panel_name).items():
             for text in expressions_of(strategy):
                 yield from _unknown_name_faults(f"strategies.{name} (on panel {panel_name})", text, known)

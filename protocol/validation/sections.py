@@ -16,6 +16,7 @@ from prereg.protocol.spec.execution import EverySchedule, Shorts
 from prereg.protocol.spec.fields import fold_case
 from prereg.protocol.spec.inference import RESERVED_SERIES
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Scorer, Strategy, TapeStrategy
+from prereg.protocol.validation.costs import cost_faults
 from prereg.protocol.validation.datasets import dataset_faults
 from prereg.protocol.validation.features import feature_faults
 from prereg.protocol.validation.learning import learning_faults
@@ -33,6 +34,7 @@ def faults(protocol: Protocol) -> Iterator[str]:
     yield from _name_faults(protocol)
     yield from feature_faults(protocol)
     yield from _switch_faults(protocol)
+    yield from cost_faults(protocol)
     for name, strategy in protocol.strategies.items():
         for fault in _strategy_faults(protocol, strategy):
             yield f"strategies.{name}.{fault}"

@@ -1,5 +1,6 @@
 """Judges one strategy's scores against its labels, in the way that its kind of label calls for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows
-from prereg.marketdata.packed import PackedFloats, PackedMask
+from prereg.marketdata.packed import Cells, PackedFloats, PackedMask
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.inference import Scoring
 from prereg.protocol.spec.learning import Label, ReturnLabel
@@ -43,8 +44,8 @@ class Judge:
     """The rows on which predictions are judged."""
     dates: Dates
     """The dates of those rows."""
-    round_trip_cost: float
-    """What entering and leaving a trade costs, as a fraction of its size."""
+    round_trip_cost: Callable[[Cells], Floats]
+    """Gives what entering and leaving a trade on each of some events costs, as a fraction of its size."""
 
     def judge(self, scores: PackedFloats, taken: PackedMask | None) -> Judgement:
         """Judge scores as ranks if the label is a return, and otherwise as probabilities.
@@ -66,8 +67,11 @@ class Judge:
         if taken is None:
             return Judgement(scoring.classification(self.dates, scores, values, bins))
         taken = taken.rows(self.rows)
-        net_returns = values.with_cells(self.labels.returns.rows(self.rows).cells - self.round_trip_cost)
         seen = ~np.isnan(scores.cells) & ~np.isnan(values.cells)
+        events = values.with_cells(seen).nonzero()
+        returns = self.labels.returns.rows(self.rows)
+        costs = self.round_trip_cost(Cells(self.rows[events.rows], events.symbols))
+        net_returns = returns.replaced(events, returns.at(*events) - costs)
         return Judgement(
             scoring.classification(self.dates, scores, values, bins, (taken, net_returns)),
             EventOutcomes(net_returns.cells[seen], taken.cells[seen]),

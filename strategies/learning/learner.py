@@ -137,14 +137,18 @@ class Learner:
         self.parts = list(self._parts(sampled=panel.members.cells[self._cells]))
 
     def predict(
-        self, fitter: Fitter, code: UserCode, round_trip_cost: float, shuffle: np.random.Generator | None
+        self,
+        fitter: Fitter,
+        code: UserCode,
+        round_trip_cost: Callable[[Cells], Floats],
+        shuffle: np.random.Generator | None,
     ) -> Learned:
         """Fit every part with every seed, and predict its test observations.
 
         Args:
             fitter: Runs the fits.
             code: The study's own code, for a model that the user defines.
-            round_trip_cost: The cost of entering and leaving a trade, as a fraction, for choosing a threshold.
+            round_trip_cost: Gives what entering and leaving a trade on each event costs, for choosing a threshold.
             shuffle: For the shuffled-label control, what displaces each fit's training labels.
         """
         label_sources = [self._label_sources(part.train, shuffle) for part in self.parts]
@@ -261,13 +265,16 @@ class Learner:
             return Predictions(scores)
         return Predictions(scores, thresholds=scores.with_cells(scores.cells.copy()))
 
-    def _threshold(self, group: Sequence[Fitted], held_out: Rows, round_trip_cost: float) -> float | None:
+    def _threshold(
+        self, group: Sequence[Fitted], held_out: Rows, round_trip_cost: Callable[[Cells], Floats]
+    ) -> float | None:
         """Choose, on the held-out observations, the score at which to take a trade, if the portfolio has a rule."""
         rule = self._threshold_rule
         if rule is None:
             return None
         probabilities = np.mean([result.held_out_predictions for result in group], axis=0)
-        return chosen_threshold(rule, probabilities, self.returns[held_out] - round_trip_cost)
+        costs = round_trip_cost(Cells(self.rows[held_out], self.columns[held_out]))
+        return chosen_threshold(rule, probabilities, self.returns[held_out] - costs)
 
     def _record(self, fit: _Fit) -> FitRecord:
         part = fit.part

@@ -5,6 +5,7 @@ import pytest
 
 from prereg.engines import barriers, trades
 from prereg.engines.barriers import BOTH, LOWER, NOT_ENTERED, STILL_OPEN, TIMEOUT, UPPER
+from prereg.engines.market import Market
 from prereg.protocol.spec.execution import Variant
 
 from support.markets import nav, panel_of, with_fields
@@ -25,7 +26,9 @@ def traded(panel, weights, width=0.1, sessions=3, cost_bps=0.0, borrow_bps=0.0):
     sizes = np.array(list(weights.values()), dtype=float)
     columns = np.zeros_like(rows)
     exits = barriers.exits(panel, rows, columns, np.sign(sizes), np.full(len(rows), width), sessions)
-    return exits, trades.run(panel, rows, columns, sizes, exits, Variant("test", cost_bps, borrow_bps, "next_open"))
+    return exits, trades.run(
+        Market(panel), rows, columns, sizes, exits, Variant("test", cost_bps, borrow_bps, "next_open")
+    )
 
 
 @pytest.mark.parametrize(
@@ -157,6 +160,6 @@ def test_exits_and_accounts_match_naive_loops(sessions):
     leaving = [naive_exit(fields, *event, sessions) for event in zip(rows, columns, weights, widths, strict=True)]
     assert list(zip(exits.exit_row, exits.exit_price, exits.outcome, strict=True)) == leaving
     assert set(exits.outcome) == {UPPER, LOWER, BOTH, TIMEOUT} | ({STILL_OPEN} if sessions > 1 else set())
-    accounts = trades.run(panel, rows, columns, weights, exits, Variant("test", 13, 504, "next_open"))
+    accounts = trades.run(Market(panel), rows, columns, weights, exits, Variant("test", 13, 504, "next_open"))
     events = list(zip(rows, columns, weights, strict=True))
     assert nav(accounts) == pytest.approx(naive_navs(panel, events, leaving, 0.0013, 0.0002), rel=1e-12)

@@ -1,6 +1,6 @@
 """Assets that cannot trade, delistings and ruin: on paper, and against a naive account on random ragged panels."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -8,50 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prereg.engines import orders
-from prereg.marketdata.packed import Cells
 
-from support.markets import accounts_of, in_blocks, nav, panel_of
-from support.naive_account import LAGS, Session, naive_sessions
+from support.markets import accounts_of, in_blocks, nav, panel_of, rough_market
+from support.naive_account import Session, naive_sessions
 
 _ = np.nan
 both_engines = pytest.mark.parametrize("vectorized", [False, True])
-
-
-def rough_market(seed):
-    """Return a panel with halts, holidays, listings, delistings and jumps; targets by row; and the conventions."""
-    rng = np.random.default_rng(seed)
-    days = rng.integers(8, 45)
-    assets = rng.integers(1, 7)
-    moves = rng.normal(0, 0.03, (days, assets)) + rng.normal(0, 0.8, (days, assets)) * (rng.random((days, 1)) < 0.04)
-    close = 50 * np.exp(moves.cumsum(axis=0))
-    opens = close * np.exp(rng.normal(0, 0.02, close.shape) - moves * rng.integers(0, 2))
-    opens[rng.random(close.shape) < 0.03] = np.nan
-    close[rng.random(days) < rng.choice([0, 0.3]), : assets // 2 + 1] = np.nan
-    for asset in range(assets):
-        halt = rng.integers(days)
-        close[halt : halt + rng.integers(0, 12), asset] = np.nan
-        close[: max(rng.integers(-days, days // 2), 0), asset] = np.nan
-        close[rng.integers(2, 3 * days) :, asset] = np.nan
-    cash = rng.uniform(-1e-4, 5e-4, days)
-    panel = panel_of(close, cash, opens, delisting_return=rng.choice([0.2, -0.3, -1], assets))
-    # Some assets stay listed, but halted, for a few sessions after their last price.
-    halted_until = panel.members.lives().last + rng.integers(0, 5, assets)
-    halted = np.flatnonzero(halted_until < days)
-    panel = replace(panel, halts=Cells(halted_until[halted], halted))
-
-    cap = rng.choice([1, 1, 2, 5])
-    lowest = rng.choice([0, -1])
-    targets = {}
-    for row in np.flatnonzero(rng.random(days) < rng.choice([0.1, 0.3, 1])).tolist():
-        weights = rng.uniform(lowest, 1, assets) * (rng.random(assets) < 0.6)
-        targets[row] = weights * cap * rng.choice([1, 1, 0.7]) / (np.abs(weights).sum() or 1)
-    conventions = {
-        "cost_bps": rng.choice([0, 13, 1000]),
-        "borrow_bps": rng.choice([0, 500]),
-        "fill": rng.choice(list(LAGS)),
-        "earns_cash": rng.random() < 0.8,
-    }
-    return panel, targets, cap, conventions
 
 
 def check_against_the_naive_account(seed, vectorized, block_rows=None, delay=0):
@@ -85,8 +47,9 @@ def test_no_purchase_takes_gross_past_the_cap(vectorized, monkeypatch):
     real = orders.execute
     gross_after_purchases = []
 
-    def watched(leg, drift, cost_rate):
-        executed = real(leg, drift, cost_rate)
+    def watched(leg, drift, rates_on):
+        executed = real(leg, drift, rates_on)
+        cost_rate = rates_on(leg.fills).proportional
         before, previous_step = leg.initial_weights, 0
         for step, after in zip(executed.leg.fills, executed.leg.targets, strict=True):
             held = drift(before, previous_step, step)

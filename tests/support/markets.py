@@ -8,9 +8,13 @@ from prereg.engines.market import Market
 from prereg.engines.replay import replay
 from prereg.engines.tape import Tape
 from prereg.marketdata.layout import Layout
-from prereg.marketdata.packed import Packed
+from prereg.marketdata.packed import Cells, Packed
 from prereg.marketdata.panel import Panel, stored_lives
 from prereg.protocol.spec.execution import Variant
+from prereg.strategies.asset_costs import PanelCosts
+from prereg.strategies.features.evaluator import Evaluator
+
+from support.naive_account import LAGS
 
 
 def panel_of(close, cash=0.0, opens=None, first_evaluated=0, delisting_return=0.0):
@@ -56,16 +60,62 @@ def in_blocks(panel, block_rows):
     )
 
 
+def rough_market(seed):
+    """Return a panel with halts, holidays, listings, delistings and jumps; targets by row; and the conventions."""
+    rng = np.random.default_rng(seed)
+    days = rng.integers(8, 45)
+    assets = rng.integers(1, 7)
+    moves = rng.normal(0, 0.03, (days, assets)) + rng.normal(0, 0.8, (days, assets)) * (rng.random((days, 1)) < 0.04)
+    close = 50 * np.exp(moves.cumsum(axis=0))
+    opens = close * np.exp(rng.normal(0, 0.02, close.shape) - moves * rng.integers(0, 2))
+    opens[rng.random(close.shape) < 0.03] = np.nan
+    close[rng.random(days) < rng.choice([0, 0.3]), : assets // 2 + 1] = np.nan
+    for asset in range(assets):
+        halt = rng.integers(days)
+        close[halt : halt + rng.integers(0, 12), asset] = np.nan
+        close[: max(rng.integers(-days, days // 2), 0), asset] = np.nan
+        close[rng.integers(2, 3 * days) :, asset] = np.nan
+    cash = rng.uniform(-1e-4, 5e-4, days)
+    panel = panel_of(close, cash, opens, delisting_return=rng.choice([0.2, -0.3, -1], assets))
+    # Some assets stay listed, but halted, for a few sessions after their last price.
+    halted_until = panel.members.lives().last + rng.integers(0, 5, assets)
+    halted = np.flatnonzero(halted_until < days)
+    panel = replace(panel, halts=Cells(halted_until[halted], halted))
+
+    cap = rng.choice([1, 1, 2, 5])
+    lowest = rng.choice([0, -1])
+    targets = {}
+    for row in np.flatnonzero(rng.random(days) < rng.choice([0.1, 0.3, 1])).tolist():
+        weights = rng.uniform(lowest, 1, assets) * (rng.random(assets) < 0.6)
+        targets[row] = weights * cap * rng.choice([1, 1, 0.7]) / (np.abs(weights).sum() or 1)
+    conventions = {
+        "cost_bps": rng.choice([0, 13, 1000]),
+        "borrow_bps": rng.choice([0, 500]),
+        "fill": rng.choice(list(LAGS)),
+        "earns_cash": rng.random() < 0.8,
+    }
+    return panel, targets, cap, conventions
+
+
 def tape_of(panel, targets, max_gross=1.0):
     """`targets` maps each decision's row to its weights."""
     weights = np.array(list(targets.values()), dtype=float).reshape(len(targets), len(panel.symbols))
     return Tape(panel.dates[list(targets)], panel.symbols, weights, max_gross)
 
 
-def accounts_of(panel, targets, cost_bps=0.0, borrow_bps=0.0, fill="next_close", max_gross=1.0, **conventions):
+def market_of(panel, cost_bps=0.0, impact=None, **series):
+    """A market with these costs. Their expressions may read `series`, each of which is by row and asset."""
+    evaluator = Evaluator(panel.dates, panel.members, series.__getitem__)
+    return Market(panel, PanelCosts(panel, cost_bps, impact, evaluator.packed))
+
+
+def accounts_of(
+    panel, targets, cost_bps=0.0, borrow_bps=0.0, fill="next_close", max_gross=1.0, series=None, **conventions
+):
     """The accounts of `tape_of(panel, targets)`. `conventions` are further fields of the `Variant`."""
     variant = Variant("test", cost_bps, borrow_bps, fill, **conventions)
-    return replay(tape_of(panel, targets, max_gross), Market(panel), variant)
+    market = market_of(panel, cost_bps, variant.impact, **series or {})
+    return replay(tape_of(panel, targets, max_gross), market, variant)
 
 
 def nav(accounts):

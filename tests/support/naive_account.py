@@ -1,7 +1,10 @@
 """An account kept share by share in plain Python, from the rules in docs/accounting.md. It imports no engine."""
 
 import math
+import statistics
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,9 +33,10 @@ class RuinedError(Exception):
 class Account:
     """Cash, shares and open orders. With `pegged`, weights never drift and costs do not change them."""
 
-    def __init__(self, n_assets, cost_rate, cap, pegged):
+    def __init__(self, n_assets, cap, pegged):
         self.assets = range(n_assets)
-        self.cost_rate = cost_rate
+        self.rate = None
+        """Gives what a trade pays just now, as a fraction of its value, from its asset and its share of the account."""
         self.cap = cap
         self.pegged = pegged
         self.cash = 1.0
@@ -103,13 +107,18 @@ class Account:
     def traded(self, values):
         return math.fsum(abs(values[asset] - self.holding(asset)) for asset in self.assets)
 
+    def cost(self, values):
+        nav = self.nav()
+        sizes = {asset: abs(values[asset] - self.holding(asset)) for asset in self.assets}
+        return math.fsum(size * self.rate(asset, size / nav) for asset, size in sizes.items() if size)
+
     def nav_after_costs(self, tradable):
         """Find by bisection the value that is left once the trades sized on that value are paid for."""
         nav = self.nav()
         low, high = 0.0, nav
         for _ in range(64):
             middle = (low + high) / 2
-            if middle + self.cost_rate * self.traded(self.holdings_after(middle, tradable)) > nav:
+            if middle + self.cost(self.holdings_after(middle, tradable)) > nav:
                 high = middle
             else:
                 low = middle
@@ -121,12 +130,13 @@ class Account:
         sized_on = nav if self.pegged else self.nav_after_costs(tradable)
         values = self.holdings_after(sized_on, tradable)
         traded = self.traded(values)
-        left = nav - self.cost_rate * traded
+        cost = self.cost(values)
+        left = nav - cost
         if left <= DUST * nav:
             raise RuinedError
         bought = any(abs(values[asset]) > abs(self.holding(asset)) + DUST * nav for asset in self.assets)
         session.traded_notional += traded / nav
-        session.cost += self.cost_rate * traded
+        session.cost += cost
         self.hold([value * left / sized_on for value in values], left)
         assert not bought or self.exposure() <= self.cap + DUST
         self.orders = {asset: weight for asset, weight in self.orders.items() if abs(self.pegs[asset] - weight) > DUST}
@@ -134,12 +144,60 @@ class Account:
         self.awaited = {asset for asset in self.orders if math.isnan(prices[asset])}
 
 
-def naive_sessions(panel, targets, cap, cost_bps, borrow_bps, fill, delay=0, earns_cash=True, pegged=False):
-    """Return a `Session` for each row. `targets` are by row."""
+class Tariff:
+    """What a trade pays, from the rules in docs/costs.md.
+
+    `cost_bps` is a number, a list by asset, or an array by row and asset. `impact` is an `Impact`, and `dollar_volume`
+    an array by row and asset.
+    """
+
+    def __init__(self, closes, cost_bps, impact=None, dollar_volume=None):
+        self.closes = closes
+        self.cost_bps = cost_bps
+        self.impact = impact
+        self.dollar_volume = dollar_volume
+        self.rates = cache(self._rates)
+
+    def _rates(self, row, at_close, asset):
+        """The proportional rate, and the impact of trading all the capital."""
+        earlier = [day for day in range(row) if not math.isnan(self.closes[day][asset])]
+        bps = self.cost_bps
+        if np.ndim(bps) == 2:
+            bps = bps[row if at_close else earlier[-1]]
+        rate = (bps[asset] if np.ndim(bps) else bps) / 1e4
+        if self.impact is None:
+            return rate, 0.0
+        window = self.impact.window_sessions
+        prices = [self.closes[day][asset] for day in earlier[-window - 1 :]]
+        volatility = statistics.stdev(after / before - 1 for before, after in pairwise(prices))
+        volume = statistics.fmean(self.dollar_volume[day][asset] for day in earlier[-window:])
+        return rate, self.impact.coefficient * volatility * math.sqrt(self.impact.capital / volume)
+
+    def rate(self, row, at_close, asset, share):
+        proportional, impact = self.rates(row, at_close, asset)
+        return proportional + impact * math.sqrt(share)
+
+
+def naive_sessions(
+    panel,
+    targets,
+    cap,
+    cost_bps,
+    borrow_bps,
+    fill,
+    delay=0,
+    earns_cash=True,
+    pegged=False,
+    financing_bps=0.0,
+    impact=None,
+    dollar_volume=None,
+):
+    """Return a `Session` for each row. `targets` are by row. `Tariff` explains the costs."""
     closes = panel.close.dense().tolist()
     at_open = fill in ("next_open", "open_to_close")
     opens = panel.fields["open"].dense().tolist() if at_open else closes
-    account = Account(len(panel.symbols), cost_bps / 1e4, cap, pegged)
+    account = Account(len(panel.symbols), cap, pegged)
+    tariff = Tariff(closes, cost_bps, impact, dollar_volume)
     fills = {row + LAGS[fill] + delay: list(weights) for row, weights in targets.items()}
     delisting_returns = np.broadcast_to(panel.delisting_return, len(panel.symbols))
     delisted_on = {}
@@ -158,7 +216,9 @@ def naive_sessions(panel, targets, cap, cost_bps, borrow_bps, fill, delay=0, ear
         target = fills.get(row, target if fill == "open_to_close" else None)
         if not at_open:
             session.risky_exposure = account.exposure()
-        session.cost = -sum(min(account.holding(asset), 0) for asset in account.assets) * borrow_bps / 1e4 / 252
+        shorts = -sum(min(account.holding(asset), 0) for asset in account.assets)
+        session.cost = (shorts * borrow_bps + max(-account.cash, 0) * financing_bps) / 1e4 / panel.sessions_per_year
+        account.rate = partial(tariff.rate, row, not at_open)
         account.cash += account.cash * panel.cash_returns[row] * earns_cash - session.cost
         for asset in account.assets:
             if delisted_on.get(asset) == row:
@@ -173,6 +233,7 @@ def naive_sessions(panel, targets, cap, cost_bps, borrow_bps, fill, delay=0, ear
                 session.risky_exposure = account.exposure()
                 orders_before = len(account.orders)
                 before_day = Session(**vars(session))
+                account.rate = partial(tariff.rate, row, True)
                 try:
                     account.mark(closes[row], account.nav())
                     if target is not None and fill == "open_to_close":

@@ -120,7 +120,7 @@ def learner_of(pipeline, name="model"):
 def predictions_of(strategy, close, files=(), shuffle=None, **changes):
     """A daily strategy's predictions, as a frame for each seed, and the records of its fits."""
     pipeline = pipeline_of(protocol_of({"model": strategy}, **changes), close, files)
-    result = learner_of(pipeline).predict(fit_here, pipeline.code, 0.0, shuffle)
+    result = learner_of(pipeline).predict(fit_here, pipeline.code, lambda _: 0.0, shuffle)
     frames = {}
     for seed, predictions in result.by_seed.items():
         frames[seed] = pd.DataFrame(predictions.scores.dense(), close.index, close.columns)

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column
 from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.report import cost_wording
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.cells import UNDEFINED, Row, distinct, grouped
 from prereg.artifacts.report.context import Panel, Report, disclosures
@@ -77,10 +78,10 @@ def _promised(bundle: Bundle) -> Card:
     strategies = count(len(protocol.strategies), "strategy", "strategies")
     panels = count(len(protocol.panels), "panel")
     design = html(
-        "From <time>{}</time> to <time>{}</time>, at a cost of {} bp, with {} and {}.",
+        "From <time>{}</time> to <time>{}</time>, at a cost of {}, with {} and {}.",
         protocol.data.evaluation_start,
         protocol.data.end,
-        f"{protocol.execution.cost_bps:g}",
+        cost_wording.rate(protocol.execution.cost_bps) + cost_wording.and_impact(protocol.execution),
         count(len(protocol.switches), "switch", "switches"),
         count(len(protocol.hypotheses), "hypothesis", "hypotheses"),
     )

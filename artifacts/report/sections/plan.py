@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.report import cost_wording
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.blocks import Block, Fact, Facts, Heading, Note, Section, Verbatim
 from prereg.artifacts.report.context import Report, disclosures
@@ -65,9 +66,15 @@ def _trading(protocol: Protocol) -> str:
     shorts = "no shorts"
     if isinstance(execution.shorts, Shorts):
         shorts = f"shorts at {execution.shorts.borrow_bps_per_year:g} bp a year"
+    financing = ""
+    if execution.financing_bps_per_year is not None:
+        financing = f"; borrowed cash at the cash return plus {execution.financing_bps_per_year:g} bp a year"
+    elif execution.max_gross > 1:
+        financing = "; any borrowed cash at the cash return"
+    trading = f"{cost_wording.rate(execution.cost_bps)} on buys plus sells{cost_wording.and_impact(execution)}"
     return (
-        f"{decisions_and_fill(protocol)}; {execution.cost_bps:g} bp on buys plus sells; "
-        f"gross exposure at most {execution.max_gross:g}; {shorts}."
+        f"{decisions_and_fill(protocol)}; {trading}; "
+        f"gross exposure at most {execution.max_gross:g}; {shorts}{financing}."
     )
 
 

@@ -7,6 +7,7 @@ strategy, switch and bootstrap block length.
 
 from collections.abc import Iterator, Sequence
 
+from prereg.artifacts.report import cost_wording
 from prereg.artifacts.report.abridging import note_if_cut
 from prereg.artifacts.report.blocks import Block, Fact, Facts, Figure, Note, Section
 from prereg.artifacts.report.cells import Row
@@ -36,6 +37,8 @@ _MEANINGS = {
     "zero_cash": "Cash earns nothing.",
     "zero_cost": "Trading is free.",
     "zero_borrow": "Borrowing shares is free.",
+    "zero_financing": "Borrowed cash pays only the cash return.",
+    "zero_impact": "Trades do not move prices.",
     "costed_comparator": "The strategy less its own net exposure spread equally over the panel, at the same cost.",
     "vectorized": "The vectorized engine, which holds weights constant for free, less the event-driven one.",
     "survivors": "Decides among only the members that are left at the end, as a survivor-biased study would.",
@@ -98,7 +101,11 @@ def _meaning(variant: Variant, frequency: Frequency) -> str:
         return f"Trades {count_of_sessions(variant.delay_sessions, frequency)} later."
     if variant.name == "next_close" and frequency != "daily":
         return f"Trades at the close a whole {PERIOD[frequency]} after the signal."
-    return _MEANINGS.get(variant.name, f"Pays {variant.cost_bps:g} bp on buys plus sells.")
+    if variant.impact and variant.name.startswith("capital_"):
+        return f"Pays market impact on a capital of {cost_wording.capital(variant.impact.capital)}."
+    if variant.impact and variant.name == "zero_cost":
+        return "Trading costs only its market impact."
+    return _MEANINGS.get(variant.name, f"Pays {cost_wording.rate(variant.cost_bps)} on buys plus sells.")
 
 
 def _effect_figures(panel: Panel) -> Iterator[Block]:

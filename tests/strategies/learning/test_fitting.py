@@ -351,7 +351,8 @@ def test_on_noise_with_overlapping_labels_the_shuffled_label_test_keeps_its_leve
         outcomes = pipeline.backtest.labels(learner.strategy).values.dense()[FIRST:-22].ravel()
         skill = []
         for shuffle in (None, *[rng] * 19):
-            scores = learner.predict(fit_here, pipeline.code, 0.0, shuffle).by_seed["1"].scores.dense()[FIRST:-22]
+            fits = learner.predict(fit_here, pipeline.code, lambda _: 0.0, shuffle)
+            scores = fits.by_seed["1"].scores.dense()[FIRST:-22]
             skill.append(np.corrcoef(scores.ravel(), outcomes)[0, 1])
         real, *shuffled = skill
         if real > max(shuffled) or real < min(shuffled):  # by chance, 2 times in 20
