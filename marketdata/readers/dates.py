@@ -7,7 +7,7 @@ index.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from prereg.protocol.spec.reading import ReadSettings, setting
 _ORDERS = Readings._fields
 _YMD = _ORDERS.index("ymd")
 _EVIDENT = _ORDERS.index("evident")
+_NO_DATE = np.datetime64("NaT", "D")
 _NAME_THE_ORDER = f"Say which comes first with {setting('date_order', 'dmy, mdy or ymd')}."
 _DATES_THAT_PROVE_AN_ORDER = 40
 """A wrong order puts two dates in seven on a weekend, so forty weekdays by chance are one case in 700,000."""
@@ -32,7 +33,7 @@ def parse_dates(column: pa.ChunkedArray, settings: ReadSettings, where: Callable
 
     Args:
         column: Cells of text, numbers or dates.
-        settings: Their `date_order`, `date_format` and `time_zone` apply.
+        settings: Their `date_order`, `date_format`, `time_zone` and `until` apply.
         where: Takes a cell's index, and names its row for a message.
 
     Raises:
@@ -52,11 +53,21 @@ def parse_dates(column: pa.ChunkedArray, settings: ReadSettings, where: Callable
         first_row = int(np.argmax(text_of_row == text_index))
         return f"{where(first_row)}: the date {texts[text_index]!r}"
 
-    order = _likeliest_order(readings, settings)
-    _refuse_other_orders(readings, order, describe)
-    if not settings.date_order and not np.isnat(readings).all():
-        order = _only_plausible_order(readings, describe)
-    dates: Dates = _as_trading_dates(texts, readings[:, order], settings, describe)[text_of_row]
+    # A date that is after `until` however it is read has no say in the order, and cannot break it.
+    until = np.datetime64(settings.until or date.max)
+    earliest = np.fmin.reduce(readings, axis=1)
+    is_later = earliest > until
+    deciding = np.where(is_later[:, None], _NO_DATE, readings)
+    order = _likeliest_order(deciding, settings)
+    _refuse_other_orders(deciding, order, describe)
+    if not settings.date_order and not np.isnat(deciding).all():
+        order = _only_plausible_order(deciding, describe)
+    shown = np.where(is_later & np.isnat(readings[:, order]), earliest, readings[:, order])
+
+    # A time zone moves a date by a day at most.
+    stays_later = earliest > until + 1
+    moved = _as_trading_dates(texts, np.where(stays_later, _NO_DATE, shown), settings, describe)
+    dates: Dates = np.where(stays_later, shown, moved)[text_of_row]
     return dates
 
 

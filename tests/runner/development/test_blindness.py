@@ -99,6 +99,7 @@ ODD_LINES = st.one_of(
     st.builds("{},{},1,2,3,4,5,6,7\n".format, DAYS, SYMBOLS),
     st.builds("{},,5\n".format, DAYS),
     st.just("not a date,AAA,5,1,\n"),
+    st.sampled_from(["25/12/2015,AAA,5,1,\n", "11/12/2015,AAA,5,1,\n", "2015-12-01T23:30:00-05:00,AAA,5,1,\n"]),
     st.just("2250-01-01,AAA,5,1,\n"),
 )
 DATASET_ROWS = st.builds("{},{},{},{}\n".format, st.sampled_from(["2015-06-30", "2015-10-01"]), SYMBOLS, CELLS, DAYS)
