@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from prereg.stats import selection
 
 
 def _causal_strategies(analysis: Analysis) -> list[str]:
-    """Return the strategies that neither train on the future nor open data that could hold it.
+    """Return the strategies that are not known to train on the future, or to take data or weights that could hold it.
 
     One that does can earn real money on noise, which no correction for selection removes.
     """
@@ -29,26 +29,27 @@ class DeflatedSharpeRow:
 
     strategy: str
     seed: Seed
-    trials: int
+    trials: int | None = None
     cash_excess_sharpe: float
-    expected_best_sharpe: float
+    expected_best_sharpe: float | None = None
     skewness: float
     kurtosis: float
-    deflated_sharpe_probability: float
-    sampling_expected_best_sharpe: float
-    sampling_deflated_sharpe_probability: float
+    deflated_sharpe_probability: float | None = None
+    sampling_expected_best_sharpe: float | None = None
+    sampling_deflated_sharpe_probability: float | None = None
+    deflated_for_10_trials: float
+    deflated_for_100_trials: float
+    deflated_for_1000_trials: float
 
 
 @table(DeflatedSharpeRow, keys=("strategy", "seed"), stage="accounts", version=2, even_if_empty=True)
 def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
     """One minus the p-value of a test that a baseline's true Sharpe ratio is no more than the best that so many
     worthless trials would show on these dates. The trials' variance is that of the panel's strategies, or a Sharpe
-    ratio's sampling variance if that is larger; the last two figures use the sampling variance alone. Benchmarks,
-    k-fold strategies and those whose code opened data are left out. An exploration has no rows, since its search is
-    not over."""
-    if analysis.run.attempt.kind.changes_settings:
-        # The count so far would flatter whichever setting happened to be tried first.
-        return
+    ratio's sampling variance if that is larger; the `sampling_` figures use the sampling variance alone, and so do
+    the last three, which suppose a number of trials. An exploration has only those, since a count in mid-search would
+    flatter whichever setting came first. Benchmarks, k-fold strategies, tapes and those whose code opened data are left
+    out."""
     protocol = analysis.protocol
     left_out = benchmarks(protocol)
     candidates = [name for name in _causal_strategies(analysis) if name not in left_out]
@@ -62,19 +63,27 @@ def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
             if accounts.ruin_row is not None:
                 excess[accounts.ruin_row :] = math.nan
             deflated = selection.deflated_sharpe(excess, analysis.run.trials, trial_variance)
-            by_sampling = selection.deflated_sharpe(excess, analysis.run.trials)
-            yield DeflatedSharpeRow(
+            row = DeflatedSharpeRow(
                 strategy=strategy,
                 seed=seed,
-                trials=analysis.run.trials,
                 cash_excess_sharpe=analysis.metrics[strategy, seed, BASELINE]["cash_excess_sharpe"],
-                expected_best_sharpe=deflated.expected_best * root_of_year,
                 skewness=deflated.skewness,
                 kurtosis=deflated.kurtosis,
-                deflated_sharpe_probability=deflated.probability,
-                sampling_expected_best_sharpe=by_sampling.expected_best * root_of_year,
-                sampling_deflated_sharpe_probability=by_sampling.probability,
+                deflated_for_10_trials=selection.deflated_sharpe(excess, 10).probability,
+                deflated_for_100_trials=selection.deflated_sharpe(excess, 100).probability,
+                deflated_for_1000_trials=selection.deflated_sharpe(excess, 1000).probability,
             )
+            if not analysis.run.attempt.kind.changes_settings:
+                by_sampling = selection.deflated_sharpe(excess, analysis.run.trials)
+                row = replace(
+                    row,
+                    trials=analysis.run.trials,
+                    expected_best_sharpe=deflated.expected_best * root_of_year,
+                    deflated_sharpe_probability=deflated.probability,
+                    sampling_expected_best_sharpe=by_sampling.expected_best * root_of_year,
+                    sampling_deflated_sharpe_probability=by_sampling.probability,
+                )
+            yield row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,8 +100,8 @@ class PredictiveAbilityRow:
 
 @table(PredictiveAbilityRow, keys=("benchmark",), stage="accounts", version=2, resampled=True)
 def predictive_ability(analysis: Analysis) -> Iterator[PredictiveAbilityRow]:
-    """Hansen's test that none of the panel's baselines has a higher mean return than the benchmark. K-fold strategies
-    and those whose code opened data are left out. A ruined strategy counts as tried, and never as beating the
+    """Hansen's test that none of the panel's baselines has a higher mean return than the benchmark. K-fold strategies,
+    tapes and those whose code opened data are left out. A ruined strategy counts as tried, and never as beating the
     benchmark."""
     protocol = analysis.protocol
     test = protocol.predictive_ability

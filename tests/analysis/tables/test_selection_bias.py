@@ -12,13 +12,25 @@ def figures(folder, protocol, lookbacks=()):
     study = make_study(folder, protocol)
     data = saved(walks(), folder / "prices.csv")
     for lookback in lookbacks:
-        explored = study.explore({"strategies.trend.lookback_sessions": lookback}, data=data, jobs=1)
-        assert explored.tables["deflated_sharpe"].empty
+        study.explore({"strategies.trend.lookback_sessions": lookback}, data=data, jobs=1)
     return study.run(data=data, jobs=1).tables["deflated_sharpe"].set_index("strategy")[FIGURES]
 
 
 def test_the_order_of_trials_changes_nothing(tmp_path):
     assert figures(tmp_path / "a", free_protocol(), (20, 40)).equals(figures(tmp_path / "b", free_protocol(), (40, 20)))
+
+
+def test_an_exploration_is_deflated_for_stated_counts_wherever_it_comes_in_the_search(tmp_path):
+    study = make_study(tmp_path, free_protocol(disclosure__prior_trials=99))
+    prices = walks()
+    as_one_of_100 = study.run(data=prices, jobs=1).tables["deflated_sharpe"]["sampling_deflated_sharpe_probability"]
+    early, _, late = (
+        study.explore({"strategies.trend.lookback_sessions": lookback}, data=prices, jobs=1).tables["deflated_sharpe"]
+        for lookback in (TREND["lookback_sessions"], 20, TREND["lookback_sessions"])
+    )
+    assert early.drop(columns="protocol_sha256").equals(late.drop(columns="protocol_sha256"))
+    assert early[FIGURES].isna().all(axis=None) and early["deflated_for_100_trials"].item() == as_one_of_100.item()
+    assert early["deflated_for_10_trials"].item() > as_one_of_100.item() > early["deflated_for_1000_trials"].item()
 
 
 def test_a_poor_peer_moves_only_the_figure_with_the_trials_variance_and_as_a_benchmark_moves_neither(tmp_path):
