@@ -73,7 +73,9 @@ def exploration(
         plan = plan.with_settings({"data.end": str(last_day)})
     check_runnable(plan, frozen, verified.folder, version=len(verified.versions))
     # If it may read the whole registered window, the files that it is given bind the registered run too.
-    also_binds = frozen.protocol if frozen.protocol.data.end <= last_day else None
+    # A look at development dates alone shows nothing of that window, and so binds none of its prices.
+    is_development = Dates.of(frozen.protocol.data).is_for_development(plan.protocol.data.end)
+    also_binds = frozen.protocol if frozen.protocol.data.end <= last_day and not is_development else None
     return _frozen_run(EXPLORATION, plan, verified, log, arguments, also_binds)
 
 

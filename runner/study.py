@@ -86,12 +86,12 @@ class Study:
     def trials(self) -> "Trials":
         """Every development trial, ranked."""
         from prereg.protocol.trials.store import TrialStore
-        from prereg.runner.development.ranking import Trials, declared_trials
+        from prereg.runner.development.ranking import Trials, working_protocol
 
         with disk_errors():
-            return Trials(TrialStore(self.folder), declared_trials(self.folder))
+            return Trials(TrialStore(self.folder), working_protocol(self.folder))
 
-    def adopt(self, trial: int) -> "Adopted":
+    def adopt(self, trial: int | None) -> "Adopted":
         """Put back the settings and code of the trial with this number. The files that they replace are kept."""
         from prereg.protocol.trials.store import TrialStore
         from prereg.runner.development.adopting import adopt
@@ -117,7 +117,8 @@ class Study:
         """Run the working files on simulated prices, and find the smallest effects that the design could detect.
 
         A volatility or correlation that is not stated is measured in the development window, whose prices `data` may
-        give, or else is 0.2 and 0.5. Without a count of `markets` there are 40, or as many as take ten seconds.
+        give, or else is 0.2 and 0.5. Without a count of `markets` there are 40, or 20 if a model or your own
+        code must run in each.
         """
         from prereg.runner import preflight
         from prereg.runner.frames import as_paths

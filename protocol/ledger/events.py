@@ -82,6 +82,8 @@ class SealedTrial(Strict):
     failed: bool
     annualized_arithmetic_return: float | None = None
     cash_excess_sharpe: float | None = None
+    opened_data: bool = False
+    """Whether its code opened a file of data, which may hold later dates. If it failed, whether it declared one."""
 
 
 class Seal(Strict):

@@ -74,8 +74,3 @@ class Before:
         if self.dates is None or self.developed.seen_until >= self.dates.evaluation_start:
             return False
         return all(look.plan_number == self.plan_number for look in self.looks)
-
-    @property
-    def has_development(self) -> bool:
-        """Whether the study has a development window, or has had trials."""
-        return bool(self.developed.count or (self.dates and self.dates.development_end))

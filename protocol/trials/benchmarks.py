@@ -1,7 +1,15 @@
-"""Which of a run's trials are benchmarks, and so are no part of the search that deflates a Sharpe ratio."""
+"""Which trials are benchmarks, and so are no part of the search that deflates a Sharpe ratio."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
 
 from prereg.protocol.roles import benchmarks
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.trials.records import DECIMALS_COMPARED, TrialRecord
+
+_CONDITIONS = ("data.", "panels.", "schedule.", "execution.")
+"""The settings under which every strategy runs. A benchmark that moves with these alone has not been tuned."""
 
 
 def benchmark_trials(protocol: Protocol, trials: tuple[str, ...]) -> tuple[str, ...]:
@@ -9,3 +17,20 @@ def benchmark_trials(protocol: Protocol, trials: tuple[str, ...]) -> tuple[str, 
     names = benchmarks(protocol)
     others = {trial for name, trial in zip(protocol.strategies, trials, strict=False) if name not in names}
     return tuple(trial for trial in trials if trial not in others)
+
+
+def searched_strategies(records: Iterable[TrialRecord]) -> set[str]:
+    """Return the strategies whose development trials are all part of the search, even those run as a benchmark.
+
+    Such a strategy was no benchmark in some trial, or was tuned: it gave two Sharpe ratios under the same conditions.
+    """
+    searched = set()
+    sharpes = defaultdict(set)
+    for record in records:
+        if not record.is_benchmark:
+            searched.add(record.strategy)
+        elif record.cash_excess_sharpe is not None:
+            settings = {path: value for path, value in record.choices.items() if path.startswith(_CONDITIONS)}
+            conditions = (record.panel, record.evaluation_start, record.end, json.dumps(settings, sort_keys=True))
+            sharpes[record.strategy, conditions].add(round(record.cash_excess_sharpe, DECIMALS_COMPARED))
+    return searched | {strategy for (strategy, _), found in sharpes.items() if len(found) > 1}

@@ -19,6 +19,8 @@ from prereg.protocol.spec.values import StudyPath
 
 KEYS_OF_THE_STUDY = ("development", "evaluation_start", "end", "publication_rights")
 """The keys of `data` that are no part of a strategy's design."""
+DECIMALS_COMPARED = 8
+"""Of a trial's figures. Later digits vary from one processor to another."""
 _LONGEST_CHOICE = 200
 _HASH_DIGITS = 8
 
@@ -43,7 +45,7 @@ class TrialRecord(SealedTrial):
     caution: str = ""
     """Why its decisions may rest on more than the past."""
     read_beyond_history: bool = False
-    """Whether it trained on later dates, or opened a file of data. It is then not ranked."""
+    """Whether it trained on later dates, opened a file of data, or is a tape. It is then not ranked."""
     max_drawdown: float | None = None
     annualized_one_way_turnover: float | None = None
     buy_and_hold_sharpe: float | None = None
@@ -66,7 +68,8 @@ def choices_of(plan: Plan, strategy: str) -> dict[str, JsonValue]:
     document = json.loads(plan.files[PROTOCOL])
     shared = {section: document[section] for section in SECTIONS_OF_EVERY_TRIAL if section in document}
     shared["data"] = {key: value for key, value in shared["data"].items() if key not in KEYS_OF_THE_STUDY}
-    choices = dict(_leaves(document["strategies"][strategy], ""))
+    own = {key: value for key, value in document["strategies"][strategy].items() if key != "grid"}
+    choices = dict(_leaves(own, ""))
     declared = plan.protocol.strategies[strategy]
     if runs_user_code(plan.protocol, declared):
         choices["code"] = plan.code.sha256[:_HASH_DIGITS]

@@ -23,6 +23,7 @@ from prereg.protocol.folder import PRIVATE, TRIALS, read_if_present, sha256, wri
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.events import Milestone, Seal, SealedTrial
 from prereg.protocol.lock import is_data_file
+from prereg.protocol.trials.benchmarks import searched_strategies
 from prereg.protocol.trials.records import TrialRecord
 
 _NAME_DIGITS = 24
@@ -67,7 +68,8 @@ class TrialStore:
                 by_id[record.id] = record
         unknown_ids = {record.previous for record in records if record.previous} - by_id.keys()
         highest_number = max((record.number for record in records), default=0)
-        numbered = [_numbered(record, number) for number, record in enumerate(by_id.values(), 1)]
+        searched = searched_strategies(records)
+        numbered = [_as_listed(record, number, searched) for number, record in enumerate(by_id.values(), 1)]
         return TrialList(tuple(numbered), missing=max(len(unknown_ids), highest_number - len(by_id)))
 
     def mirror(self) -> int:
@@ -125,11 +127,7 @@ class TrialStore:
         trials = self.read()
         seals = [entry.event.seal for entry in ledger.entries if isinstance(entry.event, Milestone)]
         sealed: dict[str, SealedTrial] = {trial.id: trial for seal in seals if seal for trial in seal.trials}
-        new = [
-            record.sealed()
-            for record in trials.records
-            if record.id not in sealed or (sealed[record.id].failed and not record.failed)
-        ]
+        new = [record.sealed() for record in trials.records if _supersedes(record, sealed.get(record.id))]
         if not new:
             return None
         deleted_after_sealing = sealed.keys() - {record.id for record in trials.records}
@@ -166,8 +164,19 @@ def _record_names(place: Path) -> set[str]:
         return {entry.name for entry in entries if _RECORD_NAME.fullmatch(entry.name)}
 
 
-def _numbered(record: TrialRecord, number: int) -> TrialRecord:
-    return record if record.number == number else record.model_copy(update={"number": number})
+def _as_listed(record: TrialRecord, number: int, searched: set[str]) -> TrialRecord:
+    """A record with what only the whole list can say: its number, and whether it is still a benchmark."""
+    is_benchmark = record.strategy not in searched
+    if (record.number, record.is_benchmark) == (number, is_benchmark):
+        return record
+    return record.model_copy(update={"number": number, "is_benchmark": is_benchmark})
+
+
+def _supersedes(record: SealedTrial, earlier: SealedTrial | None) -> bool:
+    """Whether a trial is new, has finished since it failed, or has ceased to be a benchmark."""
+    if earlier is None:
+        return True
+    return (earlier.failed and not record.failed) or (earlier.is_benchmark and not record.is_benchmark)
 
 
 def _stored(record: TrialRecord) -> tuple[str, bytes]:

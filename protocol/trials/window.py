@@ -36,7 +36,7 @@ def on_development_window(plan: Plan) -> Plan:
         "data.end": str(window.end),
         "data.reading": reading,
     }
-    return Plan.of({**plan.files, PROTOCOL: with_settings(plan.files[PROTOCOL], settings)})
+    return Plan.of({**plan.files, PROTOCOL: with_settings(plan.files[PROTOCOL], settings)}, plan.withheld)
 
 
 def designs(plan: Plan) -> dict[str, str]:

@@ -47,12 +47,12 @@ class Adopted:
         return "\n".join(lines)
 
 
-def adopt(folder: Path, store: TrialStore, number: int, now: datetime) -> Adopted:
+def adopt(folder: Path, store: TrialStore, number: int | None, now: datetime) -> Adopted:
     """Make the working files run the trial of this number. Nothing is written unless all its files are at hand."""
     records = store.read().records
-    if not 1 <= number <= len(records):
-        raise UsageError(f"There is no trial {number}; there are {len(records):,}.", "`prereg trials` lists them.")
-    record = records[number - 1]
+    if number is None or number not in range(1, len(records) + 1):
+        raise UsageError(f"There is no trial {number!r}; there are {len(records):,}.", "`prereg trials` lists them.")
+    record = records[int(number) - 1]
     files = {name: _kept_file(folder, store, record, name) for name in record.files}
     found = {name: read_if_present(folder / name) for name in files}
     present = {name: content for name, content in found.items() if content is not None}
@@ -63,7 +63,7 @@ def adopt(folder: Path, store: TrialStore, number: int, now: datetime) -> Adopte
     backup = _back_up(folder, replaced, now) if replaced else None
     for name, content in changed.items():
         write_atomically(folder / name, content)
-    return Adopted(number, tuple(file_changes(replaced, changed)), backup)
+    return Adopted(record.number, tuple(file_changes(replaced, changed)), backup)
 
 
 def _kept_file(folder: Path, store: TrialStore, record: TrialRecord, name: str) -> bytes:

@@ -13,7 +13,6 @@ from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.run_kinds import DEVELOPMENT
 from prereg.protocol.trials.store import TrialStore
-from prereg.protocol.trials.window import development_of
 from prereg.protocol.verification import intact_versions
 from prereg.runner.data_paths import paths_by_panel
 from prereg.runner.development.planning import Search
@@ -60,7 +59,6 @@ def develop(
     DevelopmentPrices(first.plan.protocol, log, inputs).check_not_frozen(draft.files)
     add_missing_git_rules(folder)
     restore_deleted(bench.store, watcher)
-    _warn_of_overlap(first.plan, watcher)
 
     start = unfrozen_start(DEVELOPMENT, first.windowed, log, arguments.panels)
     own_log = MemoryLedger(folder, log.clock)
@@ -78,7 +76,7 @@ def develop(
     _tell_of_failures([error.message for error in runner.errors], watcher)
 
     results = _bundled(first.windowed, start, log, bench, inputs, arguments) if bundle else None
-    return Trials(bench.store, first.plan.protocol.disclosure.prior_trials, runner.ids, results)
+    return Trials(bench.store, first.plan.protocol, runner.ids, results)
 
 
 def restore_deleted(store: TrialStore, watcher: Watcher) -> None:
@@ -94,16 +92,6 @@ def _inputs(plan: Plan, pinned: Mapping[str, str], bench: Workbench, arguments: 
     protocol = plan.protocol
     dataset_files = tuple(dataset.file for dataset in protocol.datasets.values())
     return Inputs(paths_by_panel(arguments.data, protocol), pinned, arguments.session, bench.prices, dataset_files)
-
-
-def _warn_of_overlap(plan: Plan, watcher: Watcher) -> None:
-    end = development_of(plan.protocol).end
-    evaluation_start = plan.protocol.data.evaluation_start
-    if end >= evaluation_start:
-        watcher.note(
-            f"These trials read up to {end}, and data.evaluation_start is {evaluation_start}. "
-            f"Only an evaluation window that starts after {end} can still be a holdout."
-        )
 
 
 def _tell_of_failures(messages: Sequence[str], watcher: Watcher) -> None:

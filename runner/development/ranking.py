@@ -15,6 +15,7 @@ from pydantic import JsonValue
 from prereg.protocol.folder import PROTOCOL, read_if_present
 from prereg.protocol.parsing import parse_stored_protocol
 from prereg.protocol.run_kinds import DEVELOPMENT, Evidence
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.trials.records import TrialRecord
 from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.verification import no_study
@@ -70,7 +71,7 @@ class Trials:
     evidence: Evidence = DEVELOPMENT.evidence
 
     def __init__(
-        self, store: TrialStore, prior_trials: int, latest_ids: Sequence[str] = (), results: "Results | None" = None
+        self, store: TrialStore, protocol: Protocol, latest_ids: Sequence[str] = (), results: "Results | None" = None
     ) -> None:
         listed = store.read()
         number_of = {record.id: record.number for record in listed.records}
@@ -79,7 +80,8 @@ class Trials:
         self.latest = [number_of[each] for each in latest_ids]
         self.results = results
         self._store = store
-        self._prior_trials = prior_trials
+        self._listed = listed
+        self._protocol = protocol
 
     def __len__(self) -> int:
         return len(self.records)
@@ -87,7 +89,8 @@ class Trials:
     @cached_property
     def counted(self) -> int:
         """How many trials deflate each Sharpe ratio: all but benchmarks, with the missing and the declared ones."""
-        return sum(not record.is_benchmark for record in self.records) + self.missing + self._prior_trials
+        rivals = sum(not record.is_benchmark for record in self.records)
+        return rivals + self.missing + self._protocol.disclosure.prior_trials
 
     @cached_property
     def rows(self) -> list[Ranked]:
@@ -149,7 +152,7 @@ class Trials:
 
     @property
     def headline(self) -> str:
-        """How many trials there are; and, on the latest one's panel and dates, buy-and-hold and the PBO."""
+        """The count of trials, buy-and-hold and the PBO on the latest one's dates, and any loss of the holdout."""
         failed = sum(record.failed for record in self.records)
         words = f"{len(self):,} {'trial' if len(self) == 1 else 'trials'}"
         if failed:
@@ -163,14 +166,29 @@ class Trials:
         probability, compared = self.overfitting
         if probability is not None:
             sentences.append(f"Probability of backtest overfitting: {probability:.2f}, among {compared:,}.")
+        evaluation_start = self._protocol.data.evaluation_start
+        if self.records and self._listed.seen_until >= evaluation_start:
+            sentences.append(
+                f"Trials have read up to {self._listed.seen_until}, so the evaluation window from {evaluation_start} "
+                "is no holdout."
+            )
         return " ".join(sentences)
+
+    @property
+    def legend(self) -> str:
+        """How to read the deflated Sharpe ratio."""
+        luck = f"the luckiest of {self.counted:,} worthless trials" if self.counted > 1 else "zero"
+        return f"Deflated: above 0.95, a Sharpe ratio is significantly higher than {luck}."
 
     def __repr__(self) -> str:
         return f"{self.headline}\n{self._brief().to_string(na_rep='')}" if self.records else self.headline
 
     def _repr_html_(self) -> str:
         """Return what a notebook shows."""
-        return f"<p><b>{self.evidence}</b>: {escape(self.headline)}</p>{self._brief().to_html(na_rep='')}"
+        headline = f"<p><b>{self.evidence}</b>: {escape(self.headline)}</p>"
+        if not self.records:
+            return headline
+        return f"{headline}{self._brief().to_html(na_rep='')}<p>{self.legend}</p>"
 
     def _brief(self) -> "pd.DataFrame":
         """The rows that are shown, under short headings, without the columns that say nothing."""
@@ -261,12 +279,12 @@ HEADINGS = {
 """A short heading for each figure."""
 
 
-def declared_trials(folder: Path) -> int:
-    """The earlier trials that a study's working protocol discloses."""
+def working_protocol(folder: Path) -> Protocol:
+    """A study's protocol as it stands, to which no validation rule is applied."""
     content = read_if_present(folder / PROTOCOL)
     if content is None:
         raise no_study(folder)
-    return parse_stored_protocol(content).disclosure.prior_trials
+    return parse_stored_protocol(content)
 
 
 def _defined(value: float) -> float | None:

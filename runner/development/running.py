@@ -17,13 +17,14 @@ from prereg.protocol.folder import PROSE, sha256
 from prereg.protocol.ledger.events import Retrieval, Start
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import MemoryLedger
-from prereg.protocol.plan import Plan
+from prereg.protocol.lock import is_data_file
+from prereg.protocol.plan import Plan, runs_user_code
 from prereg.protocol.privacy import without_paths
 from prereg.protocol.roles import benchmarks
 from prereg.protocol.settings import as_json
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
-from prereg.protocol.trials.records import TrialRecord, choices_of
+from prereg.protocol.trials.records import DECIMALS_COMPARED, TrialRecord, choices_of
 from prereg.protocol.trials.store import TrialStore
 from prereg.runner.development.planning import Candidate
 from prereg.runner.development.prices import DevelopmentPrices, Inputs
@@ -35,7 +36,6 @@ from prereg.runner.workers.interface import Workers
 from prereg.strategies.user_code.loading import UserCode
 
 _FIGURES = ("annualized_arithmetic_return", "cash_excess_sharpe", "max_drawdown", "annualized_one_way_turnover")
-_DECIMALS_COMPARED = 8
 _STOPPED = "it was stopped before it finished"
 
 
@@ -126,6 +126,7 @@ class TrialRunner:
             sessions_per_year=data.sessions_per_year,
             failed=True,
             failure=_STOPPED,
+            opened_data=_may_open_data(candidate),
         )
 
     def _finished(self, record: TrialRecord, analysis: Analysis) -> TrialRecord:
@@ -143,6 +144,7 @@ class TrialRunner:
             "failure": None,
             "caution": caution_cell([causality]),
             "read_beyond_history": causality.read_beyond_history,
+            "opened_data": bool(causality.findings.opened),
         }
         finished = record.model_copy(update=found)
         same = self._known.get(record.id)
@@ -176,9 +178,16 @@ class TrialRunner:
                 self._watcher.note(note)
 
 
+def _may_open_data(candidate: Candidate) -> bool:
+    """Whether a trial runs the user's code, and that declares a data file."""
+    protocol = candidate.plan.protocol
+    has_code = runs_user_code(protocol, protocol.strategies[candidate.strategy])
+    return has_code and any(map(is_data_file, candidate.plan.code_hashes))
+
+
 def _rounded(record: TrialRecord) -> list[float]:
-    """A trial's figures, without the last digits, which vary from one processor to another."""
-    return [round(getattr(record, figure) or 0.0, _DECIMALS_COMPARED) for figure in _FIGURES]
+    """A trial's figures, as they are compared."""
+    return [round(getattr(record, figure) or 0.0, DECIMALS_COMPARED) for figure in _FIGURES]
 
 
 def _digest(*parts: object) -> str:

@@ -32,6 +32,7 @@ from prereg.runner.prices import Prices
 from prereg.runner.progress import Watcher
 from prereg.runner.reproduction import withheld
 from prereg.runner.reproduction.accounts import graded_accounts
+from prereg.runner.reproduction.chosen_trials import graded_trials
 from prereg.runner.reproduction.code_findings import graded_findings
 from prereg.runner.reproduction.decisions import SecondRun
 from prereg.runner.reproduction.grades import Graded, PanelGrades, Reproduction
@@ -114,6 +115,8 @@ class _PanelReproduction:
     def __init__(self, bundle: Bundle, name: str, prices: Prices, code: UserCode, options: RunOptions) -> None:
         self._bundle = bundle
         self._options = options
+        self._prices = prices
+        self._code = code
         self._original = Original(bundle, name)
         self._run = self._original.run
         bars, self._retrieval = prices.read(name, self._run.attempt.start.run)
@@ -196,6 +199,7 @@ class _PanelReproduction:
                 for name in strategies:
                     found = computed.findings[name]
                     parts.append(graded_findings(self._original, name, found, same_prices=self._same_prices))
+                parts += graded_trials(self._run, strategies, self._prices, self._code, workers)
                 if not self._not_rerun:
                     parts.append(_graded_results(second, so_far=Graded.of([accounts, *parts])))
                     parts += self._graded_verdicts(second.analysis)

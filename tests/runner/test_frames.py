@@ -35,7 +35,7 @@ def test_what_the_api_returns_reads_well_in_a_notebook(tmp_path):
     assert repr(study.status()).startswith("Status(finished)\n")
     assert repr(audit(results.path)).startswith("Audit(internally consistent)\n  verified ")
     assert repr(reproduce(results.path, data=PRICES)).endswith("main: decisions: identical")
-    assert "No development trial is on record" in results._repr_html_()
+    assert "<b>registered</b>" in results._repr_html_() and "<table" in results._repr_html_()
 
 
 def test_other_objects_are_refused():

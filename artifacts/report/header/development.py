@@ -22,29 +22,31 @@ def account_of_trials(report: Report) -> Iterator[Fact]:
     rows = report.tables.rows(development.name)
     if rows:
         latest = max(rows, key=lambda row: (row["evaluation_window"] != HOLDOUT, row.value("development_trials") or 0))
-        yield Fact("Holdout" if is_holdout(report) else "No holdout", _trials_and_window(latest))
-        if latest.value("development_trials"):
-            yield Fact("Chosen trial", _chosen_trials(rows, several_panels=len(report.panels) > 1))
+        yield Fact(_heading(report, latest), _trials_and_window(latest))
+        yield Fact("Chosen trial", _chosen_trials(rows, several_panels=len(report.panels) > 1))
     yield from _earlier_looks(report)
 
 
 def is_holdout(report: Report) -> bool:
-    """Whether the study was developed, and every panel's evaluation window was left unread until its run."""
+    """Whether the study had trials, and every panel's evaluation window was left unread until its run."""
     return {row["evaluation_window"] for row in report.tables.rows(development.name)} == {HOLDOUT}
 
 
+def _heading(report: Report, row: Row) -> str:
+    if not is_holdout(report):
+        return "No holdout"
+    return "Holdout not confirmed" if row.value("trials_that_opened_data") else "Holdout"
+
+
 def _trials_and_window(row: Row) -> Markup:
-    trials = int(row.value("development_trials") or 0)
-    words = Markup("No development trial is on record. ")
-    if trials:
-        words = html(
-            "{} {} came first, on {} to {}{}. ",
-            row.quote("development_trials", ",.0f"),
-            "trial" if trials == 1 else "trials",
-            row.quote("development_start"),
-            row.quote("development_end"),
-            _failed_and_missing(row),
-        )
+    words = html(
+        "{} {} came first, on {} to {}{}. ",
+        row.quote("development_trials", ",.0f"),
+        "trial" if row.value("development_trials") == 1 else "trials",
+        row.quote("development_start"),
+        row.quote("development_end"),
+        _exceptions(row),
+    )
     if row["evaluation_window"] == HOLDOUT:
         return words + html(
             "The evaluation window was first read at {}, with the plan frozen. A look outside this record cannot be "
@@ -58,12 +60,18 @@ def _trials_and_window(row: Row) -> Markup:
     )
 
 
-def _failed_and_missing(row: Row) -> Markup:
+def _exceptions(row: Row) -> Markup:
+    """Count the trials that failed, were deleted, or may have read past those dates."""
     words = Markup()
     if row.value("failed_trials"):
         words += html("; {} failed", row.quote("failed_trials", ",.0f"))
     if row.value("missing_trials"):
         words += html("; the records of at least {} were deleted", row.quote("missing_trials", ",.0f"))
+    if row.value("trials_that_opened_data"):
+        words += html(
+            "; the code of {} had a file of data, which may hold later dates",
+            row.quote("trials_that_opened_data", ",.0f"),
+        )
     return words
 
 

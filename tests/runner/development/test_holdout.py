@@ -4,15 +4,16 @@ import json
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.assembly import bag_of
-from prereg.protocol.errors import IntegrityError
+from prereg.protocol.errors import IntegrityError, UsageError
 from prereg.runner import Study, audit, export, reproduce
 
 from support import forgery
-from support.developing import END, LOOKBACK, PRICES, account, developing_study, first_screen
+from support.developing import END, LOOKBACK, MOMENTUM, PRICES, account, developing_study, first_screen
 from support.lifecycle import edit, told
 
 ON_DEVELOPMENT_DATES = {"data.evaluation_start": "2016-01-04", "data.end": END}
@@ -88,6 +89,74 @@ def test_an_audit_refuses_an_account_that_the_ledger_does_not_give(fifty):
     fewer = forgery.with_cell(bundle.sheets["development"], 0, "development_trials", "1")
     found = audit_files(bag_of(forgery.with_sheets(bundle, development=fewer)))
     assert [claim.name for claim in found.claims if claim.status == "failed"] == ["tables"]
+
+
+def test_a_reproduction_runs_the_chosen_trial_again(tmp_path):
+    study = developing_study(tmp_path)
+    flattering = PRICES.mul(1.001 ** np.arange(len(PRICES)), axis=0)
+    study.develop(data=flattering)
+    found = reproduce(frozen_and_run(study).path, data=PRICES)
+    assert found.grade == "not established" and "Trial 1 recorded cash_excess_sharpe" in repr(found)
+
+
+def test_a_window_with_no_trial_is_no_holdout(tmp_path):
+    results = frozen_and_run(developing_study(tmp_path))
+    assert "Holdout" not in first_screen(results) and "Retrospective" in first_screen(results)
+    assert "development" not in results.tables
+
+
+@pytest.mark.parametrize("ending", ["return {}", "raise SystemError"])
+def test_a_trial_that_opened_data_leaves_the_holdout_unconfirmed(tmp_path, ending):
+    study = developing_study(tmp_path)
+    (tmp_path / "later.csv").write_text(PRICES.tail().to_csv())
+    (tmp_path / "peek.py").write_text(f"def decide(history):\n    open('later.csv').read()\n    {ending}\n")
+    peek = {"kind": "python", "file": "peek.py", "function": "decide", "params": {}, "files": ["later.csv"]}
+    edit(study, strategies__peek=peek)
+    study.develop(data=PRICES)
+    edit(study, strategies={"mom": MOMENTUM})
+    results = frozen_and_run(study)
+    assert account(results)["trials_that_opened_data"] == 1
+    assert "Holdout not confirmed" in first_screen(results) and "may hold later dates" in first_screen(results)
+
+
+def test_a_benchmark_that_is_tuned_joins_the_search(tmp_path):
+    hypothesis = {"family": "primary", "panel": "main", "metric": "sharpe", "side": "greater", "test": "bootstrap"}
+    study = developing_study(
+        tmp_path,
+        data__development__end="2019-06-28",
+        strategies__slow={**MOMENTUM, "params": {"lookback": 100}},
+        families={"primary": {"level": 0.05, "method": "holm"}},
+        hypotheses={"wins": {**hypothesis, "subject": "mom", "against": "slow"}},
+    )
+    assert study.develop(grid={"execution.cost_bps": [5, 13]}, data=PRICES).counted == 2
+    study.freeze()
+    trials = study.develop(grid={"strategies.slow.params.lookback": [80, 90]}, data=PRICES)
+    assert trials.counted == 6 and trials.table["rank"].notna().all()
+    results = study.run(data=PRICES)
+    assert deflating_trials(results) == 7 and audit(results.path).consistent
+
+
+def test_the_ranking_says_when_any_trial_has_spent_the_holdout(tmp_path):
+    study = developed(tmp_path, [10])
+    assert "no holdout" not in repr(study.trials())
+    trials = study.develop(grid={"data.development.end": [END, "2018-01-02"]}, data=PRICES)
+    assert "up to 2018-01-02, so the evaluation window from 2018-01-02 is no holdout" in repr(trials)
+
+
+def test_exploring_development_dates_binds_no_later_price(tmp_path):
+    study = developed(tmp_path, [20])
+    study.freeze()
+    misprinted = PRICES.copy()
+    misprinted.loc["2018-06-01", "AAA"] *= 1.01
+    study.explore(ON_DEVELOPMENT_DATES, data=misprinted)
+    results = study.run(data=PRICES)
+    assert (results.evidence, account(results)["evaluation_window"]) == ("registered", "holdout")
+
+
+@pytest.mark.parametrize("number", [None, "1", 0, 1.5])
+def test_adopting_what_is_no_trial_is_refused(tmp_path, number):
+    with pytest.raises(UsageError, match="There is no trial"):
+        developed(tmp_path, [10, 20]).adopt(number)
 
 
 def records_of(study, lookback):
