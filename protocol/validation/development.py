@@ -9,4 +9,7 @@ def faults(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence if the development window's dates are out of order."""
     development = protocol.data.development
     if development and not protocol.data.start < development.evaluation_start < development.end:
-        yield "data.development.evaluation_start: expected a date after data.start and before data.development.end"
+        yield (
+            "data.development.evaluation_start: expected a date after data.start and before data.development.end; "
+            "a study that is not developed can leave data.development out"
+        )

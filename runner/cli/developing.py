@@ -84,15 +84,20 @@ def _show(found: "Trials", best: int, as_json: bool) -> None:
     if not found.records:
         say("There are no trials yet. Run one with `prereg develop`.")
         return
+    say_ranking(found, best)
+    say(f"Evidence: {found.evidence}. To choose a trial, `prereg trials --adopt TRIAL`.")
+    if found.results:
+        say(f"Report:   {found.results.report}")
+
+
+def say_ranking(found: "Trials", best: int) -> None:
+    """Print the `best` trials and those just run, then what the search comes to. There must be a trial."""
     shown = found.shown(best)
     _say_rows(shown, found)
     if len(shown) < len(found):
         say(f"  and {len(found) - len(shown):,} more: see `prereg trials`")
     say(f"\n{found.headline}")
-    say(f"Deflated: one minus the p-value of being only the luckiest of {found.counted:,}.")
-    say(f"Evidence: {found.evidence}. To choose a trial, `prereg trials --adopt TRIAL`.")
-    if found.results:
-        say(f"Report:   {found.results.report}")
+    say(found.legend)
 
 
 def _say_rows(rows: Sequence["Ranked"], found: "Trials") -> None:

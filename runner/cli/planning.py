@@ -29,7 +29,11 @@ def init(folder: Path, template: str, as_json: bool) -> None:
         say_json({"study": study.folder, "template": template})
         return
     say(f"Made a study in {folder} from the {template} template.")
-    say(f"Next: cd {shlex.quote(str(folder))}, edit protocol.json and PREREGISTRATION.md, and `prereg rehearse`.")
+    say(f"Next: cd {shlex.quote(str(folder))}, and edit protocol.json and PREREGISTRATION.md.")
+    if template == "starter":
+        say("Then try ideas with `prereg develop --data PRICES`, `prereg freeze` the best, and `prereg run` it once.")
+    else:
+        say("Then try it with `prereg rehearse`, and `prereg freeze` it.")
 
 
 @click.command()
