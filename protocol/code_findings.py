@@ -19,8 +19,10 @@ class CodeFindings(Strict):
     """Whether its first decisions change when each symbol's adjusted prices are rescaled."""
     confinement: ConfinementName | None = None
     """The weakest that was in force. None if the strategy runs no code of the user's."""
+    typed_tables: tuple[str, ...] = ()
+    """Where data is typed into what it ran: Python files by their paths in the study, or `params`. Sorted."""
 
     @property
     def opened(self) -> tuple[str, ...]:
-        """Every file of data that it opened: the study's, then the libraries'."""
-        return (*self.files, *self.library_data)
+        """All the data that it had beside its history: the study's files, the libraries', then typed tables."""
+        return (*self.files, *self.library_data, *(f"a table in {place}" for place in self.typed_tables))

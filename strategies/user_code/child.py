@@ -88,7 +88,7 @@ def _move_in(setup: Setup) -> None:
         os.environ.update(dict.fromkeys(variables, str(folder / name)))
     tempfile.tempdir = None
     os.chdir(setup.limits.code_folder)
-    sys.path[:] = setup.import_path
+    sys.path[:] = map(str, setup.limits.import_path)
     sys.dont_write_bytecode = True
     importlib.invalidate_caches()
     faulthandler.enable()
@@ -135,6 +135,8 @@ def _failure(error: BaseException, load: Load, folder: Path) -> Failure:
     remedy = _REHEARSE
     if isinstance(error, ModuleNotFoundError | FileNotFoundError):
         remedy = f"{DECLARE_FILES} A library must be installed."
+    elif isinstance(error, PermissionError) and any("multiprocessing" in frame.filename for frame in trace.stack):
+        remedy = "Confined code cannot start a pool of processes. Use threads, or a plain loop."
     elif isinstance(error, KeyError) and any("os.environ" in (frame.line or "") for frame in own_frames[-1:]):
         remedy = 'Your code has no environment variables. Put the value under "params".'
     kind = type(error).__name__

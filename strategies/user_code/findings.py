@@ -36,4 +36,5 @@ def combined(findings: Iterable[CodeFindings]) -> CodeFindings:
         library_data=tuple(sorted({file for piece in pieces for file in piece.library_data})),
         depends_on_price_level=any(piece.depends_on_price_level for piece in pieces),
         confinement=next((name for name in weakest_first if name in confinements), None),
+        typed_tables=tuple(sorted({place for piece in pieces for place in piece.typed_tables})),
     )

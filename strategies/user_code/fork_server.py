@@ -42,6 +42,9 @@ class End(NamedTuple):
 
 def serve(_parent_pid: int) -> NoReturn:
     """Answer the requests that arrive on standard input, which is a socket, until the runner's end of it closes."""
+    from prereg.strategies.user_code import kernel
+
+    kernel.load_c_library()
     runner = socket.socket(fileno=os.dup(0))
     folders: dict[int, Path] = {}
     try:

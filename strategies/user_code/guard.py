@@ -26,6 +26,12 @@ def install_guard(limits: Limits, observed: Observed) -> None:
             if not is_own and not observed.opening(limits, path, flags):
                 raise PermissionError(f"Permission denied: {name!r}")
 
+    def check_listing(folder: Any) -> None:
+        if isinstance(folder, str | bytes | os.PathLike):
+            name = os.fsdecode(folder)
+            if not observed.listing(limits, Path(name).resolve()):
+                raise PermissionError(f"Permission denied: {name!r}")
+
     def checked_read_table(source: object, *arguments: object, **options: object) -> object:
         if isinstance(source, str | os.PathLike):
             for path in [Path(source), *Path(source).rglob("*")]:  # a Parquet data set can be a folder
@@ -35,6 +41,8 @@ def install_guard(limits: Limits, observed: Observed) -> None:
     def audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             check_open(arguments[0], arguments[2])
+        elif event in ("os.listdir", "os.scandir"):
+            check_listing(arguments[0])
         elif event == "sqlite3.connect":
             check_open(arguments[0], os.O_RDONLY)
         elif event == "socket.connect" and isinstance(arguments[1], tuple):  # a host, and not a local socket's path

@@ -28,18 +28,26 @@ _LONGEST_ADDRESS = 28
 _HOST_IN_ADDRESS = {socket.AF_INET: slice(4, 8), socket.AF_INET6: slice(8, 24)}
 
 
-def restrict(limits: Limits) -> bool:
-    """In the user's process, while it has one thread: apply Landlock. Returns whether this system has it.
+def load_c_library() -> None:
+    """In the fork server: have both packages find the C library once. They start programs to do so."""
+    for package in (landlockpy, seccompy):
+        with suppress(OSError):
+            package.supported()
 
-    Folders can still be listed, since Python must list those on its import path.
-    """
+
+def restrict(limits: Limits) -> bool:
+    """In the user's process, while it has one thread: apply Landlock. Returns whether this system let it."""
     try:
-        ruleset = landlockpy.Ruleset(
-            handled_fs=~AccessFS.READ_DIR & ~AccessFS.IOCTL_DEV, scoped=Scope.ABSTRACT_UNIX_SOCKET | Scope.SIGNAL
-        )
+        _apply_ruleset(limits)
     except OSError:
         return False
-    with ruleset:
+    return True
+
+
+def _apply_ruleset(limits: Limits) -> None:
+    """Listing is left to the runner's watch, since Landlock cannot allow a folder and bar those inside it."""
+    handled = ~AccessFS.READ_DIR & ~AccessFS.IOCTL_DEV
+    with landlockpy.Ruleset(handled_fs=handled, scoped=Scope.ABSTRACT_UNIX_SOCKET | Scope.SIGNAL) as ruleset:
         for place in limits.readable():
             ruleset.allow_path(place, _READ)
         # The kernel may otherwise forget this folder, and with it the rule.
@@ -48,7 +56,6 @@ def restrict(limits: Limits) -> bool:
         ruleset.allow_path(os.devnull, AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE)
         ruleset.allow_path(limits.folder, ruleset.handled_fs)
         ruleset.restrict()
-    return True
 
 
 def report_calls() -> Listener | None:
@@ -102,7 +109,11 @@ def _is_allowed(call: Notification, limits: Limits, observed: Observed) -> bool:
             return False
         directory, address, flags = call.args[:3] if name == "openat" else (_CURRENT_DIRECTORY, *call.args[:2])
         path = _resolved(call.pid, c_int(directory).value, _memory(call.pid, address, _LONGEST_PATH))
-        return path.is_relative_to(f"/proc/{call.pid}") or observed.opening(limits, path, flags)
+        if path.is_relative_to(f"/proc/{call.pid}"):
+            return True
+        if flags & os.O_DIRECTORY and not flags & os.O_PATH:
+            return observed.listing(limits, path)
+        return observed.opening(limits, path, flags)
     except (OSError, OverflowError, ValueError):
         return False
 

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Protocol, cast
 
@@ -20,7 +21,7 @@ from prereg.strategies.interpreter import import_path, start_interpreter
 from prereg.strategies.user_code.fork_server import LONGEST_MESSAGE, End, Fork
 from prereg.strategies.user_code.limits import Limits, Observed
 
-FORKS = sys.platform == "linux"
+FORKS = sys.platform == "linux" and all(map(find_spec, ("landlockpy", "seccompy")))
 _ENVIRONMENT = {
     # Otherwise the order of a set of strings differs from run to run.
     "PYTHONHASHSEED": "0",

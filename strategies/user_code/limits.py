@@ -14,7 +14,9 @@ from typing import NamedTuple
 from prereg.strategies.user_code.libraries import is_data
 
 _WRITING = os.O_WRONLY | os.O_RDWR
-_PROBED_BY_LIBRARIES = ("/dev", "/etc", "/private/etc", "/proc", "/run", "/sys", "/var/cache", "/var/run")
+_PROBED_BY_LIBRARIES = tuple(
+    map(Path, ("/dev", "/etc", "/private/etc", "/proc", "/run", "/sys", "/var/cache", "/var/run"))
+)
 """Libraries try files here, and do without them. So a denial is no fault of the user's."""
 
 
@@ -39,6 +41,8 @@ class Limits:
     settings: tuple[Path, ...]
     off_limits: tuple[Path, ...]
     """The study's folder and the price files. A library folder may lie inside one, or one inside a library folder."""
+    import_path: tuple[Path, ...]
+    """Where Python looks for modules, after the frozen files."""
 
     @cached_property
     def code_folder(self) -> Path:
@@ -59,6 +63,15 @@ class Limits:
                 return place
         return None
 
+    def may_list(self, folder: Path) -> bool:
+        """Whether a folder outside the process's own may be listed. Names can be data, as `2019-01-AAA.csv` is."""
+        if folder in self.import_path or self.library_of(folder):
+            return True
+        if _is_within(folder, self.off_limits):
+            return False
+        # Python lists a namespace package, such as the runner's own.
+        return folder.parent in self.import_path or _is_within(folder, (*self.settings, *_PROBED_BY_LIBRARIES))
+
     def _without_off_limits(self, place: Path) -> Iterator[Path]:
         if place in self.off_limits:
             return
@@ -75,7 +88,7 @@ class Observed:
     """What one process has opened, and what it was refused."""
 
     files: set[str] = field(default_factory=set)
-    """Frozen files other than Python, by their paths in the study."""
+    """Frozen files, by their paths in the study."""
     library_data: set[str] = field(default_factory=set)
     """By their paths inside their library folders."""
     refusals: list[Refusal] = field(default_factory=list)
@@ -99,11 +112,18 @@ class Observed:
         if not _is_within(path, limits.off_limits):
             if _is_within(path, limits.settings):
                 return not writing
-            if _is_within(path, map(Path, _PROBED_BY_LIBRARIES)):
+            if _is_within(path, _PROBED_BY_LIBRARIES):
                 return False
         # Libraries look for packages' metadata, and Python for bytecode, all along the import path.
         if not any(part.endswith((".egg-info", ".dist-info", "__pycache__")) for part in path.parts):
             self.refusals.append(Refusal("write a file" if writing else "open a file that is not frozen", str(path)))
+        return False
+
+    def listing(self, limits: Limits, path: Path) -> bool:
+        """Note that the code is listing a resolved path, and return whether it may."""
+        if path.is_relative_to(limits.folder) or not os.path.isdir(path) or limits.may_list(path):  # noqa: PTH112
+            return True
+        self.refusals.append(Refusal("list a folder that is not frozen", str(path)))
         return False
 
     def connecting(self, host: str) -> None:
@@ -115,7 +135,7 @@ class Observed:
         if name in limits.frozen:
             if writing:
                 self.refusals.append(Refusal("write a file", name))
-            elif path.suffix != ".py":
+            else:
                 self.files.add(name)
             return not writing
         # Code that does without a missing file must not seem to have used the one in the study.

@@ -4,7 +4,7 @@ Requests are pickles. A reply comes from the user's process, so it is never unpi
 kind, and then either 64-bit floats or a `Report` as JSON.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,7 +22,6 @@ class Setup:
     """The first request, which the process carries out before it imports any of the user's code."""
 
     limits: Limits
-    import_path: Sequence[str]
     watchable: bool
     """Whether the runner can watch its system calls."""
 

@@ -26,6 +26,7 @@ from prereg.marketdata.bars import Floats
 from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.learning import UserFunction
+from prereg.protocol.typed_tables import holds_table
 from prereg.strategies.interpreter import import_path, read_message, wait_for_greeting, write_message
 from prereg.strategies.user_code import launching, stopping
 from prereg.strategies.user_code.child import DECLARE_FILES
@@ -75,13 +76,13 @@ class UserProcess:
         self._code = code
         self._spec = spec
         self._seed = seed
-        self._import_path = import_path()
         self._limits = Limits(
             folder=folder,
             frozen=frozenset(code.frozen.files),
-            libraries=library_folders(tuple(self._import_path)),
+            libraries=library_folders(tuple(import_path())),
             settings=system_settings(),
             off_limits=tuple(place.resolve() for place in code.off_limits),
+            import_path=tuple(map(Path, import_path())),
         )
         self._observed = Observed()
         self._is_watched = False
@@ -103,7 +104,7 @@ class UserProcess:
             path.write_bytes(content)
         # If it has died, the exchange below says so.
         with suppress(OSError):
-            write_message(launched.requests, pickle.dumps(Setup(self._limits, self._import_path, launched.watchable)))
+            write_message(launched.requests, pickle.dumps(Setup(self._limits, launched.watchable)))
             wait_for_greeting(launched.replies)
             self._is_watched = launched.watch(self._limits, self._observed)
         self._numbers(Load(self._spec.file, self._spec.function, self._seed, build_handler, arguments))
@@ -121,14 +122,18 @@ class UserProcess:
         self.kill()
         if report.failure or self._observed.refusals:
             raise self._error(report.failure)
-        files = self._observed.files
+        opened = {self._spec.file, *self._observed.files}
         if not self._is_watched:
             # The guard cannot see what compiled code opens.
-            files |= {name for name in self._spec.files if not name.endswith(".py")}
+            opened.update(self._spec.files)
+        modules = {name for name in opened if name.endswith(".py") or name == self._spec.file}
+        sources = {name: self._code.frozen.files[name] for name in modules}
+        sources["params"] = repr(self._spec.params).encode()
         return CodeFindings(
-            files=tuple(sorted(files - {self._spec.file})),
+            files=tuple(sorted(opened - modules)),
             library_data=tuple(sorted(self._observed.library_data)),
             confinement="landlock" if self._is_watched else "python",
+            typed_tables=tuple(sorted(place for place, source in sources.items() if holds_table(source))),
         )
 
     def kill(self) -> None:

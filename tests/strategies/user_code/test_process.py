@@ -103,6 +103,51 @@ def test_landlock_holds_where_the_runner_cannot_watch(tmp_path, monkeypatch, cap
     assert "Permission denied" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("deed", ["os.listdir({!r})", "list(pathlib.Path({!r}).glob('2017-*'))"])
+def test_the_names_in_a_folder_are_refused_too(tmp_path, confinement, deed):
+    (tmp_path / "2017-01-AAA.csv").touch()
+    with pytest.raises(StrategyError, match="tried to list a folder that is not frozen"):
+        first_decision(rule_of(deed.format(str(tmp_path))))
+
+
+@needs_landlock
+def test_a_pool_of_processes_is_told_to_use_threads():
+    with pytest.raises(StrategyError, match="Use threads"):
+        first_decision(rule_of("concurrent.futures.ProcessPoolExecutor(2)"))
+
+
+REFUSING_SYSTEM = """
+import errno, sys, seccompy
+calls = seccompy.Filter()
+calls.errno({call!r}, errno.{error})
+calls.load()
+"""
+WITHOUT_PACKAGE = "import sys\nsys.modules[{!r}] = None\n"
+RUN_AND_TELL = """
+from prereg.runner import Study
+(findings,) = Study(sys.argv[1]).run(data=sys.argv[2], jobs=1).bundle.runs[0].code.values()
+print(findings.confinement, *findings.files)
+"""
+
+
+@needs_landlock
+@pytest.mark.parametrize(
+    "system",
+    [
+        pytest.param(REFUSING_SYSTEM.format(call=444, error="ENOSYS"), id="no landlock_create_ruleset"),
+        pytest.param(REFUSING_SYSTEM.format(call=446, error="EPERM"), id="no landlock_restrict_self"),
+        pytest.param(REFUSING_SYSTEM.format(call="seccomp", error="EPERM"), id="no seccomp"),
+        pytest.param(WITHOUT_PACKAGE.format("seccompy"), id="no seccompy"),
+    ],
+)
+def test_a_system_that_cannot_confine_gets_the_guard_and_says_so(tmp_path, system):
+    protocol = small_protocol(strategies={"own": RULE | {"files": ["notes.csv"]}}, switches=[])
+    study = make_study(tmp_path / "study", protocol, {"rule.py": rule_of("open('notes.csv')"), "notes.csv": "1"})
+    command = [sys.executable, "-c", system + RUN_AND_TELL, study.folder, saved(walks(), tmp_path / "prices.csv")]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert done.stdout.split() == ["python", "notes.csv"], done.stderr
+
+
 @needs_landlock
 @pytest.mark.parametrize("entry", ["environ", "cmdline"])
 def test_the_runner_is_not_visible_through_proc(entry):
