@@ -78,14 +78,15 @@ def export(
         rehearsed = rehearsed_power(folder, versions[-1].files, None) if bundle is None else ()
         return _export_registry(path, state, versions, rehearsed)
     contents = _binding_runs(folder) if bundle is None else _one_bundle(bundle)
-    if not for_auditor:
-        contents = contents.without_series()
-    elif not contents.daily_series:
+    if for_auditor and not contents.daily_series:
         raise UsageError("The bundle is a publishable export, with no daily series.", "Export the run's own bundle.")
     if form == "zip":
         later_ledgers = _ledgers_at_hand(folder, Path(bundle)) if bundle and included else []
         sources = Sources.of(contents, later_ledgers)
         contents = for_export(contents, sources, included, withhold_code=withhold_code)
+    if not for_auditor:
+        contents = contents.without_series()
+    if form == "zip":
         _write(path, {path.name: _audited_zip(contents)})
         shipped = sorted({file.name for file in contents.frozen_files if file.content is not None})
         withheld = contents.withheld_names

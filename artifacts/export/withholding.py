@@ -7,11 +7,13 @@ from typing import Self
 
 from prereg.artifacts.bundle.contents import Bundle, FrozenFile
 from prereg.artifacts.bundle.withheld import hashes_by_line_endings
+from prereg.artifacts.export.price_copies import is_copy_of_prices
 from prereg.protocol.errors import UsageError, suggestion
 from prereg.protocol.folder import PROSE, PROTOCOL
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.events import Retrieval
 from prereg.protocol.lock import is_data_file
+from prereg.protocol.typed_tables import holds_table
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def for_export(bundle: Bundle, sources: Sources, include: Collection[str], *, wi
     """The bundle with only those frozen files that may leave the author's machine.
 
     Args:
-        bundle: All that there is to export.
+        bundle: All that there is to export, with any daily series: they show a copy of the prices for what it is.
         sources: The files that never leave.
         include: Paths in the study of further files to hold, or of folders of them.
         withhold_code: Whether Python files go as hashes too, unless `include` names them.
@@ -70,7 +72,7 @@ def for_export(bundle: Bundle, sources: Sources, include: Collection[str], *, wi
             return False
         if file.name in (PROTOCOL, PROSE) or file.name in included:
             return True
-        return not (is_data_file(file.name) or withhold_code)
+        return not (is_data_file(file.name) or withhold_code or holds_table(held.get((file.name, file.sha256), b"")))
 
     # A run's own bundle may lack a file that the study's frozen copy supplies.
     held = {(file.name, file.sha256): file.content for file in bundle.frozen_files if file.content is not None}
@@ -97,4 +99,9 @@ def _named_by(path: str, bundle: Bundle, sources: Sources) -> list[FrozenFile]:
             )
         if file.content is None:
             raise UsageError(f"This bundle holds only the hash of {file.name}.", "Export from the study.")
+        if is_data_file(file.name) and is_copy_of_prices(file.name, file.content, bundle):
+            raise UsageError(
+                f"{file.name} reads as prices, and they move with the study's own, so no export may hold it.",
+                "Leave it out of --include. The export holds its hash, and an auditor can give the file with --data.",
+            )
     return files

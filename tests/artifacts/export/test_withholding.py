@@ -181,6 +181,26 @@ def test_a_near_copy_counts_as_prices(prices, tmp_path, copy):
         export(tmp_path / "out.zip", study=study.folder, include="old")
 
 
+def test_prices_that_were_saved_again_are_refused_and_signals_made_from_them_are_not(prices, tmp_path):
+    closes = walks()
+    copies = {
+        "rounded.csv": closes.round(2).to_csv(),
+        "long.tsv": closes.stack().rename_axis(["date", "symbol"]).rename("close").to_csv(sep="\t"),
+        "monthly.csv": closes[["CCC", "AAA"]].resample("BME").last().to_csv(),
+    }
+    signals = {
+        "ranks.csv": closes.pct_change(20).rank(axis=1).to_csv(),
+        "averages.csv": closes.rolling(50).mean().to_csv(),
+        "changes.csv": closes.pct_change(20).to_csv(),
+    }
+    study = own_study(tmp_path / "study", copies | signals)
+    study.run(data=prices, jobs=1)
+    for name in copies:
+        with pytest.raises(UsageError, match="reads as prices"):
+            export(tmp_path / "out.zip", study=study.folder, include=name)
+    assert set(signals) < set(export(tmp_path / "out.zip", study=study.folder, include=list(signals)).shipped)
+
+
 def test_an_export_can_be_exported_again(hashes_only, tmp_path):
     assert (
         export(tmp_path / "again.zip", bundle=hashes_only, for_auditor=True).path.read_bytes()
