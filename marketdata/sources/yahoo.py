@@ -180,7 +180,7 @@ def check_fields(request: Request) -> None:
             "The protocol needs each symbol's raw_close, which Yahoo does not supply: its Close is adjusted for every "
             "later split, so a rule that read it would know the future.",
             "Supply files that have the prices as they were traded, or amend the protocol to do without raw_close. "
-            "For the value traded, write close * volume.",
+            "The value traded is near close * volume, which reflects later dividends, as the first screen will say.",
             "no raw_close from Yahoo",
         )
     for field in request.fields:
