@@ -4,7 +4,7 @@ Every table, page and message takes the label and its cautions from here.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import shorten
 from typing import Literal, NamedTuple, Self, get_args
 
@@ -14,7 +14,7 @@ from prereg.protocol.ledger.events import Result
 from prereg.protocol.plan import runs_user_code
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import Hypothesis, split_series
-from prereg.protocol.spec.strategies import TapeStrategy
+from prereg.protocol.spec.strategies import LearnedStrategy, TapeStrategy
 
 Label = Literal[
     "not causal", "not established", "spot-checked", "enforced, given the declared availability", "enforced"
@@ -62,7 +62,27 @@ _REGRESSED_ON_PRICE_LEVEL = Caution(
     "Price levels",
     "The slopes of {strategies} depend on the level of adjusted prices, which reflects later splits and dividends.",
 )
-_CAUTIONS = (_K_FOLD, _OPENED_DATA, _UNRECORDED, _TAPE, _PRICE_LEVEL, _REGRESSED_ON_PRICE_LEVEL)
+# Nothing is refitted, and a model of one asset may be blind to its scale. So this says nothing of the decisions.
+_FITTED_ON_PRICE_LEVEL = Caution(
+    "Price levels",
+    "The inputs of {strategies} depend on the level of adjusted prices, which reflects later splits and dividends.",
+)
+_PYTHON_FEATURE = Caution(
+    "Spot-checked",
+    "A Python feature of {strategies} sees all dates at once, and was checked for leaks on only some.",
+)
+_LOOK_AHEAD = Caution("Not causal", "This tests a switch that lets {strategies} look ahead, so it measures a bias.")
+_CAUTIONS = (
+    _K_FOLD,
+    _LOOK_AHEAD,
+    _OPENED_DATA,
+    _UNRECORDED,
+    _TAPE,
+    _PYTHON_FEATURE,
+    _PRICE_LEVEL,
+    _FITTED_ON_PRICE_LEVEL,
+    _REGRESSED_ON_PRICE_LEVEL,
+)
 
 
 @dataclass(frozen=True)
@@ -81,20 +101,23 @@ class Causality:
         """Judge the strategy `name`. `recorded` is None for a run of 0.1.0, which did not watch what code opened."""
         strategy = protocol.strategies[name]
         findings = recorded or CodeFindings()
+        is_fitted = isinstance(strategy, LearnedStrategy)
         applies = {
             _K_FOLD: protocol.is_k_fold(name),
             _OPENED_DATA: bool(findings.opened),
             _UNRECORDED: recorded is None and runs_user_code(protocol, strategy),
             _TAPE: isinstance(strategy, TapeStrategy),
-            _PRICE_LEVEL: findings.depends_on_price_level,
+            _PYTHON_FEATURE: bool(protocol.python_features_of(strategy)),
+            _PRICE_LEVEL: findings.depends_on_price_level and not is_fitted,
+            _FITTED_ON_PRICE_LEVEL: findings.depends_on_price_level and is_fitted,
         }
         label: Label = "enforced"
         if applies[_K_FOLD]:
             label = "not causal"
         elif applies[_OPENED_DATA] or applies[_UNRECORDED] or applies[_TAPE]:
             label = "not established"
-        elif protocol.python_features_of(strategy):
-            label = "spot-checked"  # The user's features see all dates at once.
+        elif applies[_PYTHON_FEATURE]:
+            label = "spot-checked"
         elif protocol.datasets_of(strategy):
             label = "enforced, given the declared availability"
         return cls(name, label, findings, tuple(caution for caution in applies if applies[caution]))
@@ -110,8 +133,12 @@ class Causality:
 
     @property
     def read_beyond_history(self) -> bool:
-        """Whether the run saw it train on later dates or open data. It is then not counted among the causal trials."""
-        return self.label == "not causal" or bool(self.findings.opened)
+        """Whether it may rest on the future, and so is not counted among the causal trials.
+
+        The tables of 0.1.0 took code to open no data, and an audit of them must do the same.
+        """
+        is_only_unrecorded = self.label == "not established" and _UNRECORDED in self.templates
+        return self.label in DOUBTFUL and not is_only_unrecorded
 
 
 def behind_verdict(protocol: Protocol, hypothesis: Hypothesis, attempt: Attempt) -> list[Causality]:
@@ -121,8 +148,16 @@ def behind_verdict(protocol: Protocol, hypothesis: Hypothesis, attempt: Attempt)
     if hypothesis.metric == "slope" and result.headline:
         name = hypothesis.subject
         return [Causality.of_regression(protocol, name, hypothesis.panel, result.code.get(name))]
-    named = [split_series(side).strategy for side in (hypothesis.subject, hypothesis.against) if isinstance(side, str)]
-    return [Causality.of(protocol, name, result.code.get(name)) for name in named if name in result.headline]
+    named = [split_series(side) for side in (hypothesis.subject, hypothesis.against) if isinstance(side, str)]
+    looking_ahead = [variant.name for variant in protocol.variants if variant.fill == "same_close" or variant.survivors]
+    causalities = []
+    for name, variant in named:
+        if name in result.headline:
+            causality = Causality.of(protocol, name, result.code.get(name))
+            if variant in looking_ahead:
+                causality = replace(causality, label="not causal", templates=(_LOOK_AHEAD, *causality.templates))
+            causalities.append(causality)
+    return causalities
 
 
 def weakest_label(causalities: Iterable[Causality]) -> Label | None:

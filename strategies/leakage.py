@@ -4,7 +4,7 @@ The panel and its datasets are cut short at some rows, and everything is compute
 on something later.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _CUTS_OF_EXPRESSIONS = 2
 _ROWS_BEFORE_A_CUT = 63  # A leak shows just before the cut, so only the last quarter is compared.
 _CUTS_OF_USER_CODE = 24
 _CUTS_AT_RARE_ROWS = 6
+_CUTS_AT_DECISIONS = 4
 
 
 def check(backtest: Backtest, names: Sequence[str], regressors: Sequence[str] = ()) -> LeakageCheck:
@@ -41,7 +42,7 @@ def check(backtest: Backtest, names: Sequence[str], regressors: Sequence[str] = 
         if scorer:
             scorers[name] = scorer
             user_features.update(backtest.protocol.python_features_of(scorer))
-    user_cuts = _check_user_features(backtest, user_features)
+    user_cuts = _check_user_features(backtest, user_features, scorers)
 
     texts = dict.fromkeys(text for scorer in scorers.values() for text in expressions_of(scorer))
     texts.update(dict.fromkeys(regressors))
@@ -94,12 +95,20 @@ def _rows_before_updates(panel: Panel) -> Iterator[Rows]:
         yield updated[np.argsort(-counts, kind="stable")] - 1 - panel.first_evaluated
 
 
-def _check_user_features(backtest: Backtest, features: Mapping[str, PythonFeature]) -> list[int]:
+def _deciding_rows(backtest: Backtest, name: str) -> list[int]:
+    """Return a few of a strategy's decisions, evenly spread. A leak on those rows alone is enough to trade on."""
+    rows = backtest.rows_of(name)
+    places = np.linspace(0, len(rows) - 1, min(_CUTS_AT_DECISIONS, len(rows)), dtype=np.intp)
+    return [int(row) for row in rows[places]]
+
+
+def _check_user_features(backtest: Backtest, features: Mapping[str, PythonFeature], names: Iterable[str]) -> list[int]:
     """Call each Python feature on shortened histories. Returns the rows at which they were cut."""
     if not features:
         return []
     panel = backtest.panel
-    cuts = sorted({*_spread_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel)})
+    deciding = [row for name in names for row in _deciding_rows(backtest, name)]
+    cuts = sorted({*_spread_rows(panel, _CUTS_OF_USER_CODE), *_rare_rows(panel), *deciding})
     for name, feature in features.items():
         whole = Packed.of(backtest.evaluator.evaluate(name))
         for cut, values in zip(cuts, python_feature(name, feature, panel, cuts, backtest.code), strict=True):

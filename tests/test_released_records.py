@@ -28,6 +28,7 @@ from support.records import (
     is_corrected,
     name_of,
     opened,
+    prices_of,
     recorded_rulings,
     rulings,
 )
@@ -106,14 +107,16 @@ def test_a_finished_study_runs_again_as_registered_and_its_trials_are_not_counte
     assert (audit(again.path).headline, audit(again.path).faults) == ("partly checked", [])
 
 
-def test_a_lost_bundle_of_an_earlier_release_is_restored(tmp_path):
-    study = opened(FIRST / "trades", tmp_path / "study")
+@pytest.mark.parametrize("name", ["trades", "rules"])  # The second has a rule in Python.
+def test_a_lost_bundle_of_an_earlier_release_is_restored(tmp_path, name):
+    study = opened(FIRST / name, tmp_path / "study")
     shutil.rmtree(study.folder / "runs")
-    study.run(jobs=1)
+    study.run(data=prices_of(FIRST / name / "for-auditor.zip"), jobs=1)
     export(tmp_path / "out.zip", study=study.folder, for_auditor=True)
     found = audit(tmp_path / "out.zip")
-    assert (found.headline, found.bundle.evidence) == (best_headline("trades", details_of(found)), "registered")
-    original = audit(FIRST / "trades" / "for-auditor.zip").bundle
+    assert (found.headline, found.bundle.evidence) == (best_headline(name, details_of(found)), "registered")
+    original = audit(FIRST / name / "for-auditor.zip").bundle
+    assert [run.causality for run in found.bundle.runs] == [run.causality for run in original.runs]
     assert found.bundle.sheets_of("main") == original.sheets_of("main")
 
 

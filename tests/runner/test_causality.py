@@ -7,7 +7,7 @@ import pytest
 
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.assembly import bag_of
-from prereg.runner import audit, export, reproduce
+from prereg.runner import StrategyError, audit, export, reproduce
 
 from support import cli, make_study, saved, small_protocol, walks
 from support.forgery import audited, claim, on_disk, rebagged, rebuilt, said, with_result
@@ -39,6 +39,13 @@ def random_of_late(history):
     if history.close.index[-1] < pd.Timestamp("2019-07-01"):
         return {"AAA": 1.0}
     return {"AAA": float(np.random.default_rng().integers(2))}
+
+def returns(history):
+    return history.close.pct_change(20)
+
+def each_july(history):
+    month = history.dates.to_series().dt.month
+    return history.close.pct_change().shift(-1).mul((month == 7) & (month.shift() == 6), axis=0).fillna(0)
 
 def cheapest(history):
     return {history.close.iloc[-1].idxmin(): 1.0}
@@ -162,6 +169,61 @@ def test_ranking_on_price_levels_is_said_beside_the_verdict(tmp_path, prices, st
     (panel,) = reproduce(forged, data=prices, trust_code=True, jobs=1).panels
     assert panel.decisions.grade == "different"
     assert "trend depends on price levels here, and the bundle does not say so." in panel.decisions.details
+
+
+PICKS = {f"{day:%Y-%m}": symbol for day, symbol in NEXT_MONTH.resample("MS").first().idxmax(axis=1).items()}
+BY_MONTH = "def decide(history, picks=PICKS):\n    return {picks[f'{history.date:%Y-%m}']: 1.0}\n"
+
+
+@pytest.mark.parametrize(
+    ("place", "source", "params"),
+    [
+        ("picks.py", "from picks import PICKS\n", {}),
+        ("rule.py", f"PICKS = {PICKS}\n", {}),
+        ("params", "PICKS = None\n", {"picks": PICKS}),
+    ],
+    ids=["module", "rule", "params"],
+)
+def test_a_table_that_is_typed_in_counts_as_data(tmp_path, prices, place, source, params):
+    strategy = {"kind": "python", "file": "rule.py", "function": "decide", "params": params}
+    protocol = small_protocol(**ONE_HYPOTHESIS | {"switches": [], "strategies": {"trend": strategy}})
+    study = make_study(tmp_path / "study", protocol, {"rule.py": source + BY_MONTH, "picks.py": f"PICKS = {PICKS}"})
+    results = study.run(data=prices, jobs=1)
+    assert labels(results) == {"trend": "not established"}
+    assert f"The code of trend opened a table in {place}, which could" in Page.of(results)["header"]
+    assert export(tmp_path / "out.zip", study=study.folder).withheld == (() if params else (place,))
+
+
+def test_a_tape_is_not_counted_among_the_causal_strategies(tmp_path, prices):
+    strategies = {"trend": {"kind": "ts_momentum", "lookback_sessions": 60}, "given": {"kind": "tape", "file": "w.csv"}}
+    (tmp_path / "w.csv").write_bytes(b"date,AAA,BBB,CCC\n2018-06-01,1,0,0\n")
+    study = study_of(tmp_path, strategies, predictive_ability={"benchmark": "cash", "draws": 200})
+    results = study.run(data=prices, jobs=1)
+    assert set(results.tables["deflated_sharpe"]["strategy"]) == {"trend"}
+    assert results.tables["predictive_ability"]["distinct_strategies"].tolist() == [1]
+    assert "leaving out tapes" in Page.of(results)["header"]
+
+
+def test_a_verdict_on_a_switch_that_looks_ahead_is_not_causal(tmp_path, prices):
+    strategy = {"kind": "expression", "score": "change(close, 1)", "portfolio": TOP}
+    claim = {"hypotheses__beats_cash": BEATS_CASH | {"subject": "trend:same_close", "against": "trend"}}
+    results = study_of(tmp_path, {"trend": strategy}, switches=["same_close"], **claim).run(data=prices, jobs=1)
+    assert results.tables["hypotheses"]["causality"].tolist() == ["not causal"]
+    assert "lets trend look ahead, so it measures a bias." in Page.of(results)["header"]
+
+
+def test_a_python_feature_is_said_to_be_only_spot_checked(tmp_path, prices):
+    strategy = {"kind": "expression", "score": "mine", "portfolio": TOP}
+    study = study_of(tmp_path, {"trend": strategy}, features={"mine": rule("returns")})
+    assert "was checked for leaks on only some." in Page.of(study.run(data=prices, jobs=1))["header"]
+
+
+def test_a_feature_that_leaks_only_when_the_strategy_decides_is_caught(tmp_path, prices):
+    strategy = {"kind": "expression", "score": "mine", "portfolio": TOP}
+    schedule = {"kind": "monthly", "months": [7]}
+    study = study_of(tmp_path, {"trend": strategy}, features={"mine": rule("each_july")}, schedule=schedule)
+    with pytest.raises(StrategyError, match="reads the future"):
+        study.run(data=prices, jobs=1)
 
 
 def with_findings(bundle, **changes):

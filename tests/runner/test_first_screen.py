@@ -1,5 +1,7 @@
 """What an author cannot keep from standing beside a verdict, and that a plain study is spared all of it."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -46,6 +48,19 @@ def test_a_plain_study_has_a_short_first_screen(tmp_path, prices):
     assert len(header.split()) < 200
 
 
+def test_a_verdict_says_what_it_was_tested_against(tmp_path, prices):
+    study = make_study(tmp_path, protocol(hypotheses__beats_cash__against=-5))
+    assert re.search(r"1 family. Tested: .* of trend .* -5", first_screen(study.run(data=prices, jobs=1)))
+
+
+def test_a_membership_table_is_named(tmp_path, prices):
+    ragged = {"data__alignment": "ragged", "data__delisting_return": 0}
+    table = {"winners.csv": "symbol,added,removed\nAAA,,2018-01-02\nBBB,2018-01-02,\nCCC,,\n"}
+    plan = protocol(panels__main__membership={"file": "winners.csv", "renames": {}}, **ragged)
+    header = first_screen(make_study(tmp_path, plan, table).run(data=prices, jobs=1))
+    assert "The universe follows winners.csv. The runner cannot check" in header
+
+
 class TestSurvivors:
     SYMBOLS = tuple(f"S{number}" for number in range(199))
 
@@ -85,10 +100,11 @@ class TestPins:
         assert "Chosen after the freeze: all.csv." in header
         assert "The freeze did not fix the values of the context series mood." in header
 
-    def test_a_pinned_one_needs_no_caution(self, tmp_path):
+    def test_a_pinned_one_is_still_taken_on_trust(self, tmp_path):
         header = first_screen(self.study(tmp_path, data__source__pinned=["all.csv"]).run(jobs=1))
         assert "Pinned at the freeze: all.csv." in header
         assert "Chosen" not in header
+        assert "The runner cannot check that each value was known" in header
 
     def test_a_pin_that_was_added_after_the_data_does_not_count(self, tmp_path):
         study = self.study(tmp_path)

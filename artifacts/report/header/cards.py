@@ -15,13 +15,14 @@ from prereg.artifacts.report.header.inputs import pinned_and_chosen
 from prereg.artifacts.report.markup import badge, breakable, html
 from prereg.artifacts.report.number_formats import P_VALUE
 from prereg.artifacts.report.outcomes import SHARPE
-from prereg.artifacts.report.sections.hypotheses import level_and_families
+from prereg.artifacts.report.sections.hypotheses import _comparison, level_and_families
 from prereg.artifacts.report.sections.switches import main_effects
 from prereg.artifacts.report.wording import capitalized, count, metric_format, metric_name, utc_time
 from prereg.protocol.ledger.events import Amendment, Event, Freeze, Request, Retrieval, Stamp
 from prereg.protocol.spec.document import Disclosure
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
+from prereg.protocol.spec.strategies import TapeStrategy
 
 _MOST_NAMED_VERDICTS = 5
 _LONGEST_QUOTATION = 150
@@ -176,6 +177,7 @@ def _verdict_line(row: Row) -> str:
     line = html("{} {}: {}.", badge(row.quote("verdict")), breakable(row["hypothesis"]), grounds)
     if row.is_filled("caution"):
         line += html(" <b>{}</b>", row["caution"])
+    line += html(" Tested: {}.", breakable(_comparison(row)))
     if row.is_filled("addendum"):
         if row.is_filled("statement"):
             line += html(" Registered as <q>{}</q>", excerpt(row["statement"], _LONGEST_QUOTATION))
@@ -232,6 +234,8 @@ def _sharpe_range(panel: Panel) -> str:
         name += ", leaving out k-fold strategies"
     if any(each.findings.opened for each in left_out.values()):
         name += ", leaving out strategies that opened data"
+    if any(isinstance(panel.protocol.strategies[each], TapeStrategy) for each in left_out):
+        name += ", leaving out tapes"
     if any(panel.rows("ruined_accounts", strategy=each, variant=BASELINE) for each in panel.run.strategies):
         name += ", leaving out ruined strategies"
     if not causal:

@@ -21,7 +21,7 @@ from prereg.artifacts.report.context import (
     has_market_prices,
 )
 from prereg.artifacts.report.header.development import account_of_trials, is_holdout
-from prereg.artifacts.report.header.inputs import dataset_lags, survivors_only, unpinned_signals
+from prereg.artifacts.report.header.inputs import declared_dates, survivors_only, unpinned_signals
 from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
 from prereg.artifacts.report.timing import trades_on_its_signal
@@ -60,7 +60,7 @@ def _on_the_inputs(report: Report) -> list[Fact]:
         *account_of_trials(report),
         *_causality(report),
         *trades_on_its_signal(report.bundle.plan.protocol),
-        *dataset_lags(report),
+        *declared_dates(report),
         *unpinned_signals(report),
         *survivors_only(report),
     ]

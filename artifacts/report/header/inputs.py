@@ -9,6 +9,7 @@ from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.blocks import Fact
 from prereg.artifacts.report.context import Panel, Report, has_market_prices
+from prereg.protocol.spec.data import Context
 
 _MOST_FILES = 3
 _LONGEST_FILE_NAME = 40
@@ -49,12 +50,51 @@ def _file_names(names: Sequence[str]) -> str:
     return short_list([excerpt(name, _LONGEST_FILE_NAME) for name in dict.fromkeys(names)], _MOST_FILES)
 
 
-def dataset_lags(report: Report) -> Iterator[Fact]:
+def declared_dates(report: Report) -> list[Fact]:
+    """Name the inputs, other than the assets' prices, whose dates the runner takes on trust."""
+    return [*_dataset_lags(report), *_context_lags(report), *_membership_tables(report)]
+
+
+def _dataset_lags(report: Report) -> Iterator[Fact]:
     """Say when the protocol declares each dataset to be known."""
     datasets = [each for run in report.bundle.runs for each in run.protocol.datasets.items()]
     lags = dict.fromkeys(f"{name} is known {dataset.available}" for name, dataset in datasets)
     if lags:
         yield Fact("Datasets", f"As declared, {'; '.join(lags)}. The runner cannot check that those dates are true.")
+
+
+def _context_lags(report: Report) -> Iterator[Fact]:
+    """Name the pinned context series, which can hold whatever a dataset can. Any others were "chosen later"."""
+    pinned = _pinned_hashes(report.bundle)
+    lags = dict.fromkeys(
+        f"{name} (lag_sessions {context.lag_sessions})"
+        for run in report.bundle.runs
+        if run.retrieval.files and all(file.sha256 in pinned for file in run.retrieval.files)
+        for name, context in _untraded_context(run).items()
+    )
+    if lags:
+        yield Fact(
+            "Context series",
+            f"The author's files supply {short_list(list(lags))}. The runner cannot check that each value was known "
+            "by then.",
+        )
+
+
+def _untraded_context(run: PanelRun) -> dict[str, Context]:
+    panel = run.protocol.panels[run.name]
+    return {name: context for name, context in panel.context.items() if context.symbol not in panel.listed_symbols}
+
+
+def _membership_tables(report: Report) -> Iterator[Fact]:
+    """Name the membership tables. One that lists each month's winners would do a strategy's work for it."""
+    panels = [run.protocol.panels[run.name] for run in report.bundle.runs]
+    files = [panel.membership.file for panel in panels if panel.membership]
+    if files:
+        yield Fact(
+            "Membership",
+            f"The universe follows {_file_names(files)}. The runner cannot check that each change was known on its "
+            "date.",
+        )
 
 
 def unpinned_signals(report: Report) -> Iterator[Fact]:
@@ -75,11 +115,9 @@ def _unpinned_signals(run: PanelRun, pinned: set[str]) -> Iterator[str]:
     for dataset in run.retrieval.datasets:
         if dataset.sha256 not in pinned:
             yield f"the dataset {dataset.name}"
-    panel = run.protocol.panels[run.name]
     if any(file.sha256 not in pinned for file in run.retrieval.files):
-        for name, context in panel.context.items():
-            if context.symbol not in panel.listed_symbols:
-                yield f"the context series {name}"
+        for name in _untraded_context(run):
+            yield f"the context series {name}"
 
 
 def survivors_only(report: Report) -> Iterator[Fact]:

@@ -33,7 +33,7 @@ def selection_bias(report: Report) -> Section:
         "best that so many worthless trials would show. It is not the chance that a strategy has skill. The trials are "
         "those that the author declared, plus those in the ledger that could have been compared on these dates. One "
         "poor strategy widens the trials' variance and lowers every figure, so the last column uses sampling variance "
-        "alone. Benchmarks, k-fold strategies and those whose code opened data have no row."
+        "alone. Benchmarks, k-fold strategies, tapes and those whose code opened data have no row."
     )
     deflated_sharpe = list_table("Deflated Sharpe ratios", "deflated_sharpe", _DEFLATED_SHARPE_COLUMNS, fold_above=24)
     return Section("selection", "Selection bias", lead, report.by_panel(deflated_sharpe, _predictive_ability))
