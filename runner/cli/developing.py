@@ -9,20 +9,11 @@ import click
 from prereg.runner.cli.options import data_option, panel_option, study_option, worker_options
 from prereg.runner.cli.output import json_option, say, say_json, say_table
 from prereg.runner.cli.settings import parse_grid, parse_setting
+from prereg.runner.development.display import BEST_SHOWN, FIGURES
 from prereg.runner.study import Study
 
 if TYPE_CHECKING:
     from prereg.runner.development.ranking import Ranked, Trials
-
-_BEST_SHOWN = 10
-_FORMATS = {
-    "cash_excess_sharpe": ".2f",
-    "deflated_sharpe_probability": ".2f",
-    "sampling_deflated_sharpe_probability": ".2f",
-    "annualized_arithmetic_return": ".1%",
-    "max_drawdown": ".1%",
-    "annualized_one_way_turnover": ".1f",
-}
 
 
 @click.command()
@@ -55,7 +46,7 @@ def develop(
         jobs=jobs,
         scheduler=scheduler,
     )
-    _show(found, _BEST_SHOWN, as_json)
+    _show(found, BEST_SHOWN, as_json)
 
 
 @click.command()
@@ -102,8 +93,6 @@ def say_ranking(found: "Trials", best: int) -> None:
 
 def _say_rows(rows: Sequence["Ranked"], found: "Trials") -> None:
     """Print the table, with a star beside what was just run. What all trials share is said once, above it."""
-    from prereg.runner.development.ranking import HEADINGS
-
     places = {row.trial: f"{row.panel}, {row.evaluation_start} to {row.end}" for row in found.rows}
     is_one_place = len(set(places.values())) == 1
     if is_one_place:
@@ -111,15 +100,14 @@ def _say_rows(rows: Sequence["Ranked"], found: "Trials") -> None:
     just_run = set(found.latest)
     lines = []
     for row in rows:
-        figures = [
-            "" if getattr(row, name) is None else format(getattr(row, name), _FORMATS[name]) for name in HEADINGS
-        ]
+        figures = [figure.text(getattr(row, name)) for name, figure in FIGURES.items()]
         details = [f"{path}={json.dumps(value, ensure_ascii=False)}" for path, value in row.choices.items()]
         if not is_one_place:
             details.append(f"({places[row.trial]})")
         star = "*" if row.trial in just_run else ""
         lines.append([row.rank or "", f"{row.trial}{star}", row.strategy, *figures, " ".join([*details, row.note])])
-    say_table(["rank", "trial", "strategy", *HEADINGS.values(), ""], lines)
+    headings = [figure.heading for figure in FIGURES.values()]
+    say_table(["rank", "trial", "strategy", *headings, ""], lines)
 
 
 def _say_as_json(found: "Trials") -> None:

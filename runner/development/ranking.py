@@ -19,6 +19,7 @@ from prereg.protocol.spec.document import Protocol
 from prereg.protocol.trials.records import TrialRecord
 from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.verification import no_study
+from prereg.runner.development.display import BEST_SHOWN, brief_table
 from prereg.runner.development.returns import TrialReturns, kept_returns
 from prereg.stats.overfitting import probability_of_overfitting
 from prereg.stats.selection import deflated_sharpe, variance_of_trials
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from prereg.runner.results import Results
-
-_BEST_SHOWN = 10
 
 
 class Ranked(NamedTuple):
@@ -147,7 +146,7 @@ class Trials:
 
     def shown(self, best: int) -> list[Ranked]:
         """The best rows, and the one or few that were just run, wherever they rank."""
-        just_run = self.latest if len(self.latest) <= _BEST_SHOWN else []
+        just_run = self.latest if len(self.latest) <= BEST_SHOWN else []
         return [row for place, row in enumerate(self.rows) if place < best or row.trial in just_run]
 
     @property
@@ -191,15 +190,7 @@ class Trials:
         return f"{headline}{self._brief().to_html(na_rep='')}<p>{self.legend}</p>"
 
     def _brief(self) -> "pd.DataFrame":
-        """The rows that are shown, under short headings, without the columns that say nothing."""
-        table = self.table
-        alike = [name for name in ("panel", "evaluation_start", "end") if table[name].nunique() <= 1]
-        if not table["note"].any():
-            alike.append("note")
-        frame = table.loc[[row.trial for row in self.shown(_BEST_SHOWN)]].drop(columns=[*alike, "evidence"])
-        if self.latest:
-            frame.insert(0, "", ["*" if number in self.latest else "" for number in frame.index])
-        return frame.round(3).astype(object).where(frame.notna(), "").rename(columns=HEADINGS)
+        return brief_table(self.table, [row.trial for row in self.shown(BEST_SHOWN)], self.latest)
 
     @cached_property
     def _candidates(self) -> list[TrialRecord]:
@@ -266,17 +257,6 @@ class Trials:
         if record.id not in self._returns:
             notes.append("Its returns are not on this machine.")
         return " ".join(filter(None, notes))
-
-
-HEADINGS = {
-    "cash_excess_sharpe": "Sharpe",
-    "deflated_sharpe_probability": "deflated",
-    "sampling_deflated_sharpe_probability": "by sampling",
-    "annualized_arithmetic_return": "return",
-    "max_drawdown": "drawdown",
-    "annualized_one_way_turnover": "turnover",
-}
-"""A short heading for each figure."""
 
 
 def working_protocol(folder: Path) -> Protocol:
