@@ -193,3 +193,9 @@ def test_text_stays_text_in_a_notebook(tmp_path):
     study = developing_study(tmp_path, {"rule.py": "def decide(history, share):\n    return {}\n"}, strategies=OWN)
     page = study.develop(grid={"strategies.own.params.share": ["<script>", "x"]}, data=PRICES)._repr_html_()
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+@pytest.mark.parametrize("path", ["lookback", "params.lookback"])
+def test_the_end_of_a_path_is_answered_with_the_whole(tmp_path, path):
+    with pytest.raises(UsageError, match=f"Did you mean '{LOOKBACK}'"):
+        developing_study(tmp_path).develop(grid={path: [10, 20]}, data=PRICES)
