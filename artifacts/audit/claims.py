@@ -144,8 +144,9 @@ def _other_attempts(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("No bundle can show this.")
     if bundle.state.developed.count:
         yield Doubt(
-            f"The ledger seals the development trials ({bundle.state.developed.count:,}), with figures that are not "
-            "recomputed. It cannot show those of a clone that was never merged, or wiped with all their copies."
+            f"The ledger seals the development trials ({bundle.state.developed.count:,}), with figures that need "
+            "prices: `prereg reproduce` runs the chosen ones again. It cannot show the trials of a clone that was "
+            "never merged, or wiped with all their copies."
         )
     for run, attempt in bundle.state.attempts.items():
         if run not in bundle.run_names.values():
