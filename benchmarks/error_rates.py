@@ -11,8 +11,10 @@ from functools import partial
 import numpy as np
 
 from benchmarks import null_markets as markets
+from benchmarks import regression_nulls as regressions
 from benchmarks import simulation
 from benchmarks.processes import SHARED
+from benchmarks.regression_nulls import two_windows
 from benchmarks.simulation import BOUND, SHORT_SAMPLE_BOUND, Bound, Rates, Sample, Study
 from prereg.stats.statistic import Statistic
 
@@ -61,6 +63,24 @@ HELD_OUT = (
     Null("Smoothed, skewed returns, Sharpe", markets.smoothed),
 )
 """These played no part in the design of the test, and must play none: they show how it does on the unforeseen."""
+OF_REGRESSIONS = (
+    Null("Alpha, normal residuals", regressions.alpha_normal, lengths=(504,)),
+    Null("Alpha, changing beta", regressions.alpha_changing_beta, lengths=(504,)),
+    Null("Alpha, crashes", regressions.alpha_crashes, lengths=(504,)),
+    Null("Monthly alpha, 3 factors", regressions.monthly_alpha(3), lengths=(60, 504), block=6),
+    Null("Monthly alpha, 6 factors", regressions.monthly_alpha(6), lengths=(60,), block=6),
+    Null("Monthly slope", regressions.slope, lengths=(60, 504), block=6),
+)
+OF_WINDOWS = (
+    Null("Halves, normal", two_windows(markets.normal, 1 / 2), lengths=(504,)),
+    Null("Halves, Sharpe with crashes", two_windows(markets.crashes_sharpe, 1 / 2), lengths=(1008,)),
+    Null("Last third, crashes", two_windows(markets.crashes, 1 / 3), lengths=(1512,)),
+    Null("Last 8 blocks, GARCH, 3 times as volatile", two_windows(markets.garch, 2 / 15, 3), lengths=(1260,)),
+    Null("Halves, monthly alpha", two_windows(regressions.monthly_alpha(3), 1 / 2), lengths=(64,), block=4),
+    Null("Last 48 months, alpha", two_windows(regressions.monthly_alpha(3), 2 / 21), lengths=(504,), block=6),
+    Null("Halves, monthly slope", two_windows(regressions.slope, 1 / 2), lengths=(60,), block=3),
+    Null("A third, on the draws of all", regressions.within(markets.garch, 1 / 3), lengths=(1512,)),
+)
 
 
 @dataclass(frozen=True)
@@ -108,6 +128,8 @@ TABLES = {
     "bootstrap": partial(measured, OF_RETURN + OF_SHARPE, simulation.bootstrap_study),
     "held_out": partial(measured, HELD_OUT, simulation.bootstrap_study),
     "newey_west": partial(measured, OF_RETURN, simulation.newey_west_study),
+    "regressions": partial(measured, OF_REGRESSIONS + OF_WINDOWS, simulation.bootstrap_study),
+    "regressions_newey_west": partial(measured, OF_REGRESSIONS + OF_WINDOWS, simulation.newey_west_study),
     "families": partial(measured, _FAMILY_NULLS, partial(simulation.family_study, members=_FAMILY_MEMBERS)),
 }
 

@@ -30,7 +30,7 @@ SCORES = ("open", "low")
 GRID = list(product(SCORES, (3, 5, 10), (None, "high == 1"), ("1", "volume"), (1, 3, 6, 12)))
 
 
-def _long_market() -> tuple[Cells, dict[Any, Floats]]:
+def long_market() -> tuple[Cells, dict[Any, Floats]]:
     """Return each row's month and stock, in order of month, and its value of each field."""
     rng = np.random.default_rng(0)
     first = rng.integers(-MEAN_LIFE_MONTHS, MONTHS, STOCKS).clip(0)
@@ -45,7 +45,8 @@ def _long_market() -> tuple[Cells, dict[Any, Floats]]:
     return cells, fields
 
 
-def _panel(cells: Cells, fields: dict[Any, Floats]) -> Panel:
+def monthly_panel(cells: Cells, fields: dict[Any, Floats]) -> Panel:
+    """Return the panel of a `long_market`."""
     close = Packed.of_cells((MONTHS, STOCKS), cells, fields["close"], np.nan)
     blank = close.with_cells(np.full(close.layout.n_cells, np.nan))
     return Panel(
@@ -63,7 +64,7 @@ def _panel(cells: Cells, fields: dict[Any, Floats]) -> Panel:
     )
 
 
-def _plan() -> Plan:
+def sorts_plan() -> Plan:
     """Return a plan with a strategy for each specification, named by its position in `GRID`."""
     protocol = json.loads(template_files("etf-contracts")["protocol.json"])
     protocol["data"] |= {"source": {"kind": "files"}, "frequency": "monthly", "sessions_per_year": 12}
@@ -119,9 +120,9 @@ def _tidy_seconds(cells: Cells, fields: dict[Any, Floats], returns: Floats) -> f
 
 def measure(_scratch: Path) -> Iterator[Ratio]:
     """Time one sort, and a grid of them, from a panel in memory."""
-    cells, fields = _long_market()
-    panel = _panel(cells, fields)
-    plan = _plan()
+    cells, fields = long_market()
+    panel = monthly_panel(cells, fields)
+    plan = sorts_plan()
     returns = np.random.default_rng(1).normal(0.01, 0.1, len(cells.rows))
     deciles = GRID.index((SCORES[0], 10, "high == 1", "volume", 1))
     one = range(deciles, deciles + 1)

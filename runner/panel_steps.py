@@ -82,7 +82,7 @@ def analyse(run: PanelRun, prepared: Prepared, workers: Workers, cache: FitCache
     """Check a panel's strategies for leaks, run them, and complete its notes."""
     if not run.strategies:
         return Analysis(run, prepared.notes, {}, Series.none())
-    leakage_check = leakage.check(prepared.pipeline.backtest, run.strategies)
+    leakage_check = leakage.check(prepared.pipeline.backtest, run.strategies, run.protocol.regressors_on(run.name))
     computed = compute(prepared.pipeline, run.strategies, workers, cache, watcher)
     further_notes = {
         "leakage_check": leakage_check,

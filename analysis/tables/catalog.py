@@ -11,6 +11,7 @@ from prereg.analysis.tables import (
     development,
     execution,
     factors,
+    fama_macbeth,
     intervals,
     ledger_rows,
     nulls,
@@ -23,6 +24,7 @@ from prereg.analysis.tables import (
     target_holdings,
     tear_sheets,
     training,
+    windows,
 )
 from prereg.analysis.tables.spec import Description, Table
 
@@ -41,6 +43,8 @@ _PANEL_TABLES = (
     *nulls.TABLES,
     *sorts.TABLES,
     *factors.TABLES,
+    *fama_macbeth.TABLES,
+    *windows.TABLES,
     *power.TABLES,
     *development.TABLES,
 )

@@ -2,7 +2,8 @@ r"""Exports a bundle as a folder of LaTeX for a paper.
 
     macros.tex          defines \result and the other commands with which a paper quotes the results
     tables/NAME.tex     each table, typeset
-    tables/sort.*.tex   each sort's groups as papers print them, named sort.PANEL.STRATEGY
+    tables/sort.*.tex   each sort's groups as papers print them, named sort.PANEL.STRATEGY, and then any .WINDOW
+    tables/slopes.*.tex the Fama-MacBeth regressions likewise, named slopes.PANEL
     values/NAME.tex     each table's cells, which \result looks up
     figures/NAME.pdf    each of the report's figures, and beside it NAME.tex, which includes it
     main.tex            an example that shows them all
@@ -21,7 +22,7 @@ from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.export import tex
 from prereg.artifacts.export.longtable import longtables
-from prereg.artifacts.export.sort_tables import typeset_sorts
+from prereg.artifacts.export.paper_tables import typeset_paper_tables
 from prereg.artifacts.report.context import Report
 from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.pages import pages
@@ -43,10 +44,10 @@ def latex_files(bundle: Bundle) -> dict[str, bytes]:
         sources[f"values/{tex.key(name)}.tex"] = _text(_values(table))
     for name in figures:
         sources[f"figures/{name}.tex"] = _text(_figure(name, bundle.evidence))
-    sorts = typeset_sorts(Report(bundle))
-    for name, lines in sorts.items():
+    paper_tables = typeset_paper_tables(Report(bundle))
+    for name, lines in paper_tables.items():
         sources[f"tables/{name}.tex"] = _text(lines)
-    sources["main.tex"] = _text(_example(bundle, tables, sorts, figures))
+    sources["main.tex"] = _text(_example(bundle, tables, paper_tables, figures))
 
     files = {"macros.tex": Path(__file__).with_name("macros.tex").read_bytes()}
     files |= {path: source.encode("ascii") for path, source in sources.items()}
@@ -118,7 +119,7 @@ def _figure(name: str, evidence: str) -> Iterator[str]:
 
 
 def _example(
-    bundle: Bundle, tables: Mapping[str, StoredTable], sorts: Iterable[str], figures: Iterable[str]
+    bundle: Bundle, tables: Mapping[str, StoredTable], paper_tables: Iterable[str], figures: Iterable[str]
 ) -> Iterator[str]:
     """Yield the lines of `main.tex`: a sentence on each verdict and baseline, the shorter tables, and every figure."""
     yield r"\documentclass{article}"
@@ -133,7 +134,7 @@ def _example(
     yield from _verdict_sentences(tables[ledger_rows.hypotheses.name])
     if "family_summary" in tables:
         yield from _baseline_sentences(tables["family_summary"])
-    for name in sorts:
+    for name in paper_tables:
         yield rf"\resulttable{{{name}}}\clearpage"
     for name, table in tables.items():
         command = rf"\resulttable{{{tex.key(name)}}}"

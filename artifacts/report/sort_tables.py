@@ -1,16 +1,11 @@
-"""Lays out a sort's table as papers print it: groups and the spread across, the mean and alphas down, t in parentheses.
-
-The report and the LaTeX export both set these lines.
-"""
+"""Lays out a sort's table as papers print it: the groups and the spread across, and the mean and alphas down."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from prereg.analysis.tables.sorts import SPREAD
-from prereg.artifacts.report.cells import Quote, Row, distinct, grouped
+from prereg.artifacts.report.cells import Row, distinct, grouped
+from prereg.artifacts.report.paper_tables import Line, PaperTable
 
-_MOST_COLUMNS = 11
-"""Deciles and their spread. More groups than that continue in a further part."""
 _SHORTFALLS = {
     "empty_decisions": ("Decisions in cash", ",.0f"),
     "partial_decisions": ("Decisions partly formed", ",.0f"),
@@ -19,30 +14,12 @@ _SHORTFALLS = {
 """The label and number format of each line that is shown only if some group has such a case."""
 
 
-class Line(NamedTuple):
-    """One line of the table. A line of t-statistics has no label, and stands under their estimates."""
-
-    label: str
-    cells: Sequence[Quote]
+def sort_table(rows: Sequence[Row]) -> PaperTable:
+    """Return the table of one strategy, given its rows of `sort_returns`, or those of one window."""
+    return PaperTable(_headings(distinct(rows, "group")), list(_lines(rows)), _notes(rows), rows[0].table)
 
 
-class Part(NamedTuple):
-    """As many of the table's columns as fit a page."""
-
-    headings: Sequence[str]
-    lines: Sequence[Line]
-
-
-def parts(rows: Sequence[Row]) -> Iterator[Part]:
-    """Yield the table of one strategy, given its rows of `sort_returns`."""
-    headings = _headings(distinct(rows, "group"))
-    lines = list(_lines(rows))
-    for start in range(0, len(headings), _MOST_COLUMNS):
-        columns = slice(start, start + _MOST_COLUMNS)
-        yield Part(headings[columns], [Line(line.label, line.cells[columns]) for line in lines])
-
-
-def notes(rows: Sequence[Row]) -> str:
+def _notes(rows: Sequence[Row]) -> str:
     """Return the sentences that say how to read one strategy's table."""
     by_model = grouped(rows, "model")
     lags = {"the mean": rows[0]["newey_west_lags"]}

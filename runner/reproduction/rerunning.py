@@ -196,8 +196,7 @@ class _PanelReproduction:
                 jitters = Jitters(self._pipeline, computed, fitter, same_prices=self._same_prices)
                 second = SecondRun(self._original, self._notes, computed, jitters, same_prices=self._same_prices)
                 parts += [second.graded_tapes(name) for name in strategies]
-                for name in strategies:
-                    found = computed.findings[name]
+                for name, found in computed.findings.items():
                     parts.append(graded_findings(self._original, name, found, same_prices=self._same_prices))
                 parts += graded_trials(self._run, strategies, self._prices, self._code, workers)
                 if not self._not_rerun:

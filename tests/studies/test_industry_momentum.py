@@ -18,8 +18,8 @@ def dataset(file, column):
     return {"kind": "per_symbol", "file": file, "columns": [column], **known_at_once}
 
 
-def tables_to(end, folder):
-    """Freeze, run, audit and reproduce the study, and return its two tables."""
+def tables_to(end, folder, **sections):
+    """Freeze, run, audit and reproduce the study, and return its main tables."""
     data = folder / "data"
     data.mkdir()
     for file in FILES:
@@ -33,6 +33,7 @@ def tables_to(end, folder):
         data__reading=[{"files": file, "values": "percent_returns"} for file in FILES[:2]],
         datasets={"size": dataset(FILES[2], "mean"), "firms": dataset(FILES[3], "count")},
         factor_models={"ff3": {"factors": ["Mkt-RF", "SMB", "HML"], "newey_west_lags": 6}},
+        **sections,
     )
     study = make_study(folder / "study", protocol, freeze=False).folder
     cli("freeze", "--study", study)
@@ -47,6 +48,11 @@ def tables_to(end, folder):
     return sorts, regressions.set_index(["strategy", "term"]), summary.set_index("strategy")
 
 
+def table_in(folder, name):
+    (path,) = folder.glob(f"study/runs/*/data/tables/{name}.csv")
+    return pd.read_csv(path)
+
+
 def assert_row(tables, strategy, months, mean, t, sharpe, alpha, alpha_t):
     sorts, regressions, summary = tables
     spread = sorts.loc[strategy, "spread"]
@@ -59,7 +65,11 @@ def assert_row(tables, strategy, months, mean, t, sharpe, alpha, alpha_t):
 
 
 def test_to_july_1995(tmp_path):
-    tables = sorts, regressions, _ = tables_to("1995-07-31", tmp_path)
+    regression = {"regressors": [SCORE, "log(size.mean * firms.count)"], "newey_west_lags": 6, "minimum_names": 30}
+    tables = sorts, regressions, _ = tables_to("1995-07-31", tmp_path, fama_macbeth={"fm": regression})
+    slopes = table_in(tmp_path, "fama_macbeth")[1:]
+    assert slopes["estimate"].round(8).tolist() == [0.02713271, -0.00051777]
+    assert slopes["newey_west_t"].round(5).tolist() == [3.68694, -1.15180]
     assert_row(tables, "deciles", 385, 0.08748571, 2.91021, 0.543562, 0.09321649, 2.99520)
     assert_row(tables, "quintiles", 385, 0.03636102, 1.76007, 0.343744, 0.03437584, 1.71314)
     assert regressions.loc["deciles", "estimate"].round(6).tolist()[1:] == [-0.048140, -0.150775, 0.028613]
@@ -68,5 +78,11 @@ def test_to_july_1995(tmp_path):
 
 
 def test_to_december_2018(tmp_path):
-    tables = tables_to("2018-12-31", tmp_path)
+    windows = {
+        "before": {"start": "1963-07-01", "end": "1999-08-31"},
+        "after": {"start": "1999-09-01", "end": "2018-12-31"},
+    }
+    tables = tables_to("2018-12-31", tmp_path, windows=windows)
+    spreads = table_in(tmp_path, "sort_returns_by_window").query("strategy == 'deciles' and group == 'spread'")
+    assert spreads["mean_excess_return"].round(8).tolist() == [0.07647926, 0.08283103]
     assert_row(tables, "deciles", 666, 0.07869189, 2.77579, 0.381276, 0.09688793, 3.55668)

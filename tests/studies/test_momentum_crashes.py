@@ -24,6 +24,11 @@ PROTOCOL = monthly_protocol(
     data__reading=[{"values": "percent_returns"}, DECILES],
     panels__main__symbols=["1", "10"],
     strategies={name: {"kind": "tape", "file": f"{name}.csv", "schedule": {"kind": "monthly"}} for name in WEIGHTS},
+    factor_models={"capm": {"factors": ["Mkt-RF"], "newey_west_lags": 6}},
+    windows={
+        "depression": {"start": "1932-07-01", "end": "1932-08-31"},
+        "rebound": {"start": "2009-03-01", "end": "2009-05-31"},
+    },
     execution__max_gross=2,
     execution__shorts={"borrow_bps_per_year": 0},
 )
@@ -39,17 +44,19 @@ def test_the_published_figures_are_matched_audited_and_reproduced(tmp_path):
         (path,) = bundle.glob(f"data/panels/main/**/{name}.*.baseline.csv")
         return pd.read_csv(path, index_col=0, parse_dates=True)
 
-    def gain(name, first, last):
-        return round(100 * ((1 + accounts(name)["net_return"][first:last]).prod() - 1))
+    def table(name, *keys):
+        return pd.read_csv(bundle / f"data/tables/{name}.csv").query("variant == 'baseline'").set_index(list(keys))
 
     # The short sale's proceeds pay for the winners, so the whole account also earns the cash return.
     spread = accounts("spread")["asset_contribution"]
     assert len(spread) == 1034
     assert 12 * spread.mean() == pytest.approx(0.17839103, abs=5e-9)
     assert 12**0.5 * spread.std() == pytest.approx(0.300008, abs=5e-7)
-    summary = pd.read_csv(bundle / "data/tables/family_summary.csv").set_index(["strategy", "variant"])
-    assert summary["cash_excess_sharpe"]["spread", "baseline"] == pytest.approx(0.594621, abs=5e-7)
-    assert [gain(name, "1932-07", "1932-08") for name in ("losers", "winners")] == [232, 32]
-    assert [gain(name, "2009-03", "2009-05") for name in ("losers", "winners")] == [163, 8]
+    assert table("family_summary", "strategy")["cash_excess_sharpe"]["spread"] == pytest.approx(0.594621, abs=5e-7)
+    capm = table("factor_regressions", "strategy", "term")["estimate"]["spread"]
+    assert (round(capm["alpha"], 8), round(capm["Mkt-RF"], 6)) == (0.22220384, -0.576077)
+    gains = (100 * table("family_summary_by_window", "window", "strategy")["total_return"]).round()
+    assert gains["depression"][["losers", "winners"]].tolist() == [232, 32]
+    assert gains["rebound"][["losers", "winners"]].tolist() == [163, 8]
     assert "internally consistent" in cli("audit", bundle).stdout
     assert "identical" in cli("reproduce", bundle, *DATA).stdout

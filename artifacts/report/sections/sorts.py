@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from prereg.artifacts.report import sort_tables
 from prereg.artifacts.report.blocks import Block, ColumnHeading, Listing, Note, Section
 from prereg.artifacts.report.cells import Row, grouped
 from prereg.artifacts.report.context import MOST_DRAWN_STRATEGIES, Panel, Report
 from prereg.artifacts.report.listings import MOST_ROWS
 from prereg.artifacts.report.markup import Words, breakable, html
+from prereg.artifacts.report.sort_tables import sort_table
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.factors import ALPHA
 
@@ -26,15 +26,7 @@ def _sort_tables(panel: Panel) -> Iterator[Block]:
     strategies = panel.strategies_in("sort_returns")
     for strategy in strategies[:MOST_DRAWN_STRATEGIES]:
         rows = panel.rows("sort_returns", strategy=strategy)
-        for part in sort_tables.parts(rows):
-            yield Listing(
-                title=panel.label(strategy),
-                evidence=panel.run.evidence,
-                source="tables/sort_returns.csv",
-                headings=_headings([""], part.headings),
-                rows=[_cells(line) for line in part.lines],
-            )
-        yield Note(sort_tables.notes(rows))
+        yield from sort_table(rows).blocks(panel.label(strategy), panel.run.evidence)
     if len(strategies) > MOST_DRAWN_STRATEGIES:
         yield Note(f"The first {MOST_DRAWN_STRATEGIES} of {len(strategies)} sorts are shown. The file has them all.")
 
@@ -42,12 +34,6 @@ def _sort_tables(panel: Panel) -> Iterator[Block]:
 def _headings(of_text: Sequence[str], of_numbers: Sequence[str]) -> list[ColumnHeading]:
     headings = [ColumnHeading(text, numeric=False) for text in of_text]
     return headings + [ColumnHeading(text, numeric=True) for text in of_numbers]
-
-
-def _cells(line: sort_tables.Line) -> list[Words]:
-    if line.label:
-        return [breakable(line.label), *line.cells]
-    return ["", *(html("({})", cell) for cell in line.cells)]
 
 
 def factor_regressions(report: Report) -> Section:
