@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from prereg.analysis.grids import GridAnalysis
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel_run import PanelRun, TapeKey
 from prereg.analysis.series import Series, seeds_of
@@ -31,6 +32,7 @@ Outcomes = Mapping[tuple[str, str, str], Mapping[str, float]]
 
 _UNDEFINED_AFTER_RUIN = ("annualized_arithmetic_return", "cash_excess_sharpe", "annualized_volatility")
 """An empty account has no returns to average. Counting them as zeros could give a ruined account a positive mean."""
+_MOST_STATISTICS_KEPT = 1_000
 _METRICS_WITH_INTERVALS: tuple[Metric, ...] = ("return", "sharpe")
 
 
@@ -111,6 +113,21 @@ class Analysis:
         """Every outcome of every account."""
         return {key: self._outcomes_of(accounts) for key, accounts in self.series.accounts.items()}
 
+    @cached_property
+    def grids(self) -> dict[str, GridAnalysis]:
+        """The grid of each strategy that has one."""
+        series = self.series
+        sessions_per_year = self.protocol.data.sessions_per_year
+        return {name: GridAnalysis(grid, series.cash_returns, sessions_per_year) for name, grid in series.grids.items()}
+
+    @cached_property
+    def grid_sharpes(self) -> Mapping[str, list[float]]:
+        """By strategy, the Sharpe ratio of each specification of its grid but the primary."""
+        return {
+            name: [grid.estimates["sharpe"][each.number - 1] for each in grid.series.specifications.others]
+            for name, grid in self.grids.items()
+        }
+
     def seed_values(self, strategy: str, variant: str, outcome: str) -> list[float]:
         """One outcome, for each of a strategy's seeds."""
         return [self.metrics[strategy, seed, variant][outcome] for seed in seeds_of(self.protocol, strategy)]
@@ -130,9 +147,11 @@ class Analysis:
     def statistic(self, strategy: str, variant: str, metric: Metric) -> Statistic:
         """That metric, in the form that the studentised bootstrap tests. It is undefined after ruin."""
         key = (strategy, variant, metric)
-        if key not in self._statistics:
-            self._statistics[key] = self._statistic(strategy, variant, metric)
-        return self._statistics[key]
+        statistic = self._statistics.pop(key, None) or self._statistic(strategy, variant, metric)
+        self._statistics[key] = statistic  # It is then the last to be dropped.
+        if len(self._statistics) > _MOST_STATISTICS_KEPT:
+            del self._statistics[next(iter(self._statistics))]
+        return statistic
 
     def is_ruined(self, strategy: str, variant: str) -> bool:
         """Whether the account of any of a strategy's seeds lost everything. Nothing else leaves a mean undefined."""

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+from scipy import special
+
 from prereg.analysis.notes import Precision
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tests.contrasts import sessions_of
+from prereg.analysis.tests.contrasts import resampler, sessions_of
 from prereg.analysis.tests.findings import Tester
+from prereg.analysis.tests.over_grid import GridClaims, quantifier_of
 from prereg.protocol.design import family_of
 from prereg.protocol.ledger.events import Finding
 from prereg.protocol.roles import is_for_comparison
 from prereg.protocol.spec.inference import ACCOUNT_METRICS, Hypothesis
 from prereg.protocol.spec.tests import TEST_RULES
 from prereg.stats import families
+from prereg.stats.grid_tests import Quantifier, effects_needed
 from prereg.stats.significance import effective_degrees_of_freedom
 from prereg.stats.studentised import Observed
 
@@ -27,10 +32,25 @@ def precisions(analysis: Analysis) -> Iterator[Precision]:
         if control and control not in analysis.series.reruns:
             yield _precision("hypothesis", name, hypothesis.metric, math.nan, math.nan)
             continue
+        quantifier = quantifier_of(hypothesis)
+        if quantifier and hypothesis.subject in analysis.grids:
+            yield _of_count(analysis, name, hypothesis, quantifier)
+            continue
         finding = tester.finding(name)
         threshold = _threshold(analysis, hypothesis, finding)
         yield _precision("hypothesis", name, hypothesis.metric, finding.standard_error or math.nan, threshold)
     yield from _of_contrasts(analysis)
+
+
+def _of_count(analysis: Analysis, name: str, hypothesis: Hypothesis, quantifier: Quantifier) -> Precision:
+    """Return the precision of one estimate that would have the power of a claim about a count of specifications."""
+    protocol = analysis.protocol
+    sessions = sessions_of(analysis, [hypothesis])
+    level = protocol.families[hypothesis.family].level / len(family_of(protocol, hypothesis))
+    claims = GridClaims(analysis, hypothesis, sessions)
+    effects = effects_needed(claims, quantifier, resampler(analysis, sessions), level)
+    threshold, a_deviation_higher = np.quantile(effects, [0.5, special.ndtr(1)], method="higher").tolist()
+    return _precision("hypothesis", name, hypothesis.metric, a_deviation_higher - threshold, threshold)
 
 
 def _precision(kind: str, name: str, metric: str, standard_error: float, threshold: float) -> Precision:

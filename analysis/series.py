@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from prereg.analysis.grid_series import GridSeries, grid_file_names, grid_files, read_grid
 from prereg.analysis.group_series import read_groups, write_groups
 from prereg.analysis.series_csv import has_column, read_dated, read_draws, write_columns
 from prereg.analysis.slope_series import read_slopes, write_slopes
@@ -70,6 +71,8 @@ class Series:
     """Each factor's return in each session, in the order of `Protocol.factors`."""
     slopes: dict[str, Slopes] = field(default_factory=dict)
     """The cross-sections of each Fama-MacBeth regression."""
+    grids: dict[str, GridSeries] = field(default_factory=dict)
+    """By strategy, the returns of every specification of its grid."""
 
     @staticmethod
     def none() -> "Series":
@@ -167,6 +170,8 @@ def series_files(series: Series) -> Iterator[tuple[str, bytes]]:
     for seed_key, groups in series.groups.items():
         yield file_name("groups", seed_key), write_groups(groups.accounts, series.dates)
         yield file_name("group_counts", seed_key), write_groups(groups.counts, groups.decision_dates)
+    for strategy, grid in series.grids.items():
+        yield from grid_files(strategy, grid)
     for name, slopes in series.slopes.items():
         yield file_name("slopes", [name]), write_slopes(slopes)
     if series.factors:
@@ -227,6 +232,7 @@ def series_layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> 
     layout = _layout(protocol, panel, strategies)
     files = [_CASH_FILE, *layout.accounts, *layout.scores, *layout.selections, *layout.controls]
     files += [file_name(folder, seed_key) for seed_key in layout.sorts for folder in ("groups", "group_counts")]
+    files += [file for name in strategies if protocol.strategies[name].grid for file in grid_file_names(name)]
     files += [file_name("slopes", [name]) for name in protocol.regressions_on(panel)]
     if protocol.factors:
         files.append(_FACTORS_FILE)
@@ -260,6 +266,11 @@ def read_series(files: Mapping[str, bytes], protocol: Protocol, panel: str, stra
     for seed_key in layout.sorts:
         with _noting(faults):
             series.groups[seed_key] = _read_group_series(files, protocol, seed_key, series.dates)
+    for strategy in strategies:
+        specifications = protocol.strategies[strategy].specifications
+        if specifications:
+            with _noting(faults):
+                series.grids[strategy] = read_grid(files, strategy, specifications, len(series.dates))
     for name, regression in protocol.regressions_on(panel).items():
         with _noting(faults):
             series.slopes[name] = read_slopes(files, file_name("slopes", [name]), regression, series.dates)

@@ -47,6 +47,7 @@ def series_within(series: Series, window: Window) -> Series:
         scores={key: scores.on(dates) for key, scores in series.scores.items()},
         groups={key: _groups_within(groups, rows, dates) for key, groups in series.groups.items()},
         factors={symbol: returns[rows] for symbol, returns in series.factors.items()},
+        grids={},
         slopes={name: _slopes_within(slopes, dates) for name, slopes in series.slopes.items()},
     )
 

@@ -20,8 +20,8 @@ class Compared:
 
 def numbers_compared(protocol: Protocol, panel: str, dataset: str) -> dict[str, Compared]:
     """Return, by column, the numbers that a panel's expressions compare a dataset with."""
-    texts = [protocol.panels[panel].eligible, *protocol.features.values()]
-    for strategy in protocol.strategies_on(panel).values():
+    texts = [protocol.panels[panel].eligible, *protocol.features.values(), *protocol.regressors_on(panel)]
+    for strategy in protocol.every_specification(panel).values():
         texts += expressions_of(strategy)
     calls = [call for text in texts if isinstance(text, str) for call in _calls_in(parse(text))]
 

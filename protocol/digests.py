@@ -4,7 +4,7 @@ They are taken from the protocol's stored JSON. A model's dump would change when
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from prereg.protocol.folder import sha256
@@ -30,19 +30,17 @@ def design_digests(document: Mapping[str, Any]) -> dict[str, str]:
     return {name: _digest([name, family_digests[hypothesis["family"]]]) for name, hypothesis in hypotheses.items()}
 
 
-def trial_digests(document: Mapping[str, Any], files_read: Mapping[str, list[str]]) -> tuple[str, ...]:
+def trial_digests(document: Mapping[str, Any], trials: Iterable[tuple[Any, list[str]]]) -> tuple[str, ...]:
     """For each strategy, a hash of all that decides its baseline returns. A strategy's name is no part of it.
 
     Args:
         document: The protocol's JSON.
-        files_read: By strategy, the hashes of the study's files that its returns depend on.
+        trials: Each strategy's JSON, and the hashes of the study's files that its returns depend on.
     """
     shared = {section: document.get(section) for section in SECTIONS_OF_EVERY_TRIAL}
     shared["data"] = _without(document["data"], "publication_rights", "development")
     shared_digest = _digest(shared)
-    return tuple(
-        _digest([shared_digest, strategy, files_read[name]]) for name, strategy in document["strategies"].items()
-    )
+    return tuple(_digest([shared_digest, strategy, files_read]) for strategy, files_read in trials)
 
 
 def _without(section: Mapping[str, Any], *keys: str) -> dict[str, Any]:
@@ -50,20 +48,20 @@ def _without(section: Mapping[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _digest(value: object) -> str:
-    return sha256(json.dumps(_canonical(value)).encode())
+    return sha256(json.dumps(canonical(value)).encode())
 
 
-def _canonical(value: object) -> object:
+def canonical(value: object) -> object:
     """One spelling for values that mean the same: keys in order, 13.0 as 13, and no key that is null or empty."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, list):
-        return [_canonical(item) for item in value]
+        return [canonical(item) for item in value]
     if not isinstance(value, dict):
         return value
     members = {}
     for key in sorted(value):
         if value[key] in (None, [], {}):
             continue
-        members[key] = value[key] if key in ORDERED_KEYS else _canonical(value[key])
+        members[key] = value[key] if key in ORDERED_KEYS else canonical(value[key])
     return members

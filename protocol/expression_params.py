@@ -32,20 +32,19 @@ def with_params_written_out(document: Any) -> Any:
     if not isinstance(strategies, dict):
         return document
     features = document.get("features")
-    taken = RESERVED.union(features if isinstance(features, dict) else ())
-    written_out = {name: _written_out(name, strategy, taken) for name, strategy in strategies.items()}
-    return {**document, "strategies": written_out}
+    names = features if isinstance(features, dict) else ()
+    return {**document, "strategies": {name: written_out(name, each, names) for name, each in strategies.items()}}
 
 
-def _written_out(name: str, strategy: Any, taken: Collection[str]) -> Any:
-    """Return one strategy's JSON with its params written into its expressions."""
+def written_out(name: str, strategy: Any, features: Collection[str]) -> Any:
+    """Return one strategy's JSON with its params written into its expressions. `features` are the protocol's."""
     if not isinstance(strategy, dict) or strategy.get("kind") not in _KINDS_WITH_EXPRESSIONS:
         return strategy
     params = strategy.get("params")
     if not params or not isinstance(params, dict):
         return strategy
     for param, value in params.items():
-        if param in taken:
+        if param in RESERVED or param in features:
             raise ValueError(f"strategies.{name}.params.{param}: a field, function or feature has that name")
         if type(value) not in (int, float, str):
             raise ValueError(f"strategies.{name}.params.{param}: expected a number or text")

@@ -12,6 +12,7 @@ from prereg.protocol.expression_params import with_params_written_out
 from prereg.protocol.key_faults import key_faults
 from prereg.protocol.migration import migrated
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.specifications import expand_grids
 from prereg.protocol.validation import rules
 
 LARGEST_PROTOCOL_BYTES = 4 * 2**20
@@ -26,14 +27,20 @@ def parse_stored_protocol(content: bytes) -> Protocol:
     if len(content) > LARGEST_PROTOCOL_BYTES:
         raise _invalid([f"larger than the limit of {LARGEST_PROTOCOL_BYTES // 2**20} MB"])
     try:
-        document = with_params_written_out(migrated(jsontext.load(content)))
+        written = migrated(jsontext.load(content))
+        document = with_params_written_out(written)
     except ValueError as error:
         raise _invalid([str(error)]) from None
     try:
         # A strict model takes dates and tuples from JSON text only.
-        return Protocol.model_validate_json(json.dumps(document))
+        protocol = Protocol.model_validate_json(json.dumps(document))
     except ValidationError as error:
         raise _invalid(key_faults(error, document, _known_keys())) from None
+    try:
+        expand_grids(protocol, written)
+    except ValueError as error:
+        raise _invalid(list(error.args)) from None
+    return protocol
 
 
 def parse_protocol(content: bytes, frozen: bytes | None = None, *, to_freeze: bool = False) -> Protocol:

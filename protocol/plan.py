@@ -17,9 +17,10 @@ from prereg.protocol.parsing import parse_protocol, parse_stored_protocol
 from prereg.protocol.power import RehearsedPower
 from prereg.protocol.settings import with_settings
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.learning import EXTRAS, UserFunction
+from prereg.protocol.spec.learning import EXTRAS
 from prereg.protocol.spec.sources import FileSource
-from prereg.protocol.spec.strategies import LearnedStrategy, Strategy, TapeStrategy
+from prereg.protocol.spec.strategies import LearnedStrategy, Strategy, TapeStrategy, own_functions
+from prereg.protocol.specifications import with_choices
 
 LARGEST_FROZEN_FILE_BYTES = 200 * 2**20
 
@@ -84,13 +85,25 @@ class Plan:
 
     @cached_property
     def trial_digests(self) -> tuple[str, ...]:
-        """For each strategy, in order, a hash of all that decides its baseline returns."""
+        """For each strategy, in order, a hash of all that decides its baseline returns.
+
+        After those come the same for each further specification of each grid.
+        """
+        document = self._stored_json
         panels = self.protocol.panels.values()
         membership = [self.file_hashes[panel.membership.file] for panel in panels if panel.membership]
-        files_read = {
-            name: membership + self._own_file_hashes(strategy) for name, strategy in self.protocol.strategies.items()
-        }
-        return digests.trial_digests(self._stored_json, files_read)
+        primaries = []
+        others = []
+        for name, strategy in self.protocol.strategies.items():
+            written = document["strategies"][name]
+            if strategy.specifications:
+                others += [
+                    (with_choices(written, each.choices), each.strategy) for each in strategy.specifications.others
+                ]
+                strategy = strategy.specifications.primary.strategy
+            primaries.append((with_choices(written, {}), strategy))
+        trials = ((written, membership + self._own_file_hashes(strategy)) for written, strategy in primaries + others)
+        return digests.trial_digests(document, trials)
 
     def with_settings(self, settings: Mapping[str, JsonValue]) -> Self:
         """The plan with some of its protocol's values replaced, by dotted path. The changed keys are validated."""
@@ -113,9 +126,8 @@ class Plan:
 
 
 def runs_user_code(protocol: Protocol, strategy: Strategy) -> bool:
-    """Whether the user's Python is the strategy's rule, its model, or one of its features."""
-    rule_or_model = strategy.model if isinstance(strategy, LearnedStrategy) else strategy
-    return isinstance(rule_or_model, UserFunction) or bool(protocol.python_features_of(strategy))
+    """Whether the user's Python is the strategy's rule, its model, or one of its features, in any specification."""
+    return bool(own_functions(strategy) or protocol.python_features_of(strategy))
 
 
 @dataclass(frozen=True)
@@ -193,7 +205,7 @@ def _check_freezable(name: str, protocol: Protocol) -> None:
 def extras_needed(protocol: Protocol) -> set[str]:
     """The optional libraries that the protocol's models and searches use."""
     kinds: set[str] = set()
-    for strategy in protocol.strategies.values():
+    for strategy in protocol.every_specification().values():
         if isinstance(strategy, LearnedStrategy):
             kinds.add(strategy.model.kind)
             if strategy.search:

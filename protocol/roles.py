@@ -16,7 +16,7 @@ def benchmarks(protocol: Protocol) -> set[str]:
     """Return the strategies that are there to be beaten, and so are no trials.
 
     A benchmark is the subject of no hypothesis, and either some hypothesis is tested against it, or its score reads no
-    data, as with equal weights.
+    data, as with equal weights. A strategy with a grid is a search, and never a benchmark.
     """
     hypotheses = protocol.hypotheses.values()
     subjects = {split_series(each.subject).strategy for each in hypotheses}
@@ -24,7 +24,7 @@ def benchmarks(protocol: Protocol) -> set[str]:
     found = set()
     for name, strategy in protocol.strategies.items():
         reads_nothing = isinstance(strategy, ExpressionStrategy) and not protocol.names_read_by(strategy)
-        if name not in subjects and (name in references or reads_nothing):
+        if name not in subjects and not strategy.grid and (name in references or reads_nothing):
             found.add(name)
     return found
 

@@ -25,6 +25,7 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.universe import with_assets
 from prereg.runner.control_draws import control_draws
 from prereg.runner.fit_cache import FitCache, fit_all
+from prereg.runner.grids import add_grids
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
@@ -72,8 +73,10 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
 def compute(
     pipeline: Pipeline, strategies: Sequence[str], workers: Workers, cache: FitCache | None, watcher: Watcher
 ) -> Computed:
-    """The tapes and series of these strategies, with the draws of the protocol's nulls."""
-    computed = pipeline.compute(strategies, partial(fit_all, workers, cache, watcher), watcher, workers.local_jobs)
+    """The tapes and series of these strategies, with their grids and the draws of the protocol's nulls."""
+    fitter = partial(fit_all, workers, cache, watcher)
+    computed = pipeline.compute(strategies, fitter, watcher, workers.local_jobs)
+    add_grids(computed, pipeline, fitter, watcher, workers)
     computed.series.reruns.update(control_draws(pipeline, strategies, workers, watcher))
     return computed
 

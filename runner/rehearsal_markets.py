@@ -18,6 +18,7 @@ from prereg.protocol.power import Market
 from prereg.protocol.spec.inference import split_series
 from prereg.protocol.spec.tests import TEST_RULES
 from prereg.runner.fit_cache import fit_all
+from prereg.runner.grids import add_grids
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
@@ -88,7 +89,9 @@ class Markets:
         silent = Watcher()
         try:
             again = Pipeline(run.plan, run.name, panel, pipeline.code)
-            computed = again.compute(run.strategies, partial(fit_all, workers, None, silent), silent)
+            fitter = partial(fit_all, workers, None, silent)
+            computed = again.compute(run.strategies, fitter, silent)
+            add_grids(computed, again, fitter, silent)
         except TooShortError:
             return []
         except StrategyError as error:
@@ -102,6 +105,7 @@ def _with_needed_strategies(run: PanelRun) -> PanelRun:
     """Keep the strategies and regressions that a further market can say something of.
 
     Those are the ones whose hypotheses need no null. A panel with no hypothesis keeps all, if there are switches.
+    A grid is kept only if some hypothesis is about all of it.
     """
     protocol = run.protocol
     hypotheses = protocol.hypotheses_on(run.name).values()
@@ -110,7 +114,12 @@ def _with_needed_strategies(run: PanelRun) -> PanelRun:
         if TEST_RULES[hypothesis.test].control is None:
             named = (hypothesis.subject, hypothesis.against)
             needed.update(split_series(series).strategy for series in named if isinstance(series, str))
-    strategies = {name: strategy for name, strategy in protocol.strategies.items() if name in needed}
+    over_grids = {split_series(hypothesis.subject).strategy for hypothesis in hypotheses if hypothesis.over_grid}
+    strategies = {
+        name: strategy if name in over_grids else strategy.model_copy(update={"grid": None})
+        for name, strategy in protocol.strategies.items()
+        if name in needed
+    }
     regressions = {name: regression for name, regression in protocol.fama_macbeth.items() if name in needed}
     protocol = protocol.model_copy(update={"strategies": strategies, "fama_macbeth": regressions})
     return replace(run, plan=replace(run.plan, protocol=protocol))

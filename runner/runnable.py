@@ -31,6 +31,7 @@ _ROWS_OF_NOISE = 256
 _MOST_ROWS_OF_NOISE = 100_000
 _BYTES_PER_ACCOUNT_ROW = 130
 """A date and seven numbers, of which some are zero."""
+_BYTES_PER_RETURN = 8
 _FILES_BESIDE_EACH_PANEL = 50
 """Room for its notes, its draws and its figures."""
 _FILES_BESIDE_THE_PANELS = 200
@@ -76,13 +77,26 @@ def _checks(plan: Plan, folder: Path, version: int) -> Iterator[tuple[str, Check
             yield f"{panel_name} fields", partial(_check_yahoo_fields, protocol, panel_name)
         if panel.membership:
             yield f"{panel_name} membership", partial(_check_membership, plan, panel_name, panel.membership.file)
-        for name, strategy in protocol.strategies_on(panel_name).items():
+        for name, strategy in protocol.every_specification(panel_name).items():
             if isinstance(strategy, TapeStrategy):
                 yield f"{panel_name} tape {name}", partial(_check_tape, plan, name, strategy.file, panel_name)
-    for name, strategy in protocol.strategies.items():
+    # A grid's specifications mostly share their model, or their call, and each distinct one is checked once.
+    models: dict[tuple[object, ...], tuple[str, LearnedStrategy]] = {}
+    for name, strategy in protocol.every_specification().items():
         if isinstance(strategy, LearnedStrategy):
-            yield f"model {name}", partial(_check_model, name, strategy)
+            key = (
+                name.partition("#")[0],
+                repr((strategy.model, strategy.search, strategy.label)),
+                len(strategy.features),
+            )
+            models.setdefault(key, (name, strategy))
+    for name, strategy in models.values():
+        yield f"model {name}", partial(_check_model, name, strategy)
+    calls: dict[tuple[object, ...], _Call] = {}
     for call in _calls(protocol):
+        function = call.function
+        calls.setdefault((function.file, function.function, function.files, *function.params, call[2:]), call)
+    for call in calls.values():
         yield call.doing, partial(_check_call, plan, folder, call)
 
 
@@ -112,6 +126,14 @@ def _check_bundle_size(plan: Plan, version: int) -> None:
     files = accounts + seeds * (tapes_per_seed + scores_per_seed) + copies * (len(plan.files) + 1)
     files += _FILES_BESIDE_THE_PANELS + _FILES_BESIDE_EACH_PANEL * len(protocol.panels)
     account_bytes = round(accounts * _expected_sessions(protocol) * _BYTES_PER_ACCOUNT_ROW)
+    for panel in protocol.panels:
+        for name, strategy in protocol.strategies_on(panel).items():
+            if strategy.specifications:
+                grid_bytes = round(
+                    sum(strategy.specifications.seed_counts) * _expected_sessions(protocol) * _BYTES_PER_RETURN
+                )
+                limits.check_file(f"the returns of the grid of {name}", grid_bytes)
+                account_bytes += grid_bytes
     limits.check_totals(files, account_bytes + copies * sum(map(len, plan.files.values())))
 
 
@@ -224,7 +246,7 @@ def _calls(protocol: Protocol) -> Iterator[_Call]:
     for name, feature in protocol.features.items():
         if isinstance(feature, UserFunction):
             yield _Call(f"Feature {name}", feature, ("history",), ())
-    for name, strategy in protocol.strategies.items():
+    for name, strategy in protocol.every_specification().items():
         if isinstance(strategy, PythonStrategy):
             yield _Call(f"Strategy {name}", strategy, ("history",), ("seed",) if strategy.seeds else ())
         elif isinstance(strategy, LearnedStrategy) and isinstance(strategy.model, UserFunction):

@@ -9,16 +9,17 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import tee
 from typing import NamedTuple
 
 from prereg.protocol.spec.inference import Side
 from prereg.stats.bootstrap import Resampler
 from prereg.stats.metrics import Floats
-from prereg.stats.significance import DIRECTIONS
+from prereg.stats.significance import DIRECTIONS, p_within_margin
 from prereg.stats.statistic import Statistic
 from prereg.stats.studentised import Observed, Studentised, Tails, studentise
 
-_MOST_PIVOTS_KEPT = 2**22
+_MOST_PIVOTS_KEPT = 2**24
 """Beyond this many, pivots are drawn again each time that they are needed."""
 
 
@@ -29,6 +30,16 @@ class Claim(NamedTuple):
     side: Side
     margin: float | None = None
     """The smallest effect worth having, if the effect is also to be tested for being smaller."""
+
+
+class Alone(NamedTuple):
+    """What a claim's own test says, with no adjustment for the others."""
+
+    estimate: float
+    standard_error: float
+    p_value: float
+    p_opposite: float
+    p_margin: float
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,7 @@ class Simultaneous:
     lower: float = math.nan
     """With `upper`, bounds on the true value. `families.coverage` gives the chance that all of a family's hold."""
     upper: float = math.nan
+    alone: Alone | None = None
 
 
 class _Member(NamedTuple):
@@ -52,7 +64,7 @@ class _Member(NamedTuple):
     observed: Observed
     directions: tuple[int, ...]
     margin: float | None
-    p_alone: float
+    alone: Alone
     critical_value_alone: dict[int, float]
     """By direction. A two-sided claim's own test, of two separate tails, can be stricter than its family's."""
 
@@ -102,11 +114,12 @@ def stepdown(claims: Sequence[Claim], resampler: Resampler, level: float) -> lis
                 critical_value = opposite.critical_value
             bounds[direction] = member.observed.bound(direction, critical_value)
         results[index] = Simultaneous(
-            p_value=max(claimed.p_values[index], member.p_alone),
+            p_value=max(claimed.p_values[index], member.alone.p_value),
             p_opposite=opposite.p_values.get(index, 1.0),
             p_margin=within_margin.p_values.get(index, 1.0),
             lower=bounds[+1],
             upper=bounds[-1],
+            alone=member.alone,
         )
     return results
 
@@ -134,9 +147,11 @@ class _Family:
         self._keeps_pivots = len(claims) * resampler.draws <= _MOST_PIVOTS_KEPT
         self._kept: dict[int, Floats] = {}
         self.members: dict[int, _Member] = {}
-        for index, resampled in enumerate(studentise((claim.statistic for claim in claims), resampler)):
+        in_order, to_resample = tee(claims)
+        results = studentise((claim.statistic for claim in to_resample), resampler)
+        for index, (claim, resampled) in enumerate(zip(in_order, results, strict=True)):
             if resampled.is_testable:
-                self.members[index] = self._member(claims[index], resampled)
+                self.members[index] = self._member(claim, resampled)
                 if self._keeps_pivots:
                     self._kept[index] = resampled.pivots
 
@@ -161,11 +176,14 @@ class _Family:
     def _member(self, claim: Claim, resampled: Studentised) -> _Member:
         directions = DIRECTIONS[claim.side]
         tail = self._level / len(directions)
+        observed = resampled.observed
+        p_values = resampled.test().p_values(claim.side)
+        p_margin = 1.0 if claim.margin is None else p_within_margin(resampled.test, claim.side, claim.margin)
         return _Member(
-            observed=resampled.observed,
+            observed=observed,
             directions=directions,
             margin=claim.margin,
-            p_alone=resampled.test().p_values(claim.side).claim,
+            alone=Alone(observed.estimate, observed.standard_error, p_values.claim, p_values.opposite, p_margin),
             critical_value_alone={
                 direction: Tails.of(resampled.pivots, direction).critical_value(tail) for direction in directions
             },

@@ -7,7 +7,7 @@ replay, on the true prices, tell which of the two causes it was.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Replays:
     backtest: Backtest
     panel_name: str
     unscreened: Panel
+    _latest_rescaled: dict[tuple[int, int], "_Rescaled"] = field(default_factory=dict, compare=False)
+    """At most one, by its first decision and its last row. Strategies that come one after another tend to share it."""
 
     def depends_on_price_level(self, name: str, tape: Tape) -> bool:
         """Return whether rescaling changes a strategy's first decisions, or for a model the values that it is given.
@@ -64,7 +66,11 @@ class Replays:
         # The first holding may be another offset's, and later than all of these.
         rows = rows[rows >= min(self.backtest.panel.rows_of(_first_holding(tape))[0], rows[-1])]
         count = max(_FEWEST_DECISIONS, round(_SHARE_OF_DECISIONS * len(rows)))
-        true_prices = self.unscreened.until(self._cut_after(name, rows, count))
+        cut = self._cut_after(name, rows, count)
+        scorer = self.backtest.scorer(name)
+        if scorer and self._are_unchanged(expressions_of(scorer), int(rows[0]), cut):
+            return False
+        true_prices = self.unscreened.until(cut)
         other_prices = _rescaled(true_prices, int(rows[0]))
 
         dates = self.backtest.panel.dates[rows[:count]]
@@ -89,6 +95,20 @@ class Replays:
         first = self._weights(name, panel, dates)
         if first is not None:
             _check_repeated(name, strategy, dates, first, self._weights(name, panel, dates))
+
+    def _are_unchanged(self, texts: Sequence[str], first_row: int, cut: int) -> bool:
+        """Whether rescaling leaves the members and these expressions the same to the last bit, up to the row `cut`.
+
+        Decisions that follow from them are then the same too, and need no replay.
+        """
+        try:
+            if (first_row, cut) not in self._latest_rescaled:
+                self._latest_rescaled.clear()
+                rescaled = self._backtest_on(_rescaled(self.unscreened.until(cut), first_row))
+                self._latest_rescaled[first_row, cut] = _Rescaled(rescaled, self.backtest)
+            return all(map(self._latest_rescaled[first_row, cut].is_unchanged, texts))
+        except StrategyError:
+            return False
 
     def _decision_rows(self, name: str) -> Rows:
         """Return the rows of the baseline's decisions."""
@@ -137,6 +157,24 @@ class Replays:
         return False
 
 
+class _Rescaled:
+    """Compares a backtest on rescaled prices, which end early, with the true one. Each expression is compared once."""
+
+    def __init__(self, rescaled: Backtest, true: Backtest) -> None:
+        self._rescaled = rescaled
+        self._true = true
+        eligible = rescaled.panel.eligible.cells
+        self._has_same_members = np.array_equal(eligible, true.panel.eligible.cells[: len(eligible)])
+        self._compared: dict[str, bool] = {}
+
+    def is_unchanged(self, text: str) -> bool:
+        if self._has_same_members and text not in self._compared:
+            values = self._rescaled.evaluator.packed(text).cells
+            true_values = self._true.evaluator.packed(text).cells[: len(values)]
+            self._compared[text] = np.array_equal(values, true_values, equal_nan=True)
+        return self._has_same_members and self._compared[text]
+
+
 def _rescaled(panel: Panel, row: int) -> Panel:
     """Return the panel with each symbol's adjusted prices times its own power of two. Nothing else changes.
 
@@ -150,9 +188,9 @@ def _rescaled(panel: Panel, row: int) -> Panel:
     exponents[dearest_first] = _EXPONENTS[np.linspace(len(_EXPONENTS) - 1, 0, len(priced)).round().astype(np.intp)]
     factors = 2.0**exponents
     fields = dict(panel.fields)
-    for field in fields.keys() & {"close", *SCALED_FIELDS}:
-        blocks = (matrix * factors[block.columns] for block, matrix in fields[field].blocks())
-        fields[field] = Packed.of_blocks(panel.layout, blocks)
+    for name in fields.keys() & {"close", *SCALED_FIELDS}:
+        blocks = (matrix * factors[block.columns] for block, matrix in fields[name].blocks())
+        fields[name] = Packed.of_blocks(panel.layout, blocks)
     return replace(panel, fields=fields)
 
 

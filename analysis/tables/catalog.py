@@ -12,6 +12,7 @@ from prereg.analysis.tables import (
     execution,
     factors,
     fama_macbeth,
+    grids,
     intervals,
     ledger_rows,
     nulls,
@@ -47,6 +48,7 @@ _PANEL_TABLES = (
     *windows.TABLES,
     *power.TABLES,
     *development.TABLES,
+    *grids.TABLES,
 )
 TABLES: dict[str, Table] = {table.name: table for table in _PANEL_TABLES}
 """The tables to which each panel adds rows, in the order that bundles list them."""
@@ -66,7 +68,8 @@ def panel_sheets(analysis: Analysis, names: Iterable[str] = TABLES) -> dict[str,
     sheets = {}
     for name in names:
         table = TABLES[name]
-        rows = tuple((panel, *map(text_of, cells), *stamp_cells) for cells in table.cells(table.rows(analysis)))
+        values = table.cells_under(analysis.protocol, table.rows(analysis))
+        rows = tuple((panel, *map(text_of, cells), *stamp_cells) for cells in values)
         if rows:
-            sheets[name] = Sheet(table.columns, rows)
+            sheets[name] = Sheet(table.columns_under(analysis.protocol), rows)
     return sheets

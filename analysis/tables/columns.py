@@ -5,7 +5,7 @@ may be `| None`, which is written as a blank. The aliases below mark what a plai
 is another dataclass stands for that class's columns, so that tables can share a group of them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, is_dataclass
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, get_origin, get_type_hints
@@ -27,6 +27,8 @@ DrawnNumber = Annotated[float, "number", "drawn"]
 """A number that comes from bootstrap draws, in a table whose other columns do not."""
 DrawnCount = Annotated[int, "integer", "drawn"]
 """An integer that comes from bootstrap draws, in a table whose other columns do not."""
+FurtherCells = Mapping[str, str]
+"""The type of a field called `further_cells`, which is no column. See `Table.further_columns`."""
 
 _KIND_OF_TYPE: dict[type, Kind] = {str: "text", int: "integer", float: "number", date: "date", datetime: "time"}
 
@@ -51,7 +53,7 @@ def columns_of(row_type: type) -> Iterator[tuple[str, Column]]:
         if isinstance(annotation, type) and is_dataclass(annotation):
             for path, column in columns_of(annotation):
                 yield f"{name}.{path}", column
-        else:
+        elif annotation != FurtherCells:
             yield name, _column(name, annotation)
 
 

@@ -59,6 +59,8 @@ class HypothesisRow:
     window: str | None = None
     against_window: str | None = None
     """If there is one, the estimate is the effect in `window` less the effect in this."""
+    over_grid: str | None = None
+    """`average`, `any`, `most` or `all`, if the claim is about the subject's whole grid."""
     protocol_sha256: Digest
     input_sha256: Digest = None
     """Blank until the panel has prices."""

@@ -55,6 +55,7 @@ def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
     candidates = [name for name in _causal_strategies(analysis) if name not in left_out]
     root_of_year = math.sqrt(protocol.data.sessions_per_year)
     sharpes = [analysis.estimate(name, BASELINE, "sharpe") / root_of_year for name in candidates]
+    sharpes += [sharpe / root_of_year for name in candidates for sharpe in analysis.grid_sharpes.get(name, ())]
     trial_variance = selection.variance_of_trials(sharpes)
     for strategy in candidates:
         for seed in seeds_of(protocol, strategy):

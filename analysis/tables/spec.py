@@ -19,7 +19,7 @@ its module's `TABLES`. `columns.py` says how the dataclass's fields become typed
     TABLES = (..., worst_days)
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
@@ -28,6 +28,7 @@ from typing import Any, Literal, TypeVar
 from prereg.analysis.panel import Analysis
 from prereg.analysis.sheet import Cell, Sheet
 from prereg.analysis.tables.columns import Column, columns_of
+from prereg.protocol.spec.document import Protocol
 
 Row = TypeVar("Row")
 Stage = Literal["prices", "accounts", "decisions"]
@@ -70,6 +71,10 @@ class Description:
         """The header."""
         return tuple(self.typed_columns)
 
+    def columns_under(self, protocol: Protocol) -> tuple[str, ...]:
+        """The header in a study with this protocol."""
+        return self.columns
+
     @property
     def key_columns(self) -> tuple[str, ...]:
         """The columns that tell one row from another in the whole table."""
@@ -101,6 +106,25 @@ class Table(Description):
     stage: Stage
     resampled: bool
     """Whether it is computed with NumPy's random stream."""
+    further_columns: Callable[[Protocol], Sequence[str]] | None
+    """Names the columns that a protocol adds after the keys. A row holds their text in `further_cells`."""
+
+    def columns_under(self, protocol: Protocol) -> tuple[str, ...]:
+        """The header, with any further columns."""
+        further = self.further_columns(protocol) if self.further_columns else ()
+        return (*self.key_columns, *further, *self.columns[len(self.keys) + 1 :]) if further else self.columns
+
+    def cells_under(self, protocol: Protocol, rows: Iterable[Any]) -> Iterable[tuple[Cell, ...]]:
+        """Return what `cells` does, with each row's cells in any further columns."""
+        if self.further_columns is None:
+            return self.cells(rows)
+        further = self.further_columns(protocol)
+        rows = list(rows)
+        keys = len(self.keys)
+        return (
+            (*cells[:keys], *map(row.further_cells.get, further), *cells[keys:])
+            for row, cells in zip(rows, self.cells(rows), strict=True)
+        )
 
     @cached_property
     def typed_columns(self) -> dict[str, Column]:
@@ -122,6 +146,7 @@ def table(
     version: int,
     even_if_empty: bool = False,
     resampled: bool = False,
+    further_columns: Callable[[Protocol], Sequence[str]] | None = None,
 ) -> Callable[[Callable[[Analysis], Iterable[Row]]], Table]:
     """Make a `Table` of the function that yields one panel's rows. `Table` and `Description` explain the arguments.
 
@@ -140,6 +165,7 @@ def table(
             rows=rows,
             stage=stage,
             resampled=resampled,
+            further_columns=further_columns,
         )
 
     return declare

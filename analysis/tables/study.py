@@ -127,6 +127,7 @@ def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evi
         term=hypothesis.term,
         window=hypothesis.window,
         against_window=hypothesis.against_window,
+        over_grid=hypothesis.over_grid,
     )
 
 

@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 
 from prereg.analysis.panel import Analysis
+from prereg.analysis.tests.over_grid import quantifier_of
 from prereg.analysis.tests.registry import TESTS, Outcome
 from prereg.protocol import roles
 from prereg.protocol.design import panel_share
@@ -47,7 +48,7 @@ class Tester:
         joint = None
         if not self._is_excluded(hypothesis):
             outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
-            joint = self._joint_result(name)
+            joint = self._joint_result(name, outcome)
         has_margin = hypothesis.margin is not None
         notes = (outcome.note or self._note(hypothesis, outcome), self._what_is_held(hypothesis))
         return Finding(
@@ -85,23 +86,31 @@ class Tester:
             return []
         return [series for series in _named_series(hypothesis) if self._analysis.is_ruined(*split_series(series))]
 
-    def _joint_result(self, name: str) -> Simultaneous | None:
-        """Return a hypothesis's part of its family's joint test on this panel, or None unless the family is `max_t`."""
+    def _joint_result(self, name: str, own: Outcome) -> Simultaneous | None:
+        """Return a hypothesis's part of its family's joint test on this panel, or None unless the family is `max_t`.
+
+        A claim about a count of a grid's specifications has no one statistic to step down on. It keeps its `own`
+        outcome, with an equal share of the level, and the other members have the rest.
+        """
         hypothesis = self.hypotheses[name]
         family = self._protocol.families[hypothesis.family]
         if family.method != "max_t":
             return None
         if name not in self._joint_results:
-            members = {
+            on_panel = {
                 member_name: member
                 for member_name, member in self.hypotheses.items()
                 if member.family == hypothesis.family and not self._is_excluded(member)
             }
-            level = family.level * panel_share(self._protocol, hypothesis)
+            if quantifier_of(hypothesis):
+                return _with_share(Simultaneous(own.p_value, own.p_opposite, own.p_margin), 1 / len(on_panel))
+            members = {member_name: member for member_name, member in on_panel.items() if not quantifier_of(member)}
+            share = len(members) / len(on_panel)
+            level = family.level * panel_share(self._protocol, hypothesis) * share
             run_jointly = TESTS[hypothesis.test].run_jointly
             assert run_jointly is not None
             results = run_jointly(self._analysis, list(members.values()), level)
-            self._joint_results.update(zip(members, results, strict=True))
+            self._joint_results.update(zip(members, (_with_share(each, share) for each in results), strict=True))
         return self._joint_results[name]
 
     def _what_is_held(self, hypothesis: Hypothesis) -> str:
@@ -119,6 +128,16 @@ class Tester:
         if roles.is_for_comparison(self._protocol, hypothesis):
             return roles.COMPARISON_NOTE
         return ""
+
+
+def _with_share(result: Simultaneous, share: float) -> Simultaneous:
+    """Adjust a result's p-values for having only this share of the level."""
+    return replace(
+        result,
+        p_value=min(result.p_value / share, 1.0),
+        p_opposite=min(result.p_opposite / share, 1.0),
+        p_margin=min(result.p_margin / share, 1.0),
+    )
 
 
 def _named_series(hypothesis: Hypothesis) -> list[str]:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tests import cautions, contrasts, inputs
+from prereg.analysis.tests import cautions, contrasts, inputs, over_grid
 from prereg.protocol.design import fewest_spans, label_overlap, newey_west_lags
 from prereg.protocol.spec.inference import REGRESSION_METRICS, UNFILTERED, Hypothesis, Side, split_series
 from prereg.protocol.spec.tests import TEST_RULES, Test
-from prereg.stats import significance
+from prereg.stats import grid_tests, significance
 from prereg.stats.predictions import UNFILTERED_WIN_RATE, Scores
 from prereg.stats.significance import TestResult
 from prereg.stats.stepdown import Claim, Simultaneous, stepdown
@@ -65,6 +65,8 @@ class Method:
 
 def _bootstrap(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
     """Test a metric of accounts, or a slope, by the studentised bootstrap."""
+    if hypothesis.over_grid:
+        return _over_grid(analysis, hypothesis)
     estimate = contrasts.estimate(analysis, hypothesis)
     if not analysis.has_series:
         return Outcome.of(TestResult(estimate), hypothesis.side)
@@ -76,10 +78,27 @@ def _bootstrap(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
     return replace(outcome, estimate=estimate, note=note)
 
 
+def _over_grid(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
+    """Test a claim about all the specifications of the subject's grid."""
+    sessions = contrasts.sessions_of(analysis, [hypothesis])
+    resampler = contrasts.resampler(analysis, sessions)
+    dates = contrasts.fewest_dates(analysis, hypothesis)
+    quantifier = over_grid.quantifier_of(hypothesis)
+    if quantifier is None:
+        (resampled,) = studentise([over_grid.contrast(analysis, hypothesis, sessions)], resampler)
+        note = over_grid.note_on_average(analysis, hypothesis) or cautions.of_bootstrap(resampled, dates)
+        return replace(Outcome.with_margin(resampled.test, hypothesis), note=note)
+    claims = over_grid.GridClaims(analysis, hypothesis, sessions)
+    result = grid_tests.over_grid(claims, quantifier, resampler)
+    caution = cautions.of_sample(TestResult(result.estimate, result.standard_error), dates)
+    note = "; ".join(filter(None, [over_grid.note_on_count(result, len(claims)), caution]))
+    return Outcome(result.estimate, result.standard_error, result.p_value, result.p_opposite, result.p_margin, note)
+
+
 def _bootstrap_jointly(analysis: Analysis, hypotheses: Sequence[Hypothesis], level: float) -> list[Simultaneous]:
     """Test several contrasts on the same bootstrap draws, holding the chance of any false claim to `level`."""
     sessions = contrasts.sessions_of(analysis, hypotheses)
-    claims = [Claim(contrasts.contrast(analysis, each, sessions), each.side, each.margin) for each in hypotheses]
+    claims = [Claim(over_grid.contrast(analysis, each, sessions), each.side, each.margin) for each in hypotheses]
     return stepdown(claims, contrasts.resampler(analysis, sessions), level)
 
 

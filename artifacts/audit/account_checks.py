@@ -12,6 +12,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from prereg.analysis.assets import assets_of
+from prereg.analysis.grid_series import grid_file_names
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import Series, file_name
 from prereg.artifacts.audit import cost_checks, order_checks, sort_checks
@@ -28,7 +29,7 @@ from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE, EverySchedule, Variant, own_offset
 from prereg.protocol.spec.learning import BarrierLabel
-from prereg.protocol.spec.strategies import label_of
+from prereg.protocol.spec.strategies import label_of, seed_names
 from prereg.stats.predictions import Scores
 
 _COUNT_COLUMNS = ("ups", "correct", "taken", "taken_wins")
@@ -90,10 +91,26 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
         for breach in breaches:
             if breach.sessions.any():
                 yield f"{path}: on {series.dates[breach.sessions.argmax()]}, {breach.fault}."
+    yield from _grid_faults(series, folder)
     assets = len(assets_of(analysis.run, analysis.notes))
     for pair, scores in series.scores.items():
         if not _are_possible(scores, series.dates, assets):
             yield f"{folder}{file_name('predictions', pair)}: no predictions could give these dates and figures."
+
+
+def _grid_faults(series: Series, folder: str) -> Iterator[str]:
+    """Check that each grid's primary specification has its strategy's baseline, and that a failed one has nothing."""
+    for name, grid in series.grids.items():
+        path = folder + grid_file_names(name)[0]
+        primary = grid.specifications.primary
+        for row, seed in enumerate(seed_names(primary.strategy), start=grid.rows(primary).start):
+            accounts = series.accounts[name, seed, BASELINE]
+            has_same_turnover = np.isclose(grid.mean_turnover[row], accounts.one_way_turnover.mean(), rtol=ROUNDING)
+            if not has_same_turnover or not np.array_equal(grid.net_returns[row], accounts.net_return):
+                yield f"{path}: the primary specification is not the baseline of {name}."
+        for number in grid.failures:
+            if grid.net_returns[grid.rows(grid.specifications.all[number - 1])].any():
+                yield f"{path}: specification {number} is said to have failed, and has returns."
 
 
 def _are_possible(scores: Scores, sessions: Dates, assets: int) -> bool:

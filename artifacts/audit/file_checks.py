@@ -29,6 +29,7 @@ from prereg.artifacts.methods import FILES, MadeBy
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import LOCK, PROTOCOL, frozen_path, sha256
 from prereg.protocol.releases import newer_methods
+from prereg.protocol.spec.document import Protocol
 
 _DRAWN = re.compile(r"report\.html|README\.md|figures/[\w.-]+\.svg|schemas/[\w-]+\.schema\.json")
 _SETTLED_COLUMNS = (*STAMPS, "verdict")
@@ -49,15 +50,15 @@ def format_faults(bundle: Bundle, index: Index) -> Iterator[str]:
     if newer_methods(bundle.state.latest_methods, than=index.methods):
         yield f"data/{INDEX} claims earlier methods than the ledger that it holds."
     empty = {name: sheet for name, sheet in bundle.panel_sheets.items() if not sheet.rows}
-    yield from _header_faults(empty, MadeBy(index.methods))
+    yield from _header_faults(empty, MadeBy(index.methods), bundle.plan.protocol)
     for run in bundle.runs:
-        yield from _header_faults(bundle.sheets_of(run.name), MadeBy(run.attempt.start.methods))
+        yield from _header_faults(bundle.sheets_of(run.name), MadeBy(run.attempt.start.methods), run.protocol)
 
 
-def _header_faults(sheets: dict[str, Sheet], made_by: MadeBy) -> Iterator[str]:
+def _header_faults(sheets: dict[str, Sheet], made_by: MadeBy, protocol: Protocol) -> Iterator[str]:
     for name, sheet in sheets.items():
         is_todays = name in DESCRIPTIONS and not made_by.changed([f"table.{name}"])
-        if is_todays and sheet.columns != DESCRIPTIONS[name].columns:
+        if is_todays and sheet.columns != DESCRIPTIONS[name].columns_under(protocol):
             yield wrong_columns(table_path(name))
 
 
@@ -131,7 +132,7 @@ def derived_faults(bundle: Bundle, index: Index, payload: Payload) -> Iterator[s
     """Write the verdicts, deviations, provenance and copies again from the ledger. No other file may be there."""
     for name, expected in bundle.ledger_sheets.items():
         try:
-            yield from _ledger_table_faults(name, expected, payload, MadeBy(index.methods))
+            yield from _ledger_table_faults(name, expected, payload, MadeBy(index.methods), bundle.plan.protocol)
         except IntegrityError as error:
             yield error.message
     expected_files = bundle.record_files()
@@ -150,12 +151,14 @@ def derived_faults(bundle: Bundle, index: Index, payload: Payload) -> Iterator[s
         yield f"data/{INDEX} misstates which files are withheld, or their hashes."
 
 
-def _ledger_table_faults(name: str, expected: Sheet, payload: Payload, written_by: MadeBy) -> Iterator[str]:
+def _ledger_table_faults(
+    name: str, expected: Sheet, payload: Payload, written_by: MadeBy, protocol: Protocol
+) -> Iterator[str]:
     """Compare the stored `hypotheses` or `deviations` with today's."""
     path = table_path(name)
     method = [f"table.{name}"]
     found = read_sheet(payload, path)
-    yield from _header_faults({name: found}, written_by)
+    yield from _header_faults({name: found}, written_by, protocol)
     for difference in differences(name, DESCRIPTIONS[name].key_columns, found, expected):
         if difference.column in _SETTLED_COLUMNS:
             yield str(difference)

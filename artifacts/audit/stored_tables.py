@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -15,6 +16,9 @@ from prereg.artifacts.methods import MadeBy
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import sha256
 from prereg.protocol.releases import RELEASES
+
+_COLUMN_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
+"""A plain name, or a dotted path that a grid varies."""
 
 
 @dataclass
@@ -55,7 +59,7 @@ def read_sheet(payload: Payload, path: str) -> Sheet:
     except ValueError as error:
         raise IntegrityError(f"data/{path} is malformed: {error}.") from None
     columns = sheet.columns
-    are_names = len(set(columns)) == len(columns) and all(name.isascii() and name.isidentifier() for name in columns)
+    are_names = len(set(columns)) == len(columns) and all(map(_COLUMN_NAME.fullmatch, columns))
     if not are_names or "panel" not in columns or columns[-len(STAMPS) :] != STAMPS:
         raise IntegrityError(wrong_columns(path))
     return sheet

@@ -14,7 +14,7 @@ _MOST_EXPANSION = 100
 """An honest bundle shrinks in a zip by a factor of up to about 40, and a zip bomb by about 1,000."""
 _BYTES_FROM_ANY_ZIP = 1 << 30
 _FILE_BYTES_FROM_ANY_ZIP = 256 << 20
-_REMEDY = "Use fewer seeds, switches, strategies or panels, or divide them among several studies."
+_REMEDY = "Use fewer seeds, switches, strategies, specifications or panels, or divide them among several studies."
 
 
 class Allowance(NamedTuple):
@@ -50,8 +50,13 @@ def check_files(files: Mapping[str, bytes]) -> None:
     """Raise `ProtocolError` if a bundle of these files, given by path, could not be read back."""
     check_totals(len(files), sum(map(len, files.values())))
     for name, content in files.items():
-        if len(content) > MAX_FILE_BYTES:
-            raise _too_large(f"{len(content) >> 20:,} MiB in {name}; the limit is {MAX_FILE_BYTES >> 20:,} MiB a file")
+        check_file(name, len(content))
+
+
+def check_file(name: str, size: int) -> None:
+    """Raise `ProtocolError` if a bundle with a file of this many bytes could not be read back."""
+    if size > MAX_FILE_BYTES:
+        raise _too_large(f"{size >> 20:,} MiB in {name}; the limit is {MAX_FILE_BYTES >> 20:,} MiB a file")
 
 
 def _too_large(amount: str) -> ProtocolError:

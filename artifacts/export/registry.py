@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from prereg.analysis.tables.plan_history import PlanHistory, Wording
 from prereg.artifacts.export.markdown import bullets, code_block, code_span, escaped
 from prereg.artifacts.export.power import power_paragraphs
+from prereg.artifacts.report.wording import over_grid_words
 from prereg.protocol.folder import LOCK, PROSE, PROTOCOL, sha256
 from prereg.protocol.ledger.events import Amendment, Stamp
 from prereg.protocol.ledger.state import StudyState
@@ -120,6 +121,8 @@ def _hypotheses(history: PlanHistory) -> Iterator[str]:
 def _claim(name: str, hypothesis: Hypothesis, wording: Wording) -> str:
     """State one hypothesis in a sentence, followed by its author's words from before the data, and any addendum."""
     subject = f"the `{hypothesis.metric}` of `{hypothesis.subject}`"
+    if hypothesis.over_grid:
+        subject += f", {over_grid_words(hypothesis.over_grid)},"
     if hypothesis.model:
         subject += f" under `{hypothesis.model}`"
     if hypothesis.term:

@@ -75,6 +75,13 @@ def metric_format(statistic: str) -> str:
     return ".3f" if "sharpe" in statistic else ".4f"
 
 
+def over_grid_words(over_grid: str) -> str:
+    """Say how a claim is about a grid, as in "in most of its specifications"."""
+    if over_grid == "average":
+        return "averaged over its specifications"
+    return f"in {'at least one' if over_grid == 'any' else over_grid} of its specifications"
+
+
 def price_source(retrieval: Retrieval) -> str:
     """Say where a panel's prices came from, and whether that replaced the registered source."""
     description = ORIGIN_DESCRIPTIONS[retrieval.origin]

@@ -25,7 +25,14 @@ from prereg.protocol.spec.inference import (
 )
 from prereg.protocol.spec.learning import BarrierLabel, Events, UserFunction
 from prereg.protocol.spec.portfolios import SortPortfolio
-from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Scorer, Strategy, TapeStrategy
+from prereg.protocol.spec.strategies import (
+    LearnedStrategy,
+    PythonStrategy,
+    Scorer,
+    Strategy,
+    TapeStrategy,
+    own_functions,
+)
 from prereg.protocol.spec.values import Expression, Identifier, Name, Text
 from prereg.protocol.spec.windows import Window
 from prereg.protocol.strict import Strict
@@ -139,6 +146,15 @@ class Protocol(Strict):
         """The strategies that run on one panel."""
         return {name: s for name, s in self.strategies.items() if s.panels is None or panel in s.panels}
 
+    def every_specification(self, panel: str | None = None) -> dict[str, Strategy]:
+        """The strategies, on one panel or on any, and after each the other specifications of its grid."""
+        found = {}
+        for name, strategy in (self.strategies_on(panel) if panel else self.strategies).items():
+            found[name] = strategy
+            if strategy.specifications:
+                found.update((each.name, each.strategy) for each in strategy.specifications.others)
+        return found
+
     def regressions_on(self, panel: str) -> dict[str, FamaMacBeth]:
         """The Fama-MacBeth regressions that run on one panel."""
         return {name: each for name, each in self.fama_macbeth.items() if each.panels is None or panel in each.panels}
@@ -161,21 +177,25 @@ class Protocol(Strict):
 
     def user_functions(self) -> Iterator[UserFunction]:
         """Every function of the user's that a run calls."""
-        for part in (*self.features.values(), *self.strategies.values()):
-            function = part.model if isinstance(part, LearnedStrategy) else part
-            if isinstance(function, UserFunction):
-                yield function
+        yield from (feature for feature in self.features.values() if isinstance(feature, UserFunction))
+        for strategy in self.strategies.values():
+            yield from own_functions(strategy)
 
     def declared_files(self) -> set[str]:
         """The study's files that the protocol names, other than prices."""
         return {
             *(name for function in self.user_functions() for name in (function.file, *function.files)),
-            *(s.file for s in self.strategies.values() if isinstance(s, TapeStrategy)),
+            *(s.file for s in self.every_specification().values() if isinstance(s, TapeStrategy)),
             *(panel.membership.file for panel in self.panels.values() if panel.membership),
         }
 
     def names_read_by(self, strategy: Strategy) -> set[str]:
-        """Every field, context series, dataset column and named feature that a strategy's expressions reach."""
+        """Every field, context series, dataset column and named feature that a strategy's expressions reach.
+
+        Those of its grid's specifications count too.
+        """
+        if strategy.specifications:
+            return self.names_in(strategy.specifications.distinct_readers)
         return self.names_in(expressions_of(strategy))
 
     def names_in_eligible(self, panel: str) -> set[str]:

@@ -161,6 +161,9 @@ class Hypothesis(Strict):
     """One of `windows`. The claim is then about its sessions alone."""
     against_window: Name | None = None
     """Another of `windows`. The claim is then about the effect in `window`, less the effect in this one."""
+    over_grid: Literal["average", "any", "most", "all"] | None = None
+    """Makes the claim about the subject's whole `grid`: that it holds on average, or for any, most or all of the
+    specifications. For the `bootstrap` test. Without this key, the claim is about the primary specification."""
 
     @property
     def windows(self) -> tuple[str, ...]:

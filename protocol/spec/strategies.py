@@ -5,9 +5,12 @@ expression or a fitted model, and handing the scores to a portfolio. The built-i
 and a portfolio. The user's own Python, or a file, can also give the weights directly.
 """
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from prereg.protocol.spec.execution import Schedule
 from prereg.protocol.spec.fields import OptionalField
@@ -17,6 +20,41 @@ from prereg.protocol.spec.values import Count, Distinct, Expression, Identifier,
 from prereg.protocol.strict import Strict
 
 Params = dict[Identifier, int | float | str]
+_GridPath = Annotated[str, Field(max_length=200)]
+_GridValues = Annotated[tuple[JsonValue, ...], Field(min_length=1)]
+
+
+class Specification(NamedTuple):
+    """One choice of a value for each path of a grid."""
+
+    name: str
+    """Such as `mom#3`, which no strategy can be called."""
+    number: int
+    """From 1, with the last path varying fastest."""
+    choices: Mapping[str, JsonValue]
+    strategy: "Strategy"
+    """With those values in place, and no grid."""
+
+
+@dataclass(frozen=True, eq=False)
+class Specifications:
+    """All the specifications of one strategy's grid."""
+
+    all: tuple[Specification, ...]
+    primary: Specification
+    """The strategy as written. If the grid does not list its values, it comes last."""
+    distinct_readers: tuple[str, ...]
+    """A few of their expressions, which between them read every name that any does."""
+
+    @cached_property
+    def others(self) -> tuple[Specification, ...]:
+        """All but the primary."""
+        return tuple(each for each in self.all if each.number != self.primary.number)
+
+    @cached_property
+    def seed_counts(self) -> list[int]:
+        """How many tapes each makes."""
+        return [len(seed_names(each.strategy)) for each in self.all]
 
 
 class _Strategy(Strict):
@@ -24,6 +62,19 @@ class _Strategy(Strict):
     """The panels it runs on. Without this key, all of them."""
     schedule: Schedule | None = None
     """When it decides, in place of the protocol's `schedule`. A tape is traded to its latest weights on these dates."""
+    grid: Annotated[dict[_GridPath, _GridValues], Field(min_length=1, max_length=20)] | None = None
+    """Dotted paths within the strategy, each with the values to run, such as `{"portfolio.count": [2, 3]}`. Every
+    combination is a specification. A protocol may have 100,000."""
+    _specifications: Specifications | None = None
+
+    @property
+    def specifications(self) -> Specifications | None:
+        """Those of its grid, if it has one."""
+        return self._specifications if self.grid else None
+
+    def expand_to(self, specifications: Specifications) -> None:
+        """Keep the grid's specifications. They are made from the stored JSON, which only the parser has."""
+        self._specifications = specifications
 
 
 class ExpressionStrategy(_Strategy):
@@ -172,6 +223,19 @@ def seed_names(strategy: Strategy) -> tuple[str, ...]:
     if isinstance(strategy, LearnedStrategy | PythonStrategy) and strategy.seeds:
         return tuple(str(seed) for seed in strategy.seeds)
     return (DETERMINISTIC,)
+
+
+def each_specification(strategy: Strategy) -> list[Strategy]:
+    """Return every specification of a strategy's grid, or the strategy alone if it has none."""
+    if strategy.specifications is None:
+        return [strategy]
+    return [each.strategy for each in strategy.specifications.all]
+
+
+def own_functions(strategy: Strategy) -> list[UserFunction]:
+    """Return the user's function that is a strategy's rule or model, for each specification that has one."""
+    parts = [each.model if isinstance(each, LearnedStrategy) else each for each in each_specification(strategy)]
+    return [part for part in parts if isinstance(part, UserFunction)]
 
 
 def label_of(strategy: Strategy) -> Label | None:

@@ -46,4 +46,4 @@ def designs(plan: Plan) -> dict[str, str]:
     """
     undated = with_settings(plan.files[PROTOCOL], {"data.evaluation_start": None, "data.end": None})
     digests = replace(plan, files={**plan.files, PROTOCOL: undated}).trial_digests
-    return dict(zip(plan.protocol.strategies, digests, strict=True))
+    return dict(zip(plan.protocol.strategies, digests, strict=False))  # Any further ones are those of grids.

@@ -16,6 +16,7 @@ from prereg.protocol.validation import (
     benchmarks,
     calendar,
     development,
+    grids,
     hypotheses,
     margins,
     regressions,
@@ -49,11 +50,13 @@ RULES = [
     Rule(margins.faults, since=2, stage=2),
     Rule(idle_parameters.faults, since=2, stage=2),
     Rule(hypotheses.two_sided_draw_faults, since=2, stage=3),
+    Rule(grids.hypothesis_faults, since=2, stage=3),
     Rule(hypotheses.unregistrable, since=1, stage=3, only_to_freeze=True),
     Rule(hypotheses.look_ahead_faults, since=2, stage=3, only_to_freeze=True),
     Rule(window.faults, since=2, stage=4),
     Rule(regressions.length_faults, since=2, stage=4),
     Rule(subperiods.length_faults, since=2, stage=4),
+    Rule(grids.specification_faults, since=2, stage=5),
     Rule(untestable.faults, since=2, stage=5, only_to_freeze=True),
 ]
 

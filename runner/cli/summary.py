@@ -62,6 +62,21 @@ _RUINS = _Section(
 _HELD_UP = "held_up_orders"
 _PANEL_SECTIONS = (
     _Section(
+        "grid_summary",
+        "Over each grid (tables/specifications.csv has every specification)",
+        [
+            _STRATEGY,
+            _Shown("metric", names_metric=True),
+            _Shown("specifications", ",.0f"),
+            _Shown("without_estimate", ",.0f", "no estimate"),
+            _Shown("lowest", ".3f"),
+            _Shown("median", ".3f"),
+            _Shown("highest", ".3f"),
+            _Shown("non_standard_error", ".3f", "IQR"),
+            _Shown("probability_of_overfitting", ".2f", "PBO"),
+        ],
+    ),
+    _Section(
         "information_coefficients",
         "Information coefficients",
         [

@@ -14,6 +14,7 @@ from prereg.protocol.grids import MOST_SPECIFICATIONS, Grid, crossed
 from prereg.protocol.parsing import refuse
 from prereg.protocol.plan import Plan, extras_needed, require_extras
 from prereg.protocol.privacy import path_faults
+from prereg.protocol.settings import with_settings
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.trials.window import designs, development_of, on_development_window
 from prereg.protocol.validation import rules
@@ -54,7 +55,7 @@ class Candidate:
             "factor_models": {},
             "fama_macbeth": {},
             "windows": {},
-            "strategies": {self.strategy: protocol.strategies[self.strategy]},
+            "strategies": {self.strategy: protocol.strategies[self.strategy].model_copy(update={"grid": None})},
             "switches": (),
             "hypotheses": {},
             "no_signal_null": None,
@@ -88,17 +89,26 @@ class Search:
         check_panels(self.panels, self.draft.protocol)
         seen = set()
         for choice in crossed(self.grid):
-            settings = {**self.settings, **choice}
-            plan = self._plan_with(settings)
-            protocol = plan.protocol
-            windowed = _checked_window(plan)
-            design_of = designs(plan)
-            for panel in self.panels or protocol.panels:
-                for strategy in protocol.strategies_on(panel):
-                    key = (design_of[strategy], panel, protocol.data.development)
-                    if key not in seen:
-                        seen.add(key)
-                        yield Candidate(plan, windowed, settings, strategy, panel, design_of[strategy])
+            for candidate in self._candidates_with({**self.settings, **choice}):
+                key = (candidate.design_sha256, candidate.panel, candidate.plan.protocol.data.development)
+                if key not in seen:
+                    seen.add(key)
+                    yield candidate
+
+    def _candidates_with(self, settings: Mapping[str, JsonValue]) -> Iterator[Candidate]:
+        """Yield each strategy as these settings leave it, and then each other specification of its own grid."""
+        plan = self._plan_with(settings)
+        windowed = _checked_window(plan)
+        design_of = designs(plan)
+        for panel in self.panels or plan.protocol.panels:
+            for name, strategy in plan.protocol.strategies_on(panel).items():
+                yield Candidate(plan, windowed, settings, name, panel, design_of[name])
+                for specification in strategy.specifications.others if strategy.specifications else ():
+                    chosen = {f"strategies.{name}.{path}": value for path, value in specification.choices.items()}
+                    own = _without_grids(plan, chosen)
+                    yield Candidate(
+                        own, on_development_window(own), {**settings, **chosen}, name, panel, designs(own)[name]
+                    )
 
     def _plan_with(self, settings: Mapping[str, JsonValue]) -> Plan:
         plan = self.draft.with_settings(settings) if settings else self.draft
@@ -121,6 +131,12 @@ class Search:
         if end > window.end:
             fault = f"The frozen development window ends on {window.end}, so `develop` cannot read up to {end}."
             raise IntegrityError(fault, remedy, record=fault)
+
+
+def _without_grids(plan: Plan, settings: Mapping[str, JsonValue]) -> Plan:
+    """Return the plan with one specification's values, and no grid to expand again. They were validated with it."""
+    no_grids = {f"strategies.{name}.grid": None for name, each in plan.protocol.strategies.items() if each.grid}
+    return Plan.of({**plan.files, PROTOCOL: with_settings(plan.files[PROTOCOL], {**settings, **no_grids})})
 
 
 def _checked_window(plan: Plan) -> Plan:

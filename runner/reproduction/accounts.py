@@ -1,5 +1,6 @@
 """Grades the accounts: the bundled tapes of target weights, replayed on the auditor's prices."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from prereg.analysis import results
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import PASSIVE, Series, read_series
+from prereg.analysis.tables import grids
 from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.engines.accounts import Accounts
 from prereg.marketdata.layout import Mask
@@ -80,7 +82,17 @@ def _replayed(original: Original, pipeline: Pipeline, notes: Notes) -> _Replay:
         series.accounts.update(pipeline.accounts(key, tape, original.run.protocol.variants))
     series.accounts[PASSIVE] = pipeline.buy_and_hold()
     analysis = Analysis(original.run, notes, tapes, series)
+    analysis.grid_sharpes = _bundled_grid_sharpes(original)
     return _Replay(series, results.computed(analysis, original.names_of_stage("accounts")))
+
+
+def _bundled_grid_sharpes(original: Original) -> dict[str, list[float]]:
+    """A grid's other specifications have no tapes. Their Sharpe ratios are taken as given, and graded as decisions."""
+    sharpes = defaultdict(list)
+    sheet = original.results.get(grids.specifications.name)
+    for row in sheet.records(role="other") if sheet else ():
+        sharpes[row["strategy"]].append(float(row["cash_excess_sharpe"] or "nan"))
+    return sharpes
 
 
 def _leverage(accounts: Accounts) -> float:

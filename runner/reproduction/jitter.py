@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from prereg.analysis.grid_series import GridSeries
 from prereg.analysis.panel_run import TapeKey
 from prereg.engines.positions import Positions
 from prereg.marketdata.layout import Mask
@@ -14,6 +15,7 @@ from prereg.protocol.plan import runs_user_code
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
 from prereg.protocol.spec.strategies import LearnedStrategy
+from prereg.runner.grids import add_grids
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.reproduction import noise
@@ -108,7 +110,16 @@ class Jitters:
             whole.series.groups.update(part.series.groups)
             whole.series.slopes.update(part.series.slopes)
             whole.fits.extend(part.fits)
+            if strategy in self._computed.series.grids:
+                whole.series.grids[strategy] = self._grid(strategy, number, part)
         return whole
+
+    def _grid(self, strategy: str, number: int, part: Computed) -> GridSeries:
+        """A strategy's grid under one jitter. It is large and needed once, so it is not kept."""
+        pipeline = perturbed(self._pipeline, number, self._size(strategy))
+        with_grid = replace(part, series=replace(part.series, grids={}), findings=dict(part.findings))
+        add_grids(with_grid, pipeline, self._fitter, Watcher())
+        return with_grid.series.grids[strategy]
 
     def _run(self, strategy: str, number: int) -> Computed:
         if (strategy, number) not in self._runs:

@@ -12,7 +12,7 @@ from prereg.marketdata.readers.data_files import price_files
 from prereg.protocol.errors import DataError, IntegrityError, UsageError
 from prereg.protocol.folder import file_sha256, sha256
 from prereg.protocol.plan import LARGEST_FROZEN_FILE_BYTES, Plan, runs_user_code
-from prereg.protocol.spec.strategies import Strategy, TapeStrategy
+from prereg.protocol.spec.strategies import Strategy, TapeStrategy, each_specification
 
 PathsByPanel = Mapping[str, tuple[Path, ...]]
 
@@ -93,8 +93,9 @@ def lacked_by_code(plan: Plan) -> list[str]:
 
 def lacked_by_strategy(plan: Plan, strategy: Strategy) -> list[str]:
     """The withheld files without which a strategy cannot decide again."""
-    if isinstance(strategy, TapeStrategy) and strategy.file in plan.withheld:
-        return [strategy.file]
+    if isinstance(strategy, TapeStrategy):
+        tapes = {each.file for each in each_specification(strategy) if isinstance(each, TapeStrategy)}
+        return sorted(tapes & plan.withheld.keys())
     return lacked_by_code(plan) if runs_user_code(plan.protocol, strategy) else []
 
 

@@ -28,7 +28,7 @@ def needs(protocol: Protocol, panel: str) -> Needs:
     """Return what a panel's strategies, and the variants that trade them, read."""
     strategies = protocol.strategies_on(panel).values()
     read = {"open"} if protocol.baseline.trades_at_open else set()
-    for strategy in strategies:
+    for strategy in protocol.every_specification(panel).values():
         read |= _names_read(protocol, strategy)
     read |= protocol.names_read_on(panel) - protocol.features.keys()
     for_switches: tuple[PriceField, ...] = ()

@@ -9,7 +9,7 @@ from prereg.artifacts.report.context import Report
 from prereg.artifacts.report.listings import Column, listing, metric_column, number_column, quote_interval
 from prereg.artifacts.report.markup import Words, badge, breakable, html
 from prereg.artifacts.report.number_formats import P_VALUE
-from prereg.artifacts.report.wording import metric_format, metric_name
+from prereg.artifacts.report.wording import metric_format, metric_name, over_grid_words
 from prereg.protocol.spec.tests import TEST_RULES, TestRules
 
 _SIDES = {"greater": "is above", "less": "is below", "two_sided": "differs from"}
@@ -77,6 +77,8 @@ def _comparison(row: Row) -> str:
     """State what is compared with what, and on which dates."""
     side = _SIDES.get(row["side"], UNDEFINED)
     subject = f"{metric_name(row['metric'])} of {row['subject']}"
+    if row.is_filled("over_grid"):
+        subject += f", {over_grid_words(row['over_grid'])},"
     if row.is_filled("model"):
         subject += f" under {row['model']}"
     if row.is_filled("term"):

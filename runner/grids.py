@@ -1,0 +1,171 @@
+"""Runs the specifications of a grid, as so many strategies, through the pipeline of every other run.
+
+They go in batches. Those of one batch share every expression that they have in common, and only their returns outlive
+it. A specification that fails is recorded as failed, and the rest go on.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from prereg.analysis.grid_series import GridSeries
+from prereg.analysis.series import Series
+from prereg.marketdata.bars import Floats
+from prereg.marketdata.panel import Panel
+from prereg.protocol.code_findings import CodeFindings
+from prereg.protocol.errors import DataError, ProtocolError, StrategyError
+from prereg.protocol.plan import Plan, runs_user_code
+from prereg.protocol.privacy import without_paths
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.strategies import LearnedStrategy, Specification, Specifications, seed_names
+from prereg.protocol.specifications import describe, one_by_one
+from prereg.runner.pipeline import Computed, Pipeline
+from prereg.runner.progress import Watcher
+from prereg.runner.workers.interface import Workers
+from prereg.strategies import leakage
+from prereg.strategies.learning.fitting import fit_each
+from prereg.strategies.learning.learner import Fitter
+from prereg.strategies.learning.splits import TooShortError
+from prereg.strategies.user_code.findings import combined
+from prereg.strategies.user_code.loading import UserCode
+
+_BATCH = 250
+_FEWEST_FOR_WORKERS = 1_500
+"""A smaller grid is done before other processes have paid for their start."""
+_OWN_FAULTS = (StrategyError, ProtocolError, DataError)
+"""What one specification can cause. Any other error, such as an outage, ends the run."""
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """What all of a grid's batches share."""
+
+    plan: Plan
+    """With no strategies."""
+    panel_name: str
+    panel: Panel
+    """Before its `eligible` expression."""
+    code: UserCode
+
+
+class _Finished(NamedTuple):
+    """What is kept of a specification that ran."""
+
+    number: int
+    net_returns: Floats
+    """Shape (seeds, sessions)."""
+    mean_turnover: list[float]
+    findings: CodeFindings
+
+
+class _Failed(NamedTuple):
+    """Why a specification did not."""
+
+    number: int
+    record: str
+    """Fit to publish."""
+    message: str
+
+
+def add_grids(
+    computed: Computed, pipeline: Pipeline, fitter: Fitter, watcher: Watcher, workers: Workers | None = None
+) -> None:
+    """Run the grid of each strategy in `computed`. What is found of its code counts as found of that strategy's."""
+    for name, of_primary in list(computed.findings.items()):
+        specifications = pipeline.protocol.strategies[name].specifications
+        if specifications is None:
+            continue
+        grid = GridSeries.zeros(specifications, len(computed.series.dates))
+        _keep(grid, _finished(specifications.primary, name, computed.series, of_primary))
+        findings = {of_primary}
+        first_failure = None
+        for done, outcome in enumerate(_outcomes(pipeline, name, specifications, fitter, workers), start=1):
+            if isinstance(outcome, _Failed):
+                grid.failures[outcome.number] = outcome.record
+                first_failure = min(first_failure or outcome, outcome)
+            else:
+                _keep(grid, outcome)
+                findings.add(outcome.findings)
+            watcher.progress(f"{pipeline.name}: specifications of {name}", done, len(specifications.others))
+        if first_failure:
+            values = describe(specifications.all[first_failure.number - 1].choices)
+            watcher.note(
+                f"{len(grid.failures):,} of the {len(specifications.all):,} specifications of {name} failed on "
+                f"{pipeline.name}. The first has {values}. {first_failure.message}"
+            )
+        computed.series.grids[name] = grid
+        computed.findings[name] = combined(findings)
+
+
+def _keep(grid: GridSeries, outcome: _Finished) -> None:
+    rows = grid.rows(grid.specifications.all[outcome.number - 1])
+    grid.net_returns[rows] = outcome.net_returns
+    grid.mean_turnover[rows] = outcome.mean_turnover
+
+
+def _outcomes(
+    pipeline: Pipeline, name: str, specifications: Specifications, fitter: Fitter, workers: Workers | None
+) -> Iterator[_Finished | _Failed]:
+    """Yield the outcome of every specification but the primary, in any order."""
+    protocol = pipeline.protocol
+    plan = replace(pipeline.plan, protocol=one_by_one(protocol, {}))
+    inputs = _Inputs(plan, pipeline.name, pipeline.unscreened, pipeline.code)
+    others = specifications.others
+    batches = [others[start : start + _BATCH] for start in range(0, len(others), _BATCH)]
+    # Fits go to the workers by themselves, and the user's code stays on this machine.
+    strategy = protocol.strategies[name]
+    stays_here = isinstance(strategy, LearnedStrategy) or runs_user_code(protocol, strategy)
+    if workers is None or stays_here or len(others) < _FEWEST_FOR_WORKERS:
+        for batch in batches:
+            yield from _run_batch(inputs, batch, fitter)
+    else:
+        for _, outcomes in workers.map(partial(_run_batch_elsewhere, inputs), enumerate(batches), ()):
+            yield from outcomes
+
+
+def _run_batch_elsewhere(inputs: _Inputs, batch: Sequence[Specification]) -> list[_Finished | _Failed]:
+    return list(_run_batch(inputs, batch, fit_each))
+
+
+def _run_batch(inputs: _Inputs, batch: Sequence[Specification], fitter: Fitter) -> Iterator[_Finished | _Failed]:
+    protocol = one_by_one(inputs.plan.protocol, {each.name: each.strategy for each in batch})
+    pipeline = Pipeline(replace(inputs.plan, protocol=protocol), inputs.panel_name, inputs.panel, inputs.code)
+    variants = [protocol.baseline]
+    # Checking all at once is far quicker. Only if that fails is each checked alone, to tell which it was.
+    are_checked = _pass_leakage_check(pipeline, protocol.strategies)
+    for specification in batch:
+        name = specification.name
+        series = pipeline.empty_series()
+        try:
+            if not are_checked:
+                leakage.check(pipeline.backtest, [name])
+            first_seed, *_ = pipeline.decide(name, variants, fitter, series)
+            on_price_level = pipeline.replays.depends_on_price_level(name, first_seed.decided.tape)
+        except TooShortError as short:
+            fault = f"Strategy {name} has too little history: {short}."
+            yield _Failed(specification.number, fault, fault)
+        except _OWN_FAULTS as error:
+            yield _Failed(specification.number, without_paths(error.record), error.message)
+        else:
+            opened = pipeline.code.findings.of(name, protocol.python_features_of(specification.strategy))
+            findings = opened.model_copy(update={"depends_on_price_level": on_price_level})
+            yield _finished(specification, name, series, findings)
+
+
+def _finished(specification: Specification, name: str, series: Series, findings: CodeFindings) -> _Finished:
+    """Take a specification's outcome from the baseline accounts that `series` holds under `name`."""
+    by_seed = [series.accounts[name, seed, BASELINE] for seed in seed_names(specification.strategy)]
+    net_returns = np.array([accounts.net_return for accounts in by_seed])
+    mean_turnover = [float(accounts.one_way_turnover.mean()) for accounts in by_seed]
+    return _Finished(specification.number, net_returns, mean_turnover, findings)
+
+
+def _pass_leakage_check(pipeline: Pipeline, names: Iterable[str]) -> bool:
+    try:
+        leakage.check(pipeline.backtest, list(names))
+    except _OWN_FAULTS:
+        return False
+    return True
