@@ -12,7 +12,6 @@ from scipy.signal import lfilter
 from benchmarks import null_markets
 from benchmarks.null_markets import YEAR, garch_returns
 from prereg.stats.alpha import annual_alpha
-from prereg.stats.fama_macbeth import fit
 from prereg.stats.metrics import Floats
 from prereg.stats.statistic import Statistic, weighted_sum
 from prereg.stats.subsamples import placed
@@ -69,8 +68,9 @@ def slope(rng: Generator, dates: int) -> Statistic:
     characteristics = lfilter([0.44], [1, -0.9], shocks, axis=0)[_BURN_IN:] @ np.array([[1, 0.5], [0, 1]])
     premiums = np.column_stack([lfilter([1], [1, -0.2], 0.01 * rng.standard_t(5, dates)), np.full(dates, 0.005)])
     returns = np.einsum("dnk,dk->dn", characteristics, premiums) + 0.05 * rng.standard_t(5, (dates, _NAMES))
-    fits = map(fit, returns, characteristics)
-    return Statistic(np.array([each.estimates[1] for each in fits if each]))
+    centred = characteristics - characteristics.mean(axis=1, keepdims=True)
+    slopes = np.linalg.solve(centred.mT @ centred, centred.mT @ returns[:, :, None])
+    return Statistic(slopes[:, 0, 0])
 
 
 def two_windows(market: Market, later_share: float, later_scale: float = 1.0) -> Market:
