@@ -112,8 +112,13 @@ def _prediction_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
         )
 
     lowest, highest = _RANGES.get(metric, (-math.inf, math.inf))
+    bounded: str = metric
+    if hypothesis.against_window:
+        bounded = f"a change in {metric}"
+        highest -= lowest
+        lowest = -highest
     if isinstance(hypothesis.against, float | int) and not lowest < hypothesis.against < highest:
-        yield f"{metric} lies from {lowest:g} to {highest:g}. Test it against a number between them"
+        yield f"{bounded} lies from {lowest:g} to {highest:g}. Test it against a number between them"
 
     fewest_dates = 2 * (scoring.newey_west_lags + 1)
     if hypothesis.test == "newey_west" and most_evaluated(protocol.data) < fewest_dates:

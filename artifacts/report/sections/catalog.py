@@ -20,6 +20,7 @@ from prereg.artifacts.report.sections import (
     costs,
     data,
     execution,
+    fama_macbeth,
     fits,
     grids,
     growth,
@@ -35,6 +36,7 @@ from prereg.artifacts.report.sections import (
     switches,
     tear_sheets,
     trades,
+    windows,
 )
 
 _REGISTRIES = (
@@ -42,6 +44,7 @@ _REGISTRIES = (
     costs.SECTIONS,
     data.SECTIONS,
     execution.SECTIONS,
+    fama_macbeth.SECTIONS,
     fits.SECTIONS,
     grids.SECTIONS,
     growth.SECTIONS,
@@ -57,6 +60,7 @@ _REGISTRIES = (
     switches.SECTIONS,
     tear_sheets.SECTIONS,
     trades.SECTIONS,
+    windows.SECTIONS,
 )
 
 
