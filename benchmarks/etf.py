@@ -13,7 +13,6 @@ from sklearn.ensemble import GradientBoostingRegressor
 from benchmarks.processes import PREREG, SHARED, timed, watched
 from benchmarks.timing import Ratio, best_of
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import PASSIVE
 from prereg.analysis.tables import catalog
 from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.marketdata.readers.catalog import read_files
@@ -71,7 +70,7 @@ def _after_decisions(study: Study) -> float:
         series = pipeline.empty_series()
         for key, _, tape in tapes:
             series.accounts.update(pipeline.accounts(key, tape, run.protocol.variants))
-        series.accounts[PASSIVE] = pipeline.buy_and_hold()
+        series.accounts.update(pipeline.benchmarks())
         catalog.panel_sheets(Analysis(run, panel.notes, {key: stored for key, stored, _ in tapes}, series))
 
     return best_of(work)

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from prereg.analysis.series import Statistic, column_of, rerun_statistics
+from prereg.analysis.series import Statistic, benchmark_key, column_of, rerun_statistics
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
 from prereg.marketdata.resampling import WithoutSignal
@@ -120,6 +120,9 @@ def _compute_draw(inputs: _DrawInputs, number: int, panel: Panel, shuffle_seed: 
     series = pipeline.empty_series()
     undefined = set()
     for strategy, variant_names in _variants_by_strategy(inputs.statistics).items():
+        if strategy in protocol.benchmarks:
+            series.accounts[benchmark_key(strategy)] = pipeline.benchmark(strategy)
+            continue
         variants = [variant for variant in protocol.variants if variant.name in variant_names]
         shuffle = np.random.default_rng(shuffle_seed) if shuffle_seed else None
         try:

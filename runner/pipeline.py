@@ -16,7 +16,7 @@ import numpy as np
 
 from prereg.analysis.factor_models import check_factor_models
 from prereg.analysis.panel_run import TapeKey
-from prereg.analysis.series import PASSIVE, Series
+from prereg.analysis.series import AccountKey, Series, benchmark_key
 from prereg.analysis.windows import check_windows
 from prereg.engines.accounts import Accounts
 from prereg.engines.replay import equal_weights
@@ -24,7 +24,7 @@ from prereg.engines.tape import StoredTape, Tape, store
 from prereg.marketdata.calendar import exclusion_reason
 from prereg.marketdata.panel import Panel
 from prereg.protocol.code_findings import CodeFindings
-from prereg.protocol.design import benchmark_variant
+from prereg.protocol.design import benchmark_variant, benchmarks_of
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import BASELINE, Variant
@@ -35,6 +35,7 @@ from prereg.runner.progress import Watcher
 from prereg.stats.bootstrap import check_block
 from prereg.stats.selection import selection_draws
 from prereg.strategies.backtest import Backtest, Decided
+from prereg.strategies.benchmarks import benchmark_accounts, check_benchmarks
 from prereg.strategies.eligibility import check_first_members, screened
 from prereg.strategies.fama_macbeth import Slopes, check_slopes, slopes_of
 from prereg.strategies.learning.learner import Fitter
@@ -91,6 +92,7 @@ class Pipeline:
         self._check_block_lengths()
         check_factor_models(self.protocol, self.empty_series())
         check_first_members(self.protocol, self.name, self.panel, self.backtest.rows[0])
+        check_benchmarks(self.backtest, self.name)
         for name, slopes in self.slopes.items():
             check_slopes(f"fama_macbeth.{name}, on {self.name}", self.protocol.fama_macbeth[name], slopes)
         check_windows(self.protocol, self.name, replace(self.empty_series(), slopes=self.slopes))
@@ -113,7 +115,7 @@ class Pipeline:
         return Series(self.panel.dates[evaluated], self.panel.cash_returns[evaluated], factors=factors)
 
     def compute(self, strategies: Sequence[str], fitter: Fitter, watcher: Watcher, jobs: int = 1) -> Computed:
-        """Run the named strategies under every variant, and buy-and-hold. Up to `jobs` of the user's rules run at once.
+        """Run the named strategies under every variant, and the benchmarks. Up to `jobs` rules run at once.
 
         Raises:
             NotRepeatableError: A rule decides differently when its first decisions are made again.
@@ -128,7 +130,7 @@ class Pipeline:
                 watcher.progress(task, done, len(strategies))
                 self._add_strategy(computed, name, decisions_of(name))
         watcher.progress(task, len(strategies), len(strategies))
-        computed.series.accounts[PASSIVE] = self.buy_and_hold()
+        computed.series.accounts.update(self.benchmarks())
         for name, regression in self.protocol.regressions_on(self.name).items():
             on_price_level = self.replays.expressions_depend_on_price_level(regression.regressors)
             computed.findings[name] = CodeFindings(depends_on_price_level=on_price_level)
@@ -165,11 +167,17 @@ class Pipeline:
                 accounts[name, seed, variant.name] = backtest.accounts(name, tape, variant)
         return accounts
 
-    def buy_and_hold(self) -> Accounts:
-        """Return the accounts of equal weights in the members at the first decision, never rebalanced."""
+    def benchmarks(self) -> dict[AccountKey, Accounts]:
+        """Return the accounts of buy-and-hold, and of each of the panel's registered benchmarks."""
+        return {benchmark_key(name): self.benchmark(name) for name in benchmarks_of(self.protocol, self.name)}
+
+    def benchmark(self, name: str) -> Accounts:
+        """Return one benchmark's accounts. Buy-and-hold buys the members at the first decision in equal weights."""
+        if name != BUY_AND_HOLD:
+            return benchmark_accounts(self.backtest, self.name, name)
         first_decision = self.backtest.rows[:1]
         weights = equal_weights(self.panel.eligible.rows(first_decision), exposure=np.ones(1))
-        variant = benchmark_variant(self.protocol, BUY_AND_HOLD)
+        variant = benchmark_variant(self.protocol, name)
         return self.backtest.accounts(BUY_AND_HOLD, self.backtest.tape(first_decision, weights), variant)
 
     @staticmethod

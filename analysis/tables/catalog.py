@@ -6,6 +6,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet, text_of
 from prereg.analysis.tables import (
+    benchmarks,
     capacity,
     data,
     development,
@@ -31,6 +32,7 @@ from prereg.analysis.tables.spec import Description, Table
 
 _PANEL_TABLES = (
     *portfolios.TABLES,
+    *benchmarks.TABLES,
     *tear_sheets.TABLES,
     *target_holdings.TABLES,
     *execution.TABLES,

@@ -13,11 +13,12 @@ import numpy as np
 from prereg.analysis.causality import caution_cell
 from prereg.analysis.panel import Analysis
 from prereg.analysis.periods import Periods
-from prereg.analysis.series import PASSIVE, seeds_of
+from prereg.analysis.series import benchmark_key, seeds_of
 from prereg.analysis.tables.columns import DateText, Digest, Seed
 from prereg.analysis.tables.outcomes import OUTCOME_NAMES, Outcomes
 from prereg.analysis.tables.spec import table
 from prereg.marketdata.bars import Floats
+from prereg.protocol.design import benchmarks_of
 from prereg.protocol.folder import sha256
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
@@ -226,14 +227,27 @@ class BuyAndHoldRow:
     observations: int
     outcomes: Outcomes
     note: str
+    assets_held: int | None
+    assets_later: int | None
+    holds: str
 
 
-@table(BuyAndHoldRow, keys=(), stage="accounts", version=1, even_if_empty=True)
+@table(BuyAndHoldRow, keys=(), stage="accounts", version=2, even_if_empty=True)
 def buy_and_hold(analysis: Analysis) -> Iterator[BuyAndHoldRow]:
-    """Equal weights, bought at the baseline's first fill and at its cost. It is description only."""
-    if analysis.run.strategies:
-        outcomes = Outcomes.of(analysis.metrics[PASSIVE])
-        yield BuyAndHoldRow(observations=analysis.sessions, outcomes=outcomes, note=outcomes.note)
+    """The assets that are eligible at the first decision, bought in equal weights at the baseline's fill and cost. It
+    never trades again, so it holds none of the assets that list or join later."""
+    if not analysis.run.strategies:
+        return
+    outcomes = Outcomes.of(analysis.metrics[benchmark_key(BUY_AND_HOLD)])
+    bought = analysis.notes.buy_and_hold
+    yield BuyAndHoldRow(
+        observations=analysis.sessions,
+        outcomes=outcomes,
+        note=outcomes.note,
+        assets_held=bought.assets_held if bought else None,
+        assets_later=bought.assets_later if bought else None,
+        holds=bought.in_words if bought else "",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -258,7 +272,7 @@ def growth(analysis: Analysis) -> Iterator[GrowthRow]:
 
     variants = [variant.name for variant in protocol.variants if variant.name == BASELINE or variant.comparator]
     portfolios = [(strategy, variant) for strategy in analysis.run.strategies for variant in variants]
-    portfolios.append((BUY_AND_HOLD, BASELINE))
+    portfolios += [(name, BASELINE) for name in benchmarks_of(protocol, analysis.run.name)]
     for strategy, variant in portfolios:
         by_seed = [series.accounts[strategy, seed, variant].net_return for seed in seeds_of(protocol, strategy)]
         navs = np.mean([metrics.growth(returns)[months.ends] for returns in by_seed], axis=0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import PASSIVE, seeds_of
+from prereg.analysis.series import benchmark_key, seeds_of
 from prereg.analysis.tables.columns import Seed
 from prereg.analysis.tables.spec import table
 from prereg.protocol.roles import benchmarks
@@ -110,7 +110,9 @@ def predictive_ability(analysis: Analysis) -> Iterator[PredictiveAbilityRow]:
     if not test or not strategies or analysis.is_ruined(test.benchmark, BASELINE):
         return
     series = analysis.series
-    benchmark = series.cash_returns if test.benchmark == "cash" else series.accounts[PASSIVE].net_return
+    benchmark = series.cash_returns
+    if test.benchmark != "cash":
+        benchmark = series.accounts[benchmark_key(test.benchmark)].net_return
     mean_returns = []
     for strategy in strategies:
         by_seed = [series.accounts[strategy, seed, BASELINE].net_return for seed in seeds_of(protocol, strategy)]

@@ -14,7 +14,7 @@ import numpy as np
 from prereg.analysis.assets import assets_of
 from prereg.analysis.grid_series import grid_file_names
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import Series, file_name
+from prereg.analysis.series import Series, benchmark_key, file_name
 from prereg.artifacts.audit import cost_checks, order_checks, sort_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
 from prereg.artifacts.audit.order_checks import Gaps
@@ -28,6 +28,7 @@ from prereg.protocol.design import benchmark_variant, schedule_of
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE, EverySchedule, Variant, own_offset
+from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.protocol.spec.learning import BarrierLabel
 from prereg.protocol.spec.strategies import label_of, seed_names
 from prereg.stats.predictions import Scores
@@ -93,6 +94,8 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
                 yield f"{path}: on {series.dates[breach.sessions.argmax()]}, {breach.fault}."
     yield from _grid_faults(series, folder)
     assets = len(assets_of(analysis.run, analysis.notes))
+    if not _could_be_bought(analysis):
+        yield f"{folder}notes.json: buy-and-hold is said to hold assets that had not yet listed."
     for pair, scores in series.scores.items():
         if not _are_possible(scores, series.dates, assets):
             yield f"{folder}{file_name('predictions', pair)}: no predictions could give these dates and figures."
@@ -111,6 +114,18 @@ def _grid_faults(series: Series, folder: str) -> Iterator[str]:
         for number in grid.failures:
             if grid.net_returns[grid.rows(grid.specifications.all[number - 1])].any():
                 yield f"{path}: specification {number} is said to have failed, and has returns."
+
+
+def _could_be_bought(analysis: Analysis) -> bool:
+    """Whether what buy-and-hold is said to hold had listed by its purchase. Only a reproduction can tell more."""
+    bought = analysis.notes.buy_and_hold
+    accounts = analysis.series.accounts.get(benchmark_key(BUY_AND_HOLD))
+    if bought is None or accounts is None or not accounts.risky_exposure.any():
+        return True
+    first_held = analysis.series.dates[(accounts.risky_exposure > 0).argmax()].item()
+    assets = set(assets_of(analysis.run, analysis.notes))
+    listed = [each for each in analysis.notes.series if each.first and each.first <= first_held]
+    return 0 < bought.assets_held <= sum(each.symbol in assets for each in listed) and bought.assets_later >= 0
 
 
 def _are_possible(scores: Scores, sessions: Dates, assets: int) -> bool:

@@ -9,13 +9,14 @@ import numpy as np
 from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis, Outcomes
 from prereg.analysis.panel_run import TapeKey
-from prereg.analysis.series import PASSIVE, Series, read_series
+from prereg.analysis.series import Series, benchmark_key, read_series
 from prereg.analysis.sheet import NUMBER, Sheet
-from prereg.analysis.tables import portfolios
+from prereg.analysis.tables import benchmarks, portfolios
 from prereg.artifacts.bundle.contents import BundledPanel, table_path
 from prereg.engines import tape as tapes
 from prereg.engines.tape import StoredTape, Tape
 from prereg.protocol.errors import IntegrityError, StrategyError
+from prereg.protocol.spec.inference import BUY_AND_HOLD
 
 _LEAST_TELLING_GROWTH = 0.01
 """Nearer to a total loss than this, twelve digits of the total return no longer tell the rate of growth."""
@@ -67,20 +68,24 @@ def read_analysis(panel: BundledPanel, stored: Mapping[TapeKey, StoredTape]) -> 
 
 
 def read_outcomes(panel: BundledPanel, sheets: Mapping[str, Sheet]) -> Outcomes:
-    """Each account's outcomes, from the panel's rows of `seed_variant_metrics` and `buy_and_hold`."""
+    """Each account's outcomes, from the panel's rows of `seed_variant_metrics`, `buy_and_hold` and `benchmarks`."""
     by_seed = portfolios.seed_variant_metrics.name
     passive = portfolios.buy_and_hold.name
+    registered = benchmarks.benchmarks.name
     rows = {}
     if by_seed in sheets:
         rows = {(row["strategy"], row["seed"], row["variant"]): row for row in sheets[by_seed].records()}
     if passive in sheets:
-        rows[PASSIVE] = sheets[passive].records()[0]
-    variants = panel.run.protocol.variants
-    wanted = [(strategy, seed, variant.name) for strategy, seed in panel.run.seeded() for variant in variants]
-    for key in (*wanted, PASSIVE):
+        rows[benchmark_key(BUY_AND_HOLD)] = sheets[passive].records()[0]
+    if registered in sheets:
+        rows |= {benchmark_key(row["benchmark"]): row for row in sheets[registered].records()}
+    run = panel.run
+    table_of = {(*seeded, variant.name): by_seed for seeded in run.seeded() for variant in run.protocol.variants}
+    table_of[benchmark_key(BUY_AND_HOLD)] = passive
+    table_of |= {benchmark_key(name): registered for name in run.protocol.benchmarks_on(run.name)}
+    for key, table in table_of.items():
         if key not in rows:
-            path = table_path(passive if key == PASSIVE else by_seed)
-            raise IntegrityError(f"{path} lacks the row of {', '.join(key)} on {panel.run.name}.")
+            raise IntegrityError(f"{table_path(table)} lacks the row of {', '.join(key)} on {run.name}.")
     return {key: _outcomes(row, panel) for key, row in rows.items()}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from prereg.analysis import results
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import PASSIVE, Series, read_series
+from prereg.analysis.series import Series, read_series
 from prereg.analysis.tables import grids
 from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.engines.accounts import Accounts
@@ -80,7 +80,7 @@ def _replayed(original: Original, pipeline: Pipeline, notes: Notes) -> _Replay:
     for key, stored, tape in read_tapes(original.panel):
         tapes[key] = stored
         series.accounts.update(pipeline.accounts(key, tape, original.run.protocol.variants))
-    series.accounts[PASSIVE] = pipeline.buy_and_hold()
+    series.accounts.update(pipeline.benchmarks())
     analysis = Analysis(original.run, notes, tapes, series)
     analysis.grid_sharpes = _bundled_grid_sharpes(original)
     return _Replay(series, results.computed(analysis, original.names_of_stage("accounts")))

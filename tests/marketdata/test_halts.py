@@ -113,7 +113,7 @@ def test_a_total_loss_with_no_logarithm_is_refused_before_the_prices_bind(strate
 def test_buy_and_hold_buys_an_asset_that_is_halted_at_the_first_decision():
     close, halted = with_halt(prices(), "AAA", slice(262, 263))
     pipeline = pipeline_on(protocol_of({"s": ONLY_AAA}, execution__cost_bps=0), close, TAPE, halted=halted)
-    growth = np.prod(1 + pipeline.buy_and_hold().net_return)
+    growth = np.prod(1 + pipeline.benchmark("buy_and_hold").net_return)
     assert growth == pytest.approx((close.iloc[-1] / close.iloc[263]).mean(), rel=1e-12)
 
 
