@@ -7,8 +7,9 @@ import numpy as np
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tables.spec import table
+from prereg.protocol.design import benchmarks_of
 from prereg.protocol.spec.execution import BASELINE, ZERO_IMPACT
-from prereg.protocol.spec.inference import BUY_AND_HOLD, CASH
+from prereg.protocol.spec.inference import CASH
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,7 @@ class CapacityRow:
 
 @table(CapacityRow, keys=("strategy", "against"), stage="accounts", version=1)
 def capacity(analysis: Analysis) -> Iterator[CapacityRow]:
-    """The capital at which market impact takes all of a strategy's mean return over cash, or over buy-and-hold. The
+    """The capital at which market impact takes all of a strategy's mean return over cash, or over a benchmark. The
     drag at the stated capital is scaled by the square root of capital, so it is an extrapolation with no interval. It
     is 0 if there is no edge before impact, and blank if impact takes nothing or an account was ruined."""
     protocol = analysis.protocol
@@ -35,10 +36,9 @@ def capacity(analysis: Analysis) -> Iterator[CapacityRow]:
     if impact is None or not analysis.run.strategies:
         return
     series = analysis.series
-    alternatives = {
-        CASH: protocol.data.sessions_per_year * float(series.cash_returns.mean()),
-        BUY_AND_HOLD: series.statistic(protocol, (BUY_AND_HOLD, BASELINE, "return")),
-    }
+    alternatives = {CASH: protocol.data.sessions_per_year * float(series.cash_returns.mean())}
+    for name in benchmarks_of(protocol, analysis.run.name):
+        alternatives[name] = series.statistic(protocol, (name, BASELINE, "return"))
     for strategy in analysis.run.strategies:
         before_impact = series.statistic(protocol, (strategy, ZERO_IMPACT, "return"))
         drag = before_impact - series.statistic(protocol, (strategy, BASELINE, "return"))

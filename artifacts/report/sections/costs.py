@@ -34,8 +34,9 @@ def costs(report: Report) -> Section:
     lead = "How much of each strategy's return its costs take, and its Sharpe ratio at other registered cost levels."
     if "capacity" in report.tables:
         lead += (
-            " Market impact grows with the square root of capital, which gives the capital at which the mean annual "
-            "edge is gone. That is an extrapolation from one estimate of the edge, so read it as an order of magnitude."
+            " Market impact is charged at each of those levels. It grows with the square root of capital, which gives "
+            "the capital at which the mean annual edge is gone. That is an extrapolation from one estimate of the "
+            "edge, so read it as an order of magnitude."
         )
     capacity = list_table("Capacity", "capacity", _CAPACITY_COLUMNS, _MOST_UNFOLDED_ROWS)
     blocks = report.by_panel(_gross_against_net, _sharpe_by_cost, _sharpe_by_capital, capacity)
