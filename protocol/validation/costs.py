@@ -23,9 +23,6 @@ def cost_faults(protocol: Protocol) -> Iterator[str]:
     for name in sorted(protocol.names_in(execution.cost_expressions.values())):
         if isinstance(protocol.features.get(name), PythonFeature):
             yield f"execution: a cost cannot read the Python feature {name}; write an expression, or supply a dataset"
-    for name, benchmark in protocol.benchmarks.items():
-        if benchmark.cost_bps is None and isinstance(execution.cost_bps, CostsBySymbol | str):
-            yield f"benchmarks.{name}.cost_bps: a benchmark pays one rate, and execution.cost_bps is not one. State it"
 
     if execution.financing_bps_per_year is not None and execution.max_gross <= 1:
         yield "execution.financing_bps_per_year: no cash is borrowed unless execution.max_gross is above 1"
