@@ -206,7 +206,8 @@ class Protocol(Strict):
     def names_read_on(self, panel: str) -> set[str]:
         """The same for all the expressions that are evaluated on a panel."""
         by_strategy = map(self.names_read_by, self.strategies_on(panel).values())
-        return self.names_in_eligible(panel).union(self.names_in(self.regressors_on(panel)), *by_strategy)
+        others = [*self.regressors_on(panel), *self.execution.cost_expressions.values()]
+        return self.names_in_eligible(panel).union(self.names_in(others), *by_strategy)
 
     def names_in(self, texts: Iterable[str]) -> set[str]:
         """The same for any expressions."""
@@ -233,9 +234,9 @@ class Protocol(Strict):
         panels = [name for name in strategy.panels or self.panels if name in self.panels and panel in (None, name)]
         return self._datasets_among(self.names_read_by(strategy).union(*map(self.names_in_eligible, panels)))
 
-    def datasets_behind(self, regressors: Iterable[str], panel: str) -> list[str]:
-        """The datasets that some regressors name, or their panel's `eligible` does."""
-        return self._datasets_among(self.names_in(regressors) | self.names_in_eligible(panel))
+    def datasets_behind(self, texts: Iterable[str], panel: str) -> list[str]:
+        """The datasets that some expressions name, or their panel's `eligible` does."""
+        return self._datasets_among(self.names_in(texts) | self.names_in_eligible(panel))
 
     def _datasets_among(self, read: set[str]) -> list[str]:
         named = {name.partition(".")[0] for name in read if "." in name}

@@ -80,6 +80,7 @@ def dataset_requests(protocol: Protocol, panel: str) -> dict[str, DatasetRequest
     strategies = protocol.strategies_on(panel).values()
     given = {name for strategy in strategies for name in protocol.datasets_of(strategy, panel)}
     given.update(protocol.datasets_behind(protocol.regressors_on(panel), panel))
+    given.update(protocol.datasets_behind(protocol.execution.cost_expressions.values(), panel))
     if not given:
         return {}
     read = {split_text_test(name) for name in protocol.names_read_on(panel)}
