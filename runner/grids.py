@@ -74,9 +74,10 @@ def add_grids(
     computed: Computed, pipeline: Pipeline, fitter: Fitter, watcher: Watcher, workers: Workers | None = None
 ) -> None:
     """Run the grid of each strategy in `computed`. What is found of its code counts as found of that strategy's."""
-    for name, of_primary in list(computed.findings.items()):
-        specifications = pipeline.protocol.strategies[name].specifications
-        if specifications is None:
+    for name, strategy in pipeline.protocol.strategies.items():
+        specifications = strategy.specifications
+        of_primary = computed.findings.get(name)
+        if specifications is None or of_primary is None:
             continue
         grid = GridSeries.zeros(specifications, len(computed.series.dates))
         _keep(grid, _finished(specifications.primary, name, computed.series, of_primary))
