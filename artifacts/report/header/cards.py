@@ -177,7 +177,8 @@ def _verdict_line(row: Row) -> str:
     line = html("{} {}: {}.", badge(row.quote("verdict")), breakable(row["hypothesis"]), grounds)
     if row.is_filled("caution"):
         line += html(" <b>{}</b>", row["caution"])
-    line += html(" Tested: {}.", breakable(_comparison(row)))
+    if row.is_filled("p_value"):
+        line += html(" Tested: {}.", breakable(_comparison(row)))
     if row.is_filled("addendum"):
         if row.is_filled("statement"):
             line += html(" Registered as <q>{}</q>", excerpt(row["statement"], _LONGEST_QUOTATION))
