@@ -5,6 +5,7 @@ from itertools import cycle
 from typing import Literal, NamedTuple
 
 from prereg.analysis.tear_sheets import Portfolio, benchmark_of
+from prereg.artifacts.report.benchmarks import benchmark_label
 from prereg.artifacts.report.cells import Row, distinct
 from prereg.artifacts.report.context import Panel
 from prereg.artifacts.report.drawing.canvas import Key, Point
@@ -15,7 +16,7 @@ from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 
 _WIDTHS = {"line": 1.7, "dashed": 1.2, "thin": 1}
-_WIDEST_LABEL = 190
+_WIDEST_LABEL = 260
 
 
 class Line(NamedTuple):
@@ -56,8 +57,8 @@ def lines_of(panel: Panel, strategy: str) -> list[Line]:
 
 def name_of(panel: Panel, portfolio: Portfolio, beside: str) -> str:
     """Name a portfolio that is shown beside a strategy. Any variant but the baseline is a comparator."""
-    if portfolio.strategy == BUY_AND_HOLD:
-        return "buy and hold"
+    if portfolio.strategy not in panel.protocol.strategies:
+        return next(map(benchmark_label, outcome_rows(panel, portfolio)), portfolio.strategy)
     if portfolio.variant == BASELINE:
         return panel.label(portfolio.strategy)
     if portfolio.strategy == beside:
@@ -68,6 +69,15 @@ def name_of(panel: Panel, portfolio: Portfolio, beside: str) -> str:
 def rows_of(panel: Panel, table: str, portfolio: Portfolio) -> list[Row]:
     """Return a portfolio's rows of a table."""
     return panel.rows(table, strategy=portfolio.strategy, variant=portfolio.variant)
+
+
+def outcome_rows(panel: Panel, portfolio: Portfolio) -> list[Row]:
+    """Return the row of a portfolio's return, risk and turnover, if the tables have one."""
+    if portfolio.strategy == BUY_AND_HOLD:
+        return panel.rows(BUY_AND_HOLD)
+    if portfolio.strategy in panel.protocol.strategies:
+        return rows_of(panel, "family_summary", portfolio)
+    return panel.rows("benchmarks", benchmark=portfolio.strategy)
 
 
 def seed_count(panel: Panel, strategy: str) -> int:

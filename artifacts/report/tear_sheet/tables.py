@@ -10,9 +10,8 @@ from prereg.artifacts.report.context import Panel
 from prereg.artifacts.report.listings import Column, number_column
 from prereg.artifacts.report.markup import Words, html
 from prereg.artifacts.report.tear_sheet.heatmaps import MOST_YEARS
-from prereg.artifacts.report.tear_sheet.lines import name_of, rows_of, seed_count
+from prereg.artifacts.report.tear_sheet.lines import name_of, outcome_rows, rows_of, seed_count
 from prereg.protocol.spec.frequency import SESSION
-from prereg.protocol.spec.inference import BUY_AND_HOLD
 
 
 class _KeyFigure(NamedTuple):
@@ -59,13 +58,7 @@ def key_figures(panel: Panel, strategy: str) -> Iterator[Listing]:
 
 def _summary_rows(panel: Panel, portfolio: Portfolio) -> list[Row]:
     """Return the rows that hold a portfolio's figures for the whole window."""
-    if portfolio.strategy == BUY_AND_HOLD:
-        outcomes = panel.rows(BUY_AND_HOLD)
-    elif portfolio.strategy in panel.protocol.strategies:
-        outcomes = rows_of(panel, "family_summary", portfolio)
-    else:
-        outcomes = panel.rows("benchmarks", benchmark=portfolio.strategy)
-    return outcomes + rows_of(panel, "downside_ratios", portfolio)
+    return outcome_rows(panel, portfolio) + rows_of(panel, "downside_ratios", portfolio)
 
 
 def _quote(rows: list[Row], figure: _KeyFigure) -> Words:
