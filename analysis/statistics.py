@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from prereg.marketdata.bars import Floats
 from prereg.protocol.spec.inference import Metric
+from prereg.stats.risk import annual_volatility
 from prereg.stats.statistic import Statistic, annual_return, annual_sharpe
 
 
@@ -32,7 +33,12 @@ def _sharpe(returns: AccountReturns) -> Statistic:
     return annual_sharpe(returns.net - returns.cash, returns.sessions_per_year)
 
 
+def _volatility(returns: AccountReturns) -> Statistic:
+    return annual_volatility(returns.net, returns.sessions_per_year)
+
+
 METRICS: dict[Metric, AccountMetric] = {
     "return": AccountMetric(_return, "annualized_arithmetic_return"),
     "sharpe": AccountMetric(_sharpe, "cash_excess_sharpe"),
+    "volatility": AccountMetric(_volatility, "annualized_volatility"),
 }

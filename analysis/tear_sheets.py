@@ -26,10 +26,11 @@ def featured(run: PanelRun) -> list[str]:
 
 
 def benchmark_of(run: PanelRun, strategy: str) -> Portfolio:
-    """Return the first portfolio that a strategy's baseline is tested against, or its comparator, or buy-and-hold.
+    """Return the first portfolio that a strategy's baseline is tested against.
 
     Cash is passed over, since every ratio is in excess of it already. So is a variant other than a comparator, which
-    tests a convention, and a strategy that was excluded.
+    tests a convention, and a strategy that was excluded. Failing those, it is the strategy's comparator, or the panel's
+    first registered benchmark, or buy-and-hold.
     """
     protocol = run.protocol
     comparators = [variant.name for variant in protocol.variants if variant.comparator]
@@ -43,7 +44,7 @@ def benchmark_of(run: PanelRun, strategy: str) -> Portfolio:
             return against
     if comparators:
         return Portfolio(strategy, comparators[0])
-    return Portfolio(BUY_AND_HOLD)
+    return Portfolio(next(iter(protocol.benchmarks_on(run.name)), BUY_AND_HOLD))
 
 
 def rolling_window(protocol: Protocol) -> int:

@@ -61,6 +61,8 @@ class HypothesisRow:
     """If there is one, the estimate is the effect in `window` less the effect in this."""
     over_grid: str | None = None
     """`average`, `any`, `most` or `all`, if the claim is about the subject's whole grid."""
+    tail: float | None = None
+    """The share of sessions that an expected shortfall averages."""
     protocol_sha256: Digest
     input_sha256: Digest = None
     """Blank until the panel has prices."""

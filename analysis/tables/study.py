@@ -128,6 +128,7 @@ def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evi
         window=hypothesis.window,
         against_window=hypothesis.against_window,
         over_grid=hypothesis.over_grid,
+        tail=hypothesis.tail,
     )
 
 

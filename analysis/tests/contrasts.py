@@ -12,20 +12,23 @@ import numpy as np
 
 from prereg.analysis.factor_models import excess_returns_of, factors_of
 from prereg.analysis.panel import Analysis
+from prereg.analysis.series import seeds_of
+from prereg.analysis.statistics import METRICS
 from prereg.analysis.tests.inputs import scores_of
 from prereg.marketdata.bars import Dates
 from prereg.protocol.spec.inference import (
     ACCOUNT_METRICS,
     CASH,
     REGRESSION_METRICS,
+    RISK_METRICS,
     UNFILTERED,
     Hypothesis,
     split_series,
 )
-from prereg.stats import predictions
+from prereg.stats import predictions, risk
 from prereg.stats.alpha import annual_alpha
 from prereg.stats.bootstrap import Resampler
-from prereg.stats.statistic import Linearised, Statistic, weighted_sum
+from prereg.stats.statistic import Linearised, Statistic, average, weighted_sum
 from prereg.stats.subsamples import joined, placed
 
 
@@ -66,7 +69,7 @@ def contrast(analysis: Analysis, hypothesis: Hypothesis, sessions: Dates) -> Sta
 
 def estimate(analysis: Analysis, hypothesis: Hypothesis) -> float:
     """Return the contrast's estimate, if possible from the accounts' outcomes, which every export has."""
-    if hypothesis.windows or hypothesis.metric not in ACCOUNT_METRICS:
+    if hypothesis.windows or hypothesis.metric not in METRICS:
         return linearised(analysis, hypothesis).estimate
     subject = analysis.estimate(*split_series(hypothesis.subject), hypothesis.metric)
     if isinstance(hypothesis.against, str):
@@ -89,7 +92,7 @@ def _by_window(analysis: Analysis, hypothesis: Hypothesis) -> list[Linearised]:
     """Return what each of its windows adds to the contrast, earliest first."""
     found = []
     for sign, within in _parts(analysis, hypothesis):
-        if hypothesis.metric in (*ACCOUNT_METRICS, *REGRESSION_METRICS):
+        if hypothesis.metric in (*ACCOUNT_METRICS, *RISK_METRICS, *REGRESSION_METRICS):
             value, influence = _effect(within, hypothesis).statistic.linearised()
         else:
             value, influence = _of_predictions(within, hypothesis)
@@ -115,10 +118,22 @@ def _effect(analysis: Analysis, hypothesis: Hypothesis) -> _Dated:
         return _slope(analysis, hypothesis)
     if hypothesis.metric == "alpha":
         return _Dated(_alpha(analysis, hypothesis), analysis.series.dates)
-    statistic = analysis.statistic(*split_series(hypothesis.subject), hypothesis.metric)
+    statistic = _of_accounts(analysis, hypothesis.subject, hypothesis)
     if isinstance(hypothesis.against, str):
-        statistic = statistic.minus(analysis.statistic(*split_series(hypothesis.against), hypothesis.metric))
+        difference = risk.risk_difference if hypothesis.metric in RISK_METRICS else Statistic.minus
+        statistic = difference(statistic, _of_accounts(analysis, hypothesis.against, hypothesis))
     return _Dated(statistic, analysis.series.dates)
+
+
+def _of_accounts(analysis: Analysis, series: str, hypothesis: Hypothesis) -> Statistic:
+    """Return the hypothesis's metric of one of its sides, averaged over seeds. It is undefined after ruin."""
+    strategy, variant = split_series(series)
+    if hypothesis.tail is None:
+        return analysis.statistic(strategy, variant, hypothesis.metric)
+    if analysis.is_ruined(strategy, variant):
+        return Statistic(np.full(analysis.sessions, np.nan))
+    by_seed = [analysis.series.accounts[strategy, seed, variant] for seed in seeds_of(analysis.protocol, strategy)]
+    return average((risk.expected_shortfall(each.net_return, hypothesis.tail) for each in by_seed), len(by_seed))
 
 
 def _alpha(analysis: Analysis, hypothesis: Hypothesis) -> Statistic:

@@ -14,7 +14,14 @@ from prereg.protocol import roles
 from prereg.protocol.design import panel_share
 from prereg.protocol.ledger.events import Finding, Headline
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import ACCOUNT_METRICS, BUY_AND_HOLD, RESERVED_SERIES, Hypothesis, split_series
+from prereg.protocol.spec.inference import (
+    ACCOUNT_METRICS,
+    BUY_AND_HOLD,
+    RESERVED_SERIES,
+    RISK_METRICS,
+    Hypothesis,
+    split_series,
+)
 from prereg.stats.stepdown import Simultaneous
 
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
@@ -82,7 +89,7 @@ class Tester:
 
     def _ruined_series(self, hypothesis: Hypothesis) -> list[str]:
         """Return the sides of a claim about accounts that lost everything. Their metrics are undefined."""
-        if hypothesis.metric not in (*ACCOUNT_METRICS, "alpha"):
+        if hypothesis.metric not in (*ACCOUNT_METRICS, *RISK_METRICS, "alpha"):
             return []
         return [series for series in _named_series(hypothesis) if self._analysis.is_ruined(*split_series(series))]
 

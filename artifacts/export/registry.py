@@ -127,6 +127,8 @@ def _claim(name: str, hypothesis: Hypothesis, wording: Wording) -> str:
         subject += f" under `{hypothesis.model}`"
     if hypothesis.term:
         subject += f" on {code_span(hypothesis.term)}"
+    if hypothesis.tail:
+        subject += f" in its worst {100 * hypothesis.tail:g}% of sessions"
     if hypothesis.against_window:
         subject = f"from the window `{hypothesis.against_window}` to `{hypothesis.window}`, the change in {subject}"
     elif hypothesis.window:

@@ -50,7 +50,7 @@ _METRIC_NAMES = {
     "trade_return": "return per trade",
     "trade_sharpe": "Sharpe ratio of trades",
 }
-_PERCENTAGE_METRICS = ("return", "alpha", "accuracy", "win_rate", "trade_return")
+_PERCENTAGE_METRICS = ("return", "alpha", "volatility", "expected_shortfall", "accuracy", "win_rate", "trade_return")
 
 
 def metric_name(statistic: str) -> str:

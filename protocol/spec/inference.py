@@ -5,7 +5,7 @@ The tests that a hypothesis can name are in `tests.py`. Docstrings of models and
 
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.tests import Test
@@ -31,6 +31,8 @@ Metric = Literal[
     "trade_sharpe",
     "alpha",
     "slope",
+    "volatility",
+    "expected_shortfall",
 ]
 Control = Literal["no_signal_null", "shuffled_labels"]
 """The sections of a protocol that have strategies run again under a null, where there is nothing to find."""
@@ -38,6 +40,8 @@ Side = Literal["greater", "less", "two_sided"]
 
 ACCOUNT_METRICS: tuple[Metric, ...] = ("return", "sharpe")
 """The metrics of a strategy's daily returns alone."""
+RISK_METRICS: tuple[Metric, ...] = ("volatility", "expected_shortfall")
+"""Further metrics of those returns, which only the bootstrap tests."""
 REGRESSION_METRICS: tuple[Metric, ...] = ("alpha", "slope")
 """A factor model's annual intercept, and a Fama-MacBeth mean slope. Every other metric judges predictions."""
 _CLASS_METRICS: tuple[Metric, ...] = ("accuracy", "auc", "brier", "log_loss")
@@ -130,6 +134,15 @@ class Family(Strict):
     """`max_t` steps down on the bootstrap's draws, and gives simultaneous bounds. `holm` takes any mix of tests."""
 
 
+def _refuse_drawdown(metric: object) -> object:
+    if isinstance(metric, str) and ("drawdown" in metric.lower() or "calmar" in metric.lower()):
+        raise ValueError(
+            "a drawdown cannot be tested: it depends on the order of the returns, and resampling shuffles the order. "
+            'The tear sheet describes it. To claim smaller losses, test "expected_shortfall" or "volatility"'
+        )
+    return metric
+
+
 class Hypothesis(Strict):
     """A claim that `metric` of `subject`, minus that of `against`, lies on one side of zero."""
 
@@ -144,10 +157,10 @@ class Hypothesis(Strict):
     against: Series | float | None = None
     """Another strategy or variant, a benchmark, `buy_and_hold`, `cash`, a number, or `unfiltered` (all events'
     win rate). A test that draws its own reference needs none."""
-    metric: Metric
+    metric: Annotated[Metric, BeforeValidator(_refuse_drawdown)]
     """What is compared."""
     side: Side
-    """What is claimed. A smaller `brier` or `log_loss` is better."""
+    """What is claimed. A smaller `brier`, `log_loss`, `volatility` or `expected_shortfall` is better."""
     test: Test
     """How the p-value is found."""
     margin: Annotated[float, Field(gt=0, le=1e6)] | None = None
@@ -157,6 +170,8 @@ class Hypothesis(Strict):
     """For an `alpha`: one of `factor_models`."""
     term: Text | None = None
     """For a `slope`: one of the subject's regressors, as it is written there."""
+    tail: Annotated[float, Field(gt=0, le=0.25)] | None = None
+    """For an `expected_shortfall`: the share of sessions whose mean loss it is, such as 0.05 for the worst 5%."""
     window: Name | None = None
     """One of `windows`. The claim is then about its sessions alone."""
     against_window: Name | None = None

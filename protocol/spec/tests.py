@@ -117,7 +117,7 @@ _NOTHING_OR_A_STRATEGY = Against(("nothing", "strategy"), "nothing, a strategy o
 TEST_RULES: dict[Test, TestRules] = {
     "bootstrap": TestRules(
         title="bootstrap",
-        metrics=("return", "sharpe", "alpha", "slope"),
+        metrics=("return", "sharpe", "alpha", "slope", "volatility", "expected_shortfall"),
         most_windows=2,
         against=Against(("strategy", "benchmark", "number"), "a strategy, a benchmark, buy_and_hold, cash or a number"),
         draws=_bootstrap_draws,

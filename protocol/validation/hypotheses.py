@@ -17,6 +17,7 @@ from prereg.protocol.spec.inference import (
     METRICS_OF_LABEL,
     REGRESSION_METRICS,
     RESERVED_SERIES,
+    RISK_METRICS,
     UNFILTERED,
     Hypothesis,
     SeriesName,
@@ -96,7 +97,7 @@ def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
 
     yield from _k_fold_faults(protocol, hypothesis)
     yield from _design_faults(protocol, hypothesis)
-    if hypothesis.metric not in (*ACCOUNT_METRICS, *REGRESSION_METRICS):
+    if hypothesis.metric not in (*ACCOUNT_METRICS, *RISK_METRICS, *REGRESSION_METRICS):
         yield from _prediction_metric_faults(protocol, hypothesis)
     # An alpha belongs to an account, whichever test judges it.
     against = TEST_RULES["bootstrap"].against if hypothesis.metric == "alpha" else rules.against

@@ -11,7 +11,15 @@ from prereg.protocol.spec import expressions
 from prereg.protocol.spec.data import Panel, ZeroCash
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE, Variant
-from prereg.protocol.spec.inference import ACCOUNT_METRICS, CASH, UNFILTERED, Hypothesis, SeriesName, split_series
+from prereg.protocol.spec.inference import (
+    ACCOUNT_METRICS,
+    CASH,
+    RISK_METRICS,
+    UNFILTERED,
+    Hypothesis,
+    SeriesName,
+    split_series,
+)
 from prereg.protocol.spec.portfolios import QuantilePortfolio, SortPortfolio, TopPortfolio
 from prereg.protocol.spec.strategies import ExpressionStrategy, Rule, Scorer, Strategy
 from prereg.protocol.spec.tests import TEST_RULES
@@ -152,4 +160,4 @@ def _has_constant_score(strategy: Strategy) -> bool:
     return isinstance(strategy, ExpressionStrategy) and not expressions.names(expressions.parse(strategy.score))
 
 
-_CHECKS = dict.fromkeys((*ACCOUNT_METRICS, "alpha"), _account_faults) | {"slope": _slope_faults}
+_CHECKS = dict.fromkeys((*ACCOUNT_METRICS, *RISK_METRICS, "alpha"), _account_faults) | {"slope": _slope_faults}

@@ -30,9 +30,9 @@ def tear_sheets(report: Report) -> Section:
     """List every strategy's ratios, and draw the tear sheets. If there are many, only the first starts open."""
     lead = (
         "Description, net of costs, with no test behind it. A strategy's benchmark is the first portfolio that a "
-        "hypothesis compares it with, or else its comparator, or else buy-and-hold. The comparator spreads the "
-        "strategy's own net exposure equally over the panel, on the same dates and at the same cost. Sharpe and "
-        "Sortino ratios, beta and correlation are in excess of cash."
+        "hypothesis compares it with, or else its comparator, the first registered benchmark or buy-and-hold. The "
+        "comparator spreads the strategy's own net exposure equally over the panel, on the same dates and at the same "
+        "cost. Sharpe and Sortino ratios, beta and correlation are in excess of cash."
     )
     blocks = report.by_panel(_ratios_table, _sheets)
     sheets = {number: block for number, block in enumerate(blocks) if isinstance(block, TearSheet)}

@@ -1,0 +1,88 @@
+"""Hypotheses on volatility and expected shortfall, from the protocol to the audited report."""
+
+import numpy as np
+import pytest
+
+from prereg.protocol.errors import ProtocolError
+from prereg.runner import audit, export
+
+from support import make_study, saved, small_protocol, walks
+from support.rough_studies import squeeze_prices, squeeze_protocol
+
+CLAIM = {"family": "risk", "panel": "main", "subject": "half", "side": "less", "test": "bootstrap"}
+CALMER = CLAIM | {"metric": "volatility", "against": "buy_and_hold"}
+SMALLER_LOSSES = CALMER | {"metric": "expected_shortfall", "tail": 0.05}
+FAMILIES = {"risk": {"level": 0.05, "method": "max_t"}}
+WINDOWS = {"early": {"start": "2017-01-02", "end": "2017-12-31"}, "late": {"start": "2018-01-01", "end": "2019-12-31"}}
+HALF_INVESTED = {"half.csv": "date,AAA,BBB,CCC\n2017-01-02,0.1,0.2,0.2\n"}
+
+
+def study_of(folder, **hypotheses):
+    strategies = {"half": {"kind": "tape", "file": "half.csv"}}
+    protocol = small_protocol(strategies=strategies, families=FAMILIES, hypotheses=hypotheses, windows=WINDOWS)
+    return make_study(folder / "study", protocol | {"switches": []}, HALF_INVESTED)
+
+
+def mean_of_worst(returns, share):
+    worst_first = np.sort(returns)
+    counted = np.clip(share * len(returns) - np.arange(len(returns)), 0, 1)
+    return -np.average(worst_first, weights=counted)
+
+
+def test_a_half_invested_portfolio_is_shown_to_be_safer(tmp_path):
+    capped = SMALLER_LOSSES | {"against": 0.002, "window": "late"}
+    study = study_of(tmp_path, calmer=CALMER, losses=SMALLER_LOSSES, capped=capped)
+    results = study.run(data=saved(walks(), tmp_path / "prices.csv"), jobs=1)
+    half, passive = results.returns["half"], results.returns["buy_and_hold"]
+    found = results.tables["hypotheses"].set_index("hypothesis")
+    expected = {
+        "calmer": (half.std() - passive.std()) * 252**0.5,
+        "losses": mean_of_worst(half, 0.05) - mean_of_worst(passive, 0.05),
+        "capped": mean_of_worst(half["2018":], 0.05) - 0.002,
+    }
+    assert found["estimate"].to_dict() == pytest.approx(expected, rel=1e-8)
+    assert found.loc[["calmer", "losses"], "verdict"].tolist() == ["supported", "supported"]
+    assert found.loc["capped", "verdict"] != "supported"
+    assert audit(results.path).consistent
+    export(tmp_path / "public.zip", study=study.folder)
+    assert audit(tmp_path / "public.zip").headline == "partly checked"
+
+
+def test_a_ruined_account_is_never_called_safe(tmp_path):
+    claims = {"calmer": CALMER, "losses": SMALLER_LOSSES}
+    hypotheses = {name: claim | {"subject": "short", "against": 0.9} for name, claim in claims.items()}
+    protocol = squeeze_protocol() | {"families": FAMILIES, "hypotheses": hypotheses}
+    results = make_study(tmp_path / "study", protocol).run(data=saved(squeeze_prices(), tmp_path / "p.csv"), jobs=1)
+    found = results.tables["hypotheses"]
+    assert found["estimate"].isna().all()
+    assert found["note"].str.contains("lost everything").all()
+
+
+@pytest.mark.parametrize(
+    ("claim", "words"),
+    [
+        (CALMER | {"metric": "max_drawdown"}, "resampling shuffles the order"),
+        (CALMER | {"metric": "calmar"}, "resampling shuffles the order"),
+        (CALMER | {"metric": "expected_shortfall"}, "tail: required"),
+        (CALMER | {"tail": 0.05}, "meaningless otherwise"),
+        (SMALLER_LOSSES | {"tail": 0.95}, "tail"),
+        (SMALLER_LOSSES | {"tail": 0.01, "window": "early"}, "fewer than 5 of at most"),
+        (SMALLER_LOSSES | {"against": -0.02}, "a mean loss of 2% in one session is 0.02"),
+        (CALMER | {"against": 12}, "12% a year is 0.12"),
+        (CALMER | {"against": "cash"}, "riskier than cash"),
+        (CALMER | {"window": "late", "against_window": "early"}, "test each by itself"),
+        (CALMER | {"test": "newey_west"}, "the newey_west test takes"),
+    ],
+)
+def test_a_claim_that_cannot_be_tested_is_refused_with_the_reason(tmp_path, claim, words):
+    with pytest.raises(ProtocolError, match=words):
+        study_of(tmp_path, claim=claim)
+
+
+@pytest.mark.parametrize("claim", [CALMER, SMALLER_LOSSES])
+def test_a_claim_can_be_about_a_grid(tmp_path, claim):
+    rule = {"kind": "ts_momentum", "lookback_sessions": 60, "grid": {"lookback_sessions": [20, 60]}}
+    hypotheses = {"each": claim | {"subject": "trend", "against": 0.9, "over_grid": "all"}}
+    protocol = small_protocol(strategies={"trend": rule}, families=FAMILIES, hypotheses=hypotheses, switches=[])
+    results = make_study(tmp_path / "study", protocol).run(data=saved(walks(), tmp_path / "prices.csv"), jobs=1)
+    assert results.tables["hypotheses"]["verdict"].tolist() == ["supported"]
