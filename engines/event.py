@@ -73,7 +73,9 @@ def run(leg: Leg, costs: Costs) -> LegResult:
         risky_exposure=drift.gross_before / drift.nav_before,
         **held_up._asdict(),
     )
-    return LegResult(accounts, leg.targets, trades.cost)
+    ends_on_a_trade = len(leg.fills) and leg.fills[-1] == len(leg.marks) - 1
+    final_weights = leg.targets[-1] if ends_on_a_trade else drift.shares[-1] * leg.marks[-1] / drift.nav[-1]
+    return LegResult(accounts, leg.targets, trades.cost, final_weights)
 
 
 def _drift(leg: Leg, costs: Costs) -> _Drift:

@@ -70,3 +70,5 @@ class LegResult(NamedTuple):
     """By trade and asset: the weights held just after it."""
     trading_cost: Floats
     """By step: the share of the account that its trades cost."""
+    final_weights: Floats
+    """By asset: the weights held at the end of the last step, after any trade on it."""

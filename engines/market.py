@@ -14,6 +14,7 @@ from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.marketdata.panel import Panel
+from prereg.protocol.spec.execution import Variant
 
 _TOTAL_LOSS = 1e-100
 """A total loss leaves this share of the price and not zero, so that its logarithm is defined."""
@@ -110,6 +111,10 @@ class Market:
     def __init__(self, panel: Panel, asset_costs: AssetCosts | None = None) -> None:
         self.panel = panel
         self.asset_costs = asset_costs
+
+    def steps_for(self, variant: Variant) -> Steps:
+        """Return the kind of steps on which a variant trades."""
+        return self.opens_and_closes if variant.trades_at_open else self.closes
 
     @cached_property
     def closes(self) -> Steps:

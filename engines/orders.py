@@ -86,7 +86,7 @@ def execute(leg: Leg, drift: Drift, rates_on: RatesOn) -> Executed:
             continue
         target = leg.targets[number - 1] if number else leg.initial_target
         weights = fills.weights[number]
-        position = _Position(int(fills.steps[number]), weights, _unfilled(weights, target))
+        position = _Position(int(fills.steps[number]), weights, distance_left(weights, target))
         while (retried := trader.retry(position, target, before=end)) is not None:
             retries.append(retried)
             position = retried
@@ -114,10 +114,10 @@ def _fills_if_nothing_stuck_is_held(leg: Leg, unpriced: Mask) -> _Fills:
 
     fills, assets = _true_cells(stuck & is_wanted[1:])
     weights[fills + 1, assets] = 0
-    unfilled = _unfilled(0, leg.targets[fills, assets])
+    unfilled = distance_left(0, leg.targets[fills, assets])
     open_orders = np.bincount(fills[unfilled > 0] + 1, minlength=len(steps))
     open_weight = np.bincount(fills + 1, unfilled, len(steps)).astype(np.float64)
-    carried_over = _unfilled(leg.initial_weights, leg.initial_target)
+    carried_over = distance_left(leg.initial_weights, leg.initial_target)
     open_orders[0] = np.count_nonzero(carried_over)
     open_weight[0] = carried_over.sum()
     has_time_to_retry = np.diff(steps, append=len(leg.marks)) > leg.steps_per_row
@@ -131,7 +131,7 @@ def _true_cells(mask: Mask) -> tuple[Rows, Rows]:
     return rows, columns
 
 
-def _unfilled(weights: Floats | float, target: Floats) -> Floats:
+def distance_left(weights: Floats | float, target: Floats) -> Floats:
     """Return each weight's distance from its target, or zero where that is only rounding."""
     distances: Floats = np.abs(weights - target)
     distances[distances <= SMALLEST_TRADE] = 0
@@ -174,7 +174,7 @@ class _Trader:
         held = self.drift(position.weights, position.step, step)
         rates = self.rates_on(np.array([step]))
         weights = _toward_target(held, target, ordered & ~self.unpriced[step], self.leg.max_gross, rates)
-        return _Position(step, weights, ordered * _unfilled(weights, target))
+        return _Position(step, weights, ordered * distance_left(weights, target))
 
 
 def _toward_target(held: Floats, target: Floats, tradable: Mask, max_gross: float, rates: Rates) -> Floats:

@@ -17,12 +17,13 @@ import numpy as np
 from prereg.engines import event, vectorized
 from prereg.engines.accounts import Accounts
 from prereg.engines.costs import AssetCosts, Costs
-from prereg.engines.leg import Leg
+from prereg.engines.leg import Leg, LegResult
 from prereg.engines.market import Market, Steps
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
+from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.execution import Fill, Variant
 
 LAG_SESSIONS: dict[Fill, int] = {
@@ -39,7 +40,7 @@ _SELL_ALL = -1
 
 
 @dataclass(frozen=True)
-class _Orders:
+class Orders:
     """When the account trades, and to which weights."""
 
     steps: Rows
@@ -48,6 +49,12 @@ class _Orders:
     """For each of those steps, the row of `weights` to trade to, or `_SELL_ALL`."""
     weights: PackedFloats
     max_gross: float
+
+    @classmethod
+    def none(cls, panel: Panel, max_gross: float) -> "Orders":
+        """Return no orders. The cap still limits a retry of those that are open."""
+        no_rows = np.empty(0, dtype=np.intp)
+        return cls(no_rows, no_rows, Packed.of(np.empty((0, len(panel.symbols)))), max_gross)
 
     def symbols(self, orders: slice) -> Rows:
         """Return the symbols to which any of some orders gives a weight. One may be named more than once."""
@@ -68,7 +75,7 @@ class _Orders:
         return targets
 
 
-class _Period(NamedTuple):
+class Period(NamedTuple):
     """The extent of one leg."""
 
     steps: slice
@@ -77,12 +84,25 @@ class _Period(NamedTuple):
     """Whether its first step is the last of the leg before, and so is already accounted for."""
 
 
-class _Holdings(NamedTuple):
+class Holdings(NamedTuple):
     """What one leg hands to the next: what it holds, and the last fill's target, of the symbols that have either."""
 
     symbols: Rows
     weights: Floats
     target: Floats
+
+    @classmethod
+    def none(cls) -> "Holdings":
+        """Return the state of an account that is all cash."""
+        return cls(np.empty(0, dtype=np.intp), np.empty(0), np.empty(0))
+
+    @classmethod
+    def after(cls, symbols: Rows, leg: Leg, result: LegResult) -> "Holdings":
+        """Return the state after a leg on these symbols, which ends on a fill."""
+        weights = result.filled[-1]
+        target = leg.targets[-1]
+        places = np.flatnonzero((weights != 0) | (target != 0))
+        return cls(symbols[places], weights[places], target[places])
 
 
 def replay(tape: Tape, market: Market, variant: Variant) -> Accounts:
@@ -91,8 +111,8 @@ def replay(tape: Tape, market: Market, variant: Variant) -> Accounts:
     A decision from before those rows may be filled before them too. The first row then pays for that purchase.
     """
     panel = market.panel
-    steps = market.opens_and_closes if variant.trades_at_open else market.closes
-    orders = _orders(tape, market, variant, steps.per_row)
+    steps = market.steps_for(variant)
+    orders = orders_of(tape, market, variant)
     first_evaluated_step = panel.first_evaluated * steps.per_row
     first_step = int(orders.steps.min(initial=first_evaluated_step))
     # The steps after a ruin may divide by zero, and are then thrown away.
@@ -126,26 +146,27 @@ def _entry_cost(early: Accounts, trading_cost: Floats, variant: Variant) -> floa
     return float(1 - np.prod(1 - trading_cost))
 
 
-def _orders(tape: Tape, market: Market, variant: Variant, per_row: int) -> _Orders:
+def orders_of(tape: Tape, market: Market, variant: Variant) -> Orders:
     """Find the step on which each decision is filled. Those that fall outside the panel are dropped."""
     panel = market.panel
+    per_row = market.steps_for(variant).per_row
     decision_rows = panel.rows_of(tape.dates)
     weights = tape.packed
     if variant.comparator:
-        # The benchmark: the same net exposure in equal weights. A decision from before the panel has row -1.
+        # The same net exposure in equal weights. A decision from before the panel has row -1.
         net_exposure = weights.per_row(lambda matrix: matrix.sum(axis=1))
         weights = equal_weights(panel.eligible.rows(np.maximum(decision_rows, 0)), net_exposure)
     rows = decision_rows + LAG_SESSIONS[variant.fill] + variant.delay_sessions
     filled = (rows >= 0) & (rows < len(panel.dates))
     # Of two decisions that fall on one row, the later stands.
     filled[:-1] &= rows[:-1] < rows[1:]
-    orders = _Orders(rows[filled] * per_row, np.flatnonzero(filled), weights, tape.max_gross)
+    orders = Orders(rows[filled] * per_row, np.flatnonzero(filled), weights, tape.max_gross)
     if variant.fill == "open_to_close":
         return _flat_by_each_close(orders, len(panel.dates) * per_row)
     return orders
 
 
-def _flat_by_each_close(orders: _Orders, n_steps: int) -> _Orders:
+def _flat_by_each_close(orders: Orders, n_steps: int) -> Orders:
     """Buy the standing target at every open from the first fill on, and sell it at that day's close."""
     steps = np.arange(orders.steps.min(initial=n_steps), n_steps)
     decisions = np.full(len(steps), _SELL_ALL)
@@ -154,49 +175,46 @@ def _flat_by_each_close(orders: _Orders, n_steps: int) -> _Orders:
 
 
 def _run_legs(
-    steps: Steps, orders: _Orders, first_step: int, variant: Variant, asset_costs: AssetCosts | None
+    steps: Steps, orders: Orders, first_step: int, variant: Variant, asset_costs: AssetCosts | None
 ) -> tuple[Accounts, Floats]:
     """Return the accounts of every step from `first_step` on, starting from cash, and each one's `trading_cost`."""
     engine = vectorized.run if variant.vectorized else event.run
-    held = _Holdings(np.empty(0, dtype=np.intp), np.empty(0), np.empty(0))
+    held = Holdings.none()
     parts = []
     trading_costs = []
     for period in _periods(steps, orders, first_step):
         symbols = _symbols_needed(steps, orders, period, held)
-        leg = _leg(steps, orders, period, symbols, held, earns_cash=variant.earns_cash)
+        leg = leg_of(steps, orders, period, symbols, held, earns_cash=variant.earns_cash)
         result = engine(leg, Costs(variant, asset_costs, symbols, period.steps.start, steps.per_row))
         new_steps = slice(int(period.continues), None)
         parts.append(result.accounts.rows(new_steps))
         trading_costs.append(result.trading_cost[new_steps])
         if len(leg.fills):
-            weights = result.filled[-1]
-            target = leg.targets[-1]
-            places = np.flatnonzero((weights != 0) | (target != 0))
-            held = _Holdings(symbols[places], weights[places], target[places])
+            held = Holdings.after(symbols, leg, result)
     return Accounts.joined(parts), np.concatenate(trading_costs)
 
 
-def _periods(steps: Steps, orders: _Orders, first_step: int) -> Iterator[_Period]:
+def _periods(steps: Steps, orders: Orders, first_step: int) -> Iterator[Period]:
     """Group the orders by block. A period ends on its last fill, except that the last one runs to the panel's end."""
     layout = steps.layout
     if not len(orders.steps):
-        yield _Period(slice(first_step, layout.n_rows), slice(0), continues=False)
+        yield Period(slice(first_step, layout.n_rows), slice(0), continues=False)
     start = first_step
     for _, _, in_block in layout.split(orders.steps):
         is_last = in_block.stop == len(orders.steps)
         last_step = layout.n_rows - 1 if is_last else int(orders.steps[in_block.stop - 1])
-        yield _Period(slice(start, last_step + 1), in_block, continues=in_block.start > 0)
+        yield Period(slice(start, last_step + 1), in_block, continues=in_block.start > 0)
         start = last_step
 
 
-def _symbols_needed(steps: Steps, orders: _Orders, period: _Period, held: _Holdings) -> Rows:
+def _symbols_needed(steps: Steps, orders: Orders, period: Period, held: Holdings) -> Rows:
     """Return the symbols of one leg, ascending. A dense panel gives all of its own, since that needs no copy."""
     if steps.layout.is_dense and len(orders.steps):
         return np.arange(steps.layout.n_symbols)
     return np.union1d(orders.symbols(period.orders), held.symbols)
 
 
-def _leg(steps: Steps, orders: _Orders, period: _Period, symbols: Rows, held: _Holdings, *, earns_cash: bool) -> Leg:
+def leg_of(steps: Steps, orders: Orders, period: Period, symbols: Rows, held: Holdings, *, earns_cash: bool) -> Leg:
     """Gather what an engine needs for one period, on `symbols`, which include all those of `held`."""
     year_fractions = steps.years[period.steps].copy()
     cash_returns = steps.cash_returns[period.steps].copy() if earns_cash else np.zeros(len(year_fractions))

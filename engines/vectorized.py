@@ -45,7 +45,7 @@ def run(leg: Leg, costs: Costs) -> LegResult:
         risky_exposure=held.gross,
         **held_up._asdict(),
     )
-    return LegResult(accounts, leg.targets, trading_cost)
+    return LegResult(accounts, leg.targets, trading_cost, _weights_left(leg, weights[-1], 0, -1))
 
 
 def _weights_left(leg: Leg, weights: Floats, _start: int, end: int) -> Floats:

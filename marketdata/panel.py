@@ -111,6 +111,8 @@ class Panel:
     """What a holder gets when an asset is delisted: by symbol, or the same for all."""
     stated_delistings: Mask | bool = False
     """By symbol: whether the source says that it was delisted, so that it is not merely late at the panel's end."""
+    settled_delistings: Rows | None = None
+    """The `delisting_rows` of a longer panel, which tells a pause at this one's end from a delisting."""
     halts: Cells = _NO_CELLS
     """Where the source shows an asset as listed but not trading. Every field is missing there."""
     spells: SpellRows | None = None
@@ -175,6 +177,8 @@ class Panel:
         It is the row after the asset's last price or halted session, unless the asset is only late at the panel's end.
         """
         n_rows = len(self.dates)
+        if self.settled_delistings is not None:
+            return np.minimum(self.settled_delistings, n_rows)
         last = present(self.close).lives().last
         ever_priced = last >= 0
         np.maximum.at(last, self.halts.symbols, self.halts.rows)

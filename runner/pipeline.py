@@ -25,7 +25,7 @@ from prereg.marketdata.calendar import exclusion_reason
 from prereg.marketdata.panel import Panel
 from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.design import benchmark_variant, benchmarks_of
-from prereg.protocol.errors import ProtocolError
+from prereg.protocol.errors import ProtocolError, StrategyError
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import BASELINE, Variant
 from prereg.protocol.spec.inference import BUY_AND_HOLD
@@ -247,6 +247,9 @@ class Pipeline:
         fits: list[FitRecord] = []
         on_price_level = None
         for universe, decided in self._accounted(name, decisions, self.protocol.variants, computed.series):
+            if not len(decided.tape.dates):
+                fault = f"Strategy {name} on {self.name} returned None at every decision, so it never trades."
+                raise StrategyError(fault, "Look for a missing `return`. To hold cash, return {}.", record=fault)
             computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
             if universe != BASELINE:
                 continue

@@ -15,6 +15,7 @@ from prereg.engines import trades
 from prereg.engines.accounts import Accounts
 from prereg.engines.market import Market
 from prereg.engines.replay import replay
+from prereg.engines.running_account import RunningAccount
 from prereg.engines.tape import Tape, check_size, check_weights
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
@@ -87,11 +88,11 @@ class Backtest:
 
     @property
     def rows(self) -> Rows:
-        """The rows of the protocol's own schedule, which the benchmark follows."""
+        """The rows of the protocol's own schedule, which buy-and-hold follows."""
         return self.rows_of(BUY_AND_HOLD)
 
     def sequences_of(self, name: str) -> Sequences:
-        """Return the rows on which a strategy or a benchmark decides, at each offset of its schedule."""
+        """Return the rows on which a strategy or buy-and-hold decides, at each offset of its schedule."""
         schedule = schedule_of(self.protocol, name)
         if schedule not in self._sequences:
             sequences = offsets.sequences_of(self.protocol, schedule, self.panel)
@@ -101,7 +102,7 @@ class Backtest:
         return self._sequences[schedule]
 
     def rows_of(self, name: str) -> Rows:
-        """Return the rows on which a strategy or a benchmark decides, at any offset."""
+        """Return the rows on which a strategy or buy-and-hold decides, at any offset."""
         return offsets.all_rows(self.sequences_of(name))
 
     def scorer(self, name: str) -> Scorer | None:
@@ -165,7 +166,7 @@ class Backtest:
                 yield Decided(seed, self._users_tape(name, seed, sequences))
 
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
-        """Account for a tape under one variant. `name` is its strategy's, or a benchmark's."""
+        """Account for a tape under one variant. `name` is its strategy's, or buy-and-hold's."""
         if "every_offset" in self.protocol.switches:
             own_rows = offsets.rows_at(schedule_of(self.protocol, name), self.panel, variant.offset_sessions)
             tape = tape.only(np.isin(self.panel.rows_of(tape.dates), own_rows))
@@ -275,11 +276,23 @@ class Backtest:
         else:
             assert isinstance(strategy, PythonStrategy)
             seed_number = int(seed) if strategy.seeds else None
-            weights = rules.python_weights(name, strategy, seed_number, self.panel, list(sequences.values()), self.code)
-            tape = self._tape_of_tickers(offsets.all_rows(sequences), weights)
+            start = partial(rules.running_rule, name, strategy, seed_number, self.panel, self.code)
+            new_account = partial(self._running_account, name)
+            tickers = len(self.panel.firms.tickers)
+            tape = self._tape_of_tickers(*rules.python_weights(start, new_account, list(sequences.values()), tickers))
         check_weights(tape, self.protocol.execution, name)
         rules.check_eligible(name, self._by_firm(tape), self.panel)
         return tape
+
+    def _running_account(self, name: str) -> RunningAccount:
+        """Return an account for a rule's decisions. It refuses bad weights, before they can spoil the holdings."""
+
+        def checked_tape(rows: Rows, weights: Floats) -> Tape:
+            tape = self._tape_of_tickers(rows, weights)
+            check_weights(tape, self.protocol.execution, name)
+            return self._by_firm(tape)
+
+        return RunningAccount(self.market, self.protocol.baseline, self.protocol.execution.max_gross, checked_tape)
 
     def _from_scores(
         self,

@@ -58,7 +58,7 @@ class Replays:
             NotRepeatableError: A rule decides differently on the same prices.
         """
         strategy = self.backtest.protocol.strategies[name]
-        if isinstance(strategy, TapeStrategy):
+        if isinstance(strategy, TapeStrategy) or not len(tape.dates):
             return False
         if isinstance(strategy, LearnedStrategy):
             return self.expressions_depend_on_price_level(expressions_of(strategy))
@@ -70,7 +70,7 @@ class Replays:
         scorer = self.backtest.scorer(name)
         if scorer and self._are_unchanged(expressions_of(scorer), int(rows[0]), cut):
             return False
-        true_prices = self.unscreened.until(cut)
+        true_prices = self._shortened(name, cut)
         other_prices = _rescaled(true_prices, int(rows[0]))
 
         dates = self.backtest.panel.dates[rows[:count]]
@@ -83,14 +83,14 @@ class Replays:
             _check_repeated(name, strategy, dates, original, again)
         if again is None or rescaled is None:
             return again is not rescaled
-        return bool(np.abs(rescaled - again).sum(axis=1).max(initial=0) > _TOLERATED_TURNOVER)
+        return bool(_distances(rescaled, again).sum(axis=1).max(initial=0) > _TOLERATED_TURNOVER)
 
     def check_rule_repeats(self, name: str, count: int) -> None:
         """Make a rule's first `count` decisions twice. Raises `NotRepeatableError` if they differ."""
         strategy = self.backtest.protocol.strategies[name]
         assert isinstance(strategy, PythonStrategy)
         rows = self._decision_rows(name)
-        panel = self.unscreened.until(self._cut_after(name, rows, count))
+        panel = self._shortened(name, self._cut_after(name, rows, count))
         dates = panel.dates[rows[:count]]
         first = self._weights(name, panel, dates)
         if first is not None:
@@ -113,6 +113,14 @@ class Replays:
     def _decision_rows(self, name: str) -> Rows:
         """Return the rows of the baseline's decisions."""
         return next(iter(self.backtest.sequences_of(name).values()))
+
+    def _shortened(self, name: str, last_row: int) -> Panel:
+        """Return the panel up to a row, for a strategy to decide on again."""
+        panel = self.unscreened.until(last_row)
+        if isinstance(self.backtest.protocol.strategies[name], PythonStrategy):
+            # Its holdings turn on which assets were delisted, and which only paused.
+            return replace(panel, settled_delistings=self.unscreened.delisting_rows)
+        return panel
 
     def _cut_after(self, name: str, rows: Rows, count: int) -> int:
         """Return a row at which the panel can end, and still give the first `count` of these decisions unchanged."""
@@ -204,13 +212,21 @@ def _first_holding(tape: Tape) -> Dates:
 
 
 def _weights_on(tape: Tape, dates: Dates) -> Floats:
-    return tape.only(np.isin(tape.dates, dates)).packed.dense()
+    """Return the weights by date and symbol. They are NaN on a date with no trade."""
+    weights = np.full((len(dates), len(tape.symbols)), np.nan)
+    weights[np.isin(dates, tape.dates)] = tape.only(np.isin(tape.dates, dates)).packed.dense()
+    return weights
+
+
+def _distances(first: Floats, second: Floats) -> Floats:
+    """Return how far apart each pair of weights is. A trade is infinitely far from no trade."""
+    return np.where(np.isnan(first) == np.isnan(second), np.nan_to_num(np.abs(first - second)), np.inf)
 
 
 def _are_equal(replayed: Floats | None, original: Floats) -> bool:
     if replayed is None or replayed.shape != original.shape:
         return False
-    return np.allclose(replayed, original, rtol=0, atol=_ROUNDING_OF_WEIGHTS)
+    return bool((_distances(replayed, original) <= _ROUNDING_OF_WEIGHTS).all())
 
 
 def _check_repeated(name: str, rule: PythonStrategy, dates: Dates, first: Floats, second: Floats | None) -> None:
@@ -218,7 +234,7 @@ def _check_repeated(name: str, rule: PythonStrategy, dates: Dates, first: Floats
         return
     what = "failed when its first decisions were made again"
     if second is not None:
-        differs = (np.abs(second - first) > _ROUNDING_OF_WEIGHTS).any(axis=1)
+        differs = (_distances(second, first) > _ROUNDING_OF_WEIGHTS).any(axis=1)
         what = f"gave other weights for {dates[differs.argmax()]} when it was given the same history again"
     fault = f"Strategy {name} ({rule.file}) does not repeat: it {what}."
     raise NotRepeatableError(fault, SEED_IT, record=fault)

@@ -60,8 +60,8 @@ class SecondRun:
 
     def graded_tapes(self, strategy: str) -> Graded:
         """Grade one strategy's target weights. A flipped decision passes only if noise is seen to flip as much."""
-        our_tapes = {key: stored.positions() for key, stored in self._computed.tapes.items() if key[0] == strategy}
-        their_tapes = {key: self._bundled_tape(key) for key in our_tapes}
+        our_tapes = self._jitters.tapes(strategy, self._computed)
+        their_tapes = {key: self._jitters.comparable(strategy, self._bundled_tape(key)) for key in our_tapes}
         for key, tape in our_tapes.items():
             if not np.array_equal(tape.dates, their_tapes[key].dates):
                 first = np.setxor1d(tape.dates, their_tapes[key].dates)[0]

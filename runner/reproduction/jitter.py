@@ -9,12 +9,14 @@ from scipy.sparse import csr_array
 from prereg.analysis.grid_series import GridSeries
 from prereg.analysis.panel_run import TapeKey
 from prereg.engines.positions import Positions
+from prereg.engines.tape import Tape
+from prereg.marketdata.bars import Dates
 from prereg.marketdata.layout import Mask
 from prereg.protocol.errors import NotRepeatableError
 from prereg.protocol.plan import runs_user_code
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Metric
-from prereg.protocol.spec.strategies import LearnedStrategy
+from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy
 from prereg.runner.grids import add_grids
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
@@ -35,6 +37,16 @@ def weights_of(positions: Positions) -> csr_array:
     """A tape's weights by decision and symbol, in a matrix that stores only those that are not zero."""
     shape = (len(positions.dates), len(positions.symbols))
     return csr_array((positions.weights, positions.columns.astype(np.intp), positions.starts), shape=shape)
+
+
+def with_every_decision(positions: Positions, dates: Dates) -> Positions:
+    """A rule's tape on all these dates and its own, with one more symbol whose weight is 1 where it made no trade."""
+    every_date = np.union1d(dates, positions.dates)
+    trades = np.isin(every_date, positions.dates)
+    weights = np.zeros((len(every_date), len(positions.symbols) + 1))
+    weights[trades, :-1] = positions.dense(0, len(positions.dates))
+    weights[~trades, -1] = 1
+    return Tape(every_date, (*positions.symbols, "(no trade)"), weights, positions.max_gross).positions()
 
 
 def flipped_decisions(ours: Weights, theirs: Weights) -> dict[TapeKey, Mask]:
@@ -85,6 +97,18 @@ class Jitters:
     def is_learned(self, strategy: str) -> bool:
         """Whether a strategy is a fitted model, and not a rule."""
         return isinstance(self._pipeline.protocol.strategies[strategy], LearnedStrategy)
+
+    def comparable(self, strategy: str, positions: Positions) -> Positions:
+        """One of a strategy's tapes, in a shape that does not depend on when a rule chose not to trade."""
+        pipeline = self._pipeline
+        if not isinstance(pipeline.protocol.strategies[strategy], PythonStrategy):
+            return positions
+        return with_every_decision(positions, pipeline.panel.dates[pipeline.backtest.rows_of(strategy)])
+
+    def tapes(self, strategy: str, computed: Computed) -> dict[TapeKey, Positions]:
+        """A strategy's tapes in a run, each in that shape."""
+        own = {key: stored for key, stored in computed.tapes.items() if key[0] == strategy}
+        return {key: self.comparable(strategy, stored.positions()) for key, stored in own.items()}
 
     def count(self, strategy: str) -> int:
         """How many jitters a strategy may be given."""
@@ -156,8 +180,8 @@ class Jitters:
         return noise.MODEL_NOISE if self.is_learned(strategy) else noise.RULE_NOISE
 
     def _movement(self, strategy: str, jittered: Computed) -> Movement:
-        weights = {key: weights_of(stored.positions()) for key, stored in jittered.tapes.items()}
-        unjittered = {key: weights_of(self._computed.tapes[key].positions()) for key in weights}
+        weights = {key: weights_of(tape) for key, tape in self.tapes(strategy, jittered).items()}
+        unjittered = {key: weights_of(tape) for key, tape in self.tapes(strategy, self._computed).items()}
         change = self.statistic(jittered, strategy, "sharpe") - self.statistic(self._computed, strategy, "sharpe")
         return Movement(weights, flipped_decisions(unjittered, weights), abs(change))
 

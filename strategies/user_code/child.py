@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -27,6 +28,7 @@ from prereg.strategies.user_code.guard import install_guard
 from prereg.strategies.user_code.limits import Limits, Observed
 from prereg.strategies.user_code.messages import (
     NUMBERS,
+    QUESTION,
     REPORT,
     Failure,
     Handler,
@@ -100,8 +102,13 @@ def _answer(requests: IO[bytes], replies: IO[bytes], limits: Limits, *, guarded:
     if guarded:
         install_guard(limits, observed)
     load: Load = pickle.loads(read_message(requests))
+
+    def ask() -> bytes:
+        write_message(replies, QUESTION)
+        return read_message(requests)
+
     try:
-        handler = _handler(load, limits.code_folder)
+        handler = _handler(load, limits.code_folder, ask)
         write_message(replies, NUMBERS)
         while (arguments := pickle.loads(read_message(requests))) is not None:
             write_message(replies, NUMBERS + np.asarray(handler(*arguments), np.float64).tobytes())
@@ -113,11 +120,12 @@ def _answer(requests: IO[bytes], replies: IO[bytes], limits: Limits, *, guarded:
     write_message(replies, REPORT + json.dumps(report).encode())
 
 
-def _handler(load: Load, folder: Path) -> Handler:
+def _handler(load: Load, folder: Path, ask: Callable[[], bytes]) -> Handler:
     random.seed(load.seed)
     np.random.seed(load.seed)
     function = getattr(import_frozen(folder, load.file), load.function)
-    return load.build_handler(function, *load.arguments)
+    keywords = {"ask": ask} if load.may_ask else {}
+    return load.build_handler(function, *load.arguments, **keywords)
 
 
 def _failure(error: BaseException, load: Load, folder: Path) -> Failure:

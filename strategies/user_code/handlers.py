@@ -10,14 +10,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from prereg.protocol.errors import suggestion
-from prereg.strategies.user_code.history import Blank, GrowingHistory, NewRows
+from prereg.strategies.user_code.history import Blank, GrowingHistory, Holdings, NewRows
 from prereg.strategies.user_code.messages import Handler, WrongAnswerError
 
 
 class RuleHandler:
-    """Gives a rule's weights, by symbol, at each of its decisions."""
+    """Gives a rule's weights, by symbol, at each of its decisions. It gives no numbers at all for no trade."""
 
-    def __init__(self, function: Callable[..., Any], params: Mapping[str, Any], blank: Blank) -> None:
+    def __init__(
+        self, function: Callable[..., Any], params: Mapping[str, Any], blank: Blank, ask: Callable[[], bytes]
+    ) -> None:
+        self._ask = ask
         self._function = function
         self._params = params
         self._history = GrowingHistory(blank)
@@ -25,7 +28,11 @@ class RuleHandler:
         self._column_of = {symbol: column for column, symbol in enumerate(blank.symbols)}
 
     def __call__(self, new: NewRows) -> NDArray[np.float64]:
-        answer = self._function(self._history.extended(new), **self._params)
+        holdings = Holdings(self._ask)
+        answer = self._function(self._history.extended(new, holdings), **self._params)
+        holdings.ask = None
+        if answer is None:
+            return np.empty(0)
         if isinstance(answer, pd.Series):
             if answer.dtype == np.float64 and answer.index.equals(self._symbols):
                 return answer.to_numpy()
@@ -52,7 +59,7 @@ class RuleHandler:
 
 def _not_weights(fault: str) -> WrongAnswerError:
     """What it returned may be a price, so the ledger is not told."""
-    remedy = "Return a dict or a Series of numbers by symbol; {} is all cash."
+    remedy = "Return a dict or a Series of numbers by symbol; {} is all cash, and None makes no trade."
     return WrongAnswerError(fault, remedy, record="it did not return weights by symbol.")
 
 

@@ -1,6 +1,7 @@
 """What a user's rule or feature is handed: the panel up to the decision, as pandas objects, and nothing later."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,11 +14,33 @@ DATASET_MARK = "/"
 """Stands between a dataset's name and its column's, in the name of an array."""
 
 
+class Holdings:
+    """One decision's holdings, which are fetched from the runner when they are first read."""
+
+    __slots__ = ("_values", "ask")
+    _ASKING = threading.Lock()
+
+    def __init__(self, ask: Callable[[], bytes]) -> None:
+        self.ask: Callable[[], bytes] | None = ask
+        """None once the decision is over."""
+        self._values: bytes | None = None
+
+    def weights(self) -> NDArray[np.float64]:
+        """Return a copy of the weights, by symbol."""
+        with self._ASKING:
+            if self._values is None:
+                if self.ask is None:
+                    raise RuntimeError("history.holdings was not read during its own decision, and is gone")
+                self._values = self.ask()
+        return np.frombuffer(self._values).copy()
+
+
 class History:
     """Read-only frames, by date and symbol, that end at the decision."""
 
-    def __init__(self, arrays: Mapping[str, NDArray[Any]], symbols: "pd.Index[str]") -> None:
+    def __init__(self, arrays: Mapping[str, NDArray[Any]], symbols: "pd.Index[str]", holdings: Holdings | None) -> None:
         self._arrays = arrays
+        self._holdings = holdings
         self.symbols = symbols
         """The panel's risky assets, in ascending order."""
 
@@ -45,6 +68,13 @@ class History:
     def traded(self) -> pd.DataFrame:
         """True where an asset's close is that session's own, and not an earlier one that it kept."""
         return self._frame("traded")
+
+    @cached_property
+    def holdings(self) -> "pd.Series[float]":
+        """By symbol, the baseline's weights at this close, after any earlier decision's fill. Zero if none is held."""
+        if self._holdings is None:
+            raise RuntimeError("only a rule has history.holdings, since a feature belongs to no account")
+        return pd.Series(self._holdings.weights(), self.symbols, copy=False)
 
     @cached_property
     def cash_return(self) -> "pd.Series[float]":
@@ -119,9 +149,9 @@ class GrowingHistory:
             self._read_only[name] = array.view()
             self._read_only[name].flags.writeable = False
 
-    def extended(self, new: NewRows) -> History:
+    def extended(self, new: NewRows, holdings: Holdings | None = None) -> History:
         """Add rows, and return the history that ends with them."""
         start, stop, values = new
         for (target, row_length), own in zip(self._writable, values, strict=True):
             target[start * row_length : stop * row_length] = own
-        return History({name: array[:stop] for name, array in self._read_only.items()}, self.symbols.view())
+        return History({name: array[:stop] for name, array in self._read_only.items()}, self.symbols.view(), holdings)

@@ -1,7 +1,8 @@
 """What the runner and the user's process say to each other.
 
 Requests are pickles. A reply comes from the user's process, so it is never unpickled: it is one byte that gives its
-kind, and then either 64-bit floats or a `Report` as JSON.
+kind, and then either 64-bit floats or a `Report` as JSON. Before it replies, a rule's process may ask for its holdings,
+which come back as 64-bit floats. So a rule that never reads them costs the runner no accounting.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from prereg.strategies.user_code.limits import Limits
 
 NUMBERS = b"n"
 REPORT = b"r"
+QUESTION = b"q"
 
 Handler = Callable[..., Any]
 """Calls the user's function for one request, and returns an array of numbers."""
@@ -39,6 +41,8 @@ class Load:
     """For the global generators of Python and NumPy."""
     build_handler: Callable[..., Handler]
     arguments: tuple[Any, ...]
+    may_ask: bool
+    """Whether `build_handler` also takes `ask`, a function that sends a `QUESTION` and returns the answer."""
 
 
 class Failure(NamedTuple):

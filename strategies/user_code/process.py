@@ -1,8 +1,8 @@
 """The runner's side of one process of the user's code: lays out its files, calls it, and reports how it failed.
 
 with user_process(code, strategy, "Strategy mine") as process:
-    process.load(RuleHandler, params, blank)
-    weights = process.call(rows, count=len(symbols))
+    process.load(RuleHandler, params, blank, may_ask=True)
+    weights = process.call_rule(rows, count=len(symbols), answer=holdings)
     findings = process.finish()
 """
 
@@ -33,7 +33,7 @@ from prereg.strategies.user_code.child import DECLARE_FILES
 from prereg.strategies.user_code.libraries import library_folders, system_settings
 from prereg.strategies.user_code.limits import Limits, Observed, Refusal
 from prereg.strategies.user_code.loading import UntrustedError, UserCode
-from prereg.strategies.user_code.messages import NUMBERS, Failure, Handler, Load, Report, Setup
+from prereg.strategies.user_code.messages import NUMBERS, QUESTION, Failure, Handler, Load, Report, Setup
 
 _REPORT = TypeAdapter(Report)
 _LAST_OUTPUT_SECONDS = 2
@@ -92,7 +92,7 @@ class UserProcess:
         self._ending = threading.Lock()
         self._printer = threading.Thread(target=self._print_output, daemon=True)
 
-    def load(self, build_handler: Callable[..., Handler], *arguments: Any) -> None:
+    def load(self, build_handler: Callable[..., Handler], *arguments: Any, may_ask: bool = False) -> None:
         """Start the process, import the function there, and have it keep `build_handler(function, *arguments)`."""
         self._launched = launched = launching.launch(self._limits.folder, build_handler.__module__)
         self._printer.start()
@@ -107,7 +107,7 @@ class UserProcess:
             write_message(launched.requests, pickle.dumps(Setup(self._limits, launched.watchable)))
             wait_for_greeting(launched.replies)
             self._is_watched = launched.watch(self._limits, self._observed)
-        self._numbers(Load(self._spec.file, self._spec.function, self._seed, build_handler, arguments))
+        self._numbers(Load(self._spec.file, self._spec.function, self._seed, build_handler, arguments, may_ask))
 
     def call(self, *arguments: Any, count: int | None = None) -> Floats:
         """Call the handler, and return its numbers, flat and read-only. There must be `count`, if that is given."""
@@ -115,6 +115,16 @@ class UserProcess:
         if count is not None and len(numbers) != count:
             raise self._garbled()
         return numbers
+
+    def call_rule(self, *arguments: Any, count: int, answer: Callable[[], Floats]) -> Floats | None:
+        """Call a handler that may ask once for `answer()`. Return its `count` numbers, or None if it gives none."""
+        reply = self._exchange(arguments)
+        if reply == QUESTION:
+            reply = self._send(answer().tobytes())
+        numbers = self._numbers_in(reply)
+        if len(numbers) not in (0, count):
+            raise self._garbled()
+        return numbers if len(numbers) else None
 
     def finish(self) -> CodeFindings:
         """End the process, and return what it opened. Code that caught a refusal and carried on fails here."""
@@ -153,7 +163,9 @@ class UserProcess:
                 self._launched.requests.close()
 
     def _numbers(self, request: object) -> Floats:
-        reply = self._exchange(request)
+        return self._numbers_in(self._exchange(request))
+
+    def _numbers_in(self, reply: bytes) -> Floats:
         if reply[:1] == NUMBERS and len(reply) % 8 == 1:
             return np.frombuffer(reply[1:], np.float64)
         failure = self._report(reply).failure
@@ -162,9 +174,12 @@ class UserProcess:
         raise self._error(failure)
 
     def _exchange(self, request: object) -> bytes:
+        return self._send(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
+
+    def _send(self, message: bytes) -> bytes:
         assert self._launched
         try:
-            write_message(self._launched.requests, pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
+            write_message(self._launched.requests, message)
             return read_message(self._launched.replies)
         except (EOFError, OSError):
             self.kill()

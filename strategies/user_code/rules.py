@@ -1,10 +1,12 @@
 """Target weights that the user supplies: from a Python function, or from a file of dated weights (a tape)."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 import numpy as np
 
+from prereg.engines.running_account import RunningAccount
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Rows
@@ -32,14 +34,17 @@ class RunningRule:
         self._feed = feed
         self._days = feed.panel.dates.astype(str).tolist()
 
-    def decide(self, row: int) -> Floats:
-        """Return the weights, by ticker, that the rule decides on a row later than its last.
+    def decide(self, row: int, holdings: Callable[[], Floats]) -> Floats | None:
+        """Return the weights, by ticker, that the rule decides on a row later than its last, or None for no trade.
+
+        `holdings` gives the weights held, by ticker. It is called only if the rule reads them.
 
         Raises:
             StrategyError: The function failed, or returned something other than numbers by symbol.
         """
         self._process.doing = f"Strategy {self._name} on {self._days[row]}"
-        return self._process.call(self._feed.until(row), count=len(self._feed.panel.firms.tickers))
+        count = len(self._feed.panel.firms.tickers)
+        return self._process.call_rule(self._feed.until(row), count=count, answer=holdings)
 
 
 @contextmanager
@@ -50,25 +55,36 @@ def running_rule(
     params = strategy.params if seed is None else {**strategy.params, "seed": seed}
     feed = Feed(panel, strategy.fields)
     with user_process(code, strategy, f"Strategy {name}", seed or 0) as process:
-        process.load(RuleHandler, params, feed.blank(len(panel.dates)))
+        process.load(RuleHandler, params, feed.blank(len(panel.dates)), may_ask=True)
         yield RunningRule(name, process, feed)
         code.findings.add_to_strategy(name, process.finish())
 
 
 def python_weights(
-    name: str, strategy: PythonStrategy, seed: int | None, panel: Panel, sequences: Sequence[Rows], code: UserCode
-) -> Floats:
-    """Return a rule's weights by decision and ticker, for the decisions of all the sequences in order of row.
+    start: Callable[[], AbstractContextManager[RunningRule]],
+    new_account: Callable[[], RunningAccount],
+    sequences: Sequence[Rows],
+    tickers: int,
+) -> tuple[Rows, Floats]:
+    """Return the rows of all the sequences on which a rule trades, ascending, and its weights by those and by ticker.
 
-    Each sequence of rows gets a process of its own, so what the rule remembers of one cannot reach another.
+    Each sequence of rows gets a process and an account of its own, so nothing of one can reach another.
     """
     decision_rows = np.sort(np.concatenate(sequences))
-    weights = np.zeros((len(decision_rows), len(panel.firms.tickers)))
+    weights = np.zeros((len(decision_rows), tickers))
+    trades = np.zeros(len(decision_rows), dtype=np.bool_)
     for rows in sequences:
-        with running_rule(name, strategy, seed, panel, code) as rule:
+        account = new_account()
+        with start() as rule:
             for row, decision in zip(rows.tolist(), np.searchsorted(decision_rows, rows), strict=True):
-                weights[decision] = rule.decide(row)
-    return weights
+                target = rule.decide(row, partial(account.holdings, row))
+                if target is not None:
+                    weights[decision] = target
+                    trades[decision] = True
+                    account.order(row, target)
+    if trades.all():
+        return decision_rows, weights
+    return decision_rows[trades], weights[trades]
 
 
 def tape_weights(name: str, given: Weights, sessions: Dates, symbols: Sequence[str]) -> tuple[Rows, Floats]:

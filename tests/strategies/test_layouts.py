@@ -210,7 +210,7 @@ def test_a_weight_on_an_asset_that_no_block_stores_yet_is_refused():
     last_to_list = SYMBOLS[int(np.isnan(pipeline.panel.close.dense()).argmin(axis=0).argmax())]
     weights = np.tile(np.array(SYMBOLS) == last_to_list, (len(pipeline.backtest.rows), 1)).astype(float)
     with (
-        mock.patch("prereg.strategies.user_code.rules.python_weights", return_value=weights),
+        mock.patch("prereg.strategies.user_code.rules.python_weights", return_value=(pipeline.backtest.rows, weights)),
         pytest.raises(StrategyError, match=f"2016-01-01: {last_to_list} was not yet listed"),
     ):
         pipeline.compute(["early"], fit_here, Watcher())

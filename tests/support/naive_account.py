@@ -1,5 +1,6 @@
 """An account kept share by share in plain Python, from the rules in docs/accounting.md. It imports no engine."""
 
+import copy
 import math
 import statistics
 from dataclasses import dataclass
@@ -55,6 +56,9 @@ class Account:
 
     def exposure(self):
         return math.fsum(abs(self.holding(asset)) for asset in self.assets) / self.nav()
+
+    def weights(self):
+        return [self.holding(asset) / self.nav() for asset in self.assets]
 
     def delist(self, asset, delisting_return):
         self.cash += self.holding(asset) * (1 + delisting_return)
@@ -191,8 +195,12 @@ def naive_sessions(
     financing_bps=0.0,
     impact=None,
     dollar_volume=None,
+    rule=None,
 ):
-    """Return a `Session` for each row. `targets` are by row. `Tariff` explains the costs."""
+    """Return a `Session` for each row. `targets` are by row. `Tariff` explains the costs.
+
+    `rule(row, weights)` sees what is held at each close, and may return a further target.
+    """
     closes = panel.close.dense().tolist()
     at_open = fill in ("next_open", "open_to_close")
     opens = panel.fields["open"].dense().tolist() if at_open else closes
@@ -225,6 +233,10 @@ def naive_sessions(
                 account.delist(asset, delisting_returns[asset])
         try:
             account.mark(prices, nav)
+            if rule and fill == "signal_close":
+                left_alone = copy.copy(account)
+                left_alone.retry(prices, Session())
+                target = rule(row, left_alone.weights())
             if target is None:
                 account.retry(prices, session)
             else:
@@ -251,4 +263,6 @@ def naive_sessions(
         session.cost /= nav
         session.open_orders = len(account.orders)
         session.open_weight = account.open_weight
+        if rule and fill != "signal_close":
+            fills[row + 1] = rule(row, account.weights())
     return sessions

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import landlockpy
+import numpy as np
 import psutil
 import pytest
 
@@ -48,7 +49,7 @@ def first_decision(source, files=(), off_limits=()):
     pipeline = pipeline_on(protocol, walks(), {"rule.py": source, **dict(files)})
     code = replace(pipeline.code, off_limits=off_limits)
     with running_rule("own", pipeline.protocol.strategies["own"], None, pipeline.panel, code) as rule:
-        rule.decide(600)
+        rule.decide(600, lambda: np.zeros(3))
     return code.findings.of("own", ())
 
 

@@ -161,7 +161,7 @@ def test_the_price_file_cannot_also_be_a_declared_file(tmp_path, prices):
         ("return {'AAA': history.close.iloc[-1, 0]}", "gross exposure"),
         ("return {'AAA': -0.1}", "negative"),
         ("return {'AAA': '0.5'}", "is str, not a number"),
-        ("return None", "returned NoneType"),
+        ("return 1.0", "returned float"),
         ("return history.close", "returned DataFrame"),
     ],
 )
