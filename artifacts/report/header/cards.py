@@ -15,7 +15,7 @@ from prereg.artifacts.report.header.inputs import pinned_and_chosen
 from prereg.artifacts.report.markup import badge, breakable, html
 from prereg.artifacts.report.number_formats import P_VALUE
 from prereg.artifacts.report.outcomes import SHARPE
-from prereg.artifacts.report.sections.hypotheses import _comparison, level_and_families
+from prereg.artifacts.report.sections.hypotheses import level_and_families, tested_comparison
 from prereg.artifacts.report.sections.switches import main_effects
 from prereg.artifacts.report.wording import capitalized, count, metric_format, metric_name, utc_time
 from prereg.protocol.ledger.events import Amendment, Event, Freeze, Request, Retrieval, Stamp
@@ -177,8 +177,8 @@ def _verdict_line(row: Row) -> str:
     line = html("{} {}: {}.", badge(row.quote("verdict")), breakable(row["hypothesis"]), grounds)
     if row.is_filled("caution"):
         line += html(" <b>{}</b>", row["caution"])
-    if row.is_filled("p_value"):
-        line += html(" Tested: {}.", breakable(_comparison(row)))
+    if row.is_filled("estimate"):
+        line += html(" Tested: {}.", breakable(tested_comparison(row)))
     if row.is_filled("addendum"):
         if row.is_filled("statement"):
             line += html(" Registered as <q>{}</q>", excerpt(row["statement"], _LONGEST_QUOTATION))

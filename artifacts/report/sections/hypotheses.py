@@ -52,7 +52,7 @@ def _verdict_columns(rows: Sequence[Row]) -> list[Column]:
 
 def _claim(row: Row) -> Words:
     """Give a hypothesis in the author's words, then as it was tested, then any warning about it."""
-    comparison = _comparison(row)
+    comparison = tested_comparison(row)
     if row.is_filled("margin"):
         comparison += f", with a margin of {row['margin']}"
     rules = _KNOWN_TESTS.get(row["test"])
@@ -73,7 +73,7 @@ def _claim(row: Row) -> Words:
     )
 
 
-def _comparison(row: Row) -> str:
+def tested_comparison(row: Row) -> str:
     """State what is compared with what, and on which dates."""
     side = _SIDES.get(row["side"], UNDEFINED)
     subject = f"{metric_name(row['metric'])} of {row['subject']}"
