@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from prereg.analysis.panel import Analysis, Bounds, Figure
-from prereg.analysis.series import PASSIVE, AccountKey
+from prereg.analysis.series import AccountKey, benchmark_keys
 from prereg.engines.accounts import Accounts
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
@@ -25,11 +25,11 @@ def with_specifications(analysis: Analysis, strategy: str) -> Analysis:
 def intervals(analysis: Analysis, strategy: str) -> Iterator[tuple[Figure, Bounds]]:
     """Yield the intervals of the return and the Sharpe ratio of each usable specification, under its own name."""
     usable = list(analysis.grids[strategy].usable.values())
-    passive = {PASSIVE: analysis.series.accounts[PASSIVE]}
     for start in range(0, len(usable), _SPECIFICATIONS_AT_ONCE):
         batch = usable[start : start + _SPECIFICATIONS_AT_ONCE]
         protocol = one_by_one(analysis.protocol, {each.name: each.strategy for each in batch})
-        alone = _analysis(analysis, protocol, passive | _accounts(analysis, strategy, batch))
+        benchmarks = {key: analysis.series.accounts[key] for key in benchmark_keys(protocol, analysis.run.name)}
+        alone = _analysis(analysis, protocol, benchmarks | _accounts(analysis, strategy, batch))
         yield from alone.intervals(protocol.uncertainty.block_sessions).items()
 
 

@@ -41,7 +41,7 @@ def check(backtest: Backtest, names: Sequence[str], regressors: Sequence[str] = 
         scorer = backtest.scorer(name)
         if scorer:
             scorers[name] = scorer
-            user_features.update(backtest.protocol.python_features_of(scorer))
+            user_features.update(backtest.protocol.python_features_of(scorer.without_grid()))
     user_cuts = _check_user_features(backtest, user_features, scorers)
 
     texts = dict.fromkeys(text for scorer in scorers.values() for text in expressions_of(scorer))

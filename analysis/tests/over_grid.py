@@ -73,10 +73,10 @@ def note_on_count(result: GridResult, total: int) -> str:
     if not result.tested:
         return f"not tested: none of the {total:,} specifications has a statistic that is defined and varies"
     place = min(result.needed, result.tested)
-    note = (
-        f"{result.needed:,} of the {total:,} specifications must pass; the estimate is that of the one in place "
-        f"{place:,}, with the most favourable first"
+    whose = {1: "the most favourable", result.tested: "the least favourable"}.get(
+        place, f"the least favourable of the best {place:,}"
     )
+    note = f"{result.needed:,} of the {total:,} specifications must pass; the estimate is {whose}"
     if result.tested < total:
         note += f"; {total - result.tested:,} failed or could not be tested, which counts against the claim"
     return note

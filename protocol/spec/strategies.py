@@ -72,6 +72,10 @@ class _Strategy(Strict):
         """Those of its grid, if it has one."""
         return self._specifications if self.grid else None
 
+    def without_grid(self) -> Self:
+        """Return the primary specification alone."""
+        return self.model_copy(update={"grid": None})
+
     def expand_to(self, specifications: Specifications) -> None:
         """Keep the grid's specifications. They are made from the stored JSON, which only the parser has."""
         self._specifications = specifications

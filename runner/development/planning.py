@@ -55,7 +55,7 @@ class Candidate:
             "factor_models": {},
             "fama_macbeth": {},
             "windows": {},
-            "strategies": {self.strategy: protocol.strategies[self.strategy].model_copy(update={"grid": None})},
+            "strategies": {self.strategy: protocol.strategies[self.strategy].without_grid()},
             "switches": (),
             "hypotheses": {},
             "no_signal_null": None,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from prereg.runner import audit, export, reproduce
+from prereg.runner import audit, export, grids, reproduce
 from prereg.runner.cli.summary import say_results
 from prereg.stats.overfitting import probability_of_overfitting
 
@@ -167,6 +167,39 @@ def test_a_failed_specification_is_shown_and_counts_against_the_claim(tmp_path, 
     assert verdicts["note"].str.contains("failed").all()
     assert "Specifications of mom that failed (1)" in results.report.read_text()
     assert audit(results.path).consistent
+
+
+def test_a_feature_that_reads_the_future_fails_only_its_own_specification(tmp_path, prices):
+    strategy = changed(
+        MOMENTUM, score="-close / lag(close, 5)", params=..., grid={"score": ["ahead", "change(close, 5)"]}
+    )
+    features = {"ahead": {"kind": "python", "file": "ahead.py", "function": "ahead", "params": {}}}
+    files = {"ahead.py": "def ahead(history):\n    return history.close.pct_change().shift(-1)\n"}
+    study = make_study(tmp_path, grid_protocol(strategy, features=features), files)
+    rows = study.run(data=prices, jobs=1).tables["specifications"]
+    assert rows["status"].tolist() == ["failed", "run", "run"]
+    assert "reads the future" in rows["failure"][0]
+
+
+def test_a_specification_that_ranks_prices_is_found_to_depend_on_their_level(tmp_path, prices):
+    strategy = changed(MOMENTUM, score="change(close, 5)", params=..., grid={"score": ["change(close, 5)", "close"]})
+    results = make_study(tmp_path, grid_protocol(strategy, {"h": over("any")})).run(data=prices)
+    assert "level of adjusted prices" in results.tables["hypotheses"]["caution"][0]
+
+
+def test_a_grid_of_one_is_its_strategy(tmp_path, prices):
+    strategy = changed(MOMENTUM, grid={"portfolio.count": [3]})
+    claims = {how: over(how, against=-1) for how in CLAIMS} | {"alone": changed(over("any", against=-1), over_grid=...)}
+    table = make_study(tmp_path, grid_protocol(strategy, claims)).run(data=prices).tables["hypotheses"]
+    assert table["p_value"].nunique() == 1
+    assert table["p_value"][0] < 1
+
+
+def test_workers_give_the_same_tables(results, tmp_path, prices, monkeypatch):
+    monkeypatch.setattr(grids, "_FEWEST_FOR_WORKERS", 1)
+    monkeypatch.setattr(grids, "_BATCH", 2)
+    again = make_study(tmp_path, grid_protocol(hypotheses=CLAIMS)).run(data=prices, jobs=2)
+    assert again.bundle.sheets["specifications"] == results.bundle.sheets["specifications"]
 
 
 def test_what_one_specification_opens_weakens_the_verdicts_label(tmp_path, prices):

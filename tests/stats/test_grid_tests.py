@@ -79,7 +79,7 @@ def test_a_failed_specification_never_helps():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_stepdown_rejects_what_arch_does(seed):
-    # 2.2 passes only once the nine strong ones have been stepped past.
+    # The tenth is too weak for a single step over all eleven.
     effects = [6] * 9 + [2.25, 1.2]
     series = with_t_statistics(effects, seed)
     theirs = StepM(np.zeros(SESSIONS), -series.T, block_size=5, reps=2_000, bootstrap="circular", seed=seed)

@@ -5,6 +5,7 @@ shaded by how many of them made each choice.
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -62,12 +63,13 @@ def draw_curve(
 ) -> None:
     """Draw the curve and its matrix. `values` lists each path's values, in the order of the matrix's rows."""
     row_of = {path: _row_labels(listed) for path, listed in values.items()}
-    labels = [label for of_path in row_of.values() for label in dict.fromkeys(of_path.values())]
+    labels = [_brief(label) for of_path in row_of.values() for label in dict.fromkeys(of_path.values())]
     left = max(left_edge_after(labels, _WIDEST_LABEL), _LEAST_LEFT)
     columns = _columns(specifications, left)
     are_shared = len(columns) < len(specifications)
 
-    keys = [Key("line", BLUE, "Estimate"), Key("box", SKY, "95% interval"), Key("dot", ORANGE, "Primary")]
+    interval = "Median 95% interval" if are_shared else "95% interval"
+    keys = [Key("line", BLUE, "Estimate"), Key("box", SKY, interval), Key("dot", ORANGE, "Primary")]
     if not all(column.has_estimates for column in columns):
         keys.append(Key("box", GREY, "No estimate"))
     canvas.legend(keys)
@@ -87,6 +89,11 @@ def _row_labels(values: Sequence[str]) -> dict[str, str]:
         for run in (values[part] for part in _parts(len(values), _MOST_ROWS_OF_A_PATH))
         for value in run
     }
+
+
+def _brief(label: str) -> str:
+    """Drop the punctuation of a JSON object, so that `{"kind": "weekly"}` reads `weekly`."""
+    return re.sub(r'"kind": |["{}]', "", label) if label.startswith("{") else label
 
 
 def _parts(length: int, most: int) -> list[slice]:
@@ -160,7 +167,7 @@ def _draw_choices(
     for label in dict.fromkeys(row_labels.values()):
         top_of[label] = canvas.y
         middle = canvas.y + _ROW_HEIGHT / 2
-        text = fit_text(label, left - LEFT - 5, _LABEL_SIZE)
+        text = fit_text(_brief(label), left - LEFT - 5, _LABEL_SIZE)
         canvas.text(left - 5, middle + 3.5, text, "end", colour=MUTED, size=_LABEL_SIZE)
         canvas.line([(left, middle), (RIGHT, middle)], GRID)
         canvas.y += _ROW_HEIGHT

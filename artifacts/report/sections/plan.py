@@ -57,7 +57,10 @@ def _trials(bundle: Bundle) -> str:
 def _strategies(protocol: Protocol) -> str:
     names = []
     for name, strategy in protocol.strategies.items():
-        names.append(name if name == strategy.kind else f"{name} ({strategy.kind})")
+        details: list[str] = [] if name == strategy.kind else [strategy.kind]
+        if strategy.specifications:
+            details.append(f"a grid of {len(strategy.specifications.all):,}")
+        names.append(f"{name} ({', '.join(details)})" if details else name)
     return short_list(names, _MOST_STRATEGIES)
 
 
