@@ -165,3 +165,59 @@ def smoothed(rng: Generator, sessions: int) -> Statistic:
     shocks = (1 - rng.exponential(size=sessions + days)) * math.sqrt(days)
     returns = 0.002 * (_trailing_mean(shocks, days)[days:] + 1 / math.sqrt(YEAR))
     return annual_sharpe(returns, YEAR).minus(1.0)
+
+
+def _wandering_volatility_and_target(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+    persistence = 0.99
+    length = _BURN_IN + sessions
+    shocks, other = rng.normal(size=(2, length))
+    news = math.sqrt(1 - persistence**2) * (-0.6 * shocks + 0.8 * other)
+    log_volatility = 0.45 * lfilter([0, 1], [1, -persistence], news)
+    market = 0.0004 + 0.009 * np.exp(log_volatility) * shocks
+    variance = lfilter([0.06], [1, -0.94], market**2)
+    exposure = np.minimum(1e-4 / variance[_BURN_IN - 1 : -1], 1.5)
+    return exposure * market[_BURN_IN:], market[_BURN_IN:]
+
+
+def variance_target(rng: Generator, sessions: int) -> Statistic:
+    """A market whose log volatility wanders and rises after a fall, held in inverse to its variance, against itself."""
+    return _sharpe_difference(_wandering_volatility_and_target, rng, sessions)
+
+
+def _dip_buyer_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+    market = _in_runs(_spy(), rng, _MONTH + sessions, _SPY_RUN_SESSIONS)
+    has_fallen = _trailing_mean(market, _MONTH)[_MONTH - 1 : -1] < 0
+    return np.where(has_fallen, 1.5, 0.5) * market[_MONTH:], market[_MONTH:]
+
+
+def dip_buyer(rng: Generator, sessions: int) -> Statistic:
+    """Resampled SPY, held three times as heavily after a losing month as after a winning one, against SPY."""
+    return _sharpe_difference(_dip_buyer_and_spy, rng, sessions)
+
+
+@cache
+def _sectors() -> Floats:
+    """Return the daily returns of nine sector ETFs since 2014, shape (sessions, sectors)."""
+    closes = np.loadtxt(SHARED / "data/etfs/us_sector_etfs.csv", delimiter=",", skiprows=1, usecols=range(1, 10))
+    returns: Floats = closes[1:] / closes[:-1] - 1
+    return returns
+
+
+@cache
+def _calm_and_all_sectors() -> Floats:
+    """Return the returns of the three sectors that were calmest in the last quarter, and of all, in two columns."""
+    quarter = 3 * _MONTH
+    variances = _trailing_mean(_sectors().T ** 2, quarter).T[quarter - 1 : -1]
+    later = _sectors()[quarter:]
+    calmest = np.take_along_axis(later, np.argsort(variances)[:, :3], axis=1)
+    return np.column_stack([calmest.mean(axis=1), later.mean(axis=1)])
+
+
+def _calm_sectors_and_all(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+    calm, everything = _in_runs(_calm_and_all_sectors(), rng, sessions, _SPY_RUN_SESSIONS).T
+    return calm, everything
+
+
+def calm_sectors(rng: Generator, sessions: int) -> Statistic:
+    """The three calmest sector ETFs against all nine, resampled together."""
+    return _sharpe_difference(_calm_sectors_and_all, rng, sessions)
