@@ -53,14 +53,21 @@ OF_RETURN = (
     Null("Crashes on 1% of sessions", markets.crashes),
     Null("Monthly short put, blocks of 3", markets.monthly_short_put, lengths=(60,), block=3, needs_spy=True),
 )
-OF_SHARPE = (
-    Null("Crashes, Sharpe", markets.crashes_sharpe),
-    Null("200-day rule against SPY, Sharpe", markets.trend_rule, needs_spy=True, bound=BOUND._replace(covered=0.0)),
+OF_SHARPE = (Null("Crashes, Sharpe", markets.crashes_sharpe),)
+_OF_TIMING_RULE = BOUND._replace(covered=0.0)
+OF_SHARPE_DIFFERENCE = (
+    Null("Two normal series, Sharpe", markets.normal_pair),
+    Null("200-day rule against SPY, Sharpe", markets.trend_rule, needs_spy=True, bound=_OF_TIMING_RULE),
+    Null("The same in runs of 1,000", markets.trend_rule_in_long_runs, needs_spy=True, bound=_OF_TIMING_RULE),
+    Null("Volatility target against SPY, Sharpe", markets.volatility_target, needs_spy=True),
 )
+"""The allowance for turbulent spells was tuned to these."""
 HELD_OUT = (
     Null("Bear markets", markets.bear_markets),
-    Null("Volatility target against SPY, Sharpe", markets.volatility_target, needs_spy=True),
     Null("Smoothed, skewed returns, Sharpe", markets.smoothed),
+    Null("Variance target, wandering volatility, Sharpe", markets.variance_target),
+    Null("Buying dips against SPY, Sharpe", markets.dip_buyer, needs_spy=True),
+    Null("Calm sectors against all, Sharpe", markets.calm_sectors, needs_spy=True),
 )
 """These played no part in the design of the test, and must play none: they show how it does on the unforeseen."""
 OF_REGRESSIONS = (
@@ -126,6 +133,7 @@ _FAMILY_NULLS = tuple(
 )
 TABLES = {
     "bootstrap": partial(measured, OF_RETURN + OF_SHARPE, simulation.bootstrap_study),
+    "sharpe_differences": partial(measured, OF_SHARPE_DIFFERENCE, simulation.bootstrap_study),
     "held_out": partial(measured, HELD_OUT, simulation.bootstrap_study),
     "newey_west": partial(measured, OF_RETURN, simulation.newey_west_study),
     "regressions": partial(measured, OF_REGRESSIONS + OF_WINDOWS, simulation.bootstrap_study),

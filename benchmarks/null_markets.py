@@ -5,7 +5,7 @@ Each public function simulates one sample and returns a statistic less its true 
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.random import Generator
@@ -125,8 +125,8 @@ def crashes_sharpe(rng: Generator, sessions: int) -> Statistic:
     return annual_sharpe(_crash_returns(rng, sessions), YEAR)
 
 
-def _trend_rule_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
-    market = _in_runs(_spy(), rng, _TREND_SESSIONS + sessions, _SPY_RUN_SESSIONS)
+def _trend_rule_and_spy(rng: Generator, sessions: int, mean_run: int = _SPY_RUN_SESSIONS) -> tuple[Floats, Floats]:
+    market = _in_runs(_spy(), rng, _TREND_SESSIONS + sessions, mean_run)
     log_price = np.cumsum(np.log1p(market))
     is_held = log_price > _trailing_mean(log_price, _TREND_SESSIONS)
     return is_held[_TREND_SESSIONS - 1 : -1] * market[_TREND_SESSIONS:], market[_TREND_SESSIONS:]
@@ -135,6 +135,21 @@ def _trend_rule_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
 def trend_rule(rng: Generator, sessions: int) -> Statistic:
     """Holding resampled SPY only while its log price is above its 200-day mean, against always holding it."""
     return _sharpe_difference(_trend_rule_and_spy, rng, sessions)
+
+
+_trend_rule_and_spy_in_long_runs = partial(_trend_rule_and_spy, mean_run=1_000)
+
+
+def trend_rule_in_long_runs(rng: Generator, sessions: int) -> Statistic:
+    """`trend_rule`, with SPY resampled in runs of four years on average."""
+    return _sharpe_difference(_trend_rule_and_spy_in_long_runs, rng, sessions)
+
+
+def normal_pair(rng: Generator, sessions: int) -> Statistic:
+    """The difference between two Sharpe ratios of 1, of normal returns with a correlation of 0.8."""
+    common, own = rng.normal(size=(2, sessions))
+    first, second = 0.01 * (np.array([common, 0.8 * common + 0.6 * own]) + 1 / math.sqrt(YEAR))
+    return annual_sharpe(first, YEAR).minus(annual_sharpe(second, YEAR))
 
 
 def bear_markets(rng: Generator, sessions: int) -> Statistic:

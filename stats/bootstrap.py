@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from prereg.protocol.errors import IntegrityError, ProtocolError
-from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums
 from prereg.stats.statistic import VARIANCE_RESOLUTION
 
 _BLOCKS_IN_CHUNK = 2**20
@@ -71,12 +71,6 @@ def starts_digest(sessions: int, block_sessions: int, draws: int, seed: int) -> 
     """Hash the block starts of the first 100 draws, to show whether another NumPy gives the same random stream."""
     starts = next(block_starts(sessions, block_sessions, draws, seed, _DRAWS_IN_DIGEST))
     return hashlib.sha256(starts.astype("<i8").tobytes()).hexdigest()
-
-
-def circular_sums(series: Floats, length: int) -> Floats:
-    """Return the sum of the `length` sessions from each start, wrapping round the end. Sessions are the first axis."""
-    prefix = np.cumsum(np.concatenate([np.zeros_like(series[:1]), series, series[:length]]), axis=0)
-    return prefix[length : length + len(series)] - prefix[: len(series)]
 
 
 class Resampler:

@@ -66,3 +66,9 @@ def ranks(values: dict[str, float], tolerance: float = 1e-12) -> dict[str, int]:
         previous = value
     best_first = [name for group in tied_groups for name in sorted(group)]
     return {name: rank for rank, name in enumerate(best_first, start=1)}
+
+
+def circular_sums(series: Floats, length: int) -> Floats:
+    """Return the sum of the `length` sessions from each start, wrapping round the end. Sessions are the first axis."""
+    prefix = np.cumsum(np.concatenate([np.zeros_like(series[:1]), series, series[:length]]), axis=0)
+    return prefix[length : length + len(series)] - prefix[: len(series)]

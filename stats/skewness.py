@@ -13,8 +13,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from prereg.stats.bootstrap import circular_sums
-from prereg.stats.metrics import Floats
+from prereg.stats.metrics import Floats, circular_sums
 
 _FEW_BLOCKS_SKEWNESS = 0.2
 """An allowance for this much skewness roughly doubles a p-value near 0.05."""

@@ -8,11 +8,12 @@ and needs no change to the test. Differences and averages of statistics are stat
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from prereg.stats import turbulence
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
 
 VARIANCE_RESOLUTION = 1e-12
@@ -58,8 +59,9 @@ class Mean(Term):
 class SharpeRatio(Term):
     """The mean of excess returns over their sample standard deviation, for one session."""
 
-    def __init__(self, excess_returns: Floats) -> None:
+    def __init__(self, excess_returns: Floats, sessions_per_year: float) -> None:
         self._excess_returns = excess_returns
+        self.sessions_per_year = sessions_per_year
         self._sample_mean = float(excess_returns.mean())
         self._smallest_variance = max(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * float(excess_returns.var()))
 
@@ -80,6 +82,13 @@ class SharpeRatio(Term):
         by_mean = 1 / spread - 2 * mean_centred * by_square
         return Evaluated(ratio, np.array([by_mean, by_square]))
 
+    def standardised(self) -> tuple[float, Floats]:
+        """Return the mean and the centred returns, each over the standard deviation. NaN if returns do not vary."""
+        centred = self._excess_returns - self._sample_mean
+        variance = float(centred @ centred) / len(centred)
+        spread = math.sqrt(variance) if variance > self._smallest_variance else math.nan
+        return self._sample_mean / spread, centred / spread
+
 
 class Linearised(NamedTuple):
     """A statistic in the sample."""
@@ -97,6 +106,8 @@ class Statistic:
     linear: Floats
     """Shape (sessions,). A sum of means is the mean of a sum, so however many are combined they stay one series."""
     weights: Mapping[Term, float] = field(default_factory=dict)
+    overstatement: float = 0.0
+    """How far above the truth a calm sample may put the estimate, or below it if negative. See `turbulence.py`."""
 
     def terms(self) -> dict[Term, float]:
         """Return the weight of every term, the mean included unless it is zero throughout."""
@@ -106,9 +117,17 @@ class Statistic:
 
     def minus(self, other: "Statistic | float") -> "Statistic":
         """Subtract a number, or another statistic of the same sessions."""
-        if isinstance(other, Statistic):
-            return weighted_sum([(1.0, self), (-1.0, other)])
-        return Statistic(self.linear - other, self.weights)
+        if not isinstance(other, Statistic):
+            return replace(self, linear=self.linear - other)
+        difference = weighted_sum([(1.0, self), (-1.0, other)])
+        if self._is_sharpe_ratio() and other._is_sharpe_ratio():
+            return replace(difference, overstatement=_overstatement_of_sharpe_difference(difference))
+        return difference
+
+    def _is_sharpe_ratio(self) -> bool:
+        """Return whether it is one account's Sharpe ratio, or the mean of several."""
+        is_ratio = [isinstance(term, SharpeRatio) and weight > 0 for term, weight in self.weights.items()]
+        return bool(is_ratio) and all(is_ratio)
 
     def linearised(self) -> Linearised:
         """Return the estimate and its influence."""
@@ -123,15 +142,29 @@ class Statistic:
         return Linearised(estimate, influence)
 
 
+def _overstatement_of_sharpe_difference(difference: Statistic) -> float:
+    variance_gap = np.zeros(len(difference.linear))
+    mean_sharpe = 0.0
+    for term, weight in difference.weights.items():
+        assert isinstance(term, SharpeRatio)
+        sessions_per_year = term.sessions_per_year
+        ratio, standardised = term.standardised()
+        variance_gap += weight / math.sqrt(sessions_per_year) * standardised**2
+        mean_sharpe += abs(weight) * ratio / 2
+    return turbulence.overstatement(variance_gap, mean_sharpe, sessions_per_year)
+
+
 def weighted_sum(parts: Iterable[tuple[float, Statistic]]) -> Statistic:
     """Return the sum of one or more statistics, each times its weight. They are read one at a time."""
     linear = np.zeros(1)
     weights: dict[Term, float] = {}
+    overstatement = 0.0
     for factor, statistic in parts:
+        overstatement += factor * statistic.overstatement
         linear = linear + factor * statistic.linear
         for term, weight in statistic.weights.items():
             weights[term] = weights.get(term, 0.0) + factor * weight
-    return Statistic(linear, weights)
+    return Statistic(linear, weights, overstatement)
 
 
 def average(statistics: Iterable[Statistic], count: int) -> Statistic:
@@ -151,4 +184,5 @@ def annual_return(returns: Floats, sessions_per_year: float) -> Statistic:
 
 def annual_sharpe(excess_returns: Floats, sessions_per_year: float) -> Statistic:
     """Return the annualised Sharpe ratio of returns in excess of cash."""
-    return of_term(SharpeRatio(excess_returns), len(excess_returns), math.sqrt(sessions_per_year))
+    ratio = SharpeRatio(excess_returns, sessions_per_year)
+    return of_term(ratio, len(excess_returns), math.sqrt(sessions_per_year))

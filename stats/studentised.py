@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 
 from prereg.stats import draw_errors
-from prereg.stats.bootstrap import Interval, Resampler, circular_sums
-from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+from prereg.stats.bootstrap import Interval, Resampler
+from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums
 from prereg.stats.significance import TestResult
 from prereg.stats.skewness import NO_SKEWNESS, Skewness, lowered, raised
 from prereg.stats.statistic import Statistic
@@ -38,6 +38,8 @@ class Observed:
     standard_error: float
     """NaN if the estimate is undefined, and 0 if it has no sampling error."""
     skewness: Skewness
+    overstatement: float = 0.0
+    """As in `Statistic`. It counts against a claim that it would flatter, and never helps the opposite one."""
 
     @classmethod
     def of(cls, statistic: Statistic, block_sessions: int) -> Self:
@@ -47,7 +49,7 @@ class Observed:
         standard_error = math.sqrt(float((sums * sums).mean()) / (block_sessions * len(influence)))
         if standard_error <= SMALLEST_SPREAD:
             return cls(estimate, 0.0, NO_SKEWNESS)
-        return cls(estimate, standard_error, Skewness.of(influence, block_sessions))
+        return cls(estimate, standard_error, Skewness.of(influence, block_sessions), statistic.overstatement)
 
     @property
     def varies(self) -> bool:
@@ -55,14 +57,19 @@ class Observed:
         return self.standard_error > 0
 
     def t(self, direction: int, value: float = 0.0) -> float:
-        """Return the t statistic for a claim that the truth lies beyond `value`, less the allowance for skewness."""
-        t = direction * (self.estimate - value) / self.standard_error
+        """Return the t statistic for a claim that the truth lies beyond `value`, less the allowances."""
+        t = direction * (self._cautious_estimate(direction) - value) / self.standard_error
         return lowered(t, self.skewness.unseen_against(direction))
 
     def bound(self, direction: int, critical_value: float) -> float:
         """Return the value at which `t` equals the critical value: a lower bound for +1, and an upper one for -1."""
         distance = raised(critical_value, self.skewness.unseen_against(direction)) * self.standard_error
-        return self.estimate - direction * distance
+        return self._cautious_estimate(direction) - direction * distance
+
+    def _cautious_estimate(self, direction: int) -> float:
+        if direction * self.overstatement > 0:
+            return self.estimate - self.overstatement
+        return self.estimate
 
 
 @dataclass(frozen=True)
