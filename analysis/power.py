@@ -1,7 +1,8 @@
 """How precisely one simulated market would measure each hypothesis, and each switch's effect."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import special
@@ -11,17 +12,20 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.tests.contrasts import resampler, sessions_of
 from prereg.analysis.tests.findings import Tester
 from prereg.analysis.tests.over_grid import GridClaims, quantifier_of
+from prereg.analysis.tests.registry import TESTS
 from prereg.protocol.design import family_of
 from prereg.protocol.ledger.events import Finding
 from prereg.protocol.roles import is_for_comparison
-from prereg.protocol.spec.inference import ACCOUNT_METRICS, Hypothesis
+from prereg.protocol.spec.inference import ACCOUNT_METRICS, Hypothesis, Side
 from prereg.protocol.spec.tests import TEST_RULES
 from prereg.stats import families
 from prereg.stats.grid_tests import Quantifier, effects_needed
-from prereg.stats.significance import effective_degrees_of_freedom
+from prereg.stats.significance import DIRECTIONS, TestResult, effective_degrees_of_freedom
 from prereg.stats.studentised import Observed
 
 CONTRAST_LEVEL = 0.05
+_STEPS_IN_STANDARD_ERROR = 100
+_MOST_STEPS = 2**16
 
 
 def precisions(analysis: Analysis) -> Iterator[Precision]:
@@ -73,11 +77,24 @@ def _threshold(analysis: Analysis, hypothesis: Hypothesis, finding: Finding) -> 
         return abs(finding.estimate - bound)
     # With no simultaneous interval to read it from, use Holm's first step: the level shared among the whole family.
     level = protocol.families[hypothesis.family].level / len(family_of(protocol, hypothesis))
-    degrees_of_freedom = math.inf
-    if hypothesis.test == "bootstrap":
-        sessions = len(sessions_of(analysis, [hypothesis]))
-        degrees_of_freedom = effective_degrees_of_freedom(sessions, protocol.uncertainty.block_sessions)
-    return families.margin(finding.standard_error or math.nan, level, hypothesis.side, degrees_of_freedom)
+    if finding.standard_error is None:
+        return math.nan
+    test = TESTS[hypothesis.test].run(analysis, hypothesis).test
+    if test is not None:
+        return _distance_to_reject(test, hypothesis.side, level)
+    return families.margin(finding.standard_error, level, hypothesis.side)
+
+
+def _distance_to_reject(test: Callable[[float], TestResult], side: Side, level: float) -> float:
+    """Return how far short of the estimate a value must fall for the test to reject it, with all its allowances."""
+    observed = test(0.0)
+    step = DIRECTIONS[side][0] * observed.standard_error / _STEPS_IN_STANDARD_ERROR
+
+    def rejects(steps: int) -> bool:
+        return test(observed.estimate - steps * step).p_values(side).claim <= level
+
+    steps = bisect_left(range(_MOST_STEPS), True, key=rejects)
+    return steps * abs(step) if steps < _MOST_STEPS else math.inf
 
 
 def _of_contrasts(analysis: Analysis) -> Iterator[Precision]:

@@ -1,6 +1,5 @@
 """Runs a rehearsal's design again on further simulated markets, to see how far its precision varies among them."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +14,9 @@ from prereg.marketdata.simulated_markets import another_market
 from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.power import Market
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import split_series
+from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Strategy
 from prereg.protocol.spec.tests import TEST_RULES
 from prereg.runner.fit_cache import fit_all
 from prereg.runner.grids import add_grids
@@ -26,8 +27,7 @@ from prereg.strategies.learning.splits import TooShortError
 
 DEFAULT_MARKETS = 40
 MOST_MARKETS = 1_000
-_SECONDS_BY_DEFAULT = 10.0
-"""How long the further markets of all panels may take, unless their number was given."""
+_FEWEST_FOR_A_RANGE = 10
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Markets:
     by_panel: Mapping[str, Market]
     seed: int
     count: int | None
-    """For each panel, the first included. None means `DEFAULT_MARKETS`, or as many as there is time for."""
+    """For each panel, the first included. None leaves it to `default_count`."""
     watcher: Watcher
 
     @property
@@ -46,34 +46,29 @@ class Markets:
         by_panel = self.by_panel.items()
         return {name: Simulation(each.annual_volatility, each.correlation, self.seed) for name, each in by_panel}
 
-    def added_to(self, first: Analysis, pipeline: Pipeline, workers: Workers, first_seconds: float) -> Analysis:
+    def added_to(self, first: Analysis, pipeline: Pipeline, workers: Workers) -> Analysis:
         """Return the analysis of a panel's first market, with what the further ones show in its notes.
 
         Args:
             first: That analysis.
             pipeline: The first market's.
             workers: For the fits.
-            first_seconds: How long the first market took, with the draws of its nulls.
         """
         name = first.run.name
         self.watcher.note(f"Markets for {name} are simulated with {self.by_panel[name]}.")
         run = _with_needed_strategies(first.run)
-        wanted = (self.count or DEFAULT_MARKETS) if run.strategies or run.regressions else 1
-        deadline = time.monotonic() + _SECONDS_BY_DEFAULT / len(self.by_panel)
-        seconds = first_seconds / (1 + sum(control.draws for control in first.protocol.controls.values()))
-        further: list[Precision] = []
-        for done in range(1, wanted):
-            started = time.monotonic()
-            if self.count is None and started + seconds > deadline:
-                self.watcher.progress(f"{name}: markets", done, done)
+        wanted = 1
+        if run.strategies or run.regressions:
+            wanted = self.count or default_count(run.protocol, name)
+            if self.count is None and wanted < DEFAULT_MARKETS:
                 self.watcher.note(
-                    f"To stay quick, {name} was rehearsed on {done} of {wanted} markets. Fewer markets give a "
-                    f"narrower range, and one gives none. For all of them, give --markets {wanted}."
+                    f"Models and code run in every market, so {name} gets {wanted} of the usual {DEFAULT_MARKETS}. "
+                    "Fewer give a narrower range of power, and one gives none. Choose another count with --markets."
                 )
-                break
-            further += self._precisions_on(done + 1, run, first, pipeline, workers)
-            seconds = time.monotonic() - started
-            self.watcher.progress(f"{name}: markets", done + 1, wanted)
+        further: list[Precision] = []
+        for number in range(2, wanted + 1):
+            further += self._precisions_on(number, run, first, pipeline, workers)
+            self.watcher.progress(f"{name}: markets", number, wanted)
         notes = first.notes.model_copy(update={"market": self.by_panel[name], "further_markets": tuple(further)})
         return Analysis(first.run, notes, first.tapes, first.series)
 
@@ -99,6 +94,21 @@ class Markets:
             raise StrategyError(where + error.message, error.remedy, record=where + error.record) from error
         found = precisions(Analysis(run, first.notes, computed.tapes, computed.series))
         return [each for each in found if each.standard_error is not None]
+
+
+def default_count(protocol: Protocol, panel: str) -> int:
+    """Return how many markets to rehearse a panel on. It follows from the protocol, so any machine gives the same."""
+    slow_runs = sum(_slow_runs(protocol, strategy) for strategy in protocol.strategies_on(panel).values())
+    if slow_runs and not protocol.hypotheses_on(panel):
+        return 1
+    return max(DEFAULT_MARKETS // (1 + slow_runs), _FEWEST_FOR_A_RANGE)
+
+
+def _slow_runs(protocol: Protocol, strategy: Strategy) -> int:
+    """Return how many times one market has a strategy's model fitted, or its Python code run."""
+    if isinstance(strategy, LearnedStrategy):
+        return len(strategy.seeds)
+    return int(isinstance(strategy, PythonStrategy) or bool(protocol.python_features_of(strategy)))
 
 
 def _with_needed_strategies(run: PanelRun) -> PanelRun:

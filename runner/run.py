@@ -4,7 +4,6 @@ Prices bind, so that no others can take their place, once a strategy is called o
 has shown the author nothing. Its prices are logged too, but bind nothing.
 """
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -112,10 +111,9 @@ class Run:
             self._log_prices(name, binds=self._has_a_strategy(name, excluded[name]))
             self._log_exclusions(name, excluded[name], read.prepared)
             run = PanelRun.of(name, self._plan, StudyState(self._log.ledger), run_name)
-            started = time.monotonic()
             analysis = analyse(run, read.prepared, workers, cache, self._options.watcher)
             if self._markets:
-                analysis = self._markets.added_to(analysis, read.prepared.pipeline, workers, time.monotonic() - started)
+                analysis = self._markets.added_to(analysis, read.prepared.pipeline, workers)
             panels[name] = bundled_panel(analysis, self._environment)
             sheets[name] = catalog.panel_sheets(analysis)
             results[name] = panel_result(analysis, panels[name], sheets[name])

@@ -115,11 +115,10 @@ class Resampler:
         # Rows are read at random, which is fastest from a table that fits in the processor's cache.
         count = math.ceil(by_block.shape[1] / _COLUMNS_IN_TILE)
         tiles = [np.ascontiguousarray(tile) for tile in np.array_split(by_block, count, axis=1)]
-        ones = np.ones(max(_BLOCKS_IN_CHUNK, self.blocks))
         for rows in self.chunks():
             # A sparse matrix with a row for each draw and a 1 for each of its blocks, so that a product adds them up.
             offsets = np.arange(0, rows.size + 1, self.blocks)
-            chosen = csr_array((ones[: rows.size], rows.ravel(), offsets), shape=(len(rows), len(by_block)))
+            chosen = csr_array((np.ones(rows.size), rows.ravel(), offsets), shape=(len(rows), len(by_block)))
             totals = np.empty((by_block.shape[1], len(rows)))
             np.concatenate([np.asarray(chosen @ tile).T for tile in tiles], out=totals)
             yield rows, totals

@@ -27,9 +27,8 @@ class InDraws(NamedTuple):
 
 def _centred_block_sums(term: Term, resampler: Resampler) -> tuple[Floats, Floats]:
     """Return the means of a term's series, shape (series, 1), and the block sums of what is left of the series."""
-    series = term.series()
-    means = series.mean(axis=1, keepdims=True)
-    return means, resampler.block_sums((series - means).T)
+    means = term.in_sample.means[:, None]
+    return means, resampler.block_sums((term.series() - means).T)
 
 
 def block_by_block(terms: Terms, resampler: Resampler) -> InDraws:

@@ -31,14 +31,19 @@ class Skewness:
     @classmethod
     def of(cls, influence: Floats, block_sessions: int) -> Self:
         """Measure it on the sums of a centred influence, shape (sessions,), over the blocks from every start."""
-        sums = circular_sums(influence, block_sessions)
+        return cls.of_block_sums(circular_sums(influence, block_sessions), block_sessions)
+
+    @classmethod
+    def of_block_sums(cls, sums: Floats, block_sessions: int) -> Self:
+        """Measure it on those sums."""
+        starts = len(sums)
         squares = sums * sums
-        variance = float(squares.mean())
+        variance = float(squares.sum()) / starts
         if not variance > 0:
             return cls()
-        blocks = len(influence) / block_sessions
-        skewness = float((squares * sums).mean()) / variance**1.5
-        excess_kurtosis = float((squares * squares).mean()) / variance**2 - 3
+        blocks = starts / block_sessions
+        skewness = float((squares * sums).sum()) / starts / variance**1.5
+        excess_kurtosis = float((squares * squares).sum()) / starts / variance**2 - 3
         return cls(skewness / math.sqrt(blocks), math.sqrt(max(excess_kurtosis, 0) / blocks))
 
     @property

@@ -9,6 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,16 @@ class Evaluated(NamedTuple):
     """The derivative by each series' mean, shape (series, draws)."""
 
 
+class InSample(NamedTuple):
+    """A term in the sample itself. The arrays have shape (series,)."""
+
+    value: float
+    means: Floats
+    gradient: Floats
+    size: float
+    """The sum over its series of gradient times standard deviation: its influence's, if nothing cancelled."""
+
+
 class Term(ABC):
     """A smooth function of the means of a few series. Statistics that hold the same object share its sums."""
 
@@ -39,6 +50,16 @@ class Term(ABC):
     @abstractmethod
     def at(self, means: Floats) -> Evaluated:
         """Return its value and gradient at each column of `means`, which has shape (series, draws)."""
+
+    @cached_property
+    def in_sample(self) -> InSample:
+        """Its figures at the sample's own means."""
+        series = self.series()
+        means = series.mean(axis=1, keepdims=True)
+        value, gradient = self.at(means)
+        centred = series - means
+        spreads = np.sqrt(np.einsum("sn,sn->s", centred, centred) / series.shape[1])
+        return InSample(float(value[0]), means[:, 0], gradient[:, 0], float(np.abs(gradient[:, 0]) @ spreads))
 
 
 class Mean(Term):
@@ -113,7 +134,11 @@ class Statistic:
         """Return the weight of every term, the mean included unless it is zero throughout."""
         if self.weights and not self.linear.any():
             return dict(self.weights)
-        return {Mean(self.linear): 1.0, **self.weights}
+        return {self._mean: 1.0, **self.weights}
+
+    @cached_property
+    def _mean(self) -> Mean:
+        return Mean(self.linear)
 
     def minus(self, other: "Statistic | float") -> "Statistic":
         """Subtract a number, or another statistic of the same sessions."""
@@ -134,11 +159,9 @@ class Statistic:
         estimate = 0.0
         influence = np.zeros(len(self.linear))
         for term, weight in self.terms().items():
-            series = term.series()
-            means = series.mean(axis=1, keepdims=True)
-            value, gradient = term.at(means)
-            estimate += weight * float(value[0])
-            influence += weight * (gradient * (series - means)).sum(axis=0)
+            value, means, gradient, _ = term.in_sample
+            estimate += weight * value
+            influence += np.einsum("s,sn->n", weight * gradient, term.series() - means[:, None])
         return Linearised(estimate, influence)
 
 

@@ -46,10 +46,10 @@ class Observed:
         """Find the standard error from the sums of the statistic's influence over the blocks from every start."""
         estimate, influence = statistic.linearised()
         sums = circular_sums(influence, block_sessions)
-        standard_error = math.sqrt(float((sums * sums).mean()) / (block_sessions * len(influence)))
+        standard_error = math.sqrt(float((sums * sums).sum()) / block_sessions) / len(influence)
         if standard_error <= SMALLEST_SPREAD:
             return cls(estimate, 0.0, NO_SKEWNESS)
-        return cls(estimate, standard_error, Skewness.of(influence, block_sessions), statistic.overstatement)
+        return cls(estimate, standard_error, Skewness.of_block_sums(sums, block_sessions), statistic.overstatement)
 
     @property
     def varies(self) -> bool:
@@ -190,13 +190,8 @@ def _suits_products(statistic: Statistic, observed: Observed) -> bool:
     """Return whether `draw_errors.from_products` is both quick and accurate for a statistic."""
     if not observed.varies:
         return False
-    series_count = 0
-    size = 0.0
-    for term, weight in statistic.terms().items():
-        series = term.series()
-        series_count += len(series)
-        if series_count > _MOST_SERIES_FOR_PRODUCTS:
-            return False
-        gradient = term.at(series.mean(axis=1, keepdims=True)).gradient[:, 0]
-        size += float(np.abs(weight * gradient) @ series.std(axis=1)) / math.sqrt(series.shape[1])
+    terms = statistic.terms()
+    if sum(len(term.in_sample.means) for term in terms) > _MOST_SERIES_FOR_PRODUCTS:
+        return False
+    size = sum(abs(weight) * term.in_sample.size for term, weight in terms.items()) / math.sqrt(len(statistic.linear))
     return observed.standard_error > _SMALLEST_SHARE_AFTER_CANCELLING * size

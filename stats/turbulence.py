@@ -5,8 +5,8 @@ than their share, so they overstate a Sharpe ratio. That matters where two accou
 that bears it looks better than it is, and one that steps aside, such as a volatility target, looks worse. The error
 can be most of a standard error, and neither draws nor a jackknife can find it in a sample that is calm throughout.
 
-Such a sample does show how the two variances move apart in milder spells. So a test allows for one missing year in which
-they move apart by several times as much. Like any bias, the allowance falls in proportion to the sample's length.
+Such a sample does show how the two variances move apart in milder spells. So a test allows for one missing year in
+which they move apart by several times as much. Like a bias, the allowance falls in proportion to the sample's length.
 """
 
 import math

@@ -3,13 +3,19 @@
 import math
 
 from prereg.stats.significance import TestResult
-from prereg.stats.studentised import Studentised
+from prereg.stats.studentised import Observed, Studentised
 
 _RARE = 0.01
 """A rare loss strikes on this share of dates."""
 _LARGEST_CHANCE_OF_MISSING_IT = 0.05
 _FEW_BLOCKS = "the result rests on a few blocks of dates, so the test asked for stronger evidence"
 _TOO_FEW_BLOCKS = "not tested: the result rests on so few blocks of dates that over 1% of the draws hold none of them"
+_NOTABLE_OVERSTATEMENT = 0.5
+"""In standard errors."""
+_TURBULENCE = (
+    "the two sides meet turbulence differently, so the test allowed for a turbulent year that the sample may lack: "
+    "the true difference could be {size:.2f} {way}"
+)
 _SHORT = (
     "{dates} dates are too few to be sure of meeting a rare loss: "
     "one that strikes on {rare:.0%} of dates is missing from {chance:.0%} of such samples"
@@ -20,7 +26,15 @@ def of_bootstrap(resampled: Studentised, sessions: int) -> str:
     """Return the note on a bootstrap test, or an empty string."""
     if resampled.observed.varies and not resampled.is_testable:
         return _TOO_FEW_BLOCKS
-    return of_sample(resampled.test(), sessions)
+    notes = [of_sample(resampled.test(), sessions), _of_turbulence(resampled.observed)]
+    return "; ".join(filter(None, notes))
+
+
+def _of_turbulence(observed: Observed) -> str:
+    size = abs(observed.overstatement)
+    if not size > _NOTABLE_OVERSTATEMENT * observed.standard_error:
+        return ""
+    return _TURBULENCE.format(size=size, way="lower" if observed.overstatement > 0 else "higher")
 
 
 def of_sample(result: TestResult, dates_at_risk: int | None) -> str:

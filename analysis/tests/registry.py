@@ -36,6 +36,8 @@ class Outcome:
     """The p-value of the claim that the effect is smaller than the hypothesis's margin, if it has one."""
     note: str = ""
     """Any reason to take the result with care."""
+    test: Callable[[float], TestResult] | None = None
+    """Tests that the true effect is the given value, if the method can."""
 
     @classmethod
     def of(cls, result: TestResult, side: Side) -> Self:
@@ -46,7 +48,7 @@ class Outcome:
     @classmethod
     def with_margin(cls, test: Callable[[float], TestResult], hypothesis: Hypothesis) -> Self:
         """Test a hypothesis and any margin, given the test that its true effect is some value."""
-        outcome = cls.of(test(0.0), hypothesis.side)
+        outcome = replace(cls.of(test(0.0), hypothesis.side), test=test)
         if hypothesis.margin is None:
             return outcome
         return replace(outcome, p_margin=significance.p_within_margin(test, hypothesis.side, hypothesis.margin))

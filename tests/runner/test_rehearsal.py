@@ -9,11 +9,12 @@ from scipy import stats
 
 from benchmarks import power
 from prereg.protocol.errors import IntegrityError, UsageError
+from prereg.protocol.spec.strategies import LearnedStrategy
 from prereg.runner import audit, export, rehearsal_markets
 from prereg.runner.progress import Watcher
 
 from support import changed, make_study, needs_shared, saved, walks
-from support.inference import claim, expression, free_protocol
+from support.inference import claim, expression, free_protocol, plan_of
 
 PROTOCOL = free_protocol(
     strategies={"long": expression("1 / 3"), "trend": {"kind": "ts_momentum", "lookback_sessions": 20}},
@@ -58,16 +59,38 @@ def test_the_figures_are_the_median_and_range_of_the_markets_and_pass_an_audit(t
     assert audit(results.path).faults == []
 
 
-def test_a_slow_design_gets_fewer_markets_and_says_so_unless_a_count_is_given(tmp_path, monkeypatch):
-    monkeypatch.setattr(rehearsal_markets, "_SECONDS_BY_DEFAULT", 0.0)
+@pytest.mark.parametrize(
+    ("seeds", "hypotheses", "count"), [([], True, 40), ([1], True, 20), ([1, 2, 3, 4], True, 10), ([1], False, 1)]
+)
+def test_the_default_count_of_markets_follows_from_the_protocol(seeds, hypotheses, count):
+    protocol = plan_of(PROTOCOL).protocol
+    learned = {"model": LearnedStrategy.model_construct(seeds=seeds)} if seeds else {}
+    changes = {"strategies": protocol.strategies | learned, "hypotheses": protocol.hypotheses if hypotheses else {}}
+    assert rehearsal_markets.default_count(protocol.model_copy(update=changes), "main") == count
+
+
+def test_fewer_markets_than_usual_are_announced_unless_a_count_is_given(tmp_path, monkeypatch):
+    monkeypatch.setattr(rehearsal_markets, "default_count", lambda protocol, panel: 1)
     study = make_study(tmp_path, PROTOCOL, freeze=False, watcher=Notes())
     row = row_of(study.rehearse())
     assert row["markets"] == 1 and np.isnan([row["effect_low"], row["power_high"]]).all()
-    assert "on 1 of 40 markets" in study.watcher.said[-1]
+    assert "gets 1 of the usual 40" in study.watcher.said[-1]
     first, again = (row_of(study.rehearse(markets=3)) for _ in range(2))
     assert first["markets"] == 3 and first["effect_high"] == again["effect_high"]
     with pytest.raises(UsageError, match="from 1 to 1,000 markets"):
         study.rehearse(markets=0)
+
+
+def test_one_hypothesis_needs_the_same_effect_under_holm_as_under_max_t(tmp_path):
+    protocol = changed(
+        PROTOCOL,
+        families__g={"level": 0.05, "method": "max_t"},
+        hypotheses__pays=claim("trend", "buy_and_hold", "sharpe", "bootstrap", "less"),
+        hypotheses__twin=claim("trend", "buy_and_hold", "sharpe", "bootstrap", "less", family="g"),
+    )
+    results = make_study(tmp_path, protocol, freeze=False).rehearse(markets=1)
+    holm, max_t = (row_of(results, name)["smallest_detectable_effect"] for name in ("pays", "twin"))
+    assert holm == pytest.approx(max_t, abs=0.01 * row_of(results)["standard_error"])
 
 
 def test_a_test_against_a_null_rests_on_the_first_market_alone(tmp_path):
