@@ -122,6 +122,6 @@ def _resampler(statistic: Statistic, block_sessions: int, rng: np.random.Generat
 
 
 def true_standard_error(name: str, sample: Sample, studies: int = STUDIES) -> float:
-    """Return the standard deviation of the estimate from one simulated sample to the next."""
+    """Return the standard deviation of the estimate from one simulated sample to the next, where it is defined."""
     rng = generator(f"{name}, standard error")
-    return float(np.std([sample(rng).linearised().estimate for _ in range(studies)]))
+    return float(np.nanstd([sample(rng).linearised().estimate for _ in range(studies)]))

@@ -97,7 +97,7 @@ class Tails:
 
     def p_value(self, t: float) -> float:
         """Return the p-value of a t statistic. It is 1 unless the statistic favours the claim."""
-        if t <= 0:
+        if not t > 0:
             return 1.0
         toward = int(np.count_nonzero(self.toward >= t))
         away = int(np.count_nonzero(self.away >= t))
