@@ -13,6 +13,7 @@ from prereg.analysis.power import precisions
 from prereg.marketdata.simulated_markets import another_market
 from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.errors import StrategyError
+from prereg.protocol.grids import size_of
 from prereg.protocol.power import Market
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import split_series
@@ -62,8 +63,9 @@ class Markets:
             wanted = self.count or default_count(run.protocol, name)
             if self.count is None and wanted < DEFAULT_MARKETS:
                 self.watcher.note(
-                    f"Models and code run in every market, so {name} gets {wanted} of the usual {DEFAULT_MARKETS}. "
-                    "Fewer give a narrower range of power, and one gives none. Choose another count with --markets."
+                    f"Models, code and grids run in every market, so {name} gets {wanted} of the usual "
+                    f"{DEFAULT_MARKETS}. Fewer give a narrower range of power, and one gives none. "
+                    "Choose another count with --markets."
                 )
         further: list[Precision] = []
         for number in range(2, wanted + 1):
@@ -105,7 +107,9 @@ def default_count(protocol: Protocol, panel: str) -> int:
 
 
 def _slow_runs(protocol: Protocol, strategy: Strategy) -> int:
-    """Return how many times one market has a strategy's model fitted, or its Python code run."""
+    """Return how many times one market has a strategy's model fitted, its Python code run, or its grid varied."""
+    if strategy.grid:
+        return size_of(strategy.grid)
     if isinstance(strategy, LearnedStrategy):
         return len(strategy.seeds)
     return int(isinstance(strategy, PythonStrategy) or bool(protocol.python_features_of(strategy)))

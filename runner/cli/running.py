@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--volatility", type=float, help="An asset's, a year. By default the development window's, or 0.2.")
 @click.option("--correlation", type=float, help="Between two assets. By default the development window's, or 0.5.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Of the simulated prices.")
-@click.option("--markets", type=int, help="How many to simulate. By default 40, or fewer with models or your own code.")
+@click.option("--markets", type=int, help="How many to simulate. By default 40, or fewer with models, code or grids.")
 @data_option
 @worker_options
 @study_option

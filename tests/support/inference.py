@@ -103,7 +103,7 @@ def analysed(plan, panel, bars):
     assert not pipeline.exclusions()
     computed = compute(pipeline, names, LocalWorkers(1), None, Watcher())
     run = SimpleNamespace(name=panel, plan=plan, protocol=plan.protocol, strategies=names, regressions=[])
-    return Analysis(run, None, computed.tapes, computed.series)
+    return Analysis(run, SimpleNamespace(buy_and_hold=None), computed.tapes, computed.series)
 
 
 def found_on(plan, panel, bars):
