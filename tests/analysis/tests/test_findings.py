@@ -37,7 +37,7 @@ def analysis_of(strategies=tuple(RETURNS), sessions=500, method="max_t", hypothe
         accounts[name, "deterministic", "baseline"] = SimpleNamespace(net_return=returns)
     series = SimpleNamespace(accounts=accounts, dates=np.arange(sessions), cash_returns=np.zeros(sessions))
     run = SimpleNamespace(name="main", plan=plan, protocol=plan.protocol, strategies=strategies, regressions=[])
-    analysis = Analysis(run, None, {}, series)
+    analysis = Analysis(run, SimpleNamespace(buy_and_hold=None), {}, series)
     analysis.metrics = {key: outcomes(each.net_return, series.cash_returns, 252) for key, each in accounts.items()}
     return analysis
 
