@@ -63,8 +63,8 @@ class Replays:
         if isinstance(strategy, LearnedStrategy):
             return self.expressions_depend_on_price_level(expressions_of(strategy))
         rows = self._decision_rows(name)
-        # The first holding may be another offset's, and later than all of these.
-        rows = rows[rows >= min(self.backtest.panel.rows_of(_first_holding(tape))[0], rows[-1])]
+        # The first change may be another offset's, and later than all of these.
+        rows = rows[rows >= min(self.backtest.panel.rows_of(_first_change(tape))[0], rows[-1])]
         count = max(_FEWEST_DECISIONS, round(_SHARE_OF_DECISIONS * len(rows)))
         cut = self._cut_after(name, rows, count)
         scorer = self.backtest.scorer(name)
@@ -202,12 +202,17 @@ def _rescaled(panel: Panel, row: int) -> Panel:
     return replace(panel, fields=fields)
 
 
-def _first_holding(tape: Tape) -> Dates:
-    """Return the date of the first decision that holds anything, or else of the first: a warm-up shows nothing."""
+def _first_change(tape: Tape) -> Dates:
+    """Return the date of the first decision that differs from the tape's first, or else that of the first.
+
+    A warm-up, in cash or in equal weights, shows nothing.
+    """
+    # One more for the column that stands for all the symbols that are not listed.
+    first = np.append(tape.packed.rows(slice(1)).dense()[0], 0)
     for block, weights in tape.packed.blocks():
-        holding = np.flatnonzero(weights.any(axis=1))
-        if len(holding):
-            return tape.dates[[block.start + holding[0]]]
+        changed = np.flatnonzero((weights != first[block.columns]).any(axis=1))
+        if len(changed):
+            return tape.dates[[block.start + changed[0]]]
     return tape.dates[:1]
 
 

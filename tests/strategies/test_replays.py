@@ -71,6 +71,13 @@ def test_a_rule_on_the_level_of_prices_is_found(body, expected):
     assert on_price_level(RULE, source) is expected
 
 
+def test_a_warm_up_in_equal_weights_does_not_hide_it():
+    source = "def decide(history):\n    if history.date.year < 2018:\n"
+    source += "        return dict.fromkeys(history.symbols, 0.25)\n"
+    source += "    return {history.close.iloc[-1].idxmin(): 1}\n"
+    assert on_price_level(RULE, source, schedule={"kind": "weekly"})
+
+
 @pytest.mark.parametrize(
     ("score", "portfolio", "expected"),
     [
