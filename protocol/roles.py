@@ -1,4 +1,4 @@
-"""What a protocol holds only for comparison: strategies that are benchmarks, and tests that reject too often."""
+"""What a protocol holds only for comparison: strategies that are yardsticks, and tests that reject too often."""
 
 from prereg.protocol.design import label_overlap
 from prereg.protocol.spec.document import Protocol
@@ -12,11 +12,11 @@ COMPARISON_NOTE = (
 )
 
 
-def benchmarks(protocol: Protocol) -> set[str]:
+def yardsticks(protocol: Protocol) -> set[str]:
     """Return the strategies that are there to be beaten, and so are no trials.
 
-    A benchmark is the subject of no hypothesis, and either some hypothesis is tested against it, or its score reads no
-    data, as with equal weights. A strategy with a grid is a search, and never a benchmark.
+    A yardstick is the subject of no hypothesis, and either some hypothesis is tested against it, or its score reads no
+    data, as with equal weights. A strategy with a grid is a search, and never a yardstick.
     """
     hypotheses = protocol.hypotheses.values()
     subjects = {split_series(each.subject).strategy for each in hypotheses}

@@ -19,8 +19,8 @@ from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.privacy import path_faults
 from prereg.protocol.run_kinds import EXPLORATION, REGISTERED, REHEARSAL, RunKind
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.trials.benchmarks import benchmark_trials
 from prereg.protocol.trials.store import TrialStore
+from prereg.protocol.trials.yardsticks import yardstick_trials
 from prereg.protocol.verification import VerifiedProtocol
 from prereg.runner.data_paths import Data, check_panels, paths_by_panel
 from prereg.runner.environment import freeze_commit
@@ -103,7 +103,7 @@ def unfrozen_start(kind: RunKind, plan: Plan, log: MemoryLedger, panels: Sequenc
         protocol_sha256=plan.protocol_sha256,
         panels=_chosen_panels(plan.protocol, panels),
         trials=plan.trial_digests,
-        benchmarks=benchmark_trials(plan.protocol, plan.trial_digests),
+        yardsticks=yardstick_trials(plan.protocol, plan.trial_digests),
         explored=(),
         version_changes=(),
         git_commit=None,
@@ -139,7 +139,7 @@ def _frozen_run(
         protocol_sha256=plan.protocol_sha256,
         panels=_chosen_panels(plan.protocol, arguments.panels),
         trials=trials,
-        benchmarks=benchmark_trials(plan.protocol, trials),
+        yardsticks=yardstick_trials(plan.protocol, trials),
         explored=tuple(protocol_changes(version.files[PROTOCOL], plan.files[PROTOCOL])),
         version_changes=verified.version_changes,
         git_commit=freeze_commit(verified.folder, version.lock.version, version.lock_content),

@@ -52,7 +52,7 @@ def deflated_sharpe(excess: Floats, trials: int, trial_variance: float = 0.0) ->
 
     Args:
         excess: The chosen strategy's returns in excess of cash, shape (sessions,).
-        trials: How many strategies it was compared with on these sessions, itself included and benchmarks not.
+        trials: How many strategies it was compared with on these sessions, itself included and yardsticks not.
         trial_variance: The variance of their Sharpe ratios, which are per session and not annualised. The
             sampling variance of one worthless trial's is used if that is larger, and so by default.
     """

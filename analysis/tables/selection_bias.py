@@ -10,7 +10,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.series import benchmark_key, seeds_of
 from prereg.analysis.tables.columns import Seed
 from prereg.analysis.tables.spec import table
-from prereg.protocol.roles import benchmarks
+from prereg.protocol.roles import yardsticks
 from prereg.protocol.spec.execution import BASELINE
 from prereg.stats import selection
 
@@ -48,10 +48,10 @@ def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
     worthless trials would show on these dates. The trials' variance is that of the panel's strategies, or a Sharpe
     ratio's sampling variance if that is larger; the `sampling_` figures use the sampling variance alone, and so do
     the last three, which suppose a number of trials. An exploration has only those, since a count in mid-search would
-    flatter whichever setting came first. Benchmarks, k-fold strategies, tapes and those whose code opened data are left
+    flatter whichever setting came first. Yardsticks, k-fold strategies, tapes and those whose code opened data are left
     out."""
     protocol = analysis.protocol
-    left_out = benchmarks(protocol)
+    left_out = yardsticks(protocol)
     candidates = [name for name in _causal_strategies(analysis) if name not in left_out]
     root_of_year = math.sqrt(protocol.data.sessions_per_year)
     sharpes = [analysis.estimate(name, BASELINE, "sharpe") / root_of_year for name in candidates]

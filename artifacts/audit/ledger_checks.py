@@ -24,7 +24,7 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.spec.strategies import LearnedStrategy
-from prereg.protocol.trials.benchmarks import benchmark_trials
+from prereg.protocol.trials.yardsticks import yardstick_trials
 from prereg.strategies.features.names import dataset_requests, request_of
 
 
@@ -171,8 +171,8 @@ class _RunChecks:
         if len(stored) != len(todays):
             yield self._fault("counts fewer trials than it ran")
             return
-        if not set(self._attempt.start.benchmarks) <= set(benchmark_trials(self._plan.protocol, stored)):
-            yield self._fault("calls a trial a benchmark")
+        if not set(self._attempt.start.yardsticks) <= set(yardstick_trials(self._plan.protocol, stored)):
+            yield self._fault("calls a trial a yardstick")
         for digest, today in zip(stored, todays, strict=True):
             if seen.setdefault(digest, today) != today:
                 yield self._fault("counts fewer trials than it ran", methods.DIGESTS)

@@ -18,7 +18,7 @@ def benchmark_rows(panel: Panel) -> list[Row]:
 
 def benchmark_name(row: Row) -> str:
     """Name one of those rows."""
-    return "buy and hold" if row.table == BUY_AND_HOLD else row["benchmark"]
+    return row["benchmark"] if row.has("benchmark") else "buy and hold"
 
 
 def benchmark_label(row: Row) -> str:

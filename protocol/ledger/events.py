@@ -76,7 +76,7 @@ class SealedTrial(Strict):
     panel: str
     design_sha256: Digest
     """Of all that decides its returns but the dates and the data."""
-    is_benchmark: bool
+    is_yardstick: bool
     evaluation_start: date
     end: date
     failed: bool
@@ -159,7 +159,7 @@ class Start(Milestone):
     """The commit that holds this version's lock, if there is one."""
     methods: MethodVersions = Field(default_factory=first_release_methods)
     """The version of every method, in the release that made this run."""
-    benchmarks: tuple[Digest, ...] = ()
+    yardsticks: tuple[Digest, ...] = ()
     """Those of `trials` that are only there to be beaten, and so do not deflate a Sharpe ratio."""
 
 

@@ -24,8 +24,8 @@ class Developed:
 
     @property
     def rivals(self) -> int:
-        """How many of them were no benchmarks."""
-        return self.count - sum(trial.is_benchmark for trial in self.trials.values())
+        """How many of them were no yardsticks."""
+        return self.count - sum(trial.is_yardstick for trial in self.trials.values())
 
     def describe(self, evaluation_start: date) -> str:
         """Say how many trials there were, and whether they leave a holdout that starts on this day."""

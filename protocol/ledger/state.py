@@ -138,7 +138,7 @@ class StudyState:
         return developed.count + len(started)
 
     def rival_trials(self, run: str) -> int:
-        """How many of those deflate a run's Sharpe ratios. Benchmarks never do, nor development on a holdout."""
+        """How many of those deflate a run's Sharpe ratios. Yardsticks never do, nor development on a holdout."""
         own = self.attempts[run]
         developed = own.before.developed.rivals
         attempts = self._attempts_up_to(run)
@@ -147,7 +147,7 @@ class StudyState:
         if own.before.is_untouched:
             developed = 0
             attempts = [each for each in attempts if each is own or not each.is_on_development_dates]
-        started = {trial for each in attempts for trial in each.start.trials if trial not in each.start.benchmarks}
+        started = {trial for each in attempts for trial in each.start.trials if trial not in each.start.yardsticks}
         return developed + len(started)
 
     def _attempts_up_to(self, run: str | None) -> list[Attempt]:

@@ -23,8 +23,8 @@ from prereg.protocol.folder import PRIVATE, TRIALS, read_if_present, sha256, wri
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.events import Milestone, Seal, SealedTrial
 from prereg.protocol.lock import is_data_file
-from prereg.protocol.trials.benchmarks import searched_strategies
 from prereg.protocol.trials.records import TrialRecord
+from prereg.protocol.trials.yardsticks import searched_strategies
 
 _NAME_DIGITS = 24
 _RECORD_NAME = re.compile(rf"[0-9a-f]{{{_NAME_DIGITS}}}\.json")
@@ -165,18 +165,18 @@ def _record_names(place: Path) -> set[str]:
 
 
 def _as_listed(record: TrialRecord, number: int, searched: set[str]) -> TrialRecord:
-    """A record with what only the whole list can say: its number, and whether it is still a benchmark."""
-    is_benchmark = record.strategy not in searched
-    if (record.number, record.is_benchmark) == (number, is_benchmark):
+    """A record with what only the whole list can say: its number, and whether it is still a yardstick."""
+    is_yardstick = record.strategy not in searched
+    if (record.number, record.is_yardstick) == (number, is_yardstick):
         return record
-    return record.model_copy(update={"number": number, "is_benchmark": is_benchmark})
+    return record.model_copy(update={"number": number, "is_yardstick": is_yardstick})
 
 
 def _supersedes(record: SealedTrial, earlier: SealedTrial | None) -> bool:
-    """Whether a trial is new, has finished since it failed, or has ceased to be a benchmark."""
+    """Whether a trial is new, has finished since it failed, or has ceased to be a yardstick."""
     if earlier is None:
         return True
-    return (earlier.failed and not record.failed) or (earlier.is_benchmark and not record.is_benchmark)
+    return (earlier.failed and not record.failed) or (earlier.is_yardstick and not record.is_yardstick)
 
 
 def _stored(record: TrialRecord) -> tuple[str, bytes]:

@@ -87,13 +87,13 @@ class Trials:
 
     @cached_property
     def counted(self) -> int:
-        """How many trials deflate each Sharpe ratio: all but benchmarks, with the missing and the declared ones."""
-        rivals = sum(not record.is_benchmark for record in self.records)
+        """How many trials deflate each Sharpe ratio: all but yardsticks, with the missing and the declared ones."""
+        rivals = sum(not record.is_yardstick for record in self.records)
         return rivals + self.missing + self._protocol.disclosure.prior_trials
 
     @cached_property
     def rows(self) -> list[Ranked]:
-        """The trials by Sharpe ratio, best first. Then come those with no rank: benchmarks, leaks and failures."""
+        """The trials by Sharpe ratio, best first. Then come those with no rank: yardsticks, leaks and failures."""
         ranked = sorted(self._candidates, key=lambda record: -(record.cash_excess_sharpe or 0))
         rank_of = {record.id: rank for rank, record in enumerate(ranked, 1)}
         unranked = sorted((each for each in self.records if each.id not in rank_of), key=lambda each: each.failed)
@@ -194,9 +194,9 @@ class Trials:
 
     @cached_property
     def _candidates(self) -> list[TrialRecord]:
-        """The trials that compete: those with a Sharpe ratio that are no benchmarks, and used only the past."""
+        """The trials that compete: those with a Sharpe ratio that are no yardsticks, and used only the past."""
         defined = [record for record in self.records if record.cash_excess_sharpe is not None]
-        return [record for record in defined if not record.is_benchmark and not record.read_beyond_history]
+        return [record for record in defined if not record.is_yardstick and not record.read_beyond_history]
 
     @cached_property
     def _returns(self) -> dict[str, TrialReturns]:
@@ -250,8 +250,8 @@ class Trials:
         if record.failed:
             return f"Failed: {record.failure}"
         notes = [record.caution]
-        if record.is_benchmark:
-            notes.append("A benchmark.")
+        if record.is_yardstick:
+            notes.append("A yardstick.")
         if record.annualized_arithmetic_return is None:
             notes.append("It lost everything.")
         if record.id not in self._returns:

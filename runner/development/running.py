@@ -20,7 +20,7 @@ from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.lock import is_data_file
 from prereg.protocol.plan import Plan, runs_user_code
 from prereg.protocol.privacy import without_paths
-from prereg.protocol.roles import benchmarks
+from prereg.protocol.roles import yardsticks
 from prereg.protocol.settings import as_json
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
@@ -116,7 +116,7 @@ class TrialRunner:
             strategy=candidate.strategy,
             panel=candidate.panel,
             design_sha256=candidate.design_sha256,
-            is_benchmark=candidate.strategy in benchmarks(candidate.plan.protocol),
+            is_yardstick=candidate.strategy in yardsticks(candidate.plan.protocol),
             evaluation_start=data.evaluation_start,
             end=data.end,
             seen_until=max([data.end, *self._seen_until]),

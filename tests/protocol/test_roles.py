@@ -1,20 +1,20 @@
-"""Which strategies are benchmarks, and which tests are only for comparison."""
+"""Which strategies are yardsticks, and which tests are only for comparison."""
 
 import pytest
 
-from prereg.protocol.roles import benchmarks, is_for_comparison
+from prereg.protocol.roles import is_for_comparison, yardsticks
 
 from support.inference import claim, expression, free_protocol, plan_of
 
 HOLM = {"f": {"level": 0.05, "method": "holm"}}
 
 
-def test_a_benchmark_is_no_subject_and_is_either_tested_against_or_reads_no_data():
+def test_a_yardstick_is_no_subject_and_is_either_tested_against_or_reads_no_data():
     strategies = {name: {"kind": "ts_momentum", "lookback_sessions": 20 + n} for n, name in enumerate("abcd")}
     strategies |= {"equal": expression("1 / 3"), "long": expression("1 / 4")}
     hypotheses = {"one": claim("a", "b"), "two": claim("b", "c"), "three": claim("long", "cash")}
     protocol = plan_of(free_protocol(strategies=strategies, families=HOLM, hypotheses=hypotheses)).protocol
-    assert benchmarks(protocol) == {"c", "equal"}
+    assert yardsticks(protocol) == {"c", "equal"}
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_an_exploration_is_deflated_for_stated_counts_wherever_it_comes_in_the_s
     assert early["deflated_for_10_trials"].item() > as_one_of_100.item() > early["deflated_for_1000_trials"].item()
 
 
-def test_a_poor_peer_moves_only_the_figure_with_the_trials_variance_and_as_a_benchmark_moves_neither(tmp_path):
+def test_a_poor_peer_moves_only_the_figure_with_the_trials_variance_and_as_a_yardstick_moves_neither(tmp_path):
     costly = {"schedule": {"kind": "daily"}, "execution__cost_bps": 20, "disclosure__prior_trials": 5}
     strategies = {"trend": TREND, "loser": LOSER}
     alone = figures(tmp_path / "alone", free_protocol(**costly))
@@ -44,4 +44,4 @@ def test_a_poor_peer_moves_only_the_figure_with_the_trials_variance_and_as_a_ben
     assert peers.loc["trend", FIGURES[2]] == alone.loc["trend", FIGURES[2]]
 
     tested = {"families": {"f": {"level": 0.05, "method": "holm"}}, "hypotheses": {"h": claim("trend", "loser")}}
-    assert figures(tmp_path / "benchmark", free_protocol(**costly, **tested, strategies=strategies)).equals(alone)
+    assert figures(tmp_path / "yardstick", free_protocol(**costly, **tested, strategies=strategies)).equals(alone)

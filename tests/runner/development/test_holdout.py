@@ -119,7 +119,7 @@ def test_a_trial_that_opened_data_leaves_the_holdout_unconfirmed(tmp_path, endin
     assert "Holdout not confirmed" in first_screen(results) and "may hold later dates" in first_screen(results)
 
 
-def test_a_benchmark_that_is_tuned_joins_the_search(tmp_path):
+def test_a_yardstick_that_is_tuned_joins_the_search(tmp_path):
     hypothesis = {"family": "primary", "panel": "main", "metric": "sharpe", "side": "greater", "test": "bootstrap"}
     study = developing_study(
         tmp_path,
