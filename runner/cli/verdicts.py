@@ -39,7 +39,7 @@ def _cells(row: _Row) -> list[str]:
     return [
         row["hypothesis"],
         row["panel"],
-        _number(row["estimate"], "+.4f"),
+        _number(row["estimate"], "+.4g" if row["metric"] == "slope" else "+.4f"),
         _number(row[deciding_p_column(row["verdict"])], ".4f"),
         _number(row["level"], "g"),
         row["families"],
