@@ -96,7 +96,7 @@ def test_a_planted_signal_is_found_through_search_calibration_and_threshold():
 
 def test_the_template_freezes_as_it_is_and_rehearses(tmp_path):
     assert Study.init(tmp_path / "whole", "meta-labelling").freeze()
-    tables = make_study(tmp_path / "quick", QUICK, freeze=False).rehearse("gold", jobs=1).tables
+    tables = make_study(tmp_path / "quick", QUICK, freeze=False).rehearse("gold", markets=1, jobs=1).tables
     effects = tables["detectable_effects"].query("kind == 'hypothesis'").set_index("name")["smallest_detectable_effect"]
     assert len(effects) == 5 and (effects.dropna() > 1e-4).all()
     assert effects.drop("gold_shifted").isna().all(), "tests that are for comparison only can detect nothing"
@@ -141,5 +141,5 @@ def test_the_published_search_on_the_page_runs(tmp_path):
     assert (snippet["search"]["trials"], snippet["search"]["folds"]) == (50, 5)
     model = changed(TEMPLATE["strategies"]["gold_model"] | snippet, search__trials=2, search__folds=2)
     study = make_study(tmp_path, changed(QUICK, strategies__gold_model=model), freeze=False)
-    (chosen,) = study.rehearse("gold", jobs=1).tables["fits"]["chosen_parameters"]
+    (chosen,) = study.rehearse("gold", markets=1, jobs=1).tables["fits"]["chosen_parameters"]
     assert json.loads(chosen).keys() == snippet["search"]["space"].keys()

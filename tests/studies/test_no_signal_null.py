@@ -53,7 +53,7 @@ def test_both_schemes_match_a_naive_loop():
 def test_it_freezes_as_it_is_and_a_small_copy_rehearses_runs_audits_and_reproduces(tmp_path):
     assert Study.init(tmp_path / "whole", "no-signal-null").freeze()
     study = make_study(tmp_path / "small", SMALL, freeze=False)
-    rehearsed = study.rehearse("many_paths", jobs=1)
+    rehearsed = study.rehearse("many_paths", markets=1, jobs=1)
     study.freeze()
     results = study.run(jobs=1)
     assert (rehearsed.evidence, results.evidence) == ("rehearsal", "registered")

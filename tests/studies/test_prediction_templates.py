@@ -156,7 +156,7 @@ def test_a_template_freezes_as_it_is_and_rehearses_offline(tmp_path, name):
     Study.init(tmp_path / "whole", name).freeze()
     study = Study.init(tmp_path / "quick", name)
     protocol = quicker(study, name)
-    results = study.rehearse(jobs=1)
+    results = study.rehearse(markets=2, jobs=1)
     assert results.evidence == "rehearsal" and audit(results.path).consistent
     assert set(results.tables["family_summary"]["strategy"]) == set(protocol["strategies"])
 

@@ -237,7 +237,7 @@ def _rehearse_template(folder, template, panel, symbol_count, strategies, **chan
     families = [hypothesis["family"] for hypothesis in protocol["hypotheses"].values()]
     protocol["families"] = {name: protocol["families"][name] for name in families}
     _write_protocol(folder, protocol)
-    return study.rehearse(jobs=1)
+    return study.rehearse(markets=2, jobs=1)
 
 
 def _compared_in(hypothesis):
