@@ -130,7 +130,7 @@ def _with_needed_strategies(run: PanelRun) -> PanelRun:
             needed.update(split_series(series).strategy for series in named if isinstance(series, str))
     over_grids = {split_series(hypothesis.subject).strategy for hypothesis in hypotheses if hypothesis.over_grid}
     strategies = {
-        name: strategy if name in over_grids else strategy.model_copy(update={"grid": None})
+        name: strategy if name in over_grids else strategy.without_grid()
         for name, strategy in protocol.strategies.items()
         if name in needed
     }

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from prereg.analysis.grids import GRID_METRICS, GridAnalysis
 from prereg.analysis.panel import Analysis, Bounds, Figure
 from prereg.analysis.specifications import intervals
-from prereg.analysis.tables.columns import FurtherCells
+from prereg.analysis.tables.columns import DrawnNumber, FurtherCells
 from prereg.analysis.tables.spec import table
 from prereg.marketdata.bars import Floats
 from prereg.protocol.grids import Grid, size_of
@@ -54,11 +54,11 @@ class SpecificationRow:
     status: str
     """`run`, `ruined` or `failed`."""
     annualized_arithmetic_return: float
-    return_ci_95_lower: float
-    return_ci_95_upper: float
+    return_ci_95_lower: DrawnNumber
+    return_ci_95_upper: DrawnNumber
     cash_excess_sharpe: float
-    sharpe_ci_95_lower: float
-    sharpe_ci_95_upper: float
+    sharpe_ci_95_lower: DrawnNumber
+    sharpe_ci_95_upper: DrawnNumber
     annualized_one_way_turnover: float
     failure: str
 
