@@ -50,6 +50,8 @@ class TrialRecord(SealedTrial):
     annualized_one_way_turnover: float | None = None
     buy_and_hold_sharpe: float | None = None
     """On the same panel and dates."""
+    buy_and_hold_holds: str = ""
+    """What it holds, if that leaves out some of the panel's assets."""
     calendar_sha256: Digest | None = None
     """Of the private file of its sessions and their cash returns."""
     returns_sha256: Digest | None = None

@@ -162,6 +162,8 @@ class Trials:
         if self._candidates and self._candidates[-1].buy_and_hold_sharpe is not None:
             last = self._candidates[-1]
             sentences.append(f"Buy-and-hold on {last.panel} to {last.end}: Sharpe {last.buy_and_hold_sharpe:.2f}.")
+            if last.buy_and_hold_holds:
+                sentences.append(f"It holds {last.buy_and_hold_holds}.")
         probability, compared = self.overfitting
         if probability is not None:
             sentences.append(f"Probability of backtest overfitting: {probability:.2f}, among {compared:,}.")

@@ -136,10 +136,12 @@ class TrialRunner:
         net = np.array([series.accounts[name, seed, BASELINE].net_return for seed in seeds_of(analysis.protocol, name)])
         figures = {figure: analysis.mean_over_seeds(name, BASELINE, figure) for figure in _FIGURES}
         figures["buy_and_hold_sharpe"] = analysis.estimate(BUY_AND_HOLD, BASELINE, "sharpe")
+        bought = analysis.notes.buy_and_hold
         causality = Causality.of(analysis.protocol, name, analysis.run.code[name])
         found = {
             **{figure: value if math.isfinite(value) else None for figure, value in figures.items()},
             **keep_returns(self._store, TrialReturns(series.dates, series.cash_returns, net)),
+            "buy_and_hold_holds": bought.in_words if bought and bought.assets_later else "",
             "failed": False,
             "failure": None,
             "caution": caution_cell([causality]),

@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from prereg.artifacts.audit.account_checks import _could_be_bought
+from prereg.artifacts.audit.panel_files import read_analysis
 from prereg.marketdata.resampling import WithoutSignal
 from prereg.protocol.errors import DataError, ProtocolError
 from prereg.protocol.parsing import parse_protocol
 from prereg.runner import audit, export, reproduce
+from prereg.strategies.benchmarks import BuyAndHold
 
 from support import changed, make_study, saved, small_protocol, walks
+from support.fake_yahoo import FakeYahoo
 from support.inference import claim
 from support.panels import pipeline_on
 
@@ -170,5 +174,32 @@ def test_buy_and_hold_says_that_it_holds_only_the_early_asset(tmp_path):
     holds = "only AAA: 1 of 3 assets"
     assert results.tables["buy_and_hold"]["holds"].tolist() == [holds]
     assert holds in results.tables["hypotheses"]["note"][0]
-    assert results.report.read_text(encoding="utf-8").count(holds) >= 2
+    assert results.report.read_text(encoding="utf-8").count(holds) >= 3
     assert audit(results.path).consistent
+
+    analysis = read_analysis(results.bundle.panels["main"], {})
+    assert _could_be_bought(analysis)
+    everything = BuyAndHold(assets_held=3, assets_later=0, symbols=())
+    analysis.notes = analysis.notes.model_copy(update={"buy_and_hold": everything})
+    assert not _could_be_bought(analysis)
+
+
+def test_development_reads_no_benchmark_and_says_what_buy_and_hold_holds(tmp_path):
+    frame = walks()
+    frame.loc[:"2016-06-30", ["BBB", "CCC"]] = np.nan
+    window = {"evaluation_start": "2016-01-04", "end": "2016-12-30"}
+    protocol = changed(WITH_MIX, data__alignment="ragged", data__delisting_return=0, data__development=window)
+    trials = make_study(tmp_path / "study", protocol, freeze=False).develop(data=saved(frame, tmp_path / "prices.csv"))
+    assert "It holds only AAA: 1 of 3 assets." in repr(trials)
+
+
+def test_its_symbols_are_downloaded_with_the_panels(tmp_path):
+    provider = FakeYahoo(walks(("AAA", "BBB", "CCC", "BOND")))
+    study = make_study(tmp_path, changed(WITH_MIX, data__source={"kind": "yfinance"}))
+    assert study.run(session=provider.session, jobs=1).returns["mix"].std() > 0
+    assert provider.fetched == ["AAA", "BBB", "BOND", "CCC"]
+
+
+def test_a_symbol_that_the_files_lack_is_named(tmp_path):
+    with pytest.raises(DataError, match="BOND"):
+        run(tmp_path, WITH_MIX, walks())

@@ -9,6 +9,7 @@ from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report import cost_wording
 from prereg.artifacts.report.abridging import excerpt, short_list
+from prereg.artifacts.report.benchmarks import sharpe_ratios
 from prereg.artifacts.report.cells import UNDEFINED, Row, distinct, grouped
 from prereg.artifacts.report.context import Panel, Report, disclosures
 from prereg.artifacts.report.header.inputs import pinned_and_chosen
@@ -21,7 +22,6 @@ from prereg.artifacts.report.wording import capitalized, count, metric_format, m
 from prereg.protocol.ledger.events import Amendment, Event, Freeze, Request, Retrieval, Stamp
 from prereg.protocol.spec.document import Disclosure
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.protocol.spec.strategies import TapeStrategy
 
 _MOST_NAMED_VERDICTS = 5
@@ -249,9 +249,7 @@ def _sharpe_range(panel: Panel) -> str:
         ratios = html("ratio of <b>{}</b>", highest)
     else:
         ratios = html("ratios of <b>{}</b> to <b>{}</b>", lowest, highest)
-    passive = panel.rows(BUY_AND_HOLD)
-    benchmark = SHARPE.quote(passive[0]) if passive else UNDEFINED
-    return html("{}: net Sharpe {}, against {} for buy-and-hold.", name, ratios, benchmark)
+    return html("{}: net Sharpe {}, against {}.", name, ratios, sharpe_ratios(panel))
 
 
 def _effect_count(panels: Sequence[Panel]) -> Iterator[str]:

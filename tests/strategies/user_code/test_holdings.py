@@ -13,6 +13,7 @@ from prereg.engines.tape import Tape
 from prereg.protocol.errors import NotRepeatableError, StrategyError
 from prereg.protocol.spec.execution import Variant
 from prereg.runner import audit, reproduce
+from prereg.runner.reproduction.jitter import flipped_decisions, weights_of, with_every_decision
 
 from support import changed, make_study, saved, small_protocol, walks
 from support.markets import in_blocks, market_of, rough_market
@@ -103,7 +104,7 @@ def test_three_rules_with_every_kind_of_cost_agree_with_a_naive_loop(seed, fill)
         data__alignment="ragged",
         data__delisting_return=-0.3,
         panels__main={"symbols": SYMBOLS, "cash": "BILL"},
-        strategies={name: own(name) | {"fields": ["volume"]} for name in ("band", "stop_loss", "volatility_target")},
+        strategies={name: own(name) for name in ("band", "stop_loss", "volatility_target")},
         execution__fill=fill,
         execution__max_gross=3,
         execution__cost_bps="volume / 20000",
@@ -217,3 +218,10 @@ def test_no_trade_survives_in_the_tape_the_audit_and_a_reproduction(tmp_path, fo
     assert 2 < len(results.weights["band"]) < 40
     assert audit(results.path).consistent
     assert reproduce(results.path, data=file, trust_code=True).grade == "identical"
+
+
+def test_a_trade_that_moves_to_another_day_is_a_flipped_decision():
+    days = np.arange("2019-01-01", "2019-01-05", dtype="datetime64[D]")
+    early, late = (Tape(days[rows], ("AAA",), np.zeros((2, 1)), 1).positions() for rows in ([0, 1], [0, 2]))
+    ours, theirs = ({"tape": weights_of(with_every_decision(each, days))} for each in (early, late))
+    assert flipped_decisions(ours, theirs)["tape"].tolist() == [False, True, True, False]
