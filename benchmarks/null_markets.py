@@ -18,7 +18,7 @@ from prereg.stats.statistic import Statistic, annual_return, annual_sharpe
 YEAR = 252
 _MONTH = 21
 _BURN_IN = 250
-_SESSIONS_FOR_TRUTH = 4_000_000
+SESSIONS_FOR_TRUTH = 4_000_000
 """A true value that has no formula is measured on one path of this length."""
 _TREND_SESSIONS = 200
 _SPY_RUN_SESSIONS = 252
@@ -28,14 +28,14 @@ Pair = Callable[[Generator, int], tuple[Floats, Floats]]
 
 
 @cache
-def _spy() -> Floats:
+def spy() -> Floats:
     """Return SPY's daily returns since 1993."""
     closes = np.loadtxt(SHARED / "data/stocks/SPY.csv", delimiter=",", skiprows=1, usecols=1)
     returns: Floats = closes[1:] / closes[:-1] - 1
     return returns
 
 
-def _in_runs(history: Floats, rng: Generator, sessions: int, mean_run: int) -> Floats:
+def in_runs(history: Floats, rng: Generator, sessions: int, mean_run: int) -> Floats:
     """Resample a history in runs of random length, by the stationary bootstrap. The true mean is the history's."""
     run = np.cumsum(rng.random(sessions) < 1 / mean_run)
     offsets = rng.integers(0, len(history), run[-1] + 1)
@@ -43,7 +43,7 @@ def _in_runs(history: Floats, rng: Generator, sessions: int, mean_run: int) -> F
 
 
 def _mean_of_resampled(history: Floats, rng: Generator, sessions: int, mean_run: int) -> Statistic:
-    return annual_return(_in_runs(history, rng, sessions, mean_run) - history.mean(), YEAR)
+    return annual_return(in_runs(history, rng, sessions, mean_run) - history.mean(), YEAR)
 
 
 def _annual_sharpe_of(returns: Floats) -> float:
@@ -52,7 +52,7 @@ def _annual_sharpe_of(returns: Floats) -> float:
 
 @cache
 def _true_sharpe_difference(pair: Pair) -> float:
-    strategy, benchmark = pair(np.random.default_rng(0), _SESSIONS_FOR_TRUTH)
+    strategy, benchmark = pair(np.random.default_rng(0), SESSIONS_FOR_TRUTH)
     return _annual_sharpe_of(strategy) - _annual_sharpe_of(benchmark)
 
 
@@ -95,38 +95,38 @@ def autoregressive(rng: Generator, sessions: int) -> Statistic:
 
 def resampled_spy(rng: Generator, sessions: int) -> Statistic:
     """SPY's returns, in runs of a month on average."""
-    return _mean_of_resampled(_spy(), rng, sessions, _MONTH)
+    return _mean_of_resampled(spy(), rng, sessions, _MONTH)
 
 
 def short_put(rng: Generator, sessions: int) -> Statistic:
     """A one-day put on SPY, sold at the money each day for its mean payoff."""
-    return _mean_of_resampled(np.minimum(_spy(), 0), rng, sessions, 1)
+    return _mean_of_resampled(np.minimum(spy(), 0), rng, sessions, 1)
 
 
 def monthly_short_put(rng: Generator, months: int) -> Statistic:
     """A one-month put on SPY, sold at the money each month for its mean payoff."""
-    whole_months = _spy()[: len(_spy()) // _MONTH * _MONTH].reshape(-1, _MONTH)
+    whole_months = spy()[: len(spy()) // _MONTH * _MONTH].reshape(-1, _MONTH)
     payoffs = np.minimum(np.prod(1 + whole_months, axis=1) - 1, 0)
     return annual_return(rng.choice(payoffs, months) - payoffs.mean(), 12)
 
 
-def _crash_returns(rng: Generator, sessions: int) -> Floats:
+def crash_returns(rng: Generator, sessions: int) -> Floats:
     returns: Floats = rng.normal(0.001, 0.003, sessions) - 0.1 * (rng.random(sessions) < 0.01)
     return returns
 
 
 def crashes(rng: Generator, sessions: int) -> Statistic:
     """A gain of 0.1% a day, all of which is lost in falls of 10% on 1% of sessions."""
-    return annual_return(_crash_returns(rng, sessions), YEAR)
+    return annual_return(crash_returns(rng, sessions), YEAR)
 
 
 def crashes_sharpe(rng: Generator, sessions: int) -> Statistic:
     """The Sharpe ratio of `crashes`."""
-    return annual_sharpe(_crash_returns(rng, sessions), YEAR)
+    return annual_sharpe(crash_returns(rng, sessions), YEAR)
 
 
-def _trend_rule_and_spy(rng: Generator, sessions: int, mean_run: int = _SPY_RUN_SESSIONS) -> tuple[Floats, Floats]:
-    market = _in_runs(_spy(), rng, _TREND_SESSIONS + sessions, mean_run)
+def trend_rule_and_spy(rng: Generator, sessions: int, mean_run: int = _SPY_RUN_SESSIONS) -> tuple[Floats, Floats]:
+    market = in_runs(spy(), rng, _TREND_SESSIONS + sessions, mean_run)
     log_price = np.cumsum(np.log1p(market))
     is_held = log_price > _trailing_mean(log_price, _TREND_SESSIONS)
     return is_held[_TREND_SESSIONS - 1 : -1] * market[_TREND_SESSIONS:], market[_TREND_SESSIONS:]
@@ -134,10 +134,10 @@ def _trend_rule_and_spy(rng: Generator, sessions: int, mean_run: int = _SPY_RUN_
 
 def trend_rule(rng: Generator, sessions: int) -> Statistic:
     """Holding resampled SPY only while its log price is above its 200-day mean, against always holding it."""
-    return _sharpe_difference(_trend_rule_and_spy, rng, sessions)
+    return _sharpe_difference(trend_rule_and_spy, rng, sessions)
 
 
-_trend_rule_and_spy_in_long_runs = partial(_trend_rule_and_spy, mean_run=1_000)
+_trend_rule_and_spy_in_long_runs = partial(trend_rule_and_spy, mean_run=1_000)
 
 
 def trend_rule_in_long_runs(rng: Generator, sessions: int) -> Statistic:
@@ -164,7 +164,7 @@ def bear_markets(rng: Generator, sessions: int) -> Statistic:
 
 
 def _volatility_target_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
-    market = _in_runs(_spy(), rng, _MONTH + sessions, _SPY_RUN_SESSIONS)
+    market = in_runs(spy(), rng, _MONTH + sessions, _SPY_RUN_SESSIONS)
     exposure = np.minimum(0.01 / np.sqrt(_trailing_mean(market**2, _MONTH)[_MONTH - 1 : -1]), 2)
     return exposure * market[_MONTH:], market[_MONTH:]
 
@@ -200,7 +200,7 @@ def variance_target(rng: Generator, sessions: int) -> Statistic:
 
 
 def _dip_buyer_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
-    market = _in_runs(_spy(), rng, _MONTH + sessions, _SPY_RUN_SESSIONS)
+    market = in_runs(spy(), rng, _MONTH + sessions, _SPY_RUN_SESSIONS)
     has_fallen = _trailing_mean(market, _MONTH)[_MONTH - 1 : -1] < 0
     return np.where(has_fallen, 1.5, 0.5) * market[_MONTH:], market[_MONTH:]
 
@@ -229,7 +229,7 @@ def _calm_and_all_sectors() -> Floats:
 
 
 def _calm_sectors_and_all(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
-    calm, everything = _in_runs(_calm_and_all_sectors(), rng, sessions, _SPY_RUN_SESSIONS).T
+    calm, everything = in_runs(_calm_and_all_sectors(), rng, sessions, _SPY_RUN_SESSIONS).T
     return calm, everything
 
 

@@ -7,6 +7,7 @@ from prereg.protocol.errors import ProtocolError
 from prereg.runner import audit, export
 
 from support import make_study, saved, small_protocol, walks
+from support.reports import Page
 from support.rough_studies import squeeze_prices, squeeze_protocol
 
 CLAIM = {"family": "risk", "panel": "main", "subject": "half", "side": "less", "test": "bootstrap"}
@@ -43,6 +44,7 @@ def test_a_half_invested_portfolio_is_shown_to_be_safer(tmp_path):
     assert found["estimate"].to_dict() == pytest.approx(expected, rel=1e-8)
     assert found.loc[["calmer", "losses"], "verdict"].tolist() == ["supported", "supported"]
     assert found.loc["capped", "verdict"] != "supported"
+    assert "expected shortfall of half in its worst 5% of sessions" in Page.of(results)["hypotheses"]
     assert audit(results.path).consistent
     export(tmp_path / "public.zip", study=study.folder)
     assert audit(tmp_path / "public.zip").headline == "partly checked"

@@ -83,6 +83,8 @@ def tested_comparison(row: Row) -> str:
         subject += f" under {row['model']}"
     if row.is_filled("term"):
         subject += f" on {row['term']}"
+    if tail := row.value("tail"):
+        subject += f" in its worst {100 * tail:g}% of sessions"
     if not row.is_filled("window"):
         return f"{subject} {side} {_reference(row)}"
     if not row.is_filled("against_window"):

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from quantstats import stats as quantstats
 
+from prereg.analysis.comparison import Difference
 from prereg.analysis.tear_sheets import Portfolio, benchmark_of, featured
+from prereg.runner.reproduction.noise import Spread
 from prereg.stats import performance
 
 from support import make_study, periodic, reports, saved, small_protocol, walks
@@ -217,3 +219,19 @@ def test_the_benchmark_is_the_first_portfolio_that_a_hypothesis_names(tmp_path):
     assert [benchmark_of(run, name) for name in "abc"] == expected
     beta = beta_of(returns_of(results, "b"), returns_of(results, "a"))
     assert rows_of(results, "relative_performance", "b")["beta"].item() == pytest.approx(beta, **EXACT)
+
+
+@pytest.mark.parametrize(
+    ("column", "found", "same_prices", "passes"),
+    [
+        ("rolling_sharpe", "0.51", False, True),
+        ("rolling_sharpe", "0.52", False, False),
+        ("rolling_sharpe", "0.51", True, False),
+        ("rolling_volatility", "0.51", False, False),
+        ("net_return", "0.501", False, False),
+    ],
+)
+def test_another_download_may_move_a_rounded_figure_by_one_step(monthly, column, found, same_prices, passes):
+    cell = Difference("monthly_performance", "a month", column, found, "0.5", {"strategy": "rule"})
+    spread = Spread(monthly.bundle.plan.protocol, {}, same_prices=same_prices)
+    assert (spread.beyond([cell]) == []) == passes

@@ -1,0 +1,75 @@
+"""Volatility and expected shortfall as statistics, and a quick version of their error rates."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+
+from benchmarks import null_markets, risk_markets, simulation
+from prereg.stats import risk
+from prereg.stats.studentised import Observed
+
+RETURNS = np.random.default_rng(0).standard_t(5, (2, 400)) / 100
+STUDIES = 300
+MEASURES = pytest.mark.parametrize("measure", ["Volatility", "Shortfall, 5%"])
+
+
+def test_volatility_is_numpys_with_four_times_the_textbook_error():
+    returns = RETURNS[0]
+    found = Observed.of(risk.annual_volatility(returns, 252), 1)
+    volatility = returns.std(ddof=1) * 252**0.5
+    kurtosis = np.mean((returns - returns.mean()) ** 4) / returns.var() ** 2
+    assert found.estimate == pytest.approx(volatility, rel=1e-12)
+    assert found.standard_error == pytest.approx(4 * volatility * np.sqrt((kurtosis - 1) / (4 * 400)), rel=1e-9)
+
+
+@pytest.mark.parametrize(("tail", "expected"), [(0.2, 0.04), (0.25, (0.05 + 0.03 + 0.01 / 2) / 2.5)])
+def test_expected_shortfall_on_paper(tail, expected):
+    returns = np.array([0.01, -0.05, 0.02, -0.03, 0.0, -0.01, 0.03, 0.01, 0.02, 0.04])
+    assert risk.expected_shortfall(returns, tail).linearised().estimate == pytest.approx(expected, rel=1e-12)
+
+
+def test_expected_shortfall_is_rockafellar_and_uryasevs_minimum():
+    losses = -RETURNS[0]
+    least = minimize_scalar(lambda edge: edge + np.maximum(losses - edge, 0).mean() / 0.033, tol=1e-12).fun
+    assert risk.expected_shortfall(RETURNS[0], 0.033).linearised().estimate == pytest.approx(least, rel=1e-8)
+
+
+def test_a_difference_keeps_its_units_and_has_the_t_of_the_log_ratio():
+    first, second = RETURNS[0], RETURNS[0] / 2 + RETURNS[1] / 4
+    found = Observed.of(risk.risk_difference(risk.annual_volatility(first, 1), risk.annual_volatility(second, 1)), 1)
+    squares = [(each - each.mean()) ** 2 / each.var() for each in (first, second)]
+    error_of_log_ratio = np.std(squares[0] - squares[1]) / 2 / 400**0.5
+    assert found.estimate == pytest.approx(first.std(ddof=1) - second.std(ddof=1), rel=1e-10)
+    t = np.log(first.std() / second.std()) / (4 * error_of_log_ratio)
+    assert found.estimate / found.standard_error == pytest.approx(t, rel=1e-9)
+
+
+def test_an_account_that_never_moves_has_no_volatility_and_no_error():
+    found = Observed.of(risk.annual_volatility(np.zeros(100), 252), 5)
+    assert (found.estimate, found.varies) == (0, False)
+
+
+def rates_of(market):
+    return simulation.rates("risk", simulation.bootstrap_study(lambda rng: market(rng, 504), 21), STUDIES)
+
+
+@pytest.fixture
+def shorter_truth(monkeypatch):
+    monkeypatch.setattr(null_markets, "SESSIONS_FOR_TRUTH", 1_000_000)
+
+
+@MEASURES
+def test_clustered_returns_are_within_the_bound_only_with_the_allowance(measure, monkeypatch, shorter_truth):
+    market = risk_markets.below_a_number(null_markets.garch_returns, risk_markets.MEASURES[measure])
+    assert rates_of(market).supported <= simulation.BOUND.supported
+    monkeypatch.setattr(risk, "UNSEEN_SPELLS_FACTOR", 1)
+    assert rates_of(market).supported > 0.2
+
+
+@MEASURES
+def test_a_balanced_portfolio_is_found_to_be_safer_than_its_stocks(measure):
+    def market(rng, sessions):
+        stocks, balanced = map(risk_markets.MEASURES[measure], risk_markets.stocks_and_balanced(rng, sessions))
+        return risk.risk_difference(stocks, balanced)
+
+    assert rates_of(market).supported > 0.8
