@@ -37,7 +37,7 @@ def from_library(history):
 
 def random_of_late(history):
     if history.close.index[-1] < pd.Timestamp("2019-07-01"):
-        return {"AAA": 1.0}
+        return {"AAA": float(len(history.close) % 2)}
     return {"AAA": float(np.random.default_rng().integers(2))}
 
 def returns(history):
