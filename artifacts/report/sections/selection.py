@@ -1,10 +1,10 @@
 """The section on selection bias: corrections for having tried several strategies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from prereg.artifacts.report.blocks import Block, Note, Section
 from prereg.artifacts.report.context import Panel, Report, list_table
-from prereg.artifacts.report.listings import STRATEGY_AND_SEED, interval_column, number_column, text_column
+from prereg.artifacts.report.listings import STRATEGY_AND_SEED, Column, interval_column, number_column, text_column
 from prereg.artifacts.report.number_formats import P_VALUE
 
 _DEFLATED_SHARPE_COLUMNS = (
@@ -16,6 +16,13 @@ _DEFLATED_SHARPE_COLUMNS = (
     number_column("Kurtosis", "kurtosis", ".1f"),
     number_column("Deflated Sharpe ratio", "deflated_sharpe_probability", ".3f"),
     number_column("With sampling variance", "sampling_deflated_sharpe_probability", ".3f"),
+)
+_EXPLORED_COLUMNS = (
+    STRATEGY_AND_SEED,
+    number_column("Sharpe", "cash_excess_sharpe", ".2f"),
+    number_column("Deflated for 10 trials", "deflated_for_10_trials", ".3f"),
+    number_column("For 100", "deflated_for_100_trials", ".3f"),
+    number_column("For 1,000", "deflated_for_1000_trials", ".3f"),
 )
 _PREDICTIVE_ABILITY_COLUMNS = (
     text_column("Benchmark", "benchmark"),
@@ -33,9 +40,13 @@ def selection_bias(report: Report) -> Section:
         "best that so many worthless trials would show. It is not the chance that a strategy has skill. The trials are "
         "those that the author declared, plus those in the ledger that could have been compared on these dates. One "
         "poor strategy widens the trials' variance and lowers every figure, so the last column uses sampling variance "
-        "alone. Benchmarks, k-fold strategies, tapes and those whose code opened data have no row."
+        "alone. Yardsticks, k-fold strategies, tapes and those whose code opened data have no row."
     )
-    deflated_sharpe = list_table("Deflated Sharpe ratios", "deflated_sharpe", _DEFLATED_SHARPE_COLUMNS, fold_above=24)
+    columns: Sequence[Column] = _DEFLATED_SHARPE_COLUMNS
+    if any(not row.is_filled("trials") for row in report.tables.rows("deflated_sharpe")):
+        columns = _EXPLORED_COLUMNS
+        lead += " An exploration's search is not over, so it is deflated for stated counts, with sampling variance."
+    deflated_sharpe = list_table("Deflated Sharpe ratios", "deflated_sharpe", columns, fold_above=24)
     return Section("selection", "Selection bias", lead, report.by_panel(deflated_sharpe, _predictive_ability))
 
 

@@ -1,5 +1,7 @@
 """The deflated Sharpe ratio of whole studies: what it leaves out, and what it must not depend on."""
 
+from prereg.runner import audit
+
 from support import make_study, saved, walks
 from support.inference import claim, expression, free_protocol
 
@@ -29,6 +31,8 @@ def test_an_exploration_is_deflated_for_stated_counts_wherever_it_comes_in_the_s
         for lookback in (TREND["lookback_sessions"], 20, TREND["lookback_sessions"])
     )
     assert early.drop(columns="protocol_sha256").equals(late.drop(columns="protocol_sha256"))
+    report = next(tmp_path.glob("runs/*exploration*/data/report.html"))
+    assert "Deflated for 10 trials" in report.read_text("utf-8") and audit(report.parents[1]).consistent
     assert early[FIGURES].isna().all(axis=None) and early["deflated_for_100_trials"].item() == as_one_of_100.item()
     assert early["deflated_for_10_trials"].item() > as_one_of_100.item() > early["deflated_for_1000_trials"].item()
 
