@@ -9,7 +9,16 @@ from dataclasses import dataclass, make_dataclass, replace
 from typing import Any
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tables import factors, fama_macbeth, intervals, portfolios, predictions, rankings, sorts
+from prereg.analysis.tables import (
+    benchmarks,
+    factors,
+    fama_macbeth,
+    intervals,
+    portfolios,
+    predictions,
+    rankings,
+    sorts,
+)
 from prereg.analysis.tables.columns import DateText
 from prereg.analysis.tables.spec import Table, table
 
@@ -85,6 +94,7 @@ TABLES = (
     windows,
     by_window(portfolios.family_summary),
     by_window(portfolios.buy_and_hold),
+    by_window(benchmarks.benchmarks),
     by_window(intervals.baseline_intervals, needs_blocks_and_lags=True),
     by_window(intervals.contract_effects, needs_blocks_and_lags=True),
     by_window(sorts.sort_returns, needs_blocks_and_lags=True),

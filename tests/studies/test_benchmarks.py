@@ -45,6 +45,7 @@ def tested(tmp_path_factory):
         WITH_MIX,
         no_signal_null={"strategies": ["trend"], "draws": 79, "block_sessions": 1, "seed": 1},
         predictive_ability={"benchmark": "mix", "draws": 99},
+        windows={"late": {"start": "2019-01-01", "end": "2019-12-31"}},
         hypotheses={"beats": claim("trend", "mix"), "null": claim("trend", "mix", test="no_signal_null")},
     )
     return folder, run(folder, protocol, prices())
@@ -75,6 +76,8 @@ def test_it_is_tested_against_shown_and_no_trial(tested, tmp_path):
     assert tables["hypotheses"]["standard_error"].between(0.05, 0.1).all()
     assert tables["benchmarks"]["holds"].tolist() == ["50% AAA, 30% BOND, 20% cash"]
     assert tables["predictive_ability"]["benchmark"].tolist() == ["mix"]
+    late = (1 + results.returns["mix"]["2019":]).prod() - 1
+    np.testing.assert_allclose(tables["benchmarks_by_window"]["total_return"], [late], rtol=1e-9)
     assert "mix" in set(tables["growth"]["strategy"])
     assert tables["held_up_orders"].set_index("strategy").loc["mix", "delayed_orders"] == 1
     assert "50% AAA, 30% BOND, 20% cash" in results.report.read_text(encoding="utf-8")

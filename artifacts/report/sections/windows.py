@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from prereg.analysis.tables.sorts import SPREAD
 from prereg.analysis.tables.windows import BY_WINDOW
+from prereg.artifacts.report.benchmarks import benchmark_label
 from prereg.artifacts.report.blocks import Block, Section
 from prereg.artifacts.report.cells import Row, distinct, grouped
 from prereg.artifacts.report.context import Panel, Report
@@ -102,7 +103,7 @@ def _note_column(rows: Sequence[Row]) -> list[Column]:
 def _by_strategy(panel: Panel) -> Iterator[Block]:
     def name(row: Row) -> str:
         if not row.has("strategy"):
-            return "buy and hold"
+            return breakable(benchmark_label(row))
         return breakable(strategy_and_seed(row).replace(row["strategy"], panel.label(row["strategy"]), 1))
 
     for title, rows, columns, folded in _listings(panel):
@@ -117,7 +118,8 @@ def _listings(panel: Panel) -> Iterator[_Shown]:
         by_strategy = grouped(panel.rows(table + BY_WINDOW, **matching), "strategy")
         return [row for strategy in panel.run.strategies for row in by_strategy.get(strategy, ())]
 
-    baselines = [*rows("family_summary", variant=BASELINE), *panel.rows("buy_and_hold" + BY_WINDOW)]
+    benchmarks = [*panel.rows("benchmarks" + BY_WINDOW), *panel.rows("buy_and_hold" + BY_WINDOW)]
+    baselines = [*rows("family_summary", variant=BASELINE), *benchmarks]
     yield _Shown("Baselines", baselines, _OUTCOME_COLUMNS)
     yield _Shown("Intervals, not adjusted", rows("baseline_intervals"), _INTERVAL_COLUMNS, folded=True)
     for model in distinct(rows("sort_returns"), "model")[:1]:  # A mean is repeated for every model.
