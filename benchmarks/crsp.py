@@ -1,4 +1,4 @@
-"""A whole monthly long-short study of 30,000 stocks over 60 years, from files in the layouts of CRSP and Compustat."""
+"""The `anomaly` template, with its grid, on 30,000 stocks over 60 years in the layouts of CRSP and Compustat."""
 
 import json
 import sys
@@ -18,10 +18,13 @@ for name in ("crsp.csv", "compustat.csv"):
 
 
 def _run(folder: Path, *, stocks: int, years: int) -> tuple[Study, Cost]:
-    """Write the files, and freeze and run the study on them, as a whole process."""
+    """Write the files, and run the template on them as a whole process. Only its dates are changed."""
     crsp_files.write(folder / "data", stocks=stocks, years=years)
-    study = Study.init(folder / "study", "etf-contracts")
-    (study.folder / "protocol.json").write_text(json.dumps(crsp_files.protocol(years)), encoding="utf-8")
+    study = Study.init(folder / "study", "anomaly")
+    path = study.folder / "protocol.json"
+    protocol = json.loads(path.read_bytes())
+    protocol["data"] |= crsp_files.study_dates(years)
+    path.write_text(json.dumps(protocol), encoding="utf-8")
     study.freeze()
     return study, watched(PREREG, "run", "--data", folder / "data", cwd=study.folder)
 
@@ -33,7 +36,7 @@ def measure(scratch: Path) -> Iterator[Ratio]:
     reading = watched(sys.executable, "-c", READ_WITH_PANDAS, cwd=scratch / "crsp" / "data")
     (bundle,) = (study.folder / "runs").iterdir()
     audit = watched(PREREG, "audit", bundle)
-    name = "A monthly sort of 30,000 stocks x 60 years, from CRSP's layout to a bundle: peak memory / 3 GB"
+    name = "The anomaly template's 24 sorts of 30,000 stocks x 60 years, from files to a bundle: peak memory / 3 GB"
     yield Ratio(name, run.largest_process_mb, 3_000, 1, "MB")
     yield Ratio("The same: its run / pandas reading its files", run.seconds, reading.seconds, None)
     yield Ratio("The same: its run / that of 3,000 stocks", run.seconds, tenth.seconds, 12)

@@ -7,7 +7,6 @@ They are CRSP's legacy monthly stock file, Compustat's annual accounts linked to
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,83 +59,12 @@ def write(folder: Path, *, stocks: int = 30_000, years: int = 60, seed: int = 0)
     factors.to_csv(folder / FACTORS_FILE, float_format="%.2f")
 
 
-def protocol(years: int) -> dict[str, Any]:
-    """Return a study of value-weighted deciles of book-to-market, with NYSE breakpoints, on the generated files."""
+def study_dates(years: int) -> dict[str, str]:
+    """Return the keys of a protocol's `data` that fit it to files of this many years."""
     return {
-        "format": 2,
-        "title": "Book-to-market deciles",
-        "disclosure": {"already_seen": "Nothing.", "prior_trials": 0},
-        "data": {
-            "source": {"kind": "files"},
-            "start": f"{FIRST_YEAR}-01-01",
-            "evaluation_start": f"{FIRST_YEAR + 2}-07-01",
-            "end": f"{FIRST_YEAR + years - 1}-12-31",
-            "frequency": "monthly",
-            "sessions_per_year": 12,
-            "minimum_history_sessions": 24,
-            "alignment": "ragged",
-            "delisting_return": -0.3,
-            "flags": {"spike": "report", "stale": "report", "bars": "report", "jump": "report", "gap": "report"},
-            "reading": [
-                {"files": STOCKS_FILE, "price_column": "PRC"},
-                {"files": FACTORS_FILE, "values": "percent_returns"},
-            ],
-            "publication_rights": "The files are made up.",
-        },
-        "panels": {
-            "stocks": {
-                "symbols": "all",
-                "cash": "RF",
-                "eligible": "raw_close > 5 and (crsp.shrcd == 10 or crsp.shrcd == 11) and crsp.exchcd >= 1",
-            }
-        },
-        "datasets": {
-            "crsp": {
-                "kind": "per_symbol",
-                "file": STOCKS_FILE,
-                "columns": ["shrcd", "exchcd", "shrout"],
-                "available": {"after_days": 0},
-                "expires_after_days": 27,
-            },
-            "funda": {
-                "kind": "per_symbol",
-                "file": ACCOUNTS_FILE,
-                "columns": ["ceq"],
-                "available": {"after_months": 6},
-                "expires_after_days": 550,
-            },
-        },
-        "schedule": {"kind": "monthly", "on": "last"},
-        "features": {"size": "raw_close * crsp.shrout / 1000"},
-        "strategies": {
-            "value": {
-                "kind": "expression",
-                "score": "where(funda.ceq > 0, funda.ceq / size, nan)",
-                "portfolio": {
-                    "kind": "sort",
-                    "groups": 10,
-                    "breakpoints_among": "crsp.exchcd == 1",
-                    "weight": "size",
-                    "cohorts": 1,
-                },
-            }
-        },
-        "execution": {
-            "cost_bps": 10,
-            "fill": "signal_close",
-            # A stock that cannot be sold takes room under the cap, and at 2 every purchase would shrink.
-            "max_gross": 3,
-            "shorts": {"borrow_bps_per_year": 0},
-            "tape_form": "compact",
-        },
-        "switches": ["zero_cost", "next_close"],
-        "uncertainty": {
-            "draws": 5_000,
-            "block_sessions": 6,
-            "sensitivity_block_sessions": [3, 12],
-            "seed": 1,
-            "intervals": "percentile",
-        },
+        "start": f"{FIRST_YEAR}-01-01",
+        "evaluation_start": f"{FIRST_YEAR + 2}-07-01",
+        "end": f"{FIRST_YEAR + years - 1}-12-31",
     }
 
 
@@ -222,14 +150,20 @@ def _delisting_returns(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 def _accounts(rng: np.random.Generator, stock_rows: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each fiscal year of most stocks. Book equity is in millions, and may be negative or missing."""
+    """Return a row for each fiscal year of most stocks. Amounts are in millions, and may be missing."""
     dates = pd.to_datetime(stock_rows["date"])
     permnos = stock_rows["PERMNO"]
     fiscal_year_end = np.where(permnos % 6, 12, permnos // 6 % 12 + 1)
     rows = stock_rows[(dates.dt.month == fiscal_year_end) & stock_rows["PRC"].notna() & (permnos % 22 > 0)]
     year_ends = dates[rows.index] + pd.offsets.MonthEnd(0)
     market_equity = rows["PRC"].abs() * rows["SHROUT"].astype(float) / 1_000
-    book_equity = market_equity * (rng.lognormal(-0.4, 0.7, len(rows)) - 0.15)
+    common_equity = market_equity * (rng.lognormal(-0.4, 0.7, len(rows)) - 0.15)
+    preferred_stock = 0.05 * market_equity * (rng.random(len(rows)) < 0.2)
+    liabilities = market_equity * rng.uniform(0.2, 3, len(rows))
+
+    def reported(amounts: pd.Series, share_missing: float) -> pd.Series:
+        return amounts.round(3).mask(rng.random(len(rows)) < share_missing)
+
     columns = {
         "GVKEY": (rows["PERMNO"] // 2 - 4_000).astype(str).str.zfill(6),
         "LPERMNO": rows["PERMNO"],
@@ -239,8 +173,14 @@ def _accounts(rng: np.random.Generator, stock_rows: pd.DataFrame) -> pd.DataFram
         "consol": "C",
         "datafmt": "STD",
         "curcd": "USD",
-        "at": (book_equity.abs() * rng.uniform(1.2, 4, len(rows))).round(3),
-        "ceq": book_equity.round(3).mask(rng.random(len(rows)) < 0.02),
+        "at": reported(liabilities + common_equity + preferred_stock, 0.1),
+        "ceq": reported(common_equity, 0.3),
+        "lt": reported(liabilities, 0.1),
+        "pstk": reported(preferred_stock, 0.1),
+        "pstkl": reported(1.1 * preferred_stock, 0.3),
+        "pstkrv": reported(1.2 * preferred_stock, 0.3),
+        "seq": reported(common_equity + preferred_stock, 0.2),
+        "txditc": reported(0.03 * liabilities, 0.2),
     }
     return pd.DataFrame(columns)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from prereg.protocol.errors import UsageError, suggestion
 from prereg.protocol.folder import LEDGER, LOCK, PRIVATE, RUNS, read_if_present, write_atomically
 
-TEMPLATES = ("starter", "etf-contracts", "cross-sectional", "direction", "meta-labelling", "no-signal-null")
+TEMPLATES = ("starter", "etf-contracts", "cross-sectional", "direction", "meta-labelling", "no-signal-null", "anomaly")
 """Those that `prereg init` offers. The first is its default."""
 
 _TEMPLATE_FOLDER = Path(__file__).with_name("templates")

@@ -1,5 +1,6 @@
-"""A monthly study of generated files in the layouts of CRSP and Compustat, against plain pandas."""
+"""The `anomaly` template, with only its dates changed, on files in CRSP's and Compustat's layouts, against pandas."""
 
+import json
 import runpy
 from pathlib import Path
 
@@ -8,26 +9,21 @@ import pandas as pd
 import pytest
 
 from prereg.runner import audit, reproduce
+from prereg.runner.scaffold import template_files
 
-from support import changed, make_study
+from support import make_study
 from support.tapes import targets
 
 CRSP_FILES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "crsp_files.py"))
 YEARS = 8
-SORT = {"kind": "sort", "groups": 3, "breakpoints_among": "crsp.exchcd == 1", "weight": "size", "cohorts": 1}
-PROTOCOL = changed(
-    CRSP_FILES["protocol"](YEARS),
-    strategies__value__portfolio=SORT,
-    execution__cost_bps=0,
-    switches=["next_close", "survivors", {"kind": "data_lag", "sessions": 1}],
-    uncertainty__draws=50,
-)
+TEMPLATE = json.loads(template_files("anomaly")["protocol.json"])
+PROTOCOL = TEMPLATE | {"data": TEMPLATE["data"] | CRSP_FILES["study_dates"](YEARS)}
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("crsp")
-    CRSP_FILES["write"](folder, stocks=400, years=YEARS, seed=3)
+    CRSP_FILES["write"](folder, stocks=600, years=YEARS, seed=3)
     return folder
 
 
@@ -36,31 +32,71 @@ def results(tmp_path_factory, data):
     return make_study(tmp_path_factory.mktemp("study"), PROTOCOL).run(data=data, jobs=1)
 
 
-def pandas_weights(data):
-    """The long-short weights by month and stock."""
+@pytest.fixture(scope="module")
+def stock_months(data):
+    """Each stock's size and score at each month's end on which it can be sorted, and its return in the next month."""
     rows = pd.read_csv(data / "crsp.csv", parse_dates=["date"])
     rows["date"] += pd.offsets.MonthEnd(0)
     rows["size"] = rows.PRC.abs() * rows.SHROUT / 1000
+    rows["earlier_size"] = rows.dropna(subset="size").groupby("PERMNO")["size"].shift(6)
+    rows["next_return"] = next_returns(rows)
+
     accounts = pd.read_csv(data / "compustat.csv", parse_dates=["datadate"]).rename(columns={"LPERMNO": "PERMNO"})
+    equity = accounts.seq.fillna(accounts.ceq + accounts.pstk).fillna(accounts["at"] - accounts["lt"])
+    preferred = accounts.pstkrv.fillna(accounts.pstkl).fillna(accounts.pstk).fillna(0)
+    accounts["book"] = equity + accounts.txditc.fillna(0) - preferred
     accounts["date"] = (accounts.datadate + pd.offsets.MonthEnd(6)).astype(rows.date.dtype)
+
     rows = pd.merge_asof(rows.sort_values("date"), accounts.sort_values("date"), on="date", by="PERMNO")
-    is_current = (rows.date - rows.datadate).dt.days <= 550
-    rows = rows[(rows.PRC.abs() > 5) & rows.SHRCD.isin([10, 11]) & (rows.EXCHCD >= 1) & is_current & (rows.ceq > 0)]
+    rows["score"] = rows.book / rows.earlier_size
+    is_current = rows.date < rows.datadate + pd.offsets.MonthEnd(18)
+    is_eligible = (rows.PRC.abs() > 5) & rows.SHRCD.isin([10, 11]) & rows.EXCHCD.isin([1, 2, 3])
+    return rows[is_eligible & is_current & (rows.score > 0)].set_index("PERMNO")
+
+
+def next_returns(rows):
+    """The return of the month after each row with a price. It is missing if the stock pauses."""
+    stocks = rows.PERMNO
+    is_last_price = rows.date == rows.date.where(rows.PRC.notna()).groupby(stocks).transform("max")
+    delisting = pd.to_numeric(rows.DLRET, errors="coerce").groupby(stocks).transform("last").fillna(-0.3)
+    return pd.to_numeric(rows.RET, errors="coerce").groupby(stocks).shift(-1).mask(is_last_price, delisting)
+
+
+def pandas_weights(stock_months):
+    """The long-short weights by month and stock."""
     weights = {}
-    for month, own in rows.set_index("PERMNO").groupby("date"):
-        score = own.ceq / own["size"]
-        low, high = score[own.EXCHCD == 1].quantile([1 / 3, 2 / 3])
-        long = own["size"][score >= high]
-        short = own["size"][score < low]
+    for month, own in stock_months.groupby("date"):
+        low, high = own.score[own.EXCHCD == 1].quantile([0.1, 0.9])
+        long = own["size"][own.score >= high]
+        short = own["size"][own.score < low]
         weights[month] = pd.concat([long / long.sum(), -short / short.sum()])
     return pd.DataFrame(weights).T.sort_index(axis=1).fillna(0)
 
 
-def test_the_targets_are_those_of_pandas(data, results):
+def test_the_targets_are_those_of_pandas(stock_months, results):
     ours = targets(results, "value").rename(columns=int)
-    expected = pandas_weights(data).reindex(index=ours.index, columns=ours.columns, fill_value=0)
+    expected = pandas_weights(stock_months).reindex(index=ours.index, columns=ours.columns, fill_value=0)
     assert len(ours) >= 12 * (YEARS - 3)
     np.testing.assert_allclose(ours, expected, atol=1e-12)
+
+
+def test_the_returns_are_those_of_pandas_with_delistings(data, stock_months, results):
+    weights = pandas_weights(stock_months)
+    returns = stock_months.pivot(columns="date", values="next_return").T.reindex_like(weights)
+    spread = (weights * returns).sum(axis=1).shift()
+    holds_paused = ((weights != 0) & returns.isna()).any(axis=1)
+    is_clear = ~holds_paused.shift(fill_value=False)
+    cash = pd.read_csv(data / "factors.csv")["RF"].to_numpy()[-len(results.returns) :] / 100
+    ours = (results.returns["value"] - cash)[is_clear]
+    assert ((weights != 0) & (returns == -0.3))[is_clear.shift(-1, fill_value=False)].any(axis=None)
+    assert len(ours) > 36
+    np.testing.assert_allclose(ours, spread[ours.index], atol=1e-10)
+
+
+def test_every_sort_of_the_grid_runs_and_both_claims_are_tested(results):
+    specifications = results.tables["specifications"]
+    assert specifications["annualized_arithmetic_return"].nunique() == len(specifications) == 24
+    assert results.tables["hypotheses"]["p_value"].notna().tolist() == [True, True]
 
 
 def test_it_audits_and_reproduces(data, results):
@@ -71,12 +107,12 @@ def test_it_audits_and_reproduces(data, results):
 
 def test_the_report_does_not_list_the_stocks(results):
     report = (results.path / "data/report.html").read_text(encoding="utf-8")
-    assert "400 symbols" in report
+    assert "600 symbols" in report
     assert "raw_close &gt; 5" in report
-    assert sum(f"{permno}" in report for permno in range(10_000, 10_800, 2)) < 150
+    assert sum(f"{permno}" in report for permno in range(10_000, 11_200, 2)) < 225
 
 
 def test_it_rehearses_although_it_compares_codes(tmp_path):
-    rehearsal = make_study(tmp_path, PROTOCOL, freeze=False).rehearse(jobs=1)
+    rehearsal = make_study(tmp_path, PROTOCOL, freeze=False).rehearse(jobs=1, markets=1)
     assert not audit(rehearsal.path).faults
-    assert (targets(rehearsal, "value") > 0).sum(axis=1).min() > 10
+    assert (targets(rehearsal, "value") > 0).sum(axis=1).min() > 3
