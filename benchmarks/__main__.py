@@ -17,7 +17,10 @@ GROUPS = (
     "own_code",
     "developing",
     "sorts",
+    "regressions",
     "crsp",
+    "grids",
+    "tear_sheets",
     "no_signal",
 )
 
