@@ -91,7 +91,8 @@ TABLES += (best_day,)
     )
     outcome = source.outcome()
     assert_all_still_checked(outcome)
-    assert "main was run by prereg 0.1.0, which had no table best_day." in outcome["format-1/bundle.zip"]["said"]
+    said = outcome["format-1/bundle.zip"]["said"]
+    assert any(re.match(r"main was run by prereg 0\.1\.0, which had no table .*\bbest_day\b", each) for each in said)
 
 
 def test_a_corrected_statistic(source):

@@ -7,6 +7,7 @@ from importlib import metadata
 
 import pandas as pd
 import pytest
+from jsonschema import Draft202012Validator
 
 from prereg.analysis.tables.catalog import DESCRIPTIONS
 from prereg.artifacts.methods import current_methods
@@ -163,10 +164,16 @@ def test_no_key_of_a_released_protocol_has_a_narrower_range_today():
     assert list(narrowed(released, today, "")) == []
     today["$defs"]["Family"]["properties"]["level"]["maximum"] = 0.2
     assert list(narrowed(released, today, "")) == ["/$defs/Family/properties/level/maximum"]
+    today["$defs"]["PredictiveAbility"]["properties"]["benchmark"]["maxLength"] = 4
+    assert "/$defs/PredictiveAbility/properties/benchmark" in narrowed(released, today, "")
 
 
 def narrowed(old, new, path):
     """The places where the schema `new` refuses something that `old` accepted."""
+    if "enum" in old:
+        if not all(map(Draft202012Validator(new).is_valid, old["enum"])):
+            yield path
+        return
     lower = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
     upper = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
     for key in (key for key in (*lower, *upper, "pattern", "const", "type") if key in new):
@@ -178,9 +185,9 @@ def narrowed(old, new, path):
             is_narrower = new[key] != old[key]
         if is_narrower:
             yield f"{path}/{key}"
-    if not set(old.get("enum", ())) <= set(new.get("enum", ())) or not set(new.get("required", ())) <= set(
-        old.get("required", ())
-    ):
+    if "enum" in new and "const" in old and old["const"] not in new["enum"]:
+        yield path
+    if not set(new.get("required", ())) <= set(old.get("required", ())):
         yield path
     for key in ("$defs", "properties", "patternProperties"):
         for name, part in old.get(key, {}).items():

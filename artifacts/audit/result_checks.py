@@ -109,22 +109,21 @@ class PanelChecks:
         if unreadable:
             yield from unreadable
             return
-        found: list[Difference] = []
-        for name in names:
-            if name in catalog.TABLES and not self._made_by.had(f"table.{name}"):
-                yield from self._later_table(name)
-            else:
-                found += self._differences(name)
+        later = [name for name in names if name in catalog.TABLES and not self._made_by.had(f"table.{name}")]
+        yield from self._later_tables(later)
+        found = [difference for name in names if name not in later for difference in self._differences(name)]
         kept = [each for each in found if each.table in self._altered or not each.is_rounding]
         for difference in sorted(kept, key=lambda each: each.is_rounding):
             yield self._judged(difference)
 
-    def _later_table(self, name: str) -> Iterator[str]:
+    def _later_tables(self, names: list[str]) -> Iterator[str]:
         """A table that the run's release did not have claims nothing, unless the bundle has rows of it."""
-        if name in self._sheets:
-            yield f"{table_path(name)} has rows of {self._run.name}, and the release that ran it had no such table."
-        else:
-            yield Note(f"{self._run.name} was run by prereg {self._made_by.release}, which had no table {name}.")
+        for name in names:
+            if name in self._sheets:
+                yield f"{table_path(name)} has rows of {self._run.name}, and the release that ran it had no such table."
+        absent = ", ".join(name for name in names if name not in self._sheets)
+        if absent:
+            yield Note(f"{self._run.name} was run by prereg {self._made_by.release}, which had no table {absent}.")
 
     def _judged(self, difference: Difference) -> str:
         """A difference as a fault, or as a doubt if an earlier method or other random numbers can explain it."""

@@ -29,6 +29,8 @@ CORRECTED = (
     "table.deflated_sharpe",
     "table.target_tapes",
     "table.detectable_effects",
+    "table.null_tests",
+    "table.null_distributions",
     "test.bootstrap",
     "test.newey_west",
     "test.binomial",
