@@ -117,8 +117,8 @@ class Study:
         """Run the working files on simulated prices, and find the smallest effects that the design could detect.
 
         A volatility or correlation that is not stated is measured in the development window, whose prices `data` may
-        give, or else is 0.2 and 0.5. Without a count of `markets` there are 40, or 20 if a model or your own
-        code must run in each.
+        give, or else is 0.2 and 0.5. Without a count of `markets` there are 40, or fewer if a model, a grid
+        or your own code must run in each.
         """
         from prereg.runner import preflight
         from prereg.runner.frames import as_paths

@@ -32,17 +32,18 @@ def test_a_family_of_crash_prone_claims_is_within_the_bound():
 
 
 @needs_shared
-def test_a_timing_rule_is_within_the_bound_only_with_the_allowance_for_few_blocks(monkeypatch):
+def test_a_timing_rule_is_within_the_bound_only_with_the_allowances(monkeypatch):
     assert simulation.BOUND.holds(rates_of(markets.trend_rule, 1260))
     monkeypatch.setattr(skewness.Skewness, "unseen_against", lambda self, direction: 0.0)
+    monkeypatch.setattr(turbulence, "overstatement", lambda *arguments: 0.0)
     assert rates_of(markets.trend_rule, 1260).contradicted > 0.09
 
 
 @needs_shared
 def test_a_volatility_target_is_within_the_bound_only_with_the_allowance_for_turbulence(monkeypatch):
-    assert simulation.BOUND.holds(rates_of(markets.volatility_target, 1260))
+    assert simulation.BOUND.holds(rates_of(markets.volatility_target, 504))
     monkeypatch.setattr(turbulence, "overstatement", lambda *arguments: 0.0)
-    assert rates_of(markets.volatility_target, 1260).contradicted > 0.1
+    assert rates_of(markets.volatility_target, 504).contradicted > 0.1
 
 
 def test_newey_west_is_within_the_bound_on_crashes_only_with_the_allowance_for_skewness():

@@ -3,6 +3,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from support import make_study
 from support.inference import (
@@ -88,21 +89,41 @@ def test_with_no_signal_a_family_has_a_false_verdict_no_more_often_than_its_leve
     assert min(rates[family, "supported"] for family in DESIGNS) >= 0.01
 
 
-def test_the_effect_that_a_rehearsal_reports_is_found_four_times_in_five(tmp_path, plan, second_panels):
-    effects = make_study(tmp_path, PROTOCOL, freeze=False).rehearse(markets=20, jobs=1).tables["detectable_effects"]
+def in_spells(bars, rng, annual_return):
+    """Returns with this mean, whose volatility wanders as the manual says that a rehearsal's does."""
+    sessions, assets = bars.fields["close"].dense().shape
+    common, own = rng.normal(size=(2, sessions))
+    persistence = 0.5 ** (1 / 63)
+    leverage = -0.5
+    news = np.sqrt(1 - persistence**2) * (leverage * common + np.sqrt(1 - leverage**2) * own)
+    log_volatility = 0.4 * lfilter([1], [1, -persistence], np.append(rng.normal(), news[:-1]))
+    volatility = 0.2 / np.sqrt(252) * np.exp(log_volatility - 0.4**2)
+    shocks = (common[:, None] + rng.normal(size=(sessions, assets))) / np.sqrt(2)
+    return with_returns(bars, annual_return / 252 + volatility[:, None] * shocks)
+
+
+@pytest.mark.parametrize("family", DESIGNS)
+def test_the_effect_that_a_rehearsal_reports_is_found_four_times_in_five(tmp_path, family):
+    # So large a drift all but turns the trend rule into holding, which would change the family as well as the effect.
+    hypotheses = {
+        name: each
+        for name, each in PROTOCOL["hypotheses"].items()
+        if each["family"] == family and each["subject"] != "trend"
+    }
+    protocol = PROTOCOL | {"families": {family: PROTOCOL["families"][family]}, "hypotheses": hypotheses}
+    rehearsal = make_study(tmp_path, protocol, freeze=False).rehearse("main", jobs=1)
+    name = f"{family}-main-long"
+    effect = rehearsal.tables["detectable_effects"].set_index("name").loc[name, "smallest_detectable_effect"]
+
+    plan = plan_of(protocol)
     rng = np.random.default_rng(1)
-    studies = 150
-    power = {}
-    for family in DESIGNS:
-        name = f"{family}-main-long"
-        (effect,) = effects.loc[effects["name"] == name, "smallest_detectable_effect"]
-        found = [
-            ruled(plan, found_on(plan, "main", fair_bars(plan, "main", rng, effect)), second)[name]
-            for second in second_panels[:studies]
-        ]
-        power[family] = found.count("supported") / studies
-        print(family, effect, power[family])
-    assert list(power.values()) == pytest.approx([0.8] * 4, abs=3 * sampling_error(0.8, studies))
+    bars = fair_bars(plan, "main", rng)
+    second = found_on(plan, "other", fair_bars(plan, "other", rng))
+    studies = 300
+    found = [ruled(plan, found_on(plan, "main", in_spells(bars, rng, effect)), second)[name] for _ in range(studies)]
+    power = found.count("supported") / studies
+    print(family, effect, power)
+    assert power == pytest.approx(0.8, abs=3 * sampling_error(0.8, studies))
 
 
 def test_trade_tests_that_allow_for_overlap_hold_their_level_and_the_others_say_that_they_do_not():
