@@ -22,6 +22,11 @@ def periods_of(dates: Dates, frequency: Frequency) -> Periods:
     return days
 
 
+def month_numbers(dates: Dates) -> NDArray[np.int64]:
+    """Return each date's month of the year, January being 1."""
+    return periods_of(dates, "monthly") % 12 + 1
+
+
 def last_days(periods: Periods, frequency: Frequency) -> Dates:
     """Return the last day of each period."""
     if frequency == "monthly":

@@ -4,7 +4,7 @@ import numpy as np
 
 from prereg.marketdata.bars import Dates
 from prereg.marketdata.layout import Rows
-from prereg.marketdata.periods import periods_of
+from prereg.marketdata.periods import month_numbers, periods_of
 from prereg.protocol.spec.execution import EverySchedule, Schedule
 
 _ROWS_THAT_SHOW_A_WEEK = 30
@@ -26,7 +26,7 @@ def scheduled_rows(dates: Dates, schedule: Schedule, start: int) -> Rows:
         rows = np.flatnonzero(np.diff(periods, append=periods_of(_next_working_day(dates), schedule.kind)))
     if schedule.months is None:
         return rows
-    return rows[np.isin(periods[rows] % 12 + 1, schedule.months)]
+    return rows[np.isin(month_numbers(dates[rows]), schedule.months)]
 
 
 def _next_working_day(dates: Dates) -> Dates:

@@ -14,6 +14,7 @@ from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import PackedFloats, present
 from prereg.marketdata.panel import Panel
+from prereg.marketdata.periods import month_numbers
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.portfolios import SortPortfolio, quantiles_of
 from prereg.protocol.spec.strategies import ExpressionStrategy, Scorer
@@ -65,17 +66,21 @@ class Sort:
         cohorts: One for each of the schedule's rows, history included.
         sizes: By decision and symbol, the value of `weight`: zero where it has none, and NaN for an unlisted name.
         latest: By decision, the number of the cohort that is formed at it.
+        held_for: By cohort, for how many decisions it is held.
 
     Attributes:
         spread: The strategy's weights, by decision and symbol: the top group's less the bottom group's.
         is_traded: By decision, whether both of those groups hold something.
     """
 
-    def __init__(self, portfolio: SortPortfolio, cohorts: Cohorts, sizes: PackedFloats, latest: Rows) -> None:
+    def __init__(
+        self, portfolio: SortPortfolio, cohorts: Cohorts, sizes: PackedFloats, latest: Rows, held_for: Rows
+    ) -> None:
         self._portfolio = portfolio
         self._cohorts = cohorts
         self._sizes = sizes
         self._latest = latest
+        self._held_for = held_for
         top = self._targets(portfolio.n_groups - 1)
         bottom = self._targets(0)
         self.is_traded = (top.parts > 0) & (bottom.parts > 0)
@@ -100,7 +105,7 @@ class Sort:
         return GroupSeries(GroupAccounts(np.column_stack(returns), np.column_stack(turnover)), dates, counts)
 
     def _targets(self, group: int) -> GroupTargets:
-        return sorts.group_targets(self._cohorts, group, self._sizes, self._latest, self._portfolio.cohorts)
+        return sorts.group_targets(self._cohorts, group, self._sizes, self._latest, self._held_for)
 
 
 def _clear_rows(weights: PackedFloats, rows: Mask) -> None:
@@ -109,7 +114,7 @@ def _clear_rows(weights: PackedFloats, rows: Mask) -> None:
 
 
 class Sorter:
-    """Makes the sorts of one panel. Those on one expression that differ only in `weight` or `cohorts` share cohorts.
+    """Makes the sorts of one panel. Those on one expression that differ only in weights or timing share cohorts.
 
     Args:
         panel: The prices and the members.
@@ -130,7 +135,7 @@ class Sorter:
             name: The strategy's.
             strategy: Its portfolio must be a sort.
             scores: On the `scheduled` rows, with NaN for a name that is not eligible.
-            scheduled: The schedule's rows, history included. A cohort is formed on each.
+            scheduled: The schedule's rows, history included. A cohort is formed on each, or in `formation_months`.
             decisions: Those of them on which the strategy decides. They are consecutive among them.
 
         Raises:
@@ -143,10 +148,17 @@ class Sorter:
         else:
             cohorts = self._cohorts(portfolio, scores, scheduled)
         sizes = self._sizes(name, portfolio, decisions)
-        sort = Sort(portfolio, cohorts, sizes, scheduled.searchsorted(decisions))
+        held_for = sorts.holding_periods(self._is_formed(portfolio, scheduled), portfolio.cohorts)
+        sort = Sort(portfolio, cohorts, sizes, scheduled.searchsorted(decisions), held_for)
         if not sort.is_traded.any() and not self._may_be_empty:
             raise _never_traded(name, portfolio, cohorts)
         return sort
+
+    def _is_formed(self, portfolio: SortPortfolio, rows: Rows) -> Mask:
+        """Return, for each of the schedule's rows, whether its groups are ever held."""
+        if portfolio.formation_months is None:
+            return np.ones(len(rows), dtype=np.bool_)
+        return np.isin(month_numbers(self._panel.dates[rows]), portfolio.formation_months)
 
     def _shared_cohorts(self, expression: str, portfolio: SortPortfolio, scores: PackedFloats, rows: Rows) -> Cohorts:
         key = (expression, portfolio.groups, portfolio.breakpoints_among, portfolio.control, rows.tobytes())

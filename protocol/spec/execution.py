@@ -11,7 +11,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from prereg.protocol.spec.costs import Capital, CostBps, Impact
-from prereg.protocol.spec.values import BasisPoints, Distinct
+from prereg.protocol.spec.values import BasisPoints, Months
 from prereg.protocol.strict import Strict
 
 Fill = Literal["next_close", "next_open", "open_to_close", "signal_close", "same_close"]
@@ -27,7 +27,7 @@ class CalendarSchedule(Strict):
     kind: Literal["monthly", "weekly", "daily"]
     on: Literal["first", "last"] = "first"
     """Which session of the month or week. A period that the data cuts short has no last session."""
-    months: Annotated[tuple[Annotated[int, Field(ge=1, le=12)], ...], Field(min_length=1), Distinct] | None = None
+    months: Months | None = None
     """The only months in which a monthly schedule decides, such as `[6]` or `[3, 6, 9, 12]`."""
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from prereg.protocol.spec.values import Count, Distinct, Expression, Share
+from prereg.protocol.spec.values import Count, Distinct, Expression, Months, Share
 from prereg.protocol.strict import Strict
 
 if TYPE_CHECKING:
@@ -104,7 +104,9 @@ class SortPortfolio(_Portfolio):
     weight: Expression
     """What a name's share of its group is proportional to. "1" gives equal weights."""
     cohorts: Annotated[int, Field(ge=1, le=1_000)]
-    """The target is the mean of the portfolios formed at this many of the latest decisions."""
+    """The target is the mean of the portfolios formed at this many of the latest decisions that form one."""
+    formation_months: Months | None = None
+    """On a monthly schedule, the only months whose decisions form groups, such as `[6]`. The others reweight them."""
     control: SortControl | None = None
     """Makes it a double sort."""
 
@@ -131,8 +133,13 @@ class SortPortfolio(_Portfolio):
         return texts
 
     def faults(self, protocol: "Protocol", strategy: "Scorer") -> Iterator[str]:
-        """It needs short selling, and room for two sides of size 1."""
+        """It needs short selling, room for two sides of size 1, and a decision in each month of formation."""
         yield from _long_short_faults(self.kind, protocol)
+        if self.formation_months is None:
+            return
+        schedule = strategy.schedule or protocol.schedule
+        if schedule.kind != "monthly" or not set(self.formation_months) <= set(schedule.months or range(1, 13)):
+            yield "portfolio.formation_months: needs a monthly schedule that decides in each of those months"
 
 
 class ThresholdPortfolio(_Portfolio):

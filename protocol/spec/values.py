@@ -74,6 +74,8 @@ Seed = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Seeds = Annotated[tuple[Seed, ...], Field(min_length=1, max_length=100), Distinct]
 Draws = Annotated[int, Field(ge=19, le=1_000_000)]
 """A number of random draws. 19 is the fewest that can give a p-value of 0.05."""
+Months = Annotated[tuple[Annotated[int, Field(ge=1, le=12)], ...], Field(min_length=1), Distinct]
+"""Months of the year, January being 1."""
 Share = Annotated[float, Field(gt=0, lt=1)]
 MOST_BASIS_POINTS = 1_000
 BasisPoints = Annotated[float, Field(ge=0, le=MOST_BASIS_POINTS)]

@@ -105,7 +105,19 @@ def _groups_within(
     return groups
 
 
-def group_targets(cohorts: Cohorts, group: int, sizes: PackedFloats, latest: Rows, held_for: int) -> GroupTargets:
+def holding_periods(is_formed: Mask, n_cohorts: int) -> Rows:
+    """Return for how many decisions each row's cohort is held: until `n_cohorts` later ones have been formed.
+
+    A row that forms none gets 0.
+    """
+    formed = np.flatnonzero(is_formed)
+    ends = np.append(formed, np.full(n_cohorts, len(is_formed)))[n_cohorts:]
+    periods = np.zeros(len(is_formed), dtype=np.intp)
+    periods[formed] = ends - formed
+    return periods
+
+
+def group_targets(cohorts: Cohorts, group: int, sizes: PackedFloats, latest: Rows, held_for: Rows) -> GroupTargets:
     """Weight one group by size within each cohort and control group, then average over those, and then over cohorts.
 
     Whatever has no name with a size is left out of its average.
@@ -115,14 +127,14 @@ def group_targets(cohorts: Cohorts, group: int, sizes: PackedFloats, latest: Row
         group: The group's number.
         sizes: By decision and symbol: what a weight is proportional to, or NaN for a name that is not listed.
         latest: By decision, the number of the cohort that is formed at it. They are consecutive.
-        held_for: For how many decisions a cohort is held.
+        held_for: By cohort, for how many decisions it is held.
     """
     n_decisions = len(latest)
     weights = sizes.with_cells(np.zeros(sizes.layout.n_cells))
     targets = GroupTargets(weights, np.zeros(n_decisions, dtype=np.intp), np.zeros(n_decisions, dtype=np.intp))
     for block, block_sizes in sizes.blocks():
         members = _members(cohorts, group, latest[block.rows], held_for, block.columns)
-        parts, unweighted = _add_weights(weights.matrix(block), members, block_sizes, held_for)
+        parts, unweighted = _add_weights(weights.matrix(block), members, block_sizes)
         targets.parts[block.rows] = parts
         targets.unweighted[block.rows] = unweighted
     return targets
@@ -136,21 +148,24 @@ class _Members(NamedTuple):
     cells: Rows
     """Its position in the block's flattened matrix, on that row."""
     control_groups: GroupNumbers
+    held_for: Rows
+    """For how many decisions its cohort is held."""
 
 
-def _members(cohorts: Cohorts, group: int, latest: Rows, held_for: int, symbols: Rows) -> _Members:
+def _members(cohorts: Cohorts, group: int, latest: Rows, held_for: Rows, symbols: Rows) -> _Members:
     """Find the members of a group among a block's symbols. `latest` has the cohort of each of the block's decisions."""
-    earlier = min(held_for - 1, latest[0])
+    earlier = min(held_for.max(initial=1) - 1, latest[0])
     held = slice(latest[0] - earlier, latest[-1] + 1)
     cells = np.flatnonzero(cohorts.groups.take(held, symbols) == group)
     control_groups = np.zeros(len(cells), dtype=np.int8)
     if cohorts.control_groups is not None:
         control_groups = cohorts.control_groups.take(held, symbols).ravel()[cells]
     cells -= earlier * len(symbols)
-    return _Members(cells // len(symbols), cells, control_groups)
+    formed_at = cells // len(symbols)
+    return _Members(formed_at, cells, control_groups, held_for[latest[0] + formed_at])
 
 
-def _add_weights(weights: Floats, members: _Members, sizes: Floats, held_for: int) -> tuple[Rows, Rows]:
+def _add_weights(weights: Floats, members: _Members, sizes: Floats) -> tuple[Rows, Rows]:
     """Fill a block of zeros with a group's weights. Returns its `parts` and `unweighted`, as in `GroupTargets`."""
     n_decisions, n_symbols = sizes.shape
     n_control_groups = int(members.control_groups.max(initial=0)) + 1
@@ -158,10 +173,11 @@ def _add_weights(weights: Floats, members: _Members, sizes: Floats, held_for: in
     is_unweighted = np.zeros(sizes.shape, dtype=np.bool_)
     parts = np.zeros(n_decisions, dtype=np.intp)
     cohorts_held = np.zeros(n_decisions, dtype=np.intp)
-    for age in range(held_for):
+    for age in range(members.held_for.max(initial=0)):
         of_this_age = slice(*members.formed_at.searchsorted([-age, n_decisions - age]))
         cells = members.cells[of_this_age] + age * n_symbols
         size = sizes.ravel()[cells]
+        size[members.held_for[of_this_age] <= age] = np.nan
         is_unweighted.ravel()[cells[size == 0]] = True
         size[np.isnan(size)] = 0
 

@@ -10,7 +10,7 @@ from prereg.runner import audit
 from support import make_study
 from support.panels import MEMBERS, computed, pipeline_on, weights_of
 from support.predicting import RAGGED, SYMBOLS, learned, predictions_of, prices, protocol_of
-from support.sorting import sort
+from support.sorting import DELISTING_RETURN, group_returns, run_sorts, sort, stocks, stored
 
 LONG_SHORT = {"execution__max_gross": 2, "execution__shorts": {"borrow_bps_per_year": 50}}
 MOMENTUM = "change(close, 20)"
@@ -145,3 +145,26 @@ def test_a_ragged_daily_rehearsal_under_every_switch_audits(tmp_path, fill, coho
     results = make_study(tmp_path, protocol, freeze=False).rehearse(jobs=1)
     assert results.tables["sort_returns"]["alpha_t"].notna().all()
     assert audit(results.path).faults == []
+
+
+def test_groups_formed_each_june_are_reweighted_every_month(tmp_path):
+    market = stocks(60, exits=True)
+    results = run_sorts(tmp_path, market, {"annual": sort(groups=2, weight="firms.size", formation_months=[6])})
+    scores = market.columns["score"].where(market.close.notna())
+    in_june = scores[scores.index.month == 6]
+    is_high = in_june.ge(in_june.median(axis=1), axis=0).reindex(scores.index, method="ffill", fill_value=False)
+    weights = market.columns["size"].where(is_high & market.close.notna()).shift()
+    returns = (market.close / market.close.shift() - 1).fillna(DELISTING_RETURN)
+    expected = ((weights * returns).sum(axis=1) / weights.sum(axis=1))["2001":]
+    groups = group_returns(results, "annual")
+    np.testing.assert_allclose(groups[2], expected, atol=1e-14)
+    earned = stored(results, "accounts", "annual.deterministic.baseline")["asset_contribution"]
+    np.testing.assert_allclose(earned, groups[2] - groups[1], atol=1e-14)
+    assert not results.tables["sort_returns"]["partial_decisions"].any()
+    assert audit(results.path).faults == []
+
+
+@pytest.mark.parametrize("schedule", [{"kind": "monthly", "months": [3, 9]}, {"kind": "every_n", "sessions": 2}])
+def test_a_month_of_formation_needs_a_decision(tmp_path, schedule):
+    with pytest.raises(ProtocolError, match="formation_months: needs a monthly schedule"):
+        run_sorts(tmp_path, stocks(20), {"annual": sort(formation_months=[6]) | {"schedule": schedule}})

@@ -66,9 +66,12 @@ def test_weights_equal_plain_loops_in_any_blocks(seed, n_groups, held_for, depen
     packed_scores = Packed.gather(layout, scores, np.nan)
     cohorts = sorts.form(packed_scores, Packed.gather(layout, among, False), quantiles_of(n_groups), control)
     exact = [exact_cohort(*row, n_groups, dependent) for row in zip(scores, among, controls, strict=True)]
+    is_formed = rng.random(12) < rng.choice([0.4, 1])
+    periods = sorts.holding_periods(is_formed, held_for)
+    held = {row: [exact[formed] for formed in np.flatnonzero(is_formed[: row + 1])][-held_for:] for row in latest}
     for group in range(n_groups):
-        found = sorts.group_targets(cohorts, group, Packed.gather(layout, sizes, np.nan).rows(latest), latest, held_for)
-        expected = [naive_weights(exact[: row + 1][-held_for:], group, sizes[row]) for row in latest]
+        found = sorts.group_targets(cohorts, group, Packed.gather(layout, sizes, np.nan).rows(latest), latest, periods)
+        expected = [naive_weights(held[row], group, sizes[row]) for row in latest]
         np.testing.assert_allclose(found.weights.dense(), expected, atol=1e-15)
 
 
