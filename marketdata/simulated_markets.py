@@ -31,7 +31,7 @@ _HIGHEST_DRIFT = 0.5
 def another_market(
     panel: Panel, context_symbols: Mapping[str, str], simulation: Simulation, rng: np.random.Generator, *, plain: bool
 ) -> Panel:
-    """Return a rehearsal's panel with new prices. Its calendar, gaps, membership, cash and datasets stay.
+    """Return a rehearsal's panel with new prices and factors. Its calendar, gaps, membership, cash and datasets stay.
 
     Args:
         panel: The first simulated market.
@@ -40,7 +40,7 @@ def another_market(
         rng: The source of randomness.
         plain: Whether to draw driftless walks of constant volatility, as the `random_walk` source does.
     """
-    symbols = list(dict.fromkeys([*panel.symbols, *context_symbols.values(), *panel.benchmark_prices]))
+    symbols = list(dict.fromkeys([*panel.symbols, *context_symbols.values(), *panel.benchmark_prices, *panel.factors]))
     n_rows = len(panel.dates)
     common_shocks = rng.standard_normal((n_rows, 1))
     own_shocks = rng.standard_normal((n_rows, len(symbols)))
@@ -70,7 +70,11 @@ def another_market(
 
     context = {name: redrawn(series, context_symbols[name]) for name, series in panel.context.items()}
     benchmark_prices = {symbol: redrawn(series, symbol) for symbol, series in panel.benchmark_prices.items()}
-    return replace(panel, fields=fields, context=context, benchmark_prices=benchmark_prices)
+    factors = {
+        symbol: _with_gaps_of(returns, np.expm1(log_returns[:, symbols.index(symbol)]))
+        for symbol, returns in panel.factors.items()
+    }
+    return replace(panel, fields=fields, context=context, benchmark_prices=benchmark_prices, factors=factors)
 
 
 def _with_gaps_of(old: Floats, new: Floats) -> Floats:

@@ -55,3 +55,11 @@ def test_measuring_agrees_with_pandas_and_leaves_out_history(panel):
     returns = pd.DataFrame(np.log(close)).diff().iloc[panel.first_evaluated :]
     assert found.annual_volatility == pytest.approx(np.sqrt(252 * np.nanmean(returns**2)))
     assert found.correlation == pytest.approx(returns.corr().to_numpy()[np.triu_indices(3, 1)].mean(), abs=0.02)
+
+
+def test_a_markets_factors_move_with_its_own_assets(panel):
+    first = np.where(np.arange(len(panel.dates)) < panel.first_evaluated, np.nan, 0.01)
+    (market,) = markets(replace(panel, factors={"MKT": first, "AAA": first}), 1, plain=True)
+    returns = pd.DataFrame(market.close.dense()).pct_change()[0].where(~np.isnan(first))
+    np.testing.assert_allclose(market.factors["AAA"], returns, atol=1e-12)
+    assert returns.corr(pd.Series(market.factors["MKT"])) == pytest.approx(0.7, abs=0.07)
