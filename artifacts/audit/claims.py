@@ -136,6 +136,11 @@ def _causality(bundle: Bundle) -> Iterator[Doubt]:
 def _prices(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("A forger can rebuild every series. `prereg reproduce` checks this on your own prices.")
     for run in bundle.runs:
+        protocol = run.protocol
+        if any(protocol.sort_of(strategy) for strategy in run.strategies):
+            yield Doubt(f"On {run.name}, a sort's groups are taken as stored. At most, their spread is checked.")
+        if protocol.factor_models or run.regressions:
+            yield Doubt(f"On {run.name}, any factors' returns and Fama-MacBeth slopes by date are taken as stored.")
         for exclusion in run.exclusions:
             yield Doubt(f"It also checks that a frozen rule excludes {exclusion.strategy or 'all'} on {run.name}.")
 

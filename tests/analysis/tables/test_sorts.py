@@ -137,6 +137,12 @@ def test_an_audit_ties_the_traded_groups_to_the_strategy(results):
     assert "the names are not the tape's" in said(audited(changed_group(results, "counts", "names", 0)))
 
 
+def test_an_audit_says_which_series_it_takes_as_stored(results):
+    (claim,) = (claim for claim in audit(results.path).claims if claim.name == "prices")
+    assert "a sort's groups are taken as stored" in str(claim)
+    assert "factors' returns" in str(claim)
+
+
 def test_a_reproduction_finds_a_false_middle_group_or_factor(results, folder, tmp_path):
     def lower_the_market(analysis):
         analysis.series.factors["MKT"] = analysis.series.factors["MKT"] - 0.001
