@@ -76,9 +76,9 @@ def survey(catalog: Catalog) -> Survey:
         except DataError as error:
             warnings.append(f"Only the close can be used. {error.message}")
 
-    summaries = tuple(_summarise(closes, column) for column in range(len(closes.symbols)))
+    usual_spacing = spacing(closes.dates)
+    summaries = tuple(_summarise(closes, column, usual_spacing) for column in range(len(closes.symbols)))
     rates = set(request.rates)
-    # Fewer than three dates count as daily, whatever they are.
     spacings = {summary.spacing for summary in summaries if summary.values > 2 and summary.symbol not in rates}
     warnings += _spacing_warnings(spacings)
 
@@ -109,7 +109,8 @@ def _request_for_all_closes(symbols: tuple[str, ...], all_series: Sequence[Serie
     )
 
 
-def _summarise(bars: Bars, column: int) -> SymbolSummary:
+def _summarise(bars: Bars, column: int, usual_spacing: str) -> SymbolSummary:
+    """A symbol with too few dates to show their spacing is given `usual_spacing`."""
     symbol = bars.symbols[column]
     rows, prices = bars.closes_of(column)
     if not rows.size:
@@ -121,7 +122,7 @@ def _summarise(bars: Bars, column: int) -> SymbolSummary:
         last=bars.dates[rows[-1]].item(),
         values=len(rows),
         missing=rows_spanned - len(rows),
-        spacing=spacing(bars.dates[rows]),
+        spacing=spacing(bars.dates[rows]) if len(rows) > 2 else usual_spacing,
         first_value=prices[0].item(),
         last_value=prices[-1].item(),
     )
