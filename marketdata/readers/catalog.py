@@ -14,6 +14,7 @@ from prereg.marketdata.readers.assembly import assemble
 from prereg.marketdata.readers.cutoff import NoRowsYetError
 from prereg.marketdata.readers.data_files import DataFile, DiskFile, Loader, price_files
 from prereg.marketdata.readers.directory import Directory
+from prereg.marketdata.readers.factor_files import refuse_wrong_unit
 from prereg.marketdata.readers.frequencies import on_period_ends, wrong_frequency_error
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.prices import PriceFile, read_prices
@@ -92,6 +93,8 @@ class Catalog:
                 not of the requested frequency.
         """
         found = self._find(request)
+        for read in dict.fromkeys(entry.read for entries in found.values() for entry in entries):
+            refuse_wrong_unit(read.prices)
         bars = self._assemble(request, found)
         has_value = any_present(bars.fields.values())
         optional = set(request.may_be_absent)

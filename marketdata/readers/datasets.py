@@ -192,7 +192,18 @@ def _rows(dated: DatedTable, request: DatasetRequest) -> _Rows:
     limits.DATASET_VALUES.check(int(wanted.sum()) * len(dataset.columns), table.name)
     positions = {name: _required(table, name) for name in dataset.columns}
     columns = {name: column_values(table, [position], wanted, name, request)[0] for name, position in positions.items()}
+    for name, position in positions.items():
+        _refuse_blank_column(table, position, columns[name])
     return _Rows(np.flatnonzero(wanted), tickers[wanted], columns)
+
+
+def _refuse_blank_column(table: Table, position: int, values: Values) -> None:
+    """Refuse a column that is blank on every row of the file. `values` are those of the panel's rows."""
+    if not is_text(values) and np.isnan(values).all() and is_missing(table.columns[position]).all():
+        raise DataError(
+            f"{table.name}: the column {table.headings[position]!r} is blank on every row.",
+            "Export it again with its values, or take it out of the dataset's columns.",
+        )
 
 
 def _wide_rows(table: Table, request: DatasetRequest, positions: Sequence[int]) -> _Rows:

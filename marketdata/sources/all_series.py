@@ -7,15 +7,14 @@ import numpy as np
 
 from prereg.marketdata.bars import Dates
 from prereg.marketdata.readers.catalog import Catalog
-from prereg.marketdata.readers.prices import PriceFile
+from prereg.marketdata.readers.factor_files import market_factor
 from prereg.marketdata.readers.series import Series
-from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
+from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DataError
 
 SIMULATED = tuple(f"SIM{number:03}" for number in range(1, 301))
 """A rehearsal's assets. They are enough for a double sort on those that an `eligible` expression leaves."""
-_MARKET_FACTOR = "mktrf"
 
 
 def assets_in(catalog: Catalog, other_series: Collection[str], start: date, end: date) -> list[str]:
@@ -31,7 +30,7 @@ def assets_in(catalog: Catalog, other_series: Collection[str], start: date, end:
     assets = set()
     not_assets = set()
     for file in catalog.files:
-        if _holds_factors(file):
+        if market_factor(file) is not None:
             continue
         for series in file.series:
             tickers = {spell.ticker for spell in series.tickers if spell.first <= end and spell.last >= start}
@@ -44,10 +43,6 @@ def assets_in(catalog: Catalog, other_series: Collection[str], start: date, end:
         names = listing([file.name for file in catalog.files])
         raise DataError(f"{fault} They are {names}.", "Give the assets' prices with --data.", record=fault)
     return sorted(assets - not_assets)
-
-
-def _holds_factors(file: PriceFile) -> bool:
-    return any(heading_key(series.symbol) == _MARKET_FACTOR for series in file.series)
 
 
 def _has_a_value(series: Series, window: Dates) -> bool:

@@ -170,6 +170,40 @@ def test_a_dataset_lines_up_whichever_day_ends_its_months(tmp_path, available):
         np.testing.assert_allclose(net_returns(results, name), returns[SYMBOLS][chosen].mean(axis=1)["2003":])
 
 
+def test_a_release_on_the_weekend_after_a_months_close_waits_for_the_next_row(tmp_path):
+    returns = monthly_returns()
+    scores = returns[SYMBOLS].rename_axis(columns="symbol").stack().rename("score").reset_index()
+    scores["released"] = scores["date"] - pd.Timedelta(days=10)
+    scores.loc[scores["date"].dt.year == 2004, "released"] = scores["date"]
+    scores["date"] -= pd.Timedelta(days=20)
+    data = monthly_files(tmp_path / "data")
+    scores.to_csv(data / "news.csv", index=False)
+    dataset = {"kind": "per_symbol", "file": "news.csv", "columns": ["score"], "available": {"column": "released"}}
+    protocol = monthly_protocol(
+        datasets={"news": dataset | {"expires_after_days": None}},
+        strategies={"momentum": MOMENTUM | {"score": "news.score"}},
+    )
+    known = returns[SYMBOLS].copy()
+    is_late = (known.index.year == 2004) & (known.index.day_of_week > 4)
+    known[is_late] = known.shift()[is_late]
+    chosen = known.shift().rank(axis=1, ascending=False) <= 2
+    expected = returns[SYMBOLS][chosen].mean(axis=1)["2003":]
+    np.testing.assert_allclose(net_returns(run(tmp_path, protocol, data)), expected)
+
+
+@pytest.mark.parametrize(
+    ("scale", "declared", "right"), [(100, "returns", "percent_returns"), (1, "percent_returns", "returns")]
+)
+def test_the_market_beside_small_bill_returns_shows_their_unit(tmp_path, scale, declared, right):
+    returns = monthly_returns()
+    (tmp_path / "data").mkdir()
+    (1 + returns[SYMBOLS]).cumprod().to_csv(tmp_path / "data" / "stocks.csv")
+    (scale * pd.DataFrame({"Mkt-RF": returns[SYMBOLS[0]], "RF": 0.0001})).to_csv(tmp_path / "data" / "factors.csv")
+    protocol = monthly_protocol(data__reading=[{"files": "factors.csv", "values": declared}])
+    with pytest.raises(PreregError, match=f"(?s)which no market does.*--values {right}"):
+        run(tmp_path, protocol, tmp_path / "data")
+
+
 def test_weekly_prices_run_rehearse_and_reproduce(tmp_path):
     prices = walks(SYMBOLS).resample("W-FRI").last()[:"2019-12-27"]
     protocol = monthly_protocol(
@@ -233,7 +267,7 @@ def test_saturday_trading_is_refused_at_252_and_right_with_the_setting_that_the_
             data__end=end,
             data__sessions_per_year=sessions_per_year,
             data__reading=[{"values": "percent_returns"}],
-            panels__main__symbols=["NoDur", "Manuf"],
+            panels__main__symbols=["NoDur"],
             switches=[],
         )
         return run(tmp_path / f"{sessions_per_year}-{end}", protocol, path).tables["buy_and_hold"].iloc[0]
@@ -244,3 +278,5 @@ def test_saturday_trading_is_refused_at_252_and_right_with_the_setting_that_the_
         cagr(252, end="2024-12-31")
     right = cagr(294)
     assert right["cagr"] == pytest.approx((1 + right["total_return"]) ** (1 / 24) - 1, rel=2e-3)
+    assert f"{right['cagr']:.2%}" == "5.34%"
+    assert f"{(1 + right['cagr']) ** (252 / 294) - 1:.2%}" == "4.56%"

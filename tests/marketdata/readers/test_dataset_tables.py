@@ -183,3 +183,10 @@ def test_a_constant_that_is_spelt_in_two_ways_is_refused():
     content = "date,symbol,exchange\n2020-03-31,AAA,NYSE\n2020-03-31,BBB,nyse\n"
     with pytest.raises(DataError, match="'nyse' on some rows, and 'NYSE' on others"):
         read(content, columns=("exchange",), constants={"exchange": frozenset({"NYSE"})})
+
+
+def test_a_column_that_is_blank_throughout_the_file_is_refused():
+    blank = "date,symbol,book,debt\n2020-03-31,AAA,1,\n2020-06-30,BBB,2,\n"
+    with pytest.raises(DataError, match="'debt' is blank on every row"):
+        read(blank, columns=("book", "debt"))
+    assert np.isnan(read(blank + "2020-06-30,ZZZ,2,5\n", columns=("book", "debt")).columns["debt"]).all()
