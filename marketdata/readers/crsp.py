@@ -24,6 +24,12 @@ LONGEST_SPAN = 10
 """A return reaches back over at most this many sessions."""
 CODE_OF_LETTER = {"E": -44, "D": -55, "C": -66, "B": -77, "A": -88, "S": -55, "T": -66, "P": -99}
 """The code that each of SAS's special missing values stands for, among returns and delisting returns."""
+WHOLE_DELISTING = 1
+"""The row is a delisting's, and its return is all that a holder gets."""
+PARTIAL_DELISTING = 2
+"""The row is a delisting's, and its return stops at the last trade: the delisting return is missing or came late."""
+DELISTING_OF_FLAG = dict.fromkeys("YAPV", WHOLE_DELISTING) | dict.fromkeys("MG", PARTIAL_DELISTING)
+"""What CIZ's flags say. `DlyDelFlg` has Y, and `MthDelFlg` the others. Both have N on an ordinary row."""
 _SIGNED_PRICES = ("prc", "altprc", "dlprc", "bidlo", "askhi")
 _CODED_RETURNS = ("ret", "retx", "dlret", "dlretx")
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from prereg.marketdata.bars import Floats
+from prereg.marketdata.readers import crsp
 from prereg.marketdata.readers.returns import RETURN_KINDS, as_fractions
 from prereg.marketdata.readers.series import Series
 from prereg.protocol.errors import DataError
@@ -14,6 +15,7 @@ def set_apart(series: Series) -> Series:
     """Move a delisting return from among the returns to its own adjuster, and blank the price on its row.
 
     CRSP's CIZ layout gives a delisting a flagged row. In the legacy layout, users often copy DLRET into a blank RET.
+    A return that stops at the last trade is dropped, since it would pass for the whole and hide the usual loss.
     """
     adjusters = dict(series.adjusters)
     holds_returns = series.values in RETURN_KINDS
@@ -22,9 +24,13 @@ def set_apart(series: Series) -> Series:
         return series
     stated = adjusters.get("delisting_return", np.full(len(returns), np.nan))
     is_delisting = (returns == stated) & (returns >= -1) & (returns != 0)
+    delisting_returns = np.where(is_delisting, returns, stated)
     if "delisting_flag" in adjusters:
-        is_delisting |= adjusters.pop("delisting_flag") == 1
-    adjusters["delisting_return"] = np.where(is_delisting, returns, stated)
+        kinds = adjusters.pop("delisting_flag")
+        is_whole = kinds == crsp.WHOLE_DELISTING
+        delisting_returns[is_whole] = returns[is_whole]
+        is_delisting |= is_whole | (kinds == crsp.PARTIAL_DELISTING)
+    adjusters["delisting_return"] = delisting_returns
     for name in ("return", "price"):
         if name in adjusters:
             adjusters[name] = np.where(is_delisting, np.nan, adjusters[name])

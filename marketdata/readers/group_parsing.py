@@ -133,9 +133,10 @@ def _with_codes_for_letters(returns: pa.ChunkedArray, *, in_percent: bool) -> pa
 
 
 def _parse_flags(column: pa.ChunkedArray) -> ParsedColumn:
-    """Return 1 for each Y, and 0 for any other cell."""
+    """Return the kind of delisting that each of CRSP's flags stands for, and 0 for any other cell."""
     flags = Labels.of(column, str.strip)
-    return ParsedColumn(np.array([name == "Y" for name in flags.names], np.float64)[flags.codes])
+    kinds = [crsp.DELISTING_OF_FLAG.get(name, 0) for name in flags.names]
+    return ParsedColumn(np.array(kinds, np.float64)[flags.codes])
 
 
 def _other_fields(

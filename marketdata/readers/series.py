@@ -35,7 +35,7 @@ Adjuster = Literal[
 | `return` | The return beside a close |
 | `price` | The close beside declared returns |
 | `delisting_return` | What a holder got after the last close |
-| `delisting_flag` | 1 on a row whose return is that, and 0 on others |
+| `delisting_flag` | `crsp.WHOLE_DELISTING` or `crsp.PARTIAL_DELISTING` on a delisting's row, and 0 on others |
 | `split`, `yahoo_split` | New shares for each old one, on the day. It is 0 or 1 on other days |
 | `dividend` | Cash for each share, on the day that it goes ex |
 | `price_divisor` | A cumulative factor for splits, by which the close is divided |

@@ -49,8 +49,8 @@ def _adjusted(word: str) -> str:
 
 DATE = _words(
     "decisiontimestamp decisiondate",
-    "date dates tradedate tradingdate caldt dlycaldt datadate observationdate pricedate rebalancedate datum data fecha "
-    "dato päivämäärä tarih tanggal дата 日期 日付 날짜 일자",
+    "date dates tradedate tradingdate caldt dlycaldt mthcaldt datadate observationdate pricedate rebalancedate datum "
+    "data fecha dato päivämäärä tarih tanggal дата 日期 日付 날짜 일자",
     "datetime timestamp time day dt period",
 )
 ORDINARY_DATE_RANK = 1
@@ -66,7 +66,7 @@ CERTAIN_SYMBOL_RANK = 0
 """Words of this rank head a column of symbols whatever it holds. The others may themselves be tickers."""
 IDENTIFIERS = (("permno",), ("gvkey", "iid"), ("lpermno",), ("permaticker",), ("secid",), ("figi",), ("compositefigi",))
 """Headings that together identify a security for its whole life, best first. An ISIN or a CUSIP can change."""
-CRSP = _words("permno dlyprc dlyret")
+CRSP = _words("permno dlyprc dlyret mthprc mthret")
 """Headings that show a table to be CRSP's."""
 CURRENCY = _words("curcdd currency currencycode ccy crncy curr währung devise moneda moeda valuta 币种 通貨")
 
@@ -121,11 +121,11 @@ ROLES: Mapping[str, Words] = {
         "retx dlyretx pctchg 涨跌幅",
     ),
     "delisting_return": _words("dlret delret delistingreturn delistreturn"),
-    "delisting_flag": _words("dlydelflg"),
+    "delisting_flag": _words("dlydelflg mthdelflg"),
     "split": _words("split splits splitratio splitfactor splitcoefficient"),
     "yahoo_split": _words("stocksplits"),
     "dividend": _words("dividend dividends dividendamount exdividend cashdividend divcash divamt", "divd", "div"),
-    "price_divisor": _words("cfacpr dlycumfacpr ajexdi"),
+    "price_divisor": _words("cfacpr dlycumfacpr mthcumfacpr ajexdi"),
     "return_factor": _words("trfd"),
     "adjustment_factor": _words("adjfactor adjustmentfactor adjustfactor 复权因子"),
     "unused": _words("capitalgains change var turnover repaired"),

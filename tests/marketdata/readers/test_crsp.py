@@ -75,6 +75,8 @@ def test_rows_that_a_filter_removed_do_not_take_their_returns_with_them(closes):
         (crsp("PRC,RET,DLRET", "10,C,", "11,0.1,", ",-0.4,-0.4"), -0.4),
         (crsp("DlyPrc,DlyRet,DlyDelFlg", "10,,N", "11,0.1,N", "6.6,-0.4,Y"), -0.4),
         (crsp("DlyPrc,DlyRet,DlyDelFlg", "10,,N", "11,0.1,N", "0,-1,Y"), -1),
+        *[(crsp("MthPrc,MthRet,MthDelFlg", "10,,N", "11,0.1,N", f"6.6,-0.4,{flag}"), -0.4) for flag in "APV"],
+        *[(crsp("MthPrc,MthRet,MthDelFlg", "10,,N", "11,0.1,N", f"6.6,-0.4,{flag}"), None) for flag in "MG"],
         (crsp("PRC,RET", "10,C", "11,0.1", "0,-1", ","), -1),
         (crsp("PRC,RET,DLRET", "10,C,", "11,0.1,S"), None),
         (crsp("PRC,RET,DLRET", "10,C,", "11,0.1,-55"), None),
