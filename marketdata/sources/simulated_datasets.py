@@ -12,6 +12,8 @@ from prereg.protocol.comparisons import Compared
 _LONGEST_STEP_DAYS = 30
 _STEP_VOLATILITY = 0.1
 _OTHER_TEXTS = ("simulated A", "simulated B")
+_SHARE_OTHER_TEXTS = 0.15
+"""Of a column that is compared with constants. It is small, so that many assets pass several screens at once."""
 
 
 def simulate(request: DatasetRequest, start: date, seed: int, compared: Mapping[str, Compared]) -> Records:
@@ -33,13 +35,21 @@ def simulate(request: DatasetRequest, start: date, seed: int, compared: Mapping[
     columns: dict[str, Values] = {}
     for name in dataset.columns:
         if name in request.text_columns:
-            texts = np.array([*sorted(request.constants.get(name, ())), *_OTHER_TEXTS], dtype=object)
-            columns[name] = rng.choice(texts, shape).ravel()
+            columns[name] = _texts(rng, shape, sorted(request.constants.get(name, ()))).ravel()
         else:
             columns[name] = _numbers(rng, shape, compared.get(name, Compared())).ravel()
     tickers = np.repeat(np.arange(shape[0]), len(dates))
     dates = np.tile(dates, shape[0])
     return Records(dataset, tickers, dates, lagged_dates(dates, dataset.available), columns, is_simulated=True)
+
+
+def _texts(rng: np.random.Generator, shape: tuple[int, int], constants: list[str]) -> Values:
+    """Return mostly the constants that a column is compared with, if there are any, and otherwise other texts."""
+    texts = rng.choice(np.array(_OTHER_TEXTS, dtype=object), shape)
+    if constants:
+        is_constant = rng.random(shape) >= _SHARE_OTHER_TEXTS
+        texts[is_constant] = rng.choice(np.array(constants, dtype=object), is_constant.sum())
+    return texts
 
 
 def _numbers(rng: np.random.Generator, shape: tuple[int, int], compared: Compared) -> Floats:
