@@ -120,14 +120,18 @@ class GridSummaryRow:
     highest: float
     non_standard_error: float
     probability_of_overfitting: float | None = None
+    cash: float
+    """The metric of an account that holds only cash."""
 
 
 @table(GridSummaryRow, keys=("strategy", "metric"), stage="decisions", version=1)
 def grid_summary(analysis: Analysis) -> Iterator[GridSummaryRow]:
     """How the annualised return and the Sharpe ratio vary over each grid. The non-standard error is their interquartile
     range. The probability of backtest overfitting is the share of the ways to halve the sample in which the best Sharpe
-    ratio on one half is below the median on the other. Both are descriptions, and neither is a test."""
+    ratio on one half is below the median on the other. Both are descriptions, and neither is a test. Returns include
+    interest, so `cash` gives what cash alone earned."""
     for name, grid in _grids(analysis):
+        cash_return = analysis.protocol.data.sessions_per_year * analysis.series.cash_returns.mean()
         for metric in GRID_METRICS:
             estimates = grid.estimates[metric]
             defined = estimates[~np.isnan(estimates)]
@@ -146,6 +150,7 @@ def grid_summary(analysis: Analysis) -> Iterator[GridSummaryRow]:
                 third_quartile=third,
                 highest=highest,
                 non_standard_error=third - first,
+                cash=cash_return if metric == "return" else 0.0,
             )
             if metric == "sharpe":
                 row = replace(row, probability_of_overfitting=grid.probability_of_overfitting())

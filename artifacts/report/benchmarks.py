@@ -9,6 +9,8 @@ from prereg.artifacts.report.outcomes import SHARPE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 
 _MOST_ON_FIRST_SCREEN = 2
+_MOST_COUNTED_IN_LABEL = 999
+"""Longer counts do not fit beside a figure."""
 
 
 def benchmark_rows(panel: Panel) -> list[Row]:
@@ -27,6 +29,8 @@ def benchmark_label(row: Row) -> str:
     later = row.value("assets_later")
     if held is None or not later:
         return benchmark_name(row)
+    if held + later > _MOST_COUNTED_IN_LABEL:
+        return f"{benchmark_name(row)}, {held / (held + later):.1%} of assets"
     return f"{benchmark_name(row)}, {held:,.0f} of {held + later:,.0f} assets"
 
 

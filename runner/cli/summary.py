@@ -72,6 +72,7 @@ _PANEL_SECTIONS = (
             _Shown("lowest", ".3f"),
             _Shown("median", ".3f"),
             _Shown("highest", ".3f"),
+            _Shown("cash", ".3f"),
             _Shown("non_standard_error", ".3f", "IQR"),
             _Shown("probability_of_overfitting", ".2f", "PBO"),
         ],

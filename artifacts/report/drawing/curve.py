@@ -14,7 +14,7 @@ from typing import NamedTuple
 from prereg.artifacts.report.drawing import scales
 from prereg.artifacts.report.drawing.canvas import LEFT, RIGHT, Box, Canvas, Key, left_edge_after
 from prereg.artifacts.report.drawing.forest import Interval
-from prereg.artifacts.report.drawing.palette import BLUE, GREY, GRID, MUTED, ORANGE, SKY, shade
+from prereg.artifacts.report.drawing.palette import BLUE, GREY, GRID, INK, MUTED, ORANGE, SKY, shade
 from prereg.artifacts.report.drawing.text_metrics import fit_text
 from prereg.artifacts.report.number_formats import Unit
 
@@ -59,9 +59,13 @@ class _Column(NamedTuple):
 
 
 def draw_curve(
-    canvas: Canvas, specifications: Sequence[Estimated], values: Mapping[str, Sequence[str]], unit: Unit
+    canvas: Canvas, specifications: Sequence[Estimated], values: Mapping[str, Sequence[str]], unit: Unit, cash: float
 ) -> None:
-    """Draw the curve and its matrix. `values` lists each path's values, in the order of the matrix's rows."""
+    """Draw the curve and its matrix.
+
+    `values` lists each path's values, in the order of the matrix's rows. `cash` is the level of an account that holds
+    only cash. A worthless long-short strategy lies there, and not at zero.
+    """
     row_of = {path: _row_labels(listed) for path, listed in values.items()}
     labels = [_brief(label) for of_path in row_of.values() for label in dict.fromkeys(of_path.values())]
     left = max(left_edge_after(labels, _WIDEST_LABEL), _LEAST_LEFT)
@@ -72,8 +76,10 @@ def draw_curve(
     keys = [Key("line", BLUE, "Estimate"), Key("box", SKY, interval), Key("dot", ORANGE, "Primary")]
     if not all(column.has_estimates for column in columns):
         keys.append(Key("box", GREY, "No estimate"))
+    if cash:
+        keys.append(Key("dashed", INK, "Cash"))
     canvas.legend(keys)
-    _draw_estimates(canvas, columns, left, unit)
+    _draw_estimates(canvas, columns, left, unit, cash)
     for path, row_labels in row_of.items():
         _draw_choices(canvas, columns, left, path, row_labels)
     canvas.y += 4
@@ -120,14 +126,14 @@ def _median(values: Sequence[float | None]) -> float | None:
     return known[len(known) // 2] if known else None
 
 
-def _draw_estimates(canvas: Canvas, columns: Sequence[_Column], left: float, unit: Unit) -> None:
+def _draw_estimates(canvas: Canvas, columns: Sequence[_Column], left: float, unit: Unit, cash: float) -> None:
     """A shared column shows its median interval, and the line runs through its lowest and its highest estimate."""
     intervals = [
         Interval(_median([each.interval.start for each in members]), _median([each.interval.end for each in members]))
         for _, _, members in columns
     ]
     extremes = [members[place].value for _, _, members in columns for place in (0, -1)]
-    axis = scales.linear([0.0, *extremes, *(end for interval in intervals for end in interval)], unit)
+    axis = scales.linear([0.0, cash, *extremes, *(end for interval in intervals for end in interval)], unit)
     top = canvas.y
     bottom = top + _PLOT_HEIGHT
 
@@ -139,6 +145,8 @@ def _draw_estimates(canvas: Canvas, columns: Sequence[_Column], left: float, uni
     bounded = [(column, ends) for column, ends in zip(columns, intervals, strict=True) if None not in ends]
     canvas.boxes([column.box(height(ends.end), height(ends.start)) for column, ends in bounded], SKY)
     canvas.line([(left, height(0)), (RIGHT, height(0))], MUTED)
+    if cash:
+        canvas.line([(left, height(cash)), (RIGHT, height(cash))], INK, dashed=True)
 
     points = []
     for middle, width, members in (column for column in columns if column.has_estimates):

@@ -163,7 +163,7 @@ def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
         yield html("Some verdicts rest on another run, which is {}.", badge(evidence))
     warnings = sum(row["verdict"] == "supported" and row.is_filled("note") for row in hypotheses)
     if warnings:
-        yield f"Read the warning beside {count(warnings, 'supported verdict')}."
+        yield f"Read the note beside {count(warnings, 'supported verdict')}."
 
 
 def _verdict_line(row: Row) -> str:

@@ -34,6 +34,7 @@ _SUMMARY_COLUMNS = (
     metric_column("Lowest", "lowest"),
     metric_column("Median", "median"),
     metric_column("Highest", "highest"),
+    metric_column("Cash", "cash"),
     metric_column("Non-standard error", "non_standard_error"),
     Column("PBO", lambda row: row.quote(_OVERFITTING, ".2f") if row["metric"] == "sharpe" else "", numeric=True),
 )
@@ -83,9 +84,11 @@ def _curves(panel: Panel) -> Iterator[Block]:
     for name, grid, rows in _drawn_grids(panel):
         # A primary specification may have a value that the grid does not list.
         values = {path: list(dict.fromkeys([*map(choice_text, grid[path]), *distinct(rows, path)])) for path in grid}
+        cash = {row["metric"]: row.value("cash") for row in panel.rows("grid_summary", strategy=name)}
         for outcome in OUTCOMES:
             canvas = panel.canvas(f"{outcome.title} of each specification", panel.label(name))
-            draw_curve(canvas, [_estimated(row, grid, outcome) for row in rows], values, outcome.unit)
+            estimated = [_estimated(row, grid, outcome) for row in rows]
+            draw_curve(canvas, estimated, values, outcome.unit, cash.get(outcome.name) or 0.0)
             yield panel.figure(f"specifications.{name}.{outcome.name}", canvas)
 
 

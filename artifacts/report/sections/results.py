@@ -34,8 +34,9 @@ def results(report: Report) -> Section:
     """Draw and list every strategy's baseline beside the benchmarks."""
     lead = (
         "Each strategy under the registered conventions, net of costs. The annualised mean return is arithmetic, while "
-        "CAGR is compounded. A Sharpe ratio is in excess of cash. A strategy with several seeds shows the mean of "
-        "their results. Buy-and-hold buys the assets that are eligible at the first decision, and never adds another."
+        "CAGR is compounded. Returns include interest on cash, which a long-short strategy earns on all its capital. "
+        "A Sharpe ratio is in excess of cash. A strategy with several seeds shows the mean of their results. "
+        "Buy-and-hold buys the assets that are eligible at the first decision, and never adds another."
     )
     return Section("results", "Results", lead, report.by_panel(_baseline_figures, _baseline_table, every_panel=True))
 

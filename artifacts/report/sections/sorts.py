@@ -16,8 +16,9 @@ def sorts(report: Report) -> Section:
     """Show the table of each sort's groups."""
     lead = (
         "The names are sorted into groups by score, and each group is held by itself, with the baseline's fill and no "
-        "costs. High-Low is the top group's return less the bottom one's. The strategy's own results are after costs. "
-        "These t-statistics are not adjusted for the number of groups or strategies, and decide no verdict."
+        "costs. High-Low is the top group's return less the bottom one's. The strategy's own results are after costs, "
+        "and add the interest on its capital. These t-statistics are not adjusted for the number of groups or "
+        "strategies, and decide no verdict."
     )
     return Section("sorts", "Sorts", lead, report.by_panel(_sort_tables))
 
