@@ -1,8 +1,9 @@
 """The `anomaly` template, with only its dates changed, on files in CRSP's and Compustat's layouts, against pandas."""
 
 import json
+import re
 import runpy
-from pathlib import Path
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,10 @@ import pytest
 from prereg.runner import audit, reproduce
 from prereg.runner.scaffold import template_files
 
-from support import make_study
+from support import ROOT, changed, make_study
 from support.tapes import targets
 
-CRSP_FILES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "crsp_files.py"))
+CRSP_FILES = runpy.run_path(str(ROOT / "benchmarks" / "crsp_files.py"))
 YEARS = 8
 TEMPLATE = json.loads(template_files("anomaly")["protocol.json"])
 PROTOCOL = TEMPLATE | {"data": TEMPLATE["data"] | CRSP_FILES["study_dates"](YEARS)}
@@ -38,7 +39,7 @@ def stock_months(data):
     rows = pd.read_csv(data / "crsp.csv", parse_dates=["date"])
     rows["date"] += pd.offsets.MonthEnd(0)
     rows["size"] = rows.PRC.abs() * rows.SHROUT / 1000
-    rows["earlier_size"] = rows.dropna(subset="size").groupby("PERMNO")["size"].shift(6)
+    rows["earlier_size"] = rows.groupby("PERMNO")["size"].shift(6)
     rows["next_return"] = next_returns(rows)
 
     accounts = pd.read_csv(data / "compustat.csv", parse_dates=["datadate"]).rename(columns={"LPERMNO": "PERMNO"})
@@ -99,6 +100,13 @@ def test_every_sort_of_the_grid_runs_and_both_claims_are_tested(results):
     assert results.tables["hypotheses"]["p_value"].notna().tolist() == [True, True]
 
 
+def test_the_grid_is_shown_beside_cash(data, results):
+    cash = 12 * pd.read_csv(data / "factors.csv")["RF"].tail(len(results.returns)).mean() / 100
+    assert results.tables["grid_summary"]["cash"].tolist() == pytest.approx([cash, 0])
+    (figure,) = results.path.rglob("*specifications.value.return.svg")
+    assert ">Cash<" in figure.read_text(encoding="utf-8")
+
+
 def test_it_audits_and_reproduces(data, results):
     assert not audit(results.path).faults
     (grades,) = reproduce(results.path, data=data, jobs=1).panels
@@ -112,7 +120,59 @@ def test_the_report_does_not_list_the_stocks(results):
     assert sum(f"{permno}" in report for permno in range(10_000, 11_200, 2)) < 225
 
 
-def test_it_rehearses_although_it_compares_codes(tmp_path):
-    rehearsal = make_study(tmp_path, PROTOCOL, freeze=False).rehearse(jobs=1, markets=1)
+def ciz_protocol():
+    """The template with the manual's changes for CRSP's newer layout, no grid, and two more switches."""
+    page = (ROOT / "docs/studies/anomaly.md").read_text(encoding="utf-8")
+    values = json.loads(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
+    stock_file, factor_file = PROTOCOL["data"]["reading"]
+    primary = {key: value for key, value in PROTOCOL["strategies"]["value"].items() if key != "grid"}
+    return changed(
+        PROTOCOL,
+        data__reading=[stock_file | {"price_column": values.pop("price_column")}, factor_file],
+        datasets__crsp__columns=values.pop("columns"),
+        features=PROTOCOL["features"] | values,
+        strategies__value=primary,
+        hypotheses={"has_alpha": PROTOCOL["hypotheses"]["has_alpha"]},
+        switches=["next_close", "survivors", {"kind": "data_lag", "sessions": 1}],
+    )
+
+
+def as_ciz(rows):
+    """The legacy file's rows in the newer layout. A delisting takes the row after the last price, and has a price."""
+    rows = rows.assign(date=pd.to_datetime(rows.date) + pd.offsets.MonthEnd(0), MthDelFlg="N")
+    rows["RET"] = pd.to_numeric(rows.RET, errors="coerce")
+    last_priced = rows.dropna(subset="PRC").groupby("PERMNO").tail(1)
+    ends = last_priced[last_priced.date < rows.date.max()].copy()
+    stated = ends.PERMNO.map(pd.to_numeric(rows.DLRET, errors="coerce").groupby(rows.PERMNO).last())
+    ends["date"] += pd.offsets.MonthEnd(1)
+    ends["MthDelFlg"] = np.where(stated.isna(), "M", "A")
+    ends["RET"] = stated.fillna(0.01)
+    ends["PRC"] *= 1 + ends.RET
+    rows = pd.concat([rows, ends]).drop_duplicates(["PERMNO", "date"], keep="last").sort_values(["PERMNO", "date"])
+    rows = rows.assign(
+        PRC=rows.PRC.abs(),
+        ShareType=np.where(rows.SHRCD == 31, "AD", "NS"),
+        SecurityType="EQTY",
+        SecuritySubType=np.where(rows.SHRCD.isin([14, 73]), "CEF", "COM"),
+        USIncFlg=np.where(rows.SHRCD == 12, "N", "Y"),
+        IssuerType=rows.SHRCD.map({10: "ACOR", 18: "REIT"}).fillna("CORP"),
+        PrimaryExch=rows.EXCHCD.map({1: "N", 2: "A", 3: "Q"}).fillna("X"),
+        ConditionalType="RW",
+        TradingStatusFlg="A",
+    )
+    names = {"date": "MthCalDt", "PRC": "MthPrc", "RET": "MthRet", "CFACPR": "MthCumFacPr"}
+    return rows.drop(columns=["SHRCD", "EXCHCD", "DLRET"]).rename(columns=names)
+
+
+def test_the_newer_layout_gives_the_same_returns(tmp_path, data, results):
+    folder = shutil.copytree(data, tmp_path / "data")
+    as_ciz(pd.read_csv(data / "crsp.csv")).to_csv(folder / "crsp.csv", index=False)
+    newer = make_study(tmp_path / "study", ciz_protocol()).run(data=folder, jobs=1)
+    pd.testing.assert_frame_equal(newer.returns, results.returns, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("protocol", [PROTOCOL, ciz_protocol()], ids=["legacy", "ciz"])
+def test_it_rehearses_although_it_compares_codes(tmp_path, protocol):
+    rehearsal = make_study(tmp_path, protocol, freeze=False).rehearse(jobs=1, markets=1)
     assert not audit(rehearsal.path).faults
-    assert (targets(rehearsal, "value") > 0).sum(axis=1).min() > 3
+    assert (targets(rehearsal, "value") > 0).sum(axis=1).median() > 5
