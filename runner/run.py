@@ -24,6 +24,7 @@ from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import RUN_KINDS
 from prereg.protocol.source_hash import source_sha256
+from prereg.protocol.universe import with_assets
 from prereg.runner.environment import environment_lock
 from prereg.runner.fit_cache import FitCache
 from prereg.runner.locking import publish_bundle
@@ -201,7 +202,7 @@ def notes_on_prices(name: str, prepared: Prepared) -> Iterator[str]:
 
 def describe_exclusion(panel: str, strategy: str | None, reason: str, prepared: Prepared) -> str:
     """Say why a strategy, or under None a whole panel, is left out, and which dates the prices cover."""
-    protocol = prepared.pipeline.protocol
+    protocol = with_assets(prepared.pipeline.protocol, panel, (one.symbol for one in prepared.notes.series))
     extent = describe_extent(prepared.notes.series, protocol.data, protocol.panels[panel])
     return f"Excluded {strategy or 'every strategy'} on {panel}: {reason.rstrip('.')}. {extent}"
 

@@ -66,8 +66,13 @@ def without(symbol, dates):
         (FULL[:"2019-12-13"], {}, "longest series: AAA, BBB, CCC (1,292 prices, from 2015-01-01 to 2019-12-13"),
         (without("BBB", slice("2019-07", None)), {}, "shortest series: BBB (1,172 prices"),
         (without("DDD", slice("2016-11")), {"panels__main__cash": "DDD"}, "shortest series: DDD (804 prices"),
+        (
+            without("DDD", slice("2019-07", None)),
+            {"panels__main__symbols": "all", "panels__main__cash": "DDD"},
+            "shortest series: DDD (1,172 prices",
+        ),
     ],
-    ids=["stale", "a little stale", "one stale asset", "late cash"],
+    ids=["stale", "a little stale", "one stale asset", "late cash", "stale cash beside all"],
 )
 def test_prices_that_no_strategy_was_called_on_bind_nothing(tmp_path, prices, frame, changes, named):
     study = study_of(tmp_path, **changes)
