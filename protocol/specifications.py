@@ -16,10 +16,16 @@ from prereg.protocol.jsontext import shown
 from prereg.protocol.key_faults import key_faults
 from prereg.protocol.spec import expressions
 from prereg.protocol.spec.document import Protocol, expressions_of
+from prereg.protocol.spec.execution import Schedule
 from prereg.protocol.spec.strategies import Specification, Specifications, Strategy
 
 _FIXED_KEYS = ("grid", "kind", "panels")
 """All of a grid's specifications share these."""
+_OUTSIDE_A_STRATEGY = {
+    "strategies": "Leave out the start that names the strategy, as in portfolio.count",
+    "execution": "To vary costs or fills, use switches",
+}
+"""Remedies for paths that `develop --grid` takes, and a strategy's own grid does not."""
 _PATH = re.compile(r"[\w.-]+", re.ASCII)
 
 
@@ -41,7 +47,8 @@ def expand_grids(protocol: Protocol, document: Any) -> None:
         )
     for name in sizes:
         written = json.dumps(document["strategies"][name])
-        protocol.strategies[name].expand_to(_specifications(name, written, frozenset(protocol.features)))
+        specifications = _specifications(name, written, frozenset(protocol.features), protocol.schedule)
+        protocol.strategies[name].expand_to(specifications)
 
 
 def with_choices(strategy: Mapping[str, Any], choices: Mapping[str, JsonValue]) -> dict[str, Any]:
@@ -76,7 +83,7 @@ def one_by_one(protocol: Protocol, strategies: Mapping[str, Strategy]) -> Protoc
 
 # One command parses the same protocol several times.
 @lru_cache(maxsize=8)
-def _specifications(name: str, written_json: str, features: frozenset[str]) -> Specifications:
+def _specifications(name: str, written_json: str, features: frozenset[str], schedule: Schedule) -> Specifications:
     written = json.loads(written_json)
     grid: Grid = written["grid"]
     primary = _parsed(name, with_choices(written, {}), features)
@@ -95,7 +102,9 @@ def _specifications(name: str, written_json: str, features: frozenset[str]) -> S
             raise ValueError(*(f"{where}, {cause}" for cause in causes)) from None
         found.append(Specification(f"{name}#{number}", number, choices, strategy))
 
-    own = next((each for each in found if each.strategy == primary), None)
+    # With no schedule of its own, the primary is also the specification that spells out the protocol's.
+    spellings = (primary, primary.model_copy(update={"schedule": primary.schedule or schedule}))
+    own = next((each for each in found if each.strategy in spellings), None)
     if own is None:
         choices = {path: _value_at(with_defaults, written, path) for path in grid}
         own = Specification(f"{name}#{len(found) + 1}", len(found) + 1, choices, primary)
@@ -130,6 +139,9 @@ def _grid_faults(grid: Grid, strategy: JsonValue) -> Iterator[str]:
             continue
         if not _PATH.fullmatch(path):
             yield f"{shown(path)} is no dotted path of plain names, such as portfolio.count"
+            continue
+        if keys[0] in _OUTSIDE_A_STRATEGY:
+            yield f"{path} is no path within the strategy. {_OUTSIDE_A_STRATEGY[keys[0]]}"
             continue
         node = strategy
         for depth, key in enumerate(keys, start=1):

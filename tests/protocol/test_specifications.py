@@ -34,6 +34,14 @@ def test_a_primary_that_the_grid_does_not_list_comes_last():
     assert specifications.primary.choices == {"params.lookback": 100, "portfolio.count": 3}
 
 
+def test_the_protocols_own_schedule_in_a_grid_is_the_primary():
+    grid = {"schedule": [{"kind": "weekly"}, {"kind": "monthly"}]}
+    protocol = grid_protocol(changed(MOMENTUM, grid=grid), schedule={"kind": "monthly"})
+    specifications = parsed(protocol).strategies["mom"].specifications
+    assert len(specifications.all) == specifications.primary.number == 2
+    assert len(plan_of(protocol).trial_digests) == 2
+
+
 def test_each_specification_is_the_trial_that_it_would_be_alone():
     with_grid = plan_of(grid_protocol()).trial_digests
     one_by_one = plan_of(grid_protocol(strategies=written_out(MOMENTUM))).trial_digests
@@ -60,6 +68,8 @@ def test_a_feature_may_be_read_by_one_specification_alone():
         ({"portfolio.count": [2, 2.0]}, "portfolio.count lists a value twice"),
         ({"portfolio.count": []}, "at least 1 item"),
         ({"portfolio": [MOMENTUM["portfolio"]], "portfolio.count": [2]}, "portfolio.count lies inside portfolio"),
+        ({"execution.cost_bps": [5, 10]}, "To vary costs or fills, use switches"),
+        ({"strategies.mom.portfolio.count": [2]}, "Leave out the start that names the strategy"),
         ({"panels": [["main"]]}, "panels cannot vary"),
         ({"=cmd()": [1]}, "is no dotted path"),
     ],
