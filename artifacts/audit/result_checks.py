@@ -30,6 +30,11 @@ _NO_SERIES = Unchecked("This export has no daily series. Ask for one made with -
 _WITHOUT_SERIES = Doubt(
     "Summaries, ranks, estimates and labels agree with each seed's outcomes, the tapes and the notes."
 )
+_GRID_WITHOUT_TAPES = (
+    "Of the grid of {strategy}, only the primary specification has a tape. Any other's returns, turnover or failure "
+    "are taken as given, and only `prereg reproduce` checks them."
+)
+_GRID_WITHOUT_SERIES = Doubt("That leaves out a grid's tables, and the estimates of hypotheses over a grid.")
 _STORED_ROUNDING = 1e-8
 """Stored outcomes have twelve digits, and a difference of two large ones shows it."""
 _NEAR_TIE = 1e-9
@@ -63,12 +68,16 @@ class PanelChecks:
         yield from self._excusing(
             lambda: account_checks.series_faults(self.analysis, counts_orders=counts_orders), rests_on
         )
+        for strategy in self._strategies_with_grids:
+            yield Doubt(_GRID_WITHOUT_TAPES.format(strategy=strategy))
 
     def tables(self) -> Iterator[str]:
         """Check the tables that need no random draws, and the ledger's headline figures."""
         if not self._daily_series:
             yield _NO_SERIES
             yield _WITHOUT_SERIES
+            if self._strategies_with_grids:
+                yield _GRID_WITHOUT_SERIES
         names = [name for name, table in catalog.TABLES.items() if not table.resampled]
         yield from self._recompute([*names, results.HEADLINES])
         for name in sorted(self._sheets.keys() - catalog.TABLES.keys()):
@@ -93,6 +102,10 @@ class PanelChecks:
             return panel_files.read_analysis(self._panel, stored)
         outcomes = panel_files.read_outcomes(self._panel, self._sheets)
         return Analysis.without_series(self._run, self._panel.notes, stored, outcomes)
+
+    @property
+    def _strategies_with_grids(self) -> list[str]:
+        return [name for name in self._run.strategies if self._run.protocol.strategies[name].grid]
 
     def _excusing(self, check: Check, rests_on: list[str]) -> Iterator[str]:
         for sentence in sentences_of(check):
