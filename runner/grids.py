@@ -17,10 +17,12 @@ from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
 from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.errors import DataError, ProtocolError, StrategyError
+from prereg.protocol.lock import is_data_file
 from prereg.protocol.plan import Plan, runs_user_code
 from prereg.protocol.privacy import without_paths
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.strategies import LearnedStrategy, Specification, Specifications, seed_names
+from prereg.protocol.spec.strategies import LearnedStrategy, Specification, Specifications, own_functions, seed_names
 from prereg.protocol.specifications import describe, one_by_one
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
@@ -68,6 +70,8 @@ class _Failed(NamedTuple):
     record: str
     """Fit to publish."""
     message: str
+    findings: CodeFindings
+    """What it may have opened still counts: a rule that had seen its result could choose to fail."""
 
 
 def add_grids(
@@ -84,12 +88,12 @@ def add_grids(
         findings = {of_primary}
         first_failure = None
         for done, outcome in enumerate(_outcomes(pipeline, name, specifications, fitter, workers), start=1):
+            findings.add(outcome.findings)
             if isinstance(outcome, _Failed):
                 grid.failures[outcome.number] = outcome.record
                 first_failure = min(first_failure or outcome, outcome)
             else:
                 _keep(grid, outcome)
-                findings.add(outcome.findings)
             watcher.progress(f"{pipeline.name}: specifications of {name}", done, len(specifications.others))
         if first_failure:
             values = describe(specifications.all[first_failure.number - 1].choices)
@@ -144,16 +148,26 @@ def _run_batch(inputs: _Inputs, batch: Sequence[Specification], fitter: Fitter) 
             if not are_checked:
                 leakage.check(pipeline.backtest, [name])
             first_seed, *_ = pipeline.decide(name, variants, fitter, series)
+            pipeline.check_trades(name, first_seed.decided.tape)
             on_price_level = pipeline.replays.depends_on_price_level(name, first_seed.decided.tape)
         except TooShortError as short:
             fault = f"Strategy {name} has too little history: {short}."
-            yield _Failed(specification.number, fault, fault)
+            yield _Failed(specification.number, fault, fault, CodeFindings())
         except _OWN_FAULTS as error:
-            yield _Failed(specification.number, without_paths(error.record), error.message)
+            record = without_paths(error.record)
+            yield _Failed(specification.number, record, error.message, _may_have_opened(protocol, specification))
         else:
             opened = pipeline.code.findings.of(name, protocol.python_features_of(specification.strategy))
             findings = opened.model_copy(update={"depends_on_price_level": on_price_level})
             yield _finished(specification, name, series, findings)
+
+
+def _may_have_opened(protocol: Protocol, specification: Specification) -> CodeFindings:
+    """Return the data files that a specification's code declares. Code that fails leaves no list of what it opened."""
+    strategy = specification.strategy
+    functions = [*own_functions(strategy), *protocol.python_features_of(strategy).values()]
+    declared = {file for function in functions for file in function.files}
+    return CodeFindings(files=tuple(sorted(filter(is_data_file, declared))))
 
 
 def _finished(specification: Specification, name: str, series: Series, findings: CodeFindings) -> _Finished:

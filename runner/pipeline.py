@@ -156,6 +156,12 @@ class Pipeline:
         decisions = self._decisions(name, self._backtests(variants), variants, fitter, shuffle)
         return self._accounted(name, decisions, variants, series)
 
+    def check_trades(self, name: str, tape: Tape) -> None:
+        """Raise `StrategyError` if a strategy's tape has no decision."""
+        if not len(tape.dates):
+            fault = f"Strategy {name} on {self.name} returned None at every decision, so it never trades."
+            raise StrategyError(fault, "Look for a missing `return`. To hold cash, return {}.", record=fault)
+
     def accounts(self, key: TapeKey, tape: Tape, variants: Sequence[Variant]) -> dict[tuple[str, str, str], Accounts]:
         """Account for a tape under those variants that trade its universe. Keys are strategy, seed and variant."""
         name, seed, universe = key
@@ -247,9 +253,7 @@ class Pipeline:
         fits: list[FitRecord] = []
         on_price_level = None
         for universe, decided in self._accounted(name, decisions, self.protocol.variants, computed.series):
-            if not len(decided.tape.dates):
-                fault = f"Strategy {name} on {self.name} returned None at every decision, so it never trades."
-                raise StrategyError(fault, "Look for a missing `return`. To hold cash, return {}.", record=fault)
+            self.check_trades(name, decided.tape)
             computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
             if universe != BASELINE:
                 continue

@@ -78,5 +78,6 @@ def note_on_count(result: GridResult, total: int) -> str:
     )
     note = f"{result.needed:,} of the {total:,} specifications must pass; the estimate is {whose}"
     if result.tested < total:
-        note += f"; {total - result.tested:,} failed or could not be tested, which counts against the claim"
+        note += f", among the {result.tested:,} that were tested"
+        note += f"; {total - result.tested:,} failed or could not be tested, which makes any verdict harder to reach"
     return note
