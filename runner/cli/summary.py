@@ -167,6 +167,8 @@ def _say_panel(run: PanelRun, sheets: Mapping[str, Sheet]) -> None:
         return
     _say_baselines(panel, sheets, run.protocol.data.frequency)
     _say_panel_section(_RUINS, run.name, sheets)
+    if "sort_returns" in sheets:
+        _say_empty_sorts(sheets["sort_returns"].records(panel=run.name, group="spread"))
     if _HELD_UP in sheets:
         _say_held_up_orders(sheets[_HELD_UP].records(panel=run.name), run.strategies)
     main_block = str(run.protocol.uncertainty.block_sessions)
@@ -178,6 +180,17 @@ def _say_panel(run: PanelRun, sheets: Mapping[str, Sheet]) -> None:
 def _say_panel_section(section: _Section, panel: str, sheets: Mapping[str, Sheet]) -> None:
     if section.table in sheets:
         _say_section(section.heading, sheets[section.table].records(panel=panel), section.columns)
+
+
+def _say_empty_sorts(spreads: Sequence[_Row]) -> None:
+    """Print how often each sort held cash. A spread has a row for each factor model, all with the same counts."""
+    for strategy, row in {row["strategy"]: row for row in spreads}.items():
+        empty = float(row["empty_decisions"])
+        if empty:
+            say(
+                f"\n{strategy} held cash at {empty:g} of {row['decisions']} decisions, where too few names, ties or "
+                "missing weights left its top or bottom group empty."
+            )
 
 
 def _say_held_up_orders(rows: Sequence[_Row], strategies: Container[str]) -> None:

@@ -7,10 +7,10 @@ import pytest
 from prereg.protocol.errors import ProtocolError, StrategyError
 from prereg.runner import audit
 
-from support import make_study
+from support import cli, make_study
 from support.panels import MEMBERS, computed, pipeline_on, weights_of
 from support.predicting import RAGGED, SYMBOLS, learned, predictions_of, prices, protocol_of
-from support.sorting import DELISTING_RETURN, group_returns, run_sorts, sort, stocks, stored
+from support.sorting import DELISTING_RETURN, group_returns, monthly_protocol, run_sorts, sort, stocks, stored
 
 LONG_SHORT = {"execution__max_gross": 2, "execution__shorts": {"borrow_bps_per_year": 50}}
 MOMENTUM = "change(close, 20)"
@@ -168,3 +168,12 @@ def test_groups_formed_each_june_are_reweighted_every_month(tmp_path):
 def test_a_month_of_formation_needs_a_decision(tmp_path, schedule):
     with pytest.raises(ProtocolError, match="formation_months: needs a monthly schedule"):
         run_sorts(tmp_path, stocks(20), {"annual": sort(formation_months=[6]) | {"schedule": schedule}})
+
+
+def test_the_first_screen_counts_the_decisions_that_held_cash(tmp_path):
+    market = stocks(30)
+    strategies = {"thin": sort("where(month == 3, nan, firms.score)"), "full": sort()}
+    study = make_study(tmp_path / "study", monthly_protocol(market.close, strategies))
+    screen = cli("run", "--data", market.saved(tmp_path / "data"), cwd=study.folder).stdout
+    assert screen.count("held cash") == 1
+    assert "thin held cash at 4 of 49 decisions" in screen
