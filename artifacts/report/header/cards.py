@@ -20,6 +20,7 @@ from prereg.artifacts.report.sections.hypotheses import level_and_families, test
 from prereg.artifacts.report.sections.switches import main_effects
 from prereg.artifacts.report.wording import capitalized, count, metric_format, metric_name, utc_time
 from prereg.protocol.ledger.events import Amendment, Event, Freeze, Request, Retrieval, Stamp
+from prereg.protocol.roles import COMPARISON_NOTE
 from prereg.protocol.spec.document import Disclosure
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.strategies import TapeStrategy
@@ -153,7 +154,10 @@ def _verdict_counts(hypotheses: Sequence[Row]) -> str:
 def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
     """Name each verdict if they are few, and give any reason to take them with care."""
     if len(hypotheses) <= _MOST_NAMED_VERDICTS:
-        yield from map(_verdict_line, hypotheses)
+        caution_above = ""
+        for row in hypotheses:
+            yield _verdict_line(row, caution_above)
+            caution_above = row["caution"] if row.is_filled("caution") else ""
     else:
         yield from _many_verdicts(hypotheses)
     if not report.kind.binds:
@@ -166,7 +170,7 @@ def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
         yield f"Read the note beside {count(warnings, 'supported verdict')}."
 
 
-def _verdict_line(row: Row) -> str:
+def _verdict_line(row: Row, caution_above: str) -> str:
     """Give a verdict with what it rests on. One that was reworded after the data has its first words too."""
     grounds = level_and_families(row)
     p_column = deciding_p_column(row["verdict"])
@@ -176,7 +180,9 @@ def _verdict_line(row: Row) -> str:
         grounds = html("short of a margin of {}; {}", row.quote("margin", metric_format(row["metric"])), grounds)
     line = html("{} {}: {}.", badge(row.quote("verdict")), breakable(row["hypothesis"]), grounds)
     if row.is_filled("caution"):
-        line += html(" <b>{}</b>", row["caution"])
+        line += html(" <b>{}</b>", "The same caution." if row["caution"] == caution_above else row["caution"])
+    if row.is_filled("note") and COMPARISON_NOTE in row["note"]:
+        line += " For comparison only."
     if row.is_filled("estimate"):
         line += html(" Tested: {}.", breakable(tested_comparison(row)))
     if row.is_filled("addendum"):
