@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prereg.analysis.panel import Analysis
+from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.series import benchmark_key, seeds_of
 from prereg.analysis.tables.columns import Seed
 from prereg.analysis.tables.spec import table
@@ -21,6 +22,11 @@ def _causal_strategies(analysis: Analysis) -> list[str]:
     One that does can earn real money on noise, which no correction for selection removes.
     """
     return [name for name, causality in analysis.run.causality.items() if not causality.read_beyond_history]
+
+
+def counted_trials(run: PanelRun) -> int | None:
+    """Return the number of trials that deflate a run's Sharpe ratios. An exploration has none."""
+    return None if run.attempt.kind.changes_settings else run.trials
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +63,7 @@ def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
     sharpes = [analysis.estimate(name, BASELINE, "sharpe") / root_of_year for name in candidates]
     sharpes += [sharpe / root_of_year for name in candidates for sharpe in analysis.grid_sharpes.get(name, ())]
     trial_variance = selection.variance_of_trials(sharpes)
+    trials = counted_trials(analysis.run)
     for strategy in candidates:
         for seed in seeds_of(protocol, strategy):
             accounts = analysis.series.accounts[strategy, seed, BASELINE]
@@ -74,11 +81,11 @@ def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
                 deflated_for_100_trials=selection.deflated_sharpe(excess, 100).probability,
                 deflated_for_1000_trials=selection.deflated_sharpe(excess, 1000).probability,
             )
-            if not analysis.run.attempt.kind.changes_settings:
-                by_sampling = selection.deflated_sharpe(excess, analysis.run.trials)
+            if trials is not None:
+                by_sampling = selection.deflated_sharpe(excess, trials)
                 row = replace(
                     row,
-                    trials=analysis.run.trials,
+                    trials=trials,
                     expected_best_sharpe=deflated.expected_best * root_of_year,
                     deflated_sharpe_probability=deflated.probability,
                     sampling_expected_best_sharpe=by_sampling.expected_best * root_of_year,

@@ -15,8 +15,8 @@ import numpy as np
 from prereg.analysis import results
 from prereg.analysis.comparison import Difference
 from prereg.analysis.panel import Analysis, SeriesWithheldError
-from prereg.analysis.sheet import Sheet
-from prereg.analysis.tables import catalog, execution, portfolios
+from prereg.analysis.sheet import Sheet, text_of
+from prereg.analysis.tables import catalog, execution, portfolios, selection_bias
 from prereg.analysis.tables.spec import STAMPS
 from prereg.analysis.tests.findings import Tester
 from prereg.artifacts import methods
@@ -220,7 +220,8 @@ class PanelChecks:
             return []
         sheet = self._sheets[name]
         fixed = dict(zip(STAMPS, catalog.stamps(self._run), strict=True))
-        fixed["trials"] = str(self._run.trials)
+        if name == selection_bias.deflated_sharpe.name:
+            fixed["trials"] = text_of(selection_bias.counted_trials(self._run))
         rows = [[fixed.get(column, cell) for column, cell in record.items()] for record in sheet.records()]
         return list(results.compared([name], {name: sheet}, {name: Sheet.of(sheet.columns, rows)}))
 
