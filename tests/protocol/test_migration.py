@@ -37,7 +37,7 @@ def test_the_document_that_is_given_is_not_changed():
 def test_a_draft_rehearses_freezes_and_runs_and_is_stored_as_it_was_written(tmp_path):
     study = make_study(tmp_path / "study", FORMAT_1, freeze=False)
     written = (study.folder / "protocol.json").read_bytes()
-    study.rehearse(jobs=1)
+    study.rehearse(jobs=1, markets=2)
     study.freeze()
     results = study.run(data=saved(walks(), tmp_path / "prices.csv"), jobs=1)
     assert audit(results.path).headline == "internally consistent"

@@ -345,6 +345,6 @@ class TestDatasets:
         assert "Chosen later" not in header
 
     def test_a_rehearsal_gives_the_lag_and_names_no_file(self, tmp_path):
-        header = Page.of(self.study(tmp_path, pinned=False).rehearse(jobs=1))["header"]
+        header = Page.of(self.study(tmp_path, pinned=False).rehearse(jobs=1, markets=2))["header"]
         assert "macro is known 2 months after its date" in header
         assert "Chosen" not in header

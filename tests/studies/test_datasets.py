@@ -78,7 +78,7 @@ def test_from_rehearsal_to_reproduction(tmp_path, data):
     study = study_of(
         tmp_path, strategies__learned=changed(learned, split__minimum_training_dates=12), no_signal_null=null
     )
-    cli("audit", study.rehearse(jobs=1).path)
+    cli("audit", study.rehearse(jobs=1, markets=2).path)
 
     results = study.run(data=data, jobs=1)
     assert results.evidence == "registered"

@@ -215,7 +215,7 @@ def test_weekly_prices_run_rehearse_and_reproduce(tmp_path):
         schedule={"kind": "weekly"},
     )
     study = make_study(tmp_path / "study", protocol)
-    assert study.rehearse().tables["panels"]["evaluation_sessions"].tolist() == [156]
+    assert study.rehearse(markets=2).tables["panels"]["evaluation_sessions"].tolist() == [156]
     results = study.run(data=saved(prices, tmp_path / "prices.csv"))
     returns = prices.pct_change().fillna(0).assign(RF=0.0)
     np.testing.assert_allclose(net_returns(results), by_hand(returns, returns.index > "2016-12-25")["2017":])
@@ -253,7 +253,7 @@ def test_what_would_give_a_wrong_number_is_refused(tmp_path):
 @pytest.mark.parametrize("declared", [235, 294, 310])
 def test_a_rehearsal_has_the_declared_rows_a_year(tmp_path, declared):
     study = make_study(tmp_path, small_protocol(data__sessions_per_year=declared, switches=[]), freeze=False)
-    assert study.rehearse().tables["panels"]["evaluation_sessions"][0] == pytest.approx(3 * declared, abs=3)
+    assert study.rehearse(markets=2).tables["panels"]["evaluation_sessions"][0] == pytest.approx(3 * declared, abs=3)
 
 
 @needs_shared

@@ -83,7 +83,7 @@ def test_an_excluded_panel_is_not_tested_and_its_share_of_the_level_is_not_given
 def test_the_deflated_sharpe_ratio_counts_prior_trials_and_every_distinct_one_in_the_ledger(tmp_path):
     protocol = free_protocol(disclosure__prior_trials=7, predictive_ability={"benchmark": "cash", "draws": 99})
     study, data = make_study(tmp_path / "study", protocol), saved(walks(), tmp_path / "prices.csv")
-    study.rehearse(jobs=1)
+    study.rehearse(jobs=1, markets=2)
     assert study.run(data=data, jobs=1).tables["deflated_sharpe"]["trials"].tolist() == [8]
     for lookback in (20, 40, 20):
         study.explore({"strategies.trend.lookback_sessions": lookback}, data=data, jobs=1)

@@ -86,7 +86,7 @@ def test_honest_runs_pass_with_and_without_their_series(tmp_path, changes):
 def test_rehearsals_and_explorations_pass_and_claim_no_freeze(tmp_path):
     study = make_study(tmp_path / "study", small_protocol(**HYPOTHESES))
     explored = study.explore({"execution.cost_bps": 1}, data=saved(walks(), tmp_path / "p.csv"), jobs=1)
-    for made, label in ((study.rehearse(jobs=1), "rehearsal"), (explored, "exploratory")):
+    for made, label in ((study.rehearse(jobs=1, markets=2), "rehearsal"), (explored, "exploratory")):
         found = audit(made.path)
         assert (found.faults, found.bundle.evidence) == ([], label)
         assert claim(found, "freeze").status == claim(found, "panels").status == "not established"

@@ -72,7 +72,7 @@ def test_one_entry_in_a_topics_registry_puts_a_section_at_its_place(monkeypatch)
 def test_strategies_past_the_limit_are_counted_and_listed(tmp_path):
     strategies = {f"rule_{i}": {"kind": "ts_momentum", "lookback_sessions": 5 + i} for i in range(22)}
     study = make_study(tmp_path / "study", small_protocol(strategies=strategies, switches=[]), freeze=False)
-    page = Page.of(study.rehearse(jobs=1))
+    page = Page.of(study.rehearse(jobs=1, markets=2))
     assert "Figures show the protocol's first 20" in page["header"]
     assert "The first 20 of 22" in page["results"]
     assert "rule_21" in page["results"]

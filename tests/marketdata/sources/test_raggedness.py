@@ -45,7 +45,7 @@ HONEST = {
 
 def rehearsed(folder, strategies, **changes):
     protocol = protocol_of(strategies, data__flags=STOP, **changes)
-    return make_study(folder, protocol, FILES, freeze=False).rehearse(jobs=1)
+    return make_study(folder, protocol, FILES, freeze=False).rehearse(jobs=1, markets=2)
 
 
 @pytest.mark.parametrize("schedule", [{"kind": "monthly"}, {"kind": "weekly"}, {"kind": "every_n", "sessions": 21}])
@@ -71,7 +71,7 @@ def test_a_rule_that_assumes_every_price_fails_only_a_ragged_rehearsal(tmp_path)
 def test_a_rule_mended_after_its_rehearsal_ends_in_a_registered_audited_export(tmp_path):
     study = make_study(tmp_path / "study", protocol_of({"s": own("careless")}, **RAGGED), FILES, freeze=False)
     with pytest.raises(StrategyError, match="is nan"):
-        study.rehearse(jobs=1)
+        study.rehearse(jobs=1, markets=2)
     study = make_study(study.folder, protocol_of({"s": own("careful")}, **RAGGED), FILES)
     close = prices()
     close.iloc[:300, 0] = close.iloc[400:, 1] = close.iloc[330:345, 2] = np.nan

@@ -43,7 +43,7 @@ def test_the_frozen_study_rehearses_runs_explores_and_is_amended_elsewhere(study
     edit(study, execution__cost_bps=10, uncertainty__seed=2)
     study.amend("Cheaper.")
     explored = study.explore({"execution.cost_bps": 20}, data=prices, jobs=1)
-    for results in (study.rehearse(jobs=1), study.run(data=prices, jobs=1), explored):
+    for results in (study.rehearse(jobs=1, markets=2), study.run(data=prices, jobs=1), explored):
         assert audit(results.path).headline == "internally consistent"
 
 

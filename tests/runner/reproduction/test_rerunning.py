@@ -131,7 +131,7 @@ def test_what_cannot_be_reproduced_is_refused(results, tmp_path):
     with pytest.raises(UsageError, match="takes its prices from files"):
         reproduce(results.path)
     with pytest.raises(UsageError, match="rehearsal"):
-        reproduce(make_study(tmp_path / "study", freeze=False).rehearse(jobs=1).path)
+        reproduce(make_study(tmp_path / "study", freeze=False).rehearse(jobs=1, markets=2).path)
     (on_disk(results.bundle, tmp_path / "bundle") / "data" / "extra.txt").write_bytes(b"")
     with pytest.raises(IntegrityError, match="fails its audit"):
         reproduce(tmp_path / "bundle")
