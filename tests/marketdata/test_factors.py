@@ -42,5 +42,5 @@ def test_a_bad_factor_is_refused(factors, message):
 
 
 def test_too_many_lags_are_refused():
-    with pytest.raises(DataError, match="need 402 sessions, and 261 are evaluated"):
-        pipeline_with(market(), lags=200).exclusions()
+    with pytest.raises(DataError, match="need 282 sessions, and 261 are evaluated"):
+        pipeline_with(market(), lags=140).exclusions()

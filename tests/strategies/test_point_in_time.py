@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -85,6 +85,7 @@ def by_merge_asof(frame, expires):
 @settings(max_examples=25, deadline=None)
 @given(ROWS, EXPIRY, st.integers(1, 45))
 def test_values_agree_with_merge_asof(rows, expires, lag):
+    assume(any(value is not None for value in rows.values()))  # A blank column is refused.
     frame = table(rows)
     expected = by_merge_asof(frame, expires)
     run = backtest(frame, expires)
@@ -102,6 +103,7 @@ def test_what_is_not_yet_available_changes_no_decision(rows, other_rows, expires
     frame = table({("S000", -20, 0): 1} | rows)
     other = table(other_rows)
     altered = pd.concat([frame[frame["released"] <= day], other[other["released"] > day]])
+    assume(frame["book"].notna().any() and altered["book"].notna().any())
     for name in ("formula", "own"):
         tapes = [next(backtest(each, expires).decide(name, None)).tape for each in (frame, altered)]
         first, second = (tape.packed.dense()[tape.dates <= day] for tape in tapes)
