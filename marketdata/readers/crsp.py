@@ -8,11 +8,8 @@ WRDS writes those codes as letters in a CSV, and as blanks elsewhere.
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.layout import Mask
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.vocabulary import heading_key
 
@@ -38,12 +35,6 @@ def is_crsp(headings: Sequence[str]) -> bool:
     """Return whether a table with these headings is CRSP's."""
     words = {heading_key(heading) for heading in headings}
     return not words.isdisjoint(vocabulary.CRSP) or {"prc", "ret"} <= words
-
-
-def is_letter_code(cells: pa.ChunkedArray) -> Mask:
-    """Return whether each cell is one of SAS's special missing values: a letter, such as `Z` or Stata's `.z`."""
-    matches: Mask = pc.match_substring_regex(cells.cast(pa.string()), r"^\s*\.?[A-Za-z]\s*$").to_numpy().astype(bool)
-    return matches
 
 
 def decoded(heading: str, values: Floats) -> Floats:

@@ -38,7 +38,7 @@ def column_values(
     for position, numbers in zip(positions, parsed, strict=True):
         unreadable = numbers.unreadable
         if is_crsp:
-            unreadable = unreadable[~crsp.is_letter_code(table.columns[position].take(unreadable))]
+            unreadable = unreadable[~_is_letter_code(table.columns[position].take(unreadable))]
         faulty = np.union1d(unreadable, np.flatnonzero(np.isinf(numbers.values)))
         if faulty.size:
             index = int(faulty[0])
@@ -82,3 +82,9 @@ def _check_constants(table: Table, name: str, texts: Sequence[Values], request: 
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _is_letter_code(cells: pa.ChunkedArray) -> Mask:
+    """Return whether each cell is one of SAS's special missing values: a letter, such as `Z` or Stata's `.z`."""
+    matches: Mask = pc.match_substring_regex(cells.cast(pa.string()), r"^\s*\.?[A-Za-z]\s*$").to_numpy().astype(bool)
+    return matches
