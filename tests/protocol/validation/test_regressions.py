@@ -21,7 +21,9 @@ REFUSED = {
     "model: required when the metric": protocol_with(claim("return", "bootstrap", model="two")),
     "has no 'tow'. Did you mean": protocol_with(claim("alpha", model="tow")),
     "at most 15 factors": protocol_with(claim("alpha", "bootstrap"), factor_models__two=MANY),
-    "is run against a strategy, buy_and_hold, cash or a number": protocol_with(claim("alpha", against=None)),
+    "is run against a strategy, a benchmark, buy_and_hold, cash or a number": protocol_with(
+        claim("alpha", against=None)
+    ),
     "the no_signal_null test takes": protocol_with(claim("alpha", "no_signal_null"), no_signal_null=NULL),
     "factor_models.two: its factors and lags need 62": protocol_with(ALPHA, factor_models__two__newey_west_lags=30),
     "have the same returns": protocol_with(
