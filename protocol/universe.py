@@ -10,7 +10,7 @@ def other_series(protocol: Protocol) -> set[str]:
     """Return the series that `all` never takes as assets. Panels may share files, so those of every panel count."""
     symbols = set(protocol.factors)
     benchmarks = protocol.benchmarks.values()
-    also_assets = {symbol for benchmark in benchmarks for symbol in benchmark.also_assets}
+    also_assets = {symbol for benchmark in benchmarks for symbol in benchmark.also_assets or ()}
     symbols.update(symbol for benchmark in benchmarks for symbol in benchmark.weights if symbol not in also_assets)
     for panel in protocol.panels.values():
         symbols.update(series.symbol for series in panel.context.values())

@@ -20,8 +20,9 @@ class Benchmark(Strict):
     """Charged on its buys plus sells, in place of `execution.cost_bps`. Required unless that is one number."""
     panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
     """The panels that it is shown on. Without this, all of them."""
-    also_assets: Annotated[tuple[Symbol, ...], Distinct] = ()
-    """Those of its symbols that `"symbols": "all"` takes as assets too. It leaves out the others."""
+    also_assets: Annotated[tuple[Symbol, ...], Distinct] | None = None
+    """Those of its symbols that `"symbols": "all"` takes as assets too. It leaves out the others. Required, if
+    only as `[]`, when a panel has that."""
 
     @property
     def in_words(self) -> str:

@@ -42,12 +42,23 @@ def _benchmark_faults(protocol: Protocol, benchmark: Benchmark) -> Iterator[str]
     for name in benchmark.panels or ():
         if name not in protocol.panels:
             yield f"panels: there is no panel {name!r}.{suggestion(name, protocol.panels)}"
-    for symbol in benchmark.also_assets:
+    yield from _also_assets_faults(protocol, benchmark)
+    yield from _symbol_faults(protocol, benchmark)
+
+
+def _also_assets_faults(protocol: Protocol, benchmark: Benchmark) -> Iterator[str]:
+    """Under `all`, a default would either hand the strategies a benchmark's funds or take away some of their assets."""
+    takes_all = any(panel.symbols == ALL for panel in protocol.panels.values())
+    if takes_all and benchmark.also_assets is None:
+        yield (
+            'also_assets: required, since a panel has "symbols": "all". List those of its symbols that strategies may '
+            "hold too, or write [] to keep them all out of the panel"
+        )
+    if benchmark.also_assets and not takes_all:
+        yield 'also_assets: it governs nothing, since no panel has "symbols": "all"'
+    for symbol in benchmark.also_assets or ():
         if symbol not in benchmark.weights:
             yield f"also_assets: {symbol} is not one of its weights.{suggestion(symbol, benchmark.weights)}"
-    if benchmark.also_assets and all(panel.symbols != ALL for panel in protocol.panels.values()):
-        yield 'also_assets: it governs nothing, since no panel has "symbols": "all"'
-    yield from _symbol_faults(protocol, benchmark)
 
 
 def _symbol_faults(protocol: Protocol, benchmark: Benchmark) -> Iterator[str]:

@@ -156,6 +156,7 @@ def test_missing_prices_are_refused_by_symbol_and_date(tmp_path, blank, message)
         ({"benchmarks__Trend": MIX}, "benchmarks.Trend: that name"),
         ({"benchmarks__mix__panels": ["mian"]}, "no panel 'mian'"),
         ({"benchmarks__mix__also_assets": ["AAA"]}, "governs nothing"),
+        ({"panels__main__symbols": "all"}, "also_assets: required"),
         ({"hypotheses__earns": claim("mix", "cash")}, "can only be tested against"),
         ({"hypotheses__earns": claim("trend", "mixx")}, "'mix'"),
         ({"predictive_ability": {"benchmark": "trend", "draws": 99}}, "expected one of cash, buy_and_hold, mix"),
