@@ -201,3 +201,27 @@ def test_a_signal_close_baseline_pays_for_its_entry_in_the_first_month(tmp_path)
         analysis.series.accounts[key] = replace(old, net_return=old.net_return + refund, cost=old.cost - refund)
 
     assert "the purchase before the window is not paid for" in said(audited(rebuilt(results.bundle, unpaid)))
+
+
+def test_impact_on_monthly_data_is_that_of_the_months_before_the_trade(tmp_path):
+    returns = monthly_returns()[SYMBOLS]
+    traded = returns * 0 + np.random.default_rng(4).lognormal(19, 0.5, returns.shape)
+    protocol = monthly_protocol(
+        datasets={"trading": QUOTES | {"file": "trading.csv", "columns": ["value"], "expires_after_days": 10}},
+        strategies={"even": {"kind": "expression", "score": "0.25", "portfolio": {"kind": "weights"}}},
+        execution__impact=IMPACT | {"dollar_volume": "trading.value"},
+        switches=["zero_impact", "next_close"],
+    )
+    data = monthly_files(tmp_path / "data")
+    traded.set_axis(traded.index.map(pd.offsets.BMonthEnd().rollback)).to_csv(data / "trading.csv")
+    results = make_study(tmp_path / "study", protocol).run(data=data, jobs=1)
+
+    drifted = (1 + returns).div((1 + returns).sum(axis=1), axis=0)
+    rate_of_whole_account = 0.8 * returns.rolling(10).std().shift() * np.sqrt(1e7 / traded.rolling(10).mean().shift())
+    kept = pd.Series(1.0, returns.index)
+    for _ in range(20):  # The targets are shares of what is left after the cost.
+        kept = 1 - (rate_of_whole_account * drifted.rsub(kept / 4, axis=0).abs() ** 1.5).sum(axis=1)
+    expected = (1 + returns.mean(axis=1)) * kept - 1
+    found = series_of(results, "even.*.baseline")["net_return"]
+    assert found.tolist()[1:-1] == pytest.approx(expected["2003-02":"2009-11"].tolist(), abs=1e-12)
+    assert audit(results.path).headline == "internally consistent"
