@@ -79,7 +79,9 @@ def _advice(exported: "Exported") -> str:
             "It holds daily series, which can give away your provider's returns. It is for an auditor, not the public."
         )
     if exported.format == "zip":
-        return "It holds no daily series. An auditor needs --for-auditor to recompute the tables."
+        return (
+            "It holds every target weight, and no daily series. An auditor needs --for-auditor to recompute the tables."
+        )
     if exported.format == "latex":
-        return "Compile main.tex there to see it all."
+        return "Compile main.tex there to see it all, any tear sheet's holdings included."
     return "Paste it into OSF or AsPredicted."

@@ -131,6 +131,7 @@ def test_the_default_ships_code_and_says_what_it_withholds(story, prices, tmp_pa
     assert (
         "Ships: PREREGISTRATION.md, protocol.json, rule.py\nWithholds: inputs/signal.csv, oops.csv\n" in said_by_export
     )
+    assert "It holds every target weight" in said_by_export
     held = everything_in(tmp_path / "out.zip")
     assert b"the-secret-recipe" in held
     assert not any(secret in held for secret in (b"licensed-signal", *traces(prices.read_bytes())))
