@@ -1,6 +1,6 @@
 """Prints the table of error rates in docs/risk-hypotheses.md: `python -m benchmarks.risk_error_rates`.
 
-It exits with 1 if a rate that has a bound is beyond it. Cases that resample SPY need the real prices in ../shared.
+It exits with 1 if a rate is beyond its bound. Cases that resample SPY need the real prices in ../shared.
 """
 
 import sys
@@ -14,7 +14,7 @@ from benchmarks.error_rates import Null, Row
 from benchmarks.processes import SHARED
 from benchmarks.risk_markets import MEASURES, Market, below_a_benchmark, below_a_number
 
-_LENGTHS = (504, 1260)
+_LENGTHS = (504, 1260, 5040)
 _LOWER_RISK = 0.7
 """Power is measured where the true risk is this share of what it is tested against."""
 _STUDIES_FOR_POWER = 200
@@ -29,19 +29,16 @@ class Case(NamedTuple):
     needs_spy: bool = False
 
 
-BOUNDED = (
+CASES = (
     Case("Normal", partial(below_a_number, risk_markets.normal)),
     Case("GJR-GARCH with t(5)", partial(below_a_number, null_markets.garch_returns)),
     Case("Crashes on 1% of sessions", partial(below_a_number, null_markets.crash_returns)),
     Case("Resampled SPY", partial(below_a_number, risk_markets.spy_by_months), needs_spy=True),
     Case("GARCH against unrelated normal returns", partial(below_a_benchmark, risk_markets.garch_and_normal)),
     Case("GARCH stocks against 60/40", partial(below_a_benchmark, risk_markets.stocks_and_balanced)),
-)
-LIMITS = (
     Case("SPY in runs of a year", partial(below_a_number, risk_markets.spy_by_years), needs_spy=True),
     Case("SPY against a 200-day rule", partial(below_a_benchmark, risk_markets.spy_and_trend_rule), needs_spy=True),
 )
-"""Their risk comes from bear markets that many samples lack altogether. They show where the test stops holding."""
 
 
 def measured(case: Case, measure: str, length: int) -> Row:
@@ -58,14 +55,14 @@ def main() -> int:
     """Print the table in Markdown. A null whose rates are beyond their bound is in bold."""
     print(f"| Null | Length | Supported | Contradicted | Covered | Power |\n|---|{'---:|' * 5}")
     missed = 0
-    for case in (*BOUNDED, *LIMITS):
+    for case in CASES:
         if case.needs_spy and not SHARED.is_dir():
             print(f"Skipped {case.name}: it needs the real prices in ../shared.", file=sys.stderr)
             continue
         for measure, length in product(MEASURES, _LENGTHS):
             row = measured(case, measure, length)
             print(row, flush=True)
-            missed += not row.holds and case in BOUNDED
+            missed += not row.holds
     return int(bool(missed))
 
 

@@ -21,8 +21,8 @@ Market = Callable[[Generator, int], Statistic]
 
 MEASURES: dict[str, Measure] = {
     "Volatility": partial(risk.annual_volatility, sessions_per_year=markets.YEAR),
-    "Shortfall, 5%": partial(risk.expected_shortfall, tail=0.05),
-    "Shortfall, 1%": partial(risk.expected_shortfall, tail=0.01),
+    "Shortfall, 5%": partial(risk.expected_shortfall, tail=0.05, sessions_per_year=markets.YEAR),
+    "Shortfall, 1%": partial(risk.expected_shortfall, tail=0.01, sessions_per_year=markets.YEAR),
 }
 
 

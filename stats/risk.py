@@ -1,19 +1,21 @@
 """Volatility and expected shortfall, as statistics that the studentised bootstrap can test.
 
 Risk comes in spells that outlast any block, and a calm sample holds no sign of the spell that it missed. Resampled as a
-mean is, two years of GARCH returns show a volatility "significantly" below the true one in four studies of ten. So the
-sampling error of both measures is taken to be a stated multiple of what the blocks show.
+mean is, two years of GARCH returns show a volatility "significantly" below the true one in four studies of ten. Longer
+blocks or batches do not mend that: the samples that understate risk also understate its error. So a claim of less risk
+must survive one more year, in which the portfolio's returns are those of the sample scaled up to a crisis.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
-from prereg.stats.statistic import VARIANCE_RESOLUTION, Evaluated, Statistic, Term, of_term, weighted_sum
+from prereg.stats.statistic import VARIANCE_RESOLUTION, Evaluated, Statistic, Term, Unseen, of_term, weighted_sum
 
-UNSEEN_SPELLS_FACTOR = 4
-"""The smallest whole number that keeps false verdicts within their bound in `benchmarks/risk_error_rates.py`."""
+CRISIS_MULTIPLE = 2.8
+"""SPY's volatility in 2008, 41.3%, over that in its median calendar year from 1993 to 2026, 14.7%."""
 
 
 class StandardDeviation(Term):
@@ -41,10 +43,12 @@ class StandardDeviation(Term):
 def annual_volatility(returns: Floats, sessions_per_year: float) -> Statistic:
     """Return the annualised standard deviation of returns."""
     volatility = of_term(StandardDeviation(returns), len(returns), math.sqrt(sessions_per_year))
-    return _with_error_times(volatility, UNSEEN_SPELLS_FACTOR)
+    years = len(returns) / sessions_per_year
+    growth = math.sqrt((years + CRISIS_MULTIPLE**2) / (years + 1))
+    return replace(volatility, unseen=Unseen(higher=(growth - 1) * volatility.linearised().estimate))
 
 
-def expected_shortfall(returns: Floats, tail: float) -> Statistic:
+def expected_shortfall(returns: Floats, tail: float, sessions_per_year: float) -> Statistic:
     """Return one session's mean loss in the worst share `tail` of sessions. The one on the edge counts in part.
 
     That is the mean of `q + max(loss - q, 0) / tail`, where `q` is the loss on the edge (Rockafellar and Uryasev).
@@ -52,22 +56,37 @@ def expected_shortfall(returns: Floats, tail: float) -> Statistic:
     """
     losses = -returns
     edge = np.sort(losses)[-math.ceil(tail * len(losses))]
-    shortfall = Statistic(edge + np.maximum(losses - edge, 0) / tail)
-    return _with_error_times(shortfall, UNSEEN_SPELLS_FACTOR)
+    by_session = edge + np.maximum(losses - edge, 0) / tail
+    rise = _shortfall_with_crisis(losses, tail, sessions_per_year) - float(by_session.mean())
+    return Statistic(by_session, unseen=Unseen(higher=max(rise, 0.0)))
+
+
+def _shortfall_with_crisis(losses: Floats, tail: float, sessions_per_year: float) -> float:
+    """Return the expected shortfall of the sample and one more year, which holds all its losses, scaled up."""
+    sessions = len(losses)
+    outcomes = np.concatenate([losses, CRISIS_MULTIPLE * losses])
+    shares = np.repeat([1, sessions_per_year / sessions], sessions) / (sessions + sessions_per_year)
+    worst_first = np.argsort(-outcomes)
+    in_tail = np.diff(np.minimum(shares[worst_first].cumsum(), tail), prepend=0)
+    return float(in_tail @ outcomes[worst_first]) / tail
 
 
 def risk_difference(subject: Statistic, against: Statistic) -> Statistic:
     """Return one portfolio's risk less another's, with the sampling error of the logarithm of their ratio.
 
     A turbulent spell that doubles both risks doubles their difference too, but cannot change which is the larger. So
-    it is left out of the error, which is then that of the difference at this sample's level of risk.
+    it is left out of the error, which is then that of the difference at this sample's level of risk. The
+    crisis strikes only the portfolio that is claimed to be safer: a calm sample cannot show that it would strike both.
     """
     first = subject.linearised().estimate
     second = against.linearised().estimate
     if not (first > 0 and second > 0) or math.isclose(first, second):
         return subject.minus(against)
     level = (first - second) / math.log(first / second)
-    return _with_error_times(subject, level / first).minus(_with_error_times(against, level / second))
+    difference = _with_error_times(subject, level / first).minus(_with_error_times(against, level / second))
+    lower = level * math.log1p(against.unseen.higher / second)
+    higher = level * math.log1p(subject.unseen.higher / first)
+    return replace(difference, unseen=Unseen(lower, higher))
 
 
 def _with_error_times(statistic: Statistic, factor: float) -> Statistic:

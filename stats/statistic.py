@@ -120,6 +120,26 @@ class Linearised(NamedTuple):
     """Each session's centred contribution. To first order, the estimate's error is the mean of these."""
 
 
+class Unseen(NamedTuple):
+    """How much lower, and how much higher, a turbulent year that the sample lacks could make an estimate."""
+
+    lower: float = 0.0
+    higher: float = 0.0
+
+    def times(self, factor: float) -> "Unseen":
+        """Return that of a multiple of the estimate. A negative factor swaps the two."""
+        if factor < 0:
+            return Unseen(-factor * self.higher, -factor * self.lower)
+        return Unseen(factor * self.lower, factor * self.higher)
+
+    def plus(self, other: "Unseen") -> "Unseen":
+        """Return that of the sum of two estimates."""
+        return Unseen(self.lower + other.lower, self.higher + other.higher)
+
+
+NOTHING_UNSEEN = Unseen()
+
+
 @dataclass(frozen=True, eq=False)
 class Statistic:
     """The mean of one series, plus a weighted sum of other terms."""
@@ -127,8 +147,8 @@ class Statistic:
     linear: Floats
     """Shape (sessions,). A sum of means is the mean of a sum, so however many are combined they stay one series."""
     weights: Mapping[Term, float] = field(default_factory=dict)
-    overstatement: float = 0.0
-    """How far above the truth a calm sample may put the estimate, or below it if negative. See `turbulence.py`."""
+    unseen: Unseen = NOTHING_UNSEEN
+    """For Sharpe ratios see `turbulence.py`, and for risk `risk.py`."""
 
     def terms(self) -> dict[Term, float]:
         """Return the weight of every term, the mean included unless it is zero throughout."""
@@ -146,7 +166,7 @@ class Statistic:
             return replace(self, linear=self.linear - other)
         difference = weighted_sum([(1.0, self), (-1.0, other)])
         if self._is_sharpe_ratio() and other._is_sharpe_ratio():
-            return replace(difference, overstatement=_overstatement_of_sharpe_difference(difference))
+            return replace(difference, unseen=_unseen_in_sharpe_difference(difference))
         return difference
 
     def _is_sharpe_ratio(self) -> bool:
@@ -165,7 +185,7 @@ class Statistic:
         return Linearised(estimate, influence)
 
 
-def _overstatement_of_sharpe_difference(difference: Statistic) -> float:
+def _unseen_in_sharpe_difference(difference: Statistic) -> Unseen:
     variance_gap = np.zeros(len(difference.linear))
     mean_sharpe = 0.0
     for term, weight in difference.weights.items():
@@ -174,20 +194,20 @@ def _overstatement_of_sharpe_difference(difference: Statistic) -> float:
         ratio, standardised = term.standardised()
         variance_gap += weight / math.sqrt(sessions_per_year) * standardised**2
         mean_sharpe += abs(weight) * ratio / 2
-    return turbulence.overstatement(variance_gap, mean_sharpe, sessions_per_year)
+    return Unseen(lower=1.0).times(turbulence.overstatement(variance_gap, mean_sharpe, sessions_per_year))
 
 
 def weighted_sum(parts: Iterable[tuple[float, Statistic]]) -> Statistic:
     """Return the sum of one or more statistics, each times its weight. They are read one at a time."""
     linear = np.zeros(1)
     weights: dict[Term, float] = {}
-    overstatement = 0.0
+    unseen = NOTHING_UNSEEN
     for factor, statistic in parts:
-        overstatement += factor * statistic.overstatement
+        unseen = unseen.plus(statistic.unseen.times(factor))
         linear = linear + factor * statistic.linear
         for term, weight in statistic.weights.items():
             weights[term] = weights.get(term, 0.0) + factor * weight
-    return Statistic(linear, weights, overstatement)
+    return Statistic(linear, weights, unseen)
 
 
 def average(statistics: Iterable[Statistic], count: int) -> Statistic:

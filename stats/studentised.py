@@ -17,7 +17,7 @@ from prereg.stats.bootstrap import Interval, Resampler
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums
 from prereg.stats.significance import TestResult
 from prereg.stats.skewness import NO_SKEWNESS, Skewness, lowered, raised
-from prereg.stats.statistic import Statistic
+from prereg.stats.statistic import NOTHING_UNSEEN, Statistic, Unseen
 
 _LARGEST_UNDEFINED_SHARE = 0.01
 # Keeps rounding from changing a count that should be whole.
@@ -38,8 +38,8 @@ class Observed:
     standard_error: float
     """NaN if the estimate is undefined, and 0 if it has no sampling error."""
     skewness: Skewness
-    overstatement: float = 0.0
-    """As in `Statistic`. It counts against a claim that it would flatter, and never helps the opposite one."""
+    unseen: Unseen = NOTHING_UNSEEN
+    """As in `Statistic`. Each part counts against the claim that it would weaken, and never helps the opposite one."""
 
     @classmethod
     def of(cls, statistic: Statistic, block_sessions: int) -> Self:
@@ -48,8 +48,8 @@ class Observed:
         sums = circular_sums(influence, block_sessions)
         standard_error = math.sqrt(float((sums * sums).sum()) / block_sessions) / len(influence)
         if standard_error <= SMALLEST_SPREAD:
-            return cls(estimate, 0.0, NO_SKEWNESS)
-        return cls(estimate, standard_error, Skewness.of_block_sums(sums, block_sessions), statistic.overstatement)
+            return cls(estimate, 0.0, NO_SKEWNESS, statistic.unseen)
+        return cls(estimate, standard_error, Skewness.of_block_sums(sums, block_sessions), statistic.unseen)
 
     @property
     def varies(self) -> bool:
@@ -67,9 +67,9 @@ class Observed:
         return self._cautious_estimate(direction) - direction * distance
 
     def _cautious_estimate(self, direction: int) -> float:
-        if direction * self.overstatement > 0:
-            return self.estimate - self.overstatement
-        return self.estimate
+        if direction > 0:
+            return self.estimate - self.unseen.lower
+        return self.estimate + self.unseen.higher
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class Studentised:
         """Return the values that a two-sided test would not reject. Both ends are NaN if the draws cannot bound it."""
         observed = self.observed
         if not observed.varies:
-            return Interval(observed.estimate, observed.estimate)
+            return Interval(observed.estimate - observed.unseen.lower, observed.estimate + observed.unseen.higher)
         tail = (1 - coverage) / 2
         lower = observed.bound(+1, Tails.of(self.pivots, +1).critical_value(tail))
         upper = observed.bound(-1, Tails.of(self.pivots, -1).critical_value(tail))

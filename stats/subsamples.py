@@ -37,7 +37,7 @@ def placed(statistic: Statistic, rows: Rows, sessions: int) -> Statistic:
     if len(rows) == sessions:
         return statistic
     weights: dict[Term, float] = {Placed(term, rows, sessions): weight for term, weight in statistic.terms().items()}
-    return Statistic(np.zeros(sessions), weights, statistic.overstatement)
+    return Statistic(np.zeros(sessions), weights, statistic.unseen)
 
 
 def joined(first: Linearised, second: Linearised) -> Linearised:

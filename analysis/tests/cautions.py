@@ -10,12 +10,9 @@ _RARE = 0.01
 _LARGEST_CHANCE_OF_MISSING_IT = 0.05
 _FEW_BLOCKS = "the result rests on a few blocks of dates, so the test asked for stronger evidence"
 _TOO_FEW_BLOCKS = "not tested: the result rests on so few blocks of dates that over 1% of the draws hold none of them"
-_NOTABLE_OVERSTATEMENT = 0.5
+_NOTABLE_ALLOWANCE = 0.5
 """In standard errors."""
-_TURBULENCE = (
-    "the two sides meet turbulence differently, so the test allowed for a turbulent year that the sample may lack: "
-    "the true difference could be {size:.2f} {way}"
-)
+_TURBULENCE = "the test allowed for a turbulent year that the sample may lack: the truth could be {sizes}"
 _SHORT = (
     "{dates} dates are too few to be sure of meeting a rare loss: "
     "one that strikes on {rare:.0%} of dates is missing from {chance:.0%} of such samples"
@@ -31,10 +28,9 @@ def of_bootstrap(resampled: Studentised, sessions: int) -> str:
 
 
 def _of_turbulence(observed: Observed) -> str:
-    size = abs(observed.overstatement)
-    if not size > _NOTABLE_OVERSTATEMENT * observed.standard_error:
-        return ""
-    return _TURBULENCE.format(size=size, way="lower" if observed.overstatement > 0 else "higher")
+    notable = _NOTABLE_ALLOWANCE * observed.standard_error
+    sizes = [f"{size:.2g} {way}" for way, size in observed.unseen._asdict().items() if size > notable]
+    return _TURBULENCE.format(sizes=" or ".join(sizes)) if sizes and observed.varies else ""
 
 
 def of_sample(result: TestResult, dates_at_risk: int | None) -> str:

@@ -133,7 +133,9 @@ def _of_accounts(analysis: Analysis, series: str, hypothesis: Hypothesis) -> Sta
     if analysis.is_ruined(strategy, variant):
         return Statistic(np.full(analysis.sessions, np.nan))
     by_seed = [analysis.series.accounts[strategy, seed, variant] for seed in seeds_of(analysis.protocol, strategy)]
-    return average((risk.expected_shortfall(each.net_return, hypothesis.tail) for each in by_seed), len(by_seed))
+    sessions_per_year = analysis.protocol.data.sessions_per_year
+    shortfalls = (risk.expected_shortfall(each.net_return, hypothesis.tail, sessions_per_year) for each in by_seed)
+    return average(shortfalls, len(by_seed))
 
 
 def _alpha(analysis: Analysis, hypothesis: Hypothesis) -> Statistic:

@@ -13,25 +13,25 @@ STUDIES = 300
 MEASURES = pytest.mark.parametrize("measure", ["Volatility", "Shortfall, 5%"])
 
 
-def test_volatility_is_numpys_with_four_times_the_textbook_error():
+def test_volatility_is_numpys_with_the_textbook_error():
     returns = RETURNS[0]
     found = Observed.of(risk.annual_volatility(returns, 252), 1)
     volatility = returns.std(ddof=1) * 252**0.5
     kurtosis = np.mean((returns - returns.mean()) ** 4) / returns.var() ** 2
     assert found.estimate == pytest.approx(volatility, rel=1e-12)
-    assert found.standard_error == pytest.approx(4 * volatility * np.sqrt((kurtosis - 1) / (4 * 400)), rel=1e-9)
+    assert found.standard_error == pytest.approx(volatility * np.sqrt((kurtosis - 1) / (4 * 400)), rel=1e-9)
 
 
 @pytest.mark.parametrize(("tail", "expected"), [(0.2, 0.04), (0.25, (0.05 + 0.03 + 0.01 / 2) / 2.5)])
 def test_expected_shortfall_on_paper(tail, expected):
     returns = np.array([0.01, -0.05, 0.02, -0.03, 0.0, -0.01, 0.03, 0.01, 0.02, 0.04])
-    assert risk.expected_shortfall(returns, tail).linearised().estimate == pytest.approx(expected, rel=1e-12)
+    assert risk.expected_shortfall(returns, tail, 252).linearised().estimate == pytest.approx(expected, rel=1e-12)
 
 
 def test_expected_shortfall_is_rockafellar_and_uryasevs_minimum():
     losses = -RETURNS[0]
     least = minimize_scalar(lambda edge: edge + np.maximum(losses - edge, 0).mean() / 0.033, tol=1e-12).fun
-    assert risk.expected_shortfall(RETURNS[0], 0.033).linearised().estimate == pytest.approx(least, rel=1e-8)
+    assert risk.expected_shortfall(RETURNS[0], 0.033, 252).linearised().estimate == pytest.approx(least, rel=1e-8)
 
 
 def test_a_difference_keeps_its_units_and_has_the_t_of_the_log_ratio():
@@ -40,8 +40,28 @@ def test_a_difference_keeps_its_units_and_has_the_t_of_the_log_ratio():
     squares = [(each - each.mean()) ** 2 / each.var() for each in (first, second)]
     error_of_log_ratio = np.std(squares[0] - squares[1]) / 2 / 400**0.5
     assert found.estimate == pytest.approx(first.std(ddof=1) - second.std(ddof=1), rel=1e-10)
-    t = np.log(first.std() / second.std()) / (4 * error_of_log_ratio)
+    t = np.log(first.std() / second.std()) / error_of_log_ratio
     assert found.estimate / found.standard_error == pytest.approx(t, rel=1e-9)
+
+
+def test_the_allowance_is_the_rise_in_risk_when_a_year_of_crisis_is_appended():
+    year = RETURNS[0] - RETURNS[0].mean()
+    sample = np.tile(year, 3)
+    longer = np.append(sample, 2.8 * year)
+    volatility = risk.annual_volatility(sample, len(year))
+    assert volatility.unseen == pytest.approx((0, volatility.linearised().estimate * (longer.std() / sample.std() - 1)))
+    rise = np.sort(sample)[:60].mean() - np.sort(longer)[:80].mean()
+    assert risk.expected_shortfall(sample, 0.05, len(year)).unseen == pytest.approx((0, rise))
+
+
+@pytest.mark.parametrize(("share", "is_supported"), [(0.53, True), (0.58, False)])
+def test_either_portfolio_must_stay_the_safer_through_a_crisis_of_its_own(share, is_supported):
+    """With a year of crisis, two years' volatility grows by the root of (2 + 2.8²) / 3, or 1 / 0.552."""
+    safer, riskier = (
+        risk.annual_volatility(each, 200) for each in (share * (RETURNS[0] + RETURNS[1] / 50), RETURNS[0])
+    )
+    assert (Observed.of(risk.risk_difference(safer, riskier), 1).t(-1) > 2) == is_supported
+    assert (Observed.of(risk.risk_difference(riskier, safer), 1).t(+1) > 2) == is_supported
 
 
 def test_an_account_that_never_moves_has_no_volatility_and_no_error():
@@ -49,8 +69,8 @@ def test_an_account_that_never_moves_has_no_volatility_and_no_error():
     assert (found.estimate, found.varies) == (0, False)
 
 
-def rates_of(market):
-    return simulation.rates("risk", simulation.bootstrap_study(lambda rng: market(rng, 504), 21), STUDIES)
+def rates_of(market, sessions=504):
+    return simulation.rates("risk", simulation.bootstrap_study(lambda rng: market(rng, sessions), 21), STUDIES)
 
 
 @pytest.fixture
@@ -62,7 +82,7 @@ def shorter_truth(monkeypatch):
 def test_clustered_returns_are_within_the_bound_only_with_the_allowance(measure, monkeypatch, shorter_truth):
     market = risk_markets.below_a_number(null_markets.garch_returns, risk_markets.MEASURES[measure])
     assert rates_of(market).supported <= simulation.BOUND.supported
-    monkeypatch.setattr(risk, "UNSEEN_SPELLS_FACTOR", 1)
+    monkeypatch.setattr(risk, "CRISIS_MULTIPLE", 1)
     assert rates_of(market).supported > 0.2
 
 
@@ -72,4 +92,4 @@ def test_a_balanced_portfolio_is_found_to_be_safer_than_its_stocks(measure):
         stocks, balanced = map(risk_markets.MEASURES[measure], risk_markets.stocks_and_balanced(rng, sessions))
         return risk.risk_difference(stocks, balanced)
 
-    assert rates_of(market).supported > 0.8
+    assert rates_of(market, 2520).supported > 0.8
