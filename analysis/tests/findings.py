@@ -97,7 +97,8 @@ class Tester:
         """Return a hypothesis's part of its family's joint test on this panel, or None unless the family is `max_t`.
 
         A claim about a count of a grid's specifications has no one statistic to step down on. It keeps its `own`
-        outcome, with an equal share of the level, and the other members have the rest.
+        outcome, with an equal share of the level. A claim on risk is tested alone with such a share too, since its
+        draws have tails so heavy that they would set the bar for all. The other members have the rest.
         """
         hypothesis = self.hypotheses[name]
         family = self._protocol.families[hypothesis.family]
@@ -111,7 +112,9 @@ class Tester:
             }
             if quantifier_of(hypothesis):
                 return _with_share(Simultaneous(own.p_value, own.p_opposite, own.p_margin), 1 / len(on_panel))
-            members = {member_name: member for member_name, member in on_panel.items() if not quantifier_of(member)}
+            members = {member_name: member for member_name, member in on_panel.items() if _steps_down(member)}
+            if name not in members:
+                members = {name: hypothesis}
             share = len(members) / len(on_panel)
             level = family.level * panel_share(self._protocol, hypothesis) * share
             run_jointly = TESTS[hypothesis.test].run_jointly
@@ -135,6 +138,11 @@ class Tester:
         if roles.is_for_comparison(self._protocol, hypothesis):
             return roles.COMPARISON_NOTE
         return ""
+
+
+def _steps_down(hypothesis: Hypothesis) -> bool:
+    """Return whether a member of a `max_t` family is tested together with the others."""
+    return not quantifier_of(hypothesis) and hypothesis.metric not in RISK_METRICS
 
 
 def _with_share(result: Simultaneous, share: float) -> Simultaneous:

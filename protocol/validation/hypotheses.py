@@ -222,10 +222,10 @@ def _draw_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
 def _too_few_draws(protocol: Protocol, hypothesis: Hypothesis, *, count_both_tails: bool) -> Iterator[str]:
     """Check that the smallest p-value, 1 / (draws + 1) for each tail, passes after the family's adjustment."""
     family = protocol.families[hypothesis.family]
-    if family.method == "max_t":
+    if family.method == "max_t" and hypothesis.metric not in RISK_METRICS:
         multiplier = 1 / panel_share(protocol, hypothesis)
     else:
-        # Holm multiplies the smallest p-value by the size of the family.
+        # Holm multiplies the smallest p-value by the size of the family, as does a claim on risk's equal share.
         multiplier = len(family_of(protocol, hypothesis))
     if hypothesis.side == "two_sided" and count_both_tails:
         multiplier *= 2

@@ -50,6 +50,24 @@ def test_a_half_invested_portfolio_is_shown_to_be_safer(tmp_path):
     assert audit(tmp_path / "public.zip").headline == "partly checked"
 
 
+def test_a_claim_on_risk_costs_its_family_only_a_share_of_the_level(tmp_path):
+    sharpe = CALMER | {"metric": "sharpe", "side": "greater"}
+    hypotheses = {"calmer": CALMER, "sharpe": sharpe}
+    hypotheses |= {f"{name}_alone": claim | {"family": name} for name, claim in hypotheses.items()}
+    families = FAMILIES | {name: {"level": 0.025, "method": "max_t"} for name in ("calmer", "sharpe")}
+    strategies = {"half": {"kind": "tape", "file": "half.csv"}}
+    protocol = small_protocol(strategies=strategies, families=families, hypotheses=hypotheses, switches=[])
+    results = make_study(tmp_path / "study", protocol, HALF_INVESTED).run(data=saved(walks(), tmp_path / "p.csv"))
+    bounds = results.tables["hypotheses"].set_index("hypothesis")[["lower", "upper"]]
+    for name in ("calmer", "sharpe"):
+        assert bounds.loc[name].tolist() == pytest.approx(bounds.loc[f"{name}_alone"].tolist())
+
+
+def test_too_few_draws_for_that_share_are_refused(tmp_path):
+    with pytest.raises(ProtocolError, match="expected at least 399"):
+        study_of(tmp_path, **{f"cap_{number}": CALMER | {"against": number / 100} for number in range(1, 21)})
+
+
 def test_a_ruined_account_is_never_called_safe(tmp_path):
     claims = {"calmer": CALMER, "losses": SMALLER_LOSSES}
     hypotheses = {name: claim | {"subject": "short", "against": 0.9} for name, claim in claims.items()}
