@@ -121,18 +121,25 @@ def test_with_unequal_counts_and_no_lag_the_test_is_statsmodels_clustered_one():
     assert clustered_test(([scores], "accuracy"), 0.5, 0).statistic == pytest.approx(fit.tvalues[0])
 
 
-def test_a_window_with_no_finished_label_gives_blanks_and_no_verdict(tmp_path):
+def test_a_window_with_no_finished_label_gives_blanks(tmp_path):
     strategies = {
         "ranks": judged("close", RETURN | {"sessions": 300}),
         "up": judged("1", DIRECTION | {"sessions": 300}),
     }
     strategies["again"] = strategies["ranks"]
-    claim = {"family": "f", "panel": "main", "subject": "ranks", "against": 0, "metric": "ic", "side": "greater"}
-    tests = {"families": {"f": {"level": 0.05, "method": "holm"}}, "hypotheses": {"h": claim | {"test": "newey_west"}}}
-    tables = run(tmp_path, strategies, scoring__newey_west_lags=300, **tests)
+    tables = run(tmp_path, strategies, scoring__newey_west_lags=300)
     assert tables["information_coefficients"]["mean_ic"].isna().all()
     assert tables["classification_metrics"]["accuracy"].isna().all()
-    assert tables["hypotheses"]["verdict"].tolist() == ["inconclusive"]
+
+
+def test_too_few_finished_labels_give_no_verdict(tmp_path):
+    """The freeze refuses a longer label, for which the dates alone show this."""
+    strategies = {"ranks": judged("close", RETURN | {"sessions": 150})}
+    claim = {"family": "f", "panel": "main", "subject": "ranks", "against": 0, "metric": "ic", "side": "greater"}
+    tests = {"families": {"f": {"level": 0.05, "method": "holm"}}, "hypotheses": {"h": claim | {"test": "newey_west"}}}
+    hypotheses = run(tmp_path, strategies, scoring__newey_west_lags=150, **tests)["hypotheses"]
+    assert hypotheses["verdict"].tolist() == ["inconclusive"]
+    assert hypotheses["standard_error"].isna().all()
 
 
 @pytest.mark.parametrize(

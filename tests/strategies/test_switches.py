@@ -52,7 +52,8 @@ STRATEGIES = {
     "logistic": learned(estimator("logistic", True), DIRECTION, sample="schedule"),
     "tape": {"kind": "tape", "file": "tape.csv"},
 }
-SWITCHES = [switch for switch in get_args(NamedSwitch) if switch != "next_close"]
+# The first is the baseline's own fill. The second is required with impact, so no such study lacks it.
+SWITCHES = [switch for switch in get_args(NamedSwitch) if switch not in ("next_close", "zero_impact")]
 SWITCHES += [{"kind": "cost", "bps": 40}, {"kind": "delay", "sessions": 2}]
 NEED_NEW_DECISIONS = ("every_offset", "survivors")
 
@@ -97,6 +98,8 @@ def test_no_switch_changes_the_baseline(seed, switches, ragged):
     if any(switch in NEED_NEW_DECISIONS for switch in switches):
         del strategies["tape"]
     changes = MEMBERS | (RAGGED if ragged else {})
+    if "zero_financing" in switches:
+        changes |= {"execution__max_gross": 1.5, "execution__financing_bps_per_year": 50}
     alone, switched = (
         computed(pipeline_on(study(strategies, listed, **changes), files=FILES, **market(seed)))
         for listed in ([], switches)
