@@ -12,6 +12,7 @@ from prereg.protocol.design import benchmark_variant
 from prereg.protocol.spec.strategies import TapeStrategy
 from prereg.protocol.strict import Strict
 from prereg.strategies import offsets
+from prereg.strategies.asset_costs import costs_of
 from prereg.strategies.backtest import Backtest
 
 _MOST_NAMED = 4
@@ -61,7 +62,8 @@ def benchmark_accounts(backtest: Backtest, panel_name: str, name: str) -> Accoun
     rows = np.append(first_row, scheduled[scheduled > first_row])
     weights = np.tile([benchmark.weights[symbol] for symbol in panel.symbols], (len(rows), 1))
     tape = Tape(panel.dates[rows], panel.symbols, weights, max_gross=1.0)
-    return replay(tape, Market(panel), benchmark_variant(backtest.protocol, name))
+    market = Market(panel, costs_of(backtest.protocol, panel, backtest.code))
+    return replay(tape, market, benchmark_variant(backtest.protocol, name))
 
 
 def _first_row(backtest: Backtest, panel_name: str) -> int:

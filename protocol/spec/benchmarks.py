@@ -17,7 +17,7 @@ class Benchmark(Strict):
     schedule: Schedule
     """When it trades back to those weights."""
     cost_bps: BasisPoints | None = None
-    """Charged on its buys plus sells, in place of `execution.cost_bps`. Required unless that is one number."""
+    """Charged on its buys plus sells, in place of `execution.cost_bps`. Required if that is an expression."""
     panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
     """The panels that it is shown on. Without this, all of them."""
     also_assets: Annotated[tuple[Symbol, ...], Distinct] | None = None

@@ -17,7 +17,7 @@ class CostsBySymbol(Strict):
     default: BasisPoints
     """For every asset that `by_symbol` does not name."""
     by_symbol: Annotated[dict[Symbol, BasisPoints], Field(min_length=1, max_length=100_000)]
-    """Each name must be an asset of some panel."""
+    """Each name must be an asset of some panel or benchmark."""
 
 
 def _check_is_no_number(text: str) -> str:

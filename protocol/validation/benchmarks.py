@@ -37,8 +37,8 @@ def _benchmark_faults(protocol: Protocol, benchmark: Benchmark) -> Iterator[str]
     if total > 1 + _ROUNDING:
         yield f"weights: they sum to {total:.13g}; expected fractions that sum to at most 1, such as 0.6 and 0.4"
     yield from schedule_faults("schedule", benchmark.schedule, protocol.data.frequency)
-    if benchmark.cost_bps is None and not isinstance(protocol.execution.cost_bps, int | float):
-        yield "cost_bps: required, since execution.cost_bps is not one number"
+    if benchmark.cost_bps is None and isinstance(protocol.execution.cost_bps, str):
+        yield "cost_bps: required, since execution.cost_bps is an expression, which is computed for the panel alone"
     for name in benchmark.panels or ():
         if name not in protocol.panels:
             yield f"panels: there is no panel {name!r}.{suggestion(name, protocol.panels)}"

@@ -41,6 +41,7 @@ def unmatched_symbols(protocol: Protocol, in_files: Collection[str]) -> Iterator
     if not isinstance(cost_bps, CostsBySymbol):
         return
     assets = [*in_files, *(symbol for panel in protocol.panels.values() for symbol in panel.listed_symbols)]
+    assets += [symbol for benchmark in protocol.benchmarks.values() for symbol in benchmark.weights]
     known = set(map(fold_case, assets))
     for symbol in cost_bps.by_symbol:
         if fold_case(symbol) not in known:

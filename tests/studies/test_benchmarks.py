@@ -51,6 +51,19 @@ def tested(tmp_path_factory):
     return folder, run(folder, protocol, prices())
 
 
+def test_a_benchmark_pays_the_costs_of_its_symbols(tmp_path):
+    frame = walks(("AAA", "BBB", "CCC", "BOND"))
+    bonds = MIX | {"weights": {"BOND": 0.9}}
+    stocks = MIX | {"weights": {"AAA": 0.9}}
+    benchmarks = {"bonds": bonds, "at_2": bonds | {"cost_bps": 2}, "stocks": stocks, "at_30": stocks | {"cost_bps": 30}}
+    protocol = changed(PLAIN, benchmarks=benchmarks, execution__cost_bps={"default": 30, "by_symbol": {"BOND": 2}})
+    results = run(tmp_path, protocol, frame)
+    returns = results.tables["benchmarks"].set_index("benchmark")["total_return"]
+    assert returns["bonds"] == pytest.approx(returns["at_2"], abs=1e-12)
+    assert returns["stocks"] == pytest.approx(returns["at_30"], abs=1e-12)
+    assert audit(results.path).consistent
+
+
 def test_a_benchmark_earns_what_a_loop_over_shares_does(tmp_path):
     frame = walks(("AAA", "BBB", "CCC", "BOND"))
     results = run(tmp_path, changed(WITH_MIX, benchmarks__mix__cost_bps=0), frame)
