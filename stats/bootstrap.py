@@ -21,9 +21,9 @@ from prereg.protocol.errors import IntegrityError, ProtocolError
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums
 from prereg.stats.statistic import VARIANCE_RESOLUTION
 
-_BLOCKS_IN_CHUNK = 2**20
+_BLOCKS_IN_CHUNK = 2**19
 _MOST_DRAWS_IN_CHUNK = 2_500
-_COLUMNS_IN_TILE = 48
+_COLUMNS_IN_TILE = 64
 _DRAWS_IN_DIGEST = 100
 _IDENTITY_TOLERANCE = 1e-11
 
@@ -87,19 +87,18 @@ class Resampler:
         self.seed = seed
         self.blocks = math.ceil(sessions / block_sessions)
         self.last_block_sessions = sessions - (self.blocks - 1) * block_sessions
+        self._draws_in_chunk = min(max(_BLOCKS_IN_CHUNK // self.blocks, 1), _MOST_DRAWS_IN_CHUNK)
 
     def block_sums(self, series: Floats) -> Floats:
         """Return the sum of each block that a draw could hold. Sessions are the first axis.
 
         Row i is the whole block that starts at session i, and row `sessions + i` is the short one.
         """
-        lengths = (self.block_sessions, self.last_block_sessions)
-        return np.concatenate([circular_sums(series, length) for length in lengths])
+        return circular_sums(series, self.block_sessions, self.last_block_sessions)
 
     def chunks(self) -> Iterator[Rows]:
         """Yield the rows of `block_sums` that make up each draw, in arrays of shape (some draws, blocks)."""
-        chunk = min(max(_BLOCKS_IN_CHUNK // self.blocks, 1), _MOST_DRAWS_IN_CHUNK)
-        for rows in block_starts(self.sessions, self.block_sessions, self.draws, self.seed, chunk):
+        for rows in block_starts(self.sessions, self.block_sessions, self.draws, self.seed, self._draws_in_chunk):
             rows[:, -1] += self.sessions
             yield rows
 
@@ -115,10 +114,11 @@ class Resampler:
         # Rows are read at random, which is fastest from a table that fits in the processor's cache.
         count = math.ceil(by_block.shape[1] / _COLUMNS_IN_TILE)
         tiles = [np.ascontiguousarray(tile) for tile in np.array_split(by_block, count, axis=1)]
+        ones = np.ones(self._draws_in_chunk * self.blocks)
         for rows in self.chunks():
             # A sparse matrix with a row for each draw and a 1 for each of its blocks, so that a product adds them up.
             offsets = np.arange(0, rows.size + 1, self.blocks)
-            chosen = csr_array((np.ones(rows.size), rows.ravel(), offsets), shape=(len(rows), len(by_block)))
+            chosen = csr_array((ones[: rows.size], rows.ravel(), offsets), shape=(len(rows), len(by_block)))
             totals = np.empty((by_block.shape[1], len(rows)))
             np.concatenate([np.asarray(chosen @ tile).T for tile in tiles], out=totals)
             yield rows, totals
@@ -147,7 +147,7 @@ def bootstrap(
     excess = returns - cash_returns[:, None]
     # Centring keeps the sums of squares small, so that a draw's variance loses few digits.
     sample_mean = excess.mean(axis=0)
-    centred = excess - sample_mean
+    centred = np.subtract(excess, sample_mean, out=excess)
     smallest_variance = np.maximum(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * centred.var(axis=0))[:, None]
     unexplained = np.abs(returns - explained).sum(axis=1)
     series = np.column_stack([centred, centred**2, cash_returns, unexplained, explained.sum(axis=1)])
@@ -200,5 +200,6 @@ def percentile_interval(draws: Floats) -> Interval:
     defined = draws[~np.isnan(draws)]
     if len(defined) == 0:
         return Interval(math.nan, math.nan)
+    defined.sort()  # NumPy finds two quantiles of a sorted array sooner than it partitions an unsorted one.
     lower, upper = np.quantile(defined, [0.025, 0.975])
     return Interval(float(lower), float(upper))

@@ -68,7 +68,16 @@ def ranks(values: dict[str, float], tolerance: float = 1e-12) -> dict[str, int]:
     return {name: rank for rank, name in enumerate(best_first, start=1)}
 
 
-def circular_sums(series: Floats, length: int) -> Floats:
-    """Return the sum of the `length` sessions from each start, wrapping round the end. Sessions are the first axis."""
-    prefix = np.cumsum(np.concatenate([np.zeros_like(series[:1]), series, series[:length]]), axis=0)
-    return prefix[length : length + len(series)] - prefix[: len(series)]
+def circular_sums(series: Floats, *lengths: int) -> Floats:
+    """Return the sum of so many sessions from each start, wrapping round the end, for one length after another.
+
+    Sessions are the first axis, so the result has `len(series)` rows for each length.
+    """
+    sessions = len(series)
+    prefix = np.concatenate([np.zeros_like(series[:1]), series, series[: max(lengths)]], dtype=np.float64)
+    np.cumsum(prefix, axis=0, out=prefix)
+    sums = np.empty((len(lengths) * sessions, *series.shape[1:]))
+    for number, length in enumerate(lengths):
+        its_sums = sums[number * sessions : (number + 1) * sessions]
+        np.subtract(prefix[length : length + sessions], prefix[:sessions], out=its_sums)
+    return sums
