@@ -10,7 +10,7 @@ from prereg.marketdata.quality import Flag
 from prereg.protocol.ledger.events import Digest
 from prereg.protocol.power import Market
 from prereg.protocol.strict import Strict
-from prereg.strategies.benchmarks import BuyAndHold
+from prereg.strategies.buy_and_hold import BuyAndHold
 from prereg.strategies.learning.records import FitRecord, LeakageCheck
 
 

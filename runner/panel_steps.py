@@ -30,7 +30,7 @@ from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
 from prereg.strategies import leakage
-from prereg.strategies.benchmarks import BuyAndHold
+from prereg.strategies.buy_and_hold import BuyAndHold
 from prereg.strategies.features.names import needs
 from prereg.strategies.offsets import lead_in
 from prereg.strategies.user_code.loading import UserCode

@@ -7,7 +7,7 @@ fills, so an asset that is later delisted stays in, with its delisting return.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from prereg.protocol.errors import DataError
 from prereg.protocol.spec.fama_macbeth import FamaMacBeth
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.stats.fama_macbeth import fit
-from prereg.strategies.backtest import Backtest
+
+if TYPE_CHECKING:  # An audit reads `Slopes`, and should not wait for every strategy's code to load.
+    from prereg.strategies.backtest import Backtest
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class _Periods(NamedTuple):
     exits: Rows
 
 
-def slopes_of(regression: FamaMacBeth, backtest: Backtest) -> Slopes:
+def slopes_of(regression: FamaMacBeth, backtest: "Backtest") -> Slopes:
     """Estimate every cross-section of a regression."""
     periods = _periods(backtest)
     first_rows = (periods.entries + 1) // periods.steps.per_row
@@ -106,7 +108,7 @@ def check_slopes(where: str, regression: FamaMacBeth, slopes: Slopes) -> None:
     raise DataError(fault, remedy, record=fault)
 
 
-def _periods(backtest: Backtest) -> _Periods:
+def _periods(backtest: "Backtest") -> _Periods:
     decisions = backtest.sequences_of(BUY_AND_HOLD).get(0, np.empty(0, np.intp))
     baseline = backtest.protocol.baseline
     if baseline.trades_at_open:
@@ -121,7 +123,7 @@ def _periods(backtest: Backtest) -> _Periods:
     return _Periods(steps, decisions[is_whole], entries[is_whole], exits[is_whole])
 
 
-def _characteristics(regression: FamaMacBeth, backtest: Backtest, rows: Rows) -> Iterator[tuple[Rows, Floats]]:
+def _characteristics(regression: FamaMacBeth, backtest: "Backtest", rows: Rows) -> Iterator[tuple[Rows, Floats]]:
     """Yield, for each row, the eligible symbols that have every regressor, and those, shaped (symbols, regressors)."""
     panel = backtest.panel
     values = [

@@ -9,8 +9,6 @@ from prereg.analysis.series import PASSIVE
 from prereg.artifacts.audit.panel_files import read_analysis
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
 from prereg.marketdata.bars import Bars
-from prereg.marketdata.readers.catalog import read_files
-from prereg.marketdata.survey import survey
 from prereg.protocol.errors import DataError
 
 _FEWEST_RETURNS = 20
@@ -26,6 +24,10 @@ def is_copy_of_prices(name: str, content: bytes, bundle: Bundle) -> bool:
     panels = [panel for panel in bundle.panels.values() if panel.run.strategies]
     if not bundle.daily_series or not panels:
         return False
+    # An audit imports this module too, and needs no reader.
+    from prereg.marketdata.readers.catalog import read_files
+    from prereg.marketdata.survey import survey
+
     with tempfile.TemporaryDirectory(prefix="prereg-export-") as folder:
         path = Path(folder, PurePosixPath(name).name)
         path.write_bytes(content)

@@ -13,7 +13,7 @@ from prereg.marketdata.resampling import WithoutSignal
 from prereg.protocol.errors import DataError, ProtocolError
 from prereg.protocol.parsing import parse_protocol
 from prereg.runner import audit, export, reproduce
-from prereg.strategies.benchmarks import BuyAndHold
+from prereg.strategies.buy_and_hold import BuyAndHold
 
 from support import changed, make_study, saved, small_protocol, walks
 from support.fake_yahoo import FakeYahoo
