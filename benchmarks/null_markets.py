@@ -163,7 +163,7 @@ def bear_markets(rng: Generator, sessions: int) -> Statistic:
     return annual_return(returns, YEAR)
 
 
-def _volatility_target_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+def volatility_target_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
     market = in_runs(spy(), rng, _MONTH + sessions, _SPY_RUN_SESSIONS)
     exposure = np.minimum(0.01 / np.sqrt(_trailing_mean(market**2, _MONTH)[_MONTH - 1 : -1]), 2)
     return exposure * market[_MONTH:], market[_MONTH:]
@@ -171,7 +171,7 @@ def _volatility_target_and_spy(rng: Generator, sessions: int) -> tuple[Floats, F
 
 def volatility_target(rng: Generator, sessions: int) -> Statistic:
     """Resampled SPY scaled to 1% a day by last month's volatility, up to twice the capital, against SPY."""
-    return _sharpe_difference(_volatility_target_and_spy, rng, sessions)
+    return _sharpe_difference(volatility_target_and_spy, rng, sessions)
 
 
 def smoothed(rng: Generator, sessions: int) -> Statistic:
@@ -182,7 +182,7 @@ def smoothed(rng: Generator, sessions: int) -> Statistic:
     return annual_sharpe(returns, YEAR).minus(1.0)
 
 
-def _wandering_volatility_and_target(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+def wandering_volatility_and_target(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
     persistence = 0.99
     length = _BURN_IN + sessions
     shocks, other = rng.normal(size=(2, length))
@@ -196,18 +196,18 @@ def _wandering_volatility_and_target(rng: Generator, sessions: int) -> tuple[Flo
 
 def variance_target(rng: Generator, sessions: int) -> Statistic:
     """A market whose log volatility wanders and rises after a fall, held in inverse to its variance, against itself."""
-    return _sharpe_difference(_wandering_volatility_and_target, rng, sessions)
+    return _sharpe_difference(wandering_volatility_and_target, rng, sessions)
 
 
-def _dip_buyer_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
-    market = in_runs(spy(), rng, _MONTH + sessions, _SPY_RUN_SESSIONS)
-    has_fallen = _trailing_mean(market, _MONTH)[_MONTH - 1 : -1] < 0
-    return np.where(has_fallen, 1.5, 0.5) * market[_MONTH:], market[_MONTH:]
+def dip_buyer_and_spy(rng: Generator, sessions: int, lookback: int = _MONTH) -> tuple[Floats, Floats]:
+    market = in_runs(spy(), rng, lookback + sessions, _SPY_RUN_SESSIONS)
+    has_fallen = _trailing_mean(market, lookback)[lookback - 1 : -1] < 0
+    return np.where(has_fallen, 1.5, 0.5) * market[lookback:], market[lookback:]
 
 
 def dip_buyer(rng: Generator, sessions: int) -> Statistic:
     """Resampled SPY, held three times as heavily after a losing month as after a winning one, against SPY."""
-    return _sharpe_difference(_dip_buyer_and_spy, rng, sessions)
+    return _sharpe_difference(dip_buyer_and_spy, rng, sessions)
 
 
 @cache
@@ -228,11 +228,11 @@ def _calm_and_all_sectors() -> Floats:
     return np.column_stack([calmest.mean(axis=1), later.mean(axis=1)])
 
 
-def _calm_sectors_and_all(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+def calm_sectors_and_all(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
     calm, everything = in_runs(_calm_and_all_sectors(), rng, sessions, _SPY_RUN_SESSIONS).T
     return calm, everything
 
 
 def calm_sectors(rng: Generator, sessions: int) -> Statistic:
     """The three calmest sector ETFs against all nine, resampled together."""
-    return _sharpe_difference(_calm_sectors_and_all, rng, sessions)
+    return _sharpe_difference(calm_sectors_and_all, rng, sessions)

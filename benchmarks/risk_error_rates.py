@@ -12,7 +12,7 @@ from typing import NamedTuple
 from benchmarks import null_markets, risk_markets, simulation
 from benchmarks.error_rates import Null, Row
 from benchmarks.processes import SHARED
-from benchmarks.risk_markets import MEASURES, Market, below_a_benchmark, below_a_number
+from benchmarks.risk_markets import MEASURES, Market, below_a_number, below_a_passive, below_a_strategy
 
 _LENGTHS = (504, 1260, 5040)
 _LOWER_RISK = 0.7
@@ -29,15 +29,31 @@ class Case(NamedTuple):
     needs_spy: bool = False
 
 
+def _passive(name: str, pair: null_markets.Pair, max_gross: float | None = None, *, needs_spy: bool = True) -> Case:
+    return Case(name, partial(below_a_passive, pair, max_gross), needs_spy)
+
+
+AGAINST_PASSIVE = (
+    _passive("60/40 against GARCH stocks", risk_markets.balanced_and_stocks, needs_spy=False),
+    _passive("A 200-day rule against SPY", null_markets.trend_rule_and_spy, 1),
+    _passive("A volatility target against SPY", null_markets.volatility_target_and_spy, 2),
+    _passive("Buying dips against SPY", null_markets.dip_buyer_and_spy, 1.5),
+    _passive("Buying after a losing year against SPY", risk_markets.bear_buyer_and_spy, 1.5),
+    _passive("Selling puts against SPY", risk_markets.put_seller_and_spy),
+    _passive("A variance target", null_markets.wandering_volatility_and_target, 1.5, needs_spy=False),
+    _passive("The calmest sectors against all", null_markets.calm_sectors_and_all),
+    _passive("GARCH against an unrelated benchmark", risk_markets.garch_and_normal, needs_spy=False),
+)
 CASES = (
     Case("Normal", partial(below_a_number, risk_markets.normal)),
     Case("GJR-GARCH with t(5)", partial(below_a_number, null_markets.garch_returns)),
     Case("Crashes on 1% of sessions", partial(below_a_number, null_markets.crash_returns)),
     Case("Resampled SPY", partial(below_a_number, risk_markets.spy_by_months), needs_spy=True),
-    Case("GARCH against unrelated normal returns", partial(below_a_benchmark, risk_markets.garch_and_normal)),
-    Case("GARCH stocks against 60/40", partial(below_a_benchmark, risk_markets.stocks_and_balanced)),
+    Case("GARCH against unrelated normal returns", partial(below_a_strategy, risk_markets.garch_and_normal)),
+    Case("GARCH stocks against 60/40", partial(below_a_strategy, risk_markets.stocks_and_balanced)),
     Case("SPY in runs of a year", partial(below_a_number, risk_markets.spy_by_years), needs_spy=True),
-    Case("SPY against a 200-day rule", partial(below_a_benchmark, risk_markets.spy_and_trend_rule), needs_spy=True),
+    Case("SPY against a 200-day rule", partial(below_a_strategy, risk_markets.spy_and_trend_rule), needs_spy=True),
+    *AGAINST_PASSIVE,
 )
 
 

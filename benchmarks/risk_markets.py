@@ -5,25 +5,39 @@ That is the claim that users make, and the one that a calm sample flatters.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.random import Generator
 
 from benchmarks import null_markets as markets
 from prereg.stats import risk
+from prereg.stats.crisis import Crisis
 from prereg.stats.metrics import Floats
 from prereg.stats.statistic import Statistic, weighted_sum
 
-Measure = Callable[[Floats], Statistic]
 Returns = Callable[[Generator, int], Floats]
 Market = Callable[[Generator, int], Statistic]
 
-MEASURES: dict[str, Measure] = {
-    "Volatility": partial(risk.annual_volatility, sessions_per_year=markets.YEAR),
-    "Shortfall, 5%": partial(risk.expected_shortfall, tail=0.05, sessions_per_year=markets.YEAR),
-    "Shortfall, 1%": partial(risk.expected_shortfall, tail=0.01, sessions_per_year=markets.YEAR),
-}
+_TRACKING_ERROR = 1e-5
+"""For one session. Without it a rule that never acts is an exact multiple of its benchmark, and would go untested."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Expected shortfall in a tail, or volatility if there is none."""
+
+    tail: float | None = None
+
+    def __call__(self, returns: Floats) -> Statistic:
+        """Return this measure of daily returns."""
+        if self.tail is None:
+            return risk.annual_volatility(returns, markets.YEAR)
+        return risk.expected_shortfall(returns, self.tail, markets.YEAR)
+
+
+MEASURES = {"Volatility": Measure(), "Shortfall, 5%": Measure(0.05), "Shortfall, 1%": Measure(0.01)}
 
 
 @cache
@@ -43,14 +57,37 @@ def below_a_number(returns: Returns, measure: Measure, share: float = 1.0) -> Ma
     return market
 
 
-def below_a_benchmark(pair: markets.Pair, measure: Measure, share: float = 1.0) -> Market:
+def _leverage(pair: markets.Pair, measure: Measure, share: float) -> float:
+    """Return the multiple of the first of two portfolios that has this share of the second's true risk."""
+    subject_risk, benchmark_risk = _true_risks(pair)[measure]
+    return share * benchmark_risk / subject_risk
+
+
+def below_a_strategy(pair: markets.Pair, measure: Measure, share: float = 1.0) -> Market:
     """Return the market in which the first of two portfolios is levered to this share of the second's true risk."""
 
     def market(rng: Generator, sessions: int) -> Statistic:
-        subject_risk, benchmark_risk = _true_risks(pair)[measure]
-        leverage = share * benchmark_risk / subject_risk
-        subject, benchmark = pair(rng, sessions)
-        return risk.risk_difference(measure(benchmark), measure(subject * leverage))
+        subject, other = pair(rng, sessions)
+        return risk.risk_difference(measure(other), measure(subject * _leverage(pair, measure, share)))
+
+    return market
+
+
+def below_a_passive(pair: markets.Pair, max_gross: float | None, measure: Measure, share: float = 1.0) -> Market:
+    """Return the same market, in which the test knows that the second portfolio is passive.
+
+    Args:
+        max_gross: The most of the second that the first may hold, if it times it. None if it is always fully invested.
+    """
+
+    def market(rng: Generator, sessions: int) -> Statistic:
+        subject, passive = pair(rng, sessions)
+        invested = np.ones(sessions)
+        if max_gross is not None:
+            invested = np.divide(subject, max_gross * passive, out=invested, where=passive != 0)
+        subject = subject * _leverage(pair, measure, share) + rng.normal(0, _TRACKING_ERROR, sessions)
+        growth = Crisis(markets.YEAR, measure.tail).growth_against_passive(subject, passive, invested)
+        return weighted_sum([(-1, risk.risk_difference(measure(subject), measure(passive), growth))])
 
     return market
 
@@ -85,3 +122,20 @@ def spy_and_trend_rule(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
     """Resampled SPY and a 200-day rule, which differ in nothing until a bear market comes."""
     rule, spy = markets.trend_rule_and_spy(rng, sessions)
     return spy, rule
+
+
+def balanced_and_stocks(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+    """`stocks_and_balanced`, the other way round."""
+    stocks, balanced = stocks_and_balanced(rng, sessions)
+    return balanced, stocks
+
+
+def bear_buyer_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+    """Resampled SPY held three times as heavily after a losing year, which a calm sample never shows, and SPY."""
+    return markets.dip_buyer_and_spy(rng, sessions, lookback=markets.YEAR)
+
+
+def put_seller_and_spy(rng: Generator, sessions: int) -> tuple[Floats, Floats]:
+    """A fifth in resampled SPY plus the payoff of a one-day put sold 1% out of the money, and SPY."""
+    spy = spy_by_years(rng, sessions)
+    return 0.2 * spy + np.minimum(spy + 0.01, 0), spy

@@ -11,11 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from prereg.stats.crisis import Crisis
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
 from prereg.stats.statistic import VARIANCE_RESOLUTION, Evaluated, Statistic, Term, Unseen, of_term, weighted_sum
-
-CRISIS_MULTIPLE = 2.8
-"""SPY's volatility in 2008, 41.3%, over that in its median calendar year from 1993 to 2026, 14.7%."""
 
 
 class StandardDeviation(Term):
@@ -43,8 +41,7 @@ class StandardDeviation(Term):
 def annual_volatility(returns: Floats, sessions_per_year: float) -> Statistic:
     """Return the annualised standard deviation of returns."""
     volatility = of_term(StandardDeviation(returns), len(returns), math.sqrt(sessions_per_year))
-    years = len(returns) / sessions_per_year
-    growth = math.sqrt((years + CRISIS_MULTIPLE**2) / (years + 1))
+    growth = Crisis(sessions_per_year).growth_alone(returns)
     return replace(volatility, unseen=Unseen(higher=(growth - 1) * volatility.linearised().estimate))
 
 
@@ -57,26 +54,20 @@ def expected_shortfall(returns: Floats, tail: float, sessions_per_year: float) -
     losses = -returns
     edge = np.sort(losses)[-math.ceil(tail * len(losses))]
     by_session = edge + np.maximum(losses - edge, 0) / tail
-    rise = _shortfall_with_crisis(losses, tail, sessions_per_year) - float(by_session.mean())
+    rise = Crisis(sessions_per_year, tail).risk_alone(returns) - float(by_session.mean())
     return Statistic(by_session, unseen=Unseen(higher=max(rise, 0.0)))
 
 
-def _shortfall_with_crisis(losses: Floats, tail: float, sessions_per_year: float) -> float:
-    """Return the expected shortfall of the sample and one more year, which holds all its losses, scaled up."""
-    sessions = len(losses)
-    outcomes = np.concatenate([losses, CRISIS_MULTIPLE * losses])
-    shares = np.repeat([1, sessions_per_year / sessions], sessions) / (sessions + sessions_per_year)
-    worst_first = np.argsort(-outcomes)
-    in_tail = np.diff(np.minimum(shares[worst_first].cumsum(), tail), prepend=0)
-    return float(in_tail @ outcomes[worst_first]) / tail
-
-
-def risk_difference(subject: Statistic, against: Statistic) -> Statistic:
+def risk_difference(subject: Statistic, against: Statistic, growth_of_ratio: float | None = None) -> Statistic:
     """Return one portfolio's risk less another's, with the sampling error of the logarithm of their ratio.
 
     A turbulent spell that doubles both risks doubles their difference too, but cannot change which is the larger. So
     it is left out of the error, which is then that of the difference at this sample's level of risk. The
     crisis strikes only the portfolio that is claimed to be safer: a calm sample cannot show that it would strike both.
+
+    Args:
+        growth_of_ratio: If `against` is passive, the factor by which a crisis could raise the subject's risk over
+            its risk. It takes the place of the crisis that strikes the subject alone.
     """
     first = subject.linearised().estimate
     second = against.linearised().estimate
@@ -85,7 +76,9 @@ def risk_difference(subject: Statistic, against: Statistic) -> Statistic:
     level = (first - second) / math.log(first / second)
     difference = _with_error_times(subject, level / first).minus(_with_error_times(against, level / second))
     lower = level * math.log1p(against.unseen.higher / second)
-    higher = level * math.log1p(subject.unseen.higher / first)
+    if growth_of_ratio is None:
+        growth_of_ratio = 1 + subject.unseen.higher / first
+    higher = level * math.log(growth_of_ratio)
     return replace(difference, unseen=Unseen(lower, higher))
 
 

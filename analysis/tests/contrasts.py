@@ -6,6 +6,7 @@ window is subtracted. A number in `against` is subtracted last, and once.
 
 from collections.abc import Sequence
 from functools import reduce
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,10 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.series import seeds_of
 from prereg.analysis.statistics import METRICS
 from prereg.analysis.tests.inputs import scores_of
+from prereg.engines.accounts import Accounts
 from prereg.marketdata.bars import Dates
+from prereg.protocol.design import benchmarks_of
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import (
     ACCOUNT_METRICS,
     CASH,
@@ -28,6 +32,7 @@ from prereg.protocol.spec.inference import (
 from prereg.stats import predictions, risk
 from prereg.stats.alpha import annual_alpha
 from prereg.stats.bootstrap import Resampler
+from prereg.stats.crisis import Crisis
 from prereg.stats.statistic import Linearised, Statistic, average, weighted_sum
 from prereg.stats.subsamples import joined, placed
 
@@ -120,9 +125,36 @@ def _effect(analysis: Analysis, hypothesis: Hypothesis) -> _Dated:
         return _Dated(_alpha(analysis, hypothesis), analysis.series.dates)
     statistic = _of_accounts(analysis, hypothesis.subject, hypothesis)
     if isinstance(hypothesis.against, str):
-        difference = risk.risk_difference if hypothesis.metric in RISK_METRICS else Statistic.minus
-        statistic = difference(statistic, _of_accounts(analysis, hypothesis.against, hypothesis))
+        against = _of_accounts(analysis, hypothesis.against, hypothesis)
+        if hypothesis.metric in RISK_METRICS:
+            statistic = risk.risk_difference(statistic, against, _growth_against_passive(analysis, hypothesis))
+        else:
+            statistic = statistic.minus(against)
     return _Dated(statistic, analysis.series.dates)
+
+
+def is_risk_against_passive(protocol: Protocol, hypothesis: Hypothesis) -> bool:
+    """Return whether a hypothesis compares a risk with that of buy-and-hold or of a registered benchmark."""
+    return hypothesis.metric in RISK_METRICS and hypothesis.against in benchmarks_of(protocol, hypothesis.panel)
+
+
+def _growth_against_passive(analysis: Analysis, hypothesis: Hypothesis) -> float | None:
+    """Return how a crisis could raise the ratio of two risks, averaged over seeds. None unless `against` is passive."""
+    if not is_risk_against_passive(analysis.protocol, hypothesis):
+        return None
+    (passive,) = _by_seed(analysis, str(hypothesis.against))
+    crisis = Crisis(analysis.protocol.data.sessions_per_year, hypothesis.tail)
+    growths = []
+    for accounts in _by_seed(analysis, hypothesis.subject):
+        invested = accounts.risky_exposure / analysis.protocol.execution.max_gross
+        growths.append(crisis.growth_against_passive(accounts.net_return, passive.net_return, invested))
+    return fmean(growths)
+
+
+def _by_seed(analysis: Analysis, series: str) -> list[Accounts]:
+    """Return the accounts of each of a series' seeds."""
+    strategy, variant = split_series(series)
+    return [analysis.series.accounts[strategy, seed, variant] for seed in seeds_of(analysis.protocol, strategy)]
 
 
 def _of_accounts(analysis: Analysis, series: str, hypothesis: Hypothesis) -> Statistic:
@@ -132,7 +164,7 @@ def _of_accounts(analysis: Analysis, series: str, hypothesis: Hypothesis) -> Sta
         return analysis.statistic(strategy, variant, hypothesis.metric)
     if analysis.is_ruined(strategy, variant):
         return Statistic(np.full(analysis.sessions, np.nan))
-    by_seed = [analysis.series.accounts[strategy, seed, variant] for seed in seeds_of(analysis.protocol, strategy)]
+    by_seed = _by_seed(analysis, series)
     sessions_per_year = analysis.protocol.data.sessions_per_year
     shortfalls = (risk.expected_shortfall(each.net_return, hypothesis.tail, sessions_per_year) for each in by_seed)
     return average(shortfalls, len(by_seed))

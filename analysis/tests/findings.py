@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 
 from prereg.analysis.panel import Analysis
+from prereg.analysis.tests.contrasts import is_risk_against_passive
 from prereg.analysis.tests.over_grid import quantifier_of
 from prereg.analysis.tests.registry import TESTS, Outcome
 from prereg.protocol import roles
@@ -27,6 +28,7 @@ from prereg.stats.stepdown import Simultaneous
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
 _RUINED = "not tested: the account of {} lost everything"
 _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
+_SHARED_CRISIS = "{} is passive, so a crisis in what the two share was taken to strike both"
 _NOT_TESTED = Outcome(estimate=math.nan, standard_error=math.nan, p_value=1.0, p_opposite=1.0)
 
 
@@ -57,7 +59,11 @@ class Tester:
             outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
             joint = self._joint_result(name, outcome)
         has_margin = hypothesis.margin is not None
-        notes = (outcome.note or self._note(hypothesis, outcome), self._what_is_held(hypothesis))
+        notes = (
+            outcome.note or self._note(hypothesis, outcome),
+            self._how_a_crisis_strikes(hypothesis, outcome),
+            self._what_is_held(hypothesis),
+        )
         return Finding(
             design_sha256=self._design_digests[name],
             estimate=_finite_or_none(outcome.estimate),
@@ -122,6 +128,13 @@ class Tester:
             results = run_jointly(self._analysis, list(members.values()), level)
             self._joint_results.update(zip(members, (_with_share(each, share) for each in results), strict=True))
         return self._joint_results[name]
+
+    def _how_a_crisis_strikes(self, hypothesis: Hypothesis, outcome: Outcome) -> str:
+        """Say what the test assumed, if it tested for less risk than a passive portfolio has."""
+        claims_less = hypothesis.side != "greater"
+        if claims_less and outcome.standard_error > 0 and is_risk_against_passive(self._protocol, hypothesis):
+            return _SHARED_CRISIS.format(hypothesis.against)
+        return ""
 
     def _what_is_held(self, hypothesis: Hypothesis) -> str:
         """Say so if a hypothesis is tested against a buy-and-hold that leaves out some assets."""

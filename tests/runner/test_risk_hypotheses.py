@@ -18,9 +18,10 @@ WINDOWS = {"early": {"start": "2017-01-02", "end": "2017-12-31"}, "late": {"star
 HALF_INVESTED = {"half.csv": "date,AAA,BBB,CCC\n2017-01-02,0.1,0.2,0.2\n"}
 
 
-def study_of(folder, **hypotheses):
+def study_of(folder, max_gross=1, **hypotheses):
     strategies = {"half": {"kind": "tape", "file": "half.csv"}}
     protocol = small_protocol(strategies=strategies, families=FAMILIES, hypotheses=hypotheses, windows=WINDOWS)
+    protocol["execution"]["max_gross"] = max_gross
     return make_study(folder / "study", protocol | {"switches": []}, HALF_INVESTED)
 
 
@@ -32,7 +33,7 @@ def mean_of_worst(returns, share):
 
 def test_a_half_invested_portfolio_is_shown_to_be_safer(tmp_path):
     capped = SMALLER_LOSSES | {"against": 0.002, "window": "late"}
-    study = study_of(tmp_path, calmer=CALMER, losses=SMALLER_LOSSES, capped=capped)
+    study = study_of(tmp_path, max_gross=0.5, calmer=CALMER, losses=SMALLER_LOSSES, capped=capped)
     results = study.run(data=saved(walks(), tmp_path / "prices.csv"), jobs=1)
     half, passive = results.returns["half"], results.returns["buy_and_hold"]
     found = results.tables["hypotheses"].set_index("hypothesis")
@@ -48,6 +49,42 @@ def test_a_half_invested_portfolio_is_shown_to_be_safer(tmp_path):
     assert audit(results.path).consistent
     export(tmp_path / "public.zip", study=study.folder)
     assert audit(tmp_path / "public.zip").headline == "partly checked"
+
+
+def balanced_study(folder, max_gross):
+    """Run five years of 75% in stocks against all in stocks: as buy-and-hold, as a benchmark and as a strategy."""
+    claims = {
+        "calmer": CALMER,
+        "losses": SMALLER_LOSSES,
+        "benchmark": CALMER | {"against": "index"},
+        "strategy": CALMER | {"against": "stocks"},
+    }
+    protocol = small_protocol(
+        data__start="2014-01-01",
+        data__evaluation_start="2015-01-01",
+        execution__max_gross=max_gross,
+        strategies={name: {"kind": "tape", "file": f"{name}.csv"} for name in ("balanced", "stocks")},
+        benchmarks={"index": {"weights": {"AAA": 1}, "schedule": small_protocol()["schedule"]}},
+        families=FAMILIES,
+        hypotheses={name: claim | {"subject": "balanced"} for name, claim in claims.items()},
+        switches=[],
+    )
+    weights = {"balanced": "0.25,0.25,0.25", "stocks": "0.34,0.33,0.33"}
+    tapes = {f"{name}.csv": f"date,AAA,BBB,CCC\n2015-01-01,{row}\n" for name, row in weights.items()}
+    prices = walks(start="2014-01-01", volatility=0.002).mul(walks(["market"], "2014-01-01", seed=1)["market"], axis=0)
+    return make_study(folder / "study", protocol, tapes).run(data=saved(prices, folder / "prices.csv"), jobs=1)
+
+
+def test_five_years_show_a_balanced_portfolio_to_be_calmer_than_a_passive_one_but_not_than_a_strategy(tmp_path):
+    results = balanced_study(tmp_path, max_gross=1)
+    found = results.tables["hypotheses"].set_index("hypothesis")
+    assert found.index[found["verdict"] == "supported"].tolist() == ["calmer", "losses", "benchmark"]
+    assert found.index[found["note"].str.contains("is passive")].tolist() == ["calmer", "losses", "benchmark"]
+    assert audit(results.path).consistent
+
+
+def test_a_portfolio_that_may_borrow_in_a_crisis_is_not_shown_to_be_calmer(tmp_path):
+    assert "supported" not in balanced_study(tmp_path, max_gross=2).tables["hypotheses"]["verdict"].tolist()
 
 
 def test_a_claim_on_risk_costs_its_family_only_a_share_of_the_level(tmp_path):

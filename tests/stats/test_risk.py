@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 from benchmarks import null_markets, risk_markets, simulation
-from prereg.stats import risk
+from prereg.stats import crisis, risk
 from prereg.stats.studentised import Observed
 
 RETURNS = np.random.default_rng(0).standard_t(5, (2, 400)) / 100
@@ -82,7 +82,7 @@ def shorter_truth(monkeypatch):
 def test_clustered_returns_are_within_the_bound_only_with_the_allowance(measure, monkeypatch, shorter_truth):
     market = risk_markets.below_a_number(null_markets.garch_returns, risk_markets.MEASURES[measure])
     assert rates_of(market).supported <= simulation.BOUND.supported
-    monkeypatch.setattr(risk, "CRISIS_MULTIPLE", 1)
+    monkeypatch.setattr(crisis, "CRISIS_MULTIPLE", 1)
     assert rates_of(market).supported > 0.2
 
 
