@@ -3,7 +3,7 @@
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import Series, seeds_of
+from prereg.analysis.series import Series
 from prereg.marketdata.bars import Floats
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.document import Protocol
@@ -42,6 +42,6 @@ def excess_returns_of(analysis: Analysis, strategy: str, variant: str) -> Floats
     series = analysis.series
     if analysis.is_ruined(strategy, variant):
         return np.full(len(series.dates), np.nan)
-    by_seed = [series.accounts[strategy, seed, variant].net_return for seed in seeds_of(analysis.protocol, strategy)]
+    by_seed = analysis.net_returns_by_seed(strategy, variant)
     excess_returns: Floats = np.mean(by_seed, axis=0) - series.cash_returns
     return excess_returns

@@ -153,6 +153,14 @@ class Analysis:
             del self._statistics[next(iter(self._statistics))]
         return statistic
 
+    def accounts_by_seed(self, strategy: str, variant: str) -> dict[str, Accounts]:
+        """The accounts of each of a strategy's seeds, in the protocol's order."""
+        return {seed: self.series.accounts[strategy, seed, variant] for seed in seeds_of(self.protocol, strategy)}
+
+    def net_returns_by_seed(self, strategy: str, variant: str) -> list[Floats]:
+        """The net returns of those accounts, each of shape (sessions,)."""
+        return [accounts.net_return for accounts in self.accounts_by_seed(strategy, variant).values()]
+
     def is_ruined(self, strategy: str, variant: str) -> bool:
         """Whether the account of any of a strategy's seeds lost everything. Nothing else leaves a mean undefined."""
         return strategy != CASH and math.isnan(self.estimate(strategy, variant, "return"))
@@ -198,10 +206,7 @@ class Analysis:
         """The joint draws of every strategy and variant, made once for each block length."""
         if block_sessions in self._draws:
             return self._draws[block_sessions]
-        groups = [
-            [self.series.accounts[strategy, seed, variant] for seed in seeds_of(self.protocol, strategy)]
-            for strategy, variant in self._groups
-        ]
+        groups = [self.accounts_by_seed(strategy, variant).values() for strategy, variant in self._groups]
         every_account = [accounts for group in groups for accounts in group]
         self._draws[block_sessions] = bootstrap.bootstrap(
             np.column_stack([accounts.net_return for accounts in every_account]),

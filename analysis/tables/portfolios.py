@@ -274,7 +274,7 @@ def growth(analysis: Analysis) -> Iterator[GrowthRow]:
     portfolios = [(strategy, variant) for strategy in analysis.run.strategies for variant in variants]
     portfolios += [(name, BASELINE) for name in benchmarks_of(protocol, analysis.run.name)]
     for strategy, variant in portfolios:
-        by_seed = [series.accounts[strategy, seed, variant].net_return for seed in seeds_of(protocol, strategy)]
+        by_seed = analysis.net_returns_by_seed(strategy, variant)
         navs = np.mean([metrics.growth(returns)[months.ends] for returns in by_seed], axis=0)
         troughs = np.mean(
             [np.minimum.reduceat(metrics.drawdowns(returns), months.starts) for returns in by_seed], axis=0

@@ -122,8 +122,7 @@ def predictive_ability(analysis: Analysis) -> Iterator[PredictiveAbilityRow]:
         benchmark = series.accounts[benchmark_key(test.benchmark)].net_return
     mean_returns = []
     for strategy in strategies:
-        by_seed = [series.accounts[strategy, seed, BASELINE].net_return for seed in seeds_of(protocol, strategy)]
-        returns = np.mean(by_seed, axis=0)
+        returns = np.mean(analysis.net_returns_by_seed(strategy, BASELINE), axis=0)
         if analysis.is_ruined(strategy, BASELINE):
             # Leaving it out would shrink the set of trials after their results were seen.
             returns -= max(returns.mean() - benchmark.mean(), 0)

@@ -14,7 +14,6 @@ import numpy as np
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.periods import Periods
-from prereg.analysis.series import seeds_of
 from prereg.analysis.tables.columns import DateText, Seed
 from prereg.analysis.tables.spec import table
 from prereg.analysis.tear_sheets import Portfolio, benchmark_of, featured, rolling_window
@@ -26,12 +25,6 @@ from prereg.stats.performance import Drawdown, Relative
 DECIMALS = {"rolling_sharpe": 2, "rolling_volatility": 3, "gross_exposure": 2}
 """The columns that are stored rounded."""
 _LISTED_DRAWDOWNS = 5
-
-
-def _accounts(analysis: Analysis, portfolio: Portfolio) -> dict[str, Accounts]:
-    """Return a portfolio's accounts by seed."""
-    strategy, variant = portfolio
-    return {seed: analysis.series.accounts[strategy, seed, variant] for seed in seeds_of(analysis.protocol, strategy)}
 
 
 def _with_benchmarks(analysis: Analysis, strategies: Sequence[str]) -> list[Portfolio]:
@@ -61,7 +54,7 @@ def downside_ratios(analysis: Analysis) -> Iterator[DownsideRow]:
         strategy, variant = portfolio
         sortinos = []
         calmars = []
-        for seed, accounts in _accounts(analysis, portfolio).items():
+        for seed, accounts in analysis.accounts_by_seed(*portfolio).items():
             outcomes = analysis.metrics[strategy, seed, variant]
             excess = accounts.net_return - analysis.series.cash_returns
             sortinos.append(performance.sortino(excess, analysis.protocol.data.sessions_per_year))
@@ -102,19 +95,19 @@ def _relative(analysis: Analysis, portfolio: Portfolio, benchmark: Portfolio) ->
     cash = analysis.series.cash_returns
     if analysis.is_ruined(*portfolio) or analysis.is_ruined(*benchmark):
         return Relative(math.nan, math.nan, math.nan, math.nan)
-    theirs = {seed: accounts.net_return - cash for seed, accounts in _accounts(analysis, benchmark).items()}
+    theirs = {seed: accounts.net_return - cash for seed, accounts in analysis.accounts_by_seed(*benchmark).items()}
     their_mean: Floats = np.mean(list(theirs.values()), axis=0)
     sessions_per_year = analysis.protocol.data.sessions_per_year
     by_seed = [
         performance.relative(accounts.net_return - cash, theirs.get(seed, their_mean), sessions_per_year)
-        for seed, accounts in _accounts(analysis, portfolio).items()
+        for seed, accounts in analysis.accounts_by_seed(*portfolio).items()
     ]
     return Relative(*np.mean(by_seed, axis=0))
 
 
 def _period_returns(analysis: Analysis, portfolio: Portfolio, periods: Periods) -> list[float]:
     """Return the change in the seeds' mean NAV over each period, up to the one in which nothing is left."""
-    by_seed = [metrics.growth(each.net_return)[periods.ends] for each in _accounts(analysis, portfolio).values()]
+    by_seed = [metrics.growth(each.net_return)[periods.ends] for each in analysis.accounts_by_seed(*portfolio).values()]
     closing = np.mean(by_seed, axis=0)
     opening = np.append(1.0, closing[:-1])
     is_solvent = opening > 0
@@ -175,7 +168,7 @@ def monthly_performance(analysis: Analysis) -> Iterator[MonthRow]:
         return
     months = Periods.of(analysis.series.dates, months=1)
     for portfolio in _with_benchmarks(analysis, featured(analysis.run)):
-        by_seed = _accounts(analysis, portfolio).values()
+        by_seed = analysis.accounts_by_seed(*portfolio).values()
         sharpes, volatilities = np.mean([_rolling(analysis, accounts, months) for accounts in by_seed], axis=0)
         exposures = np.mean([months.means(accounts.risky_exposure) for accounts in by_seed], axis=0)
         sharpes = _rounded(sharpes, DECIMALS["rolling_sharpe"])
@@ -232,7 +225,7 @@ def worst_drawdowns(analysis: Analysis) -> Iterator[DrawdownRow]:
     back at it. Among several seeds, they are the deepest of any seed that do not overlap in time."""
     for strategy in featured(analysis.run):
         dates = analysis.series.dates
-        for rank, (spell, seed) in enumerate(_deepest_spells(_accounts(analysis, Portfolio(strategy))), start=1):
+        for rank, (spell, seed) in enumerate(_deepest_spells(analysis.accounts_by_seed(*Portfolio(strategy))), start=1):
             yield DrawdownRow(
                 strategy=strategy,
                 rank=rank,

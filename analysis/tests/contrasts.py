@@ -13,10 +13,8 @@ import numpy as np
 
 from prereg.analysis.factor_models import excess_returns_of, factors_of
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import seeds_of
 from prereg.analysis.statistics import METRICS
 from prereg.analysis.tests.inputs import scores_of
-from prereg.engines.accounts import Accounts
 from prereg.marketdata.bars import Dates
 from prereg.protocol.design import benchmarks_of
 from prereg.protocol.spec.document import Protocol
@@ -142,19 +140,13 @@ def _growth_against_passive(analysis: Analysis, hypothesis: Hypothesis) -> float
     """Return how a crisis could raise the ratio of two risks, averaged over seeds. None unless `against` is passive."""
     if not is_risk_against_passive(analysis.protocol, hypothesis):
         return None
-    (passive,) = _by_seed(analysis, str(hypothesis.against))
+    (passive,) = analysis.net_returns_by_seed(*split_series(str(hypothesis.against)))
     crisis = Crisis(analysis.protocol.data.sessions_per_year, hypothesis.tail)
     growths = []
-    for accounts in _by_seed(analysis, hypothesis.subject):
+    for accounts in analysis.accounts_by_seed(*split_series(hypothesis.subject)).values():
         invested = accounts.risky_exposure / analysis.protocol.execution.max_gross
-        growths.append(crisis.growth_against_passive(accounts.net_return, passive.net_return, invested))
+        growths.append(crisis.growth_against_passive(accounts.net_return, passive, invested))
     return fmean(growths)
-
-
-def _by_seed(analysis: Analysis, series: str) -> list[Accounts]:
-    """Return the accounts of each of a series' seeds."""
-    strategy, variant = split_series(series)
-    return [analysis.series.accounts[strategy, seed, variant] for seed in seeds_of(analysis.protocol, strategy)]
 
 
 def _of_accounts(analysis: Analysis, series: str, hypothesis: Hypothesis) -> Statistic:
@@ -164,9 +156,9 @@ def _of_accounts(analysis: Analysis, series: str, hypothesis: Hypothesis) -> Sta
         return analysis.statistic(strategy, variant, hypothesis.metric)
     if analysis.is_ruined(strategy, variant):
         return Statistic(np.full(analysis.sessions, np.nan))
-    by_seed = _by_seed(analysis, series)
+    by_seed = analysis.net_returns_by_seed(strategy, variant)
     sessions_per_year = analysis.protocol.data.sessions_per_year
-    shortfalls = (risk.expected_shortfall(each.net_return, hypothesis.tail, sessions_per_year) for each in by_seed)
+    shortfalls = (risk.expected_shortfall(returns, hypothesis.tail, sessions_per_year) for returns in by_seed)
     return average(shortfalls, len(by_seed))
 
 

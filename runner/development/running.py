@@ -10,7 +10,6 @@ import numpy as np
 from prereg.analysis.causality import Causality, caution_cell
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
-from prereg.analysis.series import seeds_of
 from prereg.marketdata.calendar import exclusion_reason
 from prereg.protocol.errors import DataError, PreregError
 from prereg.protocol.folder import PROSE, sha256
@@ -133,7 +132,7 @@ class TrialRunner:
         """The record with its figures, once its returns are kept."""
         name = record.strategy
         series = analysis.series
-        net = np.array([series.accounts[name, seed, BASELINE].net_return for seed in seeds_of(analysis.protocol, name)])
+        net = np.array(analysis.net_returns_by_seed(name, BASELINE))
         figures = {figure: analysis.mean_over_seeds(name, BASELINE, figure) for figure in _FIGURES}
         figures["buy_and_hold_sharpe"] = analysis.estimate(BUY_AND_HOLD, BASELINE, "sharpe")
         bought = analysis.notes.buy_and_hold
