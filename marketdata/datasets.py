@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.layout import Mask, Rows
+from prereg.marketdata.periods import Dates, period_ends
 from prereg.protocol.folder import sha256
 from prereg.protocol.spec.datasets import Availability, Dataset
 
-_Dates = NDArray[np.datetime64]
 Values = NDArray[np.float64] | NDArray[np.object_]
 """Numbers, with NaN where one is missing; or text, with None."""
 _BITS_OF_A_DAY = 23
@@ -55,8 +55,8 @@ class Records:
     dataset: Dataset
     tickers: Rows
     """Each row's position in the request's symbols. It is 0 in a common dataset."""
-    dates: _Dates
-    available: _Dates
+    dates: Dates
+    available: Dates
     columns: Mapping[str, Values]
     is_simulated: bool = False
     """Whether a rehearsal made the values up. They then have no meaningful scale."""
@@ -81,28 +81,23 @@ def is_text(values: Values) -> bool:
     return values.dtype == np.object_
 
 
-def lagged_dates(dates: _Dates, available: Availability) -> _Dates:
+def lagged_dates(dates: Dates, available: Availability) -> Dates:
     """Return each date plus a fixed lag. A month's end stays a month's end, and no date overflows its month."""
     if not available.after_months:
         return dates + np.timedelta64(available.after_days or 0, "D")
     months = dates.astype("datetime64[M]")
     later_months = months + np.timedelta64(available.after_months, "M")
     same_day = later_months.astype("datetime64[D]") + (dates - months.astype("datetime64[D]"))
-    later_ends = _last_days(later_months)
-    return np.where(dates == _last_days(months), later_ends, np.minimum(same_day, later_ends))
+    later_ends = period_ends(later_months.astype("datetime64[D]"), "monthly")
+    return np.where(dates == period_ends(dates, "monthly"), later_ends, np.minimum(same_day, later_ends))
 
 
-def sorting_keys(owners: Rows, *dates: _Dates) -> Rows:
+def sorting_keys(owners: Rows, *dates: Dates) -> Rows:
     """Return one number for each row, which orders the rows by their ticker or firm, and then by each date in turn."""
     keys = owners.astype(np.int64)
     for each in dates:
         keys = keys << _BITS_OF_A_DAY | each.view(np.int64) + 2 ** (_BITS_OF_A_DAY - 1)
     return keys
-
-
-def _last_days(months: _Dates) -> _Dates:
-    last_days: _Dates = (months + np.timedelta64(1, "M")).astype("datetime64[D]") - np.timedelta64(1, "D")
-    return last_days
 
 
 @dataclass(frozen=True)
@@ -125,7 +120,7 @@ class KnownValues:
     is_simulated: bool = False
 
     @classmethod
-    def of(cls, records: Records, firms: Rows, sessions: _Dates) -> "KnownValues":
+    def of(cls, records: Records, firms: Rows, sessions: Dates) -> "KnownValues":
         """Place records, each of which belongs to one of `firms`, on the sessions."""
         order = np.argsort(sorting_keys(firms, records.available, records.dates), kind="stable")
         # A row that arrives after a later-dated one is never the latest. The firms lie end to end on one line.

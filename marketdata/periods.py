@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from prereg.marketdata.bars import Dates
 from prereg.protocol.spec.frequency import Frequency
 
+Dates = NDArray[np.datetime64]
 Periods = NDArray[np.int64]
 """Days, weeks or months, counted from the one that holds 1 January 1970."""
 _DAYS_FROM_MONDAY = 3
