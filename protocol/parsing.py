@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from prereg.protocol import jsontext
+from prereg.protocol.descriptions import DescribedSchema
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.expression_params import with_params_written_out
 from prereg.protocol.key_faults import key_faults
@@ -69,7 +70,8 @@ def refuse(faults: Iterable[str]) -> None:
 
 def json_schema(model: type[BaseModel] = Protocol) -> dict[str, Any]:
     """The JSON Schema of the protocol, or of another stored document."""
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
+    schema = model.model_json_schema(schema_generator=DescribedSchema)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def _known_keys() -> list[str]:

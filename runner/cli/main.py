@@ -1,5 +1,7 @@
 """The entry point: finds a command without importing the others, and turns errors into exit statuses."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -54,6 +56,8 @@ def prereg() -> None:
 
 def main() -> None:
     """Run the command in `sys.argv`, and exit. An expected failure prints a message, and never a traceback."""
+    # Otherwise the interpreter searches every library's objects for garbage as it exits, which takes up to 0.1 s.
+    atexit.register(gc.freeze)
     # A terminal's encoding may lack a character of a title or a symbol.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
