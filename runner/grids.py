@@ -4,6 +4,7 @@ They go in batches. Those of one batch share every expression that they have in 
 it. A specification that fails is recorded as failed, and the rest go on.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -34,9 +35,9 @@ from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.user_code.findings import combined
 from prereg.strategies.user_code.loading import UserCode
 
-_BATCH = 250
-_FEWEST_FOR_WORKERS = 1_500
-"""A smaller grid is done before other processes have paid for their start."""
+_LARGEST_BATCH = 250
+_BATCHES_FOR_EACH_JOB = 2
+"""More would even out the work better, but each batch computes its expressions afresh."""
 _OWN_FAULTS = (StrategyError, ProtocolError, DataError)
 """What one specification can cause. Any other error, such as an outage, ends the run."""
 
@@ -118,17 +119,22 @@ def _outcomes(
     protocol = pipeline.protocol
     plan = replace(pipeline.plan, protocol=one_by_one(protocol, {}))
     inputs = _Inputs(plan, pipeline.name, pipeline.unscreened, pipeline.code)
-    others = specifications.others
-    batches = [others[start : start + _BATCH] for start in range(0, len(others), _BATCH)]
     # Fits go to the workers by themselves, and the user's code stays on this machine.
     strategy = protocol.strategies[name]
-    stays_here = isinstance(strategy, LearnedStrategy) or runs_user_code(protocol, strategy)
-    if workers is None or stays_here or len(others) < _FEWEST_FOR_WORKERS:
-        for batch in batches:
+    if workers is None or isinstance(strategy, LearnedStrategy) or runs_user_code(protocol, strategy):
+        for batch in _batches(specifications.others, fewest=1):
             yield from _run_batch(inputs, batch, fitter)
     else:
+        batches = _batches(specifications.others, fewest=_BATCHES_FOR_EACH_JOB * workers.jobs)
         for _, outcomes in workers.map(partial(_run_batch_elsewhere, inputs), enumerate(batches), ()):
             yield from outcomes
+
+
+def _batches(specifications: Sequence[Specification], fewest: int) -> Iterator[Sequence[Specification]]:
+    """Cut specifications into runs of neighbours, which have the most in common. No result depends on the cuts."""
+    size = min(math.ceil(len(specifications) / fewest), _LARGEST_BATCH) or 1
+    for start in range(0, len(specifications), size):
+        yield specifications[start : start + size]
 
 
 def _run_batch_elsewhere(inputs: _Inputs, batch: Sequence[Specification]) -> list[_Finished | _Failed]:

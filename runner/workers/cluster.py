@@ -56,6 +56,11 @@ class ClusterWorkers(Workers):
             self.close()
             raise
 
+    @property
+    def jobs(self) -> int:
+        """The threads of the workers that the cluster has at present."""
+        return max(int(sum(self._client.nthreads().values())), 1)
+
     def map(
         self, function: Callable[[Task], Outcome], tasks: Iterable[tuple[Key, Task]], modules: tuple[str, ...]
     ) -> Iterator[tuple[Key, Outcome]]:
@@ -74,8 +79,7 @@ class ClusterWorkers(Workers):
             # Every task depends on this one result, so Dask copies it to each worker once. Unlike scattered data, it
             # can be made again if the workers that hold it die.
             shared_function = self._client.submit(_SharedFunction(function, modules, self._software).itself, pure=False)
-            thread_count = max(sum(self._client.nthreads().values()), 1)
-            send(_TASKS_PER_THREAD * thread_count)
+            send(_TASKS_PER_THREAD * self.jobs)
             for future in running:
                 yield key_of_future.pop(future.key), future.result()
                 send(1)

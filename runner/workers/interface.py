@@ -17,6 +17,11 @@ class Workers(Protocol):
         """How many processes may work at once on this machine. The user's rules always run here."""
         return usable_cores()
 
+    @property
+    def jobs(self) -> int:
+        """How many tasks of a `map` can run at once."""
+        return self.local_jobs
+
     def map(
         self, function: Callable[[Task], Outcome], tasks: Iterable[tuple[Key, Task]], modules: tuple[str, ...]
     ) -> Iterator[tuple[Key, Outcome]]:

@@ -196,8 +196,7 @@ def test_a_grid_of_one_is_its_strategy(tmp_path, prices):
 
 
 def test_workers_give_the_same_tables(results, tmp_path, prices, monkeypatch):
-    monkeypatch.setattr(grids, "_FEWEST_FOR_WORKERS", 1)
-    monkeypatch.setattr(grids, "_BATCH", 2)
+    monkeypatch.setattr(grids, "_LARGEST_BATCH", 1)
     again = make_study(tmp_path, grid_protocol(hypotheses=CLAIMS)).run(data=prices, jobs=2)
     assert again.bundle.sheets["specifications"] == results.bundle.sheets["specifications"]
 
