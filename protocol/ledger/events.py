@@ -350,5 +350,21 @@ class Stamp(Strict):
         return f"protocol.lock {lock_sha256}\nledger.jsonl head {ledger_head}\n".encode()
 
 
+class Commitment(Strict):
+    """A live study's target weights for one decision were fixed, and kept private."""
+
+    kind: Literal["commitment"] = "commitment"
+    panel: str
+    strategy: str
+    seed: str
+    """As the strategy's tapes name it."""
+    session: date
+    """The session at whose close the decision was due."""
+    sha256: Digest
+    """Of one line of JSON with the hash of the study's first lock, these four keys, a salt and the weights."""
+    sealed_base64: str
+    """The salt and the weights, encrypted under the author's secret."""
+
+
 _RunEvent = Start | Request | Retrieval | Exclusion | Fits | Failure | Result
-Event = Freeze | Amendment | Refusal | _RunEvent | Restoration | Stamp
+Event = Freeze | Amendment | Refusal | _RunEvent | Restoration | Stamp | Commitment

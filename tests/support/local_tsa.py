@@ -1,14 +1,16 @@
 """An RFC 3161 timestamp authority on loopback: `openssl ts` behind a small HTTP server, with fresh certificates."""
 
+import hashlib
 import shutil
 import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from asn1crypto import core, tsp
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
@@ -105,18 +107,25 @@ class LocalAuthority:
         folder: Where its keys, certificates and OpenSSL settings are written.
         intermediate: Whether an intermediate certificate stands between the root and the signing key.
         use_rsa: Whether the signing key is RSA, and not elliptic-curve.
+        clock: Gives the time of each stamp, in any year from 1990. Without one, it is this machine's time.
     """
 
-    def __init__(self, folder, intermediate=False, use_rsa=False):
+    def __init__(self, folder, intermediate=False, use_rsa=False, clock=None):
+        self.clock = clock
+        self.is_down = False
+        """While this is true, every request gets HTTP 503."""
+        self.requests = 0
+        days = ((date(1990, 1, 1) - date.today()).days, 7300) if clock else (-3650, 3650)
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.root = self.folder / "root.pem"
-        chain = [Identity("Test root")]
+        chain = [Identity("Test root", days=days)]
         if intermediate:
-            chain.append(Identity("Test intermediate", issuer=chain[0]))
+            chain.append(Identity("Test intermediate", issuer=chain[0], days=days))
         self.issuer = chain[-1]
         key = rsa.generate_private_key(public_exponent=65537, key_size=2048) if use_rsa else None
-        signer = Identity("Test time-stamping", self.issuer, TIME_STAMPING, key=key)
+        signer = Identity("Test time-stamping", self.issuer, TIME_STAMPING, days=days, key=key)
+        self._key = signer.key
         files = {
             "root.pem": chain[0].pem,
             "chain.pem": b"".join(identity.pem for identity in chain),
@@ -130,8 +139,7 @@ class LocalAuthority:
 
     def __enter__(self):
         self._stack = ExitStack()
-        headers = {"Content-Type": "application/timestamp-reply"}
-        self.url = self._stack.enter_context(serving(lambda query: (200, headers, self.reply(query))))
+        self.url = self._stack.enter_context(serving(self._answer))
         return self
 
     def __exit__(self, *error):
@@ -140,7 +148,30 @@ class LocalAuthority:
     def reply(self, query):
         """The token, or the refusal, for the bytes of a timestamp request."""
         (self.folder / "query.tsq").write_bytes(query)
-        return self.openssl("ts", "-reply", "-config", "tsa.cnf", "-queryfile", "query.tsq")
+        token = self.openssl("ts", "-reply", "-config", "tsa.cnf", "-queryfile", "query.tsq")
+        return self._dated(token, self.clock()) if self.clock else token
+
+    def _answer(self, query):
+        self.requests += 1
+        if self.is_down:
+            return 503, {}, b""
+        return 200, {"Content-Type": "application/timestamp-reply"}, self.reply(query)
+
+    def _dated(self, token, time):
+        """The token with another time, signed again by the elliptic-curve key. `openssl ts` has no clock to set."""
+        response = tsp.TimeStampResp.load(token)
+        signed_data = response["time_stamp_token"]["content"]
+        statement = tsp.TSTInfo.load(bytes(signed_data["encap_content_info"]["content"]))
+        statement["gen_time"] = time.astimezone(UTC)
+        content = statement.dump(force=True)
+        signed_data["encap_content_info"]["content"] = core.ParsableOctetString(content)
+        signer = signed_data["signer_infos"][0]
+        for attribute in signer["signed_attrs"]:
+            if attribute["type"].native == "message_digest":
+                attribute["values"] = [hashlib.sha256(content).digest()]
+        signed = signer["signed_attrs"].untag().dump(force=True)
+        signer["signature"] = self._key.sign(signed, ec.ECDSA(hashes.SHA256()))
+        return response.dump(force=True)
 
     def openssl(self, *arguments):
         """Run `openssl` in the authority's folder, and return its output."""
