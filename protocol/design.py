@@ -91,6 +91,17 @@ def newey_west_lags(protocol: Protocol, hypothesis: Hypothesis) -> int:
     return protocol.scoring.newey_west_lags
 
 
+def sequential_block_sessions(protocol: Protocol) -> int:
+    """Return the length of the sequential test's blocks, which is about a month."""
+    return _TYPICAL_SESSIONS[protocol.data.frequency]["monthly"]
+
+
+def evidence_threshold(protocol: Protocol, hypothesis: Hypothesis) -> float:
+    """Return the evidence at which a sequential hypothesis gets a verdict, with no help from the rest of its family."""
+    tails = 2 if hypothesis.side == "two_sided" else 1
+    return tails * len(family_of(protocol, hypothesis)) / protocol.families[hypothesis.family].level
+
+
 def _sessions_between_decisions(schedule: Schedule, frequency: Frequency) -> int:
     """Where the months of a schedule are unevenly spaced, the closest two count."""
     if isinstance(schedule, EverySchedule):

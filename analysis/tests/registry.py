@@ -11,6 +11,7 @@ from typing import Self
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tests import cautions, contrasts, inputs, over_grid
+from prereg.analysis.tests.sequential import Blocks
 from prereg.protocol.design import fewest_spans, label_overlap, newey_west_lags
 from prereg.protocol.spec.inference import REGRESSION_METRICS, UNFILTERED, Hypothesis, Side, split_series
 from prereg.protocol.spec.tests import TEST_RULES, Test
@@ -169,6 +170,16 @@ def _against_null_draws(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
     return Outcome.of(result, hypothesis.side)
 
 
+def _sequential(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
+    """Test the mean return by betting on each whole block."""
+    return of_blocks(Blocks.of(analysis, hypothesis), hypothesis.side)
+
+
+def of_blocks(blocks: Blocks, side: Side) -> Outcome:
+    """Return what the sequential test says after the last of these blocks."""
+    return replace(Outcome.of(blocks.test(), side), note=blocks.note)
+
+
 TESTS: dict[Test, Method] = {
     "bootstrap": Method(version=2, run=_bootstrap, run_jointly=_bootstrap_jointly),
     "newey_west": Method(version=2, run=_newey_west),
@@ -180,4 +191,5 @@ TESTS: dict[Test, Method] = {
     "shifted_selection": Method(version=1, run=_against_selections),
     "no_signal_null": Method(version=2, run=_against_null_draws),
     "shuffled_labels": Method(version=1, run=_against_null_draws),
+    "sequential": Method(version=1, run=_sequential),
 }

@@ -179,6 +179,12 @@ class Hypothesis(Strict):
     over_grid: Literal["average", "any", "most", "all"] | None = None
     """Makes the claim about the subject's whole `grid`: that it holds on average, or for any, most or all of the
     specifications. For the `bootstrap` test. Without this key, the claim is about the primary specification."""
+    block_volatility_bps: Annotated[float, Field(ge=1, le=100_000)] | None = None
+    """For the `sequential` test: the standard deviation that you expect of the subject's return less its reference's,
+    summed over a block of 21 sessions, 4 weeks or a month. 400 is 4%. `prereg develop --bundle` measures it."""
+    worst_block_loss_bps: Annotated[float, Field(ge=1, le=1_000_000)] | None = None
+    """For the `sequential` test: the most by which either side can trail the other in one block. Four times
+    `block_volatility_bps` is usual. A side that trails by more can no longer be shown to be ahead."""
 
     @property
     def windows(self) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ Test = Literal[
     "shifted_selection",
     "no_signal_null",
     "shuffled_labels",
+    "sequential",
 ]
 
 Reference = Literal["nothing", "number", "rate", "strategy", "benchmark", "unfiltered"]
@@ -110,6 +111,9 @@ _RECORDED_IN_EACH_DRAW: tuple[Metric, ...] = (
     "trade_return",
     "trade_sharpe",
 )
+_AN_ACCOUNT_OR_A_NUMBER = Against(
+    ("strategy", "benchmark", "number"), "a strategy, a benchmark, buy_and_hold, cash or a number"
+)
 _A_RATE = Against(("rate", "unfiltered"), "a rate between 0 and 1, or (for win_rate) unfiltered")
 _NOTHING = Against(("nothing",), "nothing, since it draws its own reference")
 _NOTHING_OR_A_STRATEGY = Against(("nothing", "strategy"), "nothing, a strategy or variant, or one of `benchmarks`")
@@ -119,7 +123,7 @@ TEST_RULES: dict[Test, TestRules] = {
         title="bootstrap",
         metrics=("return", "sharpe", "alpha", "slope", "volatility", "expected_shortfall"),
         most_windows=2,
-        against=Against(("strategy", "benchmark", "number"), "a strategy, a benchmark, buy_and_hold, cash or a number"),
+        against=_AN_ACCOUNT_OR_A_NUMBER,
         draws=_bootstrap_draws,
         allows_max_t=True,
         allows_margin=True,
@@ -187,6 +191,7 @@ TEST_RULES: dict[Test, TestRules] = {
         draws=_shuffled_label_draws,
         control="shuffled_labels",
     ),
+    "sequential": TestRules(title="sequential", metrics=("return",), against=_AN_ACCOUNT_OR_A_NUMBER, most_windows=1),
 }
 
 

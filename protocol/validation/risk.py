@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import CASH, RISK_METRICS, Hypothesis
-from prereg.protocol.validation.window import most_evaluated
+from prereg.protocol.validation.window import most_evaluated_in
 
 _FEWEST_TAIL_SESSIONS = 5
 _HIGHEST_REFERENCES = {
@@ -29,13 +29,10 @@ def _tail_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
             "meaningless otherwise"
         )
     elif tail is not None:
-        data = protocol.data
-        if hypothesis.window:
-            window = protocol.windows[hypothesis.window]
-            data = data.model_copy(update={"evaluation_start": window.start, "end": window.end})
-        if tail * most_evaluated(data) < _FEWEST_TAIL_SESSIONS:
+        sessions = most_evaluated_in(protocol, hypothesis.window)
+        if tail * sessions < _FEWEST_TAIL_SESSIONS:
             yield (
-                f"tail: it would hold fewer than {_FEWEST_TAIL_SESSIONS} of at most {most_evaluated(data):,} sessions; "
+                f"tail: it would hold fewer than {_FEWEST_TAIL_SESSIONS} of at most {sessions:,} sessions; "
                 "widen it, or evaluate for longer"
             )
 

@@ -22,6 +22,7 @@ from prereg.protocol.validation import (
     regressions,
     risk,
     sections,
+    sequential,
     subperiods,
     untestable,
     window,
@@ -50,6 +51,7 @@ RULES = [
     Rule(hypotheses.faults, since=1, stage=2),
     Rule(margins.faults, since=2, stage=2),
     Rule(risk.faults, since=2, stage=2),
+    Rule(sequential.faults, since=2, stage=2),
     Rule(idle_parameters.faults, since=2, stage=2),
     Rule(hypotheses.two_sided_draw_faults, since=2, stage=3),
     Rule(grids.hypothesis_faults, since=2, stage=3),
@@ -59,6 +61,7 @@ RULES = [
     Rule(regressions.length_faults, since=2, stage=4),
     Rule(subperiods.length_faults, since=2, stage=4),
     Rule(grids.specification_faults, since=2, stage=5),
+    Rule(sequential.unregistrable, since=2, stage=5, only_to_freeze=True),
     Rule(untestable.faults, since=2, stage=5, only_to_freeze=True),
 ]
 

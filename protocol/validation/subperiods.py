@@ -8,7 +8,7 @@ from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.frequency import PERIOD, period_end, period_start
 from prereg.protocol.spec.inference import Hypothesis
 from prereg.protocol.spec.tests import TEST_RULES
-from prereg.protocol.validation.window import most_evaluated
+from prereg.protocol.validation.window import most_evaluated_in
 
 FEWEST_SESSIONS = 2
 
@@ -31,10 +31,7 @@ def faults(protocol: Protocol) -> Iterator[str]:
 
 def length_faults(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence for each window that is too short for what is asked of it, whatever the prices."""
-    most = {}
-    for name, window in protocol.windows.items():
-        data = protocol.data.model_copy(update={"evaluation_start": window.start, "end": window.end})
-        most[name] = most_evaluated(data)
+    most = {name: most_evaluated_in(protocol, name) for name in protocol.windows}
     yield from dict.fromkeys(fault for panel in protocol.panels for fault in shortages(protocol, panel, most))
 
 
@@ -66,7 +63,8 @@ def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
     rules = TEST_RULES[hypothesis.test]
     if len(hypothesis.windows) > rules.most_windows:
         if rules.most_windows:
-            yield f'against_window: the {rules.title} test cannot compare two windows; test by "newey_west"'
+            other = "newey_west" if hypothesis.metric in TEST_RULES["newey_west"].metrics else "bootstrap"
+            yield f'against_window: the {rules.title} test cannot compare two windows; test by "{other}"'
         else:
             yield f"window: the {rules.title} test makes its draws on all the evaluated dates, so it takes no window"
     elif hypothesis.against_window:

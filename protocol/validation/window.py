@@ -64,6 +64,14 @@ def most_evaluated(data: Data) -> int:
     return min(days, max(DAYS_TO_JUDGE_A_CALENDAR, at_the_declared_rate)) + 1
 
 
+def most_evaluated_in(protocol: Protocol, window: str | None) -> int:
+    """Return the most sessions in one of the protocol's `windows`, or for None in the whole evaluation."""
+    if window is None:
+        return most_evaluated(protocol.data)
+    dates = protocol.windows[window]
+    return most_evaluated(protocol.data.model_copy(update={"evaluation_start": dates.start, "end": dates.end}))
+
+
 def most_decisions(protocol: Protocol) -> int:
     """Return the most decisions of the protocol's schedule whose holdings can end among the evaluated sessions."""
     data = protocol.data
