@@ -22,6 +22,7 @@ from prereg.protocol.spec.fields import SCALED_FIELDS
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, TapeStrategy, label_of
 from prereg.strategies.backtest import Backtest
 from prereg.strategies.eligibility import screened
+from prereg.strategies.features.units import Units
 from prereg.strategies.learning.fitting import fit_each
 from prereg.strategies.user_code.findings import FindingsLog
 from prereg.strategies.user_code.loading import SEED_IT
@@ -148,7 +149,12 @@ class Replays:
         return _weights_on(decided.tape, dates)
 
     def expressions_depend_on_price_level(self, texts: Sequence[str]) -> bool:
-        """Whether rescaling changes the members, or any of some expressions, on the first evaluated rows."""
+        """Whether rescaling changes the members, or any of some expressions, on the first evaluated rows.
+
+        An expression whose units prove that it cannot change is not computed again.
+        """
+        units = Units(self.backtest.protocol.features)
+        in_doubt = [text for text in texts if not units.is_scale_free(text)]
         panel = self.backtest.panel
         first = panel.first_evaluated
         rows = slice(first, min(first + _ROWS_OF_INPUTS, len(panel.dates)))
@@ -156,7 +162,7 @@ class Replays:
             rescaled = self._backtest_on(_rescaled(self.unscreened.until(rows.stop - 1), first))
             if (rescaled.panel.members.rows(rows).cells != panel.members.rows(rows).cells).any():
                 return True
-            for text in texts:
+            for text in in_doubt:
                 values = rescaled.evaluator.packed(text, first).cells
                 if _values_differ(values, self.backtest.evaluator.packed(text, first).cells[: len(values)]):
                     return True
