@@ -6,6 +6,7 @@ import os
 import stat
 import zipfile
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from prereg.artifacts.bundle.limits import zip_allowance
@@ -14,6 +15,8 @@ from prereg.protocol.errors import UsageError
 
 _EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
 _ZIP_UNIX_SYSTEM = 3
+_WRITES_AT_ONCE = 8
+"""Most of a write is waiting for the disk, which commits those that wait together in one step."""
 _CANNOT_SYNC_FOLDERS = {
     errno.EINVAL,
     errno.ENOTSUP,
@@ -35,10 +38,11 @@ def write_folder(files: Mapping[str, bytes], folder: Path) -> None:
     _check_names(files)
     try:
         changed_folders = _folders_that_gain_entries(files, folder)
-        for name, content in files.items():
-            _write_new_file(folder / name, content)
-        for changed in changed_folders:
-            _sync_folder(changed)
+        for parent in {(folder / name).parent for name in files}:
+            parent.mkdir(parents=True, exist_ok=True)
+        with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:
+            list(pool.map(_write_new_file, [folder / name for name in files], files.values()))
+            list(pool.map(_sync_folder, changed_folders))
     except OSError as error:
         problem = f"Cannot write {error.filename or folder}: {error.strerror}."
         raise UsageError(problem, "Check that the folder is new, may be written to, and has room.") from error
@@ -75,7 +79,8 @@ def _check_names(names: Iterable[str]) -> None:
 
 def _folders_that_gain_entries(names: Iterable[str], folder: Path) -> set[Path]:
     """Every folder that will get a new file or folder. A new name survives a power cut only if its folder is synced."""
-    folders = {folder / parent for name in names for parent in Path(name).parents}
+    holding_files = {Path(name).parent for name in names}
+    folders = {folder / above for holder in holding_files for above in (holder, *holder.parents)}
     for path in (folder, *folder.parents):
         if not path.exists():
             folders.add(path.parent)
@@ -83,7 +88,6 @@ def _folders_that_gain_entries(names: Iterable[str], folder: Path) -> set[Path]:
 
 
 def _write_new_file(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("xb") as file:
         file.write(content)
         file.flush()
