@@ -1,6 +1,7 @@
 """What a run records of the software around it."""
 
 import platform
+import re
 import subprocess
 from importlib import metadata
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from prereg.protocol.folder import LOCK, frozen_path
 
 _GIT_SECONDS = 10
+_NAME_OR_VERSION = re.compile(r"\n(Name|Version): (.*)")
 
 
 def environment_lock() -> bytes:
@@ -16,7 +18,7 @@ def environment_lock() -> bytes:
     for distribution in metadata.distributions():
         # Parsing whole metadata files would take a third of a second, so only their headers are read.
         header = (distribution.read_text("METADATA") or "").partition("\n\n")[0]
-        fields = dict(line.split(": ", 1) for line in header.splitlines() if line.startswith(("Name: ", "Version: ")))
+        fields = dict(_NAME_OR_VERSION.findall(f"\n{header}"))
         if len(fields) == 2:
             pins.add(f"{fields['Name']}=={fields['Version']}")
     python = f"{platform.python_implementation()} {platform.python_version()}"

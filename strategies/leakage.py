@@ -49,13 +49,8 @@ def check(backtest: Backtest, names: Sequence[str], regressors: Sequence[str] = 
     strategy_of_label = {(scorer.label, scorer.sample): name for name, scorer in scorers.items() if scorer.label}
     cuts = _spread_rows(panel, _CUTS_OF_EXPRESSIONS) if texts else []
     for cut in cuts:
-        truncated = Backtest(backtest.plan, panel.until(cut), backtest.code)
-        since = max(cut - _ROWS_BEFORE_A_CUT, 0)
-        for text in texts:
-            early = truncated.evaluator.packed(text, since)
-            _compare(f"The expression {text}", early, backtest.evaluator.packed(text, since), panel)
-        for name in strategy_of_label.values():
-            _check_label(name, scorers[name], truncated, backtest)
+        _check_expressions(texts, backtest, cut)
+        _check_labels({name: scorers[name] for name in strategy_of_label.values()}, backtest, cut)
     return LeakageCheck(
         expressions=len(texts),
         labels=len(strategy_of_label),
@@ -131,6 +126,25 @@ def check_feature_repeats(name: str, feature: PythonFeature, panel: Panel, row: 
 
 def _finite(values: Floats) -> PackedFloats:
     return Packed.of(np.where(np.isinf(values), np.nan, values))
+
+
+def _truncated(backtest: Backtest, cut: int) -> Backtest:
+    """Return a backtest on the rows up to `cut`. Each check makes its own, which frees its memory sooner."""
+    return Backtest(backtest.plan, backtest.panel.until(cut), backtest.code)
+
+
+def _check_expressions(texts: Iterable[str], backtest: Backtest, cut: int) -> None:
+    evaluator = _truncated(backtest, cut).evaluator
+    since = max(cut - _ROWS_BEFORE_A_CUT, 0)
+    for text in texts:
+        early = evaluator.packed(text, since)
+        _compare(f"The expression {text}", early, backtest.evaluator.packed(text, since), backtest.panel)
+
+
+def _check_labels(strategies: Mapping[str, Scorer], backtest: Backtest, cut: int) -> None:
+    truncated = _truncated(backtest, cut)
+    for name, strategy in strategies.items():
+        _check_label(name, strategy, truncated, backtest)
 
 
 def _check_label(name: str, strategy: Scorer, truncated: Backtest, backtest: Backtest) -> None:

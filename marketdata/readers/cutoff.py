@@ -24,9 +24,9 @@ def without_later_rows(table: Table, dates: Dates) -> tuple[Table, Dates]:
     A row with no date (NaT) is taken for a later one if the nearest dated rows above it and below it are.
     """
     until = table.settings.until
-    dated = np.flatnonzero(~np.isnat(dates))
-    if until is None or not dated.size:
+    if until is None or np.isnat(dates).all():
         return table, dates
+    dated = np.flatnonzero(~np.isnat(dates))
     is_later = dates > np.datetime64(until)
     undated = np.flatnonzero(np.isnat(dates))
     next_dated = dated.searchsorted(undated)

@@ -252,12 +252,14 @@ def _check_dates(table: Table, dates: Dates) -> None:
     """Refuse a table with no date, an implausible one, or too many distinct ones."""
     if not len(dates):
         raise DataError(f"{table.name}: the column of dates holds none.", f"Use {setting('date_column', 'HEADING')}.")
-    outside = np.flatnonzero((dates < _EARLIEST) | (dates > _LATEST))
+    # NumPy compares and subtracts integers several times faster than dates.
+    days = dates.view(np.int64) - _EARLIEST.view(np.int64)
+    outside = np.flatnonzero((days < 0) | (days > (_LATEST - _EARLIEST).view(np.int64)))
     if outside.size:
         index = int(outside[0])
         raise DataError(
             f"{table.where(index)}: {dates[index]} is not between {_EARLIEST} and {_LATEST}.",
             f"Correct it, or {DESCRIBE_DATES}.",
         )
-    rows_per_day = np.bincount((dates - _EARLIEST).view(np.int64))
+    rows_per_day = np.bincount(days)
     limits.DATES.check(int(np.count_nonzero(rows_per_day)), table.name)

@@ -33,19 +33,18 @@ def standard_deviation(series: GaplessSeries, span: int, min_count: int) -> Floa
     factors = np.full(len(series.x), decay)
     factors[0] = 1.0
     weights = np.cumprod(factors)
-    # Entry k of these is the sum over a history of k values.
-    weight_sums = np.concatenate([[0.0], np.cumsum(weights)])
-    squared_weight_sums = np.concatenate([[0.0], np.cumsum(weights * weights)])
+    # Entry k of these is for a history of k + 1 values.
+    total_weight = np.cumsum(weights)
+    older_weight = decay * np.concatenate([[0.0], total_weight[:-1]])  # of every value but the latest
+    scale = 1 / (older_weight * total_weight)
+    scale[0] = 0
+    corrected_weight = total_weight - np.cumsum(weights * weights) / total_weight
 
-    ages = np.maximum(series.ages(), 1)
-    total_weight = weight_sums[ages]
-    older_weight = decay * weight_sums[ages - 1]  # of every value but the latest
+    entries = np.maximum(series.ages() - 1, 0)
     # The latest value's distance from the weighted mean, times the total weight.
-    weighted_distance = _decayed_sum(older_weight * _changes(series), decay)
-    scale = np.where(ages > 1, 1 / (older_weight * total_weight), 0)
-    sum_of_squares = _decayed_sum(weighted_distance * weighted_distance * scale, decay)
-    corrected_weight = total_weight - squared_weight_sums[ages] / total_weight
-    return series.blank_warm_up(np.sqrt(sum_of_squares / corrected_weight), min_count)
+    weighted_distance = _decayed_sum(older_weight[entries] * _changes(series), decay)
+    sum_of_squares = _decayed_sum(weighted_distance * weighted_distance * scale[entries], decay)
+    return series.blank_warm_up(np.sqrt(sum_of_squares / corrected_weight[entries]), min_count)
 
 
 def _alpha(span: int) -> float:

@@ -3,8 +3,9 @@
 Every label carries the row on which it ends, so that a fit can leave out (purge) those that were not yet known.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from prereg.engines import barriers
 from prereg.engines.market import Market, Steps
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
-from prereg.marketdata.packed import Packed, PackedFloats
+from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.marketdata.panel import Panel
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.learning import BarrierLabel, DirectionLabel, Events, Label, ReturnLabel, Sample
@@ -24,13 +25,19 @@ from prereg.strategies.features.operators import across_assets
 class Labels:
     """By the row of the prediction and by symbol. NaN where the prices end too soon, or there is no event."""
 
-    values: PackedFloats
     returns: PackedFloats
     """The return behind each label: on the event's side, before costs and before any demeaning."""
     ends: Rows
     """The row on which each label is known. For a fixed horizon it is one column, broadcast to every symbol."""
+    of_returns: Callable[[PackedFloats], PackedFloats] | None
+    """Turns the returns into the labels. None if they are the labels already."""
     sides: PackedFloats | None = None
     """For events: 1 to buy, -1 to sell short, or 0 where there is none."""
+
+    @cached_property
+    def values(self) -> PackedFloats:
+        """What a model is trained to predict."""
+        return self.of_returns(self.returns) if self.of_returns else self.returns
 
 
 def labels(label: Label, sample: Sample, market: Market, evaluator: Evaluator) -> Labels:
@@ -59,17 +66,24 @@ def _horizon_labels(label: ReturnLabel | DirectionLabel, market: Market) -> Labe
         symbols = panel.layout.symbols_in(block)
         entry = entry_prices.take(slice(block.start + rows_to_entry, stop + rows_to_entry), symbols)
         leave = _exit_prices(market.closes, slice(block.start + rows_to_exit, stop + rows_to_exit), symbols)
-        # The difference of logarithms, not the logarithm of the ratio: boosted trees notice the last bit.
-        found = np.log(leave) - np.log(entry) if label.kind == "log_return" else leave / entry - 1
-        matrix[: len(found), : len(symbols)] = found
+        found = matrix[: len(entry), : len(symbols)]
+        if label.kind == "log_return":
+            # The difference of logarithms, not the logarithm of the ratio: boosted trees notice the last bit.
+            np.log(leave, out=found)
+            found -= np.log(entry)
+        else:
+            np.divide(leave, entry, out=found)
+            found -= 1
 
     ends = np.broadcast_to(np.arange(n_rows)[:, None] + rows_to_exit, (n_rows, len(panel.symbols)))
     if isinstance(label, DirectionLabel):
-        return Labels(_is_gain(returns), returns, ends)
-    if not label.demean:
-        return Labels(returns, returns, ends)
+        return Labels(returns, ends, _is_gain)
+    return Labels(returns, ends, partial(_demeaned, panel.members) if label.demean else None)
+
+
+def _demeaned(members: PackedMask, returns: PackedFloats) -> PackedFloats:
     with np.errstate(invalid="ignore", divide="ignore"):
-        return Labels(returns.map(partial(across_assets, "demean"), panel.members), returns, ends)
+        return returns.map(partial(across_assets, "demean"), members)
 
 
 def _refuse_total_losses(panel: Panel) -> None:
@@ -83,7 +97,9 @@ def _exit_prices(closes: Steps, rows: slice, symbols: Rows) -> Floats:
     """Return what a holder could sell at: the close, the proceeds of a delisting, or NaN during a pause."""
     marks = closes.marks(rows, symbols)
     paused = closes.paused(rows, symbols)
-    return marks if paused is None else np.where(paused, np.nan, marks)
+    if paused is None or not paused.any():
+        return marks
+    return np.where(paused, np.nan, marks)
 
 
 def _barrier_labels(label: BarrierLabel, events: Events, panel: Panel, evaluator: Evaluator) -> Labels:
@@ -104,7 +120,7 @@ def _barrier_labels(label: BarrierLabel, events: Events, panel: Panel, evaluator
     returns[rows, columns] = sides[rows, columns] * (exits.exit_price / exits.entry_price - 1)
     # Keeping only those of the last events that ended early would favour one kind of outcome.
     returns[max(n_rows - label.sessions, 0) :] = np.nan
-    return Labels(_is_gain(Packed.of(returns)), Packed.of(returns), ends, Packed.of(sides))
+    return Labels(Packed.of(returns), ends, _is_gain, Packed.of(sides))
 
 
 def _is_gain(returns: PackedFloats) -> PackedFloats:

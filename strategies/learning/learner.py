@@ -236,10 +236,10 @@ class Learner:
         own_code = code if isinstance(self.strategy.model, UserFunction) else None
         for part, sources in zip(self.parts, label_sources, strict=True):
             doing = f"Strategy {self.name} on {self.panel.dates[self.rows[part.test[0]]]}"
-            x = self.x[part.train]
+            x = self.x.take(part.train, axis=0)
             y = self.y[sources]
             rows = self.rows[part.train]
-            new = self.x[part.test]
+            new = self.x.take(part.test, axis=0)
             new_rows = self.rows[part.test]
             for seed in self.strategy.seeds:
                 stream = (seed, part.number, part.asset or 0)

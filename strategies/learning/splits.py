@@ -72,7 +72,9 @@ class InnerSplit(NamedTuple):
 
 def distinct(rows: Rows) -> Rows:
     """Return ascending rows without their repeats. This is `np.unique` without the sort."""
-    return rows.compress(np.diff(rows, prepend=-1) != 0)
+    is_first = np.ones(len(rows), dtype=np.bool_)
+    is_first[1:] = rows[1:] != rows[:-1]
+    return rows[is_first]
 
 
 def folds(split: Split, spans: Spans, panel: Panel) -> list[Fold]:
@@ -108,8 +110,8 @@ def _forward_folds(split: ExpandingSplit | RollingSplit | HoldoutSplit, spans: S
     trainable = spans.trainable()
     fold_starts = [first_test]
     if isinstance(split, HoldoutSplit):
-        dates = panel.dates[rows]
-        trainable &= (dates >= np.datetime64(split.train_start)) & (dates <= np.datetime64(split.train_end))
+        in_window = (panel.dates >= np.datetime64(split.train_start)) & (panel.dates <= np.datetime64(split.train_end))
+        trainable &= in_window[rows]
     else:
         sampled_test_rows = distinct(rows[first_test:][spans.sampled[first_test:]])
         refit_rows = sampled_test_rows[split.refit_every_dates :: split.refit_every_dates]

@@ -105,7 +105,7 @@ def test_an_operator_of_ours_that_looked_ahead_would_be_caught(monkeypatch):
 def test_a_label_that_understated_its_end_would_be_caught(monkeypatch):
     def understated(*arguments):
         found = labels(*arguments)
-        return Labels(found.values, found.returns, found.ends - 1)
+        return Labels(found.returns, found.ends - 1, found.of_returns)
 
     monkeypatch.setattr("prereg.strategies.backtest.labels", understated)
     with pytest.raises(StrategyError, match="The label of model reads the future"):

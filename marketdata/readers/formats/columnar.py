@@ -137,13 +137,14 @@ def _as_numbers_dates_or_text(column: pa.ChunkedArray, where: str) -> pa.Chunked
 
 def _as_dates_or_text(timestamps: pa.ChunkedArray, where: str) -> pa.ChunkedArray:
     """Return dates if all are midnights in their own time zone. Others become text, with their times and offsets."""
-    distinct = pc.unique(timestamps)
+    encoded = timestamps.combine_chunks().dictionary_encode()
+    distinct = encoded.dictionary
     local_times = pc.local_timestamp(distinct)
     cells = local_times.cast(pa.date32())
     _check_years(cells, where)
     if not cells.cast(local_times.type).equals(local_times):
         cells = distinct.cast(pa.string())
-    return pa.chunked_array([cells]).take(pc.index_in(timestamps, distinct))
+    return pa.chunked_array([cells]).take(encoded.indices)
 
 
 def _check_years(dates: pa.ChunkedArray, where: str) -> None:
