@@ -86,13 +86,16 @@ def is_sampling_error(difference: Difference, protocol: Protocol) -> bool:
 
 
 def findings_sheet(run: PanelRun, by_hypothesis: Mapping[str, Finding]) -> Sheet:
-    """Findings as a table, each beside its test and its two sides. The digest is no figure, so it is left out."""
-    figures = [name for name in Finding.model_fields if name != "design_sha256"]
+    """Findings as a table, each beside its test and its two sides, with a further row for each of its steps."""
+    figures = [name for name in Finding.model_fields if name not in ("design_sha256", "steps")]
     rows = []
     for name, finding in by_hypothesis.items():
         hypothesis = run.protocol.hypotheses.get(name)
         design = (hypothesis.test, hypothesis.subject, hypothesis.against) if hypothesis else (None, None, None)
         rows.append((run.name, name, *design, *(getattr(finding, figure) for figure in figures)))
+        for step in finding.steps:
+            cells = (getattr(step, figure, None) for figure in figures)
+            rows.append((run.name, f"{name} at block {step.block}", *design, *cells))
     return Sheet.of((*_LEDGER_KEYS[FINDINGS], "test", "subject", "against", *figures), rows)
 
 

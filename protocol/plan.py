@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
@@ -110,6 +111,19 @@ class Plan:
         content = with_settings(self.files[PROTOCOL], settings)
         protocol = parse_protocol(content, self.files[PROTOCOL])
         return self._with_every_file(protocol, {**self.files, PROTOCOL: content}, self.withheld)
+
+    def through(self, day: date) -> Self:
+        """The plan with its window ending on this day. Its files, and so every hash of it, stay the frozen ones.
+
+        What is tested once, on the whole window, is left out: the controls, and the test of predictive ability.
+        """
+        parts = {
+            "data": self.protocol.data.model_copy(update={"end": day}),
+            "no_signal_null": None,
+            "shuffled_labels": None,
+            "predictive_ability": None,
+        }
+        return replace(self, protocol=self.protocol.model_copy(update=parts))
 
     @property
     def _stored_json(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-RunKindName = Literal["start", "exploration", "rehearsal", "development"]
+RunKindName = Literal["start", "interim", "exploration", "rehearsal", "development"]
 """As the ledger spells them. A registered run's entry is called `start`."""
 Evidence = Literal["rehearsal", "development", "exploratory", "deviated", "registered"]
 """The label that every number carries, from the weakest to the strongest."""
@@ -37,7 +37,14 @@ class RunKind:
     binds: bool
     """Whether its first result on a panel is the study's result, and gives the verdicts."""
     evidence: Evidence
-    """Its label. A run that binds is labelled `deviated` instead if it departs from the first plan."""
+    """Its label. A registered run is labelled `deviated` instead if it departs from the first plan."""
+    to_date: bool = False
+    """Whether it stops at the last finished session. Later prices then differ from its own as a matter of course."""
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether it runs the frozen plan as it stands, to its end or to date."""
+        return self.evidence == "registered"
 
 
 REGISTERED = RunKind(
@@ -49,6 +56,17 @@ REGISTERED = RunKind(
     real_prices=True,
     binds=True,
     evidence="registered",
+)
+INTERIM = RunKind(
+    name="interim",
+    command="interim",
+    noun="interim",
+    needs_freeze=True,
+    changes_settings=False,
+    real_prices=True,
+    binds=False,
+    evidence="registered",
+    to_date=True,
 )
 EXPLORATION = RunKind(
     name="exploration",
@@ -80,7 +98,7 @@ DEVELOPMENT = RunKind(
     binds=False,
     evidence="development",
 )
-RUN_KINDS = {kind.name: kind for kind in (REGISTERED, EXPLORATION, REHEARSAL, DEVELOPMENT)}
+RUN_KINDS = {kind.name: kind for kind in (REGISTERED, INTERIM, EXPLORATION, REHEARSAL, DEVELOPMENT)}
 
 
 def weakest(labels: Iterable[Evidence]) -> Evidence:

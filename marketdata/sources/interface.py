@@ -9,6 +9,7 @@ Its model in `protocol/spec/sources.py` names the module, which is imported only
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,10 @@ class FetchContext:
     """The price files that were given with `--data` or pinned by the freeze."""
     session: object | None
     """An HTTP session to download with, if the caller supplied one."""
+    live_at: datetime | None = None
+    """For a live study, the time of the read. Its calendar shows that the request's last session had closed by then."""
+    keeps_download: bool = True
+    """Whether to write a snapshot of a download."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ class Fetched:
 
     bars: Bars
     provenance: Provenance
+    latest_trade: datetime | None = None
+    """The latest trade in any of the symbols that a provider knew of, whatever dates it was asked for."""
 
 
 def fetch(source: SourceModel, request: Request, context: FetchContext) -> Fetched:

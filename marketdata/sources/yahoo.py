@@ -8,7 +8,7 @@ import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 
@@ -57,6 +57,8 @@ class Retrieved:
     bars: Bars
     currencies: Mapping[str, str]
     """By symbol, where Yahoo gave one."""
+    latest_trade: datetime | None
+    """In any of the symbols. It is not known if some were taken from an earlier download."""
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,14 @@ def fetch(source: YahooSource, request: Request, context: FetchContext) -> Fetch
         log.record(events.Request(run=context.run, request_sha256=request_sha256, **asdict(attempt)))
 
     finished = _finished_symbols(log, request_sha256)
-    retrieved = retrieve(request, log.folder / PRIVATE / "provider", record, context.session, finished=finished)
-    snapshot_sha256 = snapshot.write_snapshot(log.folder, retrieved.bars, retrieved.currencies)
+    cache = log.folder / PRIVATE / "provider"
+    retrieved = retrieve(request, cache, record, context.session, finished=finished, live_at=context.live_at)
+    snapshot_sha256 = None
+    if context.keeps_download:
+        snapshot_sha256 = snapshot.write_snapshot(log.folder, retrieved.bars, retrieved.currencies)
     provider = describe(request) | {"terms": PROVIDER_TERMS}
-    return Fetched(retrieved.bars, Provenance("yfinance", provider=provider, snapshot_sha256=snapshot_sha256))
+    provenance = Provenance("yfinance", provider=provider, snapshot_sha256=snapshot_sha256)
+    return Fetched(retrieved.bars, provenance, retrieved.latest_trade)
 
 
 def _finished_symbols(log: MemoryLedger, request_sha256: str) -> dict[str, str]:
@@ -127,6 +133,7 @@ def retrieve(
     sleep: Callable[[float], None] = time.sleep,
     *,
     finished: Mapping[str, str] | None = None,
+    live_at: datetime | None = None,
 ) -> Retrieved:
     """Download every requested symbol. An outage raises an error, and never gives a partial result.
 
@@ -137,6 +144,7 @@ def retrieve(
         session: An HTTP session for yfinance to use in place of its own.
         sleep: Waits for a number of seconds.
         finished: By symbol, the hashes that earlier attempts reported. A file in `cache` is used only if it matches.
+        live_at: As in `FetchContext`.
 
     Raises:
         DataError: Yahoo has no usable prices for a symbol, does not supply a field, or mixes currencies.
@@ -148,7 +156,8 @@ def retrieve(
     folder.mkdir(parents=True, exist_ok=True)
     series_by_symbol = {}
     kept_files = []
-    with connect(cache / "yfinance", session) as client:
+    is_resumed = False
+    with connect(cache / "yfinance", session, live_at) as client:
         for symbol in sorted(set(request.symbols)):
             symbol_request = _for_symbol(request, symbol)
             # A file starts with the request that it answers, so its hash cannot vouch for other dates or fields.
@@ -157,6 +166,7 @@ def retrieve(
             content = read_if_present(file) or b""
             if content.startswith(header) and sha256(content) == finished.get(symbol):
                 attempt = Attempt(symbol, number=0, outcome="resumed")
+                is_resumed = True
             else:
                 download = _download_with_retries(client, symbol_request, on_attempt, sleep)
                 attempt = download.attempt
@@ -170,7 +180,7 @@ def retrieve(
         file.unlink()
     bars = assemble(request, series_by_symbol)
     currencies = {symbol: series.currency for symbol, (series,) in series_by_symbol.items() if series.currency}
-    return Retrieved(bars, currencies)
+    return Retrieved(bars, currencies, None if is_resumed else max(client.last_trade_times, default=None))
 
 
 def check_fields(request: Request) -> None:

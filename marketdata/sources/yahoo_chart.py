@@ -55,6 +55,7 @@ class Chart:
     first_trade: date | None
     last_trade: date | None
     """The symbol's latest trade when the reply was made, whatever dates were asked for."""
+    last_trade_time: datetime | None
 
     @classmethod
     def parse(cls, result: Any, request: Request) -> Self:
@@ -69,10 +70,14 @@ class Chart:
         fields = _fields(result["indicators"], len(times), is_rate=bool(request.rates))
         in_order = {name: values[order] for name, values in fields.items()}
         rows = Series(symbol, "Yahoo", np.array(dates, "datetime64[D]"), in_order, currency=meta.get("currency"))
-        return cls(rows, zone, _local_date(meta.get("firstTradeDate"), zone), _local_date(latest_time, zone))
+        first_trade = _local_date(meta.get("firstTradeDate"), zone)
+        last_trade_time = None if latest_time is None else _local_time(latest_time, zone)
+        return cls(rows, zone, first_trade, _local_date(latest_time, zone), last_trade_time)
 
-    def finished_sessions(self, request: Request, now: datetime) -> Series:
+    def finished_sessions(self, request: Request, now: datetime, *, is_live: bool) -> Series:
         """The priced sessions of the request's window, one row to a date.
+
+        A live study's calendar has shown that the last of them is over, though its day may not be.
 
         Raises:
             AttemptError: There are none, some are missing, or they cannot be used.
@@ -81,7 +86,7 @@ class Chart:
         sent = _without_live_row(self.rows.keep_rows(in_window))
         priced = sent.without_blanks("raw_close")
         today = now.astimezone(self.zone).date()
-        if request.end >= today:
+        if request.end >= today and not is_live:
             raise AttemptError("not_now", f"{request.end} has not ended at the exchange, so its bar is unfinished")
         if not len(priced.dates):
             raise self._why_empty(request)
@@ -91,7 +96,10 @@ class Chart:
             raise AttemptError("unusable", "no adjusted close")
         self._check_start(sent, priced, request)
         self._check_end(sent, request)
-        self._check_last_session(sent, priced, request, today)
+        # Positions are due whether or not a halted stock trades again, so a live study cannot wait to see.
+        has_stopped = self.last_trade == priced.dates[-1].item()
+        if not (is_live and has_stopped):
+            self._check_last_session(sent, priced, request, today)
         return priced
 
     def _why_empty(self, request: Request) -> AttemptError:

@@ -34,8 +34,11 @@ _CHECK_NETWORK = "Check the network and any proxy, and run the command again."
 class YahooClient:
     """Downloads symbols over one HTTP session. Get one from `connect`."""
 
-    def __init__(self, session: object | None) -> None:
+    def __init__(self, session: object | None, live_at: datetime | None) -> None:
         self._session = session
+        self._live_at = live_at
+        self.last_trade_times: list[datetime] = []
+        """The time of each downloaded symbol's latest trade, where Yahoo gave one."""
 
     def download(self, request: Request) -> Series:
         """Make one attempt at the request's only symbol.
@@ -52,14 +55,18 @@ class YahooClient:
         self._session = ticker.session
         # Replies are kept in memory, failures included, so without this a second attempt would send nothing.
         yfinance.data.YfData.cache_get.cache_clear()
-        return _get_chart(ticker, request).finished_sessions(request, datetime.now(UTC))
+        chart = _get_chart(ticker, request)
+        if chart.last_trade_time:
+            self.last_trade_times.append(chart.last_trade_time)
+        return chart.finished_sessions(request, self._live_at or datetime.now(UTC), is_live=self._live_at is not None)
 
 
 @contextmanager
-def connect(database_folder: Path, session: object | None) -> Iterator[YahooClient]:
+def connect(database_folder: Path, session: object | None, live_at: datetime | None) -> Iterator[YahooClient]:
     """Set yfinance up to raise errors, log nothing and keep its databases in `database_folder`.
 
     Its global settings for errors and logging are put back afterwards. Without a `session`, yfinance makes its own.
+    `live_at` is as in `FetchContext`.
     """
     import yfinance
 
@@ -70,7 +77,7 @@ def connect(database_folder: Path, session: object | None) -> Iterator[YahooClie
     yfinance.config.debug.hide_exceptions = False
     logger.disabled = True
     try:
-        yield YahooClient(session)
+        yield YahooClient(session, live_at)
     finally:
         yfinance.config.debug.hide_exceptions = hid_exceptions
         logger.disabled = logger_was_disabled

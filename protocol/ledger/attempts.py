@@ -6,6 +6,7 @@ from typing import Literal
 
 from prereg.protocol.ledger.events import Exclusion, Failure, Restoration, Result, Retrieval, Start
 from prereg.protocol.ledger.looks import Before
+from prereg.protocol.ledger.price_history import PriceChange
 from prereg.protocol.run_kinds import RUN_KINDS, Evidence, RunKind
 
 Timing = Literal["before data", "after data", "after results"]
@@ -36,6 +37,8 @@ class Attempt:
     retrieval_times: dict[str, datetime] = field(default_factory=dict)
     other_prices: set[str] = field(default_factory=set)
     """The panels whose prices or datasets differ from those that were pinned, or first given."""
+    price_changes: dict[str, tuple[PriceChange, ...]] = field(default_factory=dict)
+    """By panel, how a live study's prices had changed from read to read, up to its own."""
     exclusions: list[Exclusion] = field(default_factory=list)
     end: Result | Failure | None = None
     end_time: datetime | None = None
@@ -69,7 +72,7 @@ class Attempt:
 
     def evidence_by_todays_rules(self, panel: str) -> Evidence:
         """The label that follows from the kind of run, the amendments before it, and the prices that it read."""
-        if not self.kind.binds:
+        if not self.kind.is_registered:
             return self.kind.evidence
         if self.amended_after_data or self.retrievals[panel].stand_in or panel in self.other_prices:
             return "deviated"

@@ -275,6 +275,14 @@ class Headline(Strict):
     cash_excess_sharpe: float | None
 
 
+class Step(Strict):
+    """A sequential test's p-values after one of its blocks, counted from 1."""
+
+    block: int
+    p_value: float
+    p_opposite: float
+
+
 class Finding(Strict):
     """What one panel says about one hypothesis, before its family is complete."""
 
@@ -295,6 +303,9 @@ class Finding(Strict):
     max_t_p_margin: float | None = None
     for_comparison: bool = False
     """Whether its test rejects too often in this design. If so, its p-value is shown and decides nothing."""
+    steps: tuple[Step, ...] = ()
+    """For a sequential test, the blocks at which a p-value changed, and the last. They let a later run be held to what
+    an earlier look found."""
 
 
 class PanelResult(Strict):
@@ -321,6 +332,10 @@ class Result(Strict):
     panels: dict[str, PanelResult]
     cached_fits: int
     """How many fits were taken from the cache."""
+    cached_tapes: int = 0
+    """How many tapes of Python rules were."""
+    tape_batch_sha256: Digest | None = None
+    """Of the list of the tapes that this run added to the cache. Only tapes so listed are ever reused."""
 
 
 class Restoration(Strict):
@@ -366,5 +381,21 @@ class Commitment(Strict):
     """The salt and the weights, encrypted under the author's secret."""
 
 
+class Checksums(Strict):
+    """A live study read a panel's prices. From these numbers a later read can tell what was rescaled or revised."""
+
+    kind: Literal["checksums"] = "checksums"
+    panel: str
+    through: date
+    """The last session that was read."""
+    sessions: int
+    """How many dates had a price."""
+    levels: dict[str, Annotated[float, Field(ge=-300, le=300)]]
+    """By symbol, the mean log close of its first whole period. Only those that are new, or have changed, are listed."""
+    returns: dict[str, dict[str, float | None]]
+    """By whole year or month, and by symbol, a scrambled sum of its log returns, or None if it no longer has any. Only
+    those that are new, or have changed, are listed."""
+
+
 _RunEvent = Start | Request | Retrieval | Exclusion | Fits | Failure | Result
-Event = Freeze | Amendment | Refusal | _RunEvent | Restoration | Stamp | Commitment
+Event = Freeze | Amendment | Refusal | _RunEvent | Restoration | Stamp | Commitment | Checksums

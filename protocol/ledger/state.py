@@ -3,6 +3,7 @@
 A run, `status` and an audit all get attempts, labels, trial counts and deviations from here, so they cannot disagree.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from datetime import date, datetime, timedelta
@@ -15,6 +16,8 @@ from prereg.protocol.ledger.chain import Entry, Ledger
 from prereg.protocol.ledger.deviations import Departure, Deviation
 from prereg.protocol.ledger.events import (
     Amendment,
+    Checksums,
+    Commitment,
     Dates,
     Exclusion,
     Failure,
@@ -27,6 +30,7 @@ from prereg.protocol.ledger.events import (
     Start,
 )
 from prereg.protocol.ledger.looks import Before, Developed, Look
+from prereg.protocol.ledger.price_history import PriceHistory
 from prereg.protocol.releases import Methods, newer_methods
 from prereg.protocol.run_kinds import RUN_KINDS
 from prereg.protocol.spec.sources import REHEARSAL_ORIGIN, SOURCES
@@ -104,6 +108,8 @@ class StudyState:
         self.disorder: list[str] = []
         """A sentence for each entry that no honest study could have in its place."""
         self.developed = Developed()
+        self.price_history: dict[str, PriceHistory] = defaultdict(PriceHistory)
+        """By panel, what a live study's reads of its prices have shown."""
         self._looks: list[Look] = []
         self._frozen_dates: Dates | None = None
         self._substantive_amendments = 0
@@ -175,6 +181,10 @@ class StudyState:
             self._read_step(entry, event)
         elif isinstance(event, Restoration):
             self._read_restoration(entry, event)
+        elif isinstance(event, Checksums):
+            self.price_history[event.panel].read(entry.number, event)
+        elif isinstance(event, Commitment) and self.timing == "before data":
+            self.timing = "after data"
 
     def _read_seal(self, event: Milestone) -> None:
         """Add an entry's trials. Once the study is frozen, one that reads the evaluation window has seen its data."""
@@ -253,6 +263,10 @@ class StudyState:
             self._read_look(entry, panel, attempt)
         if retrieval.stand_in:
             self._note([deviations.of_stand_in(retrieval)], self.timing, entry.time, retrieval.run)
+        if panel in self.price_history:
+            attempt.price_changes[panel] = tuple(self.price_history[panel].changes)
+        if attempt.kind.to_date:
+            return
         if not is_generated(retrieval):
             self._compare_with_first_prices(entry, retrieval, attempt)
         for departure in self._datasets.read(retrieval):
@@ -262,7 +276,7 @@ class StudyState:
     def _read_look(self, entry: Entry, panel: str, attempt: Attempt) -> None:
         """Note that a strategy was called on a panel's prices."""
         until = attempt.start.dates.end if attempt.start.dates else date.max
-        plan_number = self._substantive_amendments if attempt.kind.binds else None
+        plan_number = self._substantive_amendments if attempt.kind.is_registered else None
         self._looks.append(Look(attempt.start.run, attempt.kind.noun, panel, entry.time, until, plan_number))
         if self.timing == "before data" and not attempt.is_on_development_dates:
             self.timing = "after data"
