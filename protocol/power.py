@@ -4,6 +4,9 @@ from typing import Literal
 
 from prereg.protocol.strict import Strict
 
+POWER = 0.8
+"""The chance with which a detectable effect is found."""
+
 MarketOrigin = Literal["stated", "development", "source", "assumed"]
 """Where a rehearsal's volatility and correlation came from."""
 

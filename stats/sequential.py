@@ -11,6 +11,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prereg.stats.metrics import Floats
 
@@ -19,6 +20,7 @@ _SHARPE_RATIOS = (0.5, 1.0, 1.5)
 """Each bettor stakes what would grow its capital fastest, if this were the annual Sharpe ratio."""
 _PRIOR_BLOCKS = 6
 """The frozen volatility counts as this many blocks."""
+_BISECTIONS = 12
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,29 @@ class Bets:
         most_evidence = np.maximum.accumulate(np.maximum(self.evidence(returns), 1), axis=-1)
         is_breached = np.logical_or.accumulate(returns < -self.worst_loss, axis=-1)
         return np.where(is_breached, 1.0, 1 / most_evidence)
+
+    def effects_needed(self, returns: Floats, level: float) -> Floats:
+        """Return the least that must be added to every block of each study, for its last p-value to reach `level`.
+
+        Args:
+            returns: Shape (studies, blocks).
+
+        Returns:
+            Shape (studies,). Infinite where it would not be enough for every block to gain `worst_loss`.
+        """
+
+        def passes(effects: Floats) -> NDArray[np.bool_]:
+            return self.p_values(returns + effects[:, None])[:, -1] <= level
+
+        too_small = np.zeros(len(returns))
+        enough = self.worst_loss - returns.min(axis=1)
+        is_within_reach = passes(enough)
+        for _ in range(_BISECTIONS):
+            middle = (too_small + enough) / 2
+            passed = passes(middle)
+            enough = np.where(passed, middle, enough)
+            too_small = np.where(passed, too_small, middle)
+        return np.where(is_within_reach, enough, math.inf)
 
 
 def block_sums(returns: Floats, block_sessions: int) -> Floats:

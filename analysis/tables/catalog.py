@@ -22,6 +22,7 @@ from prereg.analysis.tables import (
     predictions,
     rankings,
     selection_bias,
+    sequential,
     sorts,
     target_holdings,
     tear_sheets,
@@ -51,6 +52,7 @@ _PANEL_TABLES = (
     *power.TABLES,
     *development.TABLES,
     *grids.TABLES,
+    *sequential.TABLES,
 )
 TABLES: dict[str, Table] = {table.name: table for table in _PANEL_TABLES}
 """The tables to which each panel adds rows, in the order that bundles list them."""

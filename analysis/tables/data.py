@@ -35,7 +35,7 @@ def panels(analysis: Analysis) -> Iterator[PanelRow]:
     """The rows of each panel. A session is prospective if it came after the plan was frozen or last changed."""
     notes = analysis.notes
     dates = analysis.series.dates
-    prospective = _prospective_sessions(analysis)
+    prospective = prospective_sessions(analysis)
     yield PanelRow(
         status="run" if analysis.run.strategies else "excluded",
         rows_read=notes.rows_read,
@@ -50,7 +50,7 @@ def panels(analysis: Analysis) -> Iterator[PanelRow]:
     )
 
 
-def _prospective_sessions(analysis: Analysis) -> int:
+def prospective_sessions(analysis: Analysis) -> int:
     """Count the sessions after the plan's last substantive freeze. Only a binding run on a real market has any."""
     attempt = analysis.run.attempt
     # Files may stand in for any source, even a simulated one.

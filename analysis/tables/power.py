@@ -14,9 +14,9 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.power import CONTRAST_LEVEL, precisions
 from prereg.analysis.tables.spec import table
 from prereg.marketdata.bars import Floats
+from prereg.protocol.power import POWER
 from prereg.stats.metrics import SMALLEST_SPREAD
 
-_POWER = 0.8
 _RANGE = (0.025, 0.975)
 
 
@@ -64,14 +64,14 @@ def detectable_effects(analysis: Analysis) -> Iterator[DetectableEffectRow]:
         standard_errors, thresholds = _defined([first, *further[first.kind, first.name, first.metric]])
         standard_error = _summary(standard_errors)
         # An estimate that is normal lies beyond its threshold with the wanted power, when the true effect is this.
-        effect = _summary(thresholds + special.ndtri(_POWER) * standard_errors)
+        effect = _summary(thresholds + special.ndtri(POWER) * standard_errors)
         power = _summary(special.ndtr((effect.median - thresholds) / standard_errors))
         yield DetectableEffectRow(
             kind=first.kind,
             name=first.name,
             metric=first.metric,
             level=level,
-            power=_POWER,
+            power=POWER,
             standard_error=standard_error.median,
             smallest_detectable_effect=effect.median,
             markets=len(standard_errors),

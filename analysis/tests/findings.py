@@ -55,7 +55,7 @@ class Tester:
         hypothesis = self.hypotheses[name]
         outcome = replace(_NOT_TESTED, note=_EXCLUDED)
         joint = None
-        if not self._is_excluded(hypothesis):
+        if not self.is_excluded(hypothesis):
             outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
             joint = self._joint_result(name, outcome)
         has_margin = hypothesis.margin is not None
@@ -83,11 +83,11 @@ class Tester:
     def estimate(self, name: str) -> float | None:
         """Return one hypothesis's estimate, which needs no draws and nothing of its family."""
         hypothesis = self.hypotheses[name]
-        if self._is_excluded(hypothesis):
+        if self.is_excluded(hypothesis):
             return None
         return _finite_or_none(TESTS[hypothesis.test].run(self._analysis, hypothesis).estimate)
 
-    def _is_excluded(self, hypothesis: Hypothesis) -> bool:
+    def is_excluded(self, hypothesis: Hypothesis) -> bool:
         """Return whether the hypothesis names a strategy that a frozen rule kept from running."""
         run = self._analysis.run
         available = {*run.strategies, *run.regressions, *self._protocol.benchmarks, *RESERVED_SERIES}
@@ -114,7 +114,7 @@ class Tester:
             on_panel = {
                 member_name: member
                 for member_name, member in self.hypotheses.items()
-                if member.family == hypothesis.family and not self._is_excluded(member)
+                if member.family == hypothesis.family and not self.is_excluded(member)
             }
             if quantifier_of(hypothesis):
                 return _with_share(Simultaneous(own.p_value, own.p_opposite, own.p_margin), 1 / len(on_panel))

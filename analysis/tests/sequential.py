@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -23,14 +23,6 @@ _BREACH = (
     "the block that ended on {day} {moved} {size:,.0f} bps, beyond the {limit:,g} that were frozen as the worst, "
     "so the test cannot show that the effect is {side} zero"
 )
-
-
-class Breach(NamedTuple):
-    """The first block whose loss, or whose gain, was beyond the frozen worst."""
-
-    day: np.datetime64
-    """Its last session."""
-    block_return: float
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,7 @@ class Blocks:
             last_days=in_whole_blocks[length - 1 :: length],
             returns=returns,
             per_year=protocol.data.sessions_per_year / length,
-            bets=bets_of(hypothesis),
+            bets=_bets_of(hypothesis),
         )
 
     def __len__(self) -> int:
@@ -85,16 +77,19 @@ class Blocks:
         )
 
     @property
-    def breaches(self) -> list[Breach]:
-        """The first loss and the first gain beyond the frozen worst, as far as there are any."""
+    def breach(self) -> str:
+        """Words for the first loss and the first gain beyond the frozen worst. Empty if there is neither."""
         if self.bets is None:
-            return []
-        found = []
-        for is_beyond in (self.returns < -self.bets.worst_loss, self.returns > self.bets.worst_loss):
-            if is_beyond.any():
-                first = is_beyond.argmax()
-                found.append(Breach(self.last_days[first], float(self.returns[first])))
-        return found
+            return ""
+        limit = self.bets.worst_loss
+        sentences = []
+        for moved, side, sizes in (("lost", "above", -self.returns), ("gained", "below", self.returns)):
+            beyond = np.flatnonzero(sizes > limit)
+            if len(beyond):
+                day = self.last_days[beyond[0]]
+                size = sizes[beyond[0]]
+                sentences.append(_BREACH.format(day=day, moved=moved, size=BPS * size, limit=BPS * limit, side=side))
+        return "; ".join(sentences)
 
     @property
     def note(self) -> str:
@@ -105,15 +100,10 @@ class Blocks:
             return _TOO_FEW_BLOCKS
         if np.isnan(self.returns).any():
             return ""  # The note on ruin is the same for every test.
-        notes = []
-        for day, block_return in self.breaches:
-            moved, side = ("lost", "above") if block_return < 0 else ("gained", "below")
-            size = BPS * abs(block_return)
-            notes.append(_BREACH.format(day=day, moved=moved, size=size, limit=BPS * self.bets.worst_loss, side=side))
-        return "; ".join(notes)
+        return self.breach
 
 
-def bets_of(hypothesis: Hypothesis) -> Bets | None:
+def _bets_of(hypothesis: Hypothesis) -> Bets | None:
     """Return the hypothesis's two frozen values as fractions, or None if it lacks either."""
     if hypothesis.block_volatility_bps is None or hypothesis.worst_block_loss_bps is None:
         return None

@@ -137,6 +137,11 @@ def _claim(name: str, hypothesis: Hypothesis, wording: Wording) -> str:
     claim = f"on `{hypothesis.panel}`, {subject} {_SIDES[hypothesis.side]} {against}, by the `{hypothesis.test}` test."
     if hypothesis.margin is not None:
         claim += f" An effect that is shown to fall short of {hypothesis.margin:g} is negligible."
+    if hypothesis.block_volatility_bps and hypothesis.worst_block_loss_bps:
+        claim += (
+            f" It may be decided after any block. Of a block it expects a volatility of "
+            f"{hypothesis.block_volatility_bps:g} bps, and no loss beyond {hypothesis.worst_block_loss_bps:g} bps."
+        )
     words = f"`{name}`: {claim} {escaped(wording.statement or '')}".rstrip()
     if wording.addendum:
         words += f" Addendum, after the data: {escaped(wording.addendum)}"

@@ -9,6 +9,8 @@ from prereg.protocol.spec.frequency import count_of_sessions
 from prereg.protocol.spec.inference import Hypothesis
 from prereg.protocol.validation.window import most_evaluated_in
 
+USUAL_WORST_LOSS = 4
+"""In standard deviations of a block."""
 _FROM_HISTORY = "`prereg develop --bundle` measures it on the dates of data.development"
 
 
@@ -24,7 +26,7 @@ def faults(protocol: Protocol) -> Iterator[str]:
         elif volatility is not None and worst_loss is not None and worst_loss < volatility:
             yield (
                 f"hypotheses.{name}.worst_block_loss_bps: it is below block_volatility_bps, so an ordinary block would "
-                f"exceed it; four times that, {4 * volatility:g}, is usual"
+                f"exceed it; {USUAL_WORST_LOSS} times that, {USUAL_WORST_LOSS * volatility:g}, is usual"
             )
 
 

@@ -1,5 +1,6 @@
 """The order of `prereg develop`: check every trial, then run each, then write a bundle if one was asked for."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.run_kinds import DEVELOPMENT
 from prereg.protocol.trials.store import TrialStore
+from prereg.protocol.validation.sequential import USUAL_WORST_LOSS
 from prereg.protocol.verification import intact_versions
 from prereg.runner.data_paths import paths_by_panel
 from prereg.runner.development.planning import Search
@@ -106,4 +108,21 @@ def _bundled(
     own_log = MemoryLedger(log.folder, log.clock)
     sealed = start.model_copy(update={"seal": bench.store.seal(own_log.ledger)})
     run = Run(windowed, sealed, (), DevelopmentPrices(windowed.protocol, own_log, inputs), arguments.options)
-    return Results(*run.execute())
+    results = Results(*run.execute())
+    _tell_of_blocks(results, arguments.options.watcher)
+    return results
+
+
+def _tell_of_blocks(results: Results, watcher: Watcher) -> None:
+    """Give the values that history suggests for each sequential hypothesis."""
+    sheet = results.bundle.sheets.get("sequential_tests")
+    for row in sheet.records() if sheet else ():
+        if row["observed_volatility_bps"]:
+            volatility = math.ceil(float(row["observed_volatility_bps"]))
+            largest_move = math.ceil(max(float(row["largest_loss_bps"]), float(row["largest_gain_bps"])))
+            worst_loss = max(USUAL_WORST_LOSS * volatility, largest_move)
+            watcher.note(
+                f"For {row['hypothesis']}, {row['blocks']} blocks of history suggest "
+                f'"block_volatility_bps": {volatility}, "worst_block_loss_bps": {worst_loss}. '
+                f"The largest move was {largest_move} bps."
+            )
