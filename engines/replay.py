@@ -211,7 +211,9 @@ def _symbols_needed(steps: Steps, orders: Orders, period: Period, held: Holdings
     """Return the symbols of one leg, ascending. A dense panel gives all of its own, since that needs no copy."""
     if steps.layout.is_dense and len(orders.steps):
         return np.arange(steps.layout.n_symbols)
-    return np.union1d(orders.symbols(period.orders), held.symbols)
+    named = np.concatenate([orders.symbols(period.orders), held.symbols])
+    # `np.unique` takes many times as long.
+    return np.flatnonzero(np.bincount(named))
 
 
 def leg_of(steps: Steps, orders: Orders, period: Period, symbols: Rows, held: Holdings, *, earns_cash: bool) -> Leg:

@@ -250,6 +250,18 @@ class Panel:
             return known.standing(rows, np.zeros(1, np.intp))
         return np.where(rows[:, None] >= self._first_priced[firms], known.standing(rows, firms), -1)
 
+    def all_standing_updates(self, dataset: str) -> Packed[np.int32]:
+        """Return the `standing_updates` of every stored cell. They are kept, since all a dataset's columns use them."""
+        if dataset not in self._standing:
+            rows = np.arange(len(self.dates))
+            blocks = (self.standing_updates(dataset, rows[each.rows], each.columns) for each in self.layout.blocks)
+            self._standing[dataset] = Packed.of_blocks(self.layout, (each.astype(np.int32) for each in blocks))
+        return self._standing[dataset]
+
+    @cached_property
+    def _standing(self) -> dict[str, Packed[np.int32]]:
+        return {}
+
     @cached_property
     def _first_priced(self) -> Rows:
         """By symbol, and then for the layout's stand-in, the first row with a price, or the number of rows."""

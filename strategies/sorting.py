@@ -6,13 +6,14 @@ accounted for by itself, for the table of a sort's returns.
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from prereg.engines.accounts import Accounts
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows
-from prereg.marketdata.packed import PackedFloats, present
+from prereg.marketdata.packed import PackedFloats, PackedMask, present
 from prereg.marketdata.panel import Panel
 from prereg.marketdata.periods import month_numbers
 from prereg.protocol.errors import StrategyError
@@ -23,6 +24,8 @@ from prereg.strategies.portfolios import sorts
 from prereg.strategies.portfolios.sorts import Cohorts, GroupTargets
 
 _MOST_COHORTS_KEPT = 32
+_MOST_SIZES_KEPT = 2
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,15 @@ class GroupSeries:
     counts: GroupCounts
 
 
+class _Sizes(NamedTuple):
+    """A sort's `weight`, by decision and symbol."""
+
+    values: PackedFloats
+    """Zero where it has none, and for an unlisted name."""
+    is_lacking: PackedMask
+    """Where a listed name has none above zero."""
+
+
 class Sort:
     """One sequence of a sort's decisions.
 
@@ -64,7 +76,7 @@ class Sort:
     Args:
         portfolio: The sort's keys.
         cohorts: One for each of the schedule's rows, history included.
-        sizes: By decision and symbol, the value of `weight`: zero where it has none, and NaN for an unlisted name.
+        sizes: What the weights within a group are proportional to.
         latest: By decision, the number of the cohort that is formed at it.
         held_for: By cohort, for how many decisions it is held.
 
@@ -73,9 +85,7 @@ class Sort:
         is_traded: By decision, whether both of those groups hold something.
     """
 
-    def __init__(
-        self, portfolio: SortPortfolio, cohorts: Cohorts, sizes: PackedFloats, latest: Rows, held_for: Rows
-    ) -> None:
+    def __init__(self, portfolio: SortPortfolio, cohorts: Cohorts, sizes: _Sizes, latest: Rows, held_for: Rows) -> None:
         self._portfolio = portfolio
         self._cohorts = cohorts
         self._sizes = sizes
@@ -84,7 +94,8 @@ class Sort:
         top = self._targets(portfolio.n_groups - 1)
         bottom = self._targets(0)
         self.is_traded = (top.parts > 0) & (bottom.parts > 0)
-        self.spread = sizes.with_cells(top.weights.cells - bottom.weights.cells)
+        self.spread = top.weights
+        self.spread.cells[:] -= bottom.weights.cells
         _clear_rows(self.spread, ~self.is_traded)
 
     def series(self, dates: Dates, account_for: Callable[[PackedFloats], Accounts]) -> GroupSeries:
@@ -101,11 +112,13 @@ class Sort:
             turnover.append(accounts.one_way_turnover)
             counts.names[:, group] = sorts.count_by_row(targets.weights)
             counts.parts[:, group] = targets.parts * self.is_traded
-            counts.unweighted[:, group] = targets.unweighted
+            counts.unweighted[:, group] = sorts.count_members(
+                self._cohorts, group, self._sizes.is_lacking, self._latest, self._held_for
+            )
         return GroupSeries(GroupAccounts(np.column_stack(returns), np.column_stack(turnover)), dates, counts)
 
     def _targets(self, group: int) -> GroupTargets:
-        return sorts.group_targets(self._cohorts, group, self._sizes, self._latest, self._held_for)
+        return sorts.group_targets(self._cohorts, group, self._sizes.values, self._latest, self._held_for)
 
 
 def _clear_rows(weights: PackedFloats, rows: Mask) -> None:
@@ -127,6 +140,7 @@ class Sorter:
         self._evaluator = evaluator
         self._may_be_empty = may_be_empty
         self._formed: dict[Hashable, Cohorts] = {}
+        self._weighed: dict[Hashable, _Sizes] = {}
 
     def sort(self, name: str, strategy: Scorer, scores: PackedFloats, scheduled: Rows, decisions: Rows) -> Sort:
         """Sort the names by their scores.
@@ -147,7 +161,8 @@ class Sorter:
             cohorts = self._shared_cohorts(strategy.score, portfolio, scores, scheduled)
         else:
             cohorts = self._cohorts(portfolio, scores, scheduled)
-        sizes = self._sizes(name, portfolio, decisions)
+        key = (portfolio.weight, decisions.tobytes())
+        sizes = _shared(self._weighed, _MOST_SIZES_KEPT, key, lambda: self._sizes(name, portfolio, decisions))
         held_for = sorts.holding_periods(self._is_formed(portfolio, scheduled), portfolio.cohorts)
         sort = Sort(portfolio, cohorts, sizes, scheduled.searchsorted(decisions), held_for)
         if not sort.is_traded.any() and not self._may_be_empty:
@@ -162,11 +177,7 @@ class Sorter:
 
     def _shared_cohorts(self, expression: str, portfolio: SortPortfolio, scores: PackedFloats, rows: Rows) -> Cohorts:
         key = (expression, portfolio.groups, portfolio.breakpoints_among, portfolio.control, rows.tobytes())
-        if key not in self._formed:
-            if len(self._formed) == _MOST_COHORTS_KEPT:
-                del self._formed[next(iter(self._formed))]
-            self._formed[key] = self._cohorts(portfolio, scores, rows)
-        return self._formed[key]
+        return _shared(self._formed, _MOST_COHORTS_KEPT, key, lambda: self._cohorts(portfolio, scores, rows))
 
     def _cohorts(self, portfolio: SortPortfolio, scores: PackedFloats, rows: Rows) -> Cohorts:
         among = self._panel.eligible.rows(rows)
@@ -182,7 +193,7 @@ class Sorter:
     def _values(self, text: str, rows: Rows) -> PackedFloats:
         return self._evaluator.carried(text, rows, self._panel.late_members, self._panel.eligible)
 
-    def _sizes(self, name: str, portfolio: SortPortfolio, rows: Rows) -> PackedFloats:
+    def _sizes(self, name: str, portfolio: SortPortfolio, rows: Rows) -> _Sizes:
         """Return `weight` on some rows. A cohort keeps a name that has left the universe, so all listed names count."""
         panel = self._panel
         values = self._evaluator.carried(portfolio.weight, rows, panel.late, panel.eligible)
@@ -194,7 +205,18 @@ class Sorter:
             remedy = "Give a size, such as a market value. CRSP marks a quoted price with a minus sign: take its abs()."
             raise StrategyError(fault, remedy, record=fault)
         is_listed = present(panel.close).replaced(panel.late.cells, True).rows(rows)
-        return values.with_cells(np.where(is_listed.cells, np.fmax(values.cells, 0), np.nan))
+        has_size = is_listed.cells & (values.cells > 0)
+        sizes = values.with_cells(np.where(has_size, values.cells, 0.0))
+        return _Sizes(sizes, is_lacking=values.with_cells(is_listed.cells & ~has_size))
+
+
+def _shared(kept: dict[Hashable, _Value], most: int, key: Hashable, make: Callable[[], _Value]) -> _Value:
+    """Return what is kept under a key. If nothing is, make it and keep it, in place of the oldest if need be."""
+    if key not in kept:
+        if len(kept) == most:
+            del kept[next(iter(kept))]
+        kept[key] = make()
+    return kept[key]
 
 
 def _never_traded(name: str, portfolio: SortPortfolio, cohorts: Cohorts) -> StrategyError:

@@ -12,7 +12,6 @@ import numpy as np
 from prereg.marketdata.alignment import Needs, request_for
 from prereg.marketdata.bars import Floats, Request
 from prereg.marketdata.datasets import DatasetRequest
-from prereg.marketdata.packed import Packed
 from prereg.marketdata.panel import Panel
 from prereg.protocol.spec.document import Protocol, PythonFeature
 from prereg.protocol.spec.expressions import split_text_test
@@ -107,11 +106,10 @@ def _dataset_values(panel: Panel, name: str) -> Value:
     if text is not None:
         updates = np.where(updates.astype(np.bool_), updates == text, np.nan)
     values = np.asarray(updates, np.float64)
-    rows = np.arange(len(panel.dates))
     if known.is_common:
-        return values[panel.standing_updates(dataset, rows, np.zeros(1, np.intp))]
-    blocks = (values[panel.standing_updates(dataset, rows[each.rows], each.columns)] for each in panel.layout.blocks)
-    return Packed.of_blocks(panel.layout, blocks)
+        return values[panel.standing_updates(dataset, np.arange(len(panel.dates)), np.zeros(1, np.intp))]
+    standing = panel.all_standing_updates(dataset)
+    return standing.with_cells(values[standing.cells])
 
 
 def evaluator(protocol: Protocol, panel: Panel, code: UserCode) -> Evaluator:

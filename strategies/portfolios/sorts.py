@@ -4,7 +4,7 @@ A cohort is the division of the names into groups that is made on one date. Grou
 scores first. Forming cohorts and weighting them are separate steps, so that sorts can share the first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -48,8 +48,6 @@ class GroupTargets(NamedTuple):
     """By decision and symbol. A row sums to 1, or to 0 if the group is empty."""
     parts: Rows
     """By decision, how many portfolios are averaged: one for each cohort and control group that has a weighted name."""
-    unweighted: Rows
-    """By decision, how many of its listed members are left out because their size is zero."""
 
 
 def breakpoints(scores: Floats, quantiles: Sequence[float]) -> Floats:
@@ -125,71 +123,109 @@ def group_targets(cohorts: Cohorts, group: int, sizes: PackedFloats, latest: Row
     Args:
         cohorts: Those formed up to the last decision.
         group: The group's number.
-        sizes: By decision and symbol: what a weight is proportional to, or NaN for a name that is not listed.
+        sizes: By decision and symbol: what a weight is proportional to, or zero for a name that cannot be held.
         latest: By decision, the number of the cohort that is formed at it. They are consecutive.
         held_for: By cohort, for how many decisions it is held.
     """
-    n_decisions = len(latest)
     weights = sizes.with_cells(np.zeros(sizes.layout.n_cells))
-    targets = GroupTargets(weights, np.zeros(n_decisions, dtype=np.intp), np.zeros(n_decisions, dtype=np.intp))
+    parts = np.zeros(len(latest), dtype=np.intp)
     for block, block_sizes in sizes.blocks():
-        members = _members(cohorts, group, latest[block.rows], held_for, block.columns)
-        parts, unweighted = _add_weights(weights.matrix(block), members, block_sizes)
-        targets.parts[block.rows] = parts
-        targets.unweighted[block.rows] = unweighted
-    return targets
+        by_age = _members_by_age(cohorts, group, latest[block.rows], held_for, block.columns)
+        parts[block.rows] = _add_weights(weights.matrix(block), by_age, block_sizes)
+    return GroupTargets(weights, parts)
+
+
+def count_members(cohorts: Cohorts, group: int, among: PackedMask, latest: Rows, held_for: Rows) -> Rows:
+    """Return, by decision, how many of the names that `among` marks are in a group of some cohort that is held.
+
+    The other arguments are as for `group_targets`.
+    """
+    counts = np.zeros(len(latest), dtype=np.intp)
+    for block, marked in among.blocks():
+        is_member = np.zeros(marked.shape, dtype=np.bool_)
+        for members in _members_by_age(cohorts, group, latest[block.rows], held_for, block.columns):
+            is_held = np.repeat(members.is_held, np.diff(members.bounds))
+            is_member.ravel()[members.cells[is_held]] = True
+        counts[block.rows] = np.count_nonzero(is_member & marked, axis=1)
+    return counts
 
 
 class _Members(NamedTuple):
-    """Each place of a name in one group, in the cohorts that a block of decisions holds, in order of formation."""
+    """A group's names at a block's decisions, each time in the cohort of one age. A part is one control group's."""
 
-    formed_at: Rows
-    """The row of the block on which its cohort was formed. It is negative for one from before the block."""
+    decisions: slice
+    """The rows of the block that have a cohort of that age."""
     cells: Rows
-    """Its position in the block's flattened matrix, on that row."""
-    control_groups: GroupNumbers
-    held_for: Rows
-    """For how many decisions its cohort is held."""
+    """Each name's position in the block's flattened matrix, in order of decision, control group and symbol."""
+    bounds: Rows
+    """Where each part begins among the cells, and then where the last one ends."""
+    is_held: Mask
+    """By decision and control group: whether the cohort is still held."""
 
 
-def _members(cohorts: Cohorts, group: int, latest: Rows, held_for: Rows, symbols: Rows) -> _Members:
-    """Find the members of a group among a block's symbols. `latest` has the cohort of each of the block's decisions."""
-    earlier = min(held_for.max(initial=1) - 1, latest[0])
-    held = slice(latest[0] - earlier, latest[-1] + 1)
-    cells = np.flatnonzero(cohorts.groups.take(held, symbols) == group)
-    control_groups = np.zeros(len(cells), dtype=np.int8)
-    if cohorts.control_groups is not None:
-        control_groups = cohorts.control_groups.take(held, symbols).ravel()[cells]
-    cells -= earlier * len(symbols)
-    formed_at = cells // len(symbols)
-    return _Members(formed_at, cells, control_groups, held_for[latest[0] + formed_at])
+def _members_by_age(cohorts: Cohorts, group: int, latest: Rows, held_for: Rows, symbols: Rows) -> Iterator[_Members]:
+    """Yield a group's members among a block's symbols, newest cohorts first. `latest` is of the block's decisions."""
+    n_earlier = min(held_for.max(initial=1) - 1, latest[0])
+    formed = slice(latest[0] - n_earlier, latest[-1] + 1)
+    held_for = held_for[formed]
+    in_group = cohorts.groups.take(formed, symbols) == group
+    in_group[held_for == 0] = False
+    control_groups = cohorts.control_groups.take(formed, symbols) if cohorts.control_groups else None
+    cells, bounds = _in_parts(in_group, control_groups)
+    n_control_groups = (len(bounds) - 1) // len(held_for)
+    periods = np.repeat(held_for[:, None], n_control_groups, axis=1)
+    for age in range(min(held_for.max(), len(held_for))):
+        first = max(n_earlier - age, 0)
+        stop = len(held_for) - age
+        own = bounds[first * n_control_groups : stop * n_control_groups + 1]
+        yield _Members(
+            decisions=slice(first + age - n_earlier, None),
+            cells=cells[own[0] : own[-1]] + (age - n_earlier) * len(symbols),
+            bounds=own - own[0],
+            is_held=periods[first:stop] > age,
+        )
 
 
-def _add_weights(weights: Floats, members: _Members, sizes: Floats) -> tuple[Rows, Rows]:
-    """Fill a block of zeros with a group's weights. Returns its `parts` and `unweighted`, as in `GroupTargets`."""
-    n_decisions, n_symbols = sizes.shape
-    n_control_groups = int(members.control_groups.max(initial=0)) + 1
-    part_at_formation = members.formed_at * n_control_groups + members.control_groups
-    is_unweighted = np.zeros(sizes.shape, dtype=np.bool_)
-    parts = np.zeros(n_decisions, dtype=np.intp)
-    cohorts_held = np.zeros(n_decisions, dtype=np.intp)
-    for age in range(members.held_for.max(initial=0)):
-        of_this_age = slice(*members.formed_at.searchsorted([-age, n_decisions - age]))
-        cells = members.cells[of_this_age] + age * n_symbols
-        size = sizes.ravel()[cells]
-        size[members.held_for[of_this_age] <= age] = np.nan
-        is_unweighted.ravel()[cells[size == 0]] = True
-        size[np.isnan(size)] = 0
+def _in_parts(in_group: Mask, control_groups: GroupNumbers | None) -> tuple[Rows, Rows]:
+    """Return the `cells` and `bounds` of `_Members`, for the names that a matrix marks by cohort and symbol."""
+    n_cohorts, n_symbols = in_group.shape
+    cells = np.flatnonzero(in_group)
+    if control_groups is None:
+        return cells, cells.searchsorted(n_symbols * np.arange(n_cohorts + 1))
+    n_control_groups = int(control_groups.max(initial=0)) + 1
+    parts = cells // n_symbols * n_control_groups + control_groups.take(cells)
+    order = np.argsort(parts, kind="stable")
+    return cells[order], parts[order].searchsorted(np.arange(n_cohorts * n_control_groups + 1))
 
-        part = part_at_formation[of_this_age] + age * n_control_groups
-        totals = np.bincount(part, size, n_decisions * n_control_groups).reshape(n_decisions, -1)
-        parts_held = np.count_nonzero(totals, axis=1)
-        divisors = np.where(totals > 0, totals * parts_held[:, None], 1)
-        weights.ravel()[cells] += size / divisors.ravel()[part]
-        parts += parts_held
-        cohorts_held += parts_held > 0
-    weights /= np.maximum(cohorts_held[:, None], 1)
-    return parts, np.count_nonzero(is_unweighted, axis=1)
+
+def _add_weights(weights: Floats, by_age: Iterator[_Members], sizes: Floats) -> Rows:
+    """Fill a block of zeros with a group's weights. Returns its `parts`, as in `GroupTargets`."""
+    parts = np.zeros(len(sizes), dtype=np.intp)
+    cohorts_held = np.zeros(len(sizes), dtype=np.intp)
+    for members in by_age:
+        shares = sizes.take(members.cells)
+        totals = _sums_in_order(shares, members.bounds).reshape(members.is_held.shape)
+        is_weighted = members.is_held & (totals > 0)
+        parts_held = is_weighted.sum(axis=1)
+        divisors = np.where(is_weighted, totals * parts_held[:, None], np.inf)
+        shares /= np.repeat(divisors, np.diff(members.bounds))
+        np.add.at(weights.ravel(), members.cells, shares)
+        parts[members.decisions] += parts_held
+        cohorts_held[members.decisions] += parts_held > 0
+    if cohorts_held.max() > 1:
+        weights /= np.maximum(cohorts_held[:, None], 1)
+    return parts
+
+
+def _sums_in_order(values: Floats, bounds: Rows) -> Floats:
+    """Add up each stretch of values from left to right, so that the zeros of unlisted names change no bit of a sum.
+
+    `np.add.reduceat` adds in pairs, and `np.bincount` takes five times as long.
+    """
+    from scipy.sparse import csr_array
+
+    stretches = csr_array((values, np.zeros(len(values), dtype=np.intp), bounds), shape=(len(bounds) - 1, 1))
+    return np.asarray(stretches @ np.ones(1))
 
 
 def count_by_row(values: PackedFloats) -> Rows:

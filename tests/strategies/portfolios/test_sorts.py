@@ -69,8 +69,9 @@ def test_weights_equal_plain_loops_in_any_blocks(seed, n_groups, held_for, depen
     is_formed = rng.random(12) < rng.choice([0.4, 1])
     periods = sorts.holding_periods(is_formed, held_for)
     held = {row: [exact[formed] for formed in np.flatnonzero(is_formed[: row + 1])][-held_for:] for row in latest}
+    known_sizes = Packed.gather(layout, np.nan_to_num(sizes), 0.0).rows(latest)
     for group in range(n_groups):
-        found = sorts.group_targets(cohorts, group, Packed.gather(layout, sizes, np.nan).rows(latest), latest, periods)
+        found = sorts.group_targets(cohorts, group, known_sizes, latest, periods)
         expected = [naive_weights(held[row], group, sizes[row]) for row in latest]
         np.testing.assert_allclose(found.weights.dense(), expected, atol=1e-15)
 
@@ -81,6 +82,18 @@ def test_a_score_on_a_breakpoint_goes_up_whatever_rounding_does(n_groups):
         scores = np.arange(n_groups * step + 1.0)[None]
         groups = sorts.groups_of(scores, np.ones(scores.shape, bool), quantiles_of(n_groups))
         assert np.array_equal(groups, np.minimum(scores // step, n_groups - 1))
+
+
+def test_the_zeros_of_unlisted_names_change_no_bit_of_a_weight():
+    sizes = np.random.default_rng(0).lognormal(size=(1, 600))
+    sizes[:, ::3] = 0
+    found = []
+    for kept in (sizes >= 0, sizes > 0):
+        own = sizes[kept][None]
+        cohorts = sorts.Cohorts(Packed.of(np.zeros(own.shape, np.int8)), None)
+        weights = sorts.group_targets(cohorts, 0, Packed.of(own), np.arange(1), np.ones(1, np.intp)).weights.cells
+        found.append(weights[weights > 0])
+    assert np.array_equal(*found)
 
 
 def test_breakpoints_are_numpys_linear_quantiles():
