@@ -4,7 +4,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from prereg.artifacts.audit.claims import audit_files
+from prereg.artifacts.audit.claims import Defers, audit_files
 from prereg.artifacts.audit.outcome import Audit
 from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.bundle.contents import Bundle
@@ -15,6 +15,7 @@ from prereg.protocol.folder import write_atomically
 
 _FAULTS_SHOWN = 20
 _LITTER_SHOWN = 5
+_SEE_AUDIT = "See `prereg audit`."
 
 
 def audit(
@@ -47,12 +48,12 @@ def _noting(found: Audit, litter: list[str]) -> Audit:
     return replace(found, claims=(replace(files, details=(*files.details, note)), *others))
 
 
-def sound_bundle(path: str | PathLike[str]) -> Bundle:
-    """A bundle's contents. Raises `IntegrityError` if its audit fails."""
-    return sound(audit(path), str(path))
+def sound_bundle(path: str | PathLike[str], remedy: str = _SEE_AUDIT, defers: Defers | None = None) -> Bundle:
+    """A bundle's contents. Raises `IntegrityError` if its audit fails. `defers` is as in `audit_files`."""
+    return sound(audit_files(read_container(Path(path)), defers=defers), str(path), remedy)
 
 
-def sound(found: Audit, subject: str, remedy: str = "See `prereg audit`.") -> Bundle:
+def sound(found: Audit, subject: str, remedy: str = _SEE_AUDIT) -> Bundle:
     """The bundle that was audited. If any claim failed, raises `IntegrityError`, calling it `subject`."""
     if found.bundle is None:
         raise IntegrityError("\n  ".join([f"{subject} fails its audit:", *found.faults[:_FAULTS_SHOWN]]), remedy)

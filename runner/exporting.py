@@ -3,11 +3,13 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Literal, get_args
 
+from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.bag import DECLARATION
@@ -26,7 +28,7 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.power import RehearsedPower
 from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.verification import intact_versions, verify
-from prereg.runner.auditing import audit, sound, sound_bundle
+from prereg.runner.auditing import sound, sound_bundle
 from prereg.runner.rehearsed_power import rehearsed_power
 
 Format = Literal["zip", "latex", "registry"]
@@ -77,7 +79,8 @@ def export(
         state, versions = _frozen_plan(folder, bundle)
         rehearsed = rehearsed_power(folder, versions[-1].files, None) if bundle is None else ()
         return _export_registry(path, state, versions, rehearsed)
-    contents = _binding_runs(folder) if bundle is None else _one_bundle(bundle)
+    # A zip for an auditor holds all that the results follow from, so its own audit recomputes them, and only that one.
+    contents = _binding_runs(folder, for_auditor) if bundle is None else _one_bundle(bundle, for_auditor)
     if for_auditor and not contents.daily_series:
         raise UsageError("The bundle is a publishable export, with no daily series.", "Export the run's own bundle.")
     if form == "zip":
@@ -116,13 +119,15 @@ def _ledgers_at_hand(study: Path, bundle: Path) -> list[Ledger]:
 
 
 def _audited_zip(contents: Bundle) -> bytes:
-    """The bundle as a zip. It is audited first, so that no export is ever written that would fail."""
+    """The bundle as a zip. It is audited as it is packed, so that no export is ever written that would fail."""
     files = bag_of(contents)
-    sound(audit_files(files), "The export")
     top_folder = f"bundle-{contents.state.ledger.head[:12]}"
     if contents.daily_series:
         top_folder += "-for-auditor"
-    return zip_bytes(files, top_folder)
+    with ThreadPoolExecutor(1) as background:
+        packed = background.submit(zip_bytes, files, top_folder)
+        sound(audit_files(files), "The export")
+    return packed.result()
 
 
 def _format(path: Path, given: Format | None, for_auditor: bool) -> Format:
@@ -181,14 +186,14 @@ def _frozen_plan(folder: Path, bundle: str | PathLike[str] | None) -> tuple[Stud
     return contents.state, contents.versions
 
 
-def _one_bundle(path: str | PathLike[str]) -> Bundle:
+def _one_bundle(path: str | PathLike[str], is_recomputed_later: bool) -> Bundle:
     """A bundle's runs as they are, with any table that today's release always writes, and an earlier one lacked."""
-    stored = sound_bundle(path)
+    stored = sound_bundle(path, defers=lambda _run: is_recomputed_later)
     sheets = {name: stored.sheets_of(name) for name in stored.panels}
     return Bundle.of(stored.state, stored.versions, stored.panels, sheets, daily_series=stored.daily_series)
 
 
-def _binding_runs(folder: Path) -> Bundle:
+def _binding_runs(folder: Path, is_recomputed_later: bool) -> Bundle:
     """Each panel's first finished run, taken from the bundle that the run left, under the study's whole ledger."""
     ledger = read_ledger(folder)
     versions = intact_versions(folder, ledger)
@@ -198,6 +203,11 @@ def _binding_runs(folder: Path) -> Bundle:
             "The study has no finished run to export.",
             "Run it first, export its plan to a .md file, or name an exploration or a rehearsal with --bundle.",
         )
+    binding_runs = {name: attempt.start.run for name, attempt in state.binding.items()}
+
+    def defers(run: PanelRun) -> bool:
+        return is_recomputed_later and binding_runs.get(run.name) == run.attempt.start.run
+
     sources: dict[Path, Bundle] = {}
     panels = {}
     sheets = {}
@@ -205,7 +215,7 @@ def _binding_runs(folder: Path) -> Bundle:
         run = attempt.start.run
         path = _find_bundle(folder, name, attempt, Plan.of(versions[-1].files))
         if path not in sources:
-            sources[path] = sound(audit(path), str(path), f"Move it away. {_HOW_TO_RESTORE}")
+            sources[path] = sound_bundle(path, f"Move it away. {_HOW_TO_RESTORE}", defers)
         source = sources[path]
         if source.run_names.get(name) != run or not ledger.content.startswith(source.state.ledger.content):
             fault = f"{RUNS}/{path.name} is not the bundle that this study's ledger records."

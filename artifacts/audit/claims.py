@@ -3,13 +3,14 @@
 The first three claims read the bundle. If it cannot be read, the rest are not established.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from prereg.analysis.causality import caution_cell
+from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.audit import file_checks, ledger_checks, loading
-from prereg.artifacts.audit.outcome import Audit, Check, Claim, Doubt
+from prereg.artifacts.audit.outcome import Audit, Check, Claim, Doubt, Unchecked
 from prereg.artifacts.audit.payload import Payload
 from prereg.artifacts.audit.report_checks import report_faults
 from prereg.artifacts.audit.result_checks import PanelChecks, bootstrap_side_by_side
@@ -40,10 +41,22 @@ STATEMENTS = {
     "attempts": "No earlier look, other plan or later attempt exists",
 }
 _UNREAD = Doubt("The bundle could not be read this far.")
+_DEFERRED = Unchecked("Some panel's results were not recomputed.")
+
+Defers = Callable[[PanelRun], bool]
 
 
-def audit_files(files: Mapping[str, bytes], root_certificates: bytes | None = None) -> Audit:
-    """Check a bag, given as its files by path. `root_certificates` are the timestamp authorities to trust, as PEM."""
+def audit_files(
+    files: Mapping[str, bytes], root_certificates: bytes | None = None, defers: Defers | None = None
+) -> Audit:
+    """Check a bag.
+
+    Args:
+        files: Its files, by path.
+        root_certificates: The timestamp authorities to trust, as PEM.
+        defers: Tells which panels' results need not be recomputed, because the caller will audit another bag that
+            holds them with their daily series. Their hashes are still checked.
+    """
     reader = _Reader(bag.payload(files))
     reading: dict[str, Check] = {
         "files": partial(bag.check_bag, files),
@@ -51,7 +64,7 @@ def audit_files(files: Mapping[str, bytes], root_certificates: bytes | None = No
         "formats": reader.read_contents,
     }
     claims = [Claim.from_checks(name, STATEMENTS[name], [check]) for name, check in reading.items()]
-    checks = _checks(reader.contents, root_certificates) if reader.contents else {}
+    checks = _checks(reader.contents, root_certificates, defers) if reader.contents else {}
     for name, statement in STATEMENTS.items():
         if name not in reading:
             claims.append(Claim.from_checks(name, statement, checks.get(name, [lambda: [_UNREAD]])))
@@ -92,13 +105,15 @@ class _Reader:
         yield from file_checks.format_faults(bundle, index)
 
 
-def _checks(contents: _Contents, root_certificates: bytes | None) -> dict[str, list[Check]]:
+def _checks(contents: _Contents, root_certificates: bytes | None, defers: Defers | None) -> dict[str, list[Check]]:
     """The checks behind each claim that needs the bundle to have been read."""
     bundle = contents.bundle
     panels = [
         PanelChecks(bundle, panel, file_checks.altered_tables(panel, contents.tables))
         for panel in bundle.panels.values()
+        if not (defers and defers(panel.run))
     ]
+    deferred = [_DEFERRED] if len(panels) < len(bundle.panels) else []
     return {
         "freeze": [
             partial(ledger_checks.version_faults, bundle),
@@ -106,12 +121,13 @@ def _checks(contents: _Contents, root_certificates: bytes | None) -> dict[str, l
             partial(withheld_remarks, bundle),
         ],
         "record": [partial(file_checks.record_faults, bundle, contents.tables)],
-        "series": [panel.series for panel in panels],
-        "tables": [panel.tables for panel in panels],
+        "series": [*(panel.series for panel in panels), lambda: deferred],
+        "tables": [*(panel.tables for panel in panels), lambda: deferred],
         "intervals": [
             partial(bootstrap_side_by_side, panels),
             *(panel.intervals for panel in panels),
             partial(ledger_checks.findings_from_elsewhere, bundle),
+            lambda: deferred,
         ],
         "derived": [partial(file_checks.derived_faults, bundle, contents.index, contents.payload)],
         "report": [partial(report_faults, bundle, contents.index, contents.payload)],

@@ -89,6 +89,7 @@ class Tables:
 
     def __init__(self, sheets: Mapping[str, Sheet]) -> None:
         self._sheets = sheets
+        self._rows: dict[str, list[Row]] = {}
         self._indexes: dict[tuple[str, tuple[str, ...]], _Index] = {}
 
     def __contains__(self, table: str) -> bool:
@@ -106,11 +107,13 @@ class Tables:
         if sheet is None or not set(columns) <= set(sheet.columns):
             return {}
         positions = {column: position for position, column in enumerate(sheet.columns)}
+        if table not in self._rows:
+            self._rows[table] = [Row(table, number, positions, cells) for number, cells in enumerate(sheet.rows, 1)]
         key_positions = [positions[column] for column in columns]
         index: _Index = {}
-        for number, cells in enumerate(sheet.rows, 1):
+        for row, cells in zip(self._rows[table], sheet.rows, strict=True):
             key = tuple([cells[position] for position in key_positions])
-            index.setdefault(key, []).append(Row(table, number, positions, cells))
+            index.setdefault(key, []).append(row)
         return index
 
 
