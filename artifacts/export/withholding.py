@@ -7,7 +7,7 @@ from typing import Self
 
 from prereg.artifacts.bundle.contents import Bundle, FrozenFile
 from prereg.artifacts.bundle.withheld import hashes_by_line_endings
-from prereg.artifacts.export.price_copies import is_copy_of_prices
+from prereg.artifacts.export.data_copies import suspicion
 from prereg.protocol.errors import UsageError, suggestion
 from prereg.protocol.folder import PROSE, PROTOCOL
 from prereg.protocol.ledger.chain import Ledger
@@ -99,9 +99,10 @@ def _named_by(path: str, bundle: Bundle, sources: Sources) -> list[FrozenFile]:
             )
         if file.content is None:
             raise UsageError(f"This bundle holds only the hash of {file.name}.", "Export from the study.")
-        if is_data_file(file.name) and is_copy_of_prices(file.name, file.content, bundle):
+        reason = suspicion(file.name, file.content, bundle) if is_data_file(file.name) else None
+        if reason:
             raise UsageError(
-                f"{file.name} reads as prices, and they move with the study's own, so no export may hold it.",
+                f"{file.name} {reason}, so no export may hold it.",
                 "Leave it out of --include. The export holds its hash, and an auditor can give the file with --data.",
             )
     return files

@@ -11,19 +11,21 @@ import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 import bagit
 import numpy as np
 import pytest
 
 from prereg.analysis.sheet import Sheet
+from prereg.artifacts.audit import account_checks
 from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.export import tex
 from prereg.artifacts.export.latex import latex_files
 from prereg.runner import IntegrityError, StrategyError, UsageError, audit, export, exporting, reproduce
 
 from support import cli, make_study, saved, small_protocol, walks
-from support.forgery import HYPOTHESES, claim
+from support.forgery import HYPOTHESES, claim, on_disk, with_cell, with_sheets
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 HOSTILE = r"50% & $5_a #1 {x} \input{absent} ^^5c ~ <b> | `q` [y] é 中 ٣ ``` --"
@@ -131,6 +133,24 @@ def test_no_price_level_path_user_or_host_is_in_a_bundle(tmp_path):
     source = "".join(path.read_text("utf-8") for path in Path(tex.__file__).parents[1].glob("report/*.*"))
     for name in (getpass.getuser(), socket.gethostname()):
         assert not re.search(rf"\b{re.escape(name)}\b", text) or name in source
+
+
+def test_an_export_recomputes_each_bundled_panel_once(story, tmp_path):
+    """The second run's bundle holds `main` too, which is not exported."""
+    for for_auditor in (True, False):
+        with mock.patch.object(account_checks, "series_faults", wraps=account_checks.series_faults) as recomputed:
+            export(tmp_path / f"{for_auditor}.zip", study=story[0].folder, for_auditor=for_auditor)
+        assert sorted(call.args[0].run.name for call in recomputed.call_args_list) == ["main", "main", "other"]
+
+
+@pytest.mark.parametrize("for_auditor", [True, False])
+def test_a_false_figure_that_the_ledger_vouches_for_is_never_exported(story, tmp_path, for_auditor):
+    bundle = story[1].bundle
+    false = with_cell(bundle.panel_sheets["growth"], 3, "nav", "1.5")
+    forged = on_disk(with_sheets(bundle, growth=false), tmp_path / "forged")
+    with pytest.raises(IntegrityError, match=r"(?s)fails its audit.*growth"):
+        export(tmp_path / "out.zip", bundle=forged, for_auditor=for_auditor)
+    assert not (tmp_path / "out.zip").exists()
 
 
 def test_a_missing_or_edited_binding_bundle_is_never_replaced(story, tmp_path):

@@ -1,7 +1,9 @@
 """What leaves the author's machine, and what an audit or a reproduction makes of an export that withholds files."""
 
+import gzip
 import hashlib
 import json
+import pickle
 import shutil
 import zipfile
 
@@ -200,6 +202,31 @@ def test_prices_that_were_saved_again_are_refused_and_signals_made_from_them_are
         with pytest.raises(UsageError, match="reads as prices"):
             export(tmp_path / "out.zip", study=study.folder, include=name)
     assert set(signals) < set(export(tmp_path / "out.zip", study=study.folder, include=list(signals)).shipped)
+
+
+def test_a_dataset_that_was_saved_again_is_refused_and_so_is_what_cannot_be_looked_into(prices, tmp_path):
+    macro = walks(["spread", "slope"], seed=3).resample("ME").last()
+    unchecked = {
+        "closes.pkl": pickle.dumps(walks()),
+        "as_text.pkl": pickle.dumps(walks(), protocol=0),
+        "closes.bin": gzip.compress(pickle.dumps(walks().to_numpy())),
+        "closes.json": walks().to_json(date_format="iso").encode(),
+    }
+    copies = {"mine.parquet": macro.to_parquet(), "part.tsv": macro[["slope"]].round(1).to_csv(sep="\t").encode()}
+    others = {"settings.json": b'{"window": 20, "capped": true}', "model.txt": b"tree\nnum_class=1\n"}
+    files = unchecked | copies | others
+    dataset = {"kind": "common", "file": "macro.csv", "columns": ["spread", "slope"], "expires_after_days": None}
+    datasets = {"macro": dataset | {"available": {"after_days": 1}}}
+    study = own_study(tmp_path / "study", dict.fromkeys(files, ""), freeze=False, datasets=datasets)
+    for name, content in files.items():
+        (study.folder / name).write_bytes(content)
+    study.freeze()
+    study.run(data=[prices, saved(macro, tmp_path / "macro.csv")], jobs=1)
+    for names, reason in ((unchecked, "cannot be checked"), (copies, "as the dataset macro does")):
+        for name in names:
+            with pytest.raises(UsageError, match=reason):
+                export(tmp_path / "out.zip", study=study.folder, include=name)
+    assert set(others) < set(export(tmp_path / "out.zip", study=study.folder, include=list(others)).shipped)
 
 
 def test_an_export_can_be_exported_again(hashes_only, tmp_path):
