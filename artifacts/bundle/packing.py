@@ -67,7 +67,7 @@ def _zipped(files: Mapping[str, bytes], top: str, method: int) -> bytes:
             member = zipfile.ZipInfo(f"{top}/{name}", date_time=_EARLIEST_ZIP_TIME)
             member.create_system = _ZIP_UNIX_SYSTEM  # This makes readers take the attributes below as a Unix mode.
             member.external_attr = (stat.S_IFREG | 0o644) << 16
-            archive.writestr(member, files[name], method, compresslevel=6)
+            archive.writestr(member, files[name], method, compresslevel=4)
     return buffer.getvalue()
 
 
