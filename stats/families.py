@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
+import scipy
 
 from prereg.protocol.ledger.events import Verdict
 from prereg.protocol.spec.inference import Side
@@ -54,4 +54,4 @@ def verdict(adjusted_p: float, adjusted_p_opposite: float, adjusted_p_margin: fl
 def margin(standard_error: float, level: float, side: Side, degrees_of_freedom: float = math.inf) -> float:
     """Return how far from zero an estimate must lie to be significant by Student's test."""
     tail = level / 2 if side == "two_sided" else level
-    return -float(special.stdtrit(degrees_of_freedom, tail)) * standard_error
+    return -float(scipy.special.stdtrit(degrees_of_freedom, tail)) * standard_error

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from prereg.protocol.spec.inference import Side
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
@@ -80,8 +80,8 @@ def student(
     if math.isnan(estimate) or math.isnan(standard_error) or standard_error <= SMALLEST_SPREAD:
         return TestResult(estimate)
     t = estimate / standard_error
-    greater = float(special.stdtr(degrees_of_freedom, -skewness.corrected(t, +1)))
-    less = float(special.stdtr(degrees_of_freedom, -skewness.corrected(-t, -1)))
+    greater = float(scipy.special.stdtr(degrees_of_freedom, -skewness.corrected(t, +1)))
+    less = float(scipy.special.stdtr(degrees_of_freedom, -skewness.corrected(-t, -1)))
     return TestResult(estimate, standard_error, t, greater, less, skewness.rests_on_few_blocks)
 
 
@@ -145,8 +145,8 @@ def binomial(successes: int, trials: int, rate: float) -> TestResult:
         estimate=successes / trials - rate,
         standard_error=_standard_error_of_rate(rate, trials),
         statistic=successes,
-        greater=float(special.bdtrc(successes - 1, trials, rate)),
-        less=float(special.bdtr(successes, trials, rate)),
+        greater=float(scipy.special.bdtrc(successes - 1, trials, rate)),
+        less=float(scipy.special.bdtr(successes, trials, rate)),
     )
 
 
@@ -158,15 +158,15 @@ def kupiec(successes: int, trials: int, rate: float) -> TestResult:
     if trials == 0 or not 0 < rate < 1:
         return TestResult(math.nan)
     observed = successes / trials
-    divergence = float(special.rel_entr(observed, rate) + special.rel_entr(1 - observed, 1 - rate))
+    divergence = float(scipy.special.rel_entr(observed, rate) + scipy.special.rel_entr(1 - observed, 1 - rate))
     likelihood_ratio = 2 * trials * divergence
     z = math.copysign(math.sqrt(max(likelihood_ratio, 0)), observed - rate)
     return TestResult(
         estimate=observed - rate,
         standard_error=_standard_error_of_rate(rate, trials),
         statistic=likelihood_ratio,
-        greater=float(special.ndtr(-z)),
-        less=float(special.ndtr(z)),
+        greater=float(scipy.special.ndtr(-z)),
+        less=float(scipy.special.ndtr(z)),
     )
 
 
