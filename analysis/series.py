@@ -6,6 +6,7 @@ draws are stored under the name `reruns`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 
@@ -47,6 +48,7 @@ Statistic = tuple[str, str, Metric]
 
 PASSIVE: AccountKey = (BUY_AND_HOLD, DETERMINISTIC, BASELINE)
 """The key of the buy-and-hold portfolio's accounts."""
+_READING_THREADS = 2
 _CASH_FILE = "series/cash.csv"
 _FACTORS_FILE = "series/factors.csv"
 
@@ -248,9 +250,12 @@ def read_series(files: Mapping[str, bytes], protocol: Protocol, panel: str, stra
     series = _read_cash(files, protocol)
     layout = _layout(protocol, panel, strategies)
     faults: list[str] = []
+    # These are most of a bundle's bytes, and Arrow parses them outside the interpreter's lock.
+    with ThreadPoolExecutor(_READING_THREADS) as pool:
+        reading = {file: pool.submit(_read_accounts, files, file, series.dates) for file in layout.accounts}
     for file, account_key in layout.accounts.items():
         with _noting(faults):
-            series.accounts[account_key] = _read_accounts(files, file, series.dates)
+            series.accounts[account_key] = reading[file].result()
     for file, (strategy, seed) in layout.scores.items():
         with _noting(faults):
             series.scores[strategy, seed] = Scores(*read_dated(files, file, _score_columns(protocol, strategy)))

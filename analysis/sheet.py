@@ -59,7 +59,9 @@ class Sheet:
         except csv.Error as error:
             raise ValueError(str(error)) from None
         _check_lengths(columns, rows)
-        return cls(tuple(columns), tuple(tuple(cell.removeprefix("'") for cell in row) for row in rows))
+        if b"'" in content:
+            rows = [[cell.removeprefix("'") for cell in row] for row in rows]
+        return cls(tuple(columns), tuple(map(tuple, rows)))
 
     def content(self) -> bytes:
         """Return the table as a CSV file that is safe to open in a spreadsheet."""
