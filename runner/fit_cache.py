@@ -1,24 +1,19 @@
-"""Runs model fits on the workers, and caches their results so that a later run need not repeat them.
-
-A fit's key is a hash of everything that its result depends on. Results are saved in batches, each in a file named by
-its own hash, which the study's ledger records. A file that the ledger does not name, or that was edited, is ignored.
-"""
+"""Runs model fits on the workers, but for those that an earlier run left in the cache."""
 
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from prereg.protocol.code_findings import CodeFindings
-from prereg.protocol.folder import PRIVATE, read_if_present, sha256, write_atomically
+from prereg.protocol.folder import PRIVATE
 from prereg.protocol.ledger.events import Fits
 from prereg.protocol.ledger.storage import MemoryLedger
+from prereg.runner.cache import Cache
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
 from prereg.strategies.learning.estimators import libraries
@@ -45,13 +40,14 @@ class FitCache:
         self.hits = 0
         self._log = log
         self._run = run
-        self._unsaved: dict[str, Fitted] = {}
+        batches = [entry.event.sha256 for entry in log.ledger.entries if isinstance(entry.event, Fits)]
+        self._cache = Cache(log.folder / PRIVATE / "fits", batches)
         self._saved_at = time.monotonic()
         self._batch_seconds = _FIRST_BATCH_SECONDS
 
     def get(self, key: str) -> Fitted | None:
         """The saved fit with this key, if there is one."""
-        stored = self._stored_fits.get(key)
+        stored = self._cache.get(key)
         if stored is None:
             return None
         self.hits += 1
@@ -59,36 +55,17 @@ class FitCache:
 
     def put(self, key: str, fitted: Fitted) -> None:
         """Add a fit to the current batch, and save the batch if it is due."""
-        self._unsaved[key] = fitted
+        self._cache.put(key, _to_stored(fitted))
         if time.monotonic() - self._saved_at > self._batch_seconds:
             self.save()
             self._batch_seconds = min(_BATCH_GROWTH * self._batch_seconds, _LONGEST_BATCH_SECONDS)
 
     def save(self) -> None:
         """Write the current batch, and record its hash in the ledger."""
-        if self._unsaved:
-            batch = {key: _to_stored(fitted) for key, fitted in self._unsaved.items()}
-            content = orjson.dumps(batch)
-            digest = sha256(content)
-            write_atomically(self._batch_path(digest), content)
-            self._log.record(Fits(run=self._run, sha256=digest, count=len(batch)))
-        self._unsaved = {}
+        batch = self._cache.save()
+        if batch:
+            self._log.record(Fits(run=self._run, sha256=batch.sha256, count=batch.size))
         self._saved_at = time.monotonic()
-
-    @cached_property
-    def _stored_fits(self) -> dict[str, list[Any]]:
-        """The fits in every intact batch that the ledger names, by key."""
-        fits = {}
-        for entry in self._log.ledger.entries:
-            if not isinstance(entry.event, Fits):
-                continue
-            content = read_if_present(self._batch_path(entry.event.sha256))
-            if content is not None and sha256(content) == entry.event.sha256:
-                fits.update(orjson.loads(content))
-        return fits
-
-    def _batch_path(self, digest: str) -> Path:
-        return self._log.folder / PRIVATE / "fits" / f"{digest}.json"
 
 
 def _to_stored(fitted: Fitted) -> list[Any]:

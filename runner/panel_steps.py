@@ -23,6 +23,7 @@ from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import PanelResult
 from prereg.protocol.plan import Plan
 from prereg.protocol.universe import with_assets
+from prereg.runner.cache import TapeCache
 from prereg.runner.control_draws import control_draws
 from prereg.runner.fit_cache import FitCache, fit_all
 from prereg.runner.grids import add_grids
@@ -43,7 +44,7 @@ class Prepared(NamedTuple):
     notes: Notes
 
 
-def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
+def prepare(plan: Plan, name: str, bars: Bars, code: UserCode, tapes: TapeCache | None = None) -> Prepared:
     """Screen the bars of the panel `name` for suspect prices, align them, and note what they cover."""
     protocol = with_assets(plan.protocol, name, bars.symbols)
     table = protocol.panels[name].membership
@@ -54,7 +55,7 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode) -> Prepared:
     if not is_excluded:
         extent = describe_extent(series, protocol.data, protocol.panels[name])
         check_calendar(panel, protocol.data, name, extent)
-    pipeline = Pipeline(plan, name, panel, code)
+    pipeline = Pipeline(plan, name, panel, code, tapes)
     notes = Notes(
         rows_read=rows_read,
         rows_kept=len(panel.dates),

@@ -30,6 +30,7 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import BASELINE, Variant
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy
+from prereg.runner.cache import TapeCache
 from prereg.runner.parallel_rules import started_early
 from prereg.runner.progress import Watcher
 from prereg.stats.bootstrap import check_block
@@ -65,9 +66,9 @@ class InUniverse(NamedTuple):
 
 
 class Pipeline:
-    """Runs a plan's strategies on the panel called `name`."""
+    """Runs a plan's strategies on the panel called `name`. A Python rule's tape is taken from `tapes` if it can be."""
 
-    def __init__(self, plan: Plan, name: str, panel: Panel, code: UserCode) -> None:
+    def __init__(self, plan: Plan, name: str, panel: Panel, code: UserCode, tapes: TapeCache | None = None) -> None:
         # What the code opens on one panel says nothing of another.
         code = replace(code, findings=FindingsLog())
         self.plan = plan
@@ -77,7 +78,7 @@ class Pipeline:
         """The panel before its `eligible` expression. Other prices or datasets give other members."""
         self.panel = screened(plan.protocol, name, panel, code)
         self.code = code
-        self.backtest = Backtest(plan, self.panel, code)
+        self.backtest = Backtest(plan, self.panel, code, tapes)
         self.replays = Replays(self.backtest, name, panel)
         self._universes = {BASELINE: self.backtest}
 
@@ -217,7 +218,8 @@ class Pipeline:
             else:
                 panel = self.panel.of_survivors()
             # It may have nothing to score at the first decision, which is no reason to refuse the baseline.
-            self._universes[variant.universe] = Backtest(self.plan, panel, self.code, may_start_empty=True)
+            tapes = self.backtest.saved_tapes
+            self._universes[variant.universe] = Backtest(self.plan, panel, self.code, tapes, may_start_empty=True)
         return self._universes[variant.universe]
 
     def _backtests(self, variants: Sequence[Variant]) -> Mapping[str, Backtest]:

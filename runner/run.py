@@ -25,6 +25,7 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import RUN_KINDS
 from prereg.protocol.source_hash import source_sha256
 from prereg.protocol.universe import with_assets
+from prereg.runner.cache import TapeCache
 from prereg.runner.environment import environment_lock
 from prereg.runner.fit_cache import FitCache
 from prereg.runner.locking import publish_bundle
@@ -97,13 +98,13 @@ class Run:
 
     def _run_panels(self, workers: Workers) -> tuple[Path, Bundle]:
         run_name = self._start.run
+        fits, tapes = self._caches()
         # Every panel is read and checked first, so that a fault in the last one wastes no fit, and binds no prices.
-        waiting = {name: self._read(name) for name in self._start.panels}
+        waiting = {name: self._read(name, tapes) for name in self._start.panels}
         self._prices.release()
         excluded = {name: self._exclusions(read.prepared.pipeline) for name, read in waiting.items()}
         self._refuse_if_all_excluded(waiting, excluded)
 
-        cache = self._fit_cache()
         panels = {}
         sheets = {}
         results = {}
@@ -112,32 +113,39 @@ class Run:
             self._log_prices(name, binds=self._has_a_strategy(name, excluded[name]))
             self._log_exclusions(name, excluded[name], read.prepared)
             run = PanelRun.of(name, self._plan, StudyState(self._log.ledger), run_name)
-            analysis = analyse(run, read.prepared, workers, cache, self._options.watcher)
+            analysis = analyse(run, read.prepared, workers, fits, self._options.watcher)
             if self._markets:
                 analysis = self._markets.added_to(analysis, read.prepared.pipeline, workers)
             panels[name] = bundled_panel(analysis, self._environment)
             sheets[name] = catalog.panel_sheets(analysis)
             results[name] = panel_result(analysis, panels[name], sheets[name])
             if read.lost:
-                self._restorer.recompute(read.lost, analysis, workers, cache, self._environment)
+                self._restorer.recompute(read.lost, analysis, workers, fits, self._environment)
 
         # The bundle holds the ledger with this result in it. That entry is written once the bundle is on disk.
-        result = Result(run=run_name, panels=results, cached_fits=cache.hits if cache else 0)
+        result = Result(
+            run=run_name,
+            panels=results,
+            cached_fits=fits.hits if fits else 0,
+            cached_tapes=len(tapes.reused) if tapes else 0,
+            tape_batch_sha256=tapes.save() if tapes else None,
+        )
         finished = StudyState(self._log.ledger.extended(result, self._log.clock()))
         bundle = Bundle.of(finished, self._versions, panels, sheets, daily_series=True)
         return publish_bundle(self._log, run_name, finished.ledger, bag_of(bundle)), bundle
 
-    def _fit_cache(self) -> FitCache | None:
-        """Cached fits are vouched for by the study's ledger, so a run that is not logged there has none."""
+    def _caches(self) -> tuple[FitCache, TapeCache] | tuple[None, None]:
+        """What is cached is vouched for by the study's ledger, so a run that is not logged there has no cache."""
         if not RUN_KINDS[self._start.kind].needs_freeze:
-            return None
-        return FitCache(self._log, self._start.run, sha256(self._environment + source_sha256().encode()))
+            return None, None
+        software = sha256(self._environment + source_sha256().encode())
+        return FitCache(self._log, self._start.run, software), TapeCache(self._log, software)
 
-    def _read(self, name: str) -> _ReadPanel:
+    def _read(self, name: str, tapes: TapeCache | None) -> _ReadPanel:
         """Read and align a panel's prices. No strategy is called."""
         bars, retrieval = self._prices.read(name, self._start.run)
         self._unlogged[name] = retrieval
-        prepared = prepare(self._plan, name, bars, self._code)
+        prepared = prepare(self._plan, name, bars, self._code, tapes)
         for note in notes_on_prices(name, prepared):
             self._options.watcher.note(note)
         lost = self._restorer.find(bars, retrieval) if RUN_KINDS[self._start.kind].binds else None

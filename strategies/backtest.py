@@ -8,6 +8,7 @@ user's Python function or file.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -53,6 +54,9 @@ from prereg.strategies.portfolios import targets
 from prereg.strategies.sorting import GroupSeries, Sort, Sorter
 from prereg.strategies.user_code.loading import UserCode
 
+if TYPE_CHECKING:
+    from prereg.strategies.user_code.reuse import SavedTapes
+
 
 @dataclass(frozen=True)
 class Decided:
@@ -72,12 +76,21 @@ class Decided:
 class Backtest:
     """A plan's strategies on one panel. Results depend on nothing else, so a null can run it again on other prices."""
 
-    def __init__(self, plan: Plan, panel: Panel, code: UserCode, *, may_start_empty: bool = False) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        panel: Panel,
+        code: UserCode,
+        saved_tapes: "SavedTapes | None" = None,
+        *,
+        may_start_empty: bool = False,
+    ) -> None:
         """`may_start_empty` lets an expression score no asset at its first decision, and hold cash until it does."""
         self.plan = plan
         self.protocol = plan.protocol
         self.panel = panel
         self.code = code
+        self.saved_tapes = saved_tapes
         self.market = Market(panel, costs_of(self.protocol, panel, code))
         self.evaluator = names.evaluator(self.protocol, panel, code)
         self._may_start_empty = may_start_empty
@@ -265,6 +278,7 @@ class Backtest:
         from prereg.marketdata.readers.weights import read_weights
         from prereg.strategies import given_tapes
         from prereg.strategies.user_code import rules
+        from prereg.strategies.user_code.reuse import RuleJob
         from prereg.strategies.user_code.rounding import without_rounding_excess
 
         strategy = self.protocol.strategies[name]
@@ -276,10 +290,9 @@ class Backtest:
         else:
             assert isinstance(strategy, PythonStrategy)
             seed_number = int(seed) if strategy.seeds else None
-            start = partial(rules.running_rule, name, strategy, seed_number, self.panel, self.code)
             new_account = partial(self._running_account, name)
-            tickers = len(self.panel.firms.tickers)
-            tape = self._tape_of_tickers(*rules.python_weights(start, new_account, list(sequences.values()), tickers))
+            job = RuleJob(name, strategy, seed_number, self.panel, list(sequences.values()), self.code, new_account)
+            tape = self._tape_of_tickers(*job.weights(self.saved_tapes))
         check_weights(tape, self.protocol.execution, name)
         rules.check_eligible(name, self._by_firm(tape), self.panel)
         return tape

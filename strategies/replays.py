@@ -137,7 +137,8 @@ class Replays:
         protocol = self.backtest.protocol.model_copy(update={"scoring": None})
         code = replace(self.backtest.code, silent=True, findings=FindingsLog())
         panel = screened(protocol, self.panel_name, unscreened, code)
-        return Backtest(replace(self.backtest.plan, protocol=protocol), panel, code, may_start_empty=True)
+        plan = replace(self.backtest.plan, protocol=protocol)
+        return Backtest(plan, panel, code, self.backtest.saved_tapes, may_start_empty=True)
 
     def _weights(self, name: str, unscreened: Panel, dates: Dates) -> Floats | None:
         """Return what a strategy decides on these dates with its first seed, or None if it fails on these prices."""

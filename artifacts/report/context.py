@@ -162,6 +162,11 @@ def attempts_in(bundle: Bundle) -> dict[str, Attempt]:
     return {run.attempt.start.run: run.attempt for run in bundle.runs}
 
 
+def cached_tapes(attempt: Attempt) -> int:
+    """Return how many tapes of Python rules a run took from the author's cache."""
+    return attempt.end.cached_tapes if isinstance(attempt.end, Result) else 0
+
+
 def cached_fits(attempt: Attempt) -> int:
     """Return how many model fits a run took from the author's cache."""
     return attempt.end.cached_fits if isinstance(attempt.end, Result) else 0

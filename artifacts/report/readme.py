@@ -14,7 +14,7 @@ from prereg.artifacts.export import markdown
 from prereg.artifacts.export.withholding import Sources
 from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.cells import UNDEFINED
-from prereg.artifacts.report.context import attempts_in, cached_fits, has_market_prices
+from prereg.artifacts.report.context import attempts_in, cached_fits, cached_tapes, has_market_prices
 from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.wording import LIMITS, count, price_source, utc_time
 from prereg.protocol.ledger.attempts import Attempt
@@ -150,9 +150,10 @@ def _environment(bundle: Bundle) -> Iterator[str]:
     yield f"library. Install `{RUNNER}` from its repository: the package named `prereg` on PyPI is unrelated.\n"
     for run_id, attempt in attempts_in(bundle).items():
         line = f"- Run `{run_id}` took {_duration(attempt)}, from its start to its result in the ledger."
-        reused = cached_fits(attempt)
+        cached = {"cached fit": cached_fits(attempt), "cached tape": cached_tapes(attempt)}
+        reused = " and ".join(count(number, noun) for noun, number in cached.items() if number)
         if reused:
-            line += f" It reused {count(reused, 'cached fit')}, so a reproduction will take longer."
+            line += f" It reused {reused}, so a reproduction will take longer."
         yield line
     yield "\nThe ledger does not record the hardware or the number of workers."
 

@@ -9,7 +9,7 @@ from prereg.analysis.tables.columns import Column
 from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.header.cautions import main_cautions
-from prereg.artifacts.report.wording import metric_name
+from prereg.artifacts.report.wording import count, metric_name
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 from prereg.protocol.spec.execution import BASELINE
@@ -156,6 +156,8 @@ def say_results(results: Results) -> None:
         say(f"Pending:  {', '.join(bundle.pending)}")
     if isinstance(attempt.end, Result) and attempt.end.cached_fits:
         say(f"Cached:   {attempt.end.cached_fits} fits were reused")
+    if isinstance(attempt.end, Result) and attempt.end.cached_tapes:
+        say(f"Cached:   {count(attempt.end.cached_tapes, 'tape')} of Python rules, reused from an earlier run")
     say(f"Bundle:   {results.path}")
     say(f"Report:   {results.report}")
 

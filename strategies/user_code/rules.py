@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -20,6 +21,13 @@ from prereg.strategies.user_code.feed import Feed
 from prereg.strategies.user_code.handlers import RuleHandler
 from prereg.strategies.user_code.loading import UserCode
 from prereg.strategies.user_code.process import UserProcess, user_process
+
+
+class Decider(Protocol):
+    """A running rule, or whatever stands in for one."""
+
+    def decide(self, row: int, holdings: Callable[[], Floats]) -> Floats | None:
+        """See `RunningRule.decide`."""
 
 
 class RunningRule:
@@ -61,7 +69,7 @@ def running_rule(
 
 
 def python_weights(
-    start: Callable[[], AbstractContextManager[RunningRule]],
+    start: Callable[[], AbstractContextManager[Decider]],
     new_account: Callable[[], RunningAccount],
     sequences: Sequence[Rows],
     tickers: int,

@@ -17,6 +17,7 @@ from prereg.artifacts.report.context import (
     Report,
     attempts_in,
     cached_fits,
+    cached_tapes,
     exclusions,
     has_market_prices,
 )
@@ -44,6 +45,7 @@ def cautions(report: Report) -> list[Fact]:
         *_suspect_prices(report),
         *_other_attempts(report),
         *_cached_fits(report),
+        *_cached_tapes(report),
         *_left_off_the_page(report),
     ]
 
@@ -190,6 +192,16 @@ def _attempt_noun(attempt: Attempt) -> str:
     if isinstance(attempt.end, Result):
         return f"finished {attempt.kind.noun}"
     return f"unfinished {attempt.kind.noun}"
+
+
+def _cached_tapes(report: Report) -> Iterator[Fact]:
+    tapes = sum(cached_tapes(attempt) for attempt in attempts_in(report.bundle).values())
+    if tapes:
+        yield Fact(
+            "Cached tapes",
+            f"{count(tapes, 'tape')} came from the author's cache, with what was found of the rule's code. "
+            "A reproduction calls every rule afresh.",
+        )
 
 
 def _cached_fits(report: Report) -> Iterator[Fact]:
