@@ -9,8 +9,9 @@ sums, and no resampled copy of a series is ever made.
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +74,15 @@ def starts_digest(sessions: int, block_sessions: int, draws: int, seed: int) -> 
     return hashlib.sha256(starts.astype("<i8").tobytes()).hexdigest()
 
 
+class _Chunk(NamedTuple):
+    """The blocks of some draws."""
+
+    rows: Rows
+    """Shape (draws, blocks)."""
+    chosen: csr_array
+    """A row for each draw with a 1 for each of its blocks, so that a product adds them up."""
+
+
 class Resampler:
     """The blocks of every draw from a sample, and the sums of any series over them.
 
@@ -114,14 +124,27 @@ class Resampler:
         # Rows are read at random, which is fastest from a table that fits in the processor's cache.
         count = math.ceil(by_block.shape[1] / _COLUMNS_IN_TILE)
         tiles = [np.ascontiguousarray(tile) for tile in np.array_split(by_block, count, axis=1)]
-        ones = np.ones(self._draws_in_chunk * self.blocks)
-        for rows in self.chunks():
-            # A sparse matrix with a row for each draw and a 1 for each of its blocks, so that a product adds them up.
-            offsets = np.arange(0, rows.size + 1, self.blocks)
-            chosen = csr_array((ones[: rows.size], rows.ravel(), offsets), shape=(len(rows), len(by_block)))
+        for rows, chosen in self._matrices():
             totals = np.empty((by_block.shape[1], len(rows)))
             np.concatenate([np.asarray(chosen @ tile).T for tile in tiles], out=totals)
             yield rows, totals
+
+    def _matrices(self) -> Iterable[_Chunk]:
+        """Return every chunk. Draws that fit in one are made once, however many series are resampled."""
+        if self.draws <= self._draws_in_chunk:
+            return self._only_chunk
+        return self._new_matrices()
+
+    @cached_property
+    def _only_chunk(self) -> list[_Chunk]:
+        return list(self._new_matrices())
+
+    def _new_matrices(self) -> Iterator[_Chunk]:
+        ones = np.ones(min(self.draws, self._draws_in_chunk) * self.blocks)
+        for rows in self.chunks():
+            offsets = np.arange(0, rows.size + 1, self.blocks)
+            shape = (len(rows), 2 * self.sessions)
+            yield _Chunk(rows, csr_array((ones[: rows.size], rows.ravel(), offsets), shape=shape))
 
 
 def bootstrap(

@@ -5,7 +5,6 @@ block sums, over the square of the number of sessions. The two functions here gi
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +18,16 @@ Terms = Mapping[Term, float]
 
 
 class InDraws(NamedTuple):
-    """One statistic in each draw. Both arrays have shape (draws,), and are NaN where it is undefined."""
+    """Statistics in each draw. The last axis of both arrays is the draws. They are NaN where one is undefined."""
 
     values: Floats
     variances: Floats
 
 
-def _centred_block_sums(term: Term, resampler: Resampler) -> tuple[Floats, Floats]:
-    """Return the means of a term's series, shape (series, 1), and the block sums of what is left of the series."""
-    means = term.in_sample.means[:, None]
-    return means, resampler.block_sums((term.series() - means).T)
+def centred_block_sums(term: Term, resampler: Resampler) -> Floats:
+    """Return the block sums of a term's series less their means, shape (series, rows of `Resampler.block_sums`)."""
+    centred = term.series() - term.in_sample.means[:, None]
+    return resampler.block_sums(centred.T).T
 
 
 def block_by_block(terms: Terms, resampler: Resampler) -> InDraws:
@@ -44,9 +43,8 @@ def block_by_block(terms: Terms, resampler: Resampler) -> InDraws:
         value = np.zeros(len(rows))
         influence = np.zeros(rows.shape)
         for term, weight in terms.items():
-            means, block_sums = _centred_block_sums(term, resampler)
-            drawn = block_sums.T.take(rows, axis=1)  # Shape (series, draws, blocks).
-            evaluated = term.at(means + drawn.sum(axis=2) / resampler.sessions)
+            drawn = centred_block_sums(term, resampler).take(rows, axis=1)  # Shape (series, draws, blocks).
+            evaluated = term.at(term.in_sample.means[:, None] + drawn.sum(axis=2) / resampler.sessions)
             value += weight * evaluated.value
             influence += np.einsum("sd,sdb->db", weight * evaluated.gradient, drawn)
         influence -= influence.sum(axis=1, keepdims=True) / resampler.sessions * lengths
@@ -55,68 +53,96 @@ def block_by_block(terms: Terms, resampler: Resampler) -> InDraws:
     return InDraws(np.concatenate(values), np.concatenate(variances))
 
 
-class _Layout(NamedTuple):
-    """Where one statistic's figures are, among the columns that `from_products` adds up."""
+class _Columns:
+    """Numbers the figures of a block that `from_products` adds up: each term's series, then products of two series."""
 
-    series: list[int]
-    products: Rows
-    """The product of each of its series with each, shape (series, series)."""
+    def __init__(self, statistics: Sequence[Terms], block_sums: Mapping[Term, Floats]) -> None:
+        self.of_term: dict[Term, slice] = {}
+        self.count_of_series = 0
+        for term in dict.fromkeys(term for terms in statistics for term in terms):
+            first = self.count_of_series
+            self.count_of_series += len(block_sums[term])
+            self.of_term[term] = slice(first, self.count_of_series)
+        self._of_pair: dict[tuple[int, int], int] = {}
+        self.series = [self._series_of(terms) for terms in statistics]
+        """By statistic, shape (its series,)."""
+        self.products = [self._products_of(series.tolist()) for series in self.series]
+        """By statistic, the product of each of its series with each, shape (its series, its series)."""
+
+    def by_block(self, block_sums: Mapping[Term, Floats], rows: int) -> Floats:
+        """Return every column's figure for each block, shape (columns, rows)."""
+        figures = np.empty((self.count_of_series + len(self._of_pair), rows))
+        for term, columns in self.of_term.items():
+            figures[columns] = block_sums[term]
+        for (first, second), column in self._of_pair.items():
+            np.multiply(figures[first], figures[second], out=figures[column])
+        return figures
+
+    def _series_of(self, terms: Terms) -> Rows:
+        every = range(self.count_of_series)
+        return np.array([column for term in terms for column in every[self.of_term[term]]])
+
+    def _products_of(self, series: list[int]) -> Rows:
+        return np.array([[self._product(first, second) for second in series] for first in series])
+
+    def _product(self, first: int, second: int) -> int:
+        pair = (min(first, second), max(first, second))
+        return self._of_pair.setdefault(pair, self.count_of_series + len(self._of_pair))
 
 
-def from_products(statistics: Sequence[Terms], resampler: Resampler) -> list[InDraws]:
+def from_products(statistics: Sequence[Terms], block_sums: Mapping[Term, Floats], resampler: Resampler) -> InDraws:
     """Expand the squares into products of block sums, which are added up for all the statistics at once.
 
     This is several times faster for statistics of a few series, but its cost grows with the square of their number.
-    """
-    means: dict[Term, Floats] = {}
-    columns_of: dict[Term, list[int]] = {}
-    columns: list[Floats] = []
-    for term in dict.fromkeys(term for terms in statistics for term in terms):
-        means[term], block_sums = _centred_block_sums(term, resampler)
-        columns_of[term] = list(range(len(columns), len(columns) + len(means[term])))
-        columns.extend(block_sums.T)
-    sums_by_block = np.array(columns)
-
-    column_of_pair: dict[tuple[int, int], int] = {}
-    layouts = []
-    for terms in statistics:
-        series = [column for term in terms for column in columns_of[term]]
-        for first, second in combinations_with_replacement(series, 2):
-            if (first, second) not in column_of_pair:
-                column_of_pair[first, second] = column_of_pair[second, first] = len(columns)
-                columns.append(columns[first] * columns[second])
-        products = [[column_of_pair[first, second] for second in series] for first in series]
-        layouts.append(_Layout(series, np.array(products)))
-
-    results = [InDraws(np.empty(resampler.draws), np.empty(resampler.draws)) for _ in statistics]
-    done = 0
-    for rows, totals in resampler.totals(np.array(columns).T):
-        chunk = slice(done, done + len(rows))
-        last_blocks = sums_by_block.take(rows[:, -1], axis=1)
-        evaluated = {term: term.at(means[term] + totals[columns_of[term]] / resampler.sessions) for term in means}
-        for terms, layout, result in zip(statistics, layouts, results, strict=True):
-            gradient = np.concatenate([weight * evaluated[term].gradient for term, weight in terms.items()])
-            result.values[chunk] = sum(weight * evaluated[term].value for term, weight in terms.items())
-            result.variances[chunk] = _variance(gradient, layout, totals, last_blocks, resampler)
-        done = chunk.stop
-    return results
-
-
-def _variance(gradient: Floats, layout: _Layout, totals: Floats, last_blocks: Floats, resampler: Resampler) -> Floats:
-    """Return the sum over blocks of (block's influence - block's length * mean influence)², over sessions².
 
     Args:
-        gradient: The statistic's, shape (its series, draws).
-        totals: Every column's total, shape (columns, draws).
-        last_blocks: Every series' sum in each draw's short block, shape (series, draws).
+        block_sums: The `centred_block_sums` of each of their terms.
+
+    Returns:
+        Arrays of shape (statistics, draws). No row depends on which others there are.
     """
-    squares = np.einsum("id,ijd,jd->d", gradient, totals[layout.products], gradient)
-    total = np.einsum("sd,sd->d", gradient, totals[layout.series])
-    last = np.einsum("sd,sd->d", gradient, last_blocks[layout.series])
+    columns = _Columns(statistics, block_sums)
+    by_block = columns.by_block(block_sums, 2 * resampler.sessions)
+    of_series = slice(columns.count_of_series)
+    in_sample = np.concatenate([term.in_sample.means for term in columns.of_term])[:, None]
+
+    result = InDraws(np.zeros((len(statistics), resampler.draws)), np.empty((len(statistics), resampler.draws)))
+    done = 0
+    for rows, totals in resampler.totals(by_block.T):
+        chunk = slice(done, done + len(rows))
+        shifts = totals[of_series] / resampler.sessions
+        means = in_sample + shifts
+        evaluated = {term: term.at(means[own]) for term, own in columns.of_term.items()}
+        by_length = _length_weighted(shifts, by_block[of_series].take(rows[:, -1], axis=1), resampler)
+        for number, terms in enumerate(statistics):
+            for term, weight in terms.items():
+                result.values[number, chunk] += weight * evaluated[term].value
+            gradient = np.concatenate([weight * evaluated[term].gradient for term, weight in terms.items()])
+            series = columns.series[number]
+            products = totals.take(columns.products[number], axis=0)
+            squares = _dot(np.einsum("ijd,jd->id", products, gradient), gradient)
+            for_centring = _dot(shifts.take(series, axis=0), gradient) * _dot(by_length.take(series, axis=0), gradient)
+            result.variances[number, chunk] = (squares - for_centring) / resampler.sessions**2
+        done = chunk.stop
+    return result
+
+
+def _length_weighted(shifts: Floats, last_blocks: Floats, resampler: Resampler) -> Floats:
+    """Return, for each series and draw, the sum over blocks of `length * (2 * block's sum - length * shift)`.
+
+    Times the shift, that is what centring on the draw's own mean takes from the sum of the squared block sums.
+
+    Args:
+        shifts: Each series' mean in each draw, less that in the sample, shape (series, draws).
+        last_blocks: Each series' centred sum over each draw's short block, in the same shape.
+    """
     whole = resampler.block_sessions
     short = resampler.last_block_sessions
-    mean = total / resampler.sessions
-    times_lengths = whole * (total - last) + short * last
     squared_lengths = (resampler.blocks - 1) * whole**2 + short**2
-    variance: Floats = (squares - 2 * mean * times_lengths + mean**2 * squared_lengths) / resampler.sessions**2
-    return variance
+    return (2 * whole * resampler.sessions - squared_lengths) * shifts - 2 * (whole - short) * last_blocks
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    """Sum the products of two arrays of shape (series, draws) over their series."""
+    sums: Floats = np.einsum("sd,sd->d", first, second)
+    return sums

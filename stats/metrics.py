@@ -68,15 +68,25 @@ def ranks(values: dict[str, float], tolerance: float = 1e-12) -> dict[str, int]:
     return {name: rank for rank, name in enumerate(best_first, start=1)}
 
 
+def sum_of_products(first: Floats, second: Floats) -> float:
+    """Return the dot product of two series. Unlike `@`, its last digits do not depend on the number of threads."""
+    return float(np.einsum("n,n->", first, second))
+
+
 def circular_sums(series: Floats, *lengths: int) -> Floats:
     """Return the sum of so many sessions from each start, wrapping round the end, for one length after another.
 
     Sessions are the first axis, so the result has `len(series)` rows for each length.
     """
     sessions = len(series)
-    prefix = np.concatenate([np.zeros_like(series[:1]), series, series[: max(lengths)]], dtype=np.float64)
-    np.cumsum(prefix, axis=0, out=prefix)
-    sums = np.empty((len(lengths) * sessions, *series.shape[1:]))
+    longest = max(lengths)
+    # Both arrays keep the series' order in memory, so that a few long series are read and written in long runs.
+    prefix = np.empty_like(series, np.float64, shape=(1 + sessions + longest, *series.shape[1:]))
+    sums = np.empty_like(prefix, shape=(len(lengths) * sessions, *series.shape[1:]))
+    prefix[0] = 0
+    prefix[1 : 1 + sessions] = series
+    prefix[1 + sessions :] = series[:longest]
+    prefix.cumsum(axis=0, out=prefix)
     for number, length in enumerate(lengths):
         its_sums = sums[number * sessions : (number + 1) * sessions]
         np.subtract(prefix[length : length + sessions], prefix[:sessions], out=its_sums)

@@ -13,7 +13,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from prereg.stats.metrics import Floats, circular_sums
+from prereg.stats.metrics import Floats, circular_sums, sum_of_products
 
 _FEW_BLOCKS_SKEWNESS = 0.2
 """An allowance for this much skewness roughly doubles a p-value near 0.05."""
@@ -42,8 +42,8 @@ class Skewness:
         if not variance > 0:
             return cls()
         blocks = starts / block_sessions
-        skewness = float((squares * sums).sum()) / starts / variance**1.5
-        excess_kurtosis = float((squares * squares).sum()) / starts / variance**2 - 3
+        skewness = sum_of_products(squares, sums) / starts / variance**1.5
+        excess_kurtosis = sum_of_products(squares, squares) / starts / variance**2 - 3
         return cls(skewness / math.sqrt(blocks), math.sqrt(max(excess_kurtosis, 0) / blocks))
 
     @property

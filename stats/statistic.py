@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.stats import turbulence
-from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+from prereg.stats.metrics import SMALLEST_SPREAD, Floats, sum_of_products
 
 VARIANCE_RESOLUTION = 1e-12
 """A draw's variance is a difference of large sums, so it is zero when this far below the series' own."""
@@ -55,7 +55,7 @@ class Term(ABC):
     def in_sample(self) -> InSample:
         """Its figures at the sample's own means."""
         series = self.series()
-        means = series.mean(axis=1, keepdims=True)
+        means = series.sum(axis=1, keepdims=True) / series.shape[1]
         value, gradient = self.at(means)
         centred = series - means
         spreads = np.sqrt(np.einsum("sn,sn->s", centred, centred) / series.shape[1])
@@ -81,20 +81,20 @@ class SharpeRatio(Term):
     """The mean of excess returns over their sample standard deviation, for one session."""
 
     def __init__(self, excess_returns: Floats, sessions_per_year: float) -> None:
-        self._excess_returns = excess_returns
         self.sessions_per_year = sessions_per_year
-        self._sample_mean = float(excess_returns.mean())
-        self._smallest_variance = max(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * float(excess_returns.var()))
+        self._sample_mean = float(excess_returns.sum()) / len(excess_returns)
+        self._centred = excess_returns - self._sample_mean
+        self._variance = sum_of_products(self._centred, self._centred) / len(excess_returns)
+        self._smallest_variance = max(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * self._variance)
 
     def series(self) -> Floats:
         """Return the returns and their squares. They are centred first, so that a variance loses few digits."""
-        centred = self._excess_returns - self._sample_mean
-        return np.array([centred, centred**2])
+        return np.array([self._centred, self._centred**2])
 
     def at(self, means: Floats) -> Evaluated:
         """Return the ratio. Its gradient gives the influence `z - SR * (z² - 1) / 2`, of standardised returns `z`."""
         mean_centred, mean_square = means
-        sessions = len(self._excess_returns)
+        sessions = len(self._centred)
         variance = mean_square - mean_centred**2
         variance[variance <= self._smallest_variance] = np.nan
         spread = np.sqrt(variance * (sessions / (sessions - 1)))
@@ -105,10 +105,8 @@ class SharpeRatio(Term):
 
     def standardised(self) -> tuple[float, Floats]:
         """Return the mean and the centred returns, each over the standard deviation. NaN if returns do not vary."""
-        centred = self._excess_returns - self._sample_mean
-        variance = float(centred @ centred) / len(centred)
-        spread = math.sqrt(variance) if variance > self._smallest_variance else math.nan
-        return self._sample_mean / spread, centred / spread
+        spread = math.sqrt(self._variance) if self._variance > self._smallest_variance else math.nan
+        return self._sample_mean / spread, self._centred / spread
 
 
 class Linearised(NamedTuple):
@@ -150,15 +148,17 @@ class Statistic:
     unseen: Unseen = NOTHING_UNSEEN
     """For Sharpe ratios see `turbulence.py`, and for risk `risk.py`."""
 
-    def terms(self) -> dict[Term, float]:
-        """Return the weight of every term, the mean included unless it is zero throughout."""
-        if self.weights and not self.linear.any():
-            return dict(self.weights)
-        return {self._mean: 1.0, **self.weights}
-
     @cached_property
-    def _mean(self) -> Mean:
-        return Mean(self.linear)
+    def terms(self) -> Mapping[Term, float]:
+        """The weight of every term, the mean included unless it is zero throughout."""
+        if self.weights and not self.linear.any():
+            return self.weights
+        return {Mean(self.linear): 1.0, **self.weights}
+
+    @property
+    def estimate(self) -> float:
+        """Its value in the sample. NaN if it is undefined."""
+        return sum(weight * term.in_sample.value for term, weight in self.terms.items())
 
     def minus(self, other: "Statistic | float") -> "Statistic":
         """Subtract a number, or another statistic of the same sessions."""
@@ -176,13 +176,11 @@ class Statistic:
 
     def linearised(self) -> Linearised:
         """Return the estimate and its influence."""
-        estimate = 0.0
         influence = np.zeros(len(self.linear))
-        for term, weight in self.terms().items():
-            value, means, gradient, _ = term.in_sample
-            estimate += weight * value
+        for term, weight in self.terms.items():
+            _, means, gradient, _ = term.in_sample
             influence += np.einsum("s,sn->n", weight * gradient, term.series() - means[:, None])
-        return Linearised(estimate, influence)
+        return Linearised(self.estimate, influence)
 
 
 def _unseen_in_sharpe_difference(difference: Statistic) -> Unseen:

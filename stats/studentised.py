@@ -5,8 +5,9 @@ a pivot. A `direction` is +1 for a claim that the true value is above a number, 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Self
 
@@ -14,10 +15,10 @@ import numpy as np
 
 from prereg.stats import draw_errors
 from prereg.stats.bootstrap import Interval, Resampler
-from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums
+from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums, sum_of_products
 from prereg.stats.significance import TestResult
 from prereg.stats.skewness import NO_SKEWNESS, Skewness, lowered, raised
-from prereg.stats.statistic import NOTHING_UNSEEN, Statistic, Unseen
+from prereg.stats.statistic import NOTHING_UNSEEN, Statistic, Term, Unseen
 
 _LARGEST_UNDEFINED_SHARE = 0.01
 # Keeps rounding from changing a count that should be whole.
@@ -44,9 +45,14 @@ class Observed:
     @classmethod
     def of(cls, statistic: Statistic, block_sessions: int) -> Self:
         """Find the standard error from the sums of the statistic's influence over the blocks from every start."""
-        estimate, influence = statistic.linearised()
-        sums = circular_sums(influence, block_sessions)
-        standard_error = math.sqrt(float((sums * sums).sum()) / block_sessions) / len(influence)
+        _, influence = statistic.linearised()
+        return cls.of_block_sums(statistic, circular_sums(influence, block_sessions), block_sessions)
+
+    @classmethod
+    def of_block_sums(cls, statistic: Statistic, sums: Floats, block_sessions: int) -> Self:
+        """Find it from those sums, shape (sessions,)."""
+        estimate = statistic.estimate
+        standard_error = math.sqrt(sum_of_products(sums, sums) / block_sessions) / len(sums)
         if standard_error <= SMALLEST_SPREAD:
             return cls(estimate, 0.0, NO_SKEWNESS, statistic.unseen)
         return cls(estimate, standard_error, Skewness.of_block_sums(sums, block_sessions), statistic.unseen)
@@ -87,9 +93,13 @@ class Tails:
     @classmethod
     def of(cls, pivots: Floats, direction: int) -> Self:
         """Orient one statistic's pivots for a claim."""
-        undefined = np.isnan(pivots)
-        signed = direction * pivots
-        return cls(np.where(undefined, np.inf, signed), np.where(undefined, np.inf, -signed))
+        rising = np.fmin(pivots, np.inf)
+        falling = np.fmin(-pivots, np.inf)
+        return cls(rising, falling) if direction > 0 else cls(falling, rising)
+
+    def reversed(self) -> "Tails":
+        """Return one statistic's distribution for the opposite claim."""
+        return Tails(self.away, self.toward)
 
     def with_claim(self, other: "Tails") -> "Tails":
         """Return the distribution of the larger of two t statistics, on the same draws."""
@@ -101,20 +111,27 @@ class Tails:
             return 1.0
         toward = int(np.count_nonzero(self.toward >= t))
         away = int(np.count_nonzero(self.away >= t))
-        return max(1 + toward, (1 + toward + away) / 2) / (len(self.toward) + 1)
+        return p_value_of_counts(toward, away, len(self.toward))
 
     def critical_value(self, level: float) -> float:
         """Return the t beyond which the p-value is at most `level`. It is infinite if too few draws are defined."""
         allowed = level * (len(self.toward) + 1) + _RANK_TOLERANCE
         if allowed < 1:
             return math.inf
-        of_one_tail = _nth_largest(self.toward, math.floor(allowed))
+        of_one_tail = _nth_largest(self.toward.copy(), math.floor(allowed))
         of_both = _nth_largest(np.concatenate([self.toward, self.away]), math.floor(2 * allowed))
         return max(of_one_tail, of_both, 0.0)
 
 
-def _nth_largest(values: Floats, rank: int) -> float:
-    return float(np.partition(values, -rank)[-rank])
+def _nth_largest(scratch: Floats, rank: int) -> float:
+    """This reorders `scratch`."""
+    scratch.partition(len(scratch) - rank)
+    return float(scratch[-rank])
+
+
+def p_value_of_counts(toward: int, away: int, draws: int) -> float:
+    """Return the p-value of a positive t statistic, given how many draws reach it in each of `Tails`."""
+    return max(1 + toward, (1 + toward + away) / 2) / (draws + 1)
 
 
 @dataclass(frozen=True)
@@ -127,10 +144,11 @@ class Studentised:
     undefined_draws: int
     """In how many draws the statistic itself is undefined."""
 
-    @property
+    @cached_property
     def is_testable(self) -> bool:
         """Whether the estimate varies, and at least 99% of the draws have a pivot."""
-        return self.observed.varies and float(np.isnan(self.pivots).mean()) <= _LARGEST_UNDEFINED_SHARE
+        share_undefined = int(np.count_nonzero(np.isnan(self.pivots))) / len(self.pivots)
+        return self.observed.varies and share_undefined <= _LARGEST_UNDEFINED_SHARE
 
     def test(self, value: float = 0.0) -> TestResult:
         """Test that the statistic's true value is `value`."""
@@ -138,12 +156,13 @@ class Studentised:
         difference = observed.estimate - value
         if not self.is_testable:
             return TestResult(difference)
+        tails = Tails.of(self.pivots, +1)
         return TestResult(
             estimate=difference,
             standard_error=observed.standard_error,
             statistic=difference / observed.standard_error,
-            greater=Tails.of(self.pivots, +1).p_value(observed.t(+1, value)),
-            less=Tails.of(self.pivots, -1).p_value(observed.t(-1, value)),
+            greater=tails.p_value(observed.t(+1, value)),
+            less=tails.reversed().p_value(observed.t(-1, value)),
             rests_on_few_blocks=observed.skewness.rests_on_few_blocks,
         )
 
@@ -153,8 +172,9 @@ class Studentised:
         if not observed.varies:
             return Interval(observed.estimate - observed.unseen.lower, observed.estimate + observed.unseen.higher)
         tail = (1 - coverage) / 2
-        lower = observed.bound(+1, Tails.of(self.pivots, +1).critical_value(tail))
-        upper = observed.bound(-1, Tails.of(self.pivots, -1).critical_value(tail))
+        tails = Tails.of(self.pivots, +1)
+        lower = observed.bound(+1, tails.critical_value(tail))
+        upper = observed.bound(-1, tails.reversed().critical_value(tail))
         if math.isinf(lower) or math.isinf(upper):
             return Interval(math.nan, math.nan)
         return Interval(lower, upper)
@@ -168,30 +188,43 @@ def studentise(statistics: Iterable[Statistic], resampler: Resampler) -> Iterato
 
 
 def _studentise_batch(statistics: Sequence[Statistic], resampler: Resampler) -> Iterator[Studentised]:
-    observed = [Observed.of(statistic, resampler.block_sessions) for statistic in statistics]
-    quick = [each for each, seen in zip(statistics, observed, strict=True) if _suits_products(each, seen)]
+    small = [statistic for statistic in statistics if _count_of_series(statistic) <= _MOST_SERIES_FOR_PRODUCTS]
+    terms = dict.fromkeys(term for statistic in small for term in statistic.terms)
+    block_sums = {term: draw_errors.centred_block_sums(term, resampler) for term in terms}
+    observed = {statistic: _observed(statistic, block_sums, resampler) for statistic in small}
+    quick = [statistic for statistic in small if _keeps_digits(statistic, observed[statistic])]
     by_products = {}
     if quick:
-        results = draw_errors.from_products([statistic.terms() for statistic in quick], resampler)
-        by_products = dict(zip(quick, results, strict=True))
+        found = draw_errors.from_products([statistic.terms for statistic in quick], block_sums, resampler)
+        by_products = dict(zip(quick, zip(*found, strict=True), strict=True))
 
-    for statistic, seen in zip(statistics, observed, strict=True):
+    for statistic in statistics:
+        seen = observed.get(statistic) or Observed.of(statistic, resampler.block_sessions)
         if not seen.varies:
             undefined_draws = resampler.draws if math.isnan(seen.estimate) else 0
             yield Studentised(seen, np.full(resampler.draws, np.nan), undefined_draws)
             continue
-        values, variances = by_products.get(statistic) or draw_errors.block_by_block(statistic.terms(), resampler)
+        values, variances = by_products.get(statistic) or draw_errors.block_by_block(statistic.terms, resampler)
         has_error = variances > _SMALLEST_VARIANCE_SHARE * seen.standard_error**2
         pivots = (values - seen.estimate) / np.sqrt(np.where(has_error, variances, np.nan))
-        yield Studentised(seen, pivots, int(np.isnan(values).sum()))
+        yield Studentised(seen, pivots, int(np.count_nonzero(np.isnan(values))))
 
 
-def _suits_products(statistic: Statistic, observed: Observed) -> bool:
-    """Return whether `draw_errors.from_products` is both quick and accurate for a statistic."""
-    if not observed.varies:
-        return False
-    terms = statistic.terms()
-    if sum(len(term.in_sample.means) for term in terms) > _MOST_SERIES_FOR_PRODUCTS:
-        return False
-    size = sum(abs(weight) * term.in_sample.size for term, weight in terms.items()) / math.sqrt(len(statistic.linear))
-    return observed.standard_error > _SMALLEST_SHARE_AFTER_CANCELLING * size
+def _count_of_series(statistic: Statistic) -> int:
+    return sum(len(term.in_sample.means) for term in statistic.terms)
+
+
+def _observed(statistic: Statistic, block_sums: Mapping[Term, Floats], resampler: Resampler) -> Observed:
+    """Return `Observed.of` the statistic, from the block sums that its draws need too."""
+    sums = np.zeros(resampler.sessions)
+    for term, weight in statistic.terms.items():
+        whole_blocks = block_sums[term][:, : resampler.sessions]
+        sums += np.einsum("s,sn->n", weight * term.in_sample.gradient, whole_blocks)
+    return Observed.of_block_sums(statistic, sums, resampler.block_sessions)
+
+
+def _keeps_digits(statistic: Statistic, observed: Observed) -> bool:
+    """Return whether a statistic varies, and `draw_errors.from_products` is accurate for it."""
+    size = sum(abs(weight) * term.in_sample.size for term, weight in statistic.terms.items())
+    smallest_error = _SMALLEST_SHARE_AFTER_CANCELLING * size / math.sqrt(len(statistic.linear))
+    return observed.varies and observed.standard_error > smallest_error

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from prereg.stats.metrics import Floats, circular_sums
+from prereg.stats.metrics import Floats, circular_sums, sum_of_products
 
 _SWINGS_IN_MISSING_YEAR = 4
 """Chosen so that a volatility target on resampled SPY is seldom contradicted. No theory gives this number."""
@@ -32,12 +32,12 @@ def overstatement(variance_gap: Floats, sharpe: float, sessions_per_year: float)
     by_month = circular_sums(variance_gap, month) / month
     squares = by_month * by_month
     # Independent sessions would give the months this much variance, and no spells.
-    of_noise = float(variance_gap @ variance_gap) / sessions / month
-    of_spells = float(squares.mean()) - of_noise
+    of_noise = sum_of_products(variance_gap, variance_gap) / sessions / month
+    of_spells = float(squares.sum()) / sessions - of_noise
     if not of_spells > 0:
         return 0.0
     # The account that bears turbulence is the one whose variance has the spikes.
-    swing = float(np.sign(squares @ by_month)) * math.sqrt(of_spells)
+    swing = float(np.sign(sum_of_products(squares, by_month))) * math.sqrt(of_spells)
     share_of_sample = sessions_per_year / sessions
     # A variance that is 2% higher makes a Sharpe ratio 1% smaller.
     return sharpe / 2 * _SWINGS_IN_MISSING_YEAR * swing * share_of_sample
