@@ -1,6 +1,8 @@
 """The figures of each specification of a grid. They are those that it would have as a strategy of its own."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,12 +10,31 @@ import numpy as np
 from prereg.analysis.grid_series import GridSeries
 from prereg.engines.accounts import is_ruin
 from prereg.marketdata.bars import Floats
-from prereg.protocol.spec.inference import Metric
+from prereg.protocol.spec.inference import Hypothesis, Metric
 from prereg.protocol.spec.strategies import Specification
+from prereg.stats.bootstrap import Interval
 from prereg.stats.metrics import sharpe
-from prereg.stats.overfitting import probability_of_overfitting
+from prereg.stats.overfitting import BlockSums
+from prereg.stats.stepdown import Family
 
 GRID_METRICS: tuple[Metric, ...] = ("return", "sharpe")
+_CELLS_AT_ONCE = 2**16
+
+
+@dataclass
+class Resampled:
+    """What the bootstrap gives for some of a grid's specifications."""
+
+    intervals: dict[tuple[int, Metric], Interval] = field(default_factory=dict)
+    """The 95% intervals of those that are usable, by number."""
+    families: dict[Hypothesis, Family] = field(default_factory=dict)
+    """For each hypothesis about a count of the specifications, its claim about each."""
+
+    def add(self, other: "Resampled") -> None:
+        """Take over the results of other specifications."""
+        self.intervals |= other.intervals
+        for hypothesis, family in other.families.items():
+            self.families.setdefault(hypothesis, Family()).add(family)
 
 
 class GridAnalysis:
@@ -24,6 +45,8 @@ class GridAnalysis:
         self.series = series
         self._cash_returns = cash_returns
         self._sessions_per_year = sessions_per_year
+        self.resampled: Resampled | None = None
+        """Kept by `grid_resampling.resampled`."""
 
     def net_returns(self, specification: Specification) -> Floats:
         """Return a specification's net returns, shape (seeds, sessions)."""
@@ -56,7 +79,14 @@ class GridAnalysis:
 
     def probability_of_overfitting(self) -> float:
         """Return the PBO of choosing among the usable specifications, each with its seeds' mean return."""
-        excess = np.empty((len(self.usable), len(self._cash_returns)))
-        for row, specification in enumerate(self.usable.values()):
-            excess[row] = self.net_returns(specification).mean(axis=0) - self._cash_returns
-        return probability_of_overfitting(excess.T)
+        if not self.usable:
+            return math.nan
+        return BlockSums.of(self._excess_returns()).probability_of_overfitting()
+
+    def _excess_returns(self) -> Iterator[Floats]:
+        """Yield those returns less cash, in arrays of shape (sessions, a few specifications)."""
+        usable = list(self.usable.values())
+        step = max(_CELLS_AT_ONCE // len(self._cash_returns), 1)
+        for start in range(0, len(usable), step):
+            by_seed = map(self.net_returns, usable[start : start + step])
+            yield (np.array([sum(net) / len(net) for net in by_seed]) - self._cash_returns).T

@@ -163,7 +163,11 @@ class Analysis:
 
     def is_ruined(self, strategy: str, variant: str) -> bool:
         """Whether the account of any of a strategy's seeds lost everything. Nothing else leaves a mean undefined."""
-        return strategy != CASH and math.isnan(self.estimate(strategy, variant, "return"))
+        if strategy == CASH:
+            return False
+        if self.has_series:
+            return any(accounts.ruin_row is not None for accounts in self.accounts_by_seed(strategy, variant).values())
+        return math.isnan(self.estimate(strategy, variant, "return"))
 
     @property
     def block_lengths(self) -> list[int]:

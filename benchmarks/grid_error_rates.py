@@ -15,7 +15,7 @@ from prereg.stats.bootstrap import Resampler
 from prereg.stats.grid_tests import Quantifier, needed, over_grid
 from prereg.stats.metrics import Floats
 from prereg.stats.statistic import Statistic, annual_return, annual_sharpe, average
-from prereg.stats.stepdown import Claim
+from prereg.stats.stepdown import Claim, Family, members_of
 from prereg.stats.studentised import studentise
 
 Claimed = Literal["average"] | Quantifier
@@ -52,7 +52,8 @@ def grid_study(claim: Claimed, effects: list[float], metric: str = "return", ses
         if claim == "average":
             (resampled,) = studentise([average(statistics, len(statistics))], resampler)
             return Judged(resampled.test().greater, resampled.test().less)
-        result = over_grid([Claim(statistic, "greater") for statistic in statistics], claim, resampler)
+        members = members_of([Claim(statistic, "greater") for statistic in statistics], resampler)
+        result = over_grid(Family.of(members), claim, "greater")
         return Judged(result.p_value, result.p_opposite)
 
     return study

@@ -13,15 +13,14 @@ from typing import Literal
 
 import numpy as np
 
+from prereg.protocol.spec.inference import Side
 from prereg.stats.bootstrap import Resampler
 from prereg.stats.metrics import Floats
 from prereg.stats.significance import DIRECTIONS
-from prereg.stats.stepdown import Claim, stepdown
+from prereg.stats.stepdown import Claim, Family
 from prereg.stats.studentised import Tails, studentise
 
 Quantifier = Literal["any", "most", "all"]
-_ANY_LEVEL = 0.05
-"""The stepdown's level sets only its bounds, which are not used here."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +46,18 @@ def needed(quantifier: Quantifier, specifications: int) -> int:
     return {"any": 1, "most": specifications // 2 + 1, "all": specifications}[quantifier]
 
 
-def over_grid(claims: Sequence[Claim], quantifier: Quantifier, resampler: Resampler) -> GridResult:
-    """Test the same claim of every specification, and combine the results.
+def over_grid(family: Family, quantifier: Quantifier, side: Side) -> GridResult:
+    """Combine the tests of the same claim about every specification.
 
     A specification that cannot be tested never passes, and the others' adjusted p-values are raised in proportion, so
     that its absence does not help them.
 
     Args:
-        claims: One for each specification, with the same side and margin.
+        family: A claim for each specification, all with this `side` and the same margin.
     """
-    total = len(claims)
+    total = family.size
     count = needed(quantifier, total)
-    tested = [result for result in stepdown(claims, resampler, _ANY_LEVEL) if result.alone]
+    tested = list(family.results().values())
     if not tested:
         return GridResult(count)
 
@@ -84,7 +83,7 @@ def over_grid(claims: Sequence[Claim], quantifier: Quantifier, resampler: Resamp
     else:
         p_margin = every_one([each.p_margin for each in alone])
 
-    directions = DIRECTIONS[claims[0].side]
+    directions = DIRECTIONS[side]
     alone.sort(key=lambda each: max(direction * each.estimate for direction in directions), reverse=True)
     deciding = alone[min(count, len(alone)) - 1]
     return GridResult(count, len(tested), deciding.estimate, deciding.standard_error, p_value, p_opposite, p_margin)

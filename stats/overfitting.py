@@ -6,7 +6,9 @@ ratio on that half is ranked on the other half. PBO is the share of those ranks 
 
 import itertools
 import math
+from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,39 +16,73 @@ from prereg.stats.metrics import SMALLEST_SPREAD, Floats
 
 BLOCKS = 16
 FEWEST_SESSIONS = 2 * BLOCKS
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE = 2**14
 """How many Sharpe ratios are worked on together, so that they stay in the processor's cache."""
+_FEWEST_HALVES_IN_PRODUCT = 16
+
+
+class BlockSums(NamedTuple):
+    """All that PBO needs of some specifications' excess returns."""
+
+    lengths: Floats
+    """The sessions of each block, shape (blocks, 1). Where they do not divide evenly, the first are one longer."""
+    sums: Floats
+    """Shape (blocks, specifications)."""
+    squares: Floats
+
+    @classmethod
+    def of(cls, parts: Iterable[Floats]) -> Self:
+        """Read one or more arrays of returns less cash, each of shape (sessions, some specifications)."""
+        sums = []
+        squares = []
+        for part in parts:
+            blocks = np.array_split(part, BLOCKS)
+            sums.append([block.sum(axis=0) for block in blocks])
+            squares.append([np.square(block).sum(axis=0) for block in blocks])
+        lengths = np.array([[len(block)] for block in blocks], dtype=np.float64)
+        return cls(lengths, np.concatenate(sums, axis=1), np.concatenate(squares, axis=1))
+
+    def probability_of_overfitting(self) -> float:
+        """Return the PBO of choosing among the specifications, or NaN if there are fewer than two, or too few sessions.
+
+        A specification whose returns do not vary on a half has a Sharpe ratio of 0 there. Ties share their mean rank,
+        and the first of several equal bests is taken.
+        """
+        if self.sums.shape[1] < 2 or self.lengths.sum() < FEWEST_SESSIONS:
+            return math.nan
+        # Each half is the other half of another, so one pair of Sharpe ratios serves both.
+        halves = _halves_with_first_block()
+        overfitted = 0
+        for inside, outside in zip(self._merits(halves), self._merits(1 - halves), strict=True):
+            overfitted += _count_below_middle(chosen_on=inside, ranked_on=outside)
+            overfitted += _count_below_middle(chosen_on=outside, ranked_on=inside)
+        return overfitted / (2 * len(halves))
+
+    def _merits(self, halves: Floats) -> Iterator[Floats]:
+        """Yield what ranks as Sharpe ratios do, by half and specification, for a few halves at a time.
+
+        It is a multiple of the ratio's square, with the ratio's sign, which takes no root.
+        """
+        step = max(_CELLS_AT_ONCE // self.sums.shape[1], 1)
+        in_product = step * math.ceil(_FEWEST_HALVES_IN_PRODUCT / step)
+        for first in range(0, len(halves), in_product):
+            some = halves[first : first + in_product]
+            sessions = some @ self.lengths
+            sums = (some / np.sqrt(sessions)) @ self.sums
+            squares = some @ self.squares
+            smallest = (sessions - 1) * SMALLEST_SPREAD**2
+            for start in range(0, len(some), step):
+                rows = slice(start, start + step)
+                of_mean = np.square(sums[rows])
+                deviations = np.subtract(squares[rows], of_mean, out=squares[rows])
+                deviations[deviations <= smallest[rows]] = np.inf
+                of_mean /= deviations
+                yield np.copysign(of_mean, sums[rows], out=of_mean)
 
 
 def probability_of_overfitting(excess_returns: Floats) -> float:
-    """Return the PBO of choosing among specifications, or NaN if there are fewer than two, or too few sessions.
-
-    Args:
-        excess_returns: Returns less cash, by session and specification.
-
-    Where the sessions do not divide evenly, the first blocks are one longer. A specification whose returns do not vary
-    on a half has a Sharpe ratio of 0 there. Ties share their mean rank, and the first of several equal bests is taken.
-    """
-    sessions, specifications = excess_returns.shape
-    if specifications < 2 or sessions < FEWEST_SESSIONS:
-        return math.nan
-    blocks = np.array_split(excess_returns, BLOCKS)
-    lengths = np.array([[len(block)] for block in blocks], dtype=np.float64)
-    sums = np.array([block.sum(axis=0) for block in blocks])
-    squares = np.array([np.square(block).sum(axis=0) for block in blocks])
-
-    # Each half is the other half of another, so one pair of Sharpe ratios serves both.
-    halves = _halves_with_first_block()
-    step = max(_CELLS_AT_ONCE // specifications, 8)
-    overfitted = 0
-    for start in range(0, len(halves), step):
-        some = halves[start : start + step]
-        inside = _sharpe_ratios(some @ lengths, some @ sums, some @ squares)
-        others = 1 - some
-        outside = _sharpe_ratios(others @ lengths, others @ sums, others @ squares)
-        overfitted += _count_below_middle(chosen_on=inside, ranked_on=outside)
-        overfitted += _count_below_middle(chosen_on=outside, ranked_on=inside)
-    return overfitted / (2 * len(halves))
+    """Return the PBO of some specifications, from their returns less cash, by session and specification."""
+    return BlockSums.of([excess_returns]).probability_of_overfitting()
 
 
 @cache
@@ -59,19 +95,9 @@ def _halves_with_first_block() -> Floats:
     return halves
 
 
-def _sharpe_ratios(sessions: Floats, sums: Floats, squares: Floats) -> Floats:
-    """Return Sharpe ratios for one session, by half and specification."""
-    means = sums / sessions
-    variances = (squares - sums * means) / (sessions - 1)
-    spreads = np.sqrt(np.maximum(variances, 0))
-    ratios: Floats = np.divide(means, spreads, out=np.zeros_like(means), where=spreads > SMALLEST_SPREAD)
-    return ratios
-
-
 def _count_below_middle(chosen_on: Floats, ranked_on: Floats) -> int:
     """Count the halves whose best specification is beaten by more specifications than it beats on the other half."""
-    best = chosen_on.argmax(axis=1, keepdims=True)
-    its_result = np.take_along_axis(ranked_on, best, axis=1)
-    better = np.count_nonzero(ranked_on > its_result, axis=1)
-    worse = np.count_nonzero(ranked_on < its_result, axis=1)
-    return int(np.count_nonzero(better > worse))
+    count = 0
+    for best, merits in zip(chosen_on.argmax(axis=1), ranked_on, strict=True):
+        count += np.count_nonzero(merits > merits[best]) > np.count_nonzero(merits < merits[best])
+    return int(count)

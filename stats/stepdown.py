@@ -1,26 +1,24 @@
 """Romano and Wolf's stepdown: tests a family of claims on shared draws of the studentised bootstrap.
 
 Each claim's t statistic is compared with the largest pivot, in each draw, among the claims that are no stronger
-than it. Going from the weakest claim to the strongest, that is a running maximum. So memory does not grow with the
-number of claims times the number of draws, and a family may hold thousands.
+than it. `maxima.py` counts those draws without keeping the pivots, so a family may hold any number of claims.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import tee
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
 
 from prereg.protocol.spec.inference import Side
 from prereg.stats.bootstrap import Resampler
-from prereg.stats.metrics import Floats
+from prereg.stats.maxima import Reached
 from prereg.stats.significance import DIRECTIONS, p_within_margin
 from prereg.stats.statistic import Statistic
-from prereg.stats.studentised import Observed, Studentised, Tails, studentise
-
-_MOST_PIVOTS_KEPT = 2**24
-"""Beyond this many, pivots are drawn again each time that they are needed."""
+from prereg.stats.studentised import Studentised, Tails, p_value_of_counts, studentise
 
 
 class Claim(NamedTuple):
@@ -58,140 +56,165 @@ class Simultaneous:
     alone: Alone | None = None
 
 
-class _Member(NamedTuple):
-    """What is kept of a claim that can be tested."""
+class Member(NamedTuple):
+    """A claim, with its statistic resampled."""
 
-    observed: Observed
-    directions: tuple[int, ...]
+    number: int
+    """Tells it from the others of its family."""
+    resampled: Studentised
+    side: Side
     margin: float | None
-    alone: Alone
-    critical_value_alone: dict[int, float]
-    """By direction. A two-sided claim's own test, of two separate tails, can be stricter than its family's."""
 
 
 class _Step(NamedTuple):
     """One comparison in a stepdown."""
 
+    number: int
+    """Its member's."""
     t: float
-    member: int
-    directions: tuple[int, ...]
+    tails: Tails
+
+
+@dataclass
+class _Stepdown:
+    """What is kept of some comparisons that are adjusted for one another."""
+
+    numbers: list[int]
+    t: list[float]
+    toward: Reached
+    away: Reached
+    largest: Tails
+    """The distribution of the largest t statistic of them all."""
+
+    @classmethod
+    def of(cls, steps: Sequence[_Step]) -> Self:
+        t = np.array([step.t for step in steps])
+        toward = np.array([step.tails.toward for step in steps])
+        away = np.array([step.tails.away for step in steps])
+        largest = Tails(toward.max(axis=0), away.max(axis=0))
+        return cls([step.number for step in steps], t.tolist(), Reached.of(t, toward), Reached.of(t, away), largest)
+
+    def add(self, other: Self) -> None:
+        self.numbers += other.numbers
+        self.t += other.t
+        self.toward = self.toward.joined(other.toward)
+        self.away = self.away.joined(other.away)
+        self.largest = self.largest.with_claim(other.largest)
+
+    def p_values(self) -> dict[int, float]:
+        """Return each member's adjusted p-value. One with two steps, which must both pass, has the larger."""
+        t = np.array(self.t)
+        toward = self.toward.counts(t).tolist()
+        away = self.away.counts(t).tolist()
+        draws = len(self.largest.toward)
+        # No claim may pass unless every stronger one has.
+        by_member = {}
+        so_far = 0.0
+        for step in np.argsort(-t).tolist():
+            so_far = max(so_far, p_value_of_counts(self.t[step], toward[step], away[step], draws))
+            by_member[self.numbers[step]] = so_far
+        return by_member
+
+
+_Question = Literal["claim", "opposite", "margin"]
+
+
+@dataclass
+class Family:
+    """Claims that are tested together. Their opposites are a second family, and their margins a third.
+
+    It holds no draws of any one claim. Parts of it may be made apart, and added in any order.
+    """
+
+    size: int = 0
+    """How many claims it has, including those that cannot be tested. They do not count against the others."""
+    _alone: dict[int, Alone] = field(default_factory=dict)
+    _stepdowns: dict[_Question, _Stepdown] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, members: Sequence[Member]) -> Self:
+        """Return the family of some claims that were resampled on the same draws."""
+        testable = [member for member in members if member.resampled.is_testable]
+        steps = defaultdict(list)
+        for member in testable:
+            for question, step in _steps(member):
+                steps[question].append(step)
+        alone = {member.number: _alone(member) for member in testable}
+        return cls(len(members), alone, {question: _Stepdown.of(each) for question, each in steps.items()})
+
+    def add(self, other: "Family") -> None:
+        """Take over the claims of another family, which has the same draws and other numbers."""
+        self.size += other.size
+        self._alone |= other._alone
+        for question, part in other._stepdowns.items():
+            if question in self._stepdowns:
+                self._stepdowns[question].add(part)
+            else:
+                self._stepdowns[question] = part
+
+    def results(self) -> dict[int, Simultaneous]:
+        """Return the p-values of each claim that can be tested, in the order of their numbers. There are no bounds."""
+        adjusted = {question: each.p_values() for question, each in self._stepdowns.items()}
+        return {
+            number: Simultaneous(
+                p_value=max(adjusted["claim"][number], alone.p_value),
+                p_opposite=adjusted.get("opposite", {}).get(number, 1.0),
+                p_margin=adjusted.get("margin", {}).get(number, 1.0),
+                alone=alone,
+            )
+            for number, alone in sorted(self._alone.items())
+        }
+
+    def bound(self, member: Member, direction: int, level: float) -> float:
+        """Return a testable member's lower bound for a direction of +1, and its upper bound for -1."""
+        directions = DIRECTIONS[member.side]
+        if direction in directions:
+            # A two-sided claim's own test, of two separate tails, can be stricter than its family's.
+            own = Tails.of(member.resampled.pivots, direction).critical_value(level / len(directions))
+            critical_value = max(self._stepdowns["claim"].largest.critical_value(level), own)
+        else:
+            critical_value = self._stepdowns["opposite"].largest.critical_value(level)
+        return member.resampled.observed.bound(direction, critical_value)
+
+
+def members_of(claims: Sequence[Claim], resampler: Resampler) -> list[Member]:
+    """Resample some claims, and number them from 0."""
+    resampled = studentise((claim.statistic for claim in claims), resampler)
+    numbered = enumerate(zip(claims, resampled, strict=True))
+    return [Member(number, drawn, claim.side, claim.margin) for number, (claim, drawn) in numbered]
 
 
 def stepdown(claims: Sequence[Claim], resampler: Resampler, level: float) -> list[Simultaneous]:
     """Test claims together, so that the chance of any false support is at most `level`.
 
-    Their opposites are a second family at that level, and their margins a third. A claim that cannot be tested does
-    not count against the others.
-
     Args:
-        claims: A sequence that builds each claim when it is indexed keeps only a few dozen in memory.
         level: Sets the bounds. The p-values do not depend on it.
     """
-    family = _Family(claims, resampler, level)
-    of_claims = []
-    of_opposites = []
-    of_margins = []
-    for index, member in family.members.items():
-        t = member.observed.t
-        of_claims.append(_Step(max(map(t, member.directions)), index, member.directions))
-        for direction in member.directions:
-            if len(member.directions) == 1:
-                of_opposites.append(_Step(t(-direction), index, (-direction,)))
-            if member.margin is not None:
-                of_margins.append(_Step(t(-direction, direction * member.margin), index, (-direction,)))
-
-    claimed = family.step_down(of_claims)
-    opposite = family.step_down(of_opposites)
-    within_margin = family.step_down(of_margins)
-
+    members = members_of(claims, resampler)
+    family = Family.of(members)
     results = [Simultaneous()] * len(claims)
-    for index, member in family.members.items():
-        bounds = {}
-        for direction in (+1, -1):
-            if direction in member.directions:
-                critical_value = max(claimed.critical_value, member.critical_value_alone[direction])
-            else:
-                critical_value = opposite.critical_value
-            bounds[direction] = member.observed.bound(direction, critical_value)
-        results[index] = Simultaneous(
-            p_value=max(claimed.p_values[index], member.alone.p_value),
-            p_opposite=opposite.p_values.get(index, 1.0),
-            p_margin=within_margin.p_values.get(index, 1.0),
-            lower=bounds[+1],
-            upper=bounds[-1],
-            alone=member.alone,
-        )
+    for number, result in family.results().items():
+        lower = family.bound(members[number], +1, level)
+        upper = family.bound(members[number], -1, level)
+        results[number] = replace(result, lower=lower, upper=upper)
     return results
 
 
-class _Adjusted(NamedTuple):
-    """What one stepdown found."""
+def _steps(member: Member) -> Iterator[tuple[_Question, _Step]]:
+    """Yield each comparison that a claim makes, with the stepdown that it belongs to."""
+    t = member.resampled.observed.t
+    tails = {direction: Tails.of(member.resampled.pivots, direction) for direction in DIRECTIONS[member.side]}
+    yield "claim", _Step(member.number, max(map(t, tails)), reduce(Tails.with_claim, tails.values()))
+    for direction, own in tails.items():
+        if len(tails) == 1:
+            yield "opposite", _Step(member.number, t(-direction), own.reversed())
+        if member.margin is not None:
+            yield "margin", _Step(member.number, t(-direction, direction * member.margin), own.reversed())
 
-    p_values: dict[int, float]
-    """By member. One with two steps, which must both pass, has the larger."""
-    critical_value: float
-    """Of the largest t statistic among all the steps."""
 
-
-def _tails(pivots: Floats, directions: tuple[int, ...]) -> Tails:
-    return reduce(Tails.with_claim, (Tails.of(pivots, direction) for direction in directions))
-
-
-class _Family:
-    """The claims that can be tested, by their position among all the claims."""
-
-    def __init__(self, claims: Sequence[Claim], resampler: Resampler, level: float) -> None:
-        self._claims = claims
-        self._resampler = resampler
-        self._level = level
-        self._keeps_pivots = len(claims) * resampler.draws <= _MOST_PIVOTS_KEPT
-        self._kept: dict[int, Floats] = {}
-        self.members: dict[int, _Member] = {}
-        in_order, to_resample = tee(claims)
-        results = studentise((claim.statistic for claim in to_resample), resampler)
-        for index, (claim, resampled) in enumerate(zip(in_order, results, strict=True)):
-            if resampled.is_testable:
-                self.members[index] = self._member(claim, resampled)
-                if self._keeps_pivots:
-                    self._kept[index] = resampled.pivots
-
-    def step_down(self, steps: list[_Step]) -> _Adjusted:
-        """Adjust the p-values of these comparisons for one another."""
-        weakest_first = sorted(steps)
-        largest: Tails | None = None
-        p_values = []
-        for step, pivots in zip(weakest_first, self._pivots(weakest_first), strict=True):
-            own = _tails(pivots, step.directions)
-            largest = largest.with_claim(own) if largest else own
-            p_values.append(largest.p_value(step.t))
-
-        # No claim may pass unless every stronger one has.
-        by_member = {}
-        so_far = 0.0
-        for step, p_value in zip(reversed(weakest_first), reversed(p_values), strict=True):
-            so_far = max(so_far, p_value)
-            by_member[step.member] = so_far
-        return _Adjusted(by_member, largest.critical_value(self._level) if largest else math.inf)
-
-    def _member(self, claim: Claim, resampled: Studentised) -> _Member:
-        directions = DIRECTIONS[claim.side]
-        tail = self._level / len(directions)
-        observed = resampled.observed
-        p_values = resampled.test().p_values(claim.side)
-        p_margin = 1.0 if claim.margin is None else p_within_margin(resampled.test, claim.side, claim.margin)
-        return _Member(
-            observed=observed,
-            directions=directions,
-            margin=claim.margin,
-            alone=Alone(observed.estimate, observed.standard_error, p_values.claim, p_values.opposite, p_margin),
-            critical_value_alone={
-                direction: Tails.of(resampled.pivots, direction).critical_value(tail) for direction in directions
-            },
-        )
-
-    def _pivots(self, steps: list[_Step]) -> Iterator[Floats]:
-        """Yield the pivots of each step's statistic."""
-        if self._keeps_pivots:
-            return (self._kept[step.member] for step in steps)
-        statistics = (self._claims[step.member].statistic for step in steps)
-        return (resampled.pivots for resampled in studentise(statistics, self._resampler))
+def _alone(member: Member) -> Alone:
+    resampled = member.resampled
+    p_values = resampled.test().p_values(member.side)
+    p_margin = 1.0 if member.margin is None else p_within_margin(resampled.test, member.side, member.margin)
+    observed = resampled.observed
+    return Alone(observed.estimate, observed.standard_error, p_values.claim, p_values.opposite, p_margin)

@@ -107,11 +107,9 @@ class Tails:
 
     def p_value(self, t: float) -> float:
         """Return the p-value of a t statistic. It is 1 unless the statistic favours the claim."""
-        if not t > 0:
-            return 1.0
         toward = int(np.count_nonzero(self.toward >= t))
         away = int(np.count_nonzero(self.away >= t))
-        return p_value_of_counts(toward, away, len(self.toward))
+        return p_value_of_counts(t, toward, away, len(self.toward))
 
     def critical_value(self, level: float) -> float:
         """Return the t beyond which the p-value is at most `level`. It is infinite if too few draws are defined."""
@@ -129,8 +127,10 @@ def _nth_largest(scratch: Floats, rank: int) -> float:
     return float(scratch[-rank])
 
 
-def p_value_of_counts(toward: int, away: int, draws: int) -> float:
-    """Return the p-value of a positive t statistic, given how many draws reach it in each of `Tails`."""
+def p_value_of_counts(t: float, toward: int, away: int, draws: int) -> float:
+    """Return the p-value of a t statistic, given how many draws reach it in each of `Tails`."""
+    if not t > 0:
+        return 1.0
     return max(1 + toward, (1 + toward + away) / 2) / (draws + 1)
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import JsonValue
 
+from prereg.analysis.grid_resampling import resampled
 from prereg.analysis.grids import GRID_METRICS, GridAnalysis
-from prereg.analysis.panel import Analysis, Bounds, Figure
-from prereg.analysis.specifications import intervals
+from prereg.analysis.panel import Analysis
 from prereg.analysis.tables.columns import DrawnNumber, FurtherCells
 from prereg.analysis.tables.spec import table
 from prereg.marketdata.bars import Floats
@@ -18,9 +18,10 @@ from prereg.protocol.grids import Grid, size_of
 from prereg.protocol.jsontext import shown
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.strategies import Specification
+from prereg.stats.bootstrap import Interval
 from prereg.stats.metrics import SMALLEST_SPREAD
 
-_NO_BOUNDS = Bounds(math.nan, math.nan, 0)
+_NO_BOUNDS = Interval(math.nan, math.nan)
 _DECIMALS_COMPARED = 9
 """Means that agree this far are tied, so that every processor names the same best value."""
 
@@ -76,10 +77,10 @@ def specifications(analysis: Analysis) -> Iterator[SpecificationRow]:
     varies. The 95% intervals are of the kind that `uncertainty.intervals` names, and are not adjusted for the size of
     the grid."""
     for name, grid in _grids(analysis):
-        bounds = dict(intervals(analysis, name))
+        bounds = resampled(analysis, name).intervals
         for each in grid.specifications:
-            of_return = bounds.get(Figure(each.name, "return"), _NO_BOUNDS)
-            of_sharpe = bounds.get(Figure(each.name, "sharpe"), _NO_BOUNDS)
+            of_return = bounds.get((each.number, "return"), _NO_BOUNDS)
+            of_sharpe = bounds.get((each.number, "sharpe"), _NO_BOUNDS)
             yield SpecificationRow(
                 strategy=name,
                 specification=each.number,

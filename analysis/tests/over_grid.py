@@ -7,10 +7,11 @@ from typing import overload
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.specifications import with_specifications
+from prereg.analysis.specifications import WithReturns, with_specifications
 from prereg.analysis.tests import contrasts
 from prereg.marketdata.bars import Dates
 from prereg.protocol.spec.inference import Hypothesis, split_series
+from prereg.protocol.spec.strategies import Specification
 from prereg.stats.grid_tests import GridResult, Quantifier
 from prereg.stats.statistic import Statistic, average
 from prereg.stats.stepdown import Claim
@@ -22,7 +23,8 @@ class GridClaims(Sequence[Claim]):
     def __init__(self, analysis: Analysis, hypothesis: Hypothesis, sessions: Dates) -> None:
         strategy = split_series(hypothesis.subject).strategy
         self._grid = analysis.grids[strategy]
-        self._analysis = with_specifications(analysis, strategy)
+        usable = [WithReturns(each, self._grid.net_returns(each)) for each in self._grid.usable.values()]
+        self._analysis = with_specifications(analysis, usable)
         self._hypothesis = hypothesis
         self._sessions = sessions
 
@@ -39,11 +41,15 @@ class GridClaims(Sequence[Claim]):
         hypothesis = self._hypothesis
         specification = self._grid.specifications[index]
         if specification.number in self._grid.usable:
-            own = hypothesis.model_copy(update={"subject": specification.name})
-            statistic = contrasts.contrast(self._analysis, own, self._sessions)
+            statistic = contrast_of(self._analysis, hypothesis, specification, self._sessions)
         else:
             statistic = Statistic(np.full(len(self._sessions), math.nan))
         return Claim(statistic, hypothesis.side, hypothesis.margin)
+
+
+def contrast_of(analysis: Analysis, hypothesis: Hypothesis, specification: Specification, sessions: Dates) -> Statistic:
+    """Return a hypothesis's contrast for one specification, in an analysis that has it as a strategy."""
+    return contrasts.contrast(analysis, hypothesis.model_copy(update={"subject": specification.name}), sessions)
 
 
 def quantifier_of(hypothesis: Hypothesis) -> Quantifier | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from prereg.analysis import grid_resampling
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tests import cautions, contrasts, inputs, over_grid
 from prereg.analysis.tests.sequential import Blocks
@@ -91,10 +92,10 @@ def _over_grid(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
         (resampled,) = studentise([over_grid.contrast(analysis, hypothesis, sessions)], resampler)
         note = over_grid.note_on_average(analysis, hypothesis) or cautions.of_bootstrap(resampled, dates)
         return replace(Outcome.with_margin(resampled.test, hypothesis), note=note)
-    claims = over_grid.GridClaims(analysis, hypothesis, sessions)
-    result = grid_tests.over_grid(claims, quantifier, resampler)
+    family = grid_resampling.resampled(analysis, split_series(hypothesis.subject).strategy).families[hypothesis]
+    result = grid_tests.over_grid(family, quantifier, hypothesis.side)
     caution = cautions.of_sample(TestResult(result.estimate, result.standard_error), dates)
-    note = "; ".join(filter(None, [over_grid.note_on_count(result, len(claims)), caution]))
+    note = "; ".join(filter(None, [over_grid.note_on_count(result, family.size), caution]))
     return Outcome(result.estimate, result.standard_error, result.p_value, result.p_opposite, result.p_margin, note)
 
 

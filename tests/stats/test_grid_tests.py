@@ -8,15 +8,19 @@ from arch.bootstrap import StepM
 
 from benchmarks.grid_error_rates import CLAIMS, grid_study, just_false
 from benchmarks.simulation import rates
+from prereg.stats import grid_tests
 from prereg.stats.bootstrap import Resampler
-from prereg.stats.grid_tests import over_grid
 from prereg.stats.statistic import Statistic
-from prereg.stats.stepdown import Claim, stepdown
+from prereg.stats.stepdown import Claim, Family, members_of, stepdown
 from prereg.stats.studentised import studentise
 
 SESSIONS = 1_000
 RESAMPLER = Resampler(SESSIONS, 5, 999, seed=1)
 FAILED = Claim(Statistic(np.full(SESSIONS, math.nan)), "greater")
+
+
+def over_grid(claims, how, resampler):
+    return grid_tests.over_grid(Family.of(members_of(claims, resampler)), how, claims[0].side)
 
 
 def with_t_statistics(effects, seed=0):

@@ -1,16 +1,14 @@
 """The stepdown, against Romano and Wolf's algorithm as a naive loop, Sidak's formula and its own bounds."""
 
-import tracemalloc
-from collections.abc import Sequence
+import pickle
 
 import numpy as np
 import pytest
 
 from prereg.stats import families
-from prereg.stats import stepdown as module
 from prereg.stats.bootstrap import Resampler
 from prereg.stats.statistic import Statistic
-from prereg.stats.stepdown import Claim, stepdown
+from prereg.stats.stepdown import Claim, Family, members_of, stepdown
 from prereg.stats.studentised import studentise
 
 SESSIONS = 400
@@ -76,25 +74,15 @@ def test_a_claim_that_cannot_be_tested_does_not_count_against_the_others():
     assert [each.p_value for each in others] == [1, 1]
 
 
-class BuiltOnDemand(Sequence):
-    def __len__(self):
-        return 300
-
-    def __getitem__(self, index):
-        if index >= len(self):
-            raise IndexError
-        return Claim(with_t(index / 40 - 4, np.random.default_rng(index), 100), "greater")
-
-
-def test_a_large_family_is_drawn_again_in_place_of_being_kept(monkeypatch):
-    resampler = Resampler(100, 10, 2_000, seed=0)
-    found = []
-    peaks = []
-    for most in (300 * 2_000, 0):
-        monkeypatch.setattr(module, "_MOST_PIVOTS_KEPT", most)
-        tracemalloc.start()
-        found.append(stepdown(BuiltOnDemand(), resampler, 0.05))
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert found[0] == found[1]
-    assert peaks[1] < peaks[0] - 0.7 * 300 * 2_000 * 8
+@pytest.mark.parametrize("side", ["greater", "two_sided"])
+def test_a_family_that_is_made_in_parts_is_the_same_and_keeps_no_pivots(side):
+    rng = np.random.default_rng(0)
+    claims = [Claim(with_t(t, rng), side, margin=0.1) for t in rng.normal(0, 3, 300)]
+    members = members_of(claims + claims[:20], RESAMPLER)
+    family = Family()
+    for part in rng.permutation(8):
+        family.add(Family.of(members[part::8]))
+    assert family.size == 320
+    assert family.results() == Family.of(members).results()
+    assert len({result.p_value for result in family.results().values()}) > 10
+    assert len(pickle.dumps(family)) < 0.3 * sum(member.resampled.pivots.nbytes for member in members)

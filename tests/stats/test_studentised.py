@@ -61,7 +61,7 @@ def test_statistics_that_share_terms_and_batches_have_the_pivots_that_each_has_a
     statistics = [other.minus(first) for other in others]
     together = studentise(statistics, Resampler(SESSIONS, 21, DRAWS, seed=7))
     for statistic, found in zip(statistics, together, strict=True):
-        assert found.pivots == pytest.approx(alone(statistic).pivots, abs=1e-11)
+        assert found.pivots.tolist() == alone(statistic).pivots.tolist()
 
 
 def test_accounts_that_barely_differ_lose_no_digits():
@@ -91,8 +91,9 @@ def test_a_new_term_needs_only_its_series_and_gradient():
     before, after = (of_term(MeanInWindow(returns, inside), SESSIONS) for inside in (early, ~early))
     change = after.minus(before)
     resampler = Resampler(SESSIONS, 4, 2600, seed=1)
-    (by_products,) = draw_errors.from_products([change.terms()], resampler)
-    np.testing.assert_allclose(by_products, draw_errors.block_by_block(change.terms(), resampler), atol=1e-15)
+    block_sums = {term: draw_errors.centred_block_sums(term, resampler) for term in change.terms}
+    by_products = np.concatenate(draw_errors.from_products([change.terms], block_sums, resampler))
+    np.testing.assert_allclose(by_products, draw_errors.block_by_block(change.terms, resampler), atol=1e-15)
     observed = alone(change, block=1).observed
     assert observed.estimate == pytest.approx(returns[~early].mean() - returns[early].mean())
     assert observed.standard_error == pytest.approx(np.sqrt(returns[early].var() / 120 + returns[~early].var() / 130))

@@ -1,0 +1,119 @@
+"""Resamples a grid once, for its specifications' intervals and for every hypothesis about a count of them.
+
+A specification's Sharpe ratio, say, is in its interval and in a hypothesis, and the two share its sums over the draws.
+The work is cut into batches that may run in any process. No result depends on the cuts.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from prereg.analysis.grids import GRID_METRICS, Resampled
+from prereg.analysis.panel import Analysis, Figure
+from prereg.analysis.series import Series
+from prereg.analysis.specifications import WithReturns, with_specifications
+from prereg.analysis.tests import contrasts
+from prereg.analysis.tests.over_grid import contrast_of, quantifier_of
+from prereg.protocol.design import benchmarks_of
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import CASH, Hypothesis, Metric, split_series
+from prereg.stats.bootstrap import Interval, Resampler
+from prereg.stats.statistic import Statistic
+from prereg.stats.stepdown import Family, Member
+from prereg.stats.studentised import studentise
+
+_CELLS_IN_BATCH = 2**19
+"""Specifications times sessions, or times draws if those are more."""
+
+Batch = Sequence[WithReturns]
+Spread = Callable[[Callable[[Batch], Resampled], Sequence[Batch]], Iterable[Resampled]]
+"""Applies a function to each batch, and gives the results in any order."""
+
+
+class _Wanted(NamedTuple):
+    """A statistic of one specification."""
+
+    number: int
+    purpose: Metric | Hypothesis
+    """The metric, for an interval."""
+    statistic: Statistic
+
+
+def resampled(analysis: Analysis, strategy: str, spread: Spread = map) -> Resampled:
+    """Return what the bootstrap gives for a strategy's grid. It is found once."""
+    grid = analysis.grids[strategy]
+    if grid.resampled is None:
+        hypotheses = _hypotheses_on_counts(analysis, strategy)
+        usable = [WithReturns(each, grid.net_returns(each)) for each in grid.usable.values()]
+        size = max(_CELLS_IN_BATCH // max(analysis.sessions, analysis.protocol.uncertainty.draws), 1)
+        batches = [usable[start : start + size] for start in range(0, len(usable), size)]
+        unusable = len(grid.specifications) - len(usable)
+        whole = Resampled(families={hypothesis: Family(size=unusable) for hypothesis in hypotheses})
+        for part in spread(partial(_resample_batch, _references(analysis, hypotheses), hypotheses), batches):
+            whole.add(part)
+        grid.resampled = whole
+    return grid.resampled
+
+
+def _hypotheses_on_counts(analysis: Analysis, strategy: str) -> list[Hypothesis]:
+    """Return those about a count of a strategy's specifications, unless what they compare with was not run."""
+    was_run = {*analysis.run.strategies, *benchmarks_of(analysis.protocol, analysis.run.name), CASH}
+    found = []
+    for hypothesis in analysis.protocol.hypotheses_on(analysis.run.name).values():
+        is_on_count = quantifier_of(hypothesis) and split_series(hypothesis.subject).strategy == strategy
+        if is_on_count and _compared_with([hypothesis]) <= was_run:
+            found.append(hypothesis)
+    return list(dict.fromkeys(found))
+
+
+def _compared_with(hypotheses: Iterable[Hypothesis]) -> set[str]:
+    return {split_series(each.against).strategy for each in hypotheses if isinstance(each.against, str)}
+
+
+def _references(analysis: Analysis, hypotheses: Sequence[Hypothesis]) -> Analysis:
+    """Return an analysis of only the benchmarks and what the hypotheses compare with, which is small enough to send."""
+    names = {*_compared_with(hypotheses), *benchmarks_of(analysis.protocol, analysis.run.name)}
+    strategies = {
+        name: strategy.specifications.primary.strategy if strategy.specifications else strategy
+        for name, strategy in analysis.protocol.strategies.items()
+        if name in names
+    }
+    protocol = analysis.protocol.model_copy(update={"strategies": strategies, "switches": ()})
+    run = replace(analysis.run, plan=replace(analysis.run.plan, protocol=protocol))
+    series = analysis.series
+    accounts = {key: each for key, each in series.accounts.items() if key[0] in names}
+    return Analysis(
+        run, analysis.notes, {}, Series(series.dates, series.cash_returns, accounts, factors=series.factors)
+    )
+
+
+def _resample_batch(references: Analysis, hypotheses: Sequence[Hypothesis], batch: Batch) -> Resampled:
+    analysis = with_specifications(references, batch)
+    rules = analysis.protocol.uncertainty
+    sessions = [contrasts.sessions_of(analysis, [hypothesis]) for hypothesis in hypotheses]
+    intervals: dict[tuple[int, Metric], Interval] = {}
+    # Statistics of as many sessions have the same draws. Those of one specification are adjacent, to share sums.
+    wanted: dict[int, list[_Wanted]] = defaultdict(list)
+    for each, _ in batch:
+        for metric in GRID_METRICS:
+            if rules.intervals == "percentile":
+                lower, upper, _ = analysis.intervals(rules.block_sessions)[Figure(each.name, metric)]
+                intervals[each.number, metric] = Interval(lower, upper)
+            else:
+                statistic = analysis.statistic(each.name, BASELINE, metric)
+                wanted[analysis.sessions].append(_Wanted(each.number, metric, statistic))
+        for hypothesis, dates in zip(hypotheses, sessions, strict=True):
+            wanted[len(dates)].append(_Wanted(each.number, hypothesis, contrast_of(analysis, hypothesis, each, dates)))
+
+    members = defaultdict(list)
+    for count, of_count in wanted.items():
+        resampler = Resampler(count, rules.block_sessions, rules.draws, rules.seed)
+        results = studentise((each.statistic for each in of_count), resampler)
+        for (number, purpose, _), result in zip(of_count, results, strict=True):
+            if isinstance(purpose, Hypothesis):
+                members[purpose].append(Member(number, result, purpose.side, purpose.margin))
+            else:
+                intervals[number, purpose] = result.interval()
+    return Resampled(intervals, {hypothesis: Family.of(each) for hypothesis, each in members.items()})
