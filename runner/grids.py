@@ -5,14 +5,17 @@ it. A specification that fails is recorded as failed, and the rest go on.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from prereg.analysis.grid_resampling import Batch, resampled
 from prereg.analysis.grid_series import GridSeries
+from prereg.analysis.grids import Resampled
+from prereg.analysis.panel import Analysis
 from prereg.analysis.series import Series
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
@@ -104,6 +107,24 @@ def add_grids(
             )
         computed.series.grids[name] = grid
         computed.findings[name] = combined(findings)
+
+
+def resample_grids(analysis: Analysis, workers: Workers, watcher: Watcher) -> None:
+    """Have the workers resample a panel's grids. Otherwise this process does, when a table or a test first asks."""
+    for name in analysis.grids:
+        task = f"{analysis.run.name}: batches of the bootstrap of {name}"
+        resampled(analysis, name, partial(_spread, workers, partial(watcher.progress, task)))
+
+
+def _spread(
+    workers: Workers,
+    progress: Callable[[int, int], None],
+    function: Callable[[Batch], Resampled],
+    batches: Sequence[Batch],
+) -> Iterator[Resampled]:
+    for done, (_, part) in enumerate(workers.map(function, enumerate(batches), ("scipy.sparse",)), start=1):
+        progress(done, len(batches))
+        yield part
 
 
 def _keep(grid: GridSeries, outcome: _Finished) -> None:

@@ -28,6 +28,7 @@ from prereg.protocol.universe import with_assets
 from prereg.runner.cache import TapeCache
 from prereg.runner.environment import environment_lock
 from prereg.runner.fit_cache import FitCache
+from prereg.runner.grids import resample_grids
 from prereg.runner.locking import publish_bundle
 from prereg.runner.options import RunOptions
 from prereg.runner.panel_steps import Prepared, analyse, panel_result, prepare
@@ -116,6 +117,7 @@ class Run:
             analysis = analyse(run, read.prepared, workers, fits, self._options.watcher)
             if self._markets:
                 analysis = self._markets.added_to(analysis, read.prepared.pipeline, workers)
+            resample_grids(analysis, workers, self._options.watcher)
             panels[name] = bundled_panel(analysis, self._environment)
             sheets[name] = catalog.panel_sheets(analysis)
             results[name] = panel_result(analysis, panels[name], sheets[name])

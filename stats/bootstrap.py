@@ -15,8 +15,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from prereg.protocol.errors import IntegrityError, ProtocolError
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums
@@ -79,7 +79,7 @@ class _Chunk(NamedTuple):
 
     rows: Rows
     """Shape (draws, blocks)."""
-    chosen: csr_array
+    chosen: "scipy.sparse.csr_array"
     """A row for each draw with a 1 for each of its blocks, so that a product adds them up."""
 
 
@@ -144,7 +144,7 @@ class Resampler:
         for rows in self.chunks():
             offsets = np.arange(0, rows.size + 1, self.blocks)
             shape = (len(rows), 2 * self.sessions)
-            yield _Chunk(rows, csr_array((ones[: rows.size], rows.ravel(), offsets), shape=shape))
+            yield _Chunk(rows, scipy.sparse.csr_array((ones[: rows.size], rows.ravel(), offsets), shape=shape))
 
 
 def bootstrap(

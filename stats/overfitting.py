@@ -99,5 +99,6 @@ def _count_below_middle(chosen_on: Floats, ranked_on: Floats) -> int:
     """Count the halves whose best specification is beaten by more specifications than it beats on the other half."""
     count = 0
     for best, merits in zip(chosen_on.argmax(axis=1), ranked_on, strict=True):
-        count += np.count_nonzero(merits > merits[best]) > np.count_nonzero(merits < merits[best])
-    return int(count)
+        if np.count_nonzero(merits > merits[best]) > np.count_nonzero(merits < merits[best]):
+            count += 1
+    return count

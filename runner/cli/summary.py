@@ -36,10 +36,16 @@ class _Shown:
     heading: str = ""
     names_metric: bool = False
     """Whether its cells name a metric, and are spelled out."""
+    in_metric_units: bool = False
+    """Whether its cells are values of the row's `metric`, and so percentages where that is a return."""
 
     def text(self, row: _Row) -> str:
         cell = row[self.column]
-        return metric_name(cell) if self.names_metric else _formatted(cell, self.number_format)
+        if self.names_metric:
+            return metric_name(cell)
+        if self.in_metric_units and row["metric"] == "return":
+            return _formatted(cell, ".2%")
+        return _formatted(cell, self.number_format)
 
 
 @dataclass(frozen=True)
@@ -69,11 +75,11 @@ _PANEL_SECTIONS = (
             _Shown("metric", names_metric=True),
             _Shown("specifications", ",.0f"),
             _Shown("without_estimate", ",.0f", "no estimate"),
-            _Shown("lowest", ".3f"),
-            _Shown("median", ".3f"),
-            _Shown("highest", ".3f"),
-            _Shown("cash", ".3f"),
-            _Shown("non_standard_error", ".3f", "IQR"),
+            _Shown("lowest", ".2f", in_metric_units=True),
+            _Shown("median", ".2f", in_metric_units=True),
+            _Shown("highest", ".2f", in_metric_units=True),
+            _Shown("cash", ".2f", in_metric_units=True),
+            _Shown("non_standard_error", ".2f", "IQR", in_metric_units=True),
             _Shown("probability_of_overfitting", ".2f", "PBO"),
         ],
     ),
@@ -300,7 +306,11 @@ def _say_section(heading: str, rows: Sequence[_Row], columns: Sequence[_Shown]) 
 def _formatted(cell: str, number_format: str) -> str:
     if not cell:
         return "-"
-    return format(float(cell), number_format) if number_format else cell
+    if not number_format:
+        return cell
+    text = format(float(cell), number_format)
+    # What rounds to zero has no sign to show.
+    return text if text.strip("-0.%") else format(0.0, number_format)
 
 
 def say_results_json(results: Results) -> None:
