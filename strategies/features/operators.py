@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from prereg.marketdata.bars import Floats
-from prereg.marketdata.layout import Mask
+from prereg.marketdata.layout import Mask, Rows
 
 CELLS_AT_ONCE = 1 << 16
 """Work of many passes is done on pieces of this size, which stay in the processor's cache and bound its memory."""
@@ -99,42 +99,47 @@ def _positions(x: Floats, counted: Mask, *, average_ties: bool) -> Floats:
 
     Equal values share their mean place if `average_ties` is set. Otherwise they take their places in column order.
     """
-    dates, assets = x.shape
+    assets = x.shape[1]
     keys = np.where(counted, x, np.inf)  # NumPy's vectorised sort is not used on rows that hold NaN
     row_starts = np.arange(0, x.size, assets)[:, None]
     order = np.argsort(keys, axis=1)
     order += row_starts  # so that it indexes the flattened array
     ascending = keys.ravel()[order]
-    equals_previous = (ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] != np.inf)
+    equals_previous = np.zeros(x.shape, dtype=np.bool_)
+    equals_previous[:, 1:] = (ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] != np.inf)
 
-    places = np.tile(np.arange(assets, dtype=np.float64), (dates, 1))
-    if equals_previous.any():
-        tied_rows = np.flatnonzero(equals_previous.any(axis=1))
-        if average_ties:
-            places[tied_rows] = _averaged_places(equals_previous[tied_rows])
-        else:
-            # A stable sort is slower, so only the rows with ties get one.
-            order[tied_rows] = np.argsort(keys[tied_rows], axis=1, kind="stable") + row_starts[tied_rows]
-
+    places = np.arange(assets, dtype=np.float64)
     positions = np.empty(x.shape)
-    positions.ravel()[order] = places
+    by_cell = positions.ravel()
+    by_cell[order] = places
+    if average_ties:
+        tied, mean_places = _tied_places(equals_previous)
+        by_cell[order.ravel()[tied]] = mean_places
+    else:
+        # A stable sort is slower, so only the rows with ties get one.
+        tied_rows = np.flatnonzero(equals_previous.any(axis=1))
+        by_cell[np.argsort(keys[tied_rows], axis=1, kind="stable") + row_starts[tied_rows]] = places
     np.copyto(positions, np.nan, where=~counted)
     return positions
 
 
-def _averaged_places(equals_previous: Mask) -> Floats:
-    """The places in sorted rows when each group of equal values shares its mean place: 5, 7, 7, 9 get 0, 1.5, 1.5, 3.
+def _tied_places(equals_previous: Mask) -> tuple[Rows, Floats]:
+    """Find the ties in sorted rows, and give each group its mean place: in 5, 7, 7, 9 both sevens get 1.5.
 
     Args:
-        equals_previous: For each sorted value but the first of its row, whether it equals the one before.
+        equals_previous: For each sorted value, whether it equals the one before it in its row.
+
+    Returns:
+        The flat index of each value that ties with another, and its place.
     """
-    first_column = np.ones(len(equals_previous), dtype=bool)
-    starts_group = np.column_stack([first_column, ~equals_previous])
-    assets = starts_group.shape[1]
-    group_starts = np.flatnonzero(starts_group)
-    group_sizes = np.diff(group_starts, append=starts_group.size)
-    mean_places = group_starts % assets + (group_sizes - 1) / 2
-    return np.repeat(mean_places, group_sizes).reshape(-1, assets)
+    repeats = equals_previous.ravel()
+    is_tied = repeats.copy()
+    is_tied[:-1] |= repeats[1:]
+    tied = np.flatnonzero(is_tied)
+    group_starts = np.flatnonzero(~repeats[tied])
+    group_sizes = np.diff(group_starts, append=len(tied))
+    mean_places = tied[group_starts] % equals_previous.shape[1] + (group_sizes - 1) / 2
+    return tied, np.repeat(mean_places, group_sizes)
 
 
 def _rank(x: Floats, counted: Mask) -> Floats:
