@@ -34,10 +34,10 @@ def canonical_chunks(bars: Bars, field: PriceField = "close") -> Iterator[bytes]
         dates = np.datetime_as_string(bars.dates[block.rows], unit="D").astype("S").tolist()
         for start in range(0, len(matrix), rows_in_a_chunk):
             rows = slice(start, start + rows_in_a_chunk)
-            lines = _csv_lines(np.ascontiguousarray(matrix[rows, : len(stored)], np.float64))
+            lines: Iterable[bytes] = _csv_lines(np.ascontiguousarray(matrix[rows, : len(stored)], np.float64))
             if commas is not None:
                 lines = _with_blanks(lines, commas)
-            yield b"".join(b"%b,%b\n" % (date, line) for date, line in zip(dates[rows], lines, strict=True))
+            yield b"".join([b"%b,%b\n" % pair for pair in zip(dates[rows], lines, strict=True)])
 
 
 def canonical_sha256(bars: Bars, field: PriceField = "close") -> str:
@@ -104,17 +104,14 @@ def _csv_quoted(symbol: str) -> str:
     return symbol
 
 
-def _csv_lines(block: Floats) -> Iterator[bytes]:
+def _csv_lines(block: Floats) -> list[bytes]:
     """Each row of a matrix as comma-separated values, with no line ending."""
+    lines = [orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] for row in block]
+    for index in np.flatnonzero(np.isnan(block).any(axis=1)).tolist():
+        # orjson writes NaN as `null`, and no number has these letters.
+        lines[index] = lines[index].translate(None, delete=b"nul")
     size = np.abs(block)
     needs_exponent = (size >= _NO_EXPONENT_BELOW) | ((size < _NO_EXPONENT_FROM) & (size > 0))
-    missing = np.isnan(block)
-    for index, row in enumerate(block):
-        if needs_exponent[index].any():
-            yield ",".join(map(repr, row.tolist())).replace("nan", "").encode()
-            continue
-        json_array = orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)
-        line = json_array[1:-1]
-        if missing[index].any():
-            line = line.translate(None, delete=b"nul")  # orjson writes NaN as `null`, and no number has these letters.
-        yield line
+    for index in np.flatnonzero(needs_exponent.any(axis=1)).tolist():
+        lines[index] = ",".join(map(repr, block[index].tolist())).replace("nan", "").encode()
+    return lines
