@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tests.sequential import Blocks
@@ -38,4 +38,4 @@ def equivalent_estimate(analysis: Analysis, hypothesis: Hypothesis) -> Equivalen
     threshold, detectable = np.quantile(effects, [0.5, POWER], method="higher").tolist()
     if math.isinf(detectable):
         return EquivalentEstimate(standard_error, math.inf)
-    return EquivalentEstimate((detectable - threshold) / special.ndtri(POWER), threshold)
+    return EquivalentEstimate((detectable - threshold) / scipy.special.ndtri(POWER), threshold)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from prereg.analysis.notes import Precision
 from prereg.analysis.panel import Analysis
@@ -64,8 +64,8 @@ def detectable_effects(analysis: Analysis) -> Iterator[DetectableEffectRow]:
         standard_errors, thresholds = _defined([first, *further[first.kind, first.name, first.metric]])
         standard_error = _summary(standard_errors)
         # An estimate that is normal lies beyond its threshold with the wanted power, when the true effect is this.
-        effect = _summary(thresholds + special.ndtri(POWER) * standard_errors)
-        power = _summary(special.ndtr((effect.median - thresholds) / standard_errors))
+        effect = _summary(thresholds + scipy.special.ndtri(POWER) * standard_errors)
+        power = _summary(scipy.special.ndtr((effect.median - thresholds) / standard_errors))
         yield DetectableEffectRow(
             kind=first.kind,
             name=first.name,

@@ -35,8 +35,32 @@ def on_development_window(plan: Plan) -> Plan:
         "data.evaluation_start": str(window.evaluation_start),
         "data.end": str(window.end),
         "data.reading": reading,
+        **_without_windows_outside(plan.protocol, window),
     }
     return Plan.of({**plan.files, PROTOCOL: with_settings(plan.files[PROTOCOL], settings)}, plan.withheld)
+
+
+def _without_windows_outside(protocol: Protocol, development: Development) -> dict[str, JsonValue]:
+    """Return the settings that remove each of `windows` that is not within the development dates.
+
+    A hypothesis about such a window is then about all of those dates. One that compares it with another is removed.
+    """
+    inside = {
+        name: window
+        for name, window in protocol.windows.items()
+        if development.evaluation_start <= window.start and window.end <= development.end
+    }
+    if inside == protocol.windows:
+        return {}
+    hypotheses = {}
+    for name, hypothesis in protocol.hypotheses.items():
+        if inside.keys() >= set(hypothesis.windows):
+            hypotheses[name] = hypothesis
+        elif not hypothesis.against_window:
+            hypotheses[name] = hypothesis.model_copy(update={"window": None})
+    families = {each.family: protocol.families[each.family] for each in hypotheses.values()}
+    kept = protocol.model_copy(update={"windows": inside, "hypotheses": hypotheses, "families": families})
+    return kept.model_dump(mode="json", include={"windows", "hypotheses", "families"}, exclude_none=True)
 
 
 def designs(plan: Plan) -> dict[str, str]:

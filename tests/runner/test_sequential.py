@@ -107,7 +107,15 @@ def test_an_audit_recomputes_it_and_exports_carry_it(results, tmp_path):
 
 def test_develop_measures_the_values_that_a_draft_lacks(tmp_path, prices):
     protocol = protocol_with(
-        {"gains": claim("long", "cash", test="sequential")},
+        {
+            "gains": claim("long", "cash", test="sequential") | {"window": "late"},
+            "fades": claim("long", "cash", family="g") | {"window": "late", "against_window": "early"},
+        },
+        windows={
+            "early": {"start": "2019-01-02", "end": "2019-06-30"},
+            "late": {"start": "2019-07-01", "end": "2019-12-31"},
+        },
+        uncertainty__block_sessions=5,
         data__development={"evaluation_start": "2017-01-02", "end": "2018-12-31"},
         data__evaluation_start="2019-01-02",
     )
@@ -119,7 +127,9 @@ def test_develop_measures_the_values_that_a_draft_lacks(tmp_path, prices):
     history = found.returns.iloc[:, 0].rolling(21).sum().iloc[20::21]
     volatility = int(np.ceil(1e4 * history.std()))
     assert f'"block_volatility_bps": {volatility}, "worst_block_loss_bps": ' in notes[-1]
-    assert found.results.tables["hypotheses"]["note"][0].startswith("not tested: it has no block_volatility_bps")
+    (note,) = found.results.tables["hypotheses"]["note"]
+    assert note.startswith("not tested: it has no block_volatility_bps")
+    assert audit(found.results.path).faults == []
 
 
 def test_ruin_ends_the_test_and_leaves_earlier_looks_as_they_were():
