@@ -20,7 +20,7 @@ BPS = 10_000
 _NO_BETS = "not tested: it has no block_volatility_bps and worst_block_loss_bps yet"
 _TOO_FEW_BLOCKS = "not tested: fewer than two whole blocks have passed"
 _BREACH = (
-    "the block that ended on {day} {moved} {size:,.0f} bps, beyond the {limit:,g} that were frozen as the worst, "
+    "the block that ended on {day} {moved} {size:,.0f} bp, beyond the {limit:,g} that were frozen as the worst, "
     "so the test cannot show that the effect is {side} zero"
 )
 

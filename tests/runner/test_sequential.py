@@ -86,6 +86,14 @@ def test_a_breach_withdraws_the_support(results):
     assert results.tables["hypotheses"].set_index("hypothesis").loc["tight", "verdict"] == "inconclusive"
 
 
+def test_a_breach_is_on_the_first_screen(results):
+    (caution,) = results.cautions
+    assert caution.startswith("Breach: For tight, the block that ended on 2019-1")
+    assert "beyond the 800 that were frozen as the worst" in caution
+    page = results.report.read_text()
+    assert page.index("For tight, the block") < page.index('id="growth"')
+
+
 def test_the_figure_marks_where_prospective_blocks_begin(results, tmp_path, prices):
     assert "no block is prospective" in results.report.read_text()
     clock = [datetime(2018, 6, 15, tzinfo=UTC)]

@@ -6,6 +6,8 @@ import math
 import numpy as np
 import pytest
 
+from benchmarks import sequential_error_rates as measured
+from prereg.stats.families import holm
 from prereg.stats.sequential import Bets, block_sums
 
 BETS = Bets(volatility=0.04, worst_loss=0.16)
@@ -61,3 +63,25 @@ def test_tosses_of_a_fair_coin_hold_the_level_however_small_the_frozen_values(wo
 def test_only_whole_blocks_count():
     assert block_sums(np.arange(8.0), 3).tolist() == [3, 12]
     assert block_sums(np.arange(2.0), 3).tolist() == []
+
+
+def test_monthly_looks_for_five_years_hold_the_size_and_the_power():
+    normal = measured.rates(measured.NORMAL.block_returns(10_000), measured.SOUND)
+    crashes = measured.rates(measured.CRASHES.block_returns(4_000), measured.SOUND)
+    assert max(normal.supported, normal.contradicted, crashes.supported, crashes.contradicted) <= 0.03
+    assert normal.power >= 0.48
+
+
+def test_a_breach_undoes_the_false_support_that_too_small_a_worst_loss_gives():
+    found = measured.rates(measured.CRASHES.block_returns(4_000), measured.Frozen(volatility=0.25, worst_loss=1))
+    assert found.still_supported < 0.05 < found.supported
+
+
+def test_holm_holds_its_level_over_all_looks():
+    # Two members have a true effect, so that the other three come to be tested at a higher level.
+    returns = np.random.default_rng(0).normal(0, 0.04, (1_000, 5, 60))
+    returns[:, :2] += 0.04
+    p_values = BETS.p_values(returns)[..., 5::6]
+    adjusted = np.array([[holm(look) for look in study.T] for study in p_values])
+    assert (adjusted[:, -1, :2] <= 0.05).mean() > 0.95
+    assert (adjusted[:, :, 2:] <= 0.05).any(axis=(1, 2)).mean() <= 0.05

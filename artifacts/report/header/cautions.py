@@ -25,6 +25,7 @@ from prereg.artifacts.report.header.development import account_of_trials, is_hol
 from prereg.artifacts.report.header.inputs import declared_dates, survivors_only, unpinned_signals
 from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
+from prereg.artifacts.report.sections.sequential import breaches
 from prereg.artifacts.report.timing import trades_on_its_signal
 from prereg.artifacts.report.wording import count
 from prereg.protocol.ledger.attempts import Attempt
@@ -56,7 +57,7 @@ def main_cautions(bundle: Bundle) -> list[str]:
 
 
 def _on_the_inputs(report: Report) -> list[Fact]:
-    """Say what was seen first, and why the decisions may rest on more than the past, whatever the label is."""
+    """Say what was seen first, why decisions may rest on more than the past, and what broke a frozen limit."""
     return [
         *_unconfirmed_label(report),
         *account_of_trials(report),
@@ -65,6 +66,7 @@ def _on_the_inputs(report: Report) -> list[Fact]:
         *declared_dates(report),
         *unpinned_signals(report),
         *survivors_only(report),
+        *breaches(report),
     ]
 
 
