@@ -9,6 +9,7 @@ from scipy import special
 
 from prereg.analysis.notes import Precision
 from prereg.analysis.panel import Analysis
+from prereg.analysis.sequential_power import equivalent_estimate
 from prereg.analysis.tests.contrasts import resampler, sessions_of
 from prereg.analysis.tests.findings import Tester
 from prereg.analysis.tests.over_grid import GridClaims, quantifier_of
@@ -39,6 +40,9 @@ def precisions(analysis: Analysis) -> Iterator[Precision]:
         quantifier = quantifier_of(hypothesis)
         if quantifier and hypothesis.subject in analysis.grids:
             yield _of_count(analysis, name, hypothesis, quantifier)
+            continue
+        if hypothesis.test == "sequential" and not tester.is_excluded(hypothesis):
+            yield _precision("hypothesis", name, hypothesis.metric, *equivalent_estimate(analysis, hypothesis))
             continue
         finding = tester.finding(name)
         threshold = _threshold(analysis, hypothesis, finding)

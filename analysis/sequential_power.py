@@ -17,7 +17,7 @@ _STUDIES = 400
 
 
 class EquivalentEstimate(NamedTuple):
-    """One normal estimate that passes as often as the test does: half of the time, and with the wanted power."""
+    """One normal estimate, and a threshold that it passes with the wanted power at the same effect as the test."""
 
     standard_error: float
     threshold: float
@@ -35,7 +35,5 @@ def equivalent_estimate(analysis: Analysis, hypothesis: Hypothesis) -> Equivalen
     studies = rng.choice(noise, (_STUDIES, len(noise)))
     level = 1 / evidence_threshold(analysis.protocol, hypothesis)
     effects = blocks.per_year * blocks.bets.effects_needed(studies, level)
-    threshold, detectable = np.quantile(effects, [0.5, POWER], method="higher").tolist()
-    if math.isinf(detectable):
-        return EquivalentEstimate(standard_error, math.inf)
-    return EquivalentEstimate((detectable - threshold) / scipy.special.ndtri(POWER), threshold)
+    detectable = float(np.quantile(effects, POWER, method="higher"))
+    return EquivalentEstimate(standard_error, detectable - scipy.special.ndtri(POWER) * standard_error)

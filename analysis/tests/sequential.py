@@ -20,7 +20,7 @@ BPS = 10_000
 _NO_BETS = "not tested: it has no block_volatility_bps and worst_block_loss_bps yet"
 _TOO_FEW_BLOCKS = "not tested: fewer than two whole blocks have passed"
 _BREACH = (
-    "the block that ended on {day} {moved} {size:,.0f} bp, beyond the {limit:,g} that were frozen as the worst, "
+    "the block that ended on {day} {moved} more than the {limit:,g} bp that were frozen as the worst, "
     "so the test cannot show that the effect is {side} zero"
 )
 
@@ -87,8 +87,7 @@ class Blocks:
             beyond = np.flatnonzero(sizes > limit)
             if len(beyond):
                 day = self.last_days[beyond[0]]
-                size = sizes[beyond[0]]
-                sentences.append(_BREACH.format(day=day, moved=moved, size=BPS * size, limit=BPS * limit, side=side))
+                sentences.append(_BREACH.format(day=day, moved=moved, limit=BPS * limit, side=side))
         return "; ".join(sentences)
 
     @property

@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from prereg.analysis.power import precisions
 from prereg.analysis.tests.findings import findings
 from prereg.analysis.tests.sequential import Blocks
 from prereg.runner import audit, export
 from prereg.runner.progress import Watcher
 
 from support import make_study, saved
+from support.forgery import audited, said, with_cell, with_sheets
 from support.inference import analysed, claim, expression, fair_bars, free_protocol, plan_of, with_returns
+from support.periodic import monthly_files, monthly_protocol, monthly_returns
 
 
 def sequential(against, worst_loss=1_600, **keys):
@@ -89,7 +92,7 @@ def test_a_breach_withdraws_the_support(results):
 def test_a_breach_is_on_the_first_screen(results):
     (caution,) = results.cautions
     assert caution.startswith("Breach: For tight, the block that ended on 2019-1")
-    assert "beyond the 800 that were frozen as the worst" in caution
+    assert "lost more than the 800 bp that were frozen as the worst" in caution
     page = results.report.read_text()
     assert page.index("For tight, the block") < page.index('id="growth"')
 
@@ -111,6 +114,24 @@ def test_an_audit_recomputes_it_and_exports_carry_it(results, tmp_path):
     assert audit(tmp_path / "publishable.zip").faults == []
     export(tmp_path / "plan.md", study=results.path.parents[1])
     assert "a volatility of 400 bps, and no loss beyond 800 bps" in (tmp_path / "plan.md").read_text()
+
+
+def test_an_audit_catches_a_forged_e_value(results):
+    sheet = with_cell(results.bundle.sheets["sequential_evidence"], 3, "e_value_above", "25")
+    assert "column e_value_above" in said(audited(with_sheets(results.bundle, sequential_evidence=sheet)))
+
+
+def test_a_block_of_monthly_data_is_one_row(tmp_path):
+    protocol = monthly_protocol(
+        strategies={"long": expression("1 / 4")},
+        families={"f": {"level": 0.05, "method": "holm"}},
+        hypotheses={"gains": sequential("cash")},
+    )
+    found = make_study(tmp_path / "study", protocol).run(data=monthly_files(tmp_path / "data"), jobs=1)
+    returns = monthly_returns()["2003":]
+    excess = returns.drop(columns="RF").mean(axis=1) - returns["RF"]
+    assert found.tables["sequential_evidence"]["block_return"].tolist() == pytest.approx(excess.tolist())
+    assert found.tables["hypotheses"]["estimate"][0] == pytest.approx(12 * excess.mean())
 
 
 def test_develop_measures_the_values_that_a_draft_lacks(tmp_path, prices):
@@ -149,3 +170,16 @@ def test_ruin_ends_the_test_and_leaves_earlier_looks_as_they_were():
     finding = findings(analysis)["gains"]
     assert (finding.p_value, finding.note) == (1, "not tested: the account of long lost everything")
     assert Blocks.of(analysis, plan.protocol.hypotheses["gains"]).through(30).test().greater < 0.05
+
+
+def test_the_effect_that_a_rehearsal_promises_is_found_about_four_times_in_five():
+    plan = plan_of(protocol_with({"gains": sequential("cash")}))
+    rng = np.random.default_rng(1)
+    bars = fair_bars(plan, "main", rng)
+    markets = rng.normal(0, 0.04 / 21**0.5, (25, len(bars.dates), 1))
+    analyses = [analysed(plan, "main", with_returns(bars, returns)) for returns in markets]
+    found = [next(precisions(analysis)) for analysis in analyses]
+    effect = np.median([each.threshold + 0.8416 * each.standard_error for each in found])
+    blocks = Blocks.of(analyses[0], plan.protocol.hypotheses["gains"])
+    fresh = rng.normal(effect / 12, 0.04, (4_000, len(blocks)))
+    assert np.mean(blocks.bets.p_values(fresh)[:, -1] <= 0.05) == pytest.approx(0.8, abs=0.05)
