@@ -3,6 +3,7 @@
 import numpy as np
 
 from prereg.marketdata.bars import Dates
+from prereg.marketdata.exchange import Exchange
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.periods import month_numbers, periods_of
 from prereg.protocol.spec.execution import EverySchedule, Schedule
@@ -11,10 +12,11 @@ _ROWS_THAT_SHOW_A_WEEK = 30
 """A market's working days are taken to be the days of the week that this many of its latest rows fall on."""
 
 
-def scheduled_rows(dates: Dates, schedule: Schedule, start: int) -> Rows:
+def scheduled_rows(dates: Dates, schedule: Schedule, start: int, exchange: Exchange | None = None) -> Rows:
     """Return the schedule's rows among all the dates, history included.
 
     A calendar schedule takes each period's first or last row. `every_n` counts, both ways, from the row `start`.
+    The exchange, if there is one, knows whether a holiday makes the final row the last of its period.
     """
     if isinstance(schedule, EverySchedule):
         return np.arange(start % schedule.sessions, len(dates), schedule.sessions)
@@ -23,7 +25,10 @@ def scheduled_rows(dates: Dates, schedule: Schedule, start: int) -> Rows:
         rows = np.flatnonzero(np.diff(periods, prepend=periods[:1] - 1))
     else:
         # The final row ends its period only if the session after it would fall in the next.
-        rows = np.flatnonzero(np.diff(periods, append=periods_of(_next_working_day(dates), schedule.kind)))
+        following = _next_working_day(dates)
+        if exchange is not None and dates[-1] >= exchange.sessions[0]:
+            following = exchange.sessions_after(dates[-1:])
+        rows = np.flatnonzero(np.diff(periods, append=periods_of(following, schedule.kind)))
     if schedule.months is None:
         return rows
     return rows[np.isin(month_numbers(dates[rows]), schedule.months)]

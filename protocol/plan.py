@@ -14,6 +14,7 @@ from pydantic import JsonValue
 from prereg.protocol import digests, imports
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.folder import FROZEN, LEDGER, LOCK, PRIVATE, PROSE, PROTOCOL, RUNS, read_if_present, sha256
+from prereg.protocol.ledger.live import LiveRecord
 from prereg.protocol.parsing import parse_protocol, parse_stored_protocol
 from prereg.protocol.power import RehearsedPower
 from prereg.protocol.settings import with_settings
@@ -43,6 +44,8 @@ class Plan:
     """By their paths in the study. `protocol` was parsed from the one named `protocol.json`."""
     withheld: Mapping[str, str] = field(default_factory=dict)
     """The hash of each further file that an export left out, by its path in the study."""
+    live: LiveRecord | None = None
+    """While a frozen live study is run on a panel, that panel's commitments."""
 
     @classmethod
     def of(cls, files: Mapping[str, bytes], withheld: Mapping[str, str] | None = None) -> Self:

@@ -71,6 +71,8 @@ def _checks(plan: Plan, folder: Path, version: int) -> Iterator[tuple[str, Check
     protocol = plan.protocol
     yield "names", partial(_check_names, plan, version)
     yield "size", partial(_check_bundle_size, plan, version)
+    if protocol.data.calendar:
+        yield "calendar", partial(_check_calendar, protocol)
     for panel_name, panel in protocol.panels.items():
         yield f"{panel_name} size", partial(_check_tape_size, protocol, panel_name)
         if protocol.data.source.kind == "yfinance":
@@ -149,6 +151,12 @@ def _check_tape_size(protocol: Protocol, panel: str) -> None:
         elif isinstance(schedule, EverySchedule) and "every_offset" not in protocol.switches:
             decisions /= schedule.sessions
         check_size(math.floor(decisions), len(protocol.panels[panel].listed_symbols), protocol.execution.tape_form)
+
+
+def _check_calendar(protocol: Protocol) -> None:
+    from prereg.marketdata.exchange import Exchange
+
+    Exchange.of(protocol.data)
 
 
 def _check_yahoo_fields(protocol: Protocol, panel: str) -> None:

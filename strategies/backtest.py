@@ -33,6 +33,7 @@ from prereg.protocol.spec.strategies import (
     DETERMINISTIC,
     ExpressionStrategy,
     LearnedStrategy,
+    LiveStrategy,
     PythonStrategy,
     Rule,
     Scorer,
@@ -49,6 +50,7 @@ from prereg.strategies.learning.labels import Labels, labels
 from prereg.strategies.learning.learner import Fitter, Learner, Predictions
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
+from prereg.strategies.live.tapes import live_tape, stand_in_weights
 from prereg.strategies.offsets import Sequences
 from prereg.strategies.portfolios import targets
 from prereg.strategies.sorting import GroupSeries, Sort, Sorter
@@ -174,6 +176,8 @@ class Backtest:
             scores = [self._expression_scores(strategy, self._scored_rows(name, offset)) for offset in sequences]
             predictions = Predictions(self.evaluator.packed(strategy.score))
             yield self._from_scores(name, strategy, DETERMINISTIC, predictions, sequences, scores)
+        elif isinstance(self.protocol.strategies[name], LiveStrategy):
+            yield Decided(DETERMINISTIC, self._live_tape(name))
         else:
             for seed in seed_names(self.protocol.strategies[name]):
                 yield Decided(seed, self._users_tape(name, seed, sequences))
@@ -181,7 +185,9 @@ class Backtest:
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
         """Account for a tape under one variant. `name` is its strategy's, or buy-and-hold's."""
         if "every_offset" in self.protocol.switches:
-            own_rows = offsets.rows_at(schedule_of(self.protocol, name), self.panel, variant.offset_sessions)
+            own_rows = offsets.rows_at(
+                self.protocol, schedule_of(self.protocol, name), self.panel, variant.offset_sessions
+            )
             tape = tape.only(np.isin(self.panel.rows_of(tape.dates), own_rows))
         tape = self._by_firm(tape)
         strategy = self.protocol.strategies.get(name)
@@ -206,13 +212,13 @@ class Backtest:
     def _sample_rows(self, name: str, strategy: Scorer, offset: int) -> Rows:
         """Return the rows, history included, whose labels a strategy is trained and judged on."""
         if strategy.sample == "schedule":
-            return offsets.rows_at(schedule_of(self.protocol, name), self.panel, offset)
+            return offsets.rows_at(self.protocol, schedule_of(self.protocol, name), self.panel, offset)
         return np.arange(len(self.panel.dates))
 
     def _scored_rows(self, name: str, offset: int) -> Rows:
         """Return the rows whose scores a portfolio is given. A sort forms cohorts in the history too."""
         if self.protocol.sort_of(name):
-            return offsets.rows_at(schedule_of(self.protocol, name), self.panel, offset)
+            return offsets.rows_at(self.protocol, schedule_of(self.protocol, name), self.panel, offset)
         return self.sequences_of(name)[offset]
 
     def _learners_of(self, name: str, strategy: LearnedStrategy, sequences: Sequences) -> dict[int, Learner]:
@@ -271,6 +277,16 @@ class Backtest:
         """Return the scores that are traded on some rows: those of the eligible assets, late ones included."""
         scores = self.evaluator.carried(strategy.score, rows, self.panel.late_members, self.panel.eligible)
         return _only_where(self.panel.eligible.rows(rows), scores)
+
+    def _live_tape(self, name: str) -> Tape:
+        """Return the checked tape of a `live` strategy's commitments, or a stand-in if the plan is not frozen."""
+        if self.plan.live is None:
+            rows = self.rows_of(name)
+            return self.tape(rows, stand_in_weights(self.panel.eligible.rows(rows), self.protocol.execution.max_gross))
+        dates = self.panel.dates[self.panel.first_evaluated :]
+        tape = live_tape(self.plan.live.of_tape(name, DETERMINISTIC), self.protocol, dates, self.panel.firms.tickers)
+        check_weights(tape, self.protocol.execution, name)
+        return tape
 
     def _users_tape(self, name: str, seed: str, sequences: Sequences) -> Tape:
         """Return the checked tape of a strategy that gives its weights directly."""

@@ -27,7 +27,7 @@ def benchmark_accounts(backtest: Backtest, panel_name: str, name: str) -> Accoun
     benchmark = backtest.protocol.benchmarks[name]
     panel = panel_of(backtest.panel, tuple(sorted(benchmark.weights)))
     first_row = _first_row(backtest, panel_name)
-    scheduled = offsets.rows_at(benchmark.schedule, panel, offset=0)
+    scheduled = offsets.rows_at(backtest.protocol, benchmark.schedule, panel, offset=0)
     rows = np.append(first_row, scheduled[scheduled > first_row])
     weights = np.tile([benchmark.weights[symbol] for symbol in panel.symbols], (len(rows), 1))
     tape = Tape(panel.dates[rows], panel.symbols, weights, max_gross=1.0)

@@ -9,6 +9,7 @@ from datetime import date
 
 import numpy as np
 
+from prereg.marketdata.exchange import Exchange
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.marketdata.panel import Panel
@@ -21,9 +22,10 @@ Sequences = Mapping[int, Rows]
 """The rows of the decisions at each offset, in ascending order of offset."""
 
 
-def rows_at(schedule: Schedule, panel: Panel, offset: int) -> Rows:
+def rows_at(protocol: Protocol, schedule: Schedule, panel: Panel, offset: int) -> Rows:
     """Return a schedule's rows, history included, when it starts this many sessions late."""
-    return scheduled_rows(panel.dates, schedule, panel.first_evaluated + offset)
+    exchange = Exchange.of(protocol.data) if protocol.data.calendar else None
+    return scheduled_rows(panel.dates, schedule, panel.first_evaluated + offset, exchange)
 
 
 def sequences_of(protocol: Protocol, schedule: Schedule, panel: Panel) -> Sequences:
@@ -36,7 +38,7 @@ def sequences_of(protocol: Protocol, schedule: Schedule, panel: Panel) -> Sequen
     """
     found = {}
     for offset in sorted({own_offset(variant, schedule) for variant in protocol.variants}):
-        rows = rows_at(schedule, panel, offset)
+        rows = rows_at(protocol, schedule, panel, offset)
         first = int(np.searchsorted(rows, panel.first_evaluated))
         if protocol.execution.fill == "signal_close":
             if not first:

@@ -42,6 +42,9 @@ class Data(Strict):
     frequency: Frequency = "daily"
     """Whether a session, which is a row, is a day, a week or a month. A week is dated by its Sunday, and a month by
     its last day."""
+    calendar: Annotated[str, Field(pattern=r"^[A-Za-z0-9_/]{1,40}$")] | None = None
+    """The exchange, as `exchange_calendars` names it, such as `XNYS`. It gives holidays, month ends, and the times of
+    each open and close. A live study needs it."""
     sessions_per_year: Annotated[int, Field(ge=12, le=366)]
     """Annualises every figure: 252 for most exchanges, 365 for markets that never close, 52 for weeks, and 12 for
     months."""

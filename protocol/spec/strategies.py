@@ -2,7 +2,7 @@
 
 Every strategy ends in a tape: its target weights at each decision date. Most get there by scoring the assets, with an
 expression or a fitted model, and handing the scores to a portfolio. The built-in rules are shorthand for an expression
-and a portfolio. The user's own Python, or a file, can also give the weights directly.
+and a portfolio. The user's own Python, a file, or a live study's commitments can also give the weights directly.
 """
 
 from collections.abc import Mapping
@@ -173,6 +173,14 @@ class TapeStrategy(_Strategy):
     """A table of decision dates and weights."""
 
 
+class LiveStrategy(_Strategy):
+    """Weights that you hand to `prereg decide --weights` at each decision, from a model or a person.
+
+    Timestamps show that each came before its fill. A missed decision leaves the holdings alone."""
+
+    kind: Literal["live"]
+
+
 class LearnedStrategy(_Strategy):
     """A model fitted on features and labels."""
 
@@ -207,7 +215,8 @@ Rule = TimeSeriesMomentum | CrossSectionalMomentum | ShortTermReversal
 """A built-in rule, which runs as its `as_expression()`."""
 
 Strategy = Annotated[
-    Rule | ExpressionStrategy | PythonStrategy | TapeStrategy | LearnedStrategy, Field(discriminator="kind")
+    Rule | ExpressionStrategy | PythonStrategy | TapeStrategy | LiveStrategy | LearnedStrategy,
+    Field(discriminator="kind"),
 ]
 
 Scorer = ExpressionStrategy | LearnedStrategy

@@ -1,0 +1,78 @@
+"""Reads from a ledger, and from the tokens in it, when each commitment was made. No signature is checked here."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from prereg.artifacts.timestamp import stamped_time
+from prereg.protocol.errors import IntegrityError
+from prereg.protocol.ledger.chain import Ledger
+from prereg.protocol.ledger.events import Amendment, Commitment, Freeze, Start
+from prereg.protocol.ledger.live import LiveRecord, Term, TimedCommitment
+from prereg.protocol.ledger.openings import DecisionKey, Opening
+from prereg.protocol.ledger.stamps import stamps_in
+from prereg.protocol.lock import FrozenVersion
+from prereg.protocol.plan import Plan
+
+Opener = Callable[[Commitment], Opening | None]
+"""Reveals a commitment, or leaves it sealed."""
+
+
+def live_record(
+    ledger: Ledger, versions: Sequence[FrozenVersion], panel: str, opener: Opener = lambda _: None
+) -> LiveRecord:
+    """Return a panel's record. Of two commitments for one decision, which no honest ledger has, the first counts."""
+    token_times = _token_times(ledger)
+    stamped = _earliest_at_or_below(ledger, token_times)
+    terms: list[Term] = []
+    commitments: dict[DecisionKey, TimedCommitment] = {}
+    # Turning the clock back must not make anything earlier than what is above it.
+    logged = ledger.entries[0].time
+    for entry in ledger.entries:
+        event = entry.event
+        logged = max(logged, entry.time, token_times.get(entry.number, logged))
+        if isinstance(event, Freeze | Amendment):
+            version = versions[len(terms)]
+            terms.append(Term(logged, Plan.of(version.files, version.withheld).protocol))
+        elif isinstance(event, Commitment) and event.panel == panel:
+            key = DecisionKey.of(event)
+            timed = TimedCommitment(
+                key=key,
+                sha256=event.sha256,
+                entry_number=entry.number,
+                version=len(terms),
+                logged=logged,
+                stamped=stamped.get(entry.number),
+                opening=opener(event),
+            )
+            commitments.setdefault(key, timed)
+    return LiveRecord(panel, tuple(terms), tuple(commitments.values()))
+
+
+def before_run(ledger: Ledger, run: str) -> Ledger:
+    """Return the entries above a run's start. They are all that its live record rests on."""
+    for place, entry in enumerate(ledger.entries):
+        if isinstance(entry.event, Start) and entry.event.run == run:
+            return Ledger(ledger.entries[:place])
+    return ledger
+
+
+def _token_times(ledger: Ledger) -> dict[int, datetime]:
+    """Return the time in each token, by its entry's number. One that does not cover its entry attests nothing."""
+    times = {}
+    for stamp in stamps_in(ledger):
+        with suppress(IntegrityError):
+            times[stamp.entry.number] = stamped_time(stamp.token, stamp.message)
+    return times
+
+
+def _earliest_at_or_below(ledger: Ledger, token_times: dict[int, datetime]) -> dict[int, datetime]:
+    """Return, by the number of each entry that some token covers, the earliest time in those that do."""
+    covered = {}
+    earliest = None
+    for entry in reversed(ledger.entries):
+        if entry.number in token_times:
+            earliest = min(token_times[entry.number], earliest or token_times[entry.number])
+        if earliest is not None:
+            covered[entry.number] = earliest
+    return covered

@@ -1,0 +1,78 @@
+"""Places a live study's committed weights on a panel's sessions."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+
+import numpy as np
+
+from prereg.engines.tape import Tape
+from prereg.marketdata.bars import Floats
+from prereg.marketdata.exchange import Exchange, moment
+from prereg.marketdata.packed import PackedFloats, PackedMask
+from prereg.marketdata.periods import Dates
+from prereg.protocol.errors import DataError
+from prereg.protocol.ledger.live import TimedCommitment
+from prereg.protocol.spec.document import Protocol
+from prereg.strategies.portfolios.selection import Selection
+from prereg.strategies.portfolios.weighting import equal_overall
+
+_STAND_IN_SEED = 0
+
+
+def traded_sessions(
+    commitments: Sequence[TimedCommitment], protocol: Protocol, dates: Dates
+) -> dict[date, TimedCommitment]:
+    """Return the commitment of a `live` strategy that counts as decided on each session, in order of session.
+
+    Each is traded at the first fill after it was made, and never before its own. Where several wait for one fill, the
+    latest decision is traded.
+
+    Args:
+        commitments: The strategy's, in order of session.
+        protocol: As it is run.
+        dates: The rows of its evaluation window.
+    """
+    fills = Exchange.of(protocol.data).with_sessions(dates).fill_times(dates, protocol.execution)
+    placed = {}
+    for commitment in commitments:
+        if commitment.key.session < protocol.data.evaluation_start:
+            continue
+        own_row = np.searchsorted(dates, np.datetime64(commitment.key.session))
+        row = max(own_row, np.searchsorted(fills, moment(commitment.time), side="right"))
+        if row < len(dates):
+            placed[dates[row].item()] = commitment
+    return dict(sorted(placed.items()))
+
+
+def live_tape(commitments: Sequence[TimedCommitment], protocol: Protocol, dates: Dates, tickers: Sequence[str]) -> Tape:
+    """Return a `live` strategy's tape. With nothing to trade it holds cash. The arguments are `traded_sessions`'s."""
+    decided = {}
+    for session, commitment in traded_sessions(commitments, protocol, dates).items():
+        if commitment.opening and commitment.opening.weights is not None:
+            decided[session] = commitment.opening.weights
+    decided = decided or {dates[0].item(): {}}
+    weights = weight_rows(list(decided.values()), tickers)
+    return Tape(np.array(list(decided), "datetime64[D]"), tuple(tickers), weights, protocol.execution.max_gross)
+
+
+def weight_rows(decided: Sequence[Mapping[str, float]], tickers: Sequence[str]) -> Floats:
+    """Return committed weights by decision and ticker. Raises `DataError` for a ticker that is not among these."""
+    columns = {ticker: column for column, ticker in enumerate(tickers)}
+    weights = np.zeros((len(decided), len(tickers)))
+    for row, held in enumerate(decided):
+        for ticker, weight in held.items():
+            if ticker not in columns:
+                raise DataError(
+                    f"A commitment holds {ticker}, which is not among the panel's assets.",
+                    "Give prices for every asset that was ever held, delisted ones too.",
+                    record="a commitment holds an asset that the panel lacks",
+                )
+            weights[row, columns[ticker]] = weight
+    return weights
+
+
+def stand_in_weights(eligible: PackedMask, max_gross: float) -> PackedFloats:
+    """Return what a rehearsal trades for a `live` strategy: at each decision, a random half of the eligible assets."""
+    is_picked = np.random.default_rng(_STAND_IN_SEED).random(len(eligible.cells)) < 0.5
+    picked = eligible.with_cells(eligible.cells & is_picked)
+    return picked.map(lambda chosen: min(max_gross, 1.0) * equal_overall(Selection(chosen, np.zeros_like(chosen))))
