@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import special
+import scipy
 
 from prereg.analysis.notes import Precision
 from prereg.analysis.panel import Analysis
@@ -57,7 +57,7 @@ def _of_count(analysis: Analysis, name: str, hypothesis: Hypothesis, quantifier:
     level = protocol.families[hypothesis.family].level / len(family_of(protocol, hypothesis))
     claims = GridClaims(analysis, hypothesis, sessions)
     effects = effects_needed(claims, quantifier, resampler(analysis, sessions), level)
-    threshold, a_deviation_higher = np.quantile(effects, [0.5, special.ndtr(1)], method="higher").tolist()
+    threshold, a_deviation_higher = np.quantile(effects, [0.5, scipy.special.ndtr(1)], method="higher").tolist()
     return _precision("hypothesis", name, hypothesis.metric, a_deviation_higher - threshold, threshold)
 
 
