@@ -28,6 +28,8 @@ def report_faults(bundle: Bundle, index: Index, payload: Payload) -> Iterator[st
         raise IntegrityError(f"No report can be drawn from data/tables: {error!r:.200}") from None
     paths = drawn.keys() | {path for path in payload if is_drawn(path)}
     differing = [path for path in sorted(paths) if payload.get(path) != drawn.get(path)]
+    if not differing:
+        return
 
     # Where every panel was excluded, a page has no number to quote.
     if _REPORT in differing and any(run.strategies for run in bundle.runs):
@@ -36,7 +38,7 @@ def report_faults(bundle: Bundle, index: Index, payload: Payload) -> Iterator[st
     if index.renderer_sha256 == source_sha256():
         for path in differing:
             yield f"data/{path} is not what the tables give." if path in payload else f"data/{path} is missing."
-    elif differing:
+    else:
         yield Doubt(
             "The bundle says that another version of prereg drew them, so only the report's marked numbers were "
             "compared with the tables. Trust none of its pages: read one from `prereg audit --report FILE`."
