@@ -23,6 +23,7 @@ from prereg.protocol.spec.learning import EXTRAS
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.spec.strategies import LearnedStrategy, Strategy, TapeStrategy, own_functions
 from prereg.protocol.specifications import with_choices
+from prereg.protocol.to_date import ProtocolToDate
 
 LARGEST_FROZEN_FILE_BYTES = 200 * 2**20
 
@@ -72,7 +73,8 @@ class Plan:
     @cached_property
     def code_hashes(self) -> dict[str, str]:
         """The hashes of the user's Python, and of the files that it declares."""
-        declared = {name for function in self.protocol.user_functions() for name in (function.file, *function.files)}
+        functions = self.protocol.whole.user_functions()
+        declared = {name for function in functions for name in (function.file, *function.files)}
         hashes = self.file_hashes
         return {name: hashes[name] for name in sorted(hashes) if name in declared or name.endswith(".py")}
 
@@ -98,7 +100,7 @@ class Plan:
         membership = [self.file_hashes[panel.membership.file] for panel in panels if panel.membership]
         primaries = []
         others = []
-        for name, strategy in self.protocol.strategies.items():
+        for name, strategy in self.protocol.whole.strategies.items():
             written = document["strategies"][name]
             if strategy.specifications:
                 others += [
@@ -116,17 +118,8 @@ class Plan:
         return self._with_every_file(protocol, {**self.files, PROTOCOL: content}, self.withheld)
 
     def through(self, day: date) -> Self:
-        """The plan with its window ending on this day. Its files, and so every hash of it, stay the frozen ones.
-
-        What is tested once, on the whole window, is left out: the controls, and the test of predictive ability.
-        """
-        parts = {
-            "data": self.protocol.data.model_copy(update={"end": day}),
-            "no_signal_null": None,
-            "shuffled_labels": None,
-            "predictive_ability": None,
-        }
-        return replace(self, protocol=self.protocol.model_copy(update=parts))
+        """The plan with its window ending on this day. Its files, and so every hash of it, stay the frozen ones."""
+        return replace(self, protocol=ProtocolToDate.of(self.protocol, day))
 
     @property
     def _stored_json(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from prereg.protocol.spec.document import Protocol
 
 def other_series(protocol: Protocol) -> set[str]:
     """Return the series that `all` never takes as assets. Panels may share files, so those of every panel count."""
-    symbols = set(protocol.factors)
+    symbols = set(protocol.whole.factors)
     benchmarks = protocol.benchmarks.values()
     also_assets = {symbol for benchmark in benchmarks for symbol in benchmark.also_assets or ()}
     symbols.update(symbol for benchmark in benchmarks for symbol in benchmark.weights if symbol not in also_assets)

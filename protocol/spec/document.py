@@ -111,6 +111,16 @@ class Protocol(Strict):
     """Exact versions by distribution name, such as `prereg-backtest` or `numpy`. Any other version is refused."""
 
     @property
+    def whole(self) -> "Protocol":
+        """The protocol as it was written. That is this one, unless it has been cut to a live study's latest session."""
+        return self
+
+    @property
+    def is_to_date(self) -> bool:
+        """Whether it has been cut so."""
+        return self.whole is not self
+
+    @property
     def variants(self) -> tuple[Variant, ...]:
         """The baseline first, then each switch's variants."""
         schedules = [strategy.schedule or self.schedule for strategy in self.strategies.values()]

@@ -14,7 +14,7 @@ _CONDITIONS = ("data.", "panels.", "schedule.", "execution.")
 
 def yardstick_trials(protocol: Protocol, trials: tuple[str, ...]) -> tuple[str, ...]:
     """Return those of the digests of a protocol's strategies, given in order, that stand for yardsticks alone."""
-    names = yardsticks(protocol)
+    names = yardsticks(protocol.whole)
     others = {trial for name, trial in zip(protocol.strategies, trials, strict=False) if name not in names}
     others.update(trials[len(protocol.strategies) :])  # The further specifications of grids.
     return tuple(trial for trial in trials if trial not in others)

@@ -1,0 +1,1 @@
+"""Runs a forward study while its window is open."""
