@@ -181,10 +181,15 @@ class Analysis:
         return Resampler(self.sessions, block_sessions, rules.draws, rules.seed)
 
     def intervals(self, block_sessions: int) -> Mapping[Figure, Bounds]:
-        """The interval of each baseline's return and Sharpe ratio, and of each switch's effect on them."""
+        """The interval of each baseline's return and Sharpe ratio, and of each switch's effect on them.
+
+        They are blank in an interim that has yet to span two blocks.
+        """
         if block_sessions not in self._intervals:
             figures = list(self._figures())
-            if self.protocol.uncertainty.intervals == "percentile" or not self.has_series:
+            if self.protocol.is_to_date and self.sessions < 2 * block_sessions:
+                bounds = [Bounds(math.nan, math.nan, self.protocol.uncertainty.draws)] * len(figures)
+            elif self.protocol.uncertainty.intervals == "percentile" or not self.has_series:
                 bounds = [self._percentile_bounds(figure, block_sessions) for figure in figures]
             else:
                 resampled = studentise(map(self._statistic_of, figures), self.resampler(block_sessions))

@@ -49,7 +49,7 @@ def development(analysis: Analysis) -> Iterator[DevelopmentRow]:
     study with no trials has no rows."""
     run = analysis.run
     before = run.attempt.before
-    if not run.attempt.kind.binds or not before.developed.count:
+    if not run.attempt.kind.is_registered or not before.developed.count:
         return
     developed = before.developed
     trials = developed.trials.values()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from prereg.analysis.causality import behind_verdict, caution_cell, weakest_label
+from prereg.analysis.looks import AtLook, standing_looks
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows
@@ -27,8 +28,9 @@ def hypotheses(state: StudyState, frozen_plans: Sequence[Plan], runs: Sequence[P
         frozen_plans: The plan of each frozen version, earliest first.
         runs: The runs that a bundle holds, earliest first.
     """
-    own = findings_of(runs)
-    if all(run.attempt.kind.binds for run in runs):
+    # What an interim found is among the looks, and never a binding run's rival.
+    own = findings_of(run for run in runs if not run.attempt.kind.to_date)
+    if all(run.attempt.kind.is_registered for run in runs):
         return ledger_rows.hypotheses.sheet(_registered_rows(state, frozen_plans, own, runs))
     latest = runs[-1]
     history = PlanHistory.of(state, [*frozen_plans, latest.plan])
@@ -46,18 +48,43 @@ def _registered_rows(
     Where the bundle's own findings differ from the binding ones, the family is listed a second time, with those.
     """
     first = first_findings(state, frozen_plans)
+    looks = standing_looks(state, frozen_plans)
     history = PlanHistory.of(state, frozen_plans)
     listed: set[frozenset[str]] = set()
     for plan in reversed(frozen_plans):
         for family in plan.protocol.families:
             designs = frozenset(members_of(plan, family).values())
             is_current = plan is frozen_plans[-1]
-            if designs in listed or not (is_current or designs & first.keys()):
+            if designs in listed or not (is_current or designs & (first.keys() | looks.keys())):
                 continue
             listed.add(designs)
-            yield from _family_rows(history, plan, family, first, _BINDING, "registered")
+            for row in _family_rows(history, plan, family, first, _BINDING, "registered"):
+                look = looks.get(plan.design_digests[row.hypothesis])
+                if look and (look.decides or row.input_sha256 is None):
+                    row = _at_a_look(row, look)
+                yield row
             if not all(_is_a_repeat(own[design], first[design]) for design in designs & own.keys()):
                 yield from _family_rows(history, plan, family, {**first, **own}, _NOT_BINDING, runs[-1].evidence)
+
+
+def _at_a_look(row: HypothesisRow, look: AtLook) -> HypothesisRow:
+    """Put in a row what a look found, and say which look that was."""
+    attempt = look.found.attempt
+    assert attempt.start.dates is not None
+    when = f"the look through {attempt.start.dates.end}"
+    notes = [f"decided at {when}" if look.decides else f"not decided by {when}", look.found.finding.note]
+    evidence = attempt.evidence(row.panel)
+    if look.undone_by:
+        notes.append(f"on the prices of {look.undone_by.start.run}, it no longer crosses")
+        evidence = "deviated"
+    behind = behind_verdict(look.plan.protocol, look.plan.protocol.hypotheses[look.name], attempt)
+    return replace(
+        _with_finding(row, look.found, look.ruling),
+        note="; ".join(filter(None, notes)),
+        causality=weakest_label(behind),
+        caution=caution_cell(behind),
+        evidence=evidence,
+    )
 
 
 def _is_a_repeat(later: Found, first: Found) -> bool:
@@ -119,7 +146,7 @@ def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evi
         side=hypothesis.side,
         test=hypothesis.test,
         verdict="pending",
-        note="its panel has not been run",
+        note="it waits for the end of the window" if plan.protocol.data.calendar else "its panel has not been run",
         protocol_sha256=plan.protocol_sha256,
         evidence=evidence,
         margin=hypothesis.margin,

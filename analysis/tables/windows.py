@@ -21,6 +21,8 @@ from prereg.analysis.tables import (
 )
 from prereg.analysis.tables.columns import DateText
 from prereg.analysis.tables.spec import Table, table
+from prereg.analysis.windows import rows_in
+from prereg.protocol.validation.window import FEWEST_EVALUATED_SESSIONS
 
 BY_WINDOW = "_by_window"
 """Ends the name of a table that repeats another for each window."""
@@ -79,8 +81,12 @@ def by_window(whole: Table, *, needs_blocks_and_lags: bool = False, blank: Seque
 
 
 def _analyses(analysis: Analysis) -> Iterator[tuple[str, Analysis]]:
-    if analysis.run.strategies:
-        for name in analysis.protocol.windows:
+    """Yield each window's analysis. An interim may not have reached them all."""
+    if not analysis.run.strategies:
+        return
+    for name, window in analysis.protocol.windows.items():
+        dates = analysis.series.dates
+        if not analysis.protocol.is_to_date or len(dates[rows_in(window, dates)]) >= FEWEST_EVALUATED_SESSIONS:
             yield name, analysis.within(name)
 
 

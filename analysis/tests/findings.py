@@ -11,9 +11,10 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.tests.contrasts import is_risk_against_passive
 from prereg.analysis.tests.over_grid import quantifier_of
 from prereg.analysis.tests.registry import TESTS, Outcome
+from prereg.analysis.tests.steps import steps_of
 from prereg.protocol import roles
 from prereg.protocol.design import panel_share
-from prereg.protocol.ledger.events import Finding, Headline
+from prereg.protocol.ledger.events import Finding, Headline, Step
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import (
     ACCOUNT_METRICS,
@@ -55,9 +56,11 @@ class Tester:
         hypothesis = self.hypotheses[name]
         outcome = replace(_NOT_TESTED, note=_EXCLUDED)
         joint = None
+        steps: tuple[Step, ...] = ()
         if not self.is_excluded(hypothesis):
             outcome = TESTS[hypothesis.test].run(self._analysis, hypothesis)
             joint = self._joint_result(name, outcome)
+            steps = steps_of(self._analysis, hypothesis)
         has_margin = hypothesis.margin is not None
         notes = (
             outcome.note or self._note(hypothesis, outcome),
@@ -78,6 +81,7 @@ class Tester:
             p_margin=outcome.p_margin if has_margin else None,
             max_t_p_margin=joint.p_margin if joint and has_margin else None,
             for_comparison=roles.is_for_comparison(self._protocol, hypothesis),
+            steps=steps,
         )
 
     def estimate(self, name: str) -> float | None:
@@ -174,8 +178,13 @@ def _named_series(hypothesis: Hypothesis) -> list[str]:
 
 
 def headlines(analysis: Analysis) -> dict[str, Headline]:
-    """Return each strategy's baseline return and Sharpe ratio, averaged over its seeds."""
-    by_strategy = {}
+    """Return each strategy's baseline return and Sharpe ratio, averaged over its seeds.
+
+    An interim has none. From one look's figures and the next's, a reader of the ledger could tell the positions.
+    """
+    by_strategy: dict[str, Headline] = {}
+    if analysis.protocol.is_to_date:
+        return by_strategy
     for strategy in analysis.run.strategies:
         figures = {
             outcome: _finite_or_none(analysis.mean_over_seeds(strategy, BASELINE, outcome))

@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Iterator
+from datetime import timedelta
 from itertools import pairwise
 
+from prereg.analysis.looks import standing_looks
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.verdicts import findings_of, first_findings
 from prereg.artifacts import methods
-from prereg.artifacts.audit.outcome import Doubt, Unchecked, unless_method_changed
+from prereg.artifacts.audit.loading import as_run
+from prereg.artifacts.audit.outcome import Doubt, Note, Unchecked, unless_method_changed
 from prereg.artifacts.audit.withheld_checks import frozen_changes
 from prereg.artifacts.bundle.contents import INDEX, Bundle
 from prereg.artifacts.methods import MadeBy
+from prereg.marketdata.exchange import Exchange
 from prereg.marketdata.sources.dataset_files import pinned_sha256, price_pins
 from prereg.protocol.changes import pinned_changes, protocol_changes
 from prereg.protocol.folder import PROTOCOL
@@ -26,6 +30,9 @@ from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.spec.strategies import LearnedStrategy
 from prereg.protocol.trials.yardsticks import yardstick_trials
 from prereg.strategies.features.names import dataset_requests, request_of
+
+_TIME_TO_START = timedelta(minutes=30)
+"""From the reading of an interim's prices to the entry that starts it."""
 
 
 def order_faults(state: StudyState) -> Iterator[str]:
@@ -126,7 +133,7 @@ def run_faults(bundle: Bundle) -> Iterator[str]:
     for name, attempt in bundle.state.attempts.items():
         plan = bundled_plans.get(name)
         if plan is None and attempt.kind.needs_freeze and not attempt.kind.changes_settings:
-            plan = bundle.frozen_plans[attempt.version - 1]
+            plan = as_run(bundle.frozen_plans[attempt.version - 1], attempt)
         if plan is None:
             if attempt.kind.changes_settings:
                 yield from _explored_dates_faults(attempt, bundle.frozen_plans[attempt.version - 1])
@@ -215,10 +222,23 @@ class _RunChecks:
             yield self._fault("did not start with the frozen protocol")
         if list(start.explored) != protocol_changes(version.files[PROTOCOL], self._plan.files[PROTOCOL]):
             yield self._fault("misstates what it changed", methods.CHANGES)
-        if self._attempt.time.date() <= self._plan.protocol.data.end:
+        if self._attempt.kind.to_date:
+            yield from self._ends_at_the_last_session()
+        elif self._attempt.time.date() <= self._plan.protocol.data.end:
             yield self._fault("started before its window had ended")
         if any(change.what in version.lock.pins for change in start.version_changes):
             yield self._fault("did not use a pinned version")
+
+    def _ends_at_the_last_session(self) -> Iterator[str]:
+        """An interim cannot choose where it ends."""
+        data = self._plan.protocol.whole.data
+        exchange = Exchange.of(data)
+        end = self._plan.protocol.data.end
+        if exchange.close_of(end) > self._attempt.time:
+            yield self._fault(f"started before the session of {end} had closed")
+        later = exchange.between(end + timedelta(days=1), data.end)
+        if len(later) and exchange.close_of(later[0].item()) + _TIME_TO_START < self._attempt.time:
+            yield self._fault(f"ends on {end}, though the session of {later[0]} had closed")
 
     def retrievals(self, version: FrozenVersion) -> Iterator[str]:
         """Each panel's prices must be those that the protocol asks for, and say truly where they came from."""
@@ -252,9 +272,17 @@ class _RunChecks:
 
 def findings_from_elsewhere(bundle: Bundle) -> Iterator[str]:
     """A verdict may rest on a run that is not in the bundle. It is checked only if a run here found the same."""
-    if not all(run.attempt.kind.binds for run in bundle.runs):
+    if not all(run.attempt.kind.is_registered for run in bundle.runs):
         return
     own = findings_of(bundle.runs)
+    for digest, look in standing_looks(bundle.state, bundle.frozen_plans).items():
+        if not look.decides or (digest in own and own[digest].attempt is look.found.attempt):
+            continue
+        words = f"{look.name} was decided by {look.found.attempt.start.run}, whose figures are taken from the ledger."
+        if digest in own and look.undone_by is None:
+            yield Note(f"{words} The series here give the same verdict through the same block.")
+        else:
+            yield Unchecked(f"{words} Ask for that look's own bundle.")
     for digest, first in first_findings(bundle.state, bundle.frozen_plans).items():
         if digest not in own or not first.has_the_figures_of(own[digest]):
             yield Unchecked(

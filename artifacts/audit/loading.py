@@ -122,10 +122,21 @@ def _plan_as_run(payload: Payload, index: Index, versions: tuple[FrozenVersion, 
         _validate(plan, frozen, attempt.start.methods[VALIDATION], to_freeze=False)
     else:
         version = versions[attempt.version - 1]
-        plan = Plan.of(version.files, version.withheld)
+        plan = as_run(Plan.of(version.files, version.withheld), attempt)
     if plan.protocol_sha256 != attempt.start.protocol_sha256:
         raise IntegrityError(f"data/{path} is not the protocol that run {attempt.start.run} started with.")
     return plan
+
+
+def as_run(frozen: Plan, attempt: Attempt) -> Plan:
+    """The frozen plan of a registered run, which for an interim ends at the session that its start names."""
+    if not attempt.kind.to_date:
+        return frozen
+    data = frozen.protocol.data
+    dates = attempt.start.dates
+    if data.calendar is None or dates is None or not data.evaluation_start <= dates.end <= data.end:
+        raise IntegrityError(f"Run {attempt.start.run} is no look at the window of a live study.")
+    return frozen.through(dates.end)
 
 
 def _working_plan(payload: Payload, index: Index) -> Plan:

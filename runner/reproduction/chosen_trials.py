@@ -36,7 +36,7 @@ def graded_trials(
 
     None is graded `different`: a trial may honestly have run on an older download, or with other libraries.
     """
-    if not run.attempt.kind.binds or not run.attempt.before.developed.count:
+    if not run.attempt.kind.is_registered or not run.attempt.before.developed.count:
         return
     for strategy, trial in chosen_trials(run).items():
         if strategy not in strategies:

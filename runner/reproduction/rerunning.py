@@ -2,15 +2,16 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
+from prereg.analysis.looks import rulings_at_a_look
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tests.findings import findings
-from prereg.analysis.verdicts import by_design, first_findings, verdicts
+from prereg.analysis.verdicts import by_design, findings_of, first_findings, verdicts
 from prereg.artifacts import methods
 from prereg.artifacts.audit.withheld_checks import unconfirmed_clarifications
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
@@ -18,6 +19,7 @@ from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.protocol.design import family_of
 from prereg.protocol.errors import DataError, NotRepeatableError, ProtocolError, StrategyError, UsageError
 from prereg.protocol.freezing import LIBRARIES
+from prereg.protocol.ledger.events import Finding, Verdict
 from prereg.protocol.ledger.storage import MemoryLedger, utc_now
 from prereg.protocol.lock import installed_versions
 from prereg.protocol.plan import extras_needed, runs_user_code
@@ -223,10 +225,8 @@ class _PanelReproduction:
     def _graded_verdicts(self, analysis: Analysis) -> list[Graded]:
         """However small the differences, a result whose verdict changes has not been reproduced."""
         plan = self._run.plan
-        first = first_findings(self._bundle.state, self._bundle.frozen_plans)
-        other_panels = {digest: found.finding for digest, found in first.items()}
-        theirs = verdicts(plan, other_panels | by_design(plan, self._run.result.findings))
-        ours = verdicts(plan, other_panels | by_design(plan, findings(analysis)))
+        theirs = self._verdicts_with(self._run.result.findings)
+        ours = self._verdicts_with(findings(analysis))
         grades = []
         for name, verdict in ours.items():
             if verdict != theirs[name]:
@@ -235,6 +235,17 @@ class _PanelReproduction:
                 tests = dict.fromkeys(f"test.{member.test}" for member in family)
                 grades.append(changed.unless_method_changed(self._original.made_by, tests))
         return grades
+
+    def _verdicts_with(self, by_name: Mapping[str, Finding]) -> dict[str, Verdict]:
+        """The verdicts that these findings give, together with those recorded for the other panels."""
+        plan = self._run.plan
+        is_look = self._run.attempt.kind.to_date
+        bundle = self._bundle
+        recorded = findings_of(bundle.runs) if is_look else first_findings(bundle.state, bundle.frozen_plans)
+        by_digest = {digest: found.finding for digest, found in recorded.items()} | by_design(plan, by_name)
+        if is_look:
+            return {name: ruling.verdict for name, ruling in rulings_at_a_look(plan, by_digest)}
+        return verdicts(plan, by_digest)
 
 
 class _CannotRunError(Exception):
