@@ -98,6 +98,9 @@ def _describe_start(start: events.Start, state: StudyState) -> str:
 def _describe_panel_result(panel: str, result: events.Result, state: StudyState) -> str:
     """Give a panel's label, whether this is the run that counts for it, and its first strategies' Sharpe ratios."""
     panel_result = result.panels[panel]
+    attempt = state.attempts.get(result.run)
+    if attempt and attempt.kind.to_date and attempt.start.dates:
+        return f"{panel} ({panel_result.evidence}) through {attempt.start.dates.end}."
     first = state.binding.get(panel)
     binds = first is not None and first.start.run == result.run and first.binds(panel)
     standing = "binding" if binds else "not binding"

@@ -9,9 +9,11 @@ from prereg.artifacts.audit.outcome import Audit
 from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.bundle.member_names import quoted
+from prereg.artifacts.currency import Currency
 from prereg.artifacts.report.pages import pages
 from prereg.protocol.errors import IntegrityError, UsageError
 from prereg.protocol.folder import write_atomically
+from prereg.protocol.ledger.storage import Clock, utc_now
 
 _FAULTS_SHOWN = 20
 _LITTER_SHOWN = 5
@@ -23,8 +25,12 @@ def audit(
     *,
     tsa_root: str | PathLike[str] | None = None,
     report: str | PathLike[str] | None = None,
+    clock: Clock = utc_now,
 ) -> Audit:
-    """Check a bundle, folder or zip. If it is consistent, `report` names a file to draw a fresh report into."""
+    """Check a bundle, folder or zip. If it is consistent, `report` names a file to draw a fresh report into.
+
+    `clock` is the auditor's own, which tells how current a live record is.
+    """
     if report is not None and (Path(report).exists() or Path(report).resolve().is_relative_to(Path(bundle).resolve())):
         raise UsageError(f"{report} already exists, or is inside the bundle.", "Name a new file elsewhere.")
     litter: list[str] = []
@@ -33,6 +39,8 @@ def audit(
     found = audit_files(files, root_certificates)
     if report is not None and found.bundle:
         write_atomically(Path(report), pages(found.bundle)["report.html"])
+    if found.bundle:
+        found = replace(found, currency=Currency.of(found.bundle, clock()))
     return _noting(found, litter)
 
 

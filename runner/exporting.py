@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Literal, get_args
@@ -21,6 +22,7 @@ from prereg.protocol.errors import IntegrityError, UsageError
 from prereg.protocol.folder import LEDGER, PROSE, PROTOCOL, RUNS, bundle_folder, read_if_present
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.chain import Ledger, parse_ledger
+from prereg.protocol.ledger.events import Result
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.protocol.lock import FrozenVersion
@@ -34,6 +36,7 @@ from prereg.runner.rehearsed_power import rehearsed_power
 Format = Literal["zip", "latex", "registry"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", "": "latex"}
 _HOW_TO_RESTORE = "Copy the run's folder back, or restore it with `prereg run` on the same prices."
+_HOW_TO_LOOK_AGAIN = "Run `prereg interim` again. An earlier one never takes its place."
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Exported:
     """The study's frozen files that it holds, by their paths in the study."""
     withheld: tuple[str, ...]
     """Those that it leaves out. A file is in both if only some of its versions are held."""
+    runs_to: date | None = None
+    """The last session of the results, if they are an interim's."""
 
 
 def export(
@@ -62,11 +67,14 @@ def export(
     for_auditor: bool = False,
     include: str | Sequence[str] = (),
     withhold_code: bool = False,
+    to_date: bool = False,
 ) -> Exported:
     """Write a zip, a folder of LaTeX or a registry's document. Results are each panel's binding run, or `bundle`.
 
     A zip holds the protocol, the prose and the code. Any other frozen file goes as a hash, unless `include` gives its
     path in the study, and so does the code with `withhold_code`. No export holds a file of prices or a dataset.
+
+    With `to_date`, the results of a live study that has yet to finish are its latest interim's.
     """
     path = Path(output).expanduser().absolute()
     folder = Path(study).expanduser().resolve()
@@ -74,13 +82,15 @@ def export(
     included = [include] if isinstance(include, str) else include
     if included and form != "zip":
         raise UsageError("Only a zip can hold the files that --include names.", "Name a .zip.")
+    if to_date and (bundle is not None or form == "registry"):
+        raise UsageError("--to-date always takes the study's latest results.", "Give no --bundle, and name a .zip.")
     _check_free(path)
     if form == "registry":
         state, versions = _frozen_plan(folder, bundle)
         rehearsed = rehearsed_power(folder, versions[-1].files, None) if bundle is None else ()
         return _export_registry(path, state, versions, rehearsed)
     # A zip for an auditor holds all that the results follow from, so its own audit recomputes them, and only that one.
-    contents = _binding_runs(folder, for_auditor) if bundle is None else _one_bundle(bundle, for_auditor)
+    contents = _study_runs(folder, to_date, for_auditor) if bundle is None else _one_bundle(bundle, for_auditor)
     if for_auditor and not contents.daily_series:
         raise UsageError("The bundle is a publishable export, with no daily series.", "Export the run's own bundle.")
     if form == "zip":
@@ -104,10 +114,11 @@ def export(
         form,
         contents.evidence,
         contents.run_names,
-        tuple(contents.pending),
+        tuple(name for name in contents.pending if name not in contents.panels or not to_date),
         daily_series=for_auditor,
         shipped=tuple(shipped),
         withheld=tuple(withheld),
+        runs_to=contents.plan.protocol.data.end if contents.plan.protocol.is_to_date else None,
     )
 
 
@@ -193,37 +204,50 @@ def _one_bundle(path: str | PathLike[str], is_recomputed_later: bool) -> Bundle:
     return Bundle.of(stored.state, stored.versions, stored.panels, sheets, daily_series=stored.daily_series)
 
 
-def _binding_runs(folder: Path, is_recomputed_later: bool) -> Bundle:
-    """Each panel's first finished run, taken from the bundle that the run left, under the study's whole ledger."""
+def _study_runs(folder: Path, to_date: bool, is_recomputed_later: bool) -> Bundle:
+    """Each panel's run, taken from the bundle that the run left, under the study's whole ledger."""
     ledger = read_ledger(folder)
     versions = intact_versions(folder, ledger)
     state = StudyState(ledger)
-    if not state.binding:
-        raise UsageError(
-            "The study has no finished run to export.",
-            "Run it first, export its plan to a .md file, or name an exploration or a rehearsal with --bundle.",
-        )
-    binding_runs = {name: attempt.start.run for name, attempt in state.binding.items()}
+    latest = Plan.of(versions[-1].files)
+    attempts = _attempts_to_export(state, latest, to_date)
+    run_names = {name: attempt.start.run for name, attempt in attempts.items()}
 
     def defers(run: PanelRun) -> bool:
-        return is_recomputed_later and binding_runs.get(run.name) == run.attempt.start.run
+        return is_recomputed_later and run_names.get(run.name) == run.attempt.start.run
 
     sources: dict[Path, Bundle] = {}
     panels = {}
     sheets = {}
-    for name, attempt in state.binding.items():
+    for name, attempt in attempts.items():
         run = attempt.start.run
-        path = _find_bundle(folder, name, attempt, Plan.of(versions[-1].files))
+        path = _find_bundle(folder, name, attempt, latest)
+        remedy = f"Move it away. {_HOW_TO_LOOK_AGAIN if attempt.kind.to_date else _HOW_TO_RESTORE}"
         if path not in sources:
-            sources[path] = sound_bundle(path, f"Move it away. {_HOW_TO_RESTORE}", defers)
+            sources[path] = sound_bundle(path, remedy, defers)
         source = sources[path]
         if source.run_names.get(name) != run or not ledger.content.startswith(source.state.ledger.content):
             fault = f"{RUNS}/{path.name} is not the bundle that this study's ledger records."
-            raise IntegrityError(fault, f"Move it away. {_HOW_TO_RESTORE}")
+            raise IntegrityError(fault, remedy)
         panels[name] = source.panels[name]
         sheets[name] = source.sheets_of(name)
     has_series = all(source.daily_series for source in sources.values())
     return Bundle.of(state, versions, panels, sheets, daily_series=has_series)
+
+
+def _attempts_to_export(state: StudyState, latest: Plan, to_date: bool) -> Mapping[str, Attempt]:
+    """By panel, its binding run. With `to_date`, the latest interim stands in until every panel has one."""
+    looks = [each for each in state.attempts.values() if each.kind.to_date and isinstance(each.end, Result)]
+    if to_date and looks and not state.binding.keys() >= latest.protocol.panels.keys():
+        return dict.fromkeys(looks[-1].start.panels, looks[-1])
+    if state.binding:
+        return state.binding
+    if to_date:
+        raise UsageError("The study has no finished interim to export.", "Run `prereg interim` first.")
+    remedy = "Run it first, export its plan to a .md file, or name an exploration or a rehearsal with --bundle."
+    raise UsageError(
+        "The study has no finished run to export.", "For its latest interim, add --to-date." if looks else remedy
+    )
 
 
 def _find_bundle(folder: Path, panel: str, attempt: Attempt, latest: Plan) -> Path:
@@ -233,6 +257,8 @@ def _find_bundle(folder: Path, panel: str, attempt: Attempt, latest: Plan) -> Pa
         if path:
             return path
     run = attempt.start.run
+    if attempt.kind.to_date:
+        raise IntegrityError(f"The latest interim is {run}, and {RUNS}/{run} is missing.", _HOW_TO_LOOK_AGAIN)
     remedy = _HOW_TO_RESTORE
     if panel not in latest.protocol.panels:
         remedy += f" An amendment removed {panel}, so first put it back with another."

@@ -12,6 +12,7 @@ from typing import Literal, Self
 import numpy as np
 
 from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.currency import Currency
 from prereg.artifacts.methods import MadeBy
 from prereg.protocol.errors import PreregError, UsageError
 
@@ -100,6 +101,8 @@ class Audit:
     claims: tuple[Claim, ...]
     bundle: Bundle | None = field(repr=False)
     """The contents, if no claim failed."""
+    currency: Currency | None = None
+    """For an interim, how far its results are behind the auditor's clock."""
 
     @property
     def consistent(self) -> bool:
@@ -123,4 +126,5 @@ class Audit:
 
     def __repr__(self) -> str:
         claims = [f"  {claim.status:<15}  {claim.statement}" for claim in self.claims]
-        return "\n".join([f"Audit({self.headline})", *claims, *self.faults])
+        currency = [str(self.currency)] if self.currency else []
+        return "\n".join([f"Audit({self.headline})", *currency, *claims, *self.faults])

@@ -220,6 +220,9 @@ def _remake_tables(bundle: Bundle) -> Iterator[str]:
     if not kind.needs_freeze:
         yield f"`{command} --bundle` made them all, on the development window. `prereg reproduce` runs that again."
         return
+    if kind.to_date:
+        yield f"`{command}` made them all, through {bundle.plan.protocol.data.end}. `prereg reproduce` runs that again."
+        return
     command += " --study ../study-copy"
     if _read_price_files(bundle):
         command += " --data PRICES"

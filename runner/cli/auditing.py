@@ -33,6 +33,8 @@ def say_audit(found: "Audit") -> None:
 
     evidence = f" Evidence: {found.bundle.evidence}." if found.bundle else ""
     say(f"Audit: {found.headline}.{evidence}")
+    if found.currency:
+        say(str(found.currency))
     if found.bundle:
         _say_lines(tuple(main_cautions(found.bundle)), indent=0)
     if found.bundle and found.bundle.withheld:
@@ -68,7 +70,8 @@ def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: boo
         claims = [asdict(claim) for claim in found.claims]
         cautions = found.bundle and main_cautions(found.bundle)
         summary = {"headline": found.headline, "evidence": evidence, "cautions": cautions, "withheld": withheld}
-        say_json({**summary, "claims": claims})
+        currency = asdict(found.currency) if found.currency else None
+        say_json({**summary, "currency": currency, "claims": claims})
     else:
         say_audit(found)
         if report and found.consistent:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     help="Ship this frozen file or folder, and not just its hash. Never prices or a dataset. Repeatable.",
 )
 @click.option("--withhold-code", is_flag=True, help="Send the Python files as hashes too. Tapes still replay.")
+@click.option("--to-date", is_flag=True, help="For a live study: its latest interim, with the whole ledger.")
 @click.option("--bundle", type=PATH, metavar="BUNDLE", help="Export this bundle, and not each panel's binding run.")
 @study_option
 @json_option
@@ -39,6 +40,7 @@ def export(
     for_auditor: bool,
     include: tuple[str, ...],
     withhold_code: bool,
+    to_date: bool,
     bundle: Path | None,
     study: Study,
     as_json: bool,
@@ -54,6 +56,7 @@ def export(
         for_auditor=for_auditor,
         include=include,
         withhold_code=withhold_code,
+        to_date=to_date,
     )
     if as_json:
         say_json(asdict(exported))
@@ -62,6 +65,8 @@ def export(
         say(f"Wrote {output}. Evidence: {exported.evidence}.")
     else:
         say(f"Wrote {output}.")
+    if exported.runs_to:
+        say(f"It runs to {exported.runs_to}. An audit says how long ago that is, and counts the decisions due since.")
     run_of_panel = dict(exported.runs) | dict.fromkeys(exported.pending, "pending")
     for panel, run in run_of_panel.items():
         say(f"  {panel}: {run}")

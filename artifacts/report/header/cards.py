@@ -19,7 +19,7 @@ from prereg.artifacts.report.outcomes import SHARPE
 from prereg.artifacts.report.sections.hypotheses import level_and_families, tested_comparison
 from prereg.artifacts.report.sections.switches import main_effects
 from prereg.artifacts.report.wording import capitalized, count, metric_format, metric_name, utc_time
-from prereg.protocol.ledger.events import Amendment, Event, Freeze, Request, Retrieval, Stamp
+from prereg.protocol.ledger.events import Amendment, Commitment, Event, Freeze, Request, Retrieval, Stamp
 from prereg.protocol.roles import COMPARISON_NOTE
 from prereg.protocol.spec.document import Disclosure
 from prereg.protocol.spec.execution import BASELINE
@@ -109,7 +109,7 @@ def _reveals_prices(event: Event) -> bool:
     """Return whether prices were read, a provider answered a request for them, or prospective sessions had passed."""
     if isinstance(event, Amendment):
         return event.after_prospective_sessions
-    return isinstance(event, Retrieval) or (isinstance(event, Request) and event.sha256 is not None)
+    return isinstance(event, Retrieval | Commitment) or (isinstance(event, Request) and event.sha256 is not None)
 
 
 def _when_frozen(bundle: Bundle, version: int) -> str:
@@ -132,7 +132,7 @@ def _when_timestamped(before_prices: Sequence[Event], after_prices: Sequence[Eve
 def _found(report: Report) -> Card:
     """Count the verdicts if there are any, and give the range of each panel's Sharpe ratios."""
     question = "What was found"
-    if report.kind.binds:
+    if report.kind.is_registered:
         hypotheses = report.tables.rows("hypotheses", standing="binding")
     else:
         hypotheses = report.tables.rows("hypotheses")
@@ -160,7 +160,7 @@ def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
             caution_above = row["caution"] if row.is_filled("caution") else ""
     else:
         yield from _many_verdicts(hypotheses)
-    if not report.kind.binds:
+    if not report.kind.is_registered:
         yield "These verdicts do not bind: only a registered run can test a hypothesis."
     evidence = report.evidence_of(hypotheses)
     if evidence != report.bundle.evidence:

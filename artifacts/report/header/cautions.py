@@ -23,6 +23,7 @@ from prereg.artifacts.report.context import (
 )
 from prereg.artifacts.report.header.development import account_of_trials, is_holdout
 from prereg.artifacts.report.header.inputs import declared_dates, survivors_only, unpinned_signals
+from prereg.artifacts.report.header.to_date import extent_of_the_record
 from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
 from prereg.artifacts.report.sections.sequential import breaches
@@ -60,6 +61,7 @@ def _on_the_inputs(report: Report) -> list[Fact]:
     """Say what was seen first, why decisions may rest on more than the past, and what broke a frozen limit."""
     return [
         *_unconfirmed_label(report),
+        *extent_of_the_record(report),
         *account_of_trials(report),
         *_causality(report),
         *trades_on_its_signal(report.bundle.plan.protocol),
@@ -82,7 +84,7 @@ def _results_elsewhere(report: Report) -> Iterator[Fact]:
             f"This is a later run of {short_list(run_again)}. Only the first finished run counts, and its verdicts "
             f"stand: {short_list(list(first_runs))}.",
         )
-    if bundle.pending:
+    if bundle.pending and not report.kind.to_date:
         yield Fact(
             "Pending",
             f"No registered run has finished for {short_list(bundle.pending)}. A family of hypotheses gets its "
@@ -127,7 +129,7 @@ def _hindsight(report: Report) -> Iterator[Fact]:
     if is_holdout(report):
         yield Fact("Past data", "All of this data existed before the plan was frozen, so none of it is prospective.")
         return
-    if report.kind.binds:
+    if report.kind.is_registered:
         reason = "All of this data existed before the plan was frozen."
     else:
         reason = f"Nothing in this {report.kind.noun} counts as prospective."

@@ -104,11 +104,11 @@ def _earlier_looks(report: Report) -> Iterator[Fact]:
     attempts = report.bundle.state.attempts
     looks: dict[str, str] = {}
     for run in report.bundle.runs:
-        if not run.attempt.kind.binds:
+        if not run.attempt.kind.is_registered:
             continue
         for look in run.attempt.before.looks:
             earlier = attempts[look.run]
-            has_its_own_result = earlier.kind.binds and isinstance(earlier.end, Result)
+            has_its_own_result = earlier.kind.is_registered and isinstance(earlier.end, Result)
             if earlier.start.dates and not has_its_own_result:
                 looks.setdefault(look.run, f"{look.run} at {utc_time(look.time)}")
     if looks:
