@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from prereg.marketdata import limits
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.date_spellings import is_date
-from prereg.marketdata.readers.dated_tables import DatedTable
+from prereg.marketdata.readers.dated_tables import DatedTable, distinct_count
 from prereg.marketdata.readers.grids import HEAD_ROWS, cell_texts
 from prereg.marketdata.readers.numbers import is_missing, parse_numbers
 from prereg.marketdata.readers.vocabulary import heading_key, role_of, symbol_key
@@ -59,7 +59,7 @@ def find_symbol_column(dated: DatedTable, positions: Sequence[int]) -> int | Non
         if rank == vocabulary.CERTAIN_SYMBOL_RANK or is_text(table.columns[headed]):
             return headed
 
-    if len(np.unique(dated.dates)) > _DISTINCT_DATES_PER_WIDE_ROW * len(dated.dates):
+    if distinct_count(dated.dates) > _DISTINCT_DATES_PER_WIDE_ROW * len(dated.dates):
         return None
     if headed is not None:
         return headed

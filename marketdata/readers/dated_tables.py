@@ -261,5 +261,10 @@ def _check_dates(table: Table, dates: Dates) -> None:
             f"{table.where(index)}: {dates[index]} is not between {_EARLIEST} and {_LATEST}.",
             f"Correct it, or {DESCRIBE_DATES}.",
         )
-    rows_per_day = np.bincount(days)
-    limits.DATES.check(int(np.count_nonzero(rows_per_day)), table.name)
+    limits.DATES.check(distinct_count(dates), table.name)
+
+
+def distinct_count(dates: Dates) -> int:
+    """Return how many different dates there are among some, several times faster than `np.unique`."""
+    days = dates.view(np.int64)
+    return int(np.count_nonzero(np.bincount(days - days.min())))

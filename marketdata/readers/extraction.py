@@ -123,6 +123,8 @@ def _by_currency(series: Series, names: Sequence[str], codes: Indices) -> list[S
 
 def _parse_on_threads(parse: Callable[[ColumnGroup], ParsedGroup], groups: Sequence[ColumnGroup]) -> list[ParsedGroup]:
     """Parse the groups in batches, and return them in order. Arrow releases the interpreter's lock as it works."""
+    if len(groups) <= _GROUPS_PER_TASK:
+        return [parse(group) for group in groups]
 
     def parse_batch(start: int) -> list[ParsedGroup]:
         return [parse(group) for group in groups[start : start + _GROUPS_PER_TASK]]

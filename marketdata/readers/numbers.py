@@ -43,6 +43,8 @@ _EXPONENT = r"(?:[eE][-+]?\d+)"
 _ANY_SUFFIX = "[%kKMB]"
 _UNAMBIGUOUS = r"^-?\d+(?:\.\d+)?e[-+]?\d+$"
 """What `unambiguous_text` writes. Its point is a decimal point whatever the table's mark."""
+_PLAINLY_A_POINT = r"^-?\d+\.(?:\d\d?|\d{4,})$"
+"""A bare number whose point cannot separate thousands."""
 _LEADING_DECORATION = rf"^{_SPACE}*(?:'|=?\")?([-+−(]?){_SPACE}*(?:{_CURRENCY})?{_SPACE}*"  # noqa: RUF001
 """Padding, a quotation mark and a currency before a number. The group is a sign or a bracket among them."""
 _TRAILING_DECORATION = rf"{_SPACE}*(?:{_CURRENCY})?{_SPACE}*([%)]?)\"?{_SPACE}*$"
@@ -98,6 +100,9 @@ def settle_decimal_mark(
         if position >= len(needed) and first_doubt is None:
             break
         for sample in _growing_samples(column):
+            # No other cells could outvote these, and the patterns below are slow to compile.
+            if _matches(column[sample], _PLAINLY_A_POINT).mean() >= 0.5:
+                return "."
             if not _has_a_mark(column[sample]):
                 continue
             cells = _undecorated(column[sample])

@@ -91,10 +91,15 @@ def _first_lines(content: bytes, name: str) -> list[str]:
 
 
 def _score(lines: Sequence[str], separator: str, settings: ReadSettings) -> _Score:
-    rows = [split_line(line[:_CHARACTERS_SEARCHED], separator) for line in lines]
-    split_rows = [cells for cells in rows if len(cells) > 1]
-    dated_rows = [cells for cells in split_rows if any(is_date(cell, settings) for cell in cells)]
-    return _Score(lines_with_a_date=len(dated_rows), lines_split=len(split_rows))
+    lines_with_a_date = 0
+    lines_split = 0
+    for line in lines:
+        start = line[:_CHARACTERS_SEARCHED]
+        cells = split_line(start, separator) if '"' in start or separator == " " else start.split(separator)
+        if len(cells) > 1:
+            lines_split += 1
+            lines_with_a_date += any(is_date(cell, settings) for cell in cells)
+    return _Score(lines_with_a_date, lines_split)
 
 
 def _usual_width(lines: Sequence[str], separator: str) -> int:
