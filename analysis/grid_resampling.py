@@ -5,7 +5,7 @@ The work is cut into batches that may run in any process. No result depends on t
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from prereg.protocol.design import benchmarks_of
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import CASH, Hypothesis, Metric, split_series
 from prereg.stats.bootstrap import Interval, Resampler
+from prereg.stats.spreading import Spread, in_turn
 from prereg.stats.statistic import Statistic
 from prereg.stats.stepdown import Family, Member
 from prereg.stats.studentised import studentise
@@ -28,8 +29,6 @@ _CELLS_IN_BATCH = 2**19
 """Specifications times sessions, or times draws if those are more."""
 
 Batch = Sequence[WithReturns]
-Spread = Callable[[Callable[[Batch], Resampled], Sequence[Batch]], Iterable[Resampled]]
-"""Applies a function to each batch, and gives the results in any order."""
 
 
 class _Wanted(NamedTuple):
@@ -41,7 +40,7 @@ class _Wanted(NamedTuple):
     statistic: Statistic
 
 
-def resampled(analysis: Analysis, strategy: str, spread: Spread = map) -> Resampled:
+def resampled(analysis: Analysis, strategy: str, spread: Spread = in_turn) -> Resampled:
     """Return what the bootstrap gives for a strategy's grid. It is found once."""
     grid = analysis.grids[strategy]
     if grid.resampled is None:

@@ -15,6 +15,7 @@ from prereg.protocol.spec.strategies import Specification
 from prereg.stats.bootstrap import Interval
 from prereg.stats.metrics import sharpe
 from prereg.stats.overfitting import BlockSums
+from prereg.stats.spreading import Spread, in_turn
 from prereg.stats.stepdown import Family
 
 GRID_METRICS: tuple[Metric, ...] = ("return", "sharpe")
@@ -45,6 +46,7 @@ class GridAnalysis:
         self.series = series
         self._cash_returns = cash_returns
         self._sessions_per_year = sessions_per_year
+        self._overfitting: float | None = None
         self.resampled: Resampled | None = None
         """Kept by `grid_resampling.resampled`."""
 
@@ -77,11 +79,13 @@ class GridAnalysis:
             return math.nan
         return self._sessions_per_year * float(self.series.mean_turnover[self.series.rows(specification)].mean())
 
-    def probability_of_overfitting(self) -> float:
+    def probability_of_overfitting(self, spread: Spread = in_turn) -> float:
         """Return the PBO of choosing among the usable specifications, each with its seeds' mean return."""
         if not self.usable:
             return math.nan
-        return BlockSums.of(self._excess_returns()).probability_of_overfitting()
+        if self._overfitting is None:
+            self._overfitting = BlockSums.of(self._excess_returns()).probability_of_overfitting(spread)
+        return self._overfitting
 
     def _excess_returns(self) -> Iterator[Floats]:
         """Yield those returns less cash, in arrays of shape (sessions, a few specifications)."""

@@ -1,50 +1,79 @@
-"""A whole `prereg run` of a grid of monthly top-k rules with a joint verdict: its time, its memory and its bundle."""
+"""A whole `prereg run` of a grid of monthly top-k rules with a joint verdict, against warm vectorbt on a tenth of it.
+
+Also how its time and memory grow with the grid, the size of its bundle, and that bundle's audit and export.
+"""
 
 import json
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.processes import PREREG, timed, watched
-from benchmarks.timing import Ratio
+from benchmarks.processes import PREREG, SHARED, Cost, timed, watched
+from benchmarks.timing import Ratio, best_of
 from prereg.runner.scaffold import template_files
 
-_SYMBOLS = [f"S{number}" for number in range(9)]
+PRICES = SHARED / "data/etfs/us_sector_etfs.csv"
+_SYMBOLS = ["XLB", "XLE", "XLF", "XLI", "XLK", "XLP", "XLU", "XLV", "XLY"]
+_START = "2016-01-04"
 _EVALUATION_START = "2018-01-02"
+_END = "2025-12-31"
+_COST_BPS = 13
+_LOOKBACKS = list(range(45, 445, 4))
+_TOPS = [1, 2, 3, 4, 5]
+_FEW_SKIPS = [0, 20]
+_MANY_SKIPS = list(range(0, 40, 2))
 _GOAL_MEGABYTES = 1_000
 _GOAL_BYTES = 20
+_COPIES_OF_RESULTS = 2
+"""A run holds its grid's returns as a matrix, and as the file of its bundle."""
 
 
 def measure(scratch: Path) -> Iterator[Ratio]:
-    """Nine assets over eight years, with 999 draws. Freezing is not timed."""
-    dates = pd.bdate_range("2016-01-04", "2025-12-31", name="date")
-    steps = np.random.default_rng(0).normal(0, 0.01, (len(dates), len(_SYMBOLS)))
-    prices = scratch / "grid-prices.csv"
-    pd.DataFrame(100 * np.exp(steps.cumsum(axis=0)), dates, _SYMBOLS).to_csv(prices)
-    costs = {}
-    for skips in (2, 20):
-        folder = study(scratch / f"grid-{skips}", skips)
-        timed(PREREG, "freeze", cwd=folder)
-        costs[skips] = watched(PREREG, "run", "--data", prices, cwd=folder)
+    """Nine sector funds over eight years, with 999 draws. Freezing is not timed."""
+    few, _, few_returns = _run(scratch / "grid-1000", _FEW_SKIPS)
+    many, bundle, returns = _run(scratch / "grid-10000", _MANY_SKIPS)
+    assert len({row.tobytes() for row in returns}) == len(returns) == 10_000
 
-    yield Ratio("10,000 specifications / 1,000", costs[20].seconds, costs[2].seconds, 12)
-    yield Ratio("memory for 10,000 specifications / the goal", costs[20].largest_process_mb, _GOAL_MEGABYTES, 1, "MB")
-    size = sum(path.stat().st_size for path in (folder / "runs").rglob("*") if path.is_file())
-    each = size / (10_000 * (dates >= _EVALUATION_START).sum())
-    yield Ratio("bundle, for each specification and session / the goal", each, _GOAL_BYTES, 1, "bytes")
+    # This warms vectorbt too. The two differ only in which of a day's orders bears the fees.
+    np.testing.assert_allclose(few_returns, _with_vectorbt(_FEW_SKIPS), rtol=0, atol=1e-4)
+    peer = best_of(lambda: _with_vectorbt(_FEW_SKIPS), 2)
+    yield Ratio("10,000 specifications and a verdict, whole process / warm vectorbt, 1,000", many.seconds, peer, 1)
+    yield Ratio("10,000 specifications / 1,000", many.seconds, few.seconds, 12)
+
+    yield Ratio("memory for 10,000 specifications / the goal", many.largest_process_mb, _GOAL_MEGABYTES, 1, "MB")
+    more_memory = many.largest_process_mb - few.largest_process_mb
+    more_results = _COPIES_OF_RESULTS * (returns.nbytes - few_returns.nbytes) / 1e6
+    yield Ratio("memory for 9,000 more / their returns and their file", more_memory, more_results, 1.25, "MB")
+    size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file())
+    yield Ratio("bundle, for each specification and session / the goal", size / returns.size, _GOAL_BYTES, 1, "bytes")
+
+    yield Ratio("audit of 10,000 specifications / their run", timed(PREREG, "audit", bundle), many.seconds, None)
+    export = timed(PREREG, "export", "--for-auditor", scratch / "grid.zip", cwd=scratch / "grid-10000")
+    yield Ratio("export --for-auditor of 10,000 specifications / their run", export, many.seconds, None)
 
 
-def study(folder: Path, skips: int) -> Path:
-    """Write a study with 500 specifications for each of this many skips."""
+def _run(folder: Path, skips: list[int]) -> tuple[Cost, Path, np.ndarray]:
+    """Return what a run took, its bundle, and its net returns by specification and session."""
+    write_study(folder, skips)
+    timed(PREREG, "freeze", cwd=folder)
+    cost = watched(PREREG, "run", "--data", PRICES, cwd=folder)
+    (bundle,) = (folder / "runs").iterdir()
+    return cost, bundle, np.load(bundle / "data/panels/main/series/specifications/mom.npy")
+
+
+def write_study(folder: Path, skips: list[int]) -> None:
+    """Write a study with 500 specifications for each skip."""
     protocol = json.loads(template_files("etf-contracts")["protocol.json"])
-    dates = {"start": "2016-01-04", "evaluation_start": _EVALUATION_START, "end": "2025-12-31"}
+    dates = {"start": _START, "evaluation_start": _EVALUATION_START, "end": _END}
     protocol["data"] |= {"source": {"kind": "files"}, **dates}
     protocol["panels"] = {"main": {"symbols": _SYMBOLS, "cash": {"kind": "zero"}}}
-    grid = {"lookback_sessions": list(range(30, 330, 3)), "skip_sessions": list(range(skips)), "top": [1, 2, 3, 4, 5]}
-    primary = {"kind": "cross_sectional_momentum", "lookback_sessions": 126, "skip_sessions": 0, "top": 3}
+    grid = {"lookback_sessions": _LOOKBACKS, "skip_sessions": skips, "top": _TOPS}
+    primary = {"kind": "cross_sectional_momentum", "lookback_sessions": 125, "skip_sessions": 0, "top": 3}
     protocol["strategies"] = {"mom": primary | {"grid": grid}}
+    protocol["execution"] |= {"cost_bps": _COST_BPS, "fill": "next_close"}
     protocol["switches"] = []
     protocol["uncertainty"] |= {"draws": 999, "sensitivity_block_sessions": [], "intervals": "studentised"}
     protocol["families"] = {"primary": {"level": 0.05, "method": "holm"}}
@@ -53,4 +82,27 @@ def study(folder: Path, skips: int) -> Path:
     folder.mkdir()
     (folder / "protocol.json").write_text(json.dumps(protocol))
     (folder / "PREREGISTRATION.md").write_text("Momentum.\n")
-    return folder
+
+
+def _with_vectorbt(skips: list[int]) -> np.ndarray:
+    """Return the same net returns, from the same file. It makes no inference, and simulates only the evaluated rows."""
+    import vectorbt as vbt
+
+    prices = pd.read_csv(PRICES, index_col="date", parse_dates=True).loc[_START:_END, _SYMBOLS]
+    closes = prices.to_numpy()
+    first = prices.index.searchsorted(_EVALUATION_START)
+    month_starts = 1 + np.flatnonzero(np.diff(prices.index.month))
+    decided = month_starts[month_starts >= first]
+    choices = list(product(_LOOKBACKS, skips, _TOPS))
+    sizes = np.full((len(prices), len(choices), len(_SYMBOLS)), np.nan)
+    for number, (lookback, skip, top) in enumerate(choices):
+        scores = closes[decided - skip] / closes[decided - lookback]
+        places = (-scores).argsort(axis=1, kind="stable").argsort(axis=1)
+        sizes[decided + 1, number] = (places < top) / top
+
+    columns = pd.MultiIndex.from_product([range(len(choices)), _SYMBOLS], names=["specification", "symbol"])
+    tiled = pd.DataFrame(np.tile(closes[first:], len(choices)), prices.index[first:], columns)
+    conventions = {"size_type": "targetpercent", "cash_sharing": True, "group_by": "specification", "call_seq": "auto"}
+    targets = sizes[first:].reshape(tiled.shape)
+    portfolio = vbt.Portfolio.from_orders(tiled, targets, fees=_COST_BPS / 1e4, init_cash=1e6, **conventions)
+    return np.asarray(portfolio.returns()).T

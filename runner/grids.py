@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prereg.analysis.grid_resampling import Batch, resampled
+from prereg.analysis.grid_resampling import resampled
 from prereg.analysis.grid_series import GridSeries
-from prereg.analysis.grids import Resampled
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import Series
 from prereg.marketdata.bars import Floats
@@ -30,7 +29,7 @@ from prereg.protocol.spec.strategies import LearnedStrategy, Specification, Spec
 from prereg.protocol.specifications import describe, one_by_one
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
-from prereg.runner.workers.interface import Workers
+from prereg.runner.workers.interface import Outcome, Task, Workers
 from prereg.strategies import leakage
 from prereg.strategies.learning.fitting import fit_each
 from prereg.strategies.learning.learner import Fitter
@@ -91,6 +90,8 @@ def add_grids(
         _keep(grid, _finished(specifications.primary, name, computed.series, of_primary))
         findings = {of_primary}
         first_failure = None
+        label = f"{pipeline.name}: specifications of {name}"
+        watcher.progress(label, 0, len(specifications.others))
         for done, outcome in enumerate(_outcomes(pipeline, name, specifications, fitter, workers), start=1):
             findings.add(outcome.findings)
             if isinstance(outcome, _Failed):
@@ -98,7 +99,7 @@ def add_grids(
                 first_failure = min(first_failure or outcome, outcome)
             else:
                 _keep(grid, outcome)
-            watcher.progress(f"{pipeline.name}: specifications of {name}", done, len(specifications.others))
+            watcher.progress(label, done, len(specifications.others))
         if first_failure:
             values = describe(specifications.all[first_failure.number - 1].choices)
             watcher.note(
@@ -111,20 +112,25 @@ def add_grids(
 
 def resample_grids(analysis: Analysis, workers: Workers, watcher: Watcher) -> None:
     """Have the workers resample a panel's grids. Otherwise this process does, when a table or a test first asks."""
-    for name in analysis.grids:
-        task = f"{analysis.run.name}: batches of the bootstrap of {name}"
-        resampled(analysis, name, partial(_spread, workers, partial(watcher.progress, task)))
+    panel = analysis.run.name
+    for name, grid in analysis.grids.items():
+        resampled(analysis, name, _OverWorkers(workers, watcher, f"{panel}: bootstrap of the grid of {name}"))
+        grid.probability_of_overfitting(_OverWorkers(workers, watcher, f"{panel}: overfitting in the grid of {name}"))
 
 
-def _spread(
-    workers: Workers,
-    progress: Callable[[int, int], None],
-    function: Callable[[Batch], Resampled],
-    batches: Sequence[Batch],
-) -> Iterator[Resampled]:
-    for done, (_, part) in enumerate(workers.map(function, enumerate(batches), ("scipy.sparse",)), start=1):
-        progress(done, len(batches))
-        yield part
+@dataclass(frozen=True)
+class _OverWorkers:
+    """A `Spread` that shows its progress under a label."""
+
+    workers: Workers
+    watcher: Watcher
+    label: str
+
+    def __call__(self, function: Callable[[Task], Outcome], tasks: Sequence[Task], /) -> Iterator[Outcome]:
+        self.watcher.progress(self.label, 0, len(tasks))
+        for done, (_, outcome) in enumerate(self.workers.map(function, enumerate(tasks), ()), start=1):
+            self.watcher.progress(self.label, done, len(tasks))
+            yield outcome
 
 
 def _keep(grid: GridSeries, outcome: _Finished) -> None:

@@ -13,11 +13,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
+from prereg.stats.spreading import Spread, in_turn
 
 BLOCKS = 16
 FEWEST_SESSIONS = 2 * BLOCKS
 _CELLS_AT_ONCE = 2**14
 """How many Sharpe ratios are worked on together, so that they stay in the processor's cache."""
+_CELLS_IN_TASK = 2**22
 _FEWEST_HALVES_IN_PRODUCT = 16
 
 
@@ -42,7 +44,7 @@ class BlockSums(NamedTuple):
         lengths = np.array([[len(block)] for block in blocks], dtype=np.float64)
         return cls(lengths, np.concatenate(sums, axis=1), np.concatenate(squares, axis=1))
 
-    def probability_of_overfitting(self) -> float:
+    def probability_of_overfitting(self, spread: Spread = in_turn) -> float:
         """Return the PBO of choosing among the specifications, or NaN if there are fewer than two, or too few sessions.
 
         A specification whose returns do not vary on a half has a Sharpe ratio of 0 there. Ties share their mean rank,
@@ -50,13 +52,17 @@ class BlockSums(NamedTuple):
         """
         if self.sums.shape[1] < 2 or self.lengths.sum() < FEWEST_SESSIONS:
             return math.nan
-        # Each half is the other half of another, so one pair of Sharpe ratios serves both.
         halves = _halves_with_first_block()
+        tasks = min(math.ceil(len(halves) * self.sums.shape[1] / _CELLS_IN_TASK), len(halves))
+        return sum(spread(self._count_overfitted, np.array_split(halves, tasks))) / (2 * len(halves))
+
+    def _count_overfitted(self, halves: Floats) -> int:
+        # Each half is the other half of another, so one pair of Sharpe ratios serves both.
         overfitted = 0
         for inside, outside in zip(self._merits(halves), self._merits(1 - halves), strict=True):
             overfitted += _count_below_middle(chosen_on=inside, ranked_on=outside)
             overfitted += _count_below_middle(chosen_on=outside, ranked_on=inside)
-        return overfitted / (2 * len(halves))
+        return overfitted
 
     def _merits(self, halves: Floats) -> Iterator[Floats]:
         """Yield what ranks as Sharpe ratios do, by half and specification, for a few halves at a time.

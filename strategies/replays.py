@@ -63,12 +63,14 @@ class Replays:
             return False
         if isinstance(strategy, LearnedStrategy):
             return self.expressions_depend_on_price_level(expressions_of(strategy))
+        scorer = self.backtest.scorer(name)
+        if scorer and self._are_scale_free(expressions_of(scorer)):
+            return False
         rows = self._decision_rows(name)
         # The first change may be another offset's, and later than all of these.
         rows = rows[rows >= min(self.backtest.panel.rows_of(_first_change(tape))[0], rows[-1])]
         count = max(_FEWEST_DECISIONS, round(_SHARE_OF_DECISIONS * len(rows)))
         cut = self._cut_after(name, rows, count)
-        scorer = self.backtest.scorer(name)
         if scorer and self._are_unchanged(expressions_of(scorer), int(rows[0]), cut):
             return False
         true_prices = self._shortened(name, cut)
@@ -96,6 +98,13 @@ class Replays:
         first = self._weights(name, panel, dates)
         if first is not None:
             _check_repeated(name, strategy, dates, first, self._weights(name, panel, dates))
+
+    def _are_scale_free(self, texts: Sequence[str]) -> bool:
+        """Whether their units prove that rescaling changes neither the members nor these expressions."""
+        protocol = self.backtest.protocol
+        eligible = protocol.panels[self.panel_name].eligible
+        units = Units(protocol.features)
+        return all(map(units.is_scale_free, texts)) and (eligible is None or units.is_scale_free(eligible))
 
     def _are_unchanged(self, texts: Sequence[str], first_row: int, cut: int) -> bool:
         """Whether rescaling leaves the members and these expressions the same to the last bit, up to the row `cut`.
