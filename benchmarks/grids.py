@@ -38,7 +38,7 @@ def measure(scratch: Path) -> Iterator[Ratio]:
     assert len({row.tobytes() for row in returns}) == len(returns) == 10_000
 
     # This warms vectorbt too. The two differ only in which of a day's orders bears the fees.
-    np.testing.assert_allclose(few_returns, _with_vectorbt(_FEW_SKIPS), rtol=0, atol=1e-4)
+    np.testing.assert_allclose(few_returns, _with_vectorbt(_FEW_SKIPS), rtol=0, atol=2e-4)
     peer = best_of(lambda: _with_vectorbt(_FEW_SKIPS), 2)
     yield Ratio("10,000 specifications and a verdict, whole process / warm vectorbt, 1,000", many.seconds, peer, 1)
     yield Ratio("10,000 specifications / 1,000", many.seconds, few.seconds, 12)

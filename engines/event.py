@@ -58,7 +58,7 @@ class _Trades(NamedTuple):
 
 def run(leg: Leg, costs: Costs) -> LegResult:
     """Account for a leg."""
-    drifted = partial(_drifted_weights, leg, costs, np.cumprod(1 + leg.cash_returns, dtype=np.float64))
+    drifted = partial(_drifted_weights, leg, costs)
     leg, held_up = orders.execute(leg, drifted, costs.rates)
     drift = _drift(leg, costs)
     trades = _trades_by_step(leg, drift, costs)
@@ -80,7 +80,8 @@ def run(leg: Leg, costs: Costs) -> LegResult:
 
 def _drift(leg: Leg, costs: Costs) -> _Drift:
     """Follow each stretch's shares and cash from step to step."""
-    stretch_of_step = np.searchsorted(leg.fills, np.arange(len(leg.marks)))
+    ends_of_stretches = np.concatenate([[-1], leg.fills, [len(leg.marks) - 1]])
+    stretch_of_step = np.arange(len(leg.fills) + 1).repeat(ends_of_stretches[1:] - ends_of_stretches[:-1])
     shares = _shares(leg)
     invested = np.concatenate([[leg.initial_weights.sum()], leg.targets.sum(axis=1)])
     has_shorts = leg.targets.min(initial=0) < 0 or leg.initial_weights.min(initial=0) < 0
@@ -154,9 +155,9 @@ def _cash(leg: Leg, at_stretch_start: Floats, paid_out: Floats, stretch_of_step:
 
     Amounts are discounted to the start of the leg, where they can simply be added.
     """
-    growth = np.cumprod(1 + leg.cash_returns)
-    paid_so_far = np.cumsum(paid_out / growth)
+    growth = leg.cash_growth
     opening = at_stretch_start / np.concatenate([[1.0], growth[leg.fills]])
+    paid_so_far = (paid_out / growth).cumsum()
     paid_earlier = np.concatenate([[0.0], paid_so_far[leg.fills]])
     cash: Floats = growth * (opening[stretch_of_step] - (paid_so_far - paid_earlier[stretch_of_step]))
     return cash
@@ -223,14 +224,14 @@ def _trade(targets: Floats, held: Floats, rates: Rates) -> tuple[_Trades, Floats
     return _Trades(kept, cost, notional, (notional + np.abs(trades.sum(axis=1))) / 2), trades
 
 
-def _drifted_weights(leg: Leg, costs: Costs, cash_growth: Floats, weights: Floats, start: int, end: int) -> Floats:
+def _drifted_weights(leg: Leg, costs: Costs, weights: Floats, start: int, end: int) -> Floats:
     """Return what the weights held on step `start` have become by step `end`, or zeros if nothing is left.
 
-    This is `_drift` for the end of one stretch alone, which is many times faster. `cash_growth` is by step, what a unit
-    of cash at the start of the leg has grown to.
+    This is `_drift` for the end of one stretch alone, which is many times faster.
     """
     if costs.financing_per_year:
         return _drifted_on_credit(leg, costs, weights, start, end)
+    cash_growth = leg.cash_growth
     shares = _shares_of(weights, leg.marks[start])
     discounted_cash = (1 - weights.sum()) / cash_growth[start]
     if costs.borrow_per_year:

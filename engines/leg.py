@@ -6,6 +6,7 @@ can be run one after another, each on different assets.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,11 @@ class Leg:
     targets: Floats
     """By fill and asset: the weights to trade to."""
     max_gross: float
+
+    @cached_property
+    def cash_growth(self) -> Floats:
+        """By step: what a unit of cash at the start of the leg has grown to."""
+        return (1 + self.cash_returns).cumprod()
 
     @property
     def chunk_rows(self) -> int:

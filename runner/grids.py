@@ -25,8 +25,16 @@ from prereg.protocol.plan import Plan, runs_user_code
 from prereg.protocol.privacy import without_paths
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.strategies import LearnedStrategy, Specification, Specifications, own_functions, seed_names
+from prereg.protocol.spec.strategies import (
+    LearnedStrategy,
+    PythonStrategy,
+    Specification,
+    Specifications,
+    own_functions,
+    seed_names,
+)
 from prereg.protocol.specifications import describe, one_by_one
+from prereg.runner.parallel_rules import started_early
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Outcome, Task, Workers
@@ -150,7 +158,7 @@ def _outcomes(
     strategy = protocol.strategies[name]
     if workers is None or isinstance(strategy, LearnedStrategy) or runs_user_code(protocol, strategy):
         for batch in _batches(specifications.others, fewest=1):
-            yield from _run_batch(inputs, batch, fitter)
+            yield from _run_batch(inputs, batch, fitter, workers.local_jobs if workers else 1)
     else:
         batches = _batches(specifications.others, fewest=_BATCHES_FOR_EACH_JOB * workers.jobs)
         for _, outcomes in workers.map(partial(_run_batch_elsewhere, inputs), enumerate(batches), ()):
@@ -165,34 +173,49 @@ def _batches(specifications: Sequence[Specification], fewest: int) -> Iterator[S
 
 
 def _run_batch_elsewhere(inputs: _Inputs, batch: Sequence[Specification]) -> list[_Finished | _Failed]:
-    return list(_run_batch(inputs, batch, fit_each))
+    return list(_run_batch(inputs, batch, fit_each, jobs=1))
 
 
-def _run_batch(inputs: _Inputs, batch: Sequence[Specification], fitter: Fitter) -> Iterator[_Finished | _Failed]:
+def _run_batch(
+    inputs: _Inputs, batch: Sequence[Specification], fitter: Fitter, jobs: int
+) -> Iterator[_Finished | _Failed]:
+    """Yield each specification's outcome. Up to `jobs` of the user's rules run at once."""
     protocol = one_by_one(inputs.plan.protocol, {each.name: each.strategy for each in batch})
     pipeline = Pipeline(replace(inputs.plan, protocol=protocol), inputs.panel_name, inputs.panel, inputs.code)
-    variants = [protocol.baseline]
     # Checking all at once is far quicker. Only if that fails is each checked alone, to tell which it was.
     are_checked = _pass_leakage_check(pipeline, protocol.strategies)
-    for specification in batch:
-        name = specification.name
-        series = pipeline.empty_series()
-        try:
-            if not are_checked:
-                leakage.check(pipeline.backtest, [name])
-            first_seed, *_ = pipeline.decide(name, variants, fitter, series)
-            pipeline.check_trades(name, first_seed.decided.tape)
-            on_price_level = pipeline.replays.depends_on_price_level(name, first_seed.decided.tape)
-        except TooShortError as short:
-            fault = f"Strategy {name} has too little history: {short}."
-            yield _Failed(specification.number, fault, fault, CodeFindings())
-        except _OWN_FAULTS as error:
-            record = without_paths(error.record)
-            yield _Failed(specification.number, record, error.message, _may_have_opened(protocol, specification))
-        else:
-            opened = pipeline.code.findings.of(name, protocol.python_features_of(specification.strategy))
-            findings = opened.model_copy(update={"depends_on_price_level": on_price_level})
-            yield _finished(specification, name, series, findings)
+    by_name = {each.name: each for each in batch}
+
+    def run(name: str) -> list[_Finished | _Failed]:
+        return [_run_one(pipeline, by_name[name], fitter, is_checked=are_checked)]
+
+    rules = [each.name for each in batch if isinstance(each.strategy, PythonStrategy)]
+    with started_early(run, rules, jobs) as outcomes_of:
+        for name in by_name:
+            yield from outcomes_of(name)
+
+
+def _run_one(
+    pipeline: Pipeline, specification: Specification, fitter: Fitter, *, is_checked: bool
+) -> _Finished | _Failed:
+    protocol = pipeline.protocol
+    name = specification.name
+    series = pipeline.empty_series()
+    try:
+        if not is_checked:
+            leakage.check(pipeline.backtest, [name])
+        first_seed, *_ = pipeline.decide(name, [protocol.baseline], fitter, series)
+        pipeline.check_trades(name, first_seed.decided.tape)
+        on_price_level = pipeline.replays.depends_on_price_level(name, first_seed.decided.tape)
+    except TooShortError as short:
+        fault = f"Strategy {name} has too little history: {short}."
+        return _Failed(specification.number, fault, fault, CodeFindings())
+    except _OWN_FAULTS as error:
+        record = without_paths(error.record)
+        return _Failed(specification.number, record, error.message, _may_have_opened(protocol, specification))
+    opened = pipeline.code.findings.of(name, protocol.python_features_of(specification.strategy))
+    findings = opened.model_copy(update={"depends_on_price_level": on_price_level})
+    return _finished(specification, name, series, findings)
 
 
 def _may_have_opened(protocol: Protocol, specification: Specification) -> CodeFindings:

@@ -100,6 +100,9 @@ class Backtest:
         self._labels: dict[str, Labels] = {}
         self._learners: dict[str, dict[int, Learner]] = {}
         self._sequences: dict[Schedule, Sequences] = {}
+        self._written_out: dict[str, ExpressionStrategy] = {}
+        self._latest_scores: dict[str, dict[bytes, PackedFloats]] = {}
+        """Those of one expression, by their rows. A grid's neighbours often differ only in their portfolios."""
 
     @property
     def rows(self) -> Rows:
@@ -124,7 +127,9 @@ class Backtest:
         """Return a strategy as scores and a portfolio, or None if it gives its weights directly."""
         strategy = self.protocol.strategies[name]
         if isinstance(strategy, Rule):
-            return strategy.as_expression()
+            if name not in self._written_out:
+                self._written_out[name] = strategy.as_expression()
+            return self._written_out[name]
         return strategy if isinstance(strategy, Scorer) else None
 
     def labels(self, strategy: Scorer) -> Labels | None:
@@ -275,8 +280,14 @@ class Backtest:
 
     def _expression_scores(self, strategy: ExpressionStrategy, rows: Rows) -> PackedFloats:
         """Return the scores that are traded on some rows: those of the eligible assets, late ones included."""
-        scores = self.evaluator.carried(strategy.score, rows, self.panel.late_members, self.panel.eligible)
-        return _only_where(self.panel.eligible.rows(rows), scores)
+        by_rows = self._latest_scores.get(strategy.score, {})
+        self._latest_scores = {strategy.score: by_rows}
+        key = rows.tobytes()
+        if key not in by_rows:
+            scores = self.evaluator.carried(strategy.score, rows, self.panel.late_members, self.panel.eligible)
+            by_rows[key] = _only_where(self.panel.eligible.rows(rows), scores)
+            by_rows[key].cells.flags.writeable = False
+        return by_rows[key]
 
     def _live_tape(self, name: str) -> Tape:
         """Return the checked tape of a `live` strategy's commitments, or a stand-in if the plan is not frozen."""

@@ -42,7 +42,7 @@ class Evaluator:
     def packed(self, text: str, since: int = 0) -> PackedFloats:
         """Return an expression's values on the rows from `since` on, read-only, in the members' layout."""
         node = parse(text)
-        layout = self._members.rows(slice(since, None)).layout
+        layout = self._members_since(since).layout
         if not layout.n_cells:
             return Packed(layout, np.empty(0))
         try:
@@ -65,7 +65,7 @@ class Evaluator:
         among all that are `eligible`. An old rank would not fit among new ones. Operators along time see no kept value.
         """
         whole = self.packed(text)
-        if not np.isin(late.cells.rows, rows).any():
+        if not len(late.cells.rows) or not np.isin(late.cells.rows, rows).any():
             return whole.rows(rows)
         with np.errstate(all="ignore"):
             return _Carrier(self, rows, late, eligible).value(parse(text))
@@ -79,6 +79,9 @@ class Evaluator:
     def of_node(self, node: Node) -> PackedFloats:
         """Return the values of a parsed expression on every row."""
         return _spread(self._value(node, 0), self._members.layout)
+
+    def _members_since(self, since: int) -> PackedMask:
+        return self._members.rows(slice(since, None)) if since else self._members
 
     def _value(self, node: Node, since: int) -> Value:
         """Return a node's value on the rows from `since` on."""
@@ -120,7 +123,7 @@ class Evaluator:
             return self._along_time(call, [self._value(operand, 0) for operand in call.operands])
         operands = [self._value(operand, since) for operand in call.operands]
         if call.operator in ACROSS_ASSETS:
-            return _across_assets(call.operator, operands[0], self._members.rows(slice(since, None)))
+            return _across_assets(call.operator, operands[0], self._members_since(since))
         return _cellwise(call.operator, operands)
 
     def _along_time(self, call: Call, operands: Sequence[Value]) -> Value:
