@@ -14,10 +14,15 @@ from prereg.protocol.ledger.events import Result
 from prereg.protocol.plan import runs_user_code
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import Hypothesis, split_series
-from prereg.protocol.spec.strategies import LearnedStrategy, TapeStrategy
+from prereg.protocol.spec.strategies import LearnedStrategy, LiveStrategy, TapeStrategy
 
 Label = Literal[
-    "not causal", "not established", "spot-checked", "enforced, given the declared availability", "enforced"
+    "not causal",
+    "not established",
+    "spot-checked",
+    "established by timestamps",
+    "enforced, given the declared availability",
+    "enforced",
 ]
 """From the weakest to the strongest."""
 DOUBTFUL: tuple[Label, ...] = ("not causal", "not established")
@@ -44,6 +49,11 @@ _K_FOLD = Caution(
     "Judge such results only against the no-signal null.",
 )
 _TAPE = Caution("Weights made elsewhere", "That {strategies} used only the past is not established.")
+_NOT_ON_TIME = Caution(
+    "Causality not established",
+    "Some decisions of {strategies} were not on time, and a losing commitment could have been cut.",
+)
+_STAND_IN = Caution("Stand-in", "Random weights stand in for {strategies}, whose own come only with `prereg decide`.")
 _OPENED_DATA = Caution(
     "Causality not established",
     "The code of {strategies} opened {files}, which could hold the future.",
@@ -78,6 +88,8 @@ _CAUTIONS = (
     _OPENED_DATA,
     _UNRECORDED,
     _TAPE,
+    _NOT_ON_TIME,
+    _STAND_IN,
     _PYTHON_FEATURE,
     _PRICE_LEVEL,
     _FITTED_ON_PRICE_LEVEL,
@@ -102,11 +114,14 @@ class Causality:
         strategy = protocol.strategies[name]
         findings = recorded or CodeFindings()
         is_fitted = isinstance(strategy, LearnedStrategy)
+        is_live = isinstance(strategy, LiveStrategy)
         applies = {
             _K_FOLD: protocol.is_k_fold(name),
             _OPENED_DATA: bool(findings.opened),
             _UNRECORDED: recorded is None and runs_user_code(protocol, strategy),
             _TAPE: isinstance(strategy, TapeStrategy),
+            _NOT_ON_TIME: is_live and bool(findings.decisions_not_on_time),
+            _STAND_IN: is_live and findings.decisions_not_on_time is None,
             _PYTHON_FEATURE: bool(protocol.python_features_of(strategy)),
             _PRICE_LEVEL: findings.depends_on_price_level and not is_fitted,
             _FITTED_ON_PRICE_LEVEL: findings.depends_on_price_level and is_fitted,
@@ -114,8 +129,10 @@ class Causality:
         label: Label = "enforced"
         if applies[_K_FOLD]:
             label = "not causal"
-        elif applies[_OPENED_DATA] or applies[_UNRECORDED] or applies[_TAPE]:
+        elif any(applies[each] for each in (_OPENED_DATA, _UNRECORDED, _TAPE, _NOT_ON_TIME, _STAND_IN)):
             label = "not established"
+        elif is_live:
+            label = "established by timestamps"
         elif applies[_PYTHON_FEATURE]:
             label = "spot-checked"
         elif protocol.datasets_of(strategy):
@@ -149,15 +166,27 @@ def behind_verdict(protocol: Protocol, hypothesis: Hypothesis, attempt: Attempt)
         name = hypothesis.subject
         return [Causality.of_regression(protocol, name, hypothesis.panel, result.code.get(name))]
     named = [split_series(side) for side in (hypothesis.subject, hypothesis.against) if isinstance(side, str)]
-    looking_ahead = [variant.name for variant in protocol.variants if variant.fill == "same_close" or variant.survivors]
     causalities = []
     for name, variant in named:
-        if name in result.headline:
+        if name in protocol.strategies and (name in result.headline or name in result.code):
             causality = Causality.of(protocol, name, result.code.get(name))
-            if variant in looking_ahead:
+            if variant in _looking_ahead(protocol, name):
                 causality = replace(causality, label="not causal", templates=(_LOOK_AHEAD, *causality.templates))
             causalities.append(causality)
     return causalities
+
+
+def _looking_ahead(protocol: Protocol, name: str) -> list[str]:
+    """The variants under which a strategy trades on what it could not have known.
+
+    A live strategy's weights may have been chosen at any time up to the baseline's fill.
+    """
+    too_early = ["same_close"]
+    if isinstance(protocol.strategies.get(name), LiveStrategy):
+        too_early.append("signal_close")
+        if not protocol.baseline.trades_at_open:
+            too_early += ["next_open", "open_to_close"]
+    return [variant.name for variant in protocol.variants if variant.fill in too_early or variant.survivors]
 
 
 def weakest_label(causalities: Iterable[Causality]) -> Label | None:

@@ -12,6 +12,7 @@ from prereg.protocol.power import Market
 from prereg.protocol.strict import Strict
 from prereg.strategies.buy_and_hold import BuyAndHold
 from prereg.strategies.learning.records import FitRecord, LeakageCheck
+from prereg.strategies.live.decisions import NO_GAPS, Gaps
 
 
 class Precision(Strict):
@@ -53,3 +54,5 @@ class Notes(Strict):
     """The last few sessions before the window, if the baseline fills at `signal_close` and so decides before it."""
     buy_and_hold: BuyAndHold | None = None
     """What it holds. An excluded panel has none, and 0.1.0 did not note it."""
+    gaps: Gaps = NO_GAPS
+    """How the evaluated rows differ from the sessions of `data.calendar`."""

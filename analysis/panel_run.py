@@ -1,6 +1,6 @@
 """One panel's run, as the ledger describes it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -9,7 +9,7 @@ from prereg.analysis.causality import Causality
 from prereg.analysis.series import seeds_of
 from prereg.engines.tape import SUFFIX
 from prereg.protocol.code_findings import CodeFindings
-from prereg.protocol.ledger.attempts import Attempt
+from prereg.protocol.ledger.attempts import Attempt, after_commitments
 from prereg.protocol.ledger.events import Exclusion, PanelResult, Result, Retrieval
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
@@ -62,8 +62,12 @@ class PanelRun:
 
     @property
     def evidence(self) -> Evidence:
-        """The label of all its numbers."""
-        return self.attempt.evidence(self.name)
+        """The weakest label of its numbers."""
+        return self.evidence_of(None)
+
+    def evidence_of(self, strategies: Collection[str] | None) -> Evidence:
+        """The label of the numbers that rest on these strategies alone, or with None on any."""
+        return after_commitments(self.attempt.evidence(self.name, strategies), self.code, strategies)
 
     @property
     def exclusions(self) -> list[Exclusion]:

@@ -37,6 +37,7 @@ from prereg.stats.predictions import Scores
 from prereg.stats.selection import SELECTIONS
 from prereg.strategies.fama_macbeth import Slopes
 from prereg.strategies.learning import scoring
+from prereg.strategies.live.decisions import rules_with_commitments
 from prereg.strategies.sorting import GroupAccounts, GroupCounts, GroupSeries
 
 AccountKey = tuple[str, str, str]
@@ -75,6 +76,8 @@ class Series:
     """The cross-sections of each Fama-MacBeth regression."""
     grids: dict[str, GridSeries] = field(default_factory=dict)
     """By strategy, the returns of every specification of its grid."""
+    committed: dict[SeedKey, Accounts] = field(default_factory=dict)
+    """In a study with a calendar, each frozen rule's baseline with the weights that were committed."""
 
     @staticmethod
     def none() -> "Series":
@@ -163,6 +166,8 @@ def series_files(series: Series) -> Iterator[tuple[str, bytes]]:
     yield _CASH_FILE, write_columns({"cash_return": series.cash_returns}, series.dates)
     for account_key, accounts in series.accounts.items():
         yield file_name("accounts", account_key), write_columns(_stored_columns(accounts), series.dates)
+    for seed_key, accounts in series.committed.items():
+        yield file_name("committed", seed_key), write_columns(_stored_columns(accounts), series.dates)
     for seed_key, scores in series.scores.items():
         yield file_name("predictions", seed_key), write_columns(scores.columns, scores.dates)
     for seed_key, draws in series.selections.items():
@@ -198,6 +203,7 @@ class _Layout:
     """The series that a protocol calls for on one panel: the key of each, by the path of its file."""
 
     accounts: dict[str, AccountKey]
+    committed: dict[str, SeedKey]
     scores: dict[str, SeedKey]
     selections: dict[str, SeedKey]
     controls: dict[str, Control]
@@ -205,7 +211,8 @@ class _Layout:
 
 
 def _layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> _Layout:
-    layout = _Layout(accounts={}, scores={}, selections={}, controls={}, sorts=[])
+    layout = _Layout(accounts={}, committed={}, scores={}, selections={}, controls={}, sorts=[])
+    committing = rules_with_commitments(protocol, panel)
     for strategy in strategies:
         label = label_of(protocol.strategies[strategy])
         for seed in seeds_of(protocol, strategy):
@@ -213,6 +220,8 @@ def _layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> _Layou
                 account_key = (strategy, seed, variant.name)
                 layout.accounts[file_name("accounts", account_key)] = account_key
             seed_key = (strategy, seed)
+            if strategy in committing:
+                layout.committed[file_name("committed", seed_key)] = seed_key
             if protocol.scoring and label:
                 layout.scores[file_name("predictions", seed_key)] = seed_key
             if protocol.scoring and protocol.scoring.selection and isinstance(label, BarrierLabel):
@@ -232,7 +241,7 @@ def series_layout(protocol: Protocol, panel: str, strategies: Sequence[str]) -> 
     if not strategies:
         return []
     layout = _layout(protocol, panel, strategies)
-    files = [_CASH_FILE, *layout.accounts, *layout.scores, *layout.selections, *layout.controls]
+    files = [_CASH_FILE, *layout.accounts, *layout.committed, *layout.scores, *layout.selections, *layout.controls]
     files += [file_name(folder, seed_key) for seed_key in layout.sorts for folder in ("groups", "group_counts")]
     files += [file for name in strategies if protocol.strategies[name].grid for file in grid_file_names(name)]
     files += [file_name("slopes", [name]) for name in protocol.regressions_on(panel)]
@@ -256,6 +265,9 @@ def read_series(files: Mapping[str, bytes], protocol: Protocol, panel: str, stra
     for file, account_key in layout.accounts.items():
         with _noting(faults):
             series.accounts[account_key] = reading[file].result()
+    for file, seed_key in layout.committed.items():
+        with _noting(faults):
+            series.committed[seed_key] = _read_accounts(files, file, series.dates)
     for file, (strategy, seed) in layout.scores.items():
         with _noting(faults):
             series.scores[strategy, seed] = Scores(*read_dated(files, file, _score_columns(protocol, strategy)))

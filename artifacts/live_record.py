@@ -1,18 +1,23 @@
 """Reads from a ledger, and from the tokens in it, when each commitment was made. No signature is checked here."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 from prereg.artifacts.timestamp import stamped_time
 from prereg.protocol.errors import IntegrityError
+from prereg.protocol.folder import PROTOCOL
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.events import Amendment, Commitment, Freeze, Start
 from prereg.protocol.ledger.live import LiveRecord, Term, TimedCommitment
-from prereg.protocol.ledger.openings import DecisionKey, Opening
+from prereg.protocol.ledger.openings import DecisionKey, Opening, study_of
 from prereg.protocol.ledger.stamps import stamps_in
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
+from prereg.protocol.run_kinds import RUN_KINDS
+from prereg.protocol.spec.strategies import LiveStrategy
 
 Opener = Callable[[Commitment], Opening | None]
 """Reveals a commitment, or leaves it sealed."""
@@ -34,9 +39,9 @@ def live_record(
         if isinstance(event, Freeze | Amendment):
             version = versions[len(terms)]
             terms.append(Term(logged, Plan.of(version.files, version.withheld).protocol))
-        elif isinstance(event, Commitment) and event.panel == panel:
+        elif isinstance(event, Commitment) and event.panel == panel and DecisionKey.of(event) not in commitments:
             key = DecisionKey.of(event)
-            timed = TimedCommitment(
+            commitments[key] = TimedCommitment(
                 key=key,
                 sha256=event.sha256,
                 entry_number=entry.number,
@@ -45,8 +50,49 @@ def live_record(
                 stamped=stamped.get(entry.number),
                 opening=opener(event),
             )
-            commitments.setdefault(key, timed)
     return LiveRecord(panel, tuple(terms), tuple(commitments.values()))
+
+
+def has_live_record(plan: Plan, start: Start, ledger: Ledger, versions: Sequence[FrozenVersion]) -> bool:
+    """Return whether a run has one, given the ledger above its start. No amendment can take it away.
+
+    An exploration's rules were never committed, so it needs the record only for a `live` strategy.
+    """
+    if RUN_KINDS[start.kind].changes_settings:
+        return any(isinstance(strategy, LiveStrategy) for strategy in plan.protocol.strategies.values())
+    frozen = versions[: sum(isinstance(entry.event, Freeze | Amendment) for entry in ledger.entries)]
+    # Parsing a whole protocol expands its grids, which studies with no calendar need not wait for.
+    return any(json.loads(version.files[PROTOCOL])["data"].get("calendar") for version in frozen)
+
+
+def revealed_lines(record: LiveRecord) -> bytes:
+    """Return what a bundle keeps of the revealed commitments: each one's hashed line, in the ledger's order."""
+    return b"".join(each.opening.line for each in record.commitments if each.opening)
+
+
+def with_revealed_lines(
+    plan: Plan, ledger: Ledger, versions: Sequence[FrozenVersion], panel: str, lines: bytes
+) -> Plan:
+    """Return a plan with the record that a bundle's `revealed_lines` open. `ledger` ends before the run.
+
+    Raises:
+        IntegrityError: A line is not one that was committed.
+    """
+    study = study_of(ledger)
+    openings = {DecisionKey.of(each): each for each in map(Opening.parse, lines.splitlines(keepends=True))}
+
+    def opener(commitment: Commitment) -> Opening | None:
+        opening = openings.get(DecisionKey.of(commitment))
+        if opening and not opening.opens(commitment, study):
+            raise IntegrityError(
+                f"The revealed weights of {DecisionKey.of(opening)} are not those that were committed."
+            )
+        return opening
+
+    record = live_record(ledger, versions, panel, opener)
+    if revealed_lines(record) != lines:
+        raise IntegrityError(f"The revealed weights of {panel} are out of order, repeated, or were never committed.")
+    return replace(plan, live=record)
 
 
 def before_run(ledger: Ledger, run: str) -> Ledger:

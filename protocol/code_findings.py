@@ -21,6 +21,8 @@ class CodeFindings(Strict):
     """The weakest that was in force. None if the strategy runs no code of the user's."""
     typed_tables: tuple[str, ...] = ()
     """Where data is typed into what it ran: Python files by their paths in the study, or `params`. Sorted."""
+    decisions_not_on_time: int | None = None
+    """Of a `live` strategy. None for any other, and for the stand-in that is traded before a freeze."""
 
     @property
     def opened(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule, Schedule, Variant
 from prereg.protocol.spec.frequency import Frequency
-from prereg.protocol.spec.inference import BUY_AND_HOLD, Hypothesis
+from prereg.protocol.spec.inference import BUY_AND_HOLD, Hypothesis, split_series
 from prereg.protocol.spec.strategies import Scorer
 
 _TYPICAL_SESSIONS: dict[Frequency, dict[Frequency, int]] = {
@@ -20,6 +20,13 @@ _TYPICAL_SESSIONS: dict[Frequency, dict[Frequency, int]] = {
 def family_of(protocol: Protocol, hypothesis: Hypothesis) -> list[Hypothesis]:
     """Return every hypothesis of this one's family, on any panel, itself included."""
     return [other for other in protocol.hypotheses.values() if other.family == hypothesis.family]
+
+
+def series_behind(protocol: Protocol, hypothesis: Hypothesis) -> set[str]:
+    """Return the strategies and benchmarks that its family names on its panel. Each verdict rests on all of them."""
+    members = [member for member in family_of(protocol, hypothesis) if member.panel == hypothesis.panel]
+    sides = [side for member in members for side in (member.subject, member.against)]
+    return {split_series(side)[0] for side in sides if isinstance(side, str)}
 
 
 def panel_share(protocol: Protocol, hypothesis: Hypothesis) -> float:

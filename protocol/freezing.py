@@ -32,6 +32,7 @@ from prereg.protocol.plan import Draft, Plan, extras_needed
 from prereg.protocol.privacy import path_faults, without_paths
 from prereg.protocol.releases import Methods
 from prereg.protocol.trials.store import TrialStore
+from prereg.protocol.validation.live import begun_window_faults
 from prereg.protocol.verification import intact_versions
 
 PLACEHOLDER = "TODO"
@@ -60,6 +61,7 @@ def freeze(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], meth
         methods: Today's method versions.
     """
     lock = _new_lock(log, draft, pinned_prices, version=1)
+    refuse(begun_window_faults(draft.plan.protocol, None, lock.time.date()))
     event = Freeze(
         lock_sha256=sha256(_content(lock)),
         protocol_sha256=lock.protocol_sha256,
@@ -81,14 +83,15 @@ def amend(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], metho
         raise UsageError(f"Nothing differs from version {last.lock.version}.", "Edit the study first.")
     lock = _new_lock(log, draft, pinned_prices, version=last.lock.version + 1)
     storable_reason = reason.strip().encode(errors="replace").decode()
-    last_data = Plan.of(last.files).protocol.data
+    last_protocol = Plan.of(last.files).protocol
+    refuse(begun_window_faults(draft.plan.protocol, last_protocol, lock.time.date()))
     amendment = Amendment(
         lock_sha256=sha256(_content(lock)),
         protocol_sha256=lock.protocol_sha256,
         reason=without_paths(storable_reason),
         changes=(*changes, *version_changes(last.lock.versions)),
         methods=dict(methods),
-        after_prospective_sessions=prospective_sessions_passed(log.ledger.entries, last_data, lock.time),
+        after_prospective_sessions=prospective_sessions_passed(log.ledger.entries, last_protocol.data, lock.time),
         dates=Dates.of(draft.plan.protocol.data),
         seal=TrialStore(log.folder).seal(log.ledger),
     )

@@ -1,4 +1,4 @@
-"""The options of a run: where its work is done, and who is told of its progress. None of them can change a number."""
+"""The options of a run: where its work is done, who is told of its progress, and what opens its commitments."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -22,6 +22,10 @@ class RunOptions:
     scheduler: str | None = None
     """The address of a Dask scheduler, to use in place of this machine's cores."""
     watcher: Watcher = field(default_factory=Watcher)
+    secret: str | None = field(default=None, repr=False)
+    """A live study's. If None, it is read from the environment."""
+    lost_secret: bool = False
+    """Whether to leave frozen rules' commitments sealed, and have them counted as not revealed."""
 
     @contextmanager
     def workers(self, plan: Plan) -> Iterator[Workers]:

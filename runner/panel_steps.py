@@ -33,6 +33,7 @@ from prereg.runner.workers.interface import Workers
 from prereg.strategies import leakage
 from prereg.strategies.buy_and_hold import BuyAndHold
 from prereg.strategies.features.names import needs
+from prereg.strategies.live.decisions import Gaps
 from prereg.strategies.offsets import lead_in
 from prereg.strategies.user_code.loading import UserCode
 
@@ -66,6 +67,7 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode, tapes: TapeCache 
         fits=(),
         bootstrap_starts=None,
         lead_in=lead_in(protocol, panel),
+        gaps=Gaps.of(panel.dates, protocol.data),
         buy_and_hold=None if is_excluded else BuyAndHold.on(pipeline.panel, pipeline.backtest.rows[0]),
     )
     return Prepared(pipeline, notes)

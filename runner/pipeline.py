@@ -29,7 +29,7 @@ from prereg.protocol.errors import ProtocolError, StrategyError
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.execution import BASELINE, Variant
 from prereg.protocol.spec.inference import BUY_AND_HOLD
-from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy
+from prereg.protocol.spec.strategies import LearnedStrategy, LiveStrategy, PythonStrategy
 from prereg.runner.cache import TapeCache
 from prereg.runner.parallel_rules import started_early
 from prereg.runner.progress import Watcher
@@ -42,6 +42,8 @@ from prereg.strategies.fama_macbeth import Slopes, check_slopes, slopes_of
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
+from prereg.strategies.live.decisions import Gaps, faults_by_live_strategy, rules_with_commitments
+from prereg.strategies.live.tapes import as_committed
 from prereg.strategies.replays import Replays
 from prereg.strategies.user_code.findings import FindingsLog
 from prereg.strategies.user_code.loading import UserCode
@@ -174,6 +176,18 @@ class Pipeline:
                 accounts[name, seed, variant.name] = backtest.accounts(name, tape, variant)
         return accounts
 
+    def add_committed_account(self, series: Series, key: TapeKey, tape: Tape) -> None:
+        """Add a frozen rule's account with its committed weights, to series that already have its baseline."""
+        name, seed, universe = key
+        if universe != BASELINE or name not in rules_with_commitments(self.protocol, self.name):
+            return
+        commitments = self.plan.live.of_tape(name, seed) if self.plan.live else []
+        committed = as_committed(tape, commitments, series.dates)
+        if committed is tape:
+            series.committed[name, seed] = series.accounts[name, seed, BASELINE]
+        else:
+            series.committed[name, seed] = self.backtest.accounts(name, committed, self.protocol.baseline)
+
     def benchmarks(self) -> dict[AccountKey, Accounts]:
         """Return the accounts of buy-and-hold, and of each of the panel's registered benchmarks."""
         return {benchmark_key(name): self.benchmark(name) for name in benchmarks_of(self.protocol, self.name)}
@@ -253,12 +267,14 @@ class Pipeline:
         """Add one strategy's series, tapes, fits and findings to what has been computed."""
         selection = self.protocol.scoring.selection if self.protocol.scoring else None
         fits: list[FitRecord] = []
-        on_price_level = None
+        is_live = isinstance(self.protocol.strategies[name], LiveStrategy)
+        on_price_level = False if is_live else None
         for universe, decided in self._accounted(name, decisions, self.protocol.variants, computed.series):
             self.check_trades(name, decided.tape)
             computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
             if universe != BASELINE:
                 continue
+            self.add_committed_account(computed.series, (name, decided.seed, universe), decided.tape)
             if on_price_level is None:
                 on_price_level = self.replays.depends_on_price_level(name, decided.tape)
             # The seeds are fitted together, so the first one's records cover the fits of every seed.
@@ -271,4 +287,9 @@ class Pipeline:
                 computed.series.selections[name, decided.seed] = draws
         computed.fits.extend(fits)
         opened = self.code.findings.of(name, self.protocol.python_features_of(self.protocol.strategies[name]))
-        computed.findings[name] = opened.model_copy(update={"depends_on_price_level": bool(on_price_level)})
+        found = {"depends_on_price_level": bool(on_price_level), "decisions_not_on_time": self._live_faults.get(name)}
+        computed.findings[name] = opened.model_copy(update=found)
+
+    @cached_property
+    def _live_faults(self) -> dict[str, int]:
+        return faults_by_live_strategy(self.plan, Gaps.of(self.panel.dates, self.protocol.data))

@@ -28,6 +28,7 @@ from prereg.protocol.ledger.state import StudyState, is_generated
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.runner.fit_cache import FitCache
+from prereg.runner.live.revealing import Revealer
 from prereg.runner.locking import publish_bundle
 from prereg.runner.panel_steps import analyse, prepare
 from prereg.runner.prices import Prices
@@ -49,13 +50,17 @@ class Restorer:
     Args:
         prices: That run's access to prices, which also holds the study's ledger.
         versions: The study's frozen versions.
+        revealer: Opens a live study's commitments.
         watcher: Is told what was restored, and why anything was not.
     """
 
-    def __init__(self, prices: Prices, versions: tuple[FrozenVersion, ...], watcher: Watcher) -> None:
+    def __init__(
+        self, prices: Prices, versions: tuple[FrozenVersion, ...], revealer: Revealer, watcher: Watcher
+    ) -> None:
         self._prices = prices
         self._log = prices.log
         self._versions = versions
+        self._revealer = revealer
         self._watcher = watcher
         self._panels: dict[str, BundledPanel] = {}
         self._sheets: dict[str, Mapping[str, Sheet]] = {}
@@ -68,7 +73,8 @@ class Restorer:
         if attempt is None or any(bundle_folder(self._log.folder, each) for each in attempt.bundle_names(name)):
             return None
         version = self._versions[attempt.version - 1]
-        run = PanelRun.of(name, Plan.of(version.files), state, attempt.start.run)
+        plan = self._revealer.plan_on(name, Plan.of(version.files), attempt.start)
+        run = PanelRun.of(name, plan, state, attempt.start.run)
         has_same_inputs = retrieval.bars_sha256 == run.retrieval.bars_sha256 and _same_datasets(run, retrieval)
         has_same_datasets = run.protocol.datasets == self._prices.protocol.datasets
         if not (has_same_inputs and has_same_datasets) and self._is_amended(run):

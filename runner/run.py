@@ -29,6 +29,7 @@ from prereg.runner.cache import TapeCache
 from prereg.runner.environment import environment_lock
 from prereg.runner.fit_cache import FitCache
 from prereg.runner.grids import resample_grids
+from prereg.runner.live.revealing import Revealer
 from prereg.runner.locking import publish_bundle
 from prereg.runner.options import RunOptions
 from prereg.runner.panel_steps import Prepared, analyse, panel_result, prepare
@@ -79,7 +80,10 @@ class Run:
         self._log: MemoryLedger = prices.log
         self._code = UserCode(plan.code, (self._log.folder, *prices.files()), trusted=True)
         self._environment = environment_lock()
-        self._restorer = Restorer(prices, versions, options.watcher)
+        revealer = Revealer(self._log.ledger, versions, options)
+        self._plans = {name: revealer.plan_on(name, plan, start) for name in start.panels}
+        """The plan with each panel's commitments."""
+        self._restorer = Restorer(prices, versions, revealer, options.watcher)
         self._unlogged: dict[str, Retrieval] = {}
         """The prices that have been read, and are not yet in the ledger, since it is not known whether they bind."""
 
@@ -113,7 +117,7 @@ class Run:
             read = waiting.pop(name)
             self._log_prices(name, binds=self._has_a_strategy(name, excluded[name]))
             self._log_exclusions(name, excluded[name], read.prepared)
-            run = PanelRun.of(name, self._plan, StudyState(self._log.ledger), run_name)
+            run = PanelRun.of(name, self._plans[name], StudyState(self._log.ledger), run_name)
             analysis = analyse(run, read.prepared, workers, fits, self._options.watcher)
             if self._markets:
                 analysis = self._markets.added_to(analysis, read.prepared.pipeline, workers)
@@ -147,7 +151,7 @@ class Run:
         """Read and align a panel's prices. No strategy is called."""
         bars, retrieval = self._prices.read(name, self._start.run)
         self._unlogged[name] = retrieval
-        prepared = prepare(self._plan, name, bars, self._code, tapes)
+        prepared = prepare(self._plans[name], name, bars, self._code, tapes)
         for note in notes_on_prices(name, prepared):
             self._options.watcher.note(note)
         lost = self._restorer.find(bars, retrieval) if RUN_KINDS[self._start.kind].binds else None

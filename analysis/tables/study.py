@@ -11,6 +11,7 @@ from prereg.analysis.tables import ledger_rows
 from prereg.analysis.tables.ledger_rows import DeviationRow, HypothesisRow
 from prereg.analysis.tables.plan_history import PlanHistory
 from prereg.analysis.verdicts import Found, Ruling, findings_of, first_findings, members_of, rulings
+from prereg.protocol.design import series_behind
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import Evidence, weakest
@@ -73,7 +74,7 @@ def _at_a_look(row: HypothesisRow, look: AtLook) -> HypothesisRow:
     assert attempt.start.dates is not None
     when = f"the look through {attempt.start.dates.end}"
     notes = [f"decided at {when}" if look.decides else f"not decided by {when}", look.found.finding.note]
-    evidence = attempt.evidence(row.panel)
+    evidence = _evidence_of(look.found, look.plan, look.name)
     if look.undone_by:
         notes.append(f"on the prices of {look.undone_by.start.run}, it no longer crosses")
         evidence = "deviated"
@@ -112,7 +113,7 @@ def _family_rows(
     if len(known) == len(members):
         ruled = rulings(protocol, family, {name: found.finding for name, found in known.items()})
     # A verdict depends on its whole family, so it is only as good as the family's weakest run.
-    labels = [found.attempt.evidence(protocol.hypotheses[name].panel) for name, found in known.items()]
+    labels = [_evidence_of(found, plan, name) for name, found in known.items()]
     evidence = weakest(labels or [evidence_if_unrun])
     sides = [protocol.hypotheses[name].side for name in members]
     for name in members:
@@ -124,6 +125,11 @@ def _family_rows(
         if row.lower is not None or row.upper is not None:
             row = replace(row, coverage=coverage(row.level, sides))
         yield row
+
+
+def _evidence_of(found: Found, plan: Plan, name: str) -> Evidence:
+    hypothesis = plan.protocol.hypotheses[name]
+    return found.attempt.evidence(hypothesis.panel, series_behind(plan.protocol, hypothesis))
 
 
 def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evidence: Evidence) -> HypothesisRow:

@@ -9,8 +9,8 @@ from functools import partial
 
 from prereg.analysis.causality import caution_cell
 from prereg.analysis.panel_run import PanelRun
-from prereg.artifacts.audit import file_checks, ledger_checks, loading
-from prereg.artifacts.audit.outcome import Audit, Check, Claim, Doubt, Unchecked
+from prereg.artifacts.audit import commitment_checks, file_checks, ledger_checks, loading
+from prereg.artifacts.audit.outcome import Audit, Check, Claim, Doubt, Note, Unchecked
 from prereg.artifacts.audit.payload import Payload
 from prereg.artifacts.audit.report_checks import report_faults
 from prereg.artifacts.audit.result_checks import PanelChecks, bootstrap_side_by_side
@@ -36,10 +36,12 @@ STATEMENTS = {
     "report": "The report and its figures are those that the tables give",
     "panels": "Every registered panel is here, from its first finished run",
     "timestamp": "A third party attests that the plan existed before it was run",
+    "commitments": "Each live decision was stamped before its fill, with the weights that are revealed",
     "causality": "Decisions used only the past",
     "prices": "The returns follow from real prices and the frozen strategies",
     "attempts": "No earlier look, other plan or later attempt exists",
 }
+_BY_TIMESTAMPS = "established by timestamps"
 _UNREAD = Doubt("The bundle could not be read this far.")
 _DEFERRED = Unchecked("Some panel's results were not recomputed.")
 
@@ -66,7 +68,7 @@ def audit_files(
     claims = [Claim.from_checks(name, STATEMENTS[name], [check]) for name, check in reading.items()]
     checks = _checks(reader.contents, root_certificates, defers) if reader.contents else {}
     for name, statement in STATEMENTS.items():
-        if name not in reading:
+        if name not in reading and (name in checks or name != "commitments"):
             claims.append(Claim.from_checks(name, statement, checks.get(name, [lambda: [_UNREAD]])))
     if reader.contents is None or any(claim.status == "failed" for claim in claims):
         return Audit(tuple(claims), None)
@@ -114,7 +116,7 @@ def _checks(contents: _Contents, root_certificates: bytes | None, defers: Defers
         if not (defers and defers(panel.run))
     ]
     deferred = [_DEFERRED] if len(panels) < len(bundle.panels) else []
-    return {
+    checks: dict[str, list[Check]] = {
         "freeze": [
             partial(ledger_checks.version_faults, bundle),
             partial(ledger_checks.run_faults, bundle),
@@ -137,13 +139,22 @@ def _checks(contents: _Contents, root_certificates: bytes | None, defers: Defers
         "prices": [partial(_prices, bundle)],
         "attempts": [partial(_other_attempts, bundle)],
     }
+    if any(run.plan.live for run in bundle.runs):
+        signatures = partial(commitment_checks.signature_remarks, bundle, root_certificates)
+        checks["commitments"] = [signatures, *(panel.commitments for panel in panels)]
+        if any(each.label == _BY_TIMESTAMPS for run in bundle.runs for each in run.causality.values()):
+            checks["causality"].append(signatures)
+    return checks
 
 
-def _causality(bundle: Bundle) -> Iterator[Doubt]:
-    yield Doubt("The runner enforces it on its own machine; `prereg reproduce` repeats that.")
+def _causality(bundle: Bundle) -> Iterator[str]:
+    if {each.label for run in bundle.runs for each in run.causality.values()} != {_BY_TIMESTAMPS}:
+        yield Doubt("The runner enforces it on its own machine; `prereg reproduce` repeats that.")
     for run in bundle.runs:
         for strategy, causality in run.causality.items():
-            if causality.label != "enforced" or causality.templates:
+            if causality.label == _BY_TIMESTAMPS:
+                yield Note(f"{strategy}: {causality.label}, as far as the claim on live decisions holds.")
+            elif causality.label != "enforced" or causality.templates:
                 yield Doubt(f"{strategy}: {causality.label}. {caution_cell([causality])}".rstrip())
             if causality.findings.confinement == "python":
                 yield Doubt(f"{strategy}: only Python's own reads were guarded, since the system could not confine it.")

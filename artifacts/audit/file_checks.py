@@ -17,6 +17,7 @@ from prereg.artifacts.bundle.contents import (
     INDEX,
     LISTING,
     NOTES,
+    REVEALED,
     SERIES,
     STUDY,
     Bundle,
@@ -110,6 +111,8 @@ def _listing_faults(panel: BundledPanel, *, daily_series: bool) -> Iterator[str]
     # A listing that the ledger vouches for could still hide a file, such as prices, in the folder.
     made_by = MadeBy(run.attempt.start.methods)
     due = {NOTES, ENVIRONMENT, *run.tape_files().values(), *series_layout(run.protocol, run.name, run.strategies)}
+    if run.plan.live is not None:
+        due.add(REVEALED)
     if listing != "".join(f"{listed.get(name)}  {name}\n" for name in sorted(due)):
         yield unless_method_changed(
             f"{folder}{LISTING} does not list exactly the files that this run writes.", made_by, [FILES]

@@ -12,12 +12,14 @@ from prereg.artifacts.bundle.contents import (
     INDEX,
     LISTING,
     NOTES,
+    REVEALED,
     STUDY,
     Bundle,
     BundledPanel,
     Index,
 )
 from prereg.artifacts.bundle.formats import schema_faults
+from prereg.artifacts.live_record import before_run, has_live_record, with_revealed_lines
 from prereg.artifacts.methods import VALIDATION, is_known
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import LEDGER, PROSE, PROTOCOL
@@ -79,7 +81,12 @@ def read_bundle(payload: Payload, index: Index, state: StudyState, tables: Store
         if name not in plans[run].protocol.panels or not (attempt.kind.binds or is_alone):
             raise IntegrityError(f"data/{INDEX}: run {run} cannot stand for {name} here.")
         try:
-            panels[name] = _panel(payload, PanelRun.of(name, plans[run], state, run))
+            plan = plans[run]
+            above = before_run(state.ledger, run)
+            if has_live_record(plan, attempt.start, above, versions):
+                lines = required(payload, f"panels/{name}/{REVEALED}")
+                plan = with_revealed_lines(plan, above, versions, name, lines)
+            panels[name] = _panel(payload, PanelRun.of(name, plan, state, run))
         except IntegrityError as error:
             faults.append(error.message)
     if faults:

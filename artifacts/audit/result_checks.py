@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from importlib import metadata
 
 import numpy as np
 
@@ -17,13 +18,15 @@ from prereg.analysis.comparison import Difference
 from prereg.analysis.panel import Analysis, SeriesWithheldError
 from prereg.analysis.sheet import Sheet, text_of
 from prereg.analysis.tables import catalog, execution, portfolios, selection_bias
+from prereg.analysis.tables.commitments import commitments
 from prereg.analysis.tables.spec import STAMPS
 from prereg.analysis.tests.findings import Tester
 from prereg.artifacts import methods
-from prereg.artifacts.audit import account_checks, panel_files
+from prereg.artifacts.audit import account_checks, commitment_checks, panel_files
 from prereg.artifacts.audit.outcome import Check, Doubt, Note, Unchecked, sentences_of, unless_method_changed
 from prereg.artifacts.audit.random_streams import has_other_stream, other_library
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel, table_path
+from prereg.marketdata.exchange import DISTRIBUTION
 from prereg.protocol.errors import IntegrityError
 
 _NO_SERIES = Unchecked("This export has no daily series. Ask for one made with --for-auditor, or reproduce it.")
@@ -94,6 +97,18 @@ class PanelChecks:
         names = [name for name, table in catalog.TABLES.items() if table.resampled]
         yield from self._recompute([*names, results.FINDINGS])
 
+    def commitments(self) -> Iterator[str]:
+        """Check a live study's commitments against the tapes, and its notes on the calendar against the series."""
+        yield from map(self._unless_other_calendar, commitment_checks.gap_faults(self.analysis))
+        yield from commitment_checks.commitment_remarks(self.analysis)
+
+    def _unless_other_calendar(self, fault: str) -> str:
+        """A later release of the calendars may know of a closure, or a half day, that the author's did not."""
+        theirs = self._panel.versions.get(DISTRIBUTION.replace("-", "_")) or self._panel.versions.get(DISTRIBUTION)
+        if theirs == metadata.version(DISTRIBUTION):
+            return fault
+        return Unchecked(f"{fault} The run says that it had {DISTRIBUTION} {theirs}. Install that to check it.")
+
     @cached_property
     def analysis(self) -> Analysis:
         """What today's tables and tests are computed from. Raises `IntegrityError` if a file is unsound."""
@@ -142,6 +157,8 @@ class PanelChecks:
         """A difference as a fault, or as a doubt if an earlier method or other random numbers can explain it."""
         if difference.column in STAMPS:
             return str(difference)
+        if difference.table == commitments.name and difference.column == "fill_time":
+            return self._unless_other_calendar(str(difference))
         sentence = unless_method_changed(str(difference), self._made_by, [results.method_behind(difference)])
         if isinstance(sentence, Doubt) or not self._daily_series:
             return sentence
@@ -219,11 +236,12 @@ class PanelChecks:
         if name not in self._sheets:
             return []
         sheet = self._sheets[name]
-        fixed = dict(zip(STAMPS, catalog.stamps(self._run), strict=True))
+        fixed = {}
         if name == selection_bias.deflated_sharpe.name:
             fixed["trials"] = text_of(selection_bias.counted_trials(self._run))
         rows = [[fixed.get(column, cell) for column, cell in record.items()] for record in sheet.records()]
-        return list(results.compared([name], {name: sheet}, {name: Sheet.of(sheet.columns, rows)}))
+        due = catalog.stamped(self._run, sheet.columns, (row[: -len(STAMPS)] for row in rows))
+        return list(results.compared([name], {name: sheet}, {name: Sheet.of(sheet.columns, due)}))
 
 
 def _is_from_outcomes(difference: Difference) -> bool:

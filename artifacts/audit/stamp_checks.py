@@ -3,17 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import accumulate
+from operator import attrgetter
 
 from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.audit.outcome import Doubt, Note
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.timestamp import stamped_time, verify_stamp
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.ledger.events import Amendment, Request, Retrieval
-from prereg.protocol.ledger.stamps import LedgerStamp, stamps_in
+from prereg.protocol.ledger.events import Amendment, Commitment, Request, Retrieval
+from prereg.protocol.ledger.stamps import stamps_in
 from prereg.protocol.ledger.state import CLOCK_SLACK
 from prereg.protocol.spec.frequency import period_end, period_start
 
+_MOST_TOKENS_KEPT = 10_000
+"""Several claims rest on the same signatures, and each is verified once."""
 _ORDINARY_DRIFT = timedelta(minutes=5)
 """How far the author's clock may trail an authority's, for a stamp still to count as before a run."""
 
@@ -30,26 +35,29 @@ class _Attested:
 def stamp_remarks(bundle: Bundle, root_certificates: bytes | None) -> Iterator[str]:
     """Verified only if each run's plan was stamped before the run, and before the sessions it calls prospective."""
     entries = bundle.state.ledger.entries
-    attested = []
+    versions = list(accumulate((isinstance(entry.event, Amendment) for entry in entries), initial=1))
+    reads = [entry.number for entry in entries if isinstance(entry.event, Request | Retrieval | Commitment)]
+    commitments = [entry.number for entry in entries if isinstance(entry.event, Commitment)]
+    earliest_from = list(accumulate(reversed(entries), lambda *two: min(two[::-1], key=attrgetter("time"))))[::-1]
+    attested: list[_Attested] = []
     for stamp in stamps_in(bundle.state.ledger):
         number = stamp.entry.number
         try:
-            time = _time_of(stamp, root_certificates)
+            time = _time_of(stamp.token, stamp.message, root_certificates)
         except IntegrityError as error:
             yield f"data/stamps/entry-{number}.tsr: {error.message}"
             continue
-        events_so_far = [entry.event for entry in entries[:number]]
-        version = 1 + sum(isinstance(event, Amendment) for event in events_so_far)
+        version = versions[number]
+        # A live study has a stamp for every decision, and the claim on those speaks of them.
+        repeats_a_version = attested and attested[-1].version == version and commitments and commitments[0] < number
         attested.append(_Attested(number, time, version))
-
-        when = "before the first prices in the ledger"
-        if any(isinstance(event, Request | Retrieval) for event in events_so_far):
-            when = "after prices were read"
-        note = f"Version {version} existed by {time:%Y-%m-%d %H:%M:%S} UTC; it was stamped {when}."
-        yield Note(f"Unchecked: {note}" if root_certificates is None else note)
+        if not repeats_a_version:
+            when = "after prices were read" if reads and reads[0] < number else "before the first prices in the ledger"
+            note = f"Version {version} existed by {time:%Y-%m-%d %H:%M:%S} UTC; it was stamped {when}."
+            yield Note(f"Unchecked: {note}" if root_certificates is None else note)
 
         # The stamp's own entry, and all that follow it, were written after the authority signed.
-        earliest = min(entries[number - 1 :], key=lambda entry: entry.time)
+        earliest = earliest_from[number - 1]
         if time - earliest.time > CLOCK_SLACK:
             dates = f"{earliest.time:%Y-%m-%d}: its stamp is of {time:%Y-%m-%d}"
             yield f"Ledger entry {earliest.number} is backdated to {dates}."
@@ -62,11 +70,22 @@ def stamp_remarks(bundle: Bundle, root_certificates: bytes | None) -> Iterator[s
         yield from _run_doubts(bundle, run, attested)
 
 
-def _time_of(stamp: LedgerStamp, root_certificates: bytes | None) -> datetime:
+def are_signed(bundle: Bundle, root_certificates: bytes) -> bool:
+    """Whether every token in the ledger was signed under these roots."""
+    try:
+        for stamp in bundle.stamps():
+            _time_of(stamp.token, stamp.message, root_certificates)
+    except IntegrityError:
+        return False
+    return True
+
+
+@lru_cache(maxsize=_MOST_TOKENS_KEPT)
+def _time_of(token: bytes, message: bytes, root_certificates: bytes | None) -> datetime:
     """The time in a token that covers its message. Its signature is checked only if there are roots to trust."""
     if root_certificates is None:
-        return stamped_time(stamp.token, stamp.message)
-    return verify_stamp(stamp.token, stamp.message, root_certificates)
+        return stamped_time(token, message)
+    return verify_stamp(token, message, root_certificates)
 
 
 def _run_doubts(bundle: Bundle, run: PanelRun, attested: list[_Attested]) -> Iterator[Doubt]:

@@ -20,6 +20,7 @@ from prereg.analysis.series import series_files
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows, study
 from prereg.analysis.tables.sheets import combined, of_panel
+from prereg.artifacts.live_record import revealed_lines
 from prereg.engines import tape
 from prereg.engines.positions import NPZ_SUFFIX, is_npz
 from prereg.protocol.folder import LEDGER, LOCK, PROTOCOL, frozen_path, sha256
@@ -41,6 +42,7 @@ INDEX = "bundle.json"
 STUDY = "study/"
 EXPLORED = "explored-protocol.json"
 NOTES = "notes.json"
+REVEALED = "commitments.jsonl"
 LISTING = "SHA256SUMS"
 ENVIRONMENT = "environment.txt"
 SERIES = "series/"
@@ -129,6 +131,8 @@ def bundled_panel(analysis: Analysis, environment: bytes) -> BundledPanel:
     files = {NOTES: analysis.notes.model_dump_json().encode() + b"\n", ENVIRONMENT: environment}
     if run.strategies:
         files |= series_files(analysis.series)
+    if run.plan.live is not None:
+        files[REVEALED] = revealed_lines(run.plan.live)
     listed = {name: sha256(content) for name, content in files.items()}
     for key, name in run.tape_files().items():
         stored = analysis.tapes[key]

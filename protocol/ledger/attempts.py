@@ -1,13 +1,15 @@
 """One run as a ledger tells of it, from its start to its result or its failure."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.ledger.events import Exclusion, Failure, Restoration, Result, Retrieval, Start
 from prereg.protocol.ledger.looks import Before
 from prereg.protocol.ledger.price_history import PriceChange
-from prereg.protocol.run_kinds import RUN_KINDS, Evidence, RunKind
+from prereg.protocol.run_kinds import RUN_KINDS, Evidence, RunKind, weakest
 
 Timing = Literal["before data", "after data", "after results"]
 """How much the author could have seen by some point in a study. Development dates do not count."""
@@ -64,16 +66,26 @@ class Attempt:
         restored = {each.files_sha256[panel] for each in self.restorations if panel in each.files_sha256}
         return {self.end.panels[panel].files_sha256, *restored}
 
-    def evidence(self, panel: str) -> Evidence:
-        """The label of every number that it found on a panel. One given under earlier rules stands as recorded."""
+    def evidence(self, panel: str, strategies: Collection[str] | None = None) -> Evidence:
+        """The label of what it found of some strategies on a panel, or of all. One of earlier rules stands as it is."""
         if isinstance(self.end, Result) and self.start.methods.get("record.labels") != LABELS_VERSION:
             return self.end.panels[panel].evidence
-        return self.evidence_by_todays_rules(panel)
+        return self.evidence_by_todays_rules(panel, strategies)
 
-    def evidence_by_todays_rules(self, panel: str) -> Evidence:
-        """The label that follows from the kind of run, the amendments before it, and the prices that it read."""
+    def evidence_by_todays_rules(self, panel: str, strategies: Collection[str] | None = None) -> Evidence:
+        """The label that follows from the kind of run, the amendments before it, its prices and its commitments."""
         if not self.kind.is_registered:
             return self.kind.evidence
         if self.amended_after_data or self.retrievals[panel].stand_in or panel in self.other_prices:
             return "deviated"
-        return self.kind.evidence
+        code = self.end.panels[panel].code if isinstance(self.end, Result) else {}
+        return after_commitments(self.kind.evidence, code, strategies)
+
+
+def after_commitments(
+    label: Evidence, code: Mapping[str, CodeFindings], strategies: Collection[str] | None
+) -> Evidence:
+    """Weaken a label if one of these strategies, or with None any, is live and had a decision that was not on time."""
+    if any(found.decisions_not_on_time for name, found in code.items() if strategies is None or name in strategies):
+        return weakest([label, "deviated"])
+    return label

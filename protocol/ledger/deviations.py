@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from prereg.protocol.ledger.attempts import Timing
-from prereg.protocol.ledger.events import Amendment, Change, Exclusion, Retrieval, Start
+from prereg.protocol.ledger.events import Amendment, Change, Exclusion, PanelResult, Retrieval, Start
 from prereg.protocol.releases import Methods
 
 DeviationKind = Literal[
@@ -18,13 +18,14 @@ DeviationKind = Literal[
     "exclusion",
     "stand_in",
     "other_prices",
+    "commitments",
 ]
 _MOST_FILES_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Departure:
-    """What departed from the plan, and why. Only amendments, stand-ins and other prices can change a label."""
+    """What departed from the plan, and why. Only amendments, stand-ins, other prices and commitments change labels."""
 
     kind: DeviationKind
     panel: str
@@ -84,6 +85,14 @@ def of_other_prices(retrieval: Retrieval, first_closes: str, first_bars: str) ->
     if retrieval.input_sha256 != first_closes:
         return Departure("other_prices", retrieval.panel, "input_sha256", first_closes, retrieval.input_sha256, reason)
     return Departure("other_prices", retrieval.panel, "bars_sha256", first_bars, retrieval.bars_sha256, reason)
+
+
+def of_commitments(panel: str, result: PanelResult) -> Iterator[Departure]:
+    """One for each `live` strategy with a decision that was not on time."""
+    for name, found in result.code.items():
+        if found.decisions_not_on_time:
+            reason = "a losing commitment could have been cut, or held back"
+            yield Departure("commitments", panel, name, "every decision on time", "some not on time", reason)
 
 
 def of_methods(used: tuple[str, ...], at_freeze: Methods, at_run: Methods) -> Iterator[Departure]:

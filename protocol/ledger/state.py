@@ -30,6 +30,7 @@ from prereg.protocol.ledger.events import (
     Start,
 )
 from prereg.protocol.ledger.looks import Before, Developed, Look
+from prereg.protocol.ledger.openings import DecisionKey
 from prereg.protocol.ledger.price_history import PriceHistory
 from prereg.protocol.releases import Methods, newer_methods
 from prereg.protocol.run_kinds import RUN_KINDS
@@ -110,6 +111,7 @@ class StudyState:
         self.developed = Developed()
         self.price_history: dict[str, PriceHistory] = defaultdict(PriceHistory)
         """By panel, what a live study's reads of its prices have shown."""
+        self._committed: set[DecisionKey] = set()
         self._looks: list[Look] = []
         self._frozen_dates: Dates | None = None
         self._substantive_amendments = 0
@@ -183,7 +185,14 @@ class StudyState:
             self._read_restoration(entry, event)
         elif isinstance(event, Checksums):
             self.price_history[event.panel].read(entry.number, event)
-        elif isinstance(event, Commitment) and self.timing == "before data":
+        elif isinstance(event, Commitment):
+            self._read_commitment(entry, DecisionKey.of(event))
+
+    def _read_commitment(self, entry: Entry, key: DecisionKey) -> None:
+        if key in self._committed:
+            self._out_of_place(entry, f"commits a second time to the decision of {key}")
+        self._committed.add(key)
+        if self.timing == "before data":
             self.timing = "after data"
 
     def _read_seal(self, event: Milestone) -> None:
@@ -307,6 +316,7 @@ class StudyState:
         for panel, found in result.panels.items():
             changed = deviations.of_methods(found.methods_used, self._methods_at_freeze, attempt.start.methods)
             self._note(changed, attempt.timing, attempt.time, result.run)
+            self._note(deviations.of_commitments(panel, found), "after data", entry.time, result.run)
             if attempt.kind.binds and _takes_place_of(self.binding.get(panel), attempt, panel):
                 self.binding[panel] = attempt
             if attempt.binds(panel):

@@ -1,6 +1,7 @@
 """Checks that a live study can be decided from the past alone. Every fault starts with the dotted path of its key."""
 
 from collections.abc import Iterator
+from datetime import date
 
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import DataLagSwitch
@@ -14,6 +15,19 @@ def faults(protocol: Protocol) -> Iterator[str]:
     for name, strategy in protocol.strategies.items():
         if isinstance(strategy, LiveStrategy):
             yield from _strategy_faults(protocol, name, strategy)
+
+
+def begun_window_faults(protocol: Protocol, frozen: Protocol | None, today: date) -> Iterator[str]:
+    """Yield a sentence for each `live` strategy that would owe decisions from before today's freeze or amendment."""
+    start = protocol.data.evaluation_start
+    owed_already = frozen.strategies if frozen and frozen.data.evaluation_start <= start else {}
+    for name, strategy in protocol.strategies.items():
+        is_new = isinstance(strategy, LiveStrategy) and not isinstance(owed_already.get(name), LiveStrategy)
+        if is_new and start <= today:
+            yield (
+                f"data.evaluation_start: the live strategy {name} has no weights for sessions before it is frozen, so "
+                f"expected a date after {today}"
+            )
 
 
 def _calendar_faults(protocol: Protocol) -> Iterator[str]:

@@ -16,6 +16,7 @@ from prereg.protocol.plan import Plan, extras_needed, require_extras
 from prereg.protocol.privacy import path_faults
 from prereg.protocol.settings import with_settings
 from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.strategies import LiveStrategy
 from prereg.protocol.trials.window import designs, development_of, on_development_window
 from prereg.protocol.validation import rules
 from prereg.runner.data_paths import check_panels
@@ -98,10 +99,17 @@ class Search:
     def _candidates_with(self, settings: Mapping[str, JsonValue]) -> Iterator[Candidate]:
         """Yield each strategy as these settings leave it, and then each other specification of its own grid."""
         plan = self._plan_with(settings)
+        if all(isinstance(strategy, LiveStrategy) for strategy in plan.protocol.strategies.values()):
+            raise UsageError(
+                "Every strategy is live, and has no weights on past dates.",
+                "To try your model on them, write it as a `python` or a `tape` strategy.",
+            )
         windowed = _checked_window(plan)
         design_of = designs(plan)
         for panel in self.panels or plan.protocol.panels:
             for name, strategy in plan.protocol.strategies_on(panel).items():
+                if isinstance(strategy, LiveStrategy):
+                    continue
                 yield Candidate(plan, windowed, settings, name, panel, design_of[name])
                 for specification in strategy.specifications.others if strategy.specifications else ():
                     chosen = {f"strategies.{name}.{path}": value for path, value in specification.choices.items()}

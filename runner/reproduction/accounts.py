@@ -80,6 +80,7 @@ def _replayed(original: Original, pipeline: Pipeline, notes: Notes) -> _Replay:
     for key, stored, tape in read_tapes(original.panel):
         tapes[key] = stored
         series.accounts.update(pipeline.accounts(key, tape, original.run.protocol.variants))
+        pipeline.add_committed_account(series, key, tape)
     series.accounts.update(pipeline.benchmarks())
     analysis = Analysis(original.run, notes, tapes, series)
     analysis.grid_sharpes = _bundled_grid_sharpes(original)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from typing import Literal, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from prereg.marketdata.schedule import scheduled_rows
 from prereg.protocol.design import schedule_of
 from prereg.protocol.ledger.live import LiveRecord, TimedCommitment
 from prereg.protocol.ledger.openings import DecisionKey
+from prereg.protocol.plan import Plan
 from prereg.protocol.spec.data import Data
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule
@@ -37,7 +38,9 @@ class Gaps(Strict):
 
     @classmethod
     def of(cls, dates: Dates, data: Data) -> Self:
-        """Compare a panel's dates with the calendar that the protocol names."""
+        """Compare a panel's dates with the calendar that the protocol names, if it names one."""
+        if not data.calendar:
+            return cls()
         sessions = Exchange.of(data).between(data.evaluation_start, data.end)
         rows = dates[dates >= np.datetime64(data.evaluation_start)]
         lacking = np.setdiff1d(sessions, rows)
@@ -100,6 +103,27 @@ def decisions(record: LiveRecord, protocol: Protocol, until: datetime, gaps: Gap
     return found
 
 
+def decisions_of_run(plan: Plan, gaps: Gaps) -> list[Decision]:
+    """Return the `decisions` of a run, whose record ends with its window. Only a frozen live study has any."""
+    if plan.live is None:
+        return []
+    data = plan.protocol.data
+    until = datetime.combine(data.end, time.max, UTC)
+    if data.calendar:
+        until = Exchange.of(data).close_of(data.end)
+    return decisions(plan.live, plan.protocol, until, gaps)
+
+
+def faults_by_live_strategy(plan: Plan, gaps: Gaps) -> dict[str, int]:
+    """Return how many decisions of each of a run's `live` strategies were not on time."""
+    strategies = plan.protocol.strategies
+    faults = {name: 0 for name in strategies if plan.live and isinstance(strategies[name], LiveStrategy)}
+    for decision in decisions_of_run(plan, gaps) if faults else ():
+        if decision.status in FAULTS and decision.key.strategy in faults:
+            faults[decision.key.strategy] += 1
+    return faults
+
+
 def decision_sessions(protocol: Protocol, strategy: str, gaps: Gaps = NO_GAPS) -> Dates:
     """Return the sessions of the evaluation window on which a strategy decides."""
     data = protocol.data
@@ -115,6 +139,12 @@ def deciding_strategies(protocol: Protocol, panel: str) -> list[str]:
     if not protocol.data.calendar or panel not in protocol.panels:
         return []
     return [name for name, each in protocol.strategies_on(panel).items() if not isinstance(each, TapeStrategy)]
+
+
+def rules_with_commitments(protocol: Protocol, panel: str) -> list[str]:
+    """Return those of them whose weights follow from the frozen plan."""
+    names = deciding_strategies(protocol, panel)
+    return [name for name in names if not isinstance(protocol.strategies[name], LiveStrategy)]
 
 
 def _status(commitment: TimedCommitment | None, fill: datetime, *, is_settled: bool, is_scheduled: bool) -> Status:

@@ -12,10 +12,13 @@ from prereg.marketdata.packed import PackedFloats, PackedMask
 from prereg.marketdata.periods import Dates
 from prereg.protocol.errors import DataError
 from prereg.protocol.ledger.live import TimedCommitment
+from prereg.protocol.ledger.openings import DecisionKey
 from prereg.protocol.spec.document import Protocol
 from prereg.strategies.portfolios.selection import Selection
 from prereg.strategies.portfolios.weighting import equal_overall
 
+SAME_WEIGHT = 1e-4
+"""Two weights this close are the same. Prices that are downloaded again differ by rounding, and move weights less."""
 _STAND_IN_SEED = 0
 
 
@@ -76,3 +79,42 @@ def stand_in_weights(eligible: PackedMask, max_gross: float) -> PackedFloats:
     is_picked = np.random.default_rng(_STAND_IN_SEED).random(len(eligible.cells)) < 0.5
     picked = eligible.with_cells(eligible.cells & is_picked)
     return picked.map(lambda chosen: min(max_gross, 1.0) * equal_overall(Selection(chosen, np.zeros_like(chosen))))
+
+
+def weight_differences(tape: Tape, commitments: Sequence[TimedCommitment]) -> dict[DecisionKey, float]:
+    """Return the largest gap between each revealed commitment's weights and those of a rule's tape on its session.
+
+    Where one of the two trades and the other leaves the holdings alone, it is the whole `max_gross`.
+    """
+    row_of = {session: row for row, session in enumerate(tape.dates.tolist())}
+    differences = {}
+    for commitment in commitments:
+        assert commitment.opening is not None
+        committed = commitment.opening.weights
+        row = row_of.get(commitment.key.session)
+        if committed is not None and row is not None:
+            own = tape.packed.rows(slice(row, row + 1)).dense()
+            differences[commitment.key] = float(np.abs(own - weight_rows([committed], tape.symbols)).max())
+        else:
+            differences[commitment.key] = 0.0 if committed is None and row is None else tape.max_gross
+    return differences
+
+
+def as_committed(tape: Tape, commitments: Sequence[TimedCommitment], dates: Dates) -> Tape:
+    """Return a rule's tape with each commitment that differs from it in the place of that session's decision.
+
+    It is the same object if none differs. `dates` are the rows of the evaluation window.
+    """
+    differences = weight_differences(tape, commitments)
+    sessions = set(dates.tolist())
+    differing = [each for each in commitments if differences[each.key] > SAME_WEIGHT and each.key.session in sessions]
+    if not differing:
+        return tape
+    decided = dict(zip(tape.dates.tolist(), tape.weights, strict=True))
+    for commitment in differing:
+        decided.pop(commitment.key.session, None)
+        if commitment.opening and commitment.opening.weights is not None:
+            decided[commitment.key.session] = weight_rows([commitment.opening.weights], tape.symbols)[0]
+    days = sorted(decided)
+    weights = np.array([decided[day] for day in days]).reshape(len(days), len(tape.symbols))
+    return Tape(np.array(days, "datetime64[D]"), tape.symbols, weights, tape.max_gross)

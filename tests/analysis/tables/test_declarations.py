@@ -66,7 +66,12 @@ def test_a_row_dataclass_gives_the_typed_columns_and_the_cells(monkeypatch):
     ]
     monkeypatch.setitem(catalog.TABLES, "example", example)
     monkeypatch.setattr(catalog, "stamps", lambda run: ("p", "i", "registered"))
-    sheets = catalog.panel_sheets(SimpleNamespace(run=SimpleNamespace(name="main"), protocol=None), ["example"])
+    sheets = catalog.panel_sheets(
+        SimpleNamespace(
+            run=SimpleNamespace(name="main", evidence="registered", evidence_of=lambda _: "registered"), protocol=None
+        ),
+        ["example"],
+    )
     assert sheets["example"].rows == (("main", "7203", "", "0", "0.333333333333", "5", "ab", "p", "i", "registered"),)
 
 
