@@ -18,6 +18,8 @@ class Cost:
 
     seconds: float
     largest_process_mb: float
+    all_processes_mb: float
+    """The most that the command and its children held at one time."""
 
 
 def timed(*command: object, cwd: Path | None = None) -> float:
@@ -28,15 +30,19 @@ def timed(*command: object, cwd: Path | None = None) -> float:
 
 
 def watched(*command: object, cwd: Path | None = None) -> Cost:
-    """As `timed`, with the peak resident memory of the command or any one child, sampled 20 times a second."""
-    start, peak = time.perf_counter(), 0
+    """As `timed`, with the peak resident memory of the command and its children, sampled 20 times a second."""
+    start = time.perf_counter()
+    largest = 0
+    total = 0
     with psutil.Popen(list(map(str, command)), cwd=cwd, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             try:
-                peak = max(peak, *(each.memory_info().rss for each in (process, *process.children())))
+                sizes = [each.memory_info().rss for each in (process, *process.children())]
             except psutil.NoSuchProcess:
                 continue
+            largest = max(largest, *sizes)
+            total = max(total, sum(sizes))
             time.sleep(0.05)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, str(command))
-    return Cost(time.perf_counter() - start, peak / 1e6)
+    return Cost(time.perf_counter() - start, largest / 1e6, total / 1e6)

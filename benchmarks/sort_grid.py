@@ -192,5 +192,5 @@ def measure(scratch: Path) -> Iterator[Ratio]:
         "tidyfinance (12 times its time for 8 of them, two for each holding period)"
     )
     yield Ratio(name, run.seconds, _tidy_seconds(table, np.load(spreads)), 0.1)
-    yield Ratio("The same: peak memory / 2.5 GB", run.largest_process_mb, 2_500, 1, "MB")
+    yield Ratio("The same: peak memory of all its processes / 2.5 GB", run.all_processes_mb, 2_500, 1, "MB")
     yield from _growth(scratch, run)

@@ -1,14 +1,11 @@
-"""Sorts of a market the size of CRSP's monthly file, against bare NumPy on long data and against tidyfinance."""
+"""One sort of a market the size of CRSP's monthly file, from memory, against bare NumPy on long data."""
 
 import json
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
-import tidyfinance
 
 from benchmarks.panels import symbol_names
 from benchmarks.timing import Ratio, best_of
@@ -27,7 +24,6 @@ MEAN_LIFE_MONTHS = 125
 DATES = (np.datetime64("1965-02") + np.arange(MONTHS)).astype("datetime64[D]") - 1
 SCORES = ("open", "low")
 """Price fields stand in for a dataset's columns: these for scores, `volume` for size and `high` for the exchange."""
-GRID = list(product(SCORES, (3, 5, 10), (None, "high == 1"), ("1", "volume"), (1, 3, 6, 12)))
 
 
 def long_market() -> tuple[Cells, dict[Any, Floats]]:
@@ -65,28 +61,25 @@ def monthly_panel(cells: Cells, fields: dict[Any, Floats]) -> Panel:
 
 
 def sorts_plan() -> Plan:
-    """Return a plan with a strategy for each specification, named by its position in `GRID`."""
+    """Return a plan whose one strategy is `deciles`."""
     protocol = json.loads(template_files("etf-contracts")["protocol.json"])
     protocol["data"] |= {"source": {"kind": "files"}, "frequency": "monthly", "sessions_per_year": 12}
     protocol["data"] |= {"start": "1965-01-01", "evaluation_start": "1966-01-01", "end": str(DATES[-1])}
     protocol["schedule"] = {"kind": "monthly", "on": "last"}
     protocol["execution"] |= {"fill": "signal_close", "max_gross": 2, "shorts": {"borrow_bps_per_year": 0}}
     protocol["switches"] = ["next_close"]
-    protocol["strategies"] = {}
-    for number, (score, groups, among, weight, cohorts) in enumerate(GRID):
-        portfolio = {"kind": "sort", "groups": groups, "breakpoints_among": among, "weight": weight, "cohorts": cohorts}
-        protocol["strategies"][f"s{number}"] = {"kind": "expression", "score": score, "portfolio": portfolio}
+    portfolio = {"kind": "sort", "groups": 10, "breakpoints_among": "high == 1", "weight": "volume", "cohorts": 1}
+    protocol["strategies"] = {"deciles": {"kind": "expression", "score": SCORES[0], "portfolio": portfolio}}
     return Plan.of({"protocol.json": json.dumps(protocol).encode()})
 
 
-def _spreads(plan: Plan, panel: Panel, numbers: range, *, with_groups: bool = False) -> None:
-    """Make the tapes and the baseline's accounts of some specifications."""
+def _sort(plan: Plan, panel: Panel, *, with_groups: bool = False) -> None:
+    """Make the tape and the baseline's accounts."""
     backtest = Backtest(plan, panel, UserCode(plan.code, (), trusted=True))
-    for number in numbers:
-        (decided,) = backtest.decide(f"s{number}", fitter=lambda jobs, count: [])
-        backtest.accounts(f"s{number}", decided.tape, plan.protocol.baseline)
-        if with_groups and decided.account_for_groups:
-            decided.account_for_groups()
+    (decided,) = backtest.decide("deciles", fitter=lambda jobs, count: [])
+    backtest.accounts("deciles", decided.tape, plan.protocol.baseline)
+    if with_groups and decided.account_for_groups:
+        decided.account_for_groups()
 
 
 def _bare_deciles(months: Rows, scores: Floats, among: Floats, sizes: Floats, returns: Floats) -> Floats:
@@ -101,35 +94,14 @@ def _bare_deciles(months: Rows, scores: Floats, among: Floats, sizes: Floats, re
     return by_month
 
 
-def _tidy_seconds(cells: Cells, fields: dict[Any, Floats], returns: Floats) -> float:
-    """Time the grid. One call gives both weightings, and the second score would take as long as the first."""
-    exchanges = np.where(fields["high"] == 1, "NYSE", "NASDAQ")
-    columns = {"permno": cells.symbols, "date": DATES[cells.rows], "ret_excess": returns, "exchange": exchanges}
-    table = pl.DataFrame({**columns, "mktcap_lag": fields["volume"], "score": fields[SCORES[0]]})
-
-    def one_score() -> None:
-        for score, groups, among, weight, cohorts in GRID:
-            if (score, weight) == (SCORES[0], "1"):
-                options = tidyfinance.breakpoint_options(groups, breakpoints_exchanges="NYSE" if among else None)
-                tidyfinance.compute_portfolio_returns(
-                    table, "score", "univariate", holding_period=cohorts, breakpoint_options_main=options, quiet=True
-                )
-
-    return len(SCORES) * best_of(one_score, 1)
-
-
 def measure(_scratch: Path) -> Iterator[Ratio]:
-    """Time one sort, and a grid of them, from a panel in memory."""
+    """Time value-weighted deciles at NYSE breakpoints."""
     cells, fields = long_market()
     panel = monthly_panel(cells, fields)
     plan = sorts_plan()
     returns = np.random.default_rng(1).normal(0.01, 0.1, len(cells.rows))
-    deciles = GRID.index((SCORES[0], 10, "high == 1", "volume", 1))
-    one = range(deciles, deciles + 1)
     bare = best_of(lambda: _bare_deciles(cells.rows, fields[SCORES[0]], fields["high"], fields["volume"], returns))
     name = f"A decile sort of {len(cells.rows):,} rows, with its accounts / bare NumPy, without"
-    yield Ratio(name, best_of(lambda: _spreads(plan, panel, one)), bare, None)
-    with_groups = best_of(lambda: _spreads(plan, panel, one, with_groups=True))
+    yield Ratio(name, best_of(lambda: _sort(plan, panel)), bare, None)
+    with_groups = best_of(lambda: _sort(plan, panel, with_groups=True))
     yield Ratio("The same, with the accounts of every group / bare NumPy", with_groups, bare, None)
-    grid = best_of(lambda: _spreads(plan, panel, range(len(GRID))), 1)
-    yield Ratio(f"The spreads of {len(GRID)} sorts / tidyfinance", grid, _tidy_seconds(cells, fields, returns), None)

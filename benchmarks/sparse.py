@@ -43,6 +43,7 @@ def _ragged_protocol(size: Size, share_alive: float, schedule: str) -> dict[str,
     """Return a study of a long file, whose rules hold a tenth of the assets that are alive."""
     protocol = daily_protocol(size)
     protocol["data"] |= {"alignment": "ragged", "delisting_return": long_pandas.DELISTING_RETURN}
+    protocol["panels"]["all"]["symbols"] = "all"
     protocol["schedule"] = {"kind": schedule}
     protocol["strategies"] = built_in_rules(replace(size, assets=round(share_alive * size.assets)))
     return protocol
