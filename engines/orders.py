@@ -209,7 +209,8 @@ def _toward_target(held: Floats, target: Floats, tradable: Mask, max_gross: floa
         trades = sides * bought.reached - held * tradable
         return 1 - float(rates.cost(trades[None], np.array([bought.notional]))[0])
 
-    kept = _fixed_point(left_after_costs)
+    is_free = rates.is_flat and not rates.proportional
+    kept = 1.0 if is_free else _fixed_point(left_after_costs)
     if kept == 0:
         return np.zeros(len(held))
     bought = purchases(kept)

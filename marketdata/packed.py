@@ -179,7 +179,8 @@ class Packed(Generic[Item]):
         rows = []
         symbols = []
         for block, matrix in self.blocks():
-            within, places = np.nonzero(matrix)
+            # `np.nonzero` takes several times as long on a matrix.
+            within, places = np.divmod(np.flatnonzero(matrix), len(block.columns))
             rows.append(within + block.start)
             symbols.append(block.columns[places])
         return Cells(np.concatenate(rows), np.concatenate(symbols))

@@ -23,7 +23,7 @@ from prereg.protocol.errors import DataError, ProtocolError, StrategyError
 from prereg.protocol.lock import is_data_file
 from prereg.protocol.plan import Plan, runs_user_code
 from prereg.protocol.privacy import without_paths
-from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.document import Protocol, expressions_of
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.strategies import (
     LearnedStrategy,
@@ -62,6 +62,8 @@ class _Inputs:
     panel: Panel
     """Before its `eligible` expression."""
     code: UserCode
+    passed: tuple[str, ...]
+    """The primary's expressions, which have passed the leakage check."""
 
 
 class _Finished(NamedTuple):
@@ -153,7 +155,8 @@ def _outcomes(
     """Yield the outcome of every specification but the primary, in any order."""
     protocol = pipeline.protocol
     plan = replace(pipeline.plan, protocol=one_by_one(protocol, {}))
-    inputs = _Inputs(plan, pipeline.name, pipeline.unscreened, pipeline.code)
+    passed = tuple(expressions_of(protocol.strategies[name]))
+    inputs = _Inputs(plan, pipeline.name, pipeline.unscreened, pipeline.code, passed)
     # Fits go to the workers by themselves, and the user's code stays on this machine.
     strategy = protocol.strategies[name]
     if workers is None or isinstance(strategy, LearnedStrategy) or runs_user_code(protocol, strategy):
@@ -183,7 +186,7 @@ def _run_batch(
     protocol = one_by_one(inputs.plan.protocol, {each.name: each.strategy for each in batch})
     pipeline = Pipeline(replace(inputs.plan, protocol=protocol), inputs.panel_name, inputs.panel, inputs.code)
     # Checking all at once is far quicker. Only if that fails is each checked alone, to tell which it was.
-    are_checked = _pass_leakage_check(pipeline, protocol.strategies)
+    are_checked = _pass_leakage_check(pipeline, protocol.strategies, inputs.passed)
     by_name = {each.name: each for each in batch}
 
     def run(name: str) -> list[_Finished | _Failed]:
@@ -234,9 +237,9 @@ def _finished(specification: Specification, name: str, series: Series, findings:
     return _Finished(specification.number, net_returns, mean_turnover, findings)
 
 
-def _pass_leakage_check(pipeline: Pipeline, names: Iterable[str]) -> bool:
+def _pass_leakage_check(pipeline: Pipeline, names: Iterable[str], passed: Sequence[str]) -> bool:
     try:
-        leakage.check(pipeline.backtest, list(names))
+        leakage.check(pipeline.backtest, list(names), passed=passed)
     except _OWN_FAULTS:
         return False
     return True

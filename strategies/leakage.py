@@ -4,7 +4,7 @@ The panel and its datasets are cut short at some rows, and everything is compute
 on something later.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -28,8 +28,12 @@ _CUTS_AT_RARE_ROWS = 6
 _CUTS_AT_DECISIONS = 4
 
 
-def check(backtest: Backtest, names: Sequence[str], regressors: Sequence[str] = ()) -> LeakageCheck:
+def check(
+    backtest: Backtest, names: Sequence[str], regressors: Sequence[str] = (), *, passed: Collection[str] = ()
+) -> LeakageCheck:
     """Check the features and labels of the named strategies, and any regressors. Returns what was checked.
+
+    The expressions in `passed` have passed this check on this panel, and are not computed again.
 
     Raises:
         StrategyError: A value changes when later prices are removed.
@@ -49,7 +53,7 @@ def check(backtest: Backtest, names: Sequence[str], regressors: Sequence[str] = 
     strategy_of_label = {(scorer.label, scorer.sample): name for name, scorer in scorers.items() if scorer.label}
     cuts = _spread_rows(panel, _CUTS_OF_EXPRESSIONS) if texts else []
     for cut in cuts:
-        _check_expressions(texts, backtest, cut)
+        _check_expressions([text for text in texts if text not in passed], backtest, cut)
         _check_labels({name: scorers[name] for name in strategy_of_label.values()}, backtest, cut)
     return LeakageCheck(
         expressions=len(texts),
@@ -133,7 +137,9 @@ def _truncated(backtest: Backtest, cut: int) -> Backtest:
     return Backtest(backtest.plan, backtest.panel.until(cut), backtest.code)
 
 
-def _check_expressions(texts: Iterable[str], backtest: Backtest, cut: int) -> None:
+def _check_expressions(texts: Sequence[str], backtest: Backtest, cut: int) -> None:
+    if not texts:
+        return
     evaluator = _truncated(backtest, cut).evaluator
     since = max(cut - _ROWS_BEFORE_A_CUT, 0)
     for text in texts:
@@ -142,6 +148,8 @@ def _check_expressions(texts: Iterable[str], backtest: Backtest, cut: int) -> No
 
 
 def _check_labels(strategies: Mapping[str, Scorer], backtest: Backtest, cut: int) -> None:
+    if not strategies:
+        return
     truncated = _truncated(backtest, cut)
     for name, strategy in strategies.items():
         _check_label(name, strategy, truncated, backtest)

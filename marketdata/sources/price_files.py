@@ -7,6 +7,8 @@ pinned files: those in the study's folder whose hashes were recorded when the pr
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+import pyarrow as pa
+
 from prereg.marketdata.readers.catalog import Catalog, read_disk_files
 from prereg.marketdata.readers.data_files import DiskFile, price_files
 from prereg.marketdata.sources.dataset_files import names_without_prices, price_pins
@@ -56,6 +58,8 @@ class PriceFiles:
     def release(self) -> None:
         """Free the memory of the files that were read."""
         self._catalogs.clear()
+        # Arrow would otherwise keep it for its own later use.
+        pa.default_memory_pool().release_unused()
 
     def check_available(self, panel: str) -> None:
         """Refuse a panel that was given no files, unless pinned files exist and are all in place."""

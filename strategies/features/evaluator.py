@@ -16,6 +16,8 @@ from prereg.strategies.features.tiles import along_time_packed
 from prereg.strategies.features.timeseries import ALONG_TIME, along_time
 
 MEMO_BYTES = 300_000_000
+_RESULTS_KEPT = 3
+"""Whatever their size. A run asks for each expression several times, and on a large panel one may not fit the memo."""
 
 Value = Floats | PackedFloats
 """The smallest thing that holds a result: a scalar array, one column that all symbols share, or a packed matrix."""
@@ -37,7 +39,8 @@ class Evaluator:
         self._members = Packed.of(members)
         self._resolve = resolve
         self._definitions: dict[Node, Node] = {}
-        self._memo = _Memo()
+        self._memo = _Memo(MEMO_BYTES, fewest=0)
+        self._results = _Memo(0, fewest=_RESULTS_KEPT)
 
     def packed(self, text: str, since: int = 0) -> PackedFloats:
         """Return an expression's values on the rows from `since` on, read-only, in the members' layout."""
@@ -47,10 +50,13 @@ class Evaluator:
             return Packed(layout, np.empty(0))
         try:
             with np.errstate(all="ignore"):
-                cells = _spread(self._value(node, since), layout).cells.view()
+                value = self._value(node, since)
         except RecursionError:
             problem = f"The features behind {text!r} refer to one another too deeply."
             raise ProtocolError(problem, "Define it through a shorter chain of named features.") from None
+        if isinstance(value, Packed) and not since:
+            self._results.put(node, value)
+        cells = _spread(value, layout).cells.view()
         cells.flags.writeable = False
         return Packed(layout, cells)
 
@@ -88,9 +94,10 @@ class Evaluator:
         if isinstance(node, Number):
             return np.array(node.value)
         n_rows = len(self._dates) - since
-        known = self._memo.get(node, n_rows)
-        if known is not None:
-            return _last_rows(known, n_rows)
+        for memo in (self._memo, self._results):
+            known = memo.get(node, n_rows)
+            if known is not None:
+                return _last_rows(known, n_rows)
         if node in self._definitions:
             return self._value(self._definitions[node], since)
         found = self._apply(node, since) if isinstance(node, Call) else self._look_up(node)
@@ -169,9 +176,11 @@ class _Carrier:
 
 
 class _Memo:
-    """Keeps computed values, dropping those used longest ago to stay within `MEMO_BYTES`."""
+    """Keeps computed values, dropping those used longest ago to stay within `most_bytes`, down to the `fewest`."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int, fewest: int) -> None:
+        self._most_bytes = most_bytes
+        self._fewest = fewest
         self._values: OrderedDict[Node, Value] = OrderedDict()
         self._bytes = 0
 
@@ -191,7 +200,7 @@ class _Memo:
             self._bytes -= _array(self._values.pop(node)).nbytes
         self._values[node] = value
         self._bytes += _array(value).nbytes
-        while self._bytes > MEMO_BYTES:
+        while self._bytes > self._most_bytes and len(self._values) > self._fewest:
             _, oldest = self._values.popitem(last=False)
             self._bytes -= _array(oldest).nbytes
 

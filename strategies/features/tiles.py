@@ -67,11 +67,12 @@ def _cut(values: PackedFloats) -> Floats:
 
 
 def _joined(layout: Layout, segments: Floats, stand_in: Floats) -> PackedFloats:
-    """Undo `_cut`, giving the stand-in its own column of results."""
-    joined = Packed(layout, np.empty(layout.n_cells))
+    """Undo `_cut` in the segments' own memory, giving the stand-in its own column of results."""
+    # Each block takes the place of its own segments.
+    joined = Packed(layout, segments.ravel()[: layout.n_cells])
     for start, (block, matrix) in zip(_segment_starts(layout)[:-1], joined.blocks(), strict=True):
         n_rows, n_columns = matrix.shape
-        matrix[:] = segments[start : start + n_columns, :n_rows].T
+        matrix[:] = segments[start : start + n_columns, :n_rows].copy().T
         matrix[:, -1:] = stand_in[block.rows]
     return joined
 

@@ -265,6 +265,14 @@ def test_the_memo_stays_within_its_memory(monkeypatch):
     assert held < 3_500_000
 
 
+def test_the_latest_results_are_kept_even_if_too_large_for_the_memo(monkeypatch):
+    monkeypatch.setattr(expressions, "MEMO_BYTES", 0)
+    packed = evaluator(x=np.ones((5, 2))).packed
+    first = [packed(f"x + {i}").cells for i in range(4)]
+    is_kept = [np.shares_memory(first[i], packed(f"x + {i}").cells) for i in (3, 2, 1, 0)]
+    assert is_kept == [True, True, True, False]
+
+
 def test_evaluation_needs_neither_pandas_nor_scipy():
     code = (
         "import sys, prereg.protocol.spec.expressions; assert 'numpy' not in sys.modules;"
