@@ -36,7 +36,7 @@ data_option = click.option(
 
 
 def worker_options(command: _Command) -> _Command:
-    """Add `--jobs` and `--scheduler`, which choose where fits and null draws run, and change no result."""
+    """Add `--jobs` and `--scheduler`, which choose where grids, fits and null draws run, and change no result."""
     jobs = click.option("--jobs", type=click.IntRange(1, 1024), help="Processes to use. All cores by default.")
     scheduler = click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster to use. Prices travel to it.")
     return jobs(scheduler(command))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from pydantic import JsonValue
 
@@ -27,6 +28,9 @@ from prereg.runner.progress import Watcher
 from prereg.runner.results import Results
 from prereg.runner.run import Run
 from prereg.runner.scaffold import add_missing_git_rules
+
+_MOST_CANDIDATES_KEPT = 500
+"""A larger search is planned again as it runs, to save memory."""
 
 
 @dataclass
@@ -53,8 +57,9 @@ def develop(
     draft = read_draft(folder, frozen.files[PROTOCOL] if frozen else None).plan
     search = Search(draft, settings, grid, arguments.panels, frozen.protocol if frozen else None, log.clock().date())
     candidates = search.candidates()
-    first = next(candidates)
-    total = 1 + sum(1 for _ in candidates)
+    earliest = list(islice(candidates, _MOST_CANDIDATES_KEPT))
+    first = earliest[0]
+    total = len(earliest) + sum(1 for _ in candidates)
 
     pinned = pinned_hashes(folder, first.plan.protocol, last.lock.pinned_prices if last else {})
     inputs = _inputs(first.plan, pinned, bench, arguments)
@@ -70,8 +75,8 @@ def develop(
         if total == 1:
             runner.run(first, workers, watcher)
         else:
-            for done, candidate in enumerate(search.candidates(), 1):
-                runner.run(candidate, workers, Watcher())
+            to_run = earliest if total == len(earliest) else search.candidates()
+            for done, _ in enumerate(runner.run_all(to_run, workers), 1):
                 watcher.progress("Trials", done, total)
     if len(runner.errors) == total:
         raise runner.errors[0]

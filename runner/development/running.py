@@ -1,17 +1,12 @@
-"""Runs trials through the pipeline of every other run, and keeps each as soon as it ends."""
+"""Runs a command's trials, and keeps each in turn as soon as it ends."""
 
 import json
-import math
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby, islice
 
-import numpy as np
-
-from prereg.analysis.causality import Causality, caution_cell
-from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
-from prereg.marketdata.calendar import exclusion_reason
-from prereg.protocol.errors import DataError, PreregError
+from prereg.protocol.errors import PreregError
 from prereg.protocol.folder import PROSE, sha256
 from prereg.protocol.ledger.events import Retrieval, Start
 from prereg.protocol.ledger.state import StudyState
@@ -21,20 +16,18 @@ from prereg.protocol.plan import Plan, runs_user_code
 from prereg.protocol.privacy import without_paths
 from prereg.protocol.roles import yardsticks
 from prereg.protocol.settings import as_json
-from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.protocol.trials.records import DECIMALS_COMPARED, TrialRecord, choices_of
 from prereg.protocol.trials.store import TrialStore
 from prereg.runner.development.planning import Candidate
 from prereg.runner.development.prices import DevelopmentPrices, Inputs
-from prereg.runner.development.returns import TrialReturns, keep_returns
-from prereg.runner.panel_steps import Prepared, analyse, prepare
+from prereg.runner.development.returns import keep_returns
+from prereg.runner.development.trying import FIGURES, Found, Trial, Tried, try_elsewhere
+from prereg.runner.placement import can_run_elsewhere
 from prereg.runner.progress import Watcher
-from prereg.runner.run import describe_exclusion, notes_on_prices
 from prereg.runner.workers.interface import Workers
-from prereg.strategies.user_code.loading import UserCode
 
-_FIGURES = ("annualized_arithmetic_return", "cash_excess_sharpe", "max_drawdown", "annualized_one_way_turnover")
+_TRIALS_FOR_EACH_JOB = 32
+"""How many are planned, and so held in memory, at once."""
 _STOPPED = "it was stopped before it finished"
 
 
@@ -59,8 +52,7 @@ class TrialRunner:
         self._state = StudyState(log.ledger)
         self._store = store
         self._inputs = inputs
-        self._watcher = watcher
-        self._told: set[str] = set()
+        self._once = _EachNoteOnce(watcher)
         earlier = store.read()
         self._known = {record.id: record for record in earlier.records}
         self._missing = earlier.missing
@@ -73,33 +65,54 @@ class TrialRunner:
 
     def run(self, candidate: Candidate, workers: Workers, watcher: Watcher) -> None:
         """Run one trial, telling `watcher` of its progress. A fault in the prices is raised, and is no trial."""
+        trial, retrieval = self._trial(candidate)
+        prepared = trial.prepare(self._once)
+        record = self._unfinished(candidate, retrieval)
+        with self._store.provisionally(record):
+            self._end(record, trial.attempt(prepared, workers, watcher))
+
+    def run_all(self, candidates: Iterable[Candidate], workers: Workers) -> Iterator[None]:
+        """Run trials side by side where they can be, and yield as each is kept. They are kept in order."""
+        for stays_here, group in groupby(candidates, _stays_here):
+            if stays_here:
+                for candidate in group:
+                    self.run(candidate, workers, Watcher())
+                    yield
+            else:
+                while some := list(islice(group, _TRIALS_FOR_EACH_JOB * workers.jobs)):
+                    yield from self._run_elsewhere(some, workers)
+
+    def _run_elsewhere(self, candidates: Sequence[Candidate], workers: Workers) -> Iterator[None]:
+        """Nothing is shown of a trial before its turn, so one that a killed command had run ahead was never seen."""
+        trials, retrievals = zip(*map(self._trial, candidates), strict=True)
+        with closing(_in_order(workers.map(try_elsewhere, enumerate(trials), ()))) as tried:
+            for candidate, retrieval in zip(candidates, retrievals, strict=True):
+                record = self._unfinished(candidate, retrieval)
+                with self._store.provisionally(record):
+                    notes, outcome, prices_are_usable = next(tried)
+                    if prices_are_usable:
+                        self._end(record, outcome)
+                for note in notes:
+                    self._once.note(note)
+                if not prices_are_usable:
+                    assert isinstance(outcome, PreregError)
+                    raise outcome
+                yield
+
+    def _trial(self, candidate: Candidate) -> tuple[Trial, Retrieval]:
+        """Read a candidate's prices."""
         plan = candidate.alone
         prices = DevelopmentPrices(plan.protocol, self._log, self._inputs)
         bars, retrieval = prices.read_in_full(candidate.panel, self._run)
-        off_limits: tuple[Path, ...] = (self._log.folder, *prices.files())
-        prepared = prepare(plan, candidate.panel, bars, UserCode(plan.code, off_limits, trusted=True))
-        self._tell(notes_on_prices(candidate.panel, prepared))
-        reason = exclusion_reason(prepared.pipeline.panel, plan.protocol.data)
-        if reason:
-            remedy = "Give fuller prices, or change the dates in data.development."
-            raise DataError(describe_exclusion(candidate.panel, None, reason, prepared), remedy)
+        run = PanelRun.of(candidate.panel, plan, self._state, self._run)
+        return Trial(run, candidate.strategy, bars, (self._log.folder, *prices.files())), retrieval
 
-        record = self._unfinished(candidate, retrieval)
-        with self._store.provisionally(record):
-            try:
-                analysis = self._analyse(candidate, prepared, workers, watcher)
-            except PreregError as error:
-                self.errors.append(error)
-                self._keep(record.model_copy(update={"failure": without_paths(error.record)}))
-            else:
-                self._keep(self._finished(record, analysis))
-
-    def _analyse(self, candidate: Candidate, prepared: Prepared, workers: Workers, watcher: Watcher) -> Analysis:
-        reason = prepared.pipeline.exclusions().get(candidate.strategy)
-        if reason:
-            raise DataError(describe_exclusion(candidate.panel, candidate.strategy, reason, prepared), record=reason)
-        run = PanelRun.of(candidate.panel, candidate.alone, self._state, self._run)
-        return analyse(run, prepared, workers, None, watcher)
+    def _end(self, record: TrialRecord, outcome: Found | PreregError) -> None:
+        if isinstance(outcome, PreregError):
+            self.errors.append(outcome)
+            self._keep(record.model_copy(update={"failure": without_paths(outcome.record)}))
+        else:
+            self._keep(self._finished(record, outcome))
 
     def _unfinished(self, candidate: Candidate, retrieval: Retrieval) -> TrialRecord:
         """The record of a trial as it starts."""
@@ -128,26 +141,9 @@ class TrialRunner:
             opened_data=_may_open_data(candidate),
         )
 
-    def _finished(self, record: TrialRecord, analysis: Analysis) -> TrialRecord:
+    def _finished(self, record: TrialRecord, found: Found) -> TrialRecord:
         """The record with its figures, once its returns are kept."""
-        name = record.strategy
-        series = analysis.series
-        net = np.array(analysis.net_returns_by_seed(name, BASELINE))
-        figures = {figure: analysis.mean_over_seeds(name, BASELINE, figure) for figure in _FIGURES}
-        figures["buy_and_hold_sharpe"] = analysis.estimate(BUY_AND_HOLD, BASELINE, "sharpe")
-        bought = analysis.notes.buy_and_hold
-        causality = Causality.of(analysis.protocol, name, analysis.run.code[name])
-        found = {
-            **{figure: value if math.isfinite(value) else None for figure, value in figures.items()},
-            **keep_returns(self._store, TrialReturns(series.dates, series.cash_returns, net)),
-            "buy_and_hold_holds": bought.in_words if bought and bought.assets_later else "",
-            "failed": False,
-            "failure": None,
-            "caution": caution_cell([causality]),
-            "read_beyond_history": causality.read_beyond_history,
-            "opened_data": bool(causality.findings.opened),
-        }
-        finished = record.model_copy(update=found)
+        finished = record.model_copy(update=found.fields | keep_returns(self._store, found.returns))
         same = self._known.get(record.id)
         if same is None or same.failed or _rounded(same) == _rounded(finished):
             return finished
@@ -172,11 +168,34 @@ class TrialRunner:
         self._store.add(record)
         self._known[record.id] = record
 
-    def _tell(self, notes: Iterable[str]) -> None:
-        for note in notes:
-            if note not in self._told:
-                self._told.add(note)
-                self._watcher.note(note)
+
+class _EachNoteOnce(Watcher):
+    """Passes on the notes that it has not had before."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._told: set[str] = set()
+
+    def note(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self._watcher.note(text)
+
+
+def _in_order(numbered: Iterable[tuple[int, Tried]]) -> Generator[Tried, None, None]:
+    """Yield outcomes that are numbered from 0, each as soon as it and all before it have come."""
+    waiting = {}
+    turn = 0
+    for number, tried in numbered:
+        waiting[number] = tried
+        while turn in waiting:
+            yield waiting.pop(turn)
+            turn += 1
+
+
+def _stays_here(candidate: Candidate) -> bool:
+    protocol = candidate.plan.protocol
+    return not can_run_elsewhere(protocol, protocol.strategies[candidate.strategy])
 
 
 def _may_open_data(candidate: Candidate) -> bool:
@@ -188,7 +207,7 @@ def _may_open_data(candidate: Candidate) -> bool:
 
 def _rounded(record: TrialRecord) -> list[float]:
     """A trial's figures, as they are compared."""
-    return [round(getattr(record, figure) or 0.0, DECIMALS_COMPARED) for figure in _FIGURES]
+    return [round(getattr(record, figure) or 0.0, DECIMALS_COMPARED) for figure in FIGURES]
 
 
 def _digest(*parts: object) -> str:

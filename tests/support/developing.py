@@ -13,6 +13,9 @@ MOMENTUM = {
     "params": {"lookback": 20},
     "portfolio": {"kind": "top", "count": 1, "above": None},
 }
+SCORES = ["change(close, lookback)", "log(-close) + lookback", "-change(close, lookback)"]
+"""The second has no value."""
+ONE_FAILS = {"strategies.mom.score": SCORES}
 PRICES = walks()
 
 

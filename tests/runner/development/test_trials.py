@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import subprocess
 import time
 
@@ -12,10 +13,12 @@ from scipy import stats
 
 from prereg.protocol.errors import DataError, ProtocolError, StrategyError, UsageError
 from prereg.runner import Study, audit
+from prereg.runner.development import running
+from prereg.runner.workers.local import LocalWorkers
 from prereg.stats.overfitting import probability_of_overfitting
 
 from support import PREREG, saved, walks
-from support.developing import END, LOOKBACK, MOMENTUM, PRICES, developing_study
+from support.developing import END, LOOKBACK, MOMENTUM, ONE_FAILS, PRICES, developing_study
 from support.fake_yahoo import FakeYahoo
 from support.lifecycle import edit
 
@@ -199,3 +202,26 @@ def test_text_stays_text_in_a_notebook(tmp_path):
 def test_the_end_of_a_path_is_answered_with_the_whole(tmp_path, path):
     with pytest.raises(UsageError, match=f"Did you mean '{LOOKBACK}'"):
         developing_study(tmp_path).develop(grid={path: [10, 20]}, data=PRICES)
+
+
+def test_trials_that_workers_ran_ahead_are_kept_as_if_each_had_its_turn(tmp_path, monkeypatch):
+    def kept(folder):
+        trials = developing_study(folder).develop(grid=ONE_FAILS, data=PRICES, jobs=2)
+        return [record.model_dump(exclude={"time"}) for record in trials.records]
+
+    def last_first(self, function, tasks, modules):
+        for key, task in reversed(list(tasks)):
+            yield key, pickle.loads(pickle.dumps(function(pickle.loads(pickle.dumps(task)))))
+
+    monkeypatch.setattr(LocalWorkers, "map", last_first)
+    ahead = kept(tmp_path / "ahead")
+    monkeypatch.setattr(running, "_stays_here", lambda _: True)
+    assert ahead == kept(tmp_path / "in-turn")
+    assert [record["failed"] for record in ahead] == [False, True, False]
+
+
+def test_prices_that_cannot_be_used_make_no_trial_of_a_grid(tmp_path):
+    study = developing_study(tmp_path)
+    with pytest.raises(DataError, match="Excluded every strategy"):
+        study.develop(grid={LOOKBACK: [5, 20]}, data=PRICES.loc["2015-12-01":], jobs=1)
+    assert not len(study.trials())

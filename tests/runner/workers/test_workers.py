@@ -13,11 +13,17 @@ from typing import NamedTuple
 import psutil
 import pytest
 
+from prereg.analysis import grid_resampling
 from prereg.runner import IntegrityError, StrategyError, UnavailableError, Watcher, reproduce
 from prereg.runner.scaffold import template_files
 from prereg.runner.workers import cluster
+from prereg.runner.workers.local import LocalWorkers
+from prereg.runner.workers.process import WorkerProcess
+from prereg.strategies.interpreter import import_path
 
 from support import changed, cli, make_study, saved, small_protocol, walks
+from support.developing import ONE_FAILS, PRICES, SCORES, developing_study
+from support.grids import MOMENTUM, SYMBOLS, grid_protocol, over
 
 pytestmark = pytest.mark.xdist_group("workers")
 
@@ -143,6 +149,34 @@ def dask(tmp_path_factory):
 
 def test_a_cluster_gives_the_same_bytes(tmp_path, prices, serial, dask):
     assert tables(make_study(tmp_path, PROTOCOL, FILES).run(data=prices, scheduler=dask.address)) == serial
+
+
+def test_a_grid_gives_the_same_bytes_in_other_processes_and_on_a_cluster(tmp_path, dask, monkeypatch):
+    claims = {"most": over("most", margin=0.5), "any": over("any", metric="return", side="two_sided")}
+    protocol = grid_protocol(changed(MOMENTUM, grid={"score": SCORES, "params.lookback": [21, 126]}), claims)
+    prices = saved(walks(SYMBOLS), tmp_path / "prices.csv")
+
+    def run(name, **where):
+        return tables(make_study(tmp_path / name, protocol).run(data=prices, **where))
+
+    def in_a_worker(self, function, tasks, modules):
+        worker.load(partial, function)
+        return [(key, worker.call(task)) for key, task in tasks][::-1]
+
+    alone = run("alone", jobs=1)
+    monkeypatch.setattr(grid_resampling, "_CELLS_IN_BATCH", 1)
+    assert run("cluster", scheduler=dask.address) == alone
+    monkeypatch.setattr(LocalWorkers, "map", in_a_worker)
+    with closing(WorkerProcess({}, import_path())) as worker:
+        assert run("worker", jobs=2) == alone
+
+
+def test_a_cluster_gives_the_same_trials(tmp_path, dask):
+    def kept(name, **where):
+        trials = developing_study(tmp_path / name).develop(grid=ONE_FAILS, data=PRICES, **where)
+        return [record.model_dump(exclude={"time"}) for record in trials.records]
+
+    assert kept("cluster", scheduler=dask.address) == kept("alone", jobs=1)
 
 
 def test_what_the_function_holds_travels_to_each_cluster_worker_once(dask):

@@ -1,0 +1,117 @@
+"""Takes one trial through the pipeline of every other run. Nothing here is stored or shown, so a worker can do it."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from prereg.analysis.causality import Causality, caution_cell
+from prereg.analysis.panel import Analysis
+from prereg.analysis.panel_run import PanelRun
+from prereg.marketdata.bars import Bars
+from prereg.marketdata.calendar import exclusion_reason
+from prereg.protocol.errors import DataError, PreregError
+from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import BUY_AND_HOLD
+from prereg.runner.development.returns import TrialReturns
+from prereg.runner.panel_steps import Prepared, analyse, prepare
+from prereg.runner.progress import Watcher
+from prereg.runner.run import describe_exclusion, notes_on_prices
+from prereg.runner.workers.interface import Workers
+from prereg.runner.workers.local import LocalWorkers
+from prereg.strategies.user_code.loading import UserCode
+
+FIGURES = ("annualized_arithmetic_return", "cash_excess_sharpe", "max_drawdown", "annualized_one_way_turnover")
+
+
+class Found(NamedTuple):
+    """What a trial that finished gave."""
+
+    fields: dict[str, object]
+    """Those of its `TrialRecord`, by name."""
+    returns: TrialReturns
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One strategy on one panel's bars. The plan of `run` has no other strategy."""
+
+    run: PanelRun
+    strategy: str
+    bars: Bars
+    off_limits: tuple[Path, ...]
+
+    def prepare(self, watcher: Watcher) -> Prepared:
+        """Screen and align the prices, and tell `watcher` of their flags. Raises `DataError` if they cannot be used."""
+        plan = self.run.plan
+        panel = self.run.name
+        prepared = prepare(plan, panel, self.bars, UserCode(plan.code, self.off_limits, trusted=True))
+        for note in notes_on_prices(panel, prepared):
+            watcher.note(note)
+        reason = exclusion_reason(prepared.pipeline.panel, plan.protocol.data)
+        if reason:
+            remedy = "Give fuller prices, or change the dates in data.development."
+            raise DataError(describe_exclusion(panel, None, reason, prepared), remedy)
+        return prepared
+
+    def attempt(self, prepared: Prepared, workers: Workers, watcher: Watcher) -> Found | PreregError:
+        """Run the strategy, and return what it gave or why it failed."""
+        try:
+            reason = prepared.pipeline.exclusions().get(self.strategy)
+            if reason:
+                return DataError(describe_exclusion(self.run.name, self.strategy, reason, prepared), record=reason)
+            analysis = analyse(self.run, prepared, workers, None, watcher)
+        except PreregError as error:
+            return error
+        return _found(analysis, self.strategy)
+
+
+class Notes(Watcher):
+    """Collects notes, for another process to show."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def note(self, text: str) -> None:
+        """Keep one."""
+        self.texts.append(text)
+
+
+class Tried(NamedTuple):
+    """What a worker made of a trial."""
+
+    notes: list[str]
+    outcome: Found | PreregError
+    prices_are_usable: bool
+    """If not, the outcome says why, and there was no trial."""
+
+
+def try_elsewhere(trial: Trial) -> Tried:
+    """Do both steps of a trial that has no fits and runs none of the user's code."""
+    notes = Notes()
+    try:
+        prepared = trial.prepare(notes)
+    except PreregError as error:
+        return Tried(notes.texts, error, prices_are_usable=False)
+    return Tried(notes.texts, trial.attempt(prepared, LocalWorkers(1), Watcher()), prices_are_usable=True)
+
+
+def _found(analysis: Analysis, name: str) -> Found:
+    series = analysis.series
+    net = np.array(analysis.net_returns_by_seed(name, BASELINE))
+    figures = {figure: analysis.mean_over_seeds(name, BASELINE, figure) for figure in FIGURES}
+    figures["buy_and_hold_sharpe"] = analysis.estimate(BUY_AND_HOLD, BASELINE, "sharpe")
+    bought = analysis.notes.buy_and_hold
+    causality = Causality.of(analysis.protocol, name, analysis.run.code[name])
+    fields: dict[str, object] = {
+        **{figure: value if math.isfinite(value) else None for figure, value in figures.items()},
+        "buy_and_hold_holds": bought.in_words if bought and bought.assets_later else "",
+        "failed": False,
+        "failure": None,
+        "caution": caution_cell([causality]),
+        "read_beyond_history": causality.read_beyond_history,
+        "opened_data": bool(causality.findings.opened),
+    }
+    return Found(fields, TrialReturns(series.dates, series.cash_returns, net))
