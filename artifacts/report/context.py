@@ -4,7 +4,9 @@ A panel is a set of symbols that the study runs its strategies on. A panel's fir
 "binding": its results are the study's, whatever a later run finds.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import date
+from functools import cached_property
 
 from markupsafe import Markup
 
@@ -14,12 +16,13 @@ from prereg.analysis.tables.plan_history import PlanHistory
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel
 from prereg.artifacts.report.blocks import Block, Figure, Heading
 from prereg.artifacts.report.cells import Row, Tables, distinct
-from prereg.artifacts.report.drawing.canvas import Canvas
+from prereg.artifacts.report.drawing.canvas import Canvas, boundary_words
 from prereg.artifacts.report.listings import Column, listing
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.events import Exclusion, Result
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS, Evidence, weakest
 from prereg.protocol.spec.document import Disclosure
+from prereg.protocol.spec.frequency import period_end
 from prereg.protocol.spec.strategies import TapeStrategy
 
 MOST_DETAILED_PANELS = 6
@@ -70,21 +73,36 @@ class Panel:
             return f"{strategy} (tape)"
         return f"{strategy} ({causality})"
 
-    def canvas(self, title: str, subtitle: str) -> Canvas:
-        """Start a figure that carries the panel's name and evidence label."""
-        evidence: str = self.run.evidence
+    @cached_property
+    def last_retrospective_day(self) -> date | None:
+        """The day after which sessions are prospective, if the panel's results pool both kinds."""
+        for row in self.rows("panels"):
+            if row.value("prospective_sessions") and row.value("retrospective_sessions"):
+                return period_end(self.run.attempt.last_substantive_freeze.date(), self.protocol.data.frequency)
+        return None
+
+    def canvas(self, title: str, subtitle: str, strategies: Collection[str] | None = None) -> Canvas:
+        """Start a figure that carries the panel's name and evidence label, and marks what is prospective.
+
+        If it shows only some `strategies`, the label is theirs.
+        """
+        evidence: str = self.run.evidence_of(strategies)
         if self.is_later_run:
             evidence += ", not binding"
         source = f"{self.name}, protocol {self.run.plan.protocol_sha256[:12]}"
-        return Canvas(title, subtitle, evidence, source)
+        return Canvas(title, subtitle, evidence, source, self.last_retrospective_day)
 
     def figure(self, name: str, canvas: Canvas, caption: str = "") -> Figure:
         """Finish a figure, as `PANEL.NAME`. No panel or strategy has a dot in its name, so file names cannot clash."""
         return Figure(f"{self.name}.{name}", Markup(canvas.svg()), caption)
 
     def listing(self, title: str, rows: Sequence[Row], columns: Sequence[Column], folded: bool = False) -> list[Block]:
-        """Return a block that lists these rows under the panel's evidence label, or no block if there are none."""
-        return listing(title, self.run.evidence, rows, columns, folded=folded)
+        """Return a block that lists these rows under the weakest of their labels, or no block if there are none."""
+        label = self.run.evidence
+        without_live_strategies = self.run.evidence_of(())
+        if distinct(rows, "evidence") == [without_live_strategies]:
+            label = without_live_strategies
+        return listing(title, label, rows, columns, folded=folded)
 
 
 PanelPart = Callable[[Panel], Iterable[Block]]
@@ -117,6 +135,12 @@ class Report:
         self.kind = bundle.runs[-1].attempt.kind
         self.panels = [Panel(panel, self.tables, self._is_later_run(panel.run)) for panel in bundle.panels.values()]
         self.detailed_panels = self.panels[:MOST_DETAILED_PANELS]
+
+    @property
+    def boundary_words(self) -> str:
+        """What stands under each table if the results pool retrospective and prospective sessions."""
+        days = [panel.last_retrospective_day for panel in self.panels if panel.last_retrospective_day]
+        return boundary_words(max(days)) if days else ""
 
     def by_panel(self, *parts: PanelPart, every_panel: bool = False) -> list[Block]:
         """Return the parts' blocks for each detailed panel, or for every one, under its name if there are several."""

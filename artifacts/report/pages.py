@@ -17,6 +17,7 @@ from prereg.artifacts.report.blocks import Block, Figure, Section, TearSheet
 from prereg.artifacts.report.context import Report
 from prereg.artifacts.report.header.cards import cards
 from prereg.artifacts.report.header.cautions import cautions
+from prereg.artifacts.report.header.live import live_facts
 from prereg.artifacts.report.markup import badge
 from prereg.artifacts.report.readme import readme
 from prereg.artifacts.report.sections.catalog import draw_sections
@@ -52,7 +53,9 @@ def _report_html(report: Report, sections: Sequence[Section]) -> str:
         evidence=bundle.evidence,
         meaning=EVIDENCE_MEANINGS[bundle.evidence],
         protocol_sha256=bundle.plan.protocol_sha256,
+        live=list(live_facts(report)),
         cards=cards(report),
+        boundary=report.boundary_words,
         cautions=cautions(report),
         sections=sections,
         style=Markup(_read_asset("report.css")),

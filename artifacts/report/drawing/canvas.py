@@ -4,11 +4,12 @@ Coordinates are in pixels from the top left corner.
 """
 
 from collections.abc import Iterable, Sequence
+from datetime import date
 from html import escape
 from typing import Literal, NamedTuple
 
 from prereg.artifacts.report.cells import Quote
-from prereg.artifacts.report.drawing.palette import GRID, INK, MUTED, WHITE
+from prereg.artifacts.report.drawing.palette import GRID, INK, MUTED, WASH, WHITE
 from prereg.artifacts.report.drawing.scales import Axis
 from prereg.artifacts.report.drawing.text_metrics import FONT_SIZE, fit_text, text_width
 
@@ -45,6 +46,11 @@ def left_edge_after(labels: Iterable[str], most_width: float = 165) -> float:
     return LEFT + min(widest, most_width) + 10
 
 
+def boundary_words(last_retrospective_day: date) -> str:
+    """Say which sessions are of which kind."""
+    return f"Sessions to {last_retrospective_day} are retrospective, and later ones prospective"
+
+
 class Canvas:
     """Collects a figure's shapes. Each chart draws below `y`, the top of the free space, and then moves `y` down.
 
@@ -53,9 +59,15 @@ class Canvas:
         subtitle: Set below the title.
         evidence: The evidence label, set in the footer so that it travels with the figure wherever that is pasted.
         source: What the figure was drawn from, also for the footer.
+        last_retrospective_day: If the figure pools both kinds of session, where they part. The footer says so, and
+            an axis of time is marked there.
     """
 
-    def __init__(self, title: str, subtitle: str, evidence: str, source: str) -> None:
+    def __init__(
+        self, title: str, subtitle: str, evidence: str, source: str, last_retrospective_day: date | None = None
+    ) -> None:
+        self._last_retrospective_day = last_retrospective_day
+        self._is_shaded = False
         self._title = title
         self._evidence = evidence
         self._source = source
@@ -154,6 +166,7 @@ class Canvas:
 
     def x_axis(self, axis: Axis, left: float, right: float, bottom: float, labelled: bool = True) -> None:
         """Draw vertical grid lines from `y` down to `bottom`, with their values below."""
+        self._mark_retrospective(axis, left, right, bottom)
         for tick in axis.ticks:
             x = axis.at(tick.value, left, right)
             self.line([(x, self.y), (x, bottom)], GRID)
@@ -161,6 +174,16 @@ class Canvas:
                 half_width = text_width(tick.label, 10) / 2
                 x_inside_figure = min(max(x, half_width), WIDTH - half_width)
                 self.text(x_inside_figure, bottom + 12, tick.label, "middle", colour=MUTED, size=10)
+
+    def _mark_retrospective(self, axis: Axis, left: float, right: float, bottom: float) -> None:
+        """Shade the retrospective part of a plot over time."""
+        if not axis.is_time or self._last_retrospective_day is None:
+            return
+        x = axis.at(self._last_retrospective_day.toordinal() + 0.5, left, right)
+        if x > left:
+            self.boxes([Box(left, self.y, x - left, bottom - self.y)], WASH)
+            self.line([(x, self.y), (x, bottom)], MUTED, dashed=True)
+            self._is_shaded = True
 
     def y_axis(self, axis: Axis, left: float, bottom: float) -> None:
         """Draw horizontal grid lines between `y` and `bottom`, with their values on the left."""
@@ -176,6 +199,9 @@ class Canvas:
 
     def svg(self) -> str:
         """Draw the footer, and return the finished figure. Call it once."""
+        if self._last_retrospective_day:
+            shading = " (unshaded)" if self._is_shaded else ""
+            self.axis_title(boundary_words(self._last_retrospective_day) + shading)
         self.line([(LEFT, self.y + 4), (RIGHT, self.y + 4)], GRID)
         self.text(LEFT, self.y + 17, f"Evidence: {self._evidence}", size=10, bold=True)
         self.text(RIGHT, self.y + 17, fit_text(self._source, 240, 9), "end", colour=MUTED, size=9)

@@ -35,6 +35,8 @@ class Axis:
     high: float
     ticks: tuple[Tick, ...]
     logarithmic: bool = False
+    is_time: bool = False
+    """Whether its values are day numbers."""
 
     def at(self, value: float, start: float, end: float) -> float:
         """Return a value's coordinate, if `low` is drawn at `start` and `high` at `end`. It is kept between them."""
@@ -140,7 +142,7 @@ def calendar(days: Iterable[float | None]) -> Axis:
     ticks = _calendar_ticks(first, date.fromordinal(int(high)))
     if not ticks:
         ticks = [Tick(low, first.isoformat())]
-    return Axis(low, max(high, low + 1), tuple(ticks))
+    return Axis(low, max(high, low + 1), tuple(ticks), is_time=True)
 
 
 def _calendar_ticks(first: date, last: date) -> list[Tick]:

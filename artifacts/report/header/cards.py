@@ -23,7 +23,7 @@ from prereg.protocol.ledger.events import Amendment, Commitment, Event, Freeze, 
 from prereg.protocol.roles import COMPARISON_NOTE
 from prereg.protocol.spec.document import Disclosure
 from prereg.protocol.spec.execution import BASELINE
-from prereg.protocol.spec.strategies import TapeStrategy
+from prereg.protocol.spec.strategies import LiveStrategy, TapeStrategy
 
 _MOST_NAMED_VERDICTS = 5
 _LONGEST_QUOTATION = 150
@@ -34,6 +34,7 @@ _DEVIATION_KINDS = {
     "clarification": "reworded",
     "stand_in": "files stood in for the registered source",
     "other_prices": "the data differ from those first read",
+    "commitments": "decisions that were not on time",
     "exclusion": "excluded by a frozen rule",
     "version_change": "another version of the software",
     "method_change": "another version of a method",
@@ -243,6 +244,8 @@ def _sharpe_range(panel: Panel) -> str:
         name += ", leaving out strategies that opened data"
     if any(isinstance(panel.protocol.strategies[each], TapeStrategy) for each in left_out):
         name += ", leaving out tapes"
+    if any(isinstance(panel.protocol.strategies[each], LiveStrategy) for each in left_out):
+        name += ", leaving out live strategies that timestamps do not vouch for"
     if any(panel.rows("ruined_accounts", strategy=each, variant=BASELINE) for each in panel.run.strategies):
         name += ", leaving out ruined strategies"
     if not causal:

@@ -23,6 +23,7 @@ from prereg.artifacts.report.context import (
 )
 from prereg.artifacts.report.header.development import account_of_trials, is_holdout
 from prereg.artifacts.report.header.inputs import declared_dates, survivors_only, unpinned_signals
+from prereg.artifacts.report.header.live import live_facts
 from prereg.artifacts.report.header.to_date import extent_of_the_record
 from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
@@ -54,7 +55,9 @@ def cautions(report: Report) -> list[Fact]:
 
 def main_cautions(bundle: Bundle) -> list[str]:
     """Return the cautions that go wherever a bundle's results are summed up, each as a line of plain text."""
-    return [f"{fact.name}: {escape(fact.words).striptags()}" for fact in _on_the_inputs(Report(bundle))]
+    report = Report(bundle)
+    facts = [*live_facts(report), *_on_the_inputs(report)]
+    return [f"{fact.name}: {escape(fact.words).striptags()}" for fact in facts]
 
 
 def _on_the_inputs(report: Report) -> list[Fact]:

@@ -15,6 +15,7 @@ from operator import itemgetter
 
 from prereg.artifacts.report.blocks import Section
 from prereg.artifacts.report.context import Report
+from prereg.artifacts.report.header.live import has_live_record
 from prereg.artifacts.report.sections import (
     agreement,
     costs,
@@ -26,6 +27,7 @@ from prereg.artifacts.report.sections import (
     growth,
     hypotheses,
     ledger,
+    live,
     nulls,
     plan,
     power,
@@ -52,6 +54,7 @@ _REGISTRIES = (
     growth.SECTIONS,
     hypotheses.SECTIONS,
     ledger.SECTIONS,
+    live.SECTIONS,
     nulls.SECTIONS,
     plan.SECTIONS,
     power.SECTIONS,
@@ -66,6 +69,7 @@ _REGISTRIES = (
     trades.SECTIONS,
     windows.SECTIONS,
 )
+_LEADING_A_LIVE_REPORT = ("live", "sequential")
 
 
 def draw_sections(report: Report) -> list[Section]:
@@ -73,4 +77,6 @@ def draw_sections(report: Report) -> list[Section]:
     entries = [entry for registry in _REGISTRIES for entry in registry.items()]
     entries.sort(key=itemgetter(0))
     sections = [draw(report) for _, draw in entries]
+    if has_live_record(report):
+        sections.sort(key=lambda section: section.anchor not in _LEADING_A_LIVE_REPORT)
     return [section for section in sections if section.blocks]

@@ -28,7 +28,7 @@ def growth(report: Report) -> Section:
 
 
 def _figure(panel: Panel, strategy: str) -> Figure:
-    canvas = panel.canvas(panel.label(strategy), f"Growth of 1 on a logarithmic scale, on {panel.name}")
+    canvas = panel.canvas(panel.label(strategy), f"Growth of 1 on a logarithmic scale, on {panel.name}", [strategy])
     draw_wealth(canvas, panel, lines_of(panel, strategy), height=120)
     return panel.figure(f"overview.{strategy}", canvas, ruin_caption(panel, strategy))
 

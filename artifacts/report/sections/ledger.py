@@ -12,7 +12,7 @@ from prereg.artifacts.timeline import Moment, timeline
 _MOST_DEVIATIONS = 500
 _MOST_MOMENTS = 300
 _LONGEST_CELL = 2_000
-_ROUTINE_EVENTS = ("request", "refusal", "retrieval")
+_ROUTINE_EVENTS = ("request", "refusal", "retrieval", "commitment", "stamp")
 """These can be many, and must not crowd a freeze or a result out of the timeline."""
 _TIMELINE_HEADINGS = (
     ColumnHeading("Entry", numeric=True),
@@ -27,7 +27,8 @@ def deviations(report: Report) -> Section:
     lead = (
         "The ledger writes these, and their timing, by itself. The label becomes deviated if a parameter or code is "
         "amended after any price was read, a file stands in for the provider, or the prices differ from the first "
-        "ones. Another version of the software, or of one of its methods, is listed but leaves the label as it is."
+        "ones. So does that of a live strategy with a decision that was not on time. "
+        "Another version of the software, or of one of its methods, is listed but leaves the label as it is."
     )
     columns = [
         Column("What", _what_deviated),

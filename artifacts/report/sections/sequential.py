@@ -13,6 +13,7 @@ from prereg.artifacts.report.listings import number_column, text_column
 from prereg.artifacts.report.markup import breakable, html
 from prereg.artifacts.report.number_formats import P_VALUE
 from prereg.artifacts.report.wording import count
+from prereg.protocol.design import series_behind
 
 _ABOVE = "e_value_above"
 _BELOW = "e_value_below"
@@ -77,9 +78,13 @@ def _figure(panel: Panel, test: Row, blocks: Sequence[Row]) -> Figure:
     if boundary is not None and boundary is not blocks[0]:
         day = scales.day_number(boundary["first_session"]) or 1
         curves.insert(0, Curve([(day, min(heights)), (day, max(heights))], GREY, width=1.5))
-        keys.append(Key("tick", GREY, "prospective from here"))
+        keys.append(Key("tick", GREY, "first wholly prospective block"))
 
-    canvas = panel.canvas(test["hypothesis"], f"E-values on a logarithmic scale; {_kind_of_blocks(panel, blocks)}")
+    hypothesis = panel.protocol.hypotheses.get(test["hypothesis"])
+    subtitle = f"E-values on a logarithmic scale; {_kind_of_blocks(panel, blocks)}"
+    canvas = panel.canvas(
+        test["hypothesis"], subtitle, series_behind(panel.protocol, hypothesis) if hypothesis else None
+    )
     canvas.legend(keys)
     draw_curves(canvas, curves, scales.calendar(days), scales.logarithmic(heights), height=150)
     return panel.figure(f"sequential.{test['hypothesis']}", canvas, _caption(test, blocks))

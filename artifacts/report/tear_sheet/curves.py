@@ -23,7 +23,9 @@ def growth_figure(panel: Panel, strategy: str) -> Iterator[Figure]:
     if not panel.rows("growth", strategy=strategy):
         return
     lines = lines_of(panel, strategy)
-    canvas = panel.canvas(panel.label(strategy), "Growth of 1 on a logarithmic scale (above), and drawdown (below)")
+    canvas = panel.canvas(
+        panel.label(strategy), "Growth of 1 on a logarithmic scale (above), and drawdown (below)", [strategy]
+    )
     draw_wealth(canvas, panel, lines, height=165, label_x=False)
     drawdowns = [line.curve(time_series(_months(panel, line), "date", "deepest_drawdown")) for line in lines]
     _draw_from_zero(canvas, panel, drawdowns, "%", height=64)
@@ -60,7 +62,7 @@ def rolling_figure(panel: Panel, strategy: str) -> Iterator[Figure]:
         return
     window = count_of_sessions(rolling_window(panel.protocol), panel.protocol.data.frequency)
     subtitle = f"Sharpe ratio (above) and volatility (below) of the last {window}"
-    canvas = panel.canvas(f"{panel.label(strategy)}: rolling figures", subtitle)
+    canvas = panel.canvas(f"{panel.label(strategy)}: rolling figures", subtitle, [strategy])
     canvas.legend([line.key for line, rows in rows_by_line.items() if rows])
     _draw_from_zero(canvas, panel, curves_of("rolling_sharpe"), "f", height=68, label_x=False)
     _draw_from_zero(canvas, panel, volatilities, "%", height=58)
@@ -75,13 +77,15 @@ def exposure_figure(panel: Panel, strategy: str) -> Iterator[Figure]:
     targets = panel.rows("target_exposure", strategy=strategy)[: len(gross)]
     title = f"{panel.label(strategy)}: exposure"
     if targets:
-        canvas = panel.canvas(title, "Share of the account (above) and number of positions (below); monthly means")
+        canvas = panel.canvas(
+            title, "Share of the account (above) and number of positions (below); monthly means", [strategy]
+        )
         canvas.legend([Key("line", BLUE, "gross, as held"), Key("dashed", INK, "net, as targeted")])
         net = Curve(time_series(targets, "date", "net"), INK, width=1, dashed=True)
         _draw_from_zero(canvas, panel, [net, Curve(gross)], "%", height=78, label_x=False)
         _draw_from_zero(canvas, panel, [Curve(time_series(targets, "date", "positions"))], "f", height=48)
     else:
-        canvas = panel.canvas(title, "Gross, as a share of the account; monthly means")
+        canvas = panel.canvas(title, "Gross, as a share of the account; monthly means", [strategy])
         _draw_from_zero(canvas, panel, [Curve(gross)], "%", height=155)
     yield panel.figure(f"exposure.{strategy}", canvas)
 

@@ -31,7 +31,7 @@ def months_figure(panel: Panel, strategy: str) -> Iterator[Figure]:
         TileRow(year, [_month_tile(by_month.get(f"{year}-{month:02}")) for month in range(1, 13)])
         for year in years[-MOST_YEARS:]
     ]
-    canvas = panel.canvas(f"{panel.label(strategy)}: returns by month", "Net of costs")
+    canvas = panel.canvas(f"{panel.label(strategy)}: returns by month", "Net of costs", [strategy])
     draw_heatmap(canvas, _MONTH_NAMES, tile_rows, least_left=0, text_size=9)
     caption = ""
     if len(years) > MOST_YEARS:
@@ -61,7 +61,9 @@ def holdings_figure(panel: Panel, strategy: str) -> Iterator[Figure]:
     sizes = sorted(abs(weight) for weight in named if weight) or [1.0]
     darkest = sizes[len(sizes) * 19 // 20]
 
-    canvas = panel.canvas(f"{panel.label(strategy)}: holdings", "Mean target weight over time, the most held first")
+    canvas = panel.canvas(
+        f"{panel.label(strategy)}: holdings", "Mean target weight over time, the most held first", [strategy]
+    )
     has_shorts = any(min(each) < 0 for each in weights.values())
     canvas.legend(_weight_keys(darkest, (-1, -0.5, 0, 0.5, 1) if has_shorts else (0, 0.5, 1)))
     tile_rows = [

@@ -49,7 +49,7 @@ def key_figures(panel: Panel, strategy: str) -> Iterator[Listing]:
         return
     yield Listing(
         title=f"Key figures (benchmark: {name_of(panel, benchmark, strategy)})",
-        evidence=panel.run.evidence,
+        evidence=panel.run.evidence_of([strategy]),
         source=f"tables/{{{', '.join(dict.fromkeys(row.table for row in own + theirs))}}}.csv",
         headings=[ColumnHeading("", False), ColumnHeading("Strategy", True), ColumnHeading("Benchmark", True)],
         rows=cells,
