@@ -105,7 +105,7 @@ def test_the_figure_marks_where_prospective_blocks_begin(results, tmp_path, pric
     mixed = study.run(data=saved(prices, tmp_path / "prices.csv"), jobs=1)
     rows = mixed.tables["sequential_evidence"].query("hypothesis == 'late'")
     assert rows["retrospective_sessions"].sum() == len(prices["2018-03-01":"2018-06-15"])
-    assert "prospective from here" in mixed.report.read_text()
+    assert "first wholly prospective block" in mixed.report.read_text()
 
 
 def test_an_audit_recomputes_it_and_exports_carry_it(results, tmp_path):
