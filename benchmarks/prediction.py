@@ -98,7 +98,7 @@ def _least_squares(scratch: Path) -> Iterator[Ratio]:
     name = "Least squares on 200 stocks: read, features, fit, IC and accounts / plain pandas"
     yield Ratio(name, same, plain, 0.5)
     name = "Its whole run, which adds hashes, ledger, leakage check, bootstrap, report and bundle / the same pandas"
-    yield Ratio(name, best_of(lambda: studies.pop().run(data=PRICES, jobs=1), REPEATS), plain, None)
+    yield Ratio(name, best_of(lambda: studies.pop().run(data=PRICES, jobs=1), REPEATS), plain, 0.7)
 
 
 def _timed_run(study: Study, panel: str, library: type, data: list[Path]) -> _Timing:
