@@ -81,11 +81,10 @@ def _references(analysis: Analysis, hypotheses: Sequence[Hypothesis]) -> Analysi
     }
     protocol = analysis.protocol.model_copy(update={"strategies": strategies, "switches": ()})
     run = replace(analysis.run, plan=replace(analysis.run.plan, protocol=protocol))
+    notes = analysis.notes.model_copy(update={"series": (), "flags": (), "fits": ()})
     series = analysis.series
     accounts = {key: each for key, each in series.accounts.items() if key[0] in names}
-    return Analysis(
-        run, analysis.notes, {}, Series(series.dates, series.cash_returns, accounts, factors=series.factors)
-    )
+    return Analysis(run, notes, {}, Series(series.dates, series.cash_returns, accounts, factors=series.factors))
 
 
 def _resample_batch(references: Analysis, hypotheses: Sequence[Hypothesis], batch: Batch) -> Resampled:

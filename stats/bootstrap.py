@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -177,11 +178,11 @@ def bootstrap(
     boundaries = [accounts, 2 * accounts, 2 * accounts + 1, 2 * accounts + 2]
 
     seeds = np.array(seed_counts)
-    first_accounts = np.cumsum(seeds) - seeds
+    of_strategies = [slice(*ends) for ends in pairwise(accumulate(seed_counts, initial=0))]
 
     def mean_over_seeds(by_account: Floats) -> Floats:
         """Turn shape (accounts, draws) into (strategies, draws)."""
-        return np.array([by_seed.mean(axis=0) for by_seed in np.split(by_account, first_accounts[1:])])
+        return np.array([by_account[own].sum(axis=0) for own in of_strategies]) / seeds[:, None]
 
     draws = resampler.draws
     result = Draws(np.empty((len(seeds), draws)), np.empty((len(seeds), draws)))
@@ -223,6 +224,16 @@ def percentile_interval(draws: Floats) -> Interval:
     defined = draws[~np.isnan(draws)]
     if len(defined) == 0:
         return Interval(math.nan, math.nan)
-    defined.sort()  # NumPy finds two quantiles of a sorted array sooner than it partitions an unsorted one.
-    lower, upper = np.quantile(defined, [0.025, 0.975])
-    return Interval(float(lower), float(upper))
+    defined.sort()
+    return Interval(_quantile(defined, 0.025), _quantile(defined, 0.975))
+
+
+def _quantile(ascending: Floats, share: float) -> float:
+    """Return `np.quantile` of sorted values, to the last bit. That function takes several times as long as the sort."""
+    place = (len(ascending) - 1) * share
+    below = float(ascending[math.floor(place)])
+    above = float(ascending[math.ceil(place)])
+    beyond = place - math.floor(place)
+    if beyond < 0.5:
+        return below + (above - below) * beyond
+    return above - (above - below) * (1 - beyond)

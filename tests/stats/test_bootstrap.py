@@ -55,6 +55,13 @@ def test_a_draw_with_no_variance_has_no_sharpe_ratio():
     assert np.array_equal(np.isfinite(found.sharpes[1]), has_the_one_move)
 
 
+def test_a_percentile_interval_is_numpys_to_the_last_bit():
+    rng = np.random.default_rng(0)
+    for draws in (*range(1, 130), 999, 5_000):
+        values = rng.standard_cauchy(draws)
+        assert list(percentile_interval(values)) == np.quantile(values, [0.025, 0.975]).tolist()
+
+
 def test_a_broken_identity_is_found_in_the_draws():
     returns = np.random.default_rng(0).normal(0, 0.01, (250, 2))
     explained = returns.copy()
