@@ -51,6 +51,12 @@ def measure(scratch: Path) -> Iterator[Ratio]:
             at_most=3,
         )
     yield Ratio(
+        "Of the latter, the bare sums over the draws / the whole percentile intervals",
+        ours=best_of(bare_sums),
+        reference=best_of(partial(percentile_intervals, one_seed, cash, effects=True)),
+        at_most=None,
+    )
+    yield Ratio(
         "The percentile bootstrap's memory beyond the statistics, 100,000 draws / 5,000",
         ours=working_megabytes(returns, cash, 100_000),
         reference=working_megabytes(returns, cash, DRAWS),
@@ -99,6 +105,18 @@ def studentised_intervals(returns: np.ndarray, cash: np.ndarray, *, effects: boo
     for block in BLOCKS:
         for resampled in studentise(statistics, Resampler(SESSIONS, block, DRAWS, SEED)):
             resampled.interval()
+
+
+def bare_sums() -> None:
+    """Add up as many columns as the studentised intervals with `effects` need, and do nothing else.
+
+    A series has two for its return and five for its Sharpe ratio, and an effect four more. The percentile has two.
+    """
+    effects = ONE_SEED_SERIES - ONE_SEED_SERIES // VARIANTS
+    by_block = np.ones((2 * SESSIONS, 7 * ONE_SEED_SERIES + 4 * effects))
+    for block in BLOCKS:
+        for _ in Resampler(SESSIONS, block, DRAWS, SEED).totals(by_block):
+            pass
 
 
 def arch_intervals(returns: np.ndarray, cash: np.ndarray, block: int) -> np.ndarray:

@@ -14,6 +14,7 @@ import pandas as pd
 from benchmarks.processes import PREREG, SHARED, Cost, timed, watched
 from benchmarks.timing import Ratio, best_of
 from prereg.runner.scaffold import template_files
+from prereg.stats.bootstrap import Resampler
 
 PRICES = SHARED / "data/etfs/us_sector_etfs.csv"
 _SYMBOLS = ["XLB", "XLE", "XLF", "XLI", "XLK", "XLP", "XLU", "XLV", "XLY"]
@@ -25,6 +26,10 @@ _LOOKBACKS = list(range(45, 445, 4))
 _TOPS = [1, 2, 3, 4, 5]
 _FEW_SKIPS = [0, 20]
 _MANY_SKIPS = list(range(0, 40, 2))
+_DRAWS = 999
+_BLOCK_SESSIONS = 21
+_SUMS_FOR_EACH = 11
+"""Two for a specification's return, five for its Sharpe ratio, and four for that against buy-and-hold's."""
 _GOAL_MEGABYTES = 1_000
 _GOAL_BYTES = 20
 _COPIES_OF_RESULTS = 2
@@ -41,6 +46,8 @@ def measure(scratch: Path) -> Iterator[Ratio]:
     np.testing.assert_allclose(few_returns, _with_vectorbt(_FEW_SKIPS), rtol=0, atol=2e-4)
     peer = best_of(lambda: _with_vectorbt(_FEW_SKIPS), 2)
     yield Ratio("10,000 specifications and a verdict, whole process / warm vectorbt, 1,000", many.seconds, peer, 1)
+    sums = _seconds_for_sums(*returns.shape)
+    yield Ratio("of that, the bootstrap's bare sums on one core / warm vectorbt, 1,000", sums, peer, None)
     yield Ratio("10,000 specifications / 1,000", many.seconds, few.seconds, 12)
 
     yield Ratio("memory for 10,000 specifications / the goal", many.largest_process_mb, _GOAL_MEGABYTES, 1, "MB")
@@ -64,6 +71,14 @@ def _run(folder: Path, skips: list[int]) -> tuple[Cost, Path, np.ndarray]:
     return cost, bundle, np.load(bundle / "data/panels/main/series/specifications/mom.npy")
 
 
+def _seconds_for_sums(specifications: int, sessions: int) -> float:
+    """Time the adding up of block sums over the draws, which no arrangement of the bootstrap could do without."""
+    resampler = Resampler(sessions, _BLOCK_SESSIONS, _DRAWS, seed=0)
+    tile = np.random.default_rng(0).normal(size=(2 * sessions, 64))
+    tiles = specifications * _SUMS_FOR_EACH / tile.shape[1]
+    return tiles * best_of(lambda: list(resampler.totals(tile)), 20)
+
+
 def write_study(folder: Path, skips: list[int]) -> None:
     """Write a study with 500 specifications for each skip."""
     protocol = json.loads(template_files("etf-contracts")["protocol.json"])
@@ -75,7 +90,8 @@ def write_study(folder: Path, skips: list[int]) -> None:
     protocol["strategies"] = {"mom": primary | {"grid": grid}}
     protocol["execution"] |= {"cost_bps": _COST_BPS, "fill": "next_close"}
     protocol["switches"] = []
-    protocol["uncertainty"] |= {"draws": 999, "sensitivity_block_sessions": [], "intervals": "studentised"}
+    protocol["uncertainty"] |= {"draws": _DRAWS, "block_sessions": _BLOCK_SESSIONS, "intervals": "studentised"}
+    protocol["uncertainty"]["sensitivity_block_sessions"] = []
     protocol["families"] = {"primary": {"level": 0.05, "method": "holm"}}
     claim = {"subject": "mom", "over_grid": "most", "against": "buy_and_hold", "metric": "sharpe", "side": "greater"}
     protocol["hypotheses"] = {"robust": claim | {"family": "primary", "panel": "main", "test": "bootstrap"}}
