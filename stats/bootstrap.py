@@ -182,7 +182,8 @@ def bootstrap(
 
     def mean_over_seeds(by_account: Floats) -> Floats:
         """Turn shape (accounts, draws) into (strategies, draws)."""
-        return np.array([by_account[own].sum(axis=0) for own in of_strategies]) / seeds[:, None]
+        sums = np.array([by_account[own].sum(axis=0) for own in of_strategies])
+        return np.divide(sums, seeds[:, None], out=sums)
 
     draws = resampler.draws
     result = Draws(np.empty((len(seeds), draws)), np.empty((len(seeds), draws)))
