@@ -108,11 +108,11 @@ class KnownValues:
     """
 
     is_common: bool
-    firms: Rows
+    firms: NDArray[np.int32]
     """The panel's column. It is 0 in a common dataset."""
-    first_rows: Rows
+    first_rows: NDArray[np.int32]
     """The first session on which it is known."""
-    expiry_rows: Rows
+    expiry_rows: NDArray[np.int32]
     """The first session on which it is too old."""
     columns: Mapping[str, Values]
     delay_sessions: int = 0
@@ -134,9 +134,9 @@ class KnownValues:
             expiry_rows = np.searchsorted(sessions, last_days, side="right")
         return cls(
             is_common=records.dataset.kind == "common",
-            firms=firms[order],
-            first_rows=np.searchsorted(sessions, records.available[order]),
-            expiry_rows=expiry_rows,
+            firms=firms[order].astype(np.int32),
+            first_rows=np.searchsorted(sessions, records.available[order]).astype(np.int32),
+            expiry_rows=expiry_rows.astype(np.int32),
             columns={name: values[order] for name, values in records.columns.items()},
             is_simulated=records.is_simulated,
         )
@@ -174,4 +174,4 @@ class KnownValues:
 
     @cached_property
     def _keys(self) -> Rows:
-        return self.firms * self._stride + self.first_rows
+        return self.firms.astype(np.intp) * self._stride + self.first_rows

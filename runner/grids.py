@@ -157,6 +157,8 @@ def _outcomes(
     plan = replace(pipeline.plan, protocol=one_by_one(protocol, {}))
     passed = tuple(expressions_of(protocol.strategies[name]))
     inputs = _Inputs(plan, pipeline.name, pipeline.unscreened, pipeline.code, passed)
+    # Each batch has an evaluator of its own.
+    pipeline.backtest.evaluator.forget()
     # Fits go to the workers by themselves, and the user's code stays on this machine.
     strategy = protocol.strategies[name]
     if workers is None or isinstance(strategy, LearnedStrategy) or runs_user_code(protocol, strategy):

@@ -4,7 +4,7 @@ The arithmetic is in `portfolios/sorts.py`. The strategy trades the top group le
 accounted for by itself, for the table of a sort's returns.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, fields
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ import numpy as np
 from prereg.engines.accounts import Accounts
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows
-from prereg.marketdata.packed import PackedFloats, PackedMask, present
+from prereg.marketdata.packed import Packed, PackedFloats, PackedMask, present
 from prereg.marketdata.panel import Panel
 from prereg.marketdata.periods import month_numbers
 from prereg.protocol.errors import StrategyError
@@ -91,11 +91,12 @@ class Sort:
         self._sizes = sizes
         self._latest = latest
         self._held_for = held_for
-        top = self._targets(portfolio.n_groups - 1)
-        bottom = self._targets(0)
-        self.is_traded = (top.parts > 0) & (bottom.parts > 0)
-        self.spread = top.weights
-        self.spread.cells[:] -= bottom.weights.cells
+        self.spread = sizes.values.with_cells(np.empty(sizes.values.layout.n_cells))
+        self.is_traded = np.zeros(len(latest), dtype=np.bool_)
+        tops = self._targets(portfolio.n_groups - 1)
+        for (block, spread), top, bottom in zip(self.spread.blocks(), tops, self._targets(0), strict=True):
+            np.subtract(top.weights, bottom.weights, out=spread)
+            self.is_traded[block.rows] = (top.parts > 0) & (bottom.parts > 0)
         _clear_rows(self.spread, ~self.is_traded)
 
     def series(self, dates: Dates, account_for: Callable[[PackedFloats], Accounts]) -> GroupSeries:
@@ -105,19 +106,20 @@ class Sort:
         returns = []
         turnover = []
         for group in range(self._portfolio.n_groups):
-            targets = self._targets(group)
-            _clear_rows(targets.weights, ~self.is_traded)
-            accounts = account_for(targets.weights)
+            by_block, parts = zip(*self._targets(group), strict=True)
+            weights = Packed.of_blocks(self.spread.layout, by_block)
+            _clear_rows(weights, ~self.is_traded)
+            accounts = account_for(weights)
             returns.append(accounts.net_return)
             turnover.append(accounts.one_way_turnover)
-            counts.names[:, group] = sorts.count_by_row(targets.weights)
-            counts.parts[:, group] = targets.parts * self.is_traded
+            counts.names[:, group] = sorts.count_by_row(weights)
+            counts.parts[:, group] = np.concatenate(parts) * self.is_traded
             counts.unweighted[:, group] = sorts.count_members(
                 self._cohorts, group, self._sizes.is_lacking, self._latest, self._held_for
             )
         return GroupSeries(GroupAccounts(np.column_stack(returns), np.column_stack(turnover)), dates, counts)
 
-    def _targets(self, group: int) -> GroupTargets:
+    def _targets(self, group: int) -> Iterator[GroupTargets]:
         return sorts.group_targets(self._cohorts, group, self._sizes.values, self._latest, self._held_for)
 
 

@@ -69,7 +69,7 @@ class LocalWorkers(Workers):
         # Pickled once for all the workers, and before this thread starts to use what the function holds.
         pickled_function = pickle.dumps(function, protocol=pickle.HIGHEST_PROTOCOL)
         for feeder in self._feeders:
-            threading.Thread(target=feeder.feed, args=(queue, pickled_function, modules), daemon=True).start()
+            threading.Thread(target=feeder.feed, args=(queue, [pickled_function], modules), daemon=True).start()
 
 
 def _outcomes(items: Iterable[QueuedTask], function: Callable[[Any], Any]) -> Iterator[tuple[Any, Any]]:
@@ -101,15 +101,18 @@ class _Feeder:
         # The thread of an earlier `map` may still be waiting for the worker's imports.
         self._feeding_lock = threading.Lock()
 
-    def feed(self, queue: TaskQueue, pickled_function: bytes, modules: tuple[str, ...]) -> None:
-        """Keep the worker busy until the queue is empty. After any failure, leave the rest to the other processes."""
+    def feed(self, queue: TaskQueue, parcel: list[bytes], modules: tuple[str, ...]) -> None:
+        """Keep the worker busy until the queue is empty. After any failure, leave the rest to the other processes.
+
+        The pickled function is taken out of `parcel`, and so freed once it is sent. It may hold a whole panel.
+        """
         with self._feeding_lock:
             delay = _START_DELAY_SECONDS if self._process is None else 0
             if queue.closed.wait(delay):
                 return
             try:
                 process = self._running_process()
-                process.load(_load_function, pickled_function, modules)
+                process.load(_load_function, parcel.pop(), modules)
             except Exception:
                 self._end_process()
                 return

@@ -39,6 +39,10 @@ class Evaluator:
         self._members = Packed.of(members)
         self._resolve = resolve
         self._definitions: dict[Node, Node] = {}
+        self.forget()
+
+    def forget(self) -> None:
+        """Free the memory of the values that are kept. They are computed again if they are asked for."""
         self._memo = _Memo(MEMO_BYTES, fewest=0)
         self._results = _Memo(0, fewest=_RESULTS_KEPT)
 

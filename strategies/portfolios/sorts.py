@@ -42,10 +42,10 @@ class Cohorts:
 
 
 class GroupTargets(NamedTuple):
-    """What one group holds at each decision."""
+    """What one group holds at each of a block's decisions."""
 
-    weights: PackedFloats
-    """By decision and symbol. A row sums to 1, or to 0 if the group is empty."""
+    weights: Floats
+    """In the block's shape. A row sums to 1, or to 0 if the group is empty."""
     parts: Rows
     """By decision, how many portfolios are averaged: one for each cohort and control group that has a weighted name."""
 
@@ -115,10 +115,12 @@ def holding_periods(is_formed: Mask, n_cohorts: int) -> Rows:
     return periods
 
 
-def group_targets(cohorts: Cohorts, group: int, sizes: PackedFloats, latest: Rows, held_for: Rows) -> GroupTargets:
+def group_targets(
+    cohorts: Cohorts, group: int, sizes: PackedFloats, latest: Rows, held_for: Rows
+) -> Iterator[GroupTargets]:
     """Weight one group by size within each cohort and control group, then average over those, and then over cohorts.
 
-    Whatever has no name with a size is left out of its average.
+    Whatever has no name with a size is left out of its average. Yields the targets for each block of `sizes`.
 
     Args:
         cohorts: Those formed up to the last decision.
@@ -127,12 +129,8 @@ def group_targets(cohorts: Cohorts, group: int, sizes: PackedFloats, latest: Row
         latest: By decision, the number of the cohort that is formed at it. They are consecutive.
         held_for: By cohort, for how many decisions it is held.
     """
-    weights = sizes.with_cells(np.zeros(sizes.layout.n_cells))
-    parts = np.zeros(len(latest), dtype=np.intp)
     for block, block_sizes in sizes.blocks():
-        by_age = _members_by_age(cohorts, group, latest[block.rows], held_for, block.columns)
-        parts[block.rows] = _add_weights(weights.matrix(block), by_age, block_sizes)
-    return GroupTargets(weights, parts)
+        yield _weighted(_members_by_age(cohorts, group, latest[block.rows], held_for, block.columns), block_sizes)
 
 
 def count_members(cohorts: Cohorts, group: int, among: PackedMask, latest: Rows, held_for: Rows) -> Rows:
@@ -198,8 +196,8 @@ def _in_parts(in_group: Mask, control_groups: GroupNumbers | None) -> tuple[Rows
     return cells[order], parts[order].searchsorted(np.arange(n_cohorts * n_control_groups + 1))
 
 
-def _add_weights(weights: Floats, by_age: Iterator[_Members], sizes: Floats) -> Rows:
-    """Fill a block of zeros with a group's weights. Returns its `parts`, as in `GroupTargets`."""
+def _weighted(by_age: Iterator[_Members], sizes: Floats) -> GroupTargets:
+    weights = np.zeros(sizes.shape)
     parts = np.zeros(len(sizes), dtype=np.intp)
     cohorts_held = np.zeros(len(sizes), dtype=np.intp)
     for members in by_age:
@@ -214,7 +212,7 @@ def _add_weights(weights: Floats, by_age: Iterator[_Members], sizes: Floats) -> 
         cohorts_held[members.decisions] += parts_held > 0
     if cohorts_held.max() > 1:
         weights /= np.maximum(cohorts_held[:, None], 1)
-    return parts
+    return GroupTargets(weights, parts)
 
 
 def _sums_in_order(values: Floats, bounds: Rows) -> Floats:

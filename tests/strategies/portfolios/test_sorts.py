@@ -73,7 +73,8 @@ def test_weights_equal_plain_loops_in_any_blocks(seed, n_groups, held_for, depen
     for group in range(n_groups):
         found = sorts.group_targets(cohorts, group, known_sizes, latest, periods)
         expected = [naive_weights(held[row], group, sizes[row]) for row in latest]
-        np.testing.assert_allclose(found.weights.dense(), expected, atol=1e-15)
+        weights = Packed.of_blocks(known_sizes.layout, (each.weights for each in found))
+        np.testing.assert_allclose(weights.dense(), expected, atol=1e-15)
 
 
 @pytest.mark.parametrize("n_groups", [3, 5, 7, 10, 100])
@@ -91,7 +92,7 @@ def test_the_zeros_of_unlisted_names_change_no_bit_of_a_weight():
     for kept in (sizes >= 0, sizes > 0):
         own = sizes[kept][None]
         cohorts = sorts.Cohorts(Packed.of(np.zeros(own.shape, np.int8)), None)
-        weights = sorts.group_targets(cohorts, 0, Packed.of(own), np.arange(1), np.ones(1, np.intp)).weights.cells
+        ((weights, _),) = sorts.group_targets(cohorts, 0, Packed.of(own), np.arange(1), np.ones(1, np.intp))
         found.append(weights[weights > 0])
     assert np.array_equal(*found)
 
