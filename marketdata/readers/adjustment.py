@@ -84,9 +84,12 @@ def _adjust(series: Series, skips_unknown: bool) -> Adjusted:
         returns = _returns_to_compound(series)
         if returns is None:
             return _finished(series, close, close)
-        index = compound(replace(series, values=None), returns, close, skips_unknown=skips_unknown)
-        first = np.flatnonzero(~np.isnan(close * index.levels))[:1]
-        levels = index.levels / index.levels[first] * close[first] if first.size else index.levels
+        index = compound(series, returns, close, skips_unknown=skips_unknown)
+        levels = index.levels
+        has_both = ~np.isnan(close * levels)
+        first = has_both.argmax()
+        if has_both[first]:
+            levels = levels / levels[first] * close[first]
         return _finished(series, levels, close, is_total_loss=index.is_total_loss)
 
     multipliers = corporate_actions.multipliers(series)
@@ -115,13 +118,14 @@ def _returns_to_compound(series: Series) -> Floats | None:
     written = series.adjusters["return"]
     close = series.fields["close"]
     fractions = as_fractions(written, in_percent=False)
-    changes = np.append(np.nan, close[1:] / close[:-1] - 1)
+    changes = np.full(len(close), np.nan)
+    changes[1:] = close[1:] / close[:-1] - 1
     rows = np.flatnonzero(~np.isnan(changes) & ~np.isnan(fractions))
     if series.crsp_sessions is not None:
         # A trust or a fund may pay a dividend in every month.
         dividend_yields = fractions[rows] - changes[rows]
         agrees = (dividend_yields >= -AGREEMENT) & (dividend_yields <= _HIGHEST_REGULAR_YIELD)
-        if len(rows) >= _FEWEST_TO_JUDGE and agrees.mean() < 0.5:
+        if len(rows) >= _FEWEST_TO_JUDGE and 2 * np.count_nonzero(agrees) < len(rows):
             raise DataError(
                 f"{series.where(rows[np.argmin(agrees)])}: like most, this return does not fit the prices.",
                 f"To use the returns alone, say {setting('values', 'returns or percent_returns')}. "

@@ -164,9 +164,7 @@ def _halted_mask(halted_by_symbol: Sequence[Dates], calendar: _Calendar, layout:
 def _in_window(series: Series, window: Dates) -> Series:
     """Keep the dates from `window[0]` to before `window[1]`."""
     start, stop = series.dates.searchsorted(window)
-    if stop - start < len(series.dates):
-        series = series.keep_rows(slice(start, stop))
-    return series
+    return series.keep_rows(slice(start, stop))
 
 
 def _calendar_of(pieces_by_symbol: Sequence[Sequence[Series]], request: Request) -> _Calendar:

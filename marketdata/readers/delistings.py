@@ -23,6 +23,8 @@ def set_apart(series: Series) -> Series:
     if returns is None or adjusters.keys().isdisjoint(("delisting_return", "delisting_flag")):
         return series
     stated = adjusters.get("delisting_return", np.full(len(returns), np.nan))
+    if "delisting_flag" not in adjusters and not (returns == stated).any():
+        return series
     is_delisting = (returns == stated) & (returns >= -1) & (returns != 0)
     delisting_returns = np.where(is_delisting, returns, stated)
     if "delisting_flag" in adjusters:

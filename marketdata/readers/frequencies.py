@@ -49,14 +49,13 @@ def on_period_ends(found: _Found, request: Request) -> _Found:
             ends = ends_of(whole.dates)
             wanted = slice(ends.searchsorted(first_day), ends.searchsorted(last_day, side="right"))
             as_dated = whole.keep_rows(wanted)
-            series = replace(as_dated, dates=ends[wanted])
+            sessions = None if whole.crsp_sessions is None else ends_of.distinct(whole.crsp_sessions)
+            series = replace(as_dated, dates=ends[wanted], crsp_sessions=sessions)
             if symbol in request.rates:
                 moved[symbol].append(_last_quotes(series))
                 continue
             _refuse_several_to_a_period(as_dated, series.dates, frequency)
             _refuse_skipped_returns(series, frequency)
-            if series.crsp_sessions is not None:
-                series = replace(series, crsp_sessions=ends_of.distinct(series.crsp_sessions))
             moved[symbol].append(series)
             prices_by_file.setdefault(series.origin, []).append(as_dated)
     for name, in_file in prices_by_file.items():

@@ -41,10 +41,10 @@ class Compounded:
 def as_fractions(written: Floats, *, in_percent: bool) -> Floats:
     """Return returns as fractions, with NaN for the codes of missing ones. In percent, -66 is a real return."""
     fractions = written / 100 if in_percent else written.copy()
-    codes = np.array(_FRENCH_CODES if in_percent else _CODES)
+    codes = _FRENCH_CODES if in_percent else _CODES
     # Few values can be codes, and `np.isin` takes long to start, which tells over many thousand stocks.
-    (rows,) = (written < -1).nonzero()
-    fractions[rows[(written[rows, None] == codes).any(axis=1)]] = np.nan
+    (rows,) = (written <= max(codes)).nonzero()
+    fractions[[row for row in rows.tolist() if written[row] in codes]] = np.nan
     return fractions
 
 
@@ -67,7 +67,7 @@ def compound(series: Series, written: Floats, prices: Floats | None, *, skips_un
     _refuse_impossible_losses(series, returns, known[:-1] if is_total_loss else known)
 
     has_level = has_return.copy()
-    if prices is not None and (series.crsp_sessions is not None or series.values is None):
+    if prices is not None and (series.crsp_sessions is not None or series.values not in RETURN_KINDS):
         has_level |= ~np.isnan(prices)
     elif known.size and known[0] > 0:
         has_level[known[0] - 1] = True  # `pct_change` leaves a blank on the first date.
@@ -78,13 +78,16 @@ def compound(series: Series, written: Floats, prices: Floats | None, *, skips_un
     if not rows.size:
         return Compounded(levels, is_total_loss)
 
-    stated = 1 + returns[rows]
-    growth = np.append(stated[0], _growth_between(series, rows, stated[1:], written, prices))
-    unknown = np.flatnonzero(np.isnan(growth[1:]))
-    if unknown.size and not skips_unknown:
-        raise _unknown_return_error(series, rows[unknown[0]], rows[unknown[0] + 1])
+    growth = 1 + returns[rows]
+    between = _growth_between(series, rows, growth[1:], written, prices)
+    is_unknown = np.isnan(between)
+    if is_unknown.any() and not skips_unknown:
+        first = is_unknown.argmax()
+        raise _unknown_return_error(series, rows[first], rows[first + 1])
+    np.copyto(growth[1:], between, where=~is_unknown)
+    growth[np.isnan(growth)] = 1
     with np.errstate(over="ignore"):
-        levels[rows] = np.nancumprod(np.where(np.isnan(growth), stated, growth))
+        levels[rows] = growth.cumprod()
     return Compounded(levels, is_total_loss)
 
 

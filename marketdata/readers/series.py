@@ -97,6 +97,8 @@ class Series:
 
     def keep_rows(self, wanted: slice | NDArray[np.bool_]) -> "Series":
         """Return the series with only this slice or mask of its dates."""
+        if isinstance(wanted, slice) and wanted.indices(len(self.dates)) == (0, len(self.dates), 1):
+            return self
         fields = {name: values[wanted] for name, values in self.fields.items()}
         adjusters = {name: values[wanted] for name, values in self.adjusters.items()}
         row_numbers = None if self.row_numbers is None else self.row_numbers[wanted]
