@@ -77,11 +77,12 @@ def _whole_run(study: Study) -> Cost:
 
 def _large_panel(scratch: Path, size: Size) -> Iterator[Ratio]:
     """Run three rules under five switches on ten times the symbols, as a whole process."""
-    large = _whole_run(_ragged_study(scratch, size, _SHARE_ALIVE, "monthly"))
-    tenth = _whole_run(_ragged_study(scratch, _SIXTY_YEARS, _SHARE_ALIVE, "monthly"))
-    name = "20,000 symbols x 60 years, 15% alive, three monthly rules, from Parquet to a bundle: peak memory / 8 GB"
-    yield Ratio(name, large.largest_process_mb, 8_000, 1, "MB")
-    yield Ratio("The same: its time / that of 2,000 symbols", large.seconds, tenth.seconds, 12)
+    for schedule in ("monthly", "daily"):
+        large = _whole_run(_ragged_study(scratch, size, _SHARE_ALIVE, schedule))
+        tenth = _whole_run(_ragged_study(scratch, _SIXTY_YEARS, _SHARE_ALIVE, schedule))
+        name = f"20,000 symbols x 60 years, 15% alive, three {schedule} rules, from Parquet to a bundle: memory / 8 GB"
+        yield Ratio(name, large.all_processes_mb, 8_000, 1, "MB")
+        yield Ratio("The same: its time / that of 2,000 symbols", large.seconds, tenth.seconds, 12)
 
 
 def _against_pandas(scratch: Path, size: Size) -> Iterator[Ratio]:

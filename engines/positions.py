@@ -22,7 +22,9 @@ from prereg.marketdata.packed import Packed, PackedFloats
 from prereg.protocol.spec.values import LONGEST_SYMBOL
 
 MOST_WEIGHTS = 150_000_000
-"""The most decisions times symbols in one tape."""
+"""The most decisions times symbols in a tape that is held as a dense matrix, and the most positions in any tape."""
+MOST_SPARSE_WEIGHTS = 400_000_000
+"""The most decisions times symbols in any tape. Each is hashed, whether or not it is stored."""
 NPZ_SUFFIX = ".npz"
 
 _ARRAYS = ("max_gross", "dates", "symbols", "counts", "columns", "weights")
@@ -117,7 +119,7 @@ def write_npz(positions: Positions) -> bytes:
     return buffer.getvalue()
 
 
-def read_npz(content: bytes, most_weights: int = MOST_WEIGHTS) -> Positions:
+def read_npz(content: bytes, most_weights: int = MOST_SPARSE_WEIGHTS) -> Positions:
     """Read an untrusted file of positions. It cannot ask for more work than a real tape of `most_weights` would.
 
     Raises:
@@ -140,6 +142,8 @@ def _read_positions(archive: zipfile.ZipFile, most_weights: int) -> Positions:
     if len(counts) != len(dates) or (counts > len(symbols)).any() or len(dates) * len(symbols) > most_weights:
         raise ValueError("it counts more positions than its study can have")
     held = int(counts.sum())
+    if held > MOST_WEIGHTS:
+        raise ValueError("it counts more positions than any tape can have")
     columns = _read_array(archive, "columns", "<u2", 2 * held)
     weights = _read_array(archive, "weights", "<f8", 8 * held)
     if len(columns) != held or len(weights) != held:

@@ -11,7 +11,7 @@ import numpy as np
 
 from prereg.engines import canonical_tape
 from prereg.engines.canonical_tape import Form
-from prereg.engines.positions import MOST_WEIGHTS, Positions, held_in, is_npz, read_npz, write_npz
+from prereg.engines.positions import MOST_SPARSE_WEIGHTS, MOST_WEIGHTS, Positions, held_in, is_npz, read_npz, write_npz
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask
 from prereg.marketdata.packed import Packed, PackedFloats
@@ -119,10 +119,11 @@ def check_weights(tape: Tape, execution: Execution, strategy: str) -> None:
         raise refusal(row, cause, "Scale the weights down, or raise the cap.", f": it is {gross[row]:.13g}")
 
 
-def check_size(decisions: int, symbols: int, form: Form) -> None:
-    """Raise `ProtocolError` for a tape that is too large."""
-    if decisions * symbols > MOST_WEIGHTS:
-        limit = f"the limit of {MOST_WEIGHTS:,} weights in a {form} tape"
+def check_size(decisions: int, symbols: int, form: Form, *, is_sparse: bool = False) -> None:
+    """Raise `ProtocolError` for a tape that is too large. A sparse one is held only for the symbols that are alive."""
+    most = MOST_SPARSE_WEIGHTS if is_sparse else MOST_WEIGHTS
+    if decisions * symbols > most:
+        limit = f"the limit of {most:,} weights in a {form} tape"
         raise ProtocolError(f"{decisions:,} decisions on {symbols:,} symbols pass {limit}.", "Decide less often.")
 
 
@@ -136,13 +137,13 @@ def store(tape: Tape, form: Form) -> StoredTape:
     return _stored(positions, content, form)
 
 
-def load(content: bytes, form: Form, most_weights: int = MOST_WEIGHTS) -> StoredTape:
+def load(content: bytes, form: Form, most_weights: int = MOST_SPARSE_WEIGHTS) -> StoredTape:
     """Check and hash an untrusted file. Raises `ValueError` unless it is a tape's positions or its canonical form.
 
     A compressed file that declares more decisions times symbols than `most_weights` is refused before it is unpacked.
     """
     try:
-        positions = _read(content, form, min(most_weights, MOST_WEIGHTS))
+        positions = _read(content, form, min(most_weights, MOST_SPARSE_WEIGHTS))
         stored = _stored(positions, content, form)
         is_exact = is_npz(content) or canonical_tape.file_sha256(content, form) == stored.sha256
         if not is_exact or not _is_in_order(positions):
@@ -155,7 +156,7 @@ def load(content: bytes, form: Form, most_weights: int = MOST_WEIGHTS) -> Stored
 def _read(content: bytes, form: Form, most_weights: int) -> Positions:
     if is_npz(content):
         return read_npz(content, most_weights)
-    return canonical_tape.parse(content, form, most_weights)
+    return canonical_tape.parse(content, form, min(most_weights, MOST_WEIGHTS))
 
 
 def _stored(positions: Positions, content: bytes, form: Form) -> StoredTape:

@@ -113,11 +113,13 @@ class Backtest:
         """Return the rows on which a strategy or buy-and-hold decides, at each offset of its schedule."""
         schedule = schedule_of(self.protocol, name)
         if schedule not in self._sequences:
-            sequences = offsets.sequences_of(self.protocol, schedule, self.panel)
-            decisions = sum(map(len, sequences.values()))
-            check_size(decisions, len(self.panel.firms.tickers), self.protocol.execution.tape_form)
-            self._sequences[schedule] = sequences
-        return self._sequences[schedule]
+            self._sequences[schedule] = offsets.sequences_of(self.protocol, schedule, self.panel)
+        sequences = self._sequences[schedule]
+        gives_every_weight = isinstance(self.protocol.strategies.get(name), PythonStrategy | TapeStrategy)
+        is_sparse = not gives_every_weight and not self.panel.layout.is_dense
+        decisions = sum(map(len, sequences.values()))
+        check_size(decisions, len(self.panel.firms.tickers), self.protocol.execution.tape_form, is_sparse=is_sparse)
+        return sequences
 
     def rows_of(self, name: str) -> Rows:
         """Return the rows on which a strategy or buy-and-hold decides, at any offset."""

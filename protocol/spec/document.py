@@ -69,7 +69,10 @@ class Protocol(Strict):
     data: Data
     """The prices."""
     panels: Annotated[dict[Name, Panel], Field(min_length=1, max_length=100)]
-    """The universes, by name. In each, decision dates times symbols may come to 150,000,000."""
+    """The universes, by name. In each, decision dates times symbols may come to 150,000,000.
+
+    On `all` symbols of which few are alive at a time, a strategy that gives scores may have 400,000,000.
+    """
     datasets: Annotated[dict[Identifier, Dataset], Field(max_length=100)] = Field(default_factory=dict)
     """Values other than prices, such as fundamentals, by name."""
     schedule: Schedule

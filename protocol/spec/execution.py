@@ -63,7 +63,7 @@ class Execution(Strict):
     shorts: Literal["forbidden"] | Shorts
     """Whether weights may be negative."""
     tape_form: Literal["records", "compact"]
-    """Which canonical form a tape's hash covers. `compact` is quicker. Either holds 150,000,000 dates times symbols."""
+    """Which canonical form a tape's hash covers. `compact` is quicker. Both have the same limits."""
     financing_bps_per_year: BasisPoints | None = None
     """What borrowed cash pays above the cash return. The proceeds of shorts count as cash."""
     impact: Impact | None = None

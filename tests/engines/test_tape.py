@@ -10,6 +10,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from prereg.engines.positions import Positions, write_npz
 from prereg.engines.tape import Tape, check_size, load, store
 from prereg.marketdata.layout import Layout
 from prereg.marketdata.packed import Packed
@@ -161,3 +162,18 @@ def test_both_forms_have_one_limit(form):
     check_size(15_000, 10_000, form)
     with pytest.raises(ProtocolError, match="limit of 150,000,000 weights"):
         check_size(15_001, 10_000, form)
+
+
+def test_a_sparse_tape_may_decide_daily_on_20000_symbols_for_60_years():
+    check_size(15_120, 20_000, "compact", is_sparse=True)
+    with pytest.raises(ProtocolError, match="limit of 400,000,000 weights"):
+        check_size(20_001, 20_000, "compact", is_sparse=True)
+
+
+def test_a_small_file_that_counts_too_many_positions_is_refused_unread():
+    dates = np.datetime64("1960-01-01") + np.arange(15_000)
+    symbols = tuple(f"S{number:05}" for number in range(20_000))
+    counts = np.full(len(dates), 10_001)
+    content = write_npz(Positions(1.0, dates, symbols, counts, np.empty(0, np.uint16), np.empty(0)))
+    with pytest.raises(ValueError, match="more positions than any tape"):
+        load(content, "compact")
