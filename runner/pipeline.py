@@ -92,13 +92,16 @@ class Pipeline:
         reason = exclusion_reason(self.panel, self.protocol.data)
         if reason:
             return {None: reason}
-        self._check_block_lengths()
+        is_whole = not self.protocol.is_to_date  # An interim leaves blank what it has too few sessions for.
+        if is_whole:
+            self._check_block_lengths()
         check_factor_models(self.protocol, self.empty_series())
         check_first_members(self.protocol, self.name, self.panel, self.backtest.rows[0])
         check_benchmarks(self.backtest, self.name)
         for name, slopes in self.slopes.items():
             check_slopes(f"fama_macbeth.{name}, on {self.name}", self.protocol.fama_macbeth[name], slopes)
-        check_windows(self.protocol, self.name, replace(self.empty_series(), slopes=self.slopes))
+        if is_whole:
+            check_windows(self.protocol, self.name, replace(self.empty_series(), slopes=self.slopes))
         excluded: dict[str | None, str] = {}
         for name in self.protocol.strategies_on(self.name):
             reason = None if name in skipped else self._lack_of_history(name)
@@ -161,6 +164,9 @@ class Pipeline:
 
     def check_trades(self, name: str, tape: Tape) -> None:
         """Raise `StrategyError` if a strategy's tape has no decision."""
+        if not len(tape.dates) and self.protocol.is_to_date:
+            fault = f"Strategy {name} on {self.name} has returned None at every decision so far."
+            raise StrategyError(fault, "An interim has nothing to show of it until it gives weights.", record=fault)
         if not len(tape.dates):
             fault = f"Strategy {name} on {self.name} returned None at every decision, so it never trades."
             raise StrategyError(fault, "Look for a missing `return`. To hold cash, return {}.", record=fault)
