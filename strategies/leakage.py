@@ -91,7 +91,7 @@ def _rows_before_updates(panel: Panel) -> Iterator[Rows]:
     for known in panel.datasets.values():
         rows = known.first_rows[(known.first_rows > panel.first_evaluated) & (known.first_rows < len(panel.dates))]
         updated, counts = np.unique(rows, return_counts=True)
-        yield updated[np.argsort(-counts, kind="stable")] - 1 - panel.first_evaluated
+        yield updated[np.argsort(-counts, kind="stable")].astype(np.intp) - 1 - panel.first_evaluated
 
 
 def _deciding_rows(backtest: Backtest, name: str) -> list[int]:
