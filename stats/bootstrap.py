@@ -23,8 +23,9 @@ from prereg.protocol.errors import IntegrityError, ProtocolError
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums
 from prereg.stats.statistic import VARIANCE_RESOLUTION
 
-_BLOCKS_IN_CHUNK = 2**19
-_MOST_DRAWS_IN_CHUNK = 2_500
+_BLOCKS_IN_CHUNK = 2**18
+_MOST_DRAWS_IN_CHUNK = 1_000
+_MOST_BLOCKS_KEPT = 2**20
 _COLUMNS_IN_TILE = 64
 _DRAWS_IN_DIGEST = 100
 _IDENTITY_TOLERANCE = 1e-11
@@ -131,13 +132,13 @@ class Resampler:
             yield rows, totals
 
     def _matrices(self) -> Iterable[_Chunk]:
-        """Return every chunk. Draws that fit in one are made once, however many series are resampled."""
-        if self.draws <= self._draws_in_chunk:
-            return self._only_chunk
+        """Return every chunk. Unless they are large they are made once, however many series are resampled."""
+        if self.draws * self.blocks <= _MOST_BLOCKS_KEPT:
+            return self._kept_matrices
         return self._new_matrices()
 
     @cached_property
-    def _only_chunk(self) -> list[_Chunk]:
+    def _kept_matrices(self) -> list[_Chunk]:
         return list(self._new_matrices())
 
     def _new_matrices(self) -> Iterator[_Chunk]:
@@ -182,8 +183,8 @@ def bootstrap(
 
     def mean_over_seeds(by_account: Floats) -> Floats:
         """Turn shape (accounts, draws) into (strategies, draws)."""
-        sums = np.array([by_account[own].sum(axis=0) for own in of_strategies])
-        return np.divide(sums, seeds[:, None], out=sums)
+        means: Floats = np.array([by_account[own].sum(axis=0) for own in of_strategies]) / seeds[:, None]
+        return means
 
     draws = resampler.draws
     result = Draws(np.empty((len(seeds), draws)), np.empty((len(seeds), draws)))
