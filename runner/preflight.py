@@ -153,8 +153,9 @@ def _frozen_run(
     prices = Prices(plan.protocol, log, paths, version.lock.pinned_prices, arguments.session)
     prices.registered = also_binds
     prices.check_not_frozen(plan.files)
-    refuse_unrepeatable(plan, start.panels, prices)
-    return Run(plan, start, verified.versions, prices, arguments.options)
+    run = Run(plan, start, verified.versions, prices, arguments.options)
+    refuse_unrepeatable(plan, start.panels, prices, run.tapes)
+    return run
 
 
 def _chosen_panels(protocol: Protocol, names: Sequence[str]) -> tuple[str, ...]:

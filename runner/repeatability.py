@@ -12,6 +12,7 @@ from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.plan import Plan, runs_user_code
 from prereg.protocol.spec.learning import UserFunction
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy
+from prereg.runner.cache import TapeCache
 from prereg.runner.data_paths import paths_by_panel
 from prereg.runner.panel_steps import prepare
 from prereg.runner.pipeline import Pipeline
@@ -29,7 +30,7 @@ class _FirstFitDone(Exception):
     """Ends a strategy's fits early."""
 
 
-def refuse_unrepeatable(plan: Plan, panels: Sequence[str], prices: Prices) -> None:
+def refuse_unrepeatable(plan: Plan, panels: Sequence[str], prices: Prices, tapes: TapeCache | None) -> None:
     """Call each of the user's functions twice on the start of a rehearsal, and raise `NotRepeatableError` if it varies.
 
     Any other failure may be due to the simulation, so it is left for the run to meet.
@@ -38,6 +39,7 @@ def refuse_unrepeatable(plan: Plan, panels: Sequence[str], prices: Prices) -> No
         plan: What is about to be run.
         panels: On which panels.
         prices: The run's access to real prices. None is read.
+        tapes: The run's cache. A rule whose tape of the simulated prices is there has passed this very check.
     """
     if not plan.code.files:
         return
@@ -56,7 +58,7 @@ def refuse_unrepeatable(plan: Plan, panels: Sequence[str], prices: Prices) -> No
             continue
         try:
             bars, _ = simulated.read(panel, "rehearsal")
-            pipeline = prepare(plan, panel, bars, code).pipeline
+            pipeline = prepare(plan, panel, bars, code, tapes).pipeline
         except PreregError:
             continue
         for name in names:

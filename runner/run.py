@@ -80,6 +80,7 @@ class Run:
         self._log: MemoryLedger = prices.log
         self._code = UserCode(plan.code, (self._log.folder, *prices.files()), trusted=True)
         self._environment = environment_lock()
+        self._fits, self.tapes = self._caches()
         revealer = Revealer(self._log.ledger, versions, options)
         self._plans = {name: revealer.plan_on(name, plan, start) for name in start.panels}
         """The plan with each panel's commitments."""
@@ -103,9 +104,8 @@ class Run:
 
     def _run_panels(self, workers: Workers) -> tuple[Path, Bundle]:
         run_name = self._start.run
-        fits, tapes = self._caches()
         # Every panel is read and checked first, so that a fault in the last one wastes no fit, and binds no prices.
-        waiting = {name: self._read(name, tapes) for name in self._start.panels}
+        waiting = {name: self._read(name) for name in self._start.panels}
         self._prices.release()
         excluded = {name: self._exclusions(read.prepared.pipeline) for name, read in waiting.items()}
         self._refuse_if_all_excluded(waiting, excluded)
@@ -118,7 +118,7 @@ class Run:
             self._log_prices(name, binds=self._has_a_strategy(name, excluded[name]))
             self._log_exclusions(name, excluded[name], read.prepared)
             run = PanelRun.of(name, self._plans[name], StudyState(self._log.ledger), run_name)
-            analysis = analyse(run, read.prepared, workers, fits, self._options.watcher)
+            analysis = analyse(run, read.prepared, workers, self._fits, self._options.watcher)
             if self._markets:
                 analysis = self._markets.added_to(analysis, read.prepared.pipeline, workers)
             resample_grids(analysis, workers, self._options.watcher)
@@ -126,15 +126,15 @@ class Run:
             sheets[name] = catalog.panel_sheets(analysis)
             results[name] = panel_result(analysis, panels[name], sheets[name])
             if read.lost:
-                self._restorer.recompute(read.lost, analysis, workers, fits, self._environment)
+                self._restorer.recompute(read.lost, analysis, workers, self._fits, self._environment)
 
         # The bundle holds the ledger with this result in it. That entry is written once the bundle is on disk.
         result = Result(
             run=run_name,
             panels=results,
-            cached_fits=fits.hits if fits else 0,
-            cached_tapes=len(tapes.reused) if tapes else 0,
-            tape_batch_sha256=tapes.save() if tapes else None,
+            cached_fits=self._fits.hits if self._fits else 0,
+            cached_tapes=len(self.tapes.reused) if self.tapes else 0,
+            tape_batch_sha256=self.tapes.save() if self.tapes else None,
         )
         finished = StudyState(self._log.ledger.extended(result, self._log.clock()))
         bundle = Bundle.of(finished, self._versions, panels, sheets, daily_series=True)
@@ -147,11 +147,11 @@ class Run:
         software = sha256(self._environment + source_sha256().encode())
         return FitCache(self._log, self._start.run, software), TapeCache(self._log, software)
 
-    def _read(self, name: str, tapes: TapeCache | None) -> _ReadPanel:
+    def _read(self, name: str) -> _ReadPanel:
         """Read and align a panel's prices. No strategy is called."""
         bars, retrieval = self._prices.read(name, self._start.run)
         self._unlogged[name] = retrieval
-        prepared = prepare(self._plans[name], name, bars, self._code, tapes)
+        prepared = prepare(self._plans[name], name, bars, self._code, self.tapes)
         for note in notes_on_prices(name, prepared):
             self._options.watcher.note(note)
         lost = self._restorer.find(bars, retrieval) if RUN_KINDS[self._start.kind].binds else None

@@ -6,7 +6,7 @@ amendment later. Readers and libraries are imported only for a protocol that use
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -49,7 +49,9 @@ def check_runnable(plan: Plan, frozen: Plan | None, folder: Path, version: int) 
     """
     require_extras(extras_needed(plan.protocol))
     earlier = dict(_checks(frozen, folder, version)) if frozen else {}
-    for subject, check in _checks(plan, folder, version):
+    # These calls could only show the faults that they had before, and starting their process takes half a second.
+    same_calls = list(_calls(frozen.protocol)) if frozen and frozen.code.sha256 == plan.code.sha256 else []
+    for subject, check in _checks(plan, folder, version, same_calls):
         fault = _fault_of(check)
         if fault is None:
             continue
@@ -66,7 +68,7 @@ def _fault_of(check: Check) -> PreregError | None:
     return None
 
 
-def _checks(plan: Plan, folder: Path, version: int) -> Iterator[tuple[str, Check]]:
+def _checks(plan: Plan, folder: Path, version: int, skipped: Sequence["_Call"] = ()) -> Iterator[tuple[str, Check]]:
     """Yield each check with a name for what it examines, the quickest first."""
     protocol = plan.protocol
     yield "names", partial(_check_names, plan, version)
@@ -99,7 +101,8 @@ def _checks(plan: Plan, folder: Path, version: int) -> Iterator[tuple[str, Check
         function = call.function
         calls.setdefault((function.file, function.function, function.files, *function.params, call[2:]), call)
     for call in calls.values():
-        yield call.doing, partial(_check_call, plan, folder, call)
+        if call not in skipped:
+            yield call.doing, partial(_check_call, plan, folder, call)
 
 
 def _check_names(plan: Plan, version: int) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from prereg.runner import audit, reproduce
-from prereg.strategies.user_code import rules
+from prereg.strategies.user_code import launching, rules
 
 from support import changed, cli, make_study, saved, small_protocol, walks
 
@@ -120,7 +120,8 @@ def test_an_amended_file_or_other_software_is_too(study, data):
 def test_reuse_is_told_and_keeps_its_findings_and_a_reproduction_calls_the_rule(study, data):
     told = cli("explore", "--set", "execution.cost_bps=3", "--data", data, cwd=study.folder).stdout
     assert "1 tape of Python rules, reused" in told
-    results = study.explore(COSTS, data=data, jobs=1)
+    with mock.patch.object(launching, "launch", side_effect=AssertionError("no process is needed")):
+        results = study.explore(COSTS, data=data, jobs=1)
     assert results.bundle.panels["main"].run.code["own"].files == ("share.txt",)
     assert "Cached tapes" in results.report.read_text("utf-8")
     assert "It reused 1 cached tape" in (results.path / "data" / "README.md").read_text("utf-8")
