@@ -140,7 +140,7 @@ class Run:
         bundle = Bundle.of(finished, self._versions, panels, sheets, daily_series=True)
         return publish_bundle(self._log, run_name, finished.ledger, bag_of(bundle)), bundle
 
-    def _caches(self) -> tuple[FitCache, TapeCache] | tuple[None, None]:
+    def _caches(self) -> tuple[FitCache | None, TapeCache | None]:
         """What is cached is vouched for by the study's ledger, so a run that is not logged there has no cache."""
         if not RUN_KINDS[self._start.kind].needs_freeze:
             return None, None
