@@ -21,12 +21,11 @@ from prereg.marketdata.panel import Panel
 from prereg.protocol.code_findings import CodeFindings
 from prereg.protocol.errors import DataError, ProtocolError, StrategyError
 from prereg.protocol.lock import is_data_file
-from prereg.protocol.plan import Plan, runs_user_code
+from prereg.protocol.plan import Plan
 from prereg.protocol.privacy import without_paths
 from prereg.protocol.spec.document import Protocol, expressions_of
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.strategies import (
-    LearnedStrategy,
     PythonStrategy,
     Specification,
     Specifications,
@@ -36,6 +35,7 @@ from prereg.protocol.spec.strategies import (
 from prereg.protocol.specifications import describe, one_by_one
 from prereg.runner.parallel_rules import started_early
 from prereg.runner.pipeline import Computed, Pipeline
+from prereg.runner.placement import can_run_elsewhere
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Outcome, Task, Workers
 from prereg.strategies import leakage
@@ -159,9 +159,7 @@ def _outcomes(
     inputs = _Inputs(plan, pipeline.name, pipeline.unscreened, pipeline.code, passed)
     # Each batch has an evaluator of its own.
     pipeline.backtest.evaluator.forget()
-    # Fits go to the workers by themselves, and the user's code stays on this machine.
-    strategy = protocol.strategies[name]
-    if workers is None or isinstance(strategy, LearnedStrategy) or runs_user_code(protocol, strategy):
+    if workers is None or not can_run_elsewhere(protocol, protocol.strategies[name]):
         for batch in _batches(specifications.others, fewest=1):
             yield from _run_batch(inputs, batch, fitter, workers.local_jobs if workers else 1)
     else:
