@@ -28,7 +28,7 @@ from prereg.runner.control_draws import control_draws
 from prereg.runner.fit_cache import FitCache, fit_all
 from prereg.runner.grids import add_grids
 from prereg.runner.pipeline import Computed, Pipeline
-from prereg.runner.progress import Watcher
+from prereg.runner.progress import Watcher, one_step
 from prereg.runner.workers.interface import Workers
 from prereg.strategies import leakage
 from prereg.strategies.buy_and_hold import BuyAndHold
@@ -88,7 +88,9 @@ def analyse(run: PanelRun, prepared: Prepared, workers: Workers, cache: FitCache
     """Check a panel's strategies for leaks, run them, and complete its notes."""
     if not run.strategies:
         return Analysis(run, prepared.notes, {}, Series.none())
-    leakage_check = leakage.check(prepared.pipeline.backtest, run.strategies, run.protocol.regressors_on(run.name))
+    regressors = run.protocol.regressors_on(run.name)
+    with one_step(watcher, f"{run.name}: checking for leaks"):
+        leakage_check = leakage.check(prepared.pipeline.backtest, run.strategies, regressors)
     computed = compute(prepared.pipeline, run.strategies, workers, cache, watcher)
     further_notes = {
         "leakage_check": leakage_check,

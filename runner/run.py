@@ -35,6 +35,7 @@ from prereg.runner.options import RunOptions
 from prereg.runner.panel_steps import Prepared, analyse, panel_result, prepare
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Prices
+from prereg.runner.progress import one_step
 from prereg.runner.rehearsal_markets import Markets
 from prereg.runner.restoring import Lost, Restorer
 from prereg.runner.workers.interface import Workers
@@ -149,11 +150,14 @@ class Run:
 
     def _read(self, name: str) -> _ReadPanel:
         """Read and align a panel's prices. No strategy is called."""
-        bars, retrieval = self._prices.read(name, self._start.run)
-        self._unlogged[name] = retrieval
-        prepared = prepare(self._plans[name], name, bars, self._code, self.tapes)
+        watcher = self._options.watcher
+        with one_step(watcher, f"{name}: reading prices"):
+            bars, retrieval = self._prices.read(name, self._start.run)
+            self._unlogged[name] = retrieval
+        with one_step(watcher, f"{name}: checking prices"):
+            prepared = prepare(self._plans[name], name, bars, self._code, self.tapes)
         for note in notes_on_prices(name, prepared):
-            self._options.watcher.note(note)
+            watcher.note(note)
         lost = self._restorer.find(bars, retrieval) if RUN_KINDS[self._start.kind].binds else None
         return _ReadPanel(prepared, lost)
 
@@ -164,7 +168,8 @@ class Run:
         has_user_features = any(protocol.python_features_of(strategy) for strategy in strategies)
         if has_user_features and not exclusion_reason(pipeline.panel, protocol.data):
             self._log_prices(pipeline.name, binds=True)
-        return pipeline.exclusions()
+        with one_step(self._options.watcher, f"{pipeline.name}: computing features"):
+            return pipeline.exclusions()
 
     def _has_a_strategy(self, name: str, excluded: _Excluded) -> bool:
         return None not in excluded and len(excluded) < len(self._plan.protocol.strategies_on(name))

@@ -148,7 +148,8 @@ def test_kill_a_run(tmp_path, prices):
     study = own_study(tmp_path / "study")
     script = (
         "import os, sys\nfrom prereg.runner import Study, Watcher\n"
-        "class Dies(Watcher):\n    def progress(self, *_):\n        os._exit(9)\n"
+        "class Dies(Watcher):\n    def progress(self, task, *_):\n"
+        "        if task.endswith('strategies'):\n            os._exit(9)\n"
         "Study(sys.argv[1], watcher=Dies()).run(data=sys.argv[2])"
     )
     assert subprocess.run([sys.executable, "-c", script, study.folder, prices]).returncode == 9
