@@ -57,10 +57,11 @@ class Cache:
         return batch
 
     def write(self, content: bytes) -> str:
-        """Store a file under its own hash, and return that."""
+        """Store a file under its own hash, unless it is there, and return that hash."""
         digest = sha256(content)
         with self._writing:
-            write_atomically(self._folder / digest, content)
+            if self.read(digest) is None:
+                write_atomically(self._folder / digest, content)
         return digest
 
     def read(self, digest: str) -> bytes | None:

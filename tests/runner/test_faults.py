@@ -46,7 +46,9 @@ def test_a_fault_at_the_writes_of_a_freeze(rig, command, first_write, fault):
 
 @pytest.mark.parametrize(("fault", "distinct_last_events"), [(kill, 2), (full_disk, 3)])
 def test_a_fault_at_the_writes_of_a_run(rig, fault, distinct_last_events):
-    assert len(set(at_each_write(rig, "run", fault, [0, 1, 2, 3, 20]))) == distinct_last_events
+    # The first two writes cache the rule's tape of simulated prices, before the run starts.
+    assert list(at_each_write(rig, "run", fault, [0])) == ["run after freeze"]
+    assert len(set(at_each_write(rig, "run", fault, [2, 3, 4, 5, 26]))) == distinct_last_events
 
 
 def test_a_kill_between_the_result_and_the_rename_is_completed(rig):
