@@ -37,7 +37,7 @@ def measure(scratch: Path) -> Iterator[Ratio]:
     (bundle,) = (study.folder / "runs").iterdir()
     audit = watched(PREREG, "audit", bundle)
     name = "The anomaly template's 24 sorts of 30,000 stocks x 60 years, from files to a bundle: peak memory / 3 GB"
-    yield Ratio(name, run.largest_process_mb, 3_000, 1, "MB")
+    yield Ratio(name, run.all_processes_mb, 3_000, 1, "MB")
     yield Ratio("The same: its run / pandas reading its files", run.seconds, reading.seconds, None)
     yield Ratio("The same: its run / that of 3,000 stocks", run.seconds, tenth.seconds, 12)
     yield Ratio("The same: its audit / its run", audit.seconds, run.seconds, None)

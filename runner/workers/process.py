@@ -80,15 +80,16 @@ class WorkerProcess:
             # first, so replies are read in the order of their requests.
             with self._sending:
                 write_message(self._requests, content)
+                del content  # It may hold a whole panel, and the worker is about to make two more copies.
                 self._receiving.acquire()
             try:
-                content = self._read_reply()
+                answer = self._read_reply()
             finally:
                 self._receiving.release()
         except (EOFError, OSError):
             self._process.kill()
             raise WorkerDiedError(self._process.wait()) from None
-        reply: Reply = pickle.loads(content)
+        reply: Reply = pickle.loads(answer)
         if reply.error is not None:
             raise reply.error
         return reply.value
