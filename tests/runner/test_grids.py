@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from prereg.runner import audit, export, grids, reproduce
+from prereg.runner import Watcher, audit, export, grids, reproduce
+from prereg.runner.cli import summary
 from prereg.runner.cli.summary import say_results
 from prereg.stats.overfitting import probability_of_overfitting
 
@@ -285,3 +286,22 @@ def test_forged_returns_fail_the_audit_or_the_reproduction(results, prices, tmp_
     forged = on_disk(rebuilt(results.bundle, boosting(0)), tmp_path / "forged")
     (panel,) = reproduce(forged, data=prices, jobs=1).panels
     assert panel.decisions.grade == "different"
+
+
+def test_each_long_step_shows_its_progress_to_the_end(tmp_path, prices):
+    class Latest(Watcher):
+        def progress(self, task, done, total):
+            steps[task] = (done, total)
+
+    steps = {}
+    make_study(tmp_path, grid_protocol(), watcher=Latest()).run(data=prices, jobs=1)
+    assert steps["main: specifications of mom"] == (5, 5)
+    assert steps["main: bootstrap of the grid of mom"] == steps["main: overfitting in the grid of mom"] == (1, 1)
+
+
+def test_the_terminal_shows_returns_as_percentages_and_zero_with_no_sign(results, capsys):
+    summary.say_results(results)
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if "annualised mean return" in line)
+    of_return = results.tables["grid_summary"].iloc[0]
+    assert f"{of_return['lowest']:.2%}" in line.split()
+    assert [summary._formatted("-0.001", each) for each in (".2f", "+.2f", ".1%")] == ["0.00", "+0.00", "-0.1%"]
