@@ -24,7 +24,7 @@ from prereg.protocol.lock import is_data_file
 from prereg.protocol.plan import Plan
 from prereg.protocol.privacy import without_paths
 from prereg.protocol.spec.document import Protocol, expressions_of
-from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.execution import BASELINE, Variant
 from prereg.protocol.spec.strategies import (
     PythonStrategy,
     Specification,
@@ -187,10 +187,11 @@ def _run_batch(
     pipeline = Pipeline(replace(inputs.plan, protocol=protocol), inputs.panel_name, inputs.panel, inputs.code)
     # Checking all at once is far quicker. Only if that fails is each checked alone, to tell which it was.
     are_checked = _pass_leakage_check(pipeline, protocol.strategies, inputs.passed)
+    baseline = protocol.baseline
     by_name = {each.name: each for each in batch}
 
     def run(name: str) -> list[_Finished | _Failed]:
-        return [_run_one(pipeline, by_name[name], fitter, is_checked=are_checked)]
+        return [_run_one(pipeline, by_name[name], baseline, fitter, is_checked=are_checked)]
 
     rules = [each.name for each in batch if isinstance(each.strategy, PythonStrategy)]
     with started_early(run, rules, jobs) as outcomes_of:
@@ -199,7 +200,7 @@ def _run_batch(
 
 
 def _run_one(
-    pipeline: Pipeline, specification: Specification, fitter: Fitter, *, is_checked: bool
+    pipeline: Pipeline, specification: Specification, baseline: Variant, fitter: Fitter, *, is_checked: bool
 ) -> _Finished | _Failed:
     protocol = pipeline.protocol
     name = specification.name
@@ -207,7 +208,7 @@ def _run_one(
     try:
         if not is_checked:
             leakage.check(pipeline.backtest, [name])
-        first_seed, *_ = pipeline.decide(name, [protocol.baseline], fitter, series)
+        first_seed, *_ = pipeline.decide(name, [baseline], fitter, series)
         pipeline.check_trades(name, first_seed.decided.tape)
         on_price_level = pipeline.replays.depends_on_price_level(name, first_seed.decided.tape)
     except TooShortError as short:

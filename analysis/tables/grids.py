@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from pydantic import JsonValue
@@ -14,7 +15,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.tables.columns import DrawnNumber, FurtherCells
 from prereg.analysis.tables.spec import table
 from prereg.marketdata.bars import Floats
-from prereg.protocol.grids import Grid, size_of
+from prereg.protocol.grids import Grid
 from prereg.protocol.jsontext import shown
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.strategies import Specification
@@ -29,6 +30,12 @@ _DECIMALS_COMPARED = 9
 def choice_text(value: JsonValue) -> str:
     """Return one of a grid's values as a table shows it: text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else shown(value)
+
+
+def _listed_texts(values: Grid) -> list[dict[str, str]]:
+    """Return, for each specification that a grid lists, its value of each path as a table shows it."""
+    by_path = [[choice_text(value) for value in each] for each in values.values()]
+    return [dict(zip(values, texts, strict=True)) for texts in product(*by_path)]
 
 
 def _grid_paths(protocol: Protocol) -> list[str]:
@@ -180,13 +187,13 @@ def grid_effects(analysis: Analysis) -> Iterator[GridEffectRow]:
     between the groups. Specifications with no estimate are left out, as is a primary that the grid does not list."""
     for name, grid in _grids(analysis):
         values: Grid = analysis.protocol.strategies[name].grid or {}
-        listed = grid.specifications[: size_of(values)]
+        listed = _listed_texts(values)
         for metric in GRID_METRICS:
             for path in values:
                 groups = defaultdict(list)
-                for each, estimate in zip(listed, grid.estimates[metric].tolist(), strict=False):
+                for texts, estimate in zip(listed, grid.estimates[metric].tolist(), strict=False):
                     if not math.isnan(estimate):
-                        groups[choice_text(each.choices[path])].append(estimate)
+                        groups[texts[path]].append(estimate)
                 if groups:
                     yield _effect(name, metric, path, {value: np.array(group) for value, group in groups.items()})
 
