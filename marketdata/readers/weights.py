@@ -58,11 +58,15 @@ def read_weights(content: bytes, name: str, settings: Sequence[ReadSettings]) ->
     Raises:
         DataError: If a weight is blank or no finite number, or a symbol has two different weights on one date.
     """
-    dated = read_dated_table(content, name, settings_for(name, settings))
+    return weights_in(read_dated_table(content, name, settings_for(name, settings)))
+
+
+def weights_in(dated: DatedTable) -> Weights:
+    """Do as `read_weights` does, for a file whose table has been found."""
     table = dated.table
     layout = _find_tape_layout(dated)
     dates, date_codes = np.unique(dated.dates, return_inverse=True)
-    limits.check_matrix(len(dates), len(layout.symbols), name)
+    limits.check_matrix(len(dates), len(layout.symbols), table.name)
     decimal_mark = table.decimal_mark([column.position for column in layout.columns])
 
     matrix = np.full((len(dates), len(layout.symbols)), np.nan)
