@@ -39,7 +39,7 @@ def request_stamp(url: str, message: bytes, clock: Clock = utc_now) -> bytes:
 
     from prereg.artifacts.timestamp_signature import check_signature_without_roots
 
-    _check_url(url)
+    check_url(url)
     request = TimestampRequestBuilder(message, HashAlgorithm.SHA256, nonce=True, cert_req=True).build()
     token = _post(url, request.as_bytes())
     try:
@@ -111,7 +111,8 @@ def _read_roots(pem: bytes) -> list[bytes]:
         raise UsageError("The root certificate cannot be read as PEM.", remedy) from None
 
 
-def _check_url(url: str) -> None:
+def check_url(url: str) -> None:
+    """Raise `UsageError` unless this is a plain HTTP or HTTPS address."""
     remedy = "Give the authority's address as http://HOST/PATH or https://HOST/PATH."
     if not _is_http_url(url):
         raise UsageError(f"{url!r} is not the URL of a timestamp authority.", remedy)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from prereg.runner.development.ranking import Trials
     from prereg.runner.exporting import Exported, export
     from prereg.runner.inspecting import Inspection, inspect
+    from prereg.runner.live.decisions import Decision, Decisions
     from prereg.runner.progress import Watcher
     from prereg.runner.reproduction.grades import Reproduction
     from prereg.runner.reproduction.rerunning import reproduce
@@ -32,6 +33,8 @@ __all__ = [
     "Adopted",
     "Audit",
     "DataError",
+    "Decision",
+    "Decisions",
     "DiskError",
     "Exported",
     "History",
@@ -57,6 +60,8 @@ __all__ = [
 _HOMES = {
     "Adopted": "runner.development.adopting",
     "Trials": "runner.development.ranking",
+    "Decision": "runner.live.decisions",
+    "Decisions": "runner.live.decisions",
     "Inspection": "runner.inspecting",
     "inspect": "runner.inspecting",
     "Exported": "runner.exporting",

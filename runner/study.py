@@ -3,8 +3,7 @@
 Each method imports what it needs when it is called, which is what keeps `verify` quick.
 """
 
-import base64
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from os import PathLike
@@ -27,6 +26,8 @@ if TYPE_CHECKING:
     from prereg.runner.development.command import Workbench
     from prereg.runner.development.ranking import Trials
     from prereg.runner.frames import Given
+    from prereg.runner.live.decisions import Decisions
+    from prereg.runner.live.given_weights import GivenWeights
     from prereg.runner.results import Results
     from prereg.runner.status import Status
 
@@ -177,6 +178,36 @@ class Study:
         """Run with values replaced, such as `{"execution.cost_bps": 5}`. It counts as a trial, and is labelled so."""
         return self._run_frozen(settings, panels, data, jobs, scheduler, session)
 
+    def decide(
+        self,
+        panels: str | Sequence[str] = (),
+        *,
+        data: "Given" = None,
+        weights: "GivenWeights" = None,
+        tsa: str | None = None,
+        secret: str | None = None,
+        on_weights: "Callable[[Decisions], None] | None" = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        session: object = None,
+    ) -> "Decisions":
+        """Commit a live study's weights that are due, and return those that wait to be traded. It is safe to repeat.
+
+        Args:
+            weights: A `live` strategy's: a file, a table, or a mapping from symbols. Several go under their names.
+            tsa: The URL of an RFC 3161 authority, to stamp every commitment that has no stamp. An outage is no error.
+            secret: What seals the weights in the ledger. By default, the variable `PREREG_SECRET`.
+            on_weights: Is handed the result before the authority is asked, so that an order need not wait for it.
+        """
+        from prereg.runner.frames import as_paths
+        from prereg.runner.live.deciding import decide
+        from prereg.runner.options import RunOptions
+        from prereg.runner.preflight import Arguments
+
+        with as_paths(data) as paths, self._exclusive() as log:
+            arguments = Arguments(_names(panels), paths, session, RunOptions(jobs, scheduler, self.watcher))
+            return decide(log, arguments, weights, secret, tsa, on_weights)
+
     def amend(self, reason: str) -> "Amendment":
         """Accept the current edits as a new version, and keep the old one."""
         from prereg.artifacts.methods import current_methods, refuse_unknown_release
@@ -202,20 +233,13 @@ class Study:
 
     def stamp(self, url: str) -> datetime:
         """Have an RFC 3161 authority sign the time at which the lock and the ledger so far existed."""
-        from urllib.parse import urlsplit
-
-        from prereg.artifacts.timestamp import request_stamp, stamped_time
-        from prereg.protocol.folder import sha256
-        from prereg.protocol.ledger.events import Stamp
         from prereg.runner.locking import refusals_logged
+        from prereg.runner.stamping import add_stamp
 
         with self._exclusive() as log:
             with refusals_logged(log, "stamp"):
-                lock = verify(self.folder, log.ledger).current.lock_content
-            message = Stamp.message(sha256(lock), log.ledger.head)
-            token = request_stamp(url, message)
-            log.record(Stamp(authority=urlsplit(url).hostname or "", token_base64=base64.b64encode(token).decode()))
-            return stamped_time(token, message)
+                verified = verify(self.folder, log.ledger)
+            return add_stamp(log, verified, url, utc_now)
 
     def _run_frozen(
         self,

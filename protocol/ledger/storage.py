@@ -4,7 +4,9 @@ A study holds its ledger twice: `ledger.jsonl`, which Git tracks, and a copy in 
 the ledger was cut or replaced.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -61,6 +63,14 @@ class MemoryLedger:
             event = event.model_copy(update={"reason": without_paths(event.reason[:_LONGEST_REASON])})
         self.commit(self.ledger.extended(event, self.clock()))
 
+    def record_all(self, events: Iterable[Event]) -> None:
+        """Append several events in one write, all at one time. None may be a refusal or a failure."""
+        ledger = self.ledger
+        now = self.clock()
+        for event in events:
+            ledger = ledger.extended(event, now)
+        self.commit(ledger)
+
     def commit(self, ledger: Ledger) -> None:
         """Replace the ledger with one that continues it."""
         self.ledger = ledger
@@ -82,7 +92,13 @@ class FileLedger(MemoryLedger):
             raise IntegrityError(f"Another program changed {LEDGER} while this command ran.", "See `prereg status`.")
         written = len(self.ledger.content)
         self._expected_size = None
-        write_durably(self.folder / LEDGER, ledger.content[written:], at=written)
+        try:
+            write_durably(self.folder / LEDGER, ledger.content[written:], at=written)
+        except OSError:
+            # A clone has no copy to tell it that half a line is no entry, so Git must not be handed one.
+            with suppress(OSError):
+                os.truncate(self.folder / LEDGER, written)
+            raise
         self.ledger = ledger
         self._expected_size = len(ledger.content)
         self._update_copy()

@@ -22,6 +22,7 @@ _MODULE_OF_COMMAND = {
     "freeze": "planning",
     "verify": "status",
     "run": "running",
+    "decide": "deciding",
     "amend": "planning",
     "explore": "running",
     "status": "status",

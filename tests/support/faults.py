@@ -75,18 +75,7 @@ class FaultRig:
 
     def fork(self, study, command, prepare=lambda: None):
         """Start a child that calls `prepare` and then runs the command. Returns the child's process id."""
-        pid = os.fork()
-        if pid:
-            return pid
-        status = UNEXPECTED_ERROR
-        try:
-            prepare()
-            self.execute(study, command)
-            status = SUCCEEDED
-        except PreregError:
-            status = CLEAR_ERROR
-        finally:
-            os._exit(status)
+        return forked(partial(self.execute, study, command), prepare)
 
     def check_recovery(self, study, command):
         """Assert that a study whose command met a fault is sound and can be run, then delete it.
@@ -121,6 +110,22 @@ class FaultRig:
         shutil.rmtree(study.folder)
         last_event = kinds[-1] if kinds else "nothing"
         return f"{command} after {last_event}"
+
+
+def forked(command, prepare=lambda: None):
+    """Start a child that calls `prepare` and then `command`. Returns its process id."""
+    pid = os.fork()
+    if pid:
+        return pid
+    status = UNEXPECTED_ERROR
+    try:
+        prepare()
+        command()
+        status = SUCCEEDED
+    except PreregError:
+        status = CLEAR_ERROR
+    finally:
+        os._exit(status)
 
 
 def _whole_lines(path):
@@ -158,7 +163,7 @@ def full_disk(target, *_):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def _inject(fault, first_write):
+def inject(fault, first_write):
     """Patch `os` so that the fault strikes at this write or rename, counted from 0, and at every later one."""
     writes = itertools.count()
 
@@ -179,7 +184,7 @@ def at_each_write(rig, command, fault, write_numbers):
     expected_status = -signal.SIGKILL if fault is kill else CLEAR_ERROR
     for number in write_numbers:
         study = rig.study_before(command)
-        status = exit_status(rig.fork(study, command, partial(_inject, fault, number)))
+        status = exit_status(rig.fork(study, command, partial(inject, fault, number)))
         if status == SUCCEEDED:
             return
         assert status == expected_status
