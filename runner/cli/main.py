@@ -12,6 +12,7 @@ import click
 from prereg.protocol.errors import PreregError, UsageError, disk_errors
 from prereg.runner.cli.output import say, say_json
 
+_PASSES_BEFORE_A_FULL_COLLECTION = 100
 # In the order that `--help` lists them. Each module has a function with the command's name.
 _MODULE_OF_COMMAND = {
     "demo": "demo",
@@ -57,8 +58,7 @@ def prereg() -> None:
 
 def main() -> None:
     """Run the command in `sys.argv`, and exit. An expected failure prints a message, and never a traceback."""
-    # Otherwise the interpreter searches every library's objects for garbage as it exits, which takes up to 0.1 s.
-    atexit.register(gc.freeze)
+    _collect_less_garbage()
     # A terminal's encoding may lack a character of a title or a symbol.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -77,6 +77,16 @@ def main() -> None:
         _fail(PreregError("Interrupted.", "`prereg status` shows what was recorded."))
     except MemoryError:
         _fail(PreregError("This machine ran out of memory.", "Use fewer --jobs, or run one --panel at a time."))
+
+
+def _collect_less_garbage() -> None:
+    """Spare the searches through every imported library's objects, which are a tenth of a short command's time.
+
+    Python makes a few while the libraries load, and more as it exits. Young objects are collected as often as ever.
+    """
+    young, older, oldest = gc.get_threshold()
+    gc.set_threshold(young, older, max(oldest, _PASSES_BEFORE_A_FULL_COLLECTION))
+    atexit.register(gc.freeze)
 
 
 def _say_json_if_asked(error: PreregError) -> None:
