@@ -2,23 +2,39 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
 from pathlib import Path
 
 from prereg.protocol.errors import UsageError, suggestion
-from prereg.protocol.folder import LEDGER, LOCK, PRIVATE, RUNS, read_if_present, write_atomically
+from prereg.protocol.folder import LEDGER, LOCK, PRIVATE, PROTOCOL, RUNS, read_if_present, write_atomically
 
-TEMPLATES = ("starter", "etf-contracts", "cross-sectional", "direction", "meta-labelling", "no-signal-null", "anomaly")
+TEMPLATES = ("starter", "etf-contracts", "cross-sectional", "direction", "meta-labelling", "no-signal-null", "anomaly", "live")
 """Those that `prereg init` offers. The first is its default."""
 
 _TEMPLATE_FOLDER = Path(__file__).with_name("templates")
 _SCHEMA_FILE = "protocol.schema.json"
+_LIVE_YEARS = 5
 
 
-def create(folder: Path, template: str) -> None:
+def create(folder: Path, template: str, today: date) -> None:
     """Make a new, unfrozen study in `folder` from the named template."""
     if template not in TEMPLATES:
         raise UsageError(f"There is no template {template!r}.{suggestion(template, TEMPLATES)}", ", ".join(TEMPLATES))
-    write_study(folder, template_files(template))
+    files = template_files(template)
+    files[PROTOCOL] = _starting_next_month(files[PROTOCOL], today)
+    write_study(folder, files)
+
+
+def _starting_next_month(protocol: bytes, today: date) -> bytes:
+    """A live study's protocol with its window moved to the coming years. Any other is returned as it is."""
+    data = json.loads(protocol)["data"]
+    if "calendar" not in data:
+        return protocol
+    start = (today.replace(day=1) + timedelta(days=31)).replace(day=1)
+    end = start.replace(year=start.year + _LIVE_YEARS) - timedelta(days=1)
+    for key, day in {"evaluation_start": start, "end": end}.items():
+        protocol = protocol.replace(f'"{key}": "{data[key]}"'.encode(), f'"{key}": "{day}"'.encode())
+    return protocol
 
 
 def template_files(template: str) -> dict[str, bytes]:

@@ -1,10 +1,10 @@
 """Where a study stands: its state, its history and its next step. Nothing here writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from prereg.analysis.tables.study import hypotheses
 from prereg.artifacts.timeline import Moment, timeline
@@ -16,12 +16,16 @@ from prereg.protocol.ledger.deviations import Deviation
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
+from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.frequency import period_end
 from prereg.protocol.spec.sources import FileSource
 from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.verification import check_remains, intact_versions, no_study, verify
+
+if TYPE_CHECKING:
+    from prereg.runner.live.status import LiveStatus
 
 Stage = Literal["draft", "frozen", "partly run", "finished", "drifted", "conflicted", "tampered"]
 
@@ -46,13 +50,15 @@ class Status:
     """The rows of the `hypotheses` table."""
     deviations: tuple[Deviation, ...] = ()
     history: tuple[Moment, ...] = ()
+    live: "LiveStatus | None" = None
+    """For a study that names a calendar, its decisions so far and the next."""
 
     def __repr__(self) -> str:
         verdicts = [f"  {row['hypothesis']}: {row['verdict']} ({row['standing']})" for row in self.verdicts]
         return "\n".join([f"Status({self.state})", *self.problems, *self.notes, *verdicts, f"Next: {self.next_step}"])
 
 
-def status(folder: Path, today: date) -> Status:
+def status(folder: Path, now: datetime) -> Status:
     """Describe a study, sound or not."""
     ledger = Ledger()
     try:
@@ -64,7 +70,7 @@ def status(folder: Path, today: date) -> Status:
         stage: Stage = "conflicted" if isinstance(error, ConflictError) else "tampered"
         return Status(stage, error.remedy, (error.message,), history=history)
     if versions:
-        return _of_frozen(folder, StudyState(ledger), [Plan.of(version.files) for version in versions], today)
+        return _of_frozen(folder, StudyState(ledger), versions, now)
     if not (folder / PROTOCOL).is_file():
         raise no_study(folder)
     trials = TrialStore(folder).read()
@@ -75,7 +81,8 @@ def status(folder: Path, today: date) -> Status:
     return Status("draft", "Choose one with `prereg trials`, then `prereg freeze`.", trials=count, notes=(note,))
 
 
-def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) -> Status:
+def _of_frozen(folder: Path, state: StudyState, versions: Sequence[FrozenVersion], now: datetime) -> Status:
+    plans = [Plan.of(version.files) for version in versions]
     protocol = plans[-1].protocol
     notes = list(_bundle_notes(folder, state))
     drift = None
@@ -92,6 +99,14 @@ def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) 
             notes.append(f"{name} was excluded, which binds nothing. A run on fuller prices would take its place.")
 
     pending = [name for name in protocol.panels if name not in state.binding]
+    next_step = _next_step(protocol, pending, now.date())
+    live = None
+    if protocol.data.calendar:
+        from prereg.runner.live.status import live_status
+
+        live = live_status(protocol, state.ledger, versions, now)
+        notes += live.notes()
+        next_step = live.next_step() or next_step
     stage: Stage = "frozen"
     if drift:
         stage = "drifted"
@@ -101,7 +116,7 @@ def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) 
         stage = "partly run"
     return Status(
         state=stage,
-        next_step=drift.remedy if drift else _next_step(protocol, pending, today),
+        next_step=drift.remedy if drift else next_step,
         problems=(drift.message,) if drift else (),
         version=state.version,
         protocol_sha256=plans[-1].protocol_sha256,
@@ -111,6 +126,7 @@ def _of_frozen(folder: Path, state: StudyState, plans: list[Plan], today: date) 
         verdicts=tuple(hypotheses(state, plans).records()),
         deviations=tuple(state.deviations()),
         history=tuple(timeline(state)),
+        live=live,
     )
 
 

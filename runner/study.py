@@ -52,7 +52,7 @@ class Study:
 
         study = cls(folder)
         with disk_errors():
-            create(study.folder, template)
+            create(study.folder, template, utc_now().date())
         return study
 
     def develop(
@@ -229,7 +229,7 @@ class Study:
         from prereg.runner.status import status
 
         with disk_errors():
-            return status(self.folder, self._clock().date())
+            return status(self.folder, self._clock())
 
     def stamp(self, url: str) -> datetime:
         """Have an RFC 3161 authority sign the time at which the lock and the ledger so far existed."""
