@@ -68,7 +68,7 @@ def prepared_study(folder: Path, rule: str, assets: int, earlier: int) -> Path:
     window = {"start": closes.index[0], "evaluation_start": live.index[0], "end": now + timedelta(days=365)}
     protocol["data"] |= {"source": {"kind": "files"}} | {key: str(day.date()) for key, day in window.items()}
     protocol["panels"]["sectors"] = {"symbols": symbols, "cash": {"kind": "zero"}}
-    protocol["schedule"] = {"kind": "every_n", "sessions": 1}
+    protocol["schedule"] = {"kind": "daily"}
     protocol["strategies"]["trend"] = _RULES[rule]
     folder.mkdir()
     (folder / "protocol.json").write_text(json.dumps(protocol, indent=2), "utf-8")

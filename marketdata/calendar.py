@@ -26,6 +26,14 @@ _CHANGE_OF_CALENDAR = 1.12
 
 def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
     """Return why the frozen rules leave this panel out of the study, or None if they do not."""
+    reason = missing_rows(panel, data)
+    if reason is None and len(panel.dates) - panel.first_evaluated < FEWEST_EVALUATED_SESSIONS:
+        return "fewer than three evaluation rows"
+    return reason
+
+
+def missing_rows(panel: Panel, data: spec.Data) -> str | None:
+    """Return which rows of its history or its window a panel lacks, if that excludes it however long it goes on."""
     if panel.first_evaluated < data.minimum_history_sessions:
         return f"{panel.first_evaluated} rows before evaluation; the protocol requires {data.minimum_history_sessions}"
     evaluated = panel.dates[panel.first_evaluated :]
@@ -36,8 +44,6 @@ def exclusion_reason(panel: Panel, data: spec.Data) -> str | None:
     lacking = np.setdiff1d(np.arange(first_month, last_month + 1), evaluated.astype("datetime64[M]"))
     if len(lacking):
         return f"no row in {len(lacking)} evaluation month(s), the first being {lacking[0]}"
-    if len(evaluated) < FEWEST_EVALUATED_SESSIONS:
-        return "fewer than three evaluation rows"
     return None
 
 

@@ -8,7 +8,16 @@ from pathlib import Path
 from prereg.protocol.errors import UsageError, suggestion
 from prereg.protocol.folder import LEDGER, LOCK, PRIVATE, PROTOCOL, RUNS, read_if_present, write_atomically
 
-TEMPLATES = ("starter", "etf-contracts", "cross-sectional", "direction", "meta-labelling", "no-signal-null", "anomaly", "live")
+TEMPLATES = (
+    "starter",
+    "etf-contracts",
+    "cross-sectional",
+    "direction",
+    "meta-labelling",
+    "no-signal-null",
+    "anomaly",
+    "live",
+)
 """Those that `prereg init` offers. The first is its default."""
 
 _TEMPLATE_FOLDER = Path(__file__).with_name("templates")

@@ -14,7 +14,7 @@ from prereg.protocol.verification import VerifiedProtocol
 
 
 def add_stamp(log: MemoryLedger, verified: VerifiedProtocol, url: str, clock: Clock) -> datetime:
-    """Record a token for the lock and the ledger so far, and return its time, which must not be far ahead of `clock`."""
+    """Record a token for the lock and the ledger, and return its time. It may not be far ahead of `clock`."""
     message = Stamp.message(sha256(verified.current.lock_content), log.ledger.head)
     token = request_stamp(url, message, clock)
     log.record(Stamp(authority=urlsplit(url).hostname or "", token_base64=base64.b64encode(token).decode()))

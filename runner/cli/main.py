@@ -12,7 +12,7 @@ import click
 from prereg.protocol.errors import PreregError, UsageError, disk_errors
 from prereg.runner.cli.output import say, say_json
 
-_PASSES_BEFORE_A_FULL_COLLECTION = 100
+_PASSES_BEFORE_A_FULL_COLLECTION = 1_000
 # In the order that `--help` lists them. Each module has a function with the command's name.
 _MODULE_OF_COMMAND = {
     "demo": "demo",

@@ -44,12 +44,12 @@ class Offer(NamedTuple):
         dated = self.decision.dated
         if dated is not None and not session <= dated <= next_session:
             raise DataError(
-                f"The last weights in {self.name} are dated {dated}, and the decision that is due is that of {session}.",
+                f"The last weights in {self.name} are dated {dated}, and the decision of {session} is due.",
                 f"Give weights that are dated from {session} to {next_session}, or not at all. Nothing was recorded.",
             )
 
     def by_ticker(self, tickers: Sequence[str], max_gross: float) -> Floats:
-        """Return the weights in shape (1, tickers). An excess over `max_gross` that is due to rounding is scaled away."""
+        """Return the weights in shape (1, tickers). An excess over `max_gross` from rounding is scaled away."""
         weights = self._of_assets({symbol_key(ticker) for ticker in tickers})
         values = np.array([[weights.get(symbol_key(ticker), 0.0) for ticker in tickers]])
         row = Weights(np.zeros(1, "datetime64[D]"), tuple(tickers), values)
@@ -72,7 +72,7 @@ class Offer(NamedTuple):
             if label in others and abs(others[label] - expected) > _SUM_TOLERANCE:
                 raise DataError(
                     f"{self.name} gives {label} as {others[label]:g}, and its other weights make it {expected:g}.",
-                    "Give weights as fractions, or with a % sign. Correct that row, or remove it. Nothing was recorded.",
+                    "Give weights as fractions, or with a % sign. Correct or remove that row. Nothing was recorded.",
                 )
         return weights
 

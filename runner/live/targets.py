@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from prereg.engines.tape import Tape, check_weights
-from prereg.marketdata.calendar import exclusion_reason
+from prereg.marketdata.calendar import missing_rows
+from prereg.protocol.design import schedule_of
 from prereg.protocol.errors import DataError
 from prereg.protocol.ledger.openings import DecisionKey
 from prereg.protocol.spec.strategies import DETERMINISTIC
@@ -17,7 +18,6 @@ from prereg.runner.run import describe_exclusion
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.offsets import rows_at
 from prereg.strategies.user_code.rules import check_eligible
-from prereg.protocol.design import schedule_of
 
 
 class Target(NamedTuple):
@@ -41,7 +41,7 @@ class Targets:
         self._pipeline = prepared.pipeline
         self._protocol = prepared.pipeline.protocol
         self._panel = prepared.pipeline.panel
-        reason = exclusion_reason(self._panel, self._protocol.data)
+        reason = missing_rows(self._panel, self._protocol.data)
         if reason:
             raise DataError(
                 describe_exclusion(self._pipeline.name, None, reason, prepared),

@@ -14,13 +14,14 @@ AFTER_THE_CLOSE = "22:00"
 
 
 def live_protocol(**changes):
-    """A monthly rule on three assets in New York, from January 2019 to June 2020."""
+    """A month-end rule on three assets in New York, from January 2019 to June 2020."""
     protocol = small_protocol(
         data__calendar="XNYS",
         data__start="2017-01-03",
         data__evaluation_start="2019-01-02",
         data__end="2020-06-30",
         strategies={"trend": RULE},
+        schedule={"kind": "monthly", "on": "last"},
         switches=["zero_cost"],
     )
     return changed(protocol, **changes)

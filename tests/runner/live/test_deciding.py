@@ -226,7 +226,7 @@ def test_the_command_line_on_the_real_clock(tmp_path, monkeypatch):
         tmp_path / "study",
         frozen=f"{today - timedelta(10)} 12:00",
         strategies={"mine": LIVE},
-        schedule={"kind": "every_n", "sessions": 1},
+        schedule={"kind": "daily"},
         data__calendar="24/7",
         data__sessions_per_year=365,
         **dates,
