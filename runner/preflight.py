@@ -17,13 +17,15 @@ from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
 from prereg.protocol.parsing import parse_stored_protocol, refuse
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.privacy import path_faults
-from prereg.protocol.run_kinds import EXPLORATION, REGISTERED, REHEARSAL, RunKind
+from prereg.protocol.run_kinds import EXPLORATION, INTERIM, REGISTERED, REHEARSAL, RunKind
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.trials.yardsticks import yardstick_trials
 from prereg.protocol.verification import VerifiedProtocol
 from prereg.runner.data_paths import Data, check_panels, paths_by_panel
 from prereg.runner.environment import freeze_commit
+from prereg.runner.live.prices import LivePrices
+from prereg.runner.live.to_date import plan_of_a_look
 from prereg.runner.options import RunOptions
 from prereg.runner.prices import Prices
 from prereg.runner.rehearsal import RehearsalArguments, markets_for
@@ -53,6 +55,12 @@ def registered(verified: VerifiedProtocol, log: FileLedger, arguments: Arguments
         fault = f"The study's window ends on {end}, so it cannot be run yet."
         raise IntegrityError(fault, f"Run it from {end + timedelta(days=1)} (UTC) on.", record=fault)
     return _frozen_run(REGISTERED, plan, verified, log, arguments)
+
+
+def interim(verified: VerifiedProtocol, log: FileLedger, arguments: Arguments) -> Run:
+    """The frozen study through its last finished session."""
+    plan = plan_of_a_look(Plan.of(verified.current.files), log)
+    return _frozen_run(INTERIM, plan, verified, log, arguments)
 
 
 def exploration(
@@ -150,7 +158,8 @@ def _frozen_run(
     for change in verified.version_changes:
         arguments.options.watcher.note(f"Since the freeze, {change}. This is recorded.")
     paths = paths_by_panel(arguments.data, plan.protocol)
-    prices = Prices(plan.protocol, log, paths, version.lock.pinned_prices, arguments.session)
+    access = LivePrices if kind.is_registered and plan.protocol.data.calendar else Prices
+    prices = access(plan.protocol, log, paths, version.lock.pinned_prices, arguments.session)
     prices.registered = also_binds
     prices.check_not_frozen(plan.files)
     run = Run(plan, start, verified.versions, prices, arguments.options)

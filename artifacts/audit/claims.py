@@ -180,7 +180,14 @@ def _other_attempts(bundle: Bundle) -> Iterator[Doubt]:
             "prices: `prereg reproduce` runs the chosen ones again. It cannot show the trials of a clone that was "
             "never merged, or wiped with all their copies."
         )
+    looks = []
     for run, attempt in bundle.state.attempts.items():
-        if run not in bundle.run_names.values():
-            ending = "finished" if isinstance(attempt.end, Result) else "did not finish"
-            yield Doubt(f"The ledger also shows {run}, which {ending}.")
+        if run in bundle.run_names.values():
+            continue
+        is_finished = isinstance(attempt.end, Result)
+        if is_finished and attempt.kind.to_date:
+            looks.append(run)
+        else:
+            yield Doubt(f"The ledger also shows {run}, which {'finished' if is_finished else 'did not finish'}.")
+    if looks:
+        yield Doubt(f"The ledger also shows finished interims ({len(looks):,}), the last being {looks[-1]}.")

@@ -34,7 +34,7 @@ from prereg.protocol.ledger.stamps import LedgerStamp, stamps_in
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
-from prereg.protocol.run_kinds import Evidence, weakest
+from prereg.protocol.run_kinds import EVIDENCE_MEANINGS, Evidence, weakest
 from prereg.protocol.spec.values import Name
 from prereg.protocol.strict import Strict
 
@@ -251,6 +251,17 @@ class Bundle:
     def evidence(self) -> Evidence:
         """The weakest of the panels' labels."""
         return weakest(run.evidence for run in self.runs)
+
+    @property
+    def evidence_meaning(self) -> str:
+        """That label in a sentence or two. A live study has no first prices, since it reads them again and again."""
+        protocol = self.plan.protocol
+        meaning = EVIDENCE_MEANINGS[self.evidence]
+        if self.evidence == "registered" and protocol.data.calendar:
+            meaning = "The frozen plan was run as frozen."
+        if protocol.is_to_date:
+            meaning += f" These are interim results, through {protocol.data.end}."
+        return meaning
 
     @property
     def pending(self) -> list[str]:

@@ -21,7 +21,6 @@ from prereg.artifacts.report.header.live import live_facts
 from prereg.artifacts.report.markup import badge
 from prereg.artifacts.report.readme import readme
 from prereg.artifacts.report.sections.catalog import draw_sections
-from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 
 # Controls, which XML forbids; marks that reorder the text around them; and what UTF-8 cannot hold.
 _UNSAFE_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -51,7 +50,7 @@ def _report_html(report: Report, sections: Sequence[Section]) -> str:
     return _template().render(
         title=bundle.plan.protocol.title,
         evidence=bundle.evidence,
-        meaning=EVIDENCE_MEANINGS[bundle.evidence],
+        meaning=bundle.evidence_meaning,
         protocol_sha256=bundle.plan.protocol_sha256,
         live=list(live_facts(report)),
         cards=cards(report),

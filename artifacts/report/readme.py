@@ -19,7 +19,6 @@ from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.wording import LIMITS, count, price_source, utc_time
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.lock import RUNNER, is_data_file
-from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 
 _MOST_FILES = 20
 _MOST_SYMBOLS = 50
@@ -58,7 +57,7 @@ def _code_span(text: str) -> str:
 def _about(bundle: Bundle) -> Iterator[str]:
     yield "# Replication package\n"
     yield f"- Study: {_code_span(bundle.plan.protocol.title)}"
-    yield f"- Evidence: **{bundle.evidence}**. {EVIDENCE_MEANINGS[bundle.evidence]}"
+    yield f"- Evidence: **{bundle.evidence}**. {bundle.evidence_meaning}"
     for caution in main_cautions(bundle):
         yield f"- **Caution**: {_code_span(caution)}"
     yield f"- Protocol SHA-256: `{bundle.plan.protocol_sha256}`"

@@ -11,7 +11,6 @@ from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.wording import count, metric_name
 from prereg.protocol.ledger.events import Result
-from prereg.protocol.run_kinds import EVIDENCE_MEANINGS
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.frequency import Frequency, count_of_sessions
 from prereg.protocol.spec.inference import BUY_AND_HOLD
@@ -158,7 +157,7 @@ def say_results(results: Results) -> None:
     _say_deviations(bundle.sheets["deviations"])
 
     attempt = bundle.runs[-1].attempt
-    say(f"\nEvidence: {results.evidence}. {EVIDENCE_MEANINGS[results.evidence]}")
+    say(f"\nEvidence: {results.evidence}. {bundle.evidence_meaning}")
     for caution in main_cautions(bundle):
         say(caution)
     if bundle.pending and attempt.kind.binds:

@@ -280,6 +280,9 @@ def _deviated(report: Report) -> Card:
     elif "deviations" not in report.tables:
         answer = UNDEFINED
         lines = ["The bundle has no table of deviations."]
+    elif "price_changes" in report.tables:
+        answer = "Nothing"
+        lines = ["The ledger records no amendment or exclusion. A live study's prices may grow and be revised."]
     elif report.kind.needs_freeze:
         answer = "Nothing"
         lines = ["The ledger records no amendment, exclusion or change of prices, software or method."]

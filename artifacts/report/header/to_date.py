@@ -18,7 +18,7 @@ _MOST_DATES = 3
 
 
 def extent_of_the_record(report: Report) -> Iterator[Fact]:
-    """Yield the cautions that a study with a calendar needs, or that a deciding look does."""
+    """Yield the cautions of a study that has, or had, a calendar."""
     if not any(plan.protocol.data.calendar for plan in report.bundle.frozen_plans):
         return
     yield from _interim(report)
@@ -34,8 +34,8 @@ def _interim(report: Report) -> Iterator[Fact]:
     if not protocol.is_to_date:
         return
     words = (
-        f"The record runs to {protocol.data.end}, and its window ends on {protocol.whole.data.end}. Until then, only a "
-        "sequential hypothesis can have a verdict, and intervals only describe."
+        f"The record runs to {protocol.data.end}, and its window ends on {protocol.whole.data.end}. Before that "
+        "end, only a sequential hypothesis can have a verdict, and intervals only describe."
     )
     needed = 2 * protocol.uncertainty.block_sessions
     if any(panel.notes.rows_kept - panel.notes.history_rows < needed for panel in report.panels):
@@ -66,8 +66,8 @@ def _moved_end(bundle: Bundle) -> Iterator[Fact]:
         if after != before:
             yield Fact(
                 "Stopped early" if after < before else "Extended",
-                f"On {version.lock.time:%Y-%m-%d}, with results in view, the window's end was moved from {before} to "
-                f"{after}. An end that is chosen so can flatter every figure.",
+                f"On {version.lock.time:%Y-%m-%d}, after data had been seen, the window's end was moved from "
+                f"{before} to {after}. An end that is chosen so can flatter every figure.",
             )
 
 

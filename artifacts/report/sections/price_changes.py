@@ -40,7 +40,10 @@ def revisions(report: Report) -> Iterator[Fact]:
     """Say, for the first screen, whose past returns have changed."""
     rows = _revisions_among(report.tables.rows(TABLE))
     if rows:
-        yield Fact("Revised prices", html('{} See <a href="#price-changes">what changed</a>.', _revised(rows)))
+        yield Fact(
+            "Revised prices",
+            html('{} The table <a href="#price-changes">price_changes</a> lists them.', _revised(rows)),
+        )
 
 
 def _changes(panel: Panel) -> Iterator[Block]:
