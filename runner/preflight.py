@@ -64,7 +64,7 @@ def interim(verified: VerifiedProtocol, log: FileLedger, arguments: Arguments) -
 
 
 def exploration(
-    verified: VerifiedProtocol, log: FileLedger, settings: Mapping[str, JsonValue], arguments: Arguments
+    verified: VerifiedProtocol, log: FileLedger, arguments: Arguments, settings: Mapping[str, JsonValue]
 ) -> Run:
     """The frozen study with some values replaced. It stops short of sessions that the registered run has yet to see."""
     frozen = Plan.of(verified.current.files)

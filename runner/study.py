@@ -5,13 +5,14 @@ Each method imports what it needs when it is called, which is what keeps `verify
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from prereg.protocol.errors import disk_errors
 from prereg.protocol.ledger.storage import Clock, FileLedger, read_ledger, utc_now
+from prereg.protocol.run_kinds import EXPLORATION, INTERIM, REGISTERED, RunKind
 from prereg.protocol.verification import VerifiedProtocol, verify
 from prereg.runner.progress import Watcher
 
@@ -28,7 +29,10 @@ if TYPE_CHECKING:
     from prereg.runner.frames import Given
     from prereg.runner.live.decisions import Decisions
     from prereg.runner.live.given_weights import GivenWeights
+    from prereg.runner.options import RunOptions
+    from prereg.runner.preflight import Arguments
     from prereg.runner.results import Results
+    from prereg.runner.run import Run
     from prereg.runner.status import Status
 
 
@@ -161,9 +165,41 @@ class Study:
         jobs: int | None = None,
         scheduler: str | None = None,
         session: object = None,
+        secret: str | None = None,
+        lost_secret: bool = False,
     ) -> "Results":
-        """Verify, get the prices, run, and write a bundle. `session` is an HTTP session for yfinance to use."""
-        return self._run_frozen(None, panels, data, jobs, scheduler, session)
+        """Verify, get the prices, run, and write a bundle.
+
+        Args:
+            session: An HTTP session for yfinance to use.
+            secret: What opens a live study's commitments. By default, the variable `PREREG_SECRET`.
+            lost_secret: Whether to leave frozen rules' commitments sealed. They then count as not revealed.
+        """
+        from prereg.runner import preflight
+        from prereg.runner.options import RunOptions
+
+        options = RunOptions(jobs, scheduler, self.watcher, secret, lost_secret)
+        return self._run_frozen(REGISTERED, preflight.registered, panels, data, session, options)
+
+    def interim(
+        self,
+        *,
+        data: "Given" = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        session: object = None,
+        secret: str | None = None,
+        lost_secret: bool = False,
+    ) -> "Results":
+        """Run a live study through its last finished session, and write a bundle. The arguments are those of `run`.
+
+        A `sequential` hypothesis that this look decides keeps that verdict. Any other stays pending until the end.
+        """
+        from prereg.runner import preflight
+        from prereg.runner.options import RunOptions
+
+        options = RunOptions(jobs, scheduler, self.watcher, secret, lost_secret)
+        return self._run_frozen(INTERIM, preflight.interim, (), data, session, options)
 
     def explore(
         self,
@@ -174,9 +210,15 @@ class Study:
         jobs: int | None = None,
         scheduler: str | None = None,
         session: object = None,
+        secret: str | None = None,
     ) -> "Results":
         """Run with values replaced, such as `{"execution.cost_bps": 5}`. It counts as a trial, and is labelled so."""
-        return self._run_frozen(settings, panels, data, jobs, scheduler, session)
+        from prereg.runner import preflight
+        from prereg.runner.options import RunOptions
+
+        options = RunOptions(jobs, scheduler, self.watcher, secret)
+        prepare = partial(preflight.exploration, settings=settings)
+        return self._run_frozen(EXPLORATION, prepare, panels, data, session, options)
 
     def decide(
         self,
@@ -243,30 +285,26 @@ class Study:
 
     def _run_frozen(
         self,
-        settings: "Mapping[str, JsonValue] | None",
+        kind: RunKind,
+        prepare: "Callable[[VerifiedProtocol, FileLedger, Arguments], Run]",
         panels: str | Sequence[str],
         data: "Given",
-        jobs: int | None,
-        scheduler: str | None,
         session: object,
+        options: "RunOptions",
     ) -> "Results":
-        """Run the frozen study as it stands, or explore it if there are `settings`."""
-        from prereg.protocol.run_kinds import EXPLORATION, REGISTERED
-        from prereg.runner import preflight
+        """Verify the study, and execute the run that `prepare`, from `preflight`, makes ready."""
         from prereg.runner.frames import as_paths
+        from prereg.runner.live.to_date import check_clock
         from prereg.runner.locking import refusals_logged
-        from prereg.runner.options import RunOptions
+        from prereg.runner.preflight import Arguments
         from prereg.runner.results import Results
 
-        kind = REGISTERED if settings is None else EXPLORATION
         with as_paths(data) as paths, self._exclusive() as log:
-            arguments = preflight.Arguments(_names(panels), paths, session, RunOptions(jobs, scheduler, self.watcher))
+            if kind.to_date:
+                check_clock(log)
             with refusals_logged(log, kind.command):
                 verified = verify(self.folder, log.ledger)
-                if settings is None:
-                    run = preflight.registered(verified, log, arguments)
-                else:
-                    run = preflight.exploration(verified, log, settings, arguments)
+                run = prepare(verified, log, Arguments(_names(panels), paths, session, options))
             return Results(*run.execute())
 
     @cached_property

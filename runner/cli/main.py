@@ -24,6 +24,7 @@ _MODULE_OF_COMMAND = {
     "verify": "status",
     "run": "running",
     "decide": "deciding",
+    "interim": "running",
     "amend": "planning",
     "explore": "running",
     "status": "status",

@@ -1,6 +1,7 @@
 """The commands that run a study and print its results.
 
 `rehearse` uses simulated prices, `run` carries out the frozen plan, and `explore` runs it with other settings.
+`interim` carries out the frozen plan of a live study as far as its last finished session.
 """
 
 from typing import TYPE_CHECKING
@@ -14,6 +15,12 @@ from prereg.runner.study import Study
 
 if TYPE_CHECKING:
     from prereg.runner.results import Results
+
+_lost_secret_option = click.option(
+    "--lost-secret",
+    is_flag=True,
+    help="Run frozen rules without opening their commitments, which count as not revealed.",
+)
 
 
 @click.command()
@@ -55,14 +62,35 @@ def rehearse(
 @click.command()
 @panel_option
 @data_option
+@_lost_secret_option
 @worker_options
 @study_option
 @json_option
 def run(
-    panels: tuple[str, ...], data: tuple[str, ...], jobs: int | None, scheduler: str | None, study: Study, as_json: bool
+    panels: tuple[str, ...],
+    data: tuple[str, ...],
+    lost_secret: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    study: Study,
+    as_json: bool,
 ) -> None:
     """Verify the study, get its prices, run it, and write a bundle."""
-    results = study.run(panels, data=data, jobs=jobs, scheduler=scheduler)
+    results = study.run(panels, data=data, jobs=jobs, scheduler=scheduler, lost_secret=lost_secret)
+    _show(results, as_json)
+
+
+@click.command()
+@data_option
+@_lost_secret_option
+@worker_options
+@study_option
+@json_option
+def interim(
+    data: tuple[str, ...], lost_secret: bool, jobs: int | None, scheduler: str | None, study: Study, as_json: bool
+) -> None:
+    """Run a live study through its last finished session. Only sequential hypotheses can be decided."""
+    results = study.interim(data=data, jobs=jobs, scheduler=scheduler, lost_secret=lost_secret)
     _show(results, as_json)
 
 
