@@ -34,6 +34,12 @@ class Fork(NamedTuple):
     """For the server to import first."""
 
 
+class Preload(NamedTuple):
+    """Asks the server to import some modules, ahead of the `Fork` that needs them. It is not answered."""
+
+    modules: Sequence[str]
+
+
 class End(NamedTuple):
     """Asks for a process to be killed, with all that it started. It is answered with the exit status."""
 
@@ -50,7 +56,10 @@ def serve(_parent_pid: int) -> NoReturn:
     try:
         while True:
             content, descriptors, _, _ = socket.recv_fds(runner, LONGEST_MESSAGE, maxfds=4)
-            request: Fork | End = pickle.loads(content)
+            request: Preload | Fork | End = pickle.loads(content)
+            if isinstance(request, Preload):
+                _import(request.modules)
+                continue
             if isinstance(request, Fork):
                 answer = _fork(request, descriptors, runner)
                 folders[answer] = request.folder
@@ -63,10 +72,14 @@ def serve(_parent_pid: int) -> NoReturn:
         os._exit(0)
 
 
-def _fork(request: Fork, descriptors: Sequence[int], runner: socket.socket) -> int:
-    for module in request.modules:
+def _import(modules: Sequence[str]) -> None:
+    for module in modules:
         with suppress(Exception):  # The user's process will import it again, and report the error.
             import_module(module)
+
+
+def _fork(request: Fork, descriptors: Sequence[int], runner: socket.socket) -> int:
+    _import(request.modules)
     # A collection in the fork would otherwise copy every page that holds an object.
     gc.freeze()
     pid = os.fork()

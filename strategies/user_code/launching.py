@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO, Protocol, cast
 
 from prereg.strategies.interpreter import import_path, start_interpreter
-from prereg.strategies.user_code.fork_server import LONGEST_MESSAGE, End, Fork
+from prereg.strategies.user_code.fork_server import LONGEST_MESSAGE, End, Fork, Preload
 from prereg.strategies.user_code.limits import Limits, Observed
 
 FORKS = sys.platform == "linux" and all(map(find_spec, ("landlockpy", "seccompy")))
@@ -56,6 +56,13 @@ class Launched(Protocol):
 def launch(folder: Path, module: str) -> Launched:
     """Start a process that will work in `folder`, and will import one of our own modules."""
     return _Forked(folder, module) if FORKS else _Spawned()
+
+
+def prepare_launch(module: str) -> None:
+    """Have the fork server, if there is one, start and import one of our own modules, while this process goes on."""
+    if FORKS:
+        with suppress(OSError):  # `launch` will meet the same fault, and report it.
+            _server().tell(Preload([module]))
 
 
 def preload_later(modules: Iterable[str]) -> None:
@@ -99,6 +106,11 @@ class _ForkServer:
             self.process = start_interpreter(
                 module, _ENVIRONMENT, import_path(), stdin=theirs, stdout=subprocess.DEVNULL, cwd="/"
             )
+
+    def tell(self, request: Preload) -> None:
+        """Send a request that has no answer. Raises `OSError` if the server has died."""
+        with self._lock:
+            self._socket.send(pickle.dumps(request))
 
     def ask(self, request: Fork | End, descriptors: Iterable[int] = ()) -> int:
         """Return the server's answer. Raises `OSError` if it has died."""

@@ -19,6 +19,7 @@ from prereg.protocol.errors import StrategyError, suggestion
 from prereg.protocol.spec.strategies import PythonStrategy
 from prereg.strategies.user_code.feed import Feed
 from prereg.strategies.user_code.handlers import RuleHandler
+from prereg.strategies.user_code.launching import prepare_launch
 from prereg.strategies.user_code.loading import UserCode
 from prereg.strategies.user_code.process import UserProcess, user_process
 
@@ -149,3 +150,8 @@ def check_eligible(name: str, tape: Tape, panel: Panel) -> None:
             date = tape.dates[block.start + decision]
             fault = f"Strategy {name} on {date}: {symbol} was not yet listed, or not a member."
             raise StrategyError(fault, "Hold only what `history.members` marks.", record=fault)
+
+
+def expect_rules() -> None:
+    """Say that a Python rule will soon be run, so that its libraries load on another core in the meantime."""
+    prepare_launch(RuleHandler.__module__)
