@@ -106,24 +106,29 @@ def from_products(statistics: Sequence[Terms], block_sums: Mapping[Term, Floats]
     of_series = slice(columns.count_of_series)
     in_sample = np.concatenate([term.in_sample.means for term in columns.of_term])[:, None]
 
-    result = InDraws(np.zeros((len(statistics), resampler.draws)), np.empty((len(statistics), resampler.draws)))
+    totals = np.empty((len(by_block), resampler.draws))
+    last_blocks = np.empty((columns.count_of_series, resampler.draws))
     done = 0
-    for rows, totals in resampler.totals(by_block.T):
+    for rows, of_chunk in resampler.totals(by_block.T):
         chunk = slice(done, done + len(rows))
-        shifts = totals[of_series] / resampler.sessions
-        means = in_sample + shifts
-        evaluated = {term: term.at(means[own]) for term, own in columns.of_term.items()}
-        by_length = _length_weighted(shifts, by_block[of_series].take(rows[:, -1], axis=1), resampler)
-        for number, terms in enumerate(statistics):
-            for term, weight in terms.items():
-                result.values[number, chunk] += weight * evaluated[term].value
-            gradient = np.concatenate([weight * evaluated[term].gradient for term, weight in terms.items()])
-            series = columns.series[number]
-            products = totals.take(columns.products[number], axis=0)
-            squares = _dot(np.einsum("ijd,jd->id", products, gradient), gradient)
-            for_centring = _dot(shifts.take(series, axis=0), gradient) * _dot(by_length.take(series, axis=0), gradient)
-            result.variances[number, chunk] = (squares - for_centring) / resampler.sessions**2
+        totals[:, chunk] = of_chunk
+        last_blocks[:, chunk] = by_block[of_series].take(rows[:, -1], axis=1)
         done = chunk.stop
+
+    shifts = totals[of_series] / resampler.sessions
+    by_length = _length_weighted(shifts, last_blocks, resampler)
+    means = in_sample + shifts
+    evaluated = {term: term.at(means[own]) for term, own in columns.of_term.items()}
+    result = InDraws(np.zeros((len(statistics), resampler.draws)), np.empty((len(statistics), resampler.draws)))
+    for number, terms in enumerate(statistics):
+        for term, weight in terms.items():
+            result.values[number] += weight * evaluated[term].value
+        gradient = np.concatenate([weight * evaluated[term].gradient for term, weight in terms.items()])
+        series = columns.series[number]
+        products = totals.take(columns.products[number], axis=0)
+        squares = _dot(np.einsum("ijd,jd->id", products, gradient), gradient)
+        for_centring = _dot(shifts.take(series, axis=0), gradient) * _dot(by_length.take(series, axis=0), gradient)
+        result.variances[number] = (squares - for_centring) / resampler.sessions**2
     return result
 
 

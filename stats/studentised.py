@@ -28,7 +28,8 @@ _SMALLEST_VARIANCE_SHARE = 1e-6
 # Products of block sums lose too many digits where terms cancel to this share of their own size.
 _SMALLEST_SHARE_AFTER_CANCELLING = 1e-4
 _MOST_SERIES_FOR_PRODUCTS = 12
-_STATISTICS_IN_BATCH = 48
+_MOST_STATISTICS_IN_BATCH = 48
+_MOST_PIVOTS_IN_BATCH = 2**20
 
 
 @dataclass(frozen=True)
@@ -113,12 +114,17 @@ class Tails:
 
     def critical_value(self, level: float) -> float:
         """Return the t beyond which the p-value is at most `level`. It is infinite if too few draws are defined."""
+        return self.critical_values(level)[0]
+
+    def critical_values(self, level: float) -> tuple[float, float]:
+        """Return that, and the same for `reversed`."""
         allowed = level * (len(self.toward) + 1) + _RANK_TOLERANCE
         if allowed < 1:
-            return math.inf
-        of_one_tail = _nth_largest(self.toward.copy(), math.floor(allowed))
+            return math.inf, math.inf
         of_both = _nth_largest(np.concatenate([self.toward, self.away]), math.floor(2 * allowed))
-        return max(of_one_tail, of_both, 0.0)
+        toward = _nth_largest(self.toward.copy(), math.floor(allowed))
+        away = _nth_largest(self.away.copy(), math.floor(allowed))
+        return max(toward, of_both, 0.0), max(away, of_both, 0.0)
 
 
 def _nth_largest(scratch: Floats, rank: int) -> float:
@@ -172,9 +178,9 @@ class Studentised:
         if not observed.varies:
             return Interval(observed.estimate - observed.unseen.lower, observed.estimate + observed.unseen.higher)
         tail = (1 - coverage) / 2
-        tails = Tails.of(self.pivots, +1)
-        lower = observed.bound(+1, tails.critical_value(tail))
-        upper = observed.bound(-1, tails.reversed().critical_value(tail))
+        for_lower, for_upper = Tails.of(self.pivots, +1).critical_values(tail)
+        lower = observed.bound(+1, for_lower)
+        upper = observed.bound(-1, for_upper)
         if math.isinf(lower) or math.isinf(upper):
             return Interval(math.nan, math.nan)
         return Interval(lower, upper)
@@ -183,7 +189,8 @@ class Studentised:
 def studentise(statistics: Iterable[Statistic], resampler: Resampler) -> Iterator[Studentised]:
     """Resample each statistic on the same draws. They are read, and their results yielded, a few dozen at a time."""
     remaining = iter(statistics)
-    while batch := list(islice(remaining, _STATISTICS_IN_BATCH)):
+    size = min(math.ceil(_MOST_PIVOTS_IN_BATCH / resampler.draws), _MOST_STATISTICS_IN_BATCH)
+    while batch := list(islice(remaining, size)):
         yield from _studentise_batch(batch, resampler)
 
 
