@@ -54,7 +54,7 @@ def _after_the_results(bundle: Bundle) -> Iterator[Fact]:
     yield Fact(
         "Not current",
         f"The ledger goes on to {currency.as_of}. These results leave out {count(currency.sessions_since, 'session')} "
-        f"and {count(later, 'commitment')} after {currency.runs_to}.",
+        f"after {currency.runs_to}, for which it has {count(later, 'commitment')}.",
     )
 
 

@@ -51,6 +51,18 @@ def test_the_latest_interim_is_shipped_for_an_auditor_and_reproduces(life):
     assert reproduce(exported.path, data=life.download(), jobs=1).grade == "identical"
 
 
+def test_a_look_that_was_interrupted_is_shown_and_the_one_before_it_is_shipped(life, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(life.watcher, "progress", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        look(life)
+    found = assert_counted(to_date(life).path)
+    assert f"goes on to {TODAY}" in caution(found, "Not current")
+    assert "did not finish" in said(found)
+
+
 def test_a_finished_study_ships_its_final_run(life):
     final = finish(life)
     exported = to_date(life)
@@ -92,7 +104,7 @@ def test_an_old_interim_is_shipped_with_the_commitments_that_came_after_it(life)
     for day in ("2019-07-31", "2019-08-30", TODAY):
         life.at(day).decide()
     found = assert_counted(to_date(life).path)
-    assert f"leave out {SESSIONS_SINCE} sessions and 3 commitments after {PEAK}" in caution(found, "Not current")
+    assert f"{SESSIONS_SINCE} sessions after {PEAK}, for which it has 3 commitments" in caution(found, "Not current")
     assert found.currency.committed_since == 3
 
 

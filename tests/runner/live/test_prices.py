@@ -14,7 +14,7 @@ from support.lifecycle import assert_private, events
 from support.live import Life
 from support.looking import caution, finish, look
 
-RAGGED = {"data__alignment": "ragged", "data__delisting_return": 0}
+RAGGED = {"data__alignment": "ragged", "data__delisting_return": -0.5}
 YAHOO = {"data__source": {"kind": "yfinance"}}
 
 
@@ -68,7 +68,7 @@ def test_a_file_that_was_saved_before_the_close_is_refused(tmp_path):
 def test_one_halted_stock_is_not_stale_and_most_of_them_are(tmp_path):
     life = Life(tmp_path / "ragged", **RAGGED).at("2019-03-15")
     life.prices.loc["2019-03-15", "AAA"] = np.nan
-    assert last_session(look(life)) == "2019-03-15"
+    assert abs(look(life).returns.loc["2019-03-15", "buy_and_hold"]) < 0.03
     refused(Life(tmp_path / "complete", life.prices).at("2019-03-15"), DataError, "lack 'AAA' on that day")
     life.prices.loc["2019-03-15", "BBB"] = np.nan
     refused(life, DataError, "lack 'AAA'.* 'BBB' on that day")
