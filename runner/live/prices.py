@@ -15,6 +15,7 @@ import numpy as np
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.checksums import checksums
 from prereg.marketdata.exchange import Exchange
+from prereg.marketdata.panel import LATE_SESSIONS
 from prereg.marketdata.readers.wording import listing
 from prereg.marketdata.sources.interface import FetchContext, Fetched
 from prereg.protocol.errors import DataError, UnavailableError
@@ -30,8 +31,6 @@ from prereg.strategies.features.names import request_of
 
 _UNFINISHED_DOWNLOAD = f"{PRIVATE}/live-download.jsonl"
 """The requests of a download that failed, by which the next attempt resumes it."""
-_RECENT_ROWS = 5
-"""An asset with no price in this many rows is not expected to have one in the next."""
 _TIME_TO_FILL_IN = timedelta(days=7)
 """A session that has no row this long after its close is taken to have had no trading."""
 _QUIET_BEFORE_A_CLOSE = timedelta(minutes=30)
@@ -173,7 +172,7 @@ def _lacking(bars: Bars, context: FetchContext, session: np.datetime64) -> list[
     panel = context.protocol.panels[context.panel]
     if bars.dates[-1] != session:
         return list(panel.listed_symbols)
-    is_priced = ~np.isnan(bars.fields["close"].rows(slice(-1 - _RECENT_ROWS, None)).dense())
+    is_priced = ~np.isnan(bars.fields["close"].rows(slice(-1 - LATE_SESSIONS, None)).dense())
     symbols = np.array(bars.symbols)
     priced_last = set(symbols[is_priced[-1]].tolist())
     priced_lately = set(symbols[is_priced.any(axis=0)].tolist())

@@ -11,7 +11,7 @@ from prereg.runner import audit, export, reproduce
 
 from support import cli
 from support.clocks import SetClock
-from support.forgery import audited, said, with_ledger
+from support.forgery import audited, claim, said, with_ledger
 from support.looking import caution, finish, look, rising_life
 
 PEAK = "2019-06-28"
@@ -60,7 +60,7 @@ def test_a_look_that_was_interrupted_is_shown_and_the_one_before_it_is_shipped(l
         look(life)
     found = assert_counted(to_date(life).path)
     assert f"goes on to {TODAY}" in caution(found, "Not current")
-    assert "did not finish" in said(found)
+    assert "did not finish" in claim(found, "attempts").details[-1]
 
 
 def test_a_finished_study_ships_its_final_run(life):
