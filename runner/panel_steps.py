@@ -34,7 +34,7 @@ from prereg.strategies import leakage
 from prereg.strategies.buy_and_hold import BuyAndHold
 from prereg.strategies.features.names import needs
 from prereg.strategies.live.decisions import Gaps
-from prereg.strategies.offsets import lead_in
+from prereg.strategies.offsets import latest_decision, lead_in
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -57,6 +57,8 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode, tapes: TapeCache 
         extent = describe_extent(series, protocol.data, protocol.panels[name])
         check_calendar(panel, protocol.data, name, extent)
     pipeline = Pipeline(plan, name, panel, code, tapes)
+    # A live strategy with a schedule of its own may decide before buy-and-hold does.
+    is_too_early = protocol.is_to_date and latest_decision(protocol, protocol.schedule, panel) is None
     notes = Notes(
         rows_read=rows_read,
         rows_kept=len(panel.dates),
@@ -68,7 +70,7 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode, tapes: TapeCache 
         bootstrap_starts=None,
         lead_in=lead_in(protocol, panel),
         gaps=Gaps.of(panel.dates, protocol.data),
-        buy_and_hold=None if is_excluded else BuyAndHold.on(pipeline.panel, pipeline.backtest.rows[0]),
+        buy_and_hold=None if is_excluded or is_too_early else BuyAndHold.on(pipeline.panel, pipeline.backtest.rows[0]),
     )
     return Prepared(pipeline, notes)
 

@@ -55,6 +55,15 @@ def sequences_of(protocol: Protocol, schedule: Schedule, panel: Panel) -> Sequen
     return found
 
 
+def latest_decision(protocol: Protocol, schedule: Schedule, panel: Panel) -> date | None:
+    """Return the date of a schedule's last decision in the evaluation window, or None if it has none there."""
+    rows = rows_at(protocol, schedule, panel, offset=0)
+    if not len(rows) or rows[-1] < panel.first_evaluated:
+        return None
+    session: date = panel.dates[rows[-1]].item()
+    return session
+
+
 def lead_in(protocol: Protocol, panel: Panel) -> tuple[date, ...]:
     """Return as many of the last sessions before the window as an audit needs to tell when an early decision fills."""
     if protocol.execution.fill != "signal_close":

@@ -16,7 +16,7 @@ from prereg.runner.live.given_weights import Offer
 from prereg.runner.panel_steps import Prepared
 from prereg.runner.run import describe_exclusion
 from prereg.strategies.learning.learner import Fitter
-from prereg.strategies.offsets import rows_at
+from prereg.strategies.offsets import latest_decision
 from prereg.strategies.user_code.rules import check_eligible
 
 
@@ -50,11 +50,7 @@ class Targets:
 
     def latest_session(self, strategy: str) -> date | None:
         """Return the session of a strategy's last decision, or None if the evaluation window has had none."""
-        rows = rows_at(self._protocol, schedule_of(self._protocol, strategy), self._panel, offset=0)
-        if not len(rows) or rows[-1] < self._panel.first_evaluated:
-            return None
-        session: date = self._panel.dates[rows[-1]].item()
-        return session
+        return latest_decision(self._protocol, schedule_of(self._protocol, strategy), self._panel)
 
     def of_rule(self, strategy: str, session: date, fitter: Fitter) -> Iterator[Target]:
         """Yield what a frozen strategy decides on a session, with each of its seeds."""

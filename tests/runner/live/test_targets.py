@@ -27,10 +27,15 @@ CASES = {
             "grid": RULE | {"grid": {"lookback_sessions": [20, 60]}},
             "weekly": RULE | {"schedule": {"kind": "weekly", "on": "last"}},
             "own": {"kind": "python", "file": "rule.py", "function": "decide", "params": {}},
-            "sorted": sort("change(close, 10)", groups=3, weighting="equal", holding_periods=3),
+            "sorted": sort("change(close, 10)", groups=3, cohorts=3),
         }
     },
-    "models": {"strategies": {"seeds": learned(seeds=[1, 2], split=SPLIT), "monthly": learned(split=SPLIT)}},
+    "models": {
+        "strategies": {
+            "seeds": learned(seeds=[1, 2], split=SPLIT),
+            "averaged": learned(seeds=[1, 2], split=SPLIT, average_over_seeds="predictions"),
+        }
+    },
     "offsets": {"schedule": {"kind": "every_n", "sessions": 3}, "switches": ["every_offset"]},
     "own schedule first": {
         "schedule": {"kind": "weekly", "on": "last"},
@@ -69,8 +74,12 @@ def test_commitments_are_the_rows_of_the_final_tape(tmp_path, monkeypatch, case)
         life.at(day)
         committed += [each for each in life.decide(data=bars()).decisions if each.is_new]
     life.at("2019-07-01")
-    results = life.study.run(data=bars(), jobs=1)
-    differences = results.tables["commitments"].dropna(subset="commitment_sha256")["weight_difference"]
-    assert len(differences) == len(committed) >= 4
-    assert (differences < 1e-12).all()
-    assert any(each.weights for each in committed)
+    tapes = life.study.run(data=bars(), jobs=1).weights
+    for each in committed:
+        tape = tapes[each.strategy if each.seed == "deterministic" else f"{each.strategy}.{each.seed}"]
+        if each.weights is None:
+            assert str(each.session) not in tape.index
+        else:
+            row = tape.loc[str(each.session)]
+            assert each.weights == row[row != 0].to_dict(), each.key
+    assert {each.strategy for each in committed if each.weights} == set(CASES[case].get("strategies", ["trend"]))
