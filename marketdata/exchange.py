@@ -18,6 +18,8 @@ DISTRIBUTION = "exchange-calendars"
 Times = NDArray[np.datetime64]
 """Moments in UTC, to the microsecond."""
 _TIME = "datetime64[us]"
+_BUILT_THROUGH_YEAR = 2040
+"""Building takes about as long for any span, and a long one serves both a plan and that plan to date."""
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,23 @@ class Exchange:
     """On a half day, the early one."""
 
     @classmethod
-    def of(cls, data: Data) -> "Exchange":
+    def of(cls, data: Data) -> Self:
         """Return the calendar that a protocol names, from the year before its evaluation window to the year after.
 
         Raises:
             ProtocolError: There is no such calendar, or its holidays are not known for the whole window.
         """
         assert data.calendar is not None
-        exchange = _load(data.calendar, data.evaluation_start.year - 1, data.end.year + 1)
-        known = exchange.sessions.tolist()
-        if not known or known[0] > data.evaluation_start or known[-1] <= data.end:
+        last_year = data.end.year + 1
+        built = _load(data.calendar, data.evaluation_start.year - 1, max(last_year, _BUILT_THROUGH_YEAR))
+        if built.sessions[0].item() > data.evaluation_start or built.sessions[-1].item() <= data.end:
             raise ProtocolError(
                 f"data.calendar: the sessions of {data.calendar} are not known for all of {data.evaluation_start} to "
                 f"{data.end}, and the one after.",
                 f"Shorten the window, or upgrade {DISTRIBUTION}: some exchanges announce holidays a year at a time.",
             )
-        return exchange
+        kept = built.sessions <= np.datetime64(date(last_year, 12, 31))
+        return cls(built.name, built.zone, built.sessions[kept], built.opens[kept], built.closes[kept])
 
     def between(self, first: date, last: date) -> Dates:
         """Return the sessions from one day to another, both included."""

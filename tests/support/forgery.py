@@ -3,6 +3,8 @@
 import hashlib
 import json
 from dataclasses import replace
+from itertools import takewhile
+from operator import eq
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
@@ -42,10 +44,10 @@ def rebagged(files, changes):
     return bag.bag_files({name: content for name, content in payload.items() if content is not None}, {})
 
 
-def chained(entries):
-    """A sound chain of these entries, given as dictionaries."""
-    lines, previous = [], "0" * 64
-    for number, entry in enumerate(entries, 1):
+def chained(entries, after=None):
+    """A sound chain of these entries, given as dictionaries. It goes on from the entry `after`, if there is one."""
+    lines, previous = [], after["sha256"] if after else "0" * 64
+    for number, entry in enumerate(entries, after["number"] + 1 if after else 1):
         body = json.dumps({"number": number, "time": entry["time"], "previous": previous, "event": entry["event"]})
         previous = hashlib.sha256(body.encode()).hexdigest()
         lines.append(f'{body[:-1]},"sha256":"{previous}"}}\n')
@@ -64,7 +66,11 @@ def with_ledger(bundle, edit):
     """`edit` changes the list of entries in place. All that derives from the ledger follows it."""
     entries = entries_of(bundle)
     edit(entries)
-    history = StudyState(parse_ledger(chained(entries)))
+    # The lines above the first change keep their bytes, so that the tokens among them still hold.
+    unchanged = len(list(takewhile(bool, map(eq, entries, entries_of(bundle)))))
+    kept = b"".join(bundle.state.ledger.content.splitlines(keepends=True)[:unchanged])
+    rest = chained(entries[unchanged:], after=entries[unchanged - 1] if unchanged else None)
+    history = StudyState(parse_ledger(kept + rest))
     panels = {
         name: replace(panel, run=PanelRun.of(name, panel.run.plan, history, panel.run.attempt.start.run))
         for name, panel in bundle.panels.items()
