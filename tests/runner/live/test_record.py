@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import zipfile
 
@@ -312,6 +313,17 @@ def test_a_tape_that_is_not_the_commitments_fails_the_audit(honest, edit, fault)
         analysis.tapes[key] = store(forged, analysis.protocol.execution.tape_form)
 
     assert fault in said(audited(published(rebuilt(honest[1].bundle, other_tape))))
+
+
+def test_only_another_version_of_the_calendars_excuses_another_fill_time(honest):
+    def with_another_fill(bundle):
+        sheet = with_cell(bundle.sheets["commitments"], 0, "fill_time", "2019-02-01T18:00:00Z")
+        return audited(with_sheets(bundle, commitments=sheet))
+
+    bundle = honest[1].bundle
+    assert "fill_time" in said(with_another_fill(bundle))
+    environment = re.sub(rb"(exchange.calendars==)\S+", rb"\g<1>4.0", bundle.panels["main"].files["environment.txt"])
+    assert with_another_fill(rebuilt(bundle, environment=environment)).headline == "partly checked"
 
 
 def test_a_live_commitment_cannot_be_left_sealed(honest):
