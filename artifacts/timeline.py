@@ -24,9 +24,15 @@ class Moment:
 
 
 def timeline(state: StudyState) -> Iterator[Moment]:
-    """Yield the ledger's entries, earliest first. Cached fits and a provider's successful replies are left out."""
+    """Yield the ledger's entries, earliest first. Cached fits and a provider's successful replies are left out.
+
+    So are a live study's commitments and the stamps that follow them, which have a table of their own.
+    """
     version = 0
-    for entry in state.ledger.entries:
+    entries = state.ledger.entries
+    for above, entry in zip((None, *entries), entries, strict=False):
+        if isinstance(entry.event, events.Stamp) and above and isinstance(above.event, events.Commitment):
+            continue
         if isinstance(entry.event, events.Freeze | events.Amendment):
             version += 1
         text = _describe(entry.event, version, state)

@@ -34,7 +34,7 @@ from prereg.strategies import leakage
 from prereg.strategies.buy_and_hold import BuyAndHold
 from prereg.strategies.features.names import needs
 from prereg.strategies.live.decisions import Gaps
-from prereg.strategies.offsets import latest_decision, lead_in
+from prereg.strategies.offsets import decision_dates, lead_in
 from prereg.strategies.user_code.loading import UserCode
 
 
@@ -58,7 +58,7 @@ def prepare(plan: Plan, name: str, bars: Bars, code: UserCode, tapes: TapeCache 
         check_calendar(panel, protocol.data, name, extent)
     pipeline = Pipeline(plan, name, panel, code, tapes)
     # A live strategy with a schedule of its own may decide before buy-and-hold does.
-    is_too_early = protocol.is_to_date and latest_decision(protocol, protocol.schedule, panel) is None
+    is_too_early = protocol.is_to_date and not decision_dates(protocol, protocol.schedule, panel)
     notes = Notes(
         rows_read=rows_read,
         rows_kept=len(panel.dates),

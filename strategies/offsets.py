@@ -55,13 +55,11 @@ def sequences_of(protocol: Protocol, schedule: Schedule, panel: Panel) -> Sequen
     return found
 
 
-def latest_decision(protocol: Protocol, schedule: Schedule, panel: Panel) -> date | None:
-    """Return the date of a schedule's last decision in the evaluation window, or None if it has none there."""
+def decision_dates(protocol: Protocol, schedule: Schedule, panel: Panel) -> list[date]:
+    """Return the dates of a schedule's decisions in the evaluation window. A live study may have none yet."""
     rows = rows_at(protocol, schedule, panel, offset=0)
-    if not len(rows) or rows[-1] < panel.first_evaluated:
-        return None
-    session: date = panel.dates[rows[-1]].item()
-    return session
+    dates: list[date] = panel.dates[rows[rows >= panel.first_evaluated]].tolist()
+    return dates
 
 
 def lead_in(protocol: Protocol, panel: Panel) -> tuple[date, ...]:

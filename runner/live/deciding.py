@@ -10,6 +10,7 @@ from functools import partial
 
 from prereg.artifacts.methods import refuse_unknown_release
 from prereg.artifacts.timestamp import check_url
+from prereg.marketdata.exchange import Exchange
 from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DiskError, PreregError, UnavailableError, UsageError
 from prereg.protocol.ledger.events import Commitment, Event
@@ -18,7 +19,7 @@ from prereg.protocol.ledger.sealing import Vault
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import FileLedger
 from prereg.protocol.plan import Plan
-from prereg.protocol.spec.strategies import LiveStrategy
+from prereg.protocol.spec.strategies import LiveStrategy, PythonStrategy
 from prereg.protocol.verification import VerifiedProtocol, verify
 from prereg.runner.data_paths import check_panels, paths_by_panel
 from prereg.runner.fit_cache import fit_all
@@ -37,6 +38,7 @@ from prereg.runner.stamping import add_stamp, unstamped
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.user_code.loading import UserCode
+from prereg.strategies.user_code.rules import expect_rules
 
 
 def decide(
@@ -63,11 +65,7 @@ def decide(
         # Today's stale prices, or a closed pipe, must not make an earlier commitment late.
         _stamp_commitments(log, verified, tsa, watcher)
         raise
-    stamped = _stamp_commitments(log, verified, tsa, watcher)
-    for decision in found.decisions:
-        if stamped and stamped >= decision.fill:
-            watcher.note(f"The stamp of {decision.key} came after its fill, so it is late. Check this machine's clock.")
-    return replace(found, stamped=stamped)
+    return replace(found, stamped=_stamp_commitments(log, verified, tsa, watcher))
 
 
 class _Decider:
@@ -82,6 +80,8 @@ class _Decider:
         secret: str | None,
     ) -> None:
         frozen = Plan.of(verified.current.files)
+        if any(isinstance(strategy, PythonStrategy) for strategy in frozen.protocol.strategies.values()):
+            expect_rules()
         self._verified = verified
         self._log = log
         self._arguments = arguments
@@ -144,10 +144,15 @@ class _Decider:
 
     def _new(self, owner: Owner, targets: Targets, fitter: Fitter) -> list[Target]:
         """Return a strategy's decisions that have yet to be committed. The prices' rows say which session is due."""
-        session = targets.latest_session(owner.strategy)
-        if session is None:
+        sessions = targets.sessions(owner.strategy)
+        if not sessions:
             return []
+        *earlier, session = sessions
         is_needed = self._agenda.needs(owner, session)
+        skipped = self._agenda.skipped(owner, earlier)
+        if is_needed and skipped:
+            days = listing([str(day) for day in skipped])
+            self._watcher.note(f"{owner} has no commitment for {days}. A skipped decision stays missing.")
         if owner in self._offers:
             offer = self._offers[owner]
             offer.check_date(session, self._agenda.next_session())
@@ -212,10 +217,8 @@ def _stamp_commitments(
     pending = unstamped(log.ledger)
     if not pending:
         return None
-    what = f"The commitment of {DecisionKey.of(pending[-1])}"
-    if len(pending) > 1:
-        what += f", with {len(pending) - 1:,} more,"
-    retry = "It is on time only if `prereg decide --tsa URL` gets one before its fill."
+    what = f"The commitment of {_named(pending)}"
+    retry = "A decision is on time only if `prereg decide --tsa URL` gets one before its fill."
     if url is None:
         watcher.note(f"{what} has no timestamp. {retry}")
         return None
@@ -226,4 +229,16 @@ def _stamp_commitments(
         watcher.note(f"{cause.message}\n{what} has no timestamp. {retry}")
         return None
     watcher.note(f"{what} was timestamped at {time:%Y-%m-%d %H:%M:%S} UTC.")
+    protocol = Plan.of(verified.current.files).protocol
+    if protocol.data.calendar:
+        exchange = Exchange.of(protocol.data)
+        late = [each for each in pending if exchange.fill_time(each.session, protocol.execution) <= time]
+        if late:
+            watcher.note(f"The stamp came after the fill of {_named(late)}, which counts as late.")
     return time
+
+
+def _named(commitments: Sequence[Commitment]) -> str:
+    """Name the latest of some commitments, and count the others."""
+    others = f" (and {len(commitments) - 1:,} more)" if len(commitments) > 1 else ""
+    return f"{DecisionKey.of(commitments[-1])}{others}"

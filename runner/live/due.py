@@ -73,6 +73,11 @@ class Agenda:
         latest = self._latest(owner).get(seed)
         return latest is not None and latest.key.session >= session
 
+    def skipped(self, owner: Owner, sessions: Sequence[date]) -> list[date]:
+        """Return those of a strategy's decisions that it owed, and that came after its latest commitment."""
+        committed = self._last_committed(owner)
+        return [session for session in sessions if session > committed and self._is_owed(owner, session)]
+
     def waiting(self, owner: Owner) -> Iterator[Waiting]:
         """Yield a strategy's latest commitment with each seed, unless the time to trade it has passed."""
         for commitment in self._latest(owner).values():
@@ -102,10 +107,13 @@ class Agenda:
         commitments = self._records[owner.panel].commitments
         return {each.key.seed: each for each in commitments if each.key.strategy == owner.strategy}
 
+    def _last_committed(self, owner: Owner) -> date:
+        return max((each.key.session for each in self._latest(owner).values()), default=date.min)
+
     def _sessions(self, owner: Owner) -> list[date]:
         """Return a strategy's decisions by the calendar, from its latest commitment on."""
         schedule = schedule_of(self.protocol, owner.strategy)
-        committed = max((each.key.session for each in self._latest(owner).values()), default=date.min)
+        committed = self._last_committed(owner)
         sessions: Dates = decision_sessions(self.protocol, owner.strategy)
         if isinstance(schedule, EverySchedule) and committed >= self.protocol.data.evaluation_start:
             # It counts rows, so a session that the prices lack has moved all the later decisions.

@@ -16,7 +16,7 @@ from prereg.runner.live.given_weights import Offer
 from prereg.runner.panel_steps import Prepared
 from prereg.runner.run import describe_exclusion
 from prereg.strategies.learning.learner import Fitter
-from prereg.strategies.offsets import latest_decision
+from prereg.strategies.offsets import decision_dates
 from prereg.strategies.user_code.rules import check_eligible
 
 
@@ -48,9 +48,9 @@ class Targets:
                 "Give the whole history from data.start, and not only the latest rows. Nothing was recorded.",
             )
 
-    def latest_session(self, strategy: str) -> date | None:
-        """Return the session of a strategy's last decision, or None if the evaluation window has had none."""
-        return latest_decision(self._protocol, schedule_of(self._protocol, strategy), self._panel)
+    def sessions(self, strategy: str) -> list[date]:
+        """Return the sessions of a strategy's decisions so far."""
+        return decision_dates(self._protocol, schedule_of(self._protocol, strategy), self._panel)
 
     def of_rule(self, strategy: str, session: date, fitter: Fitter) -> Iterator[Target]:
         """Yield what a frozen strategy decides on a session, with each of its seeds."""

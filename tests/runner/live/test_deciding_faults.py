@@ -88,6 +88,7 @@ def test_a_skipped_month_stays_missing_and_a_late_decision_is_dated_today(life):
     late = life.at("2019-04-10").decide().decisions[0]
     assert (late.is_late, late.fill) == (True, datetime(2019, 4, 11, 20, tzinfo=UTC))
     assert sessions(life) == ["2019-01-31", "2019-03-29"]
+    assert "main.trend has no commitment for '2019-02-28'" in life.notes
     assert read_ledger(life.study.folder).entries[-1].time == life.clock()
 
 
@@ -109,7 +110,7 @@ def test_a_clock_that_is_behind_the_authority_gains_nothing(life, tmp_path):
     with LocalAuthority(tmp_path / "tsa", clock=lambda: datetime(2019, 2, 1, 21, 30, tzinfo=UTC)) as authority:
         found = life.at("2019-01-31").decide(tsa=authority.url)
     assert found.stamped > found.decisions[0].fill
-    assert "came after its fill" in life.notes
+    assert "came after the fill of quick on main for 2019-01-31 (and 1 more)" in life.notes
     assert life.at("2019-02-01 22:00").decide().decisions[0].is_late
 
 

@@ -33,6 +33,7 @@ def test_status_follows_a_decision_from_due_to_stamped(tmp_path):
         assert "will count as late" in status().next_step
         life.decide(tsa=authority.url)
     assert "Decisions so far: 1 on time, 1 missing, 1 late." in status().notes
+    assert [moment.kind for moment in status().history] == ["freeze"]
     life.at("2020-07-01")
     assert "prereg run" in status().next_step
 
