@@ -64,7 +64,6 @@ def prepared_study(folder: Path, rule: str, assets: int, earlier: int) -> Path:
 
     live = closes.tail(earlier + 1)
     protocol = json.loads(template_files("live")["protocol.json"])
-    del protocol["data"]["development"]
     window = {"start": closes.index[0], "evaluation_start": live.index[0], "end": now + timedelta(days=365)}
     protocol["data"] |= {"source": {"kind": "files"}} | {key: str(day.date()) for key, day in window.items()}
     protocol["panels"]["sectors"] = {"symbols": symbols, "cash": {"kind": "zero"}}

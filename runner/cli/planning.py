@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from prereg.protocol.folder import FROZEN
+from prereg.protocol.folder import FROZEN, PROTOCOL
 from prereg.protocol.lock import is_data_file
 from prereg.runner.cli.options import PATH, study_option
 from prereg.runner.cli.output import json_option, say, say_json
@@ -41,6 +41,8 @@ def init(folder: Path, template: str, as_json: bool) -> None:
 @json_option
 def freeze(study: Study, as_json: bool) -> None:
     """Validate the study, then lock it."""
+    from prereg.protocol.parsing import parse_stored_protocol
+
     lock = study.freeze()
     if as_json:
         say_json(lock.model_dump(mode="json") | {"data_files": list(filter(is_data_file, lock.files))})
@@ -50,7 +52,9 @@ def freeze(study: Study, as_json: bool) -> None:
     _say_data_files(lock.files)
     _say_sealed_trials(study)
     say(f"Protocol SHA-256: {lock.protocol_sha256}")
-    say("Next: publish that hash, or `prereg stamp --tsa URL`; then `prereg run`.")
+    is_live = parse_stored_protocol((study.folder / PROTOCOL).read_bytes()).data.calendar
+    then = "`prereg decide` at each decision" if is_live else "`prereg run`"
+    say(f"Next: publish that hash, or `prereg stamp --tsa URL`; then {then}.")
 
 
 def _say_sealed_trials(study: Study) -> None:

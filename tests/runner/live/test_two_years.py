@@ -73,7 +73,6 @@ def test_two_years_of_sector_funds(tmp_path):
     protocol = changed(
         json.loads(template_files("live")["protocol.json"]),
         data__source={"kind": "files"},
-        data__development=...,
         data__evaluation_start="2022-01-03",
         data__end="2024-01-12",
         strategies__calm=INVERSE_VOLATILITY,
