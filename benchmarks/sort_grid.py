@@ -75,7 +75,7 @@ def _market(size: _Size) -> pd.DataFrame:
 
 
 def _protocol(size: _Size) -> dict[str, Any]:
-    """Return a study of the grid, with a joint verdict. Its first score is the sum of any columns beyond the two."""
+    """Return a study of the grid, with a joint verdict. Each of its two scores sums half of the score columns."""
     scores = [f"score_{number}" for number in range(size.scores)]
     dataset = {"kind": "per_symbol", "file": _FILE, "columns": ["size", "exchange", *scores]}
     grid = _GRID | {"score": [" + ".join(f"stocks.{score}" for score in scores[half::2]) for half in (0, 1)]}
@@ -171,7 +171,7 @@ def _tidy_seconds(table: pl.DataFrame, spreads: Floats) -> float:
 
 
 def _growth(scratch: Path, full: Cost) -> Iterator[Ratio]:
-    """Multiply each dimension by ten. A tenth of the months, with lives as long, has about a tenth of the rows."""
+    """Multiply each dimension by ten. The market of a tenth of the months has about a tenth of the rows too."""
     tenth = _Size(stocks=3_000)
     few_stocks = _run(scratch / "sorts-few-stocks", tenth)
     yield Ratio("The same / a tenth of the stocks", full.seconds, few_stocks.seconds, 12)

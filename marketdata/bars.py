@@ -4,13 +4,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.datasets import Records
-from prereg.marketdata.layout import Rows
+from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
 from prereg.protocol.folder import sha256
 from prereg.protocol.spec.fields import PriceField
@@ -79,6 +80,11 @@ class Bars:
     def of_matrices(cls, dates: Dates, symbols: tuple[str, ...], matrices: Mapping[PriceField, Floats]) -> "Bars":
         """Make bars from a dense matrix of shape (dates, symbols) for each field."""
         return cls(dates, symbols, {name: Packed.of(matrix) for name, matrix in matrices.items()})
+
+    @cached_property
+    def ever_halted(self) -> Mask:
+        """By symbol, whether it has a halted session."""
+        return np.zeros(len(self.symbols), np.bool_) if self.halted is None else self.halted.ever()
 
     def closes_of(self, column: int) -> Closes:
         """Return the closes that the symbol at this position has."""

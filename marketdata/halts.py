@@ -8,7 +8,7 @@ from prereg.marketdata.layout import Rows
 
 def halted_rows(bars: Bars, column: int) -> Rows:
     """Return the rows on which the symbol at this position is halted."""
-    if bars.halted is None:
+    if bars.halted is None or not bars.ever_halted[column]:
         return np.empty(0, dtype=np.intp)
     stored = bars.halted.column(column)
     return stored.first_row + np.flatnonzero(stored.values)

@@ -254,7 +254,7 @@ def _unbracketed(bars: Bars) -> dict[PriceField | None, PackedMask]:
 
 def _gaps(symbol: str, priced_dates: Dates, action: str) -> Iterator[Flag]:
     """Long stretches between two prices. Weekdays are counted, not rows, so a gap in every symbol is found too."""
-    days_apart = np.diff(priced_dates).astype(np.int64)
+    days_apart = np.diff(priced_dates.view(np.int64))
     for index in np.flatnonzero(days_apart > GAP_WEEKDAYS):
         first_missing = priced_dates[index] + 1
         next_priced = priced_dates[index + 1]
