@@ -6,8 +6,9 @@ branch of a union fails once for every branch. This module keeps the report that
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import JsonValue, ValidationError
@@ -15,6 +16,7 @@ from pydantic_core import ErrorDetails
 
 from prereg.protocol.errors import suggestion
 from prereg.protocol.jsontext import KeyPath, dotted, shown
+from prereg.protocol.section_keys import JsonSchema, section_keys
 from prereg.protocol.spec.values import IDENTIFIER_PATTERN, NAME_PATTERN
 
 _MOST_ERRORS_READ = 200
@@ -38,19 +40,19 @@ class _Error:
         return self.details["type"]
 
 
-def key_faults(error: ValidationError, document: JsonValue, known_keys: Iterable[str] = ()) -> list[str]:
+def key_faults(error: ValidationError, document: JsonValue, schema: JsonSchema) -> list[str]:
     """Return one sentence for each mistake, starting with its dotted path.
 
     Args:
         error: What a model raised when it was given `document`.
-        known_keys: Keys to suggest in place of an unknown one.
+        schema: That model's. In place of an unknown key, one of the same section is suggested.
     """
     all_details = error.errors(include_url=False)[:_MOST_ERRORS_READ]
     errors = [_Error(_path_in_document(details, document), details) for details in all_details]
-    keys = list(known_keys)
+    keys_of = partial(section_keys, schema, document)
     sentences = []
     for each in errors:
-        complaint = _complaint(each, errors, keys)
+        complaint = _complaint(each, errors, keys_of)
         if complaint is not None:
             sentences.append(f"{dotted(each.path)}: {complaint}")
     return list(dict.fromkeys(sentences))
@@ -85,7 +87,7 @@ def _has_member(node: JsonValue, part: str | int) -> bool:
     return isinstance(node, list) and part < len(node)
 
 
-def _complaint(error: _Error, errors: list[_Error], known_keys: list[str]) -> str | None:
+def _complaint(error: _Error, errors: list[_Error], keys_of: Callable[[KeyPath], list[str]]) -> str | None:
     """Return what to say of one error, or None if another of `errors` tells of the same mistake better."""
     if error.type in _WRONG_TYPE:
         meant = _branches_meant([other.details for other in errors if other.path == error.path])
@@ -97,7 +99,7 @@ def _complaint(error: _Error, errors: list[_Error], known_keys: list[str]) -> st
         key = str(error.path[-1])
         hint = suggestion(key, _sibling_keys(error, errors, "missing"))
         if not hint:
-            hint = suggestion(key, [known for known in known_keys if known != key])
+            hint = suggestion(key, keys_of(error.path[:-1]))
         return f"unknown key.{hint}"
 
     if error.type == "missing":

@@ -36,7 +36,7 @@ def parse_stored_protocol(content: bytes) -> Protocol:
         # A strict model takes dates and tuples from JSON text only.
         protocol = Protocol.model_validate_json(json.dumps(document))
     except ValidationError as error:
-        raise _invalid(key_faults(error, document, _known_keys())) from None
+        raise _invalid(key_faults(error, document, json_schema())) from None
     try:
         expand_grids(protocol, written)
     except ValueError as error:
@@ -72,13 +72,6 @@ def json_schema(model: type[BaseModel] = Protocol) -> dict[str, Any]:
     """The JSON Schema of the protocol, or of another stored document."""
     schema = model.model_json_schema(schema_generator=DescribedSchema)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
-
-
-def _known_keys() -> list[str]:
-    """Every key of every section, to suggest in place of a misspelt one."""
-    schema = json_schema()
-    sections = [schema, *schema["$defs"].values()]
-    return sorted({key for section in sections for key in section.get("properties", ())})
 
 
 def _invalid(faults: list[str]) -> ProtocolError:

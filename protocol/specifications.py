@@ -125,7 +125,8 @@ def _parsed(name: str, strategy: dict[str, Any], features: frozenset[str]) -> St
         strategy = written_out(name, strategy, features)
         return _adapter().validate_json(json.dumps(strategy))
     except ValidationError as error:
-        raise ValueError(*(fault.removeprefix(": ") for fault in key_faults(error, strategy))) from None
+        faults = key_faults(error, strategy, _adapter().json_schema())
+        raise ValueError(*(fault.removeprefix(": ") for fault in faults)) from None
     except ProtocolError as error:
         raise ValueError(error.message) from None
 

@@ -71,7 +71,7 @@ def inspect(*paths: "Source", **settings: str | int | Sequence[str] | None) -> I
     try:
         read_settings = ReadSettings.model_validate_json(entry)
     except ValidationError as error:
-        faults = key_faults(error, json.loads(entry), ReadSettings.model_fields)
+        faults = key_faults(error, json.loads(entry), ReadSettings.model_json_schema())
         raise UsageError("\n".join(faults)) from None
     with frame_writer() as writer:
         catalog = read_files([Path(path).expanduser() for path in writer.paths(paths)], [read_settings])

@@ -72,6 +72,23 @@ def test_one_mistake_gets_one_message(old, new, told):
     assert told in fault
 
 
+@pytest.mark.parametrize(
+    ("after", "added", "told"),
+    [
+        ('"fill": "next_close",', '"impakt": null,', "execution.impakt: unknown key. Did you mean 'impact'?"),
+        ('"kind": "ts_momentum",', '"panel": ["main"],', "strategies.trend.panel: unknown key. Did you mean 'panels'?"),
+        # Each of these is near a key of another section, or of another kind of strategy.
+        ('"fill": "next_close",', '"seeds": 1,', "execution.seeds: unknown key."),
+        ('"kind": "ts_momentum",', '"skip_session": 1,', "strategies.trend.skip_session: unknown key."),
+        # The key that it is near is already there.
+        ('"fill": "next_close",', '"fills": 1,', "execution.fills: unknown key."),
+    ],
+)
+def test_only_a_key_of_the_same_section_is_suggested(after, added, told):
+    assert after in TEXT
+    assert faults(TEXT.replace(after, f"{after} {added}")) == [told]
+
+
 def test_another_encoding_is_named():
     assert "line 4: not UTF-8" in faults(TEXT.replace("small", "\u00e9").encode("cp1252"))[0]
 
