@@ -1,44 +1,65 @@
-PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+LOCK := requirements.lock
+BIN := $(VENV)/bin
+# An environment that exists keeps its Python, unless another is given.
+PYTHON ?= $(if $(wildcard $(BIN)/pip),$(BIN)/python,python3)
 ROOMS := protocol marketdata stats engines strategies analysis artifacts runner
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+INSTALL := $(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadgroup
 # An ordinary install compiles the source. An editable one does not, and some environments forbid it at import.
 COMPILE := $(BIN)/python -m compileall -q $(ROOMS)
 
-.PHONY: demo test lint benchmark generated
+.PHONY: demo test test-long test-floors lint benchmark generated recent-python
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/prereg demo
 
-test: .venv/installed-dev
+test: $(VENV)/installed-dev
 	$(COMPILE)
-	$(BIN)/pytest --numprocesses auto --dist loadgroup
+	$(PYTEST) -m "not long"
+
+test-long: $(VENV)/installed-dev
+	$(COMPILE)
+	$(PYTEST) -m long
+
+# The oldest version of each library that pyproject.toml allows, in an environment of its own.
+test-floors:
+	$(MAKE) demo test VENV=.venv-floors LOCK=requirements-floors.lock
 
 # mypy and import-linter cannot follow an editable install's import hook, so they read the rooms through links.
-lint: .venv/installed-dev build/rooms
+lint: $(VENV)/installed-dev build/rooms
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=build/rooms $(BIN)/lint-imports
 
-benchmark: .venv/installed-benchmark
+benchmark: $(VENV)/installed-benchmark
 	$(COMPILE)
 	$(BIN)/python -m benchmarks
 
-generated: .venv/installed
+generated: $(VENV)/installed
 	$(BIN)/python docs/generate.py
 
 build/rooms: Makefile
 	rm -rf $@ && mkdir -p $@/prereg
 	for room in $(ROOMS); do ln -s ../../../$$room $@/prereg/$$room; done
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+recent-python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "prereg needs Python 3.11 or later, and $(PYTHON) gives: $$($(PYTHON) -V 2>&1)"; \
+		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.13"; \
+		exit 1; } >&2
 
-.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
+ifneq ($(shell $(BIN)/python -V 2>&1),$(shell $(PYTHON) -V 2>&1))
+.PHONY: $(BIN)/pip
+endif
+$(BIN)/pip: | recent-python
+	$(PYTHON) -m venv --clear $(VENV)
+
+$(VENV)/installed: pyproject.toml $(LOCK) $(BIN)/pip
 	$(INSTALL) .
 	touch $@
 
-.venv/installed-%: pyproject.toml requirements.lock | $(BIN)/python
+$(VENV)/installed-%: pyproject.toml $(LOCK) $(BIN)/pip
 	$(INSTALL) '.[$*]'
 	touch $@
