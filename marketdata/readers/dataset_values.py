@@ -54,7 +54,11 @@ def column_values(
 
 
 def _texts(column: pa.ChunkedArray) -> Values:
-    cells = pc.utf8_normalize(pc.utf8_trim_whitespace(pc.cast(column, pa.string())), "NFC")
+    trimmed = pc.utf8_trim_whitespace(pc.cast(column, pa.string()))
+    # Arrow's own normalisation leaves accents uncomposed before its version 26.
+    distinct = pc.unique(trimmed).drop_null()
+    composed = pa.array([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()], pa.string())
+    cells = pc.take(composed, pc.index_in(trimmed, distinct))
     texts: Values = pc.if_else(pc.is_in(cells, pa.array(_BLANKS)), None, cells).to_numpy()
     return texts
 

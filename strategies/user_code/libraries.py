@@ -24,7 +24,7 @@ _SETTINGS = (
 )
 
 _CODE_OR_SETTINGS = re.compile(
-    r"""\.(py|pyc|pyi|pyd|pth|dll|dylib|so(\.[\w.]+)?|h|ttf|ttc|otf|afm|pem|cnf|mplstyle|nbi|nbc)$
+    r"""\.(py|pyc|pyi|pyd|pth|dll|dylib|a|so(\.[\w.]+)?|h|ttf|ttc|otf|afm|pem|cnf|mplstyle|nbi|nbc)$
     | (^|/)(VERSION(\.txt)?|pyvenv\.cfg|matplotlibrc|python\d+\.zip|pybuilddir\.txt)$
     | (^|/)([^/]+\.(dist|egg)-info|zoneinfo|tzdata|fonts|fontconfig|poppler|locale|gconv)(/|$)""",
     re.VERBOSE,
