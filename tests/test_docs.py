@@ -19,7 +19,9 @@ def blocks(page, language):
 
 
 def having(language):
-    return [pytest.param(page, id=page.stem) for page in PAGES if blocks(page, language)]
+    pages = [page for page in PAGES if blocks(page, language)]
+    marks = {"studies": pytest.mark.long}
+    return [pytest.param(page, id=page.stem, marks=marks.get(page.parent.name, ())) for page in pages]
 
 
 def run(command, folder):

@@ -14,6 +14,8 @@ from prereg.protocol.source_hash import room_folders
 from support import ROOT
 from support.records import best_headline, is_corrected
 
+pytestmark = pytest.mark.long
+
 EXCUSE = "made by an earlier method"
 CAN_CHECK = "prereg 0.1.0 can check it"
 

@@ -56,6 +56,8 @@ def test_the_lock_of_floors_pins_every_declared_floor():
     extras = [line for lines in project["optional-dependencies"].values() for line in lines]
     floors = {}
     for requirement in map(Requirement, project["dependencies"] + extras):
+        if requirement.marker and not requirement.marker.evaluate({"sys_platform": "linux"}):
+            continue
         for specifier in requirement.specifier:
             if specifier.operator == ">=":
                 floors[canonicalize_name(requirement.name)] = Version(specifier.version)

@@ -39,12 +39,14 @@ def rig(tmp_path_factory):
 
 @pytest.mark.parametrize("fault", [kill, full_disk])
 @pytest.mark.parametrize(("command", "first_write"), [("freeze", 0), ("amend", 1)])
+@pytest.mark.long
 def test_a_fault_at_the_writes_of_a_freeze(rig, command, first_write, fault):
     every_other_write = itertools.count(first_write, 2)
     assert len(set(at_each_write(rig, command, fault, every_other_write))) == 2
 
 
 @pytest.mark.parametrize(("fault", "distinct_last_events"), [(kill, 2), (full_disk, 3)])
+@pytest.mark.long
 def test_a_fault_at_the_writes_of_a_run(rig, fault, distinct_last_events):
     # The first two writes cache the rule's tape of simulated prices, before the run starts.
     assert list(at_each_write(rig, "run", fault, [0])) == ["run after freeze"]
@@ -62,6 +64,7 @@ def test_a_kill_between_the_result_and_the_rename_is_completed(rig):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.long
 def test_kills_at_random_moments(rig, command):
     assert len(list(random_kills(rig, command, 3))) == 3
 

@@ -98,7 +98,7 @@ def test_classification_tables_match_scikit_learn(tables):
         "brier": metrics.brier_score_loss(y, p),
         "log_loss": metrics.log_loss(y, p),
         "calibration_error": np.abs(observed - predicted).mean(),
-        "pooled_binomial_p": stats.binomtest(hits.sum(axis=None), len(y), alternative="greater").pvalue,
+        "pooled_binomial_p": stats.binomtest(hits.to_numpy().sum(), len(y), alternative="greater").pvalue,
         "date_clustered_p": stats.t.sf(hac_t(hits.mean(axis=1) - 0.5), 1.5 * len(up) / 6),
     }
     assert row_of(tables, "classification_metrics", "odds")[list(expected)].to_dict() == pytest.approx(expected)

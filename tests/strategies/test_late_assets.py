@@ -84,7 +84,7 @@ def test_a_model_scores_a_late_asset_on_its_last_features_and_never_learns_from_
     pairs = pd.DataFrame({"x": feature[is_trained_on].stack(), "y": label[is_trained_on].stack()}).dropna()
     slope, intercept = np.polyfit(pairs["x"], pairs["y"], 1)
     weights = weights_of(pipeline, "model")
-    assert close.loc[weights.index].isna().sum(axis=None) > 10
+    assert close.loc[weights.index].isna().to_numpy().sum() > 10
     expected = (intercept + slope * feature.ffill(limit=5)).loc[weights.index].fillna(0)
     np.testing.assert_allclose(weights, expected, atol=1e-12)
 

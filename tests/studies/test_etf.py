@@ -23,7 +23,7 @@ BY_FAMILY = ("family_summary", "contract_effects", "rank_reversals")
 
 
 def on_real_prices(test):
-    return needs_shared(pytest.mark.xdist_group("etf")(test))
+    return needs_shared(pytest.mark.long(pytest.mark.xdist_group("etf")(test)))
 
 
 def paired(results, source, name):
@@ -105,7 +105,8 @@ def test_the_trees_come_close_to_the_published_sharpe_ratios(etf_run):
 def test_the_provider_gives_the_same_numbers_as_the_files(etf_run, tmp_path):
     private = shutil.ignore_patterns("runs")
     study = Study(shutil.copytree(etf_run.path.parents[1], tmp_path / "study", ignore=private))
-    frames = [pd.read_csv(SHARED / f"data/etfs/{panel}.csv", index_col=0, parse_dates=True) for panel in PANELS]
+    files = [SHARED / f"data/etfs/{panel}.csv" for panel in PANELS]
+    frames = [pd.read_csv(file, index_col=0, parse_dates=True, float_precision="round_trip") for file in files]
     yahoo = FakeYahoo(frames[0].join(frames[1].drop(columns="SHV")))
     results = study.run(session=yahoo.session)
     assert len(yahoo.fetched) == 21

@@ -26,8 +26,8 @@ class Stocks:
 
     def long(self):
         """The dataset: a row for each listed stock and month."""
-        table = pd.concat({name: frame.stack() for name, frame in self.columns.items()}, axis=1)
-        return table[self.close.stack().notna()]
+        table = pd.concat({name: frame.stack(future_stack=True) for name, frame in self.columns.items()}, axis=1)
+        return table[self.close.stack(future_stack=True).notna()]
 
     def saved(self, folder):
         """Write the prices and the dataset to a new folder, and return it."""

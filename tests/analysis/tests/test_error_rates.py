@@ -20,6 +20,8 @@ from support.inference import (
     with_returns,
 )
 
+pytestmark = pytest.mark.long
+
 STUDIES = 500
 LEVEL = 0.05
 DESIGNS = {

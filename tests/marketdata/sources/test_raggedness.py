@@ -63,7 +63,7 @@ def test_a_rule_meets_unlisted_stuck_and_delisted_assets(tmp_path, capsys, sched
 def test_a_rule_that_assumes_every_price_fails_only_a_ragged_rehearsal(tmp_path):
     coverage = rehearsed(tmp_path / "complete", {"s": own("careless")}).tables["data_coverage"]
     assert coverage["symbol"].tolist() == SYMBOLS
-    assert coverage[["rows_missing", "rows_halted"]].sum(axis=None) == 0
+    assert coverage[["rows_missing", "rows_halted"]].to_numpy().sum() == 0
     with pytest.raises(StrategyError, match="the weight of FFF is nan"):
         rehearsed(tmp_path / "ragged", {"s": own("careless")}, **RAGGED)
 
