@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.processes import SHARED
 
-NEED_REAL_PRICES = ("etf", "auditing", "nulls", "prediction", "power")
+NEED_REAL_PRICES = ("etf", "auditing", "nulls", "prediction", "power", "grids")
 GROUPS = (
     *NEED_REAL_PRICES,
     "engines",
@@ -15,11 +15,14 @@ GROUPS = (
     "scale",
     "reading",
     "own_code",
+    "reuse",
     "developing",
+    "live",
     "sorts",
+    "sort_grid",
+    "sparse",
     "regressions",
     "crsp",
-    "grids",
     "tear_sheets",
     "no_signal",
 )
