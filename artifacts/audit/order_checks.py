@@ -53,11 +53,17 @@ class Gaps:
         self.exist = len(days) > 0
         self.beginning = np.isin(np.arange(len(dates)), starts)
         self.ending = np.isin(np.arange(len(dates)), stops)
+        self._starts = np.sort(starts)
+        self._stops = np.sort(stops)
         # Each symbol has its own range of keys, so that one search covers them all.
         self._keys_per_symbol = len(dates) + 2
         offsets = np.array(numbers, dtype=np.intp) * self._keys_per_symbol
         self._start_keys = np.sort(offsets + starts)
         self._stop_keys = np.sort(offsets + stops)
+
+    def any_between(self, first: int, last: int) -> bool:
+        """Return whether any symbol could not trade on some session from `first` to `last`."""
+        return bool(self._starts.searchsorted(last, side="right") > self._stops.searchsorted(first, side="right"))
 
     def among(self, symbols: Rows, first: int, last: int) -> Rows:
         """Return those of some symbols that could not trade on some session from `first` to `last`."""
@@ -109,12 +115,21 @@ def order_breaches(
     stuck = np.empty(0, dtype=np.intp)
     for session in claimed:
         decision = int(np.searchsorted(fill_rows, session, side="right")) - 1
-        # What was stuck at an earlier fill may still be held.
-        candidates = np.union1d(stuck, _held_or_wanted(weights, decision, variant))
         # A firm may have gone since the decision, and left its ticker to another.
         decided = fill_rows[decision] - LAG_SESSIONS[variant.fill] - variant.delay_sessions
-        stuck = gaps.among(candidates, int(min(decided, session)), session)
-        unfounded[max(session, 0)] |= not len(stuck)
+        first = int(min(decided, session))
+        if decision < 0:
+            is_founded = False
+        elif variant.comparator:  # It may hold any symbol.
+            is_founded = gaps.any_between(first, session)
+        else:
+            # What was stuck at an earlier fill may still be held.
+            candidates = np.concatenate([stuck, _held_or_wanted(weights, decision)])
+            stuck = np.unique(gaps.among(candidates, first, session))
+            is_founded = len(stuck) > 0
+            if len(gaps.among(stuck, first=sessions[-1], last=session)):
+                break  # One is stuck from here to the end, so it may be what holds up any later order.
+        unfounded[max(session, 0)] |= not is_founded
     yield Breach(unfounded, "orders are held up, and every asset that is held or wanted could trade")
 
 
@@ -129,10 +144,6 @@ def _miscounted(accounts: Accounts, is_fill: Mask, *, starts_early: bool) -> Mas
     return wrong
 
 
-def _held_or_wanted(weights: PackedFloats, decision: int, variant: Variant) -> Rows:
-    """Return the symbols with a weight in a decision or in the one before it. A comparator may hold any."""
-    if decision < 0:
-        return np.empty(0, dtype=np.intp)
-    if variant.comparator:
-        return np.arange(weights.layout.n_symbols)
+def _held_or_wanted(weights: PackedFloats, decision: int) -> Rows:
+    """Return the symbols with a weight in a decision or in the one before it. One may be named twice."""
     return weights.rows(slice(max(decision - 1, 0), decision + 1)).nonzero().symbols
