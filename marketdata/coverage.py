@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ConfigDict, with_config
 
 from prereg.marketdata.bars import Bars, Floats
 from prereg.marketdata.halts import halted_rows, runs_of, traded_closes
@@ -23,6 +24,7 @@ Stretch = tuple[date, date, int]
 """Some consecutive rows: the first date, the last, and how many there are."""
 
 
+@with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True, slots=True)
 class YearSummary:
     """Enough to tell where two downloads disagree. Neither figure changes when a series is rescaled."""
