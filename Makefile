@@ -50,7 +50,7 @@ recent-python:
 		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.13"; \
 		exit 1; } >&2
 
-ifneq ($(shell $(BIN)/python -V 2>&1),$(shell $(PYTHON) -V 2>&1))
+ifneq ($(shell $(BIN)/python -V 2>&1 || true),$(shell $(PYTHON) -V 2>&1 || true))
 .PHONY: $(BIN)/pip
 endif
 $(BIN)/pip: | recent-python

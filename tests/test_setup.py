@@ -32,7 +32,7 @@ def make_environment(folder, *settings):
 def test_make_names_a_python_that_is_too_old_and_leaves_nothing(tmp_path):
     done = make_environment(tmp_path, f"PYTHON={old_python(tmp_path / 'python3')}")
     assert done.returncode != 0
-    assert "needs Python 3.11 or later" in done.stderr
+    assert done.stderr.startswith("prereg needs Python 3.11 or later")
     assert "Python 3.9.18" in done.stderr
     assert not (tmp_path / ".venv").exists()
 
