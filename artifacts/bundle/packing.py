@@ -15,6 +15,8 @@ from prereg.protocol.errors import UsageError
 
 _EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
 _ZIP_UNIX_SYSTEM = 3
+_DEFLATE_LEVEL = 1
+"""Daily series are mostly random digits. Level 4 takes nearly twice as long to make them a tenth smaller."""
 _WRITES_AT_ONCE = 8
 """Most of a write is waiting for the disk, which commits those that wait together in one step."""
 _CANNOT_SYNC_FOLDERS = {
@@ -67,7 +69,7 @@ def _zipped(files: Mapping[str, bytes], top: str, method: int) -> bytes:
             member = zipfile.ZipInfo(f"{top}/{name}", date_time=_EARLIEST_ZIP_TIME)
             member.create_system = _ZIP_UNIX_SYSTEM  # This makes readers take the attributes below as a Unix mode.
             member.external_attr = (stat.S_IFREG | 0o644) << 16
-            archive.writestr(member, files[name], method, compresslevel=4)
+            archive.writestr(member, files[name], method, compresslevel=_DEFLATE_LEVEL)
     return buffer.getvalue()
 
 
