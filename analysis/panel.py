@@ -1,6 +1,7 @@
 """The statistics that one panel's tables and tests share: each account's outcomes, and their bootstrap intervals."""
 
 import math
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -34,6 +35,8 @@ _UNDEFINED_AFTER_RUIN = ("annualized_arithmetic_return", "cash_excess_sharpe", "
 """An empty account has no returns to average. Counting them as zeros could give a ruined account a positive mean."""
 _MOST_STATISTICS_KEPT = 1_000
 _METRICS_WITH_INTERVALS: tuple[Metric, ...] = ("return", "sharpe")
+_KEEPING_STATISTICS = threading.Lock()
+"""An audit makes its draws on other threads."""
 
 
 class Figure(NamedTuple):
@@ -147,10 +150,11 @@ class Analysis:
     def statistic(self, strategy: str, variant: str, metric: Metric) -> Statistic:
         """That metric, in the form that the studentised bootstrap tests. It is undefined after ruin."""
         key = (strategy, variant, metric)
-        statistic = self._statistics.pop(key, None) or self._statistic(strategy, variant, metric)
-        self._statistics[key] = statistic  # It is then the last to be dropped.
-        if len(self._statistics) > _MOST_STATISTICS_KEPT:
-            del self._statistics[next(iter(self._statistics))]
+        with _KEEPING_STATISTICS:
+            statistic = self._statistics.pop(key, None) or self._statistic(strategy, variant, metric)
+            self._statistics[key] = statistic  # It is then the last to be dropped.
+            if len(self._statistics) > _MOST_STATISTICS_KEPT:
+                del self._statistics[next(iter(self._statistics))]
         return statistic
 
     def accounts_by_seed(self, strategy: str, variant: str) -> dict[str, Accounts]:

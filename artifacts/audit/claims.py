@@ -4,6 +4,7 @@ The first three claims read the bundle. If it cannot be read, the rest are not e
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +14,7 @@ from prereg.artifacts.audit import commitment_checks, file_checks, ledger_checks
 from prereg.artifacts.audit.outcome import Audit, Check, Claim, Doubt, Note, Unchecked
 from prereg.artifacts.audit.payload import Payload
 from prereg.artifacts.audit.report_checks import report_faults
-from prereg.artifacts.audit.result_checks import PanelChecks, bootstrap_side_by_side
+from prereg.artifacts.audit.result_checks import Bootstraps, PanelChecks
 from prereg.artifacts.audit.stamp_checks import stamp_remarks
 from prereg.artifacts.audit.stored_tables import StoredTables, read_tables
 from prereg.artifacts.audit.withheld_checks import withheld_remarks
@@ -46,10 +47,14 @@ _UNREAD = Doubt("The bundle could not be read this far.")
 _DEFERRED = Unchecked("Some panel's results were not recomputed.")
 
 Defers = Callable[[PanelRun], bool]
+Progress = Callable[[int, int], None]
 
 
 def audit_files(
-    files: Mapping[str, bytes], root_certificates: bytes | None = None, defers: Defers | None = None
+    files: Mapping[str, bytes],
+    root_certificates: bytes | None = None,
+    defers: Defers | None = None,
+    progress: Progress = lambda _done, _total: None,
 ) -> Audit:
     """Check a bag.
 
@@ -58,6 +63,7 @@ def audit_files(
         root_certificates: The timestamp authorities to trust, as PEM.
         defers: Tells which panels' results need not be recomputed, because the caller will audit another bag that
             holds them with their daily series. Their hashes are still checked.
+        progress: Is told how many of the claims are settled, and how many there are.
     """
     reader = _Reader(bag.payload(files))
     reading: dict[str, Check] = {
@@ -65,11 +71,24 @@ def audit_files(
         "ledger": reader.read_ledger,
         "formats": reader.read_contents,
     }
-    claims = [Claim.from_checks(name, STATEMENTS[name], [check]) for name, check in reading.items()]
-    checks = _checks(reader.contents, root_certificates, defers) if reader.contents else {}
-    for name, statement in STATEMENTS.items():
-        if name not in reading and (name in checks or name != "commitments"):
-            claims.append(Claim.from_checks(name, statement, checks.get(name, [lambda: [_UNREAD]])))
+    settled: dict[str, Claim] = {}
+
+    def settle(name: str, checks: list[Check]) -> None:
+        progress(len(settled), len(STATEMENTS))
+        settled[name] = Claim.from_checks(name, STATEMENTS[name], checks)
+
+    for name, check in reading.items():
+        settle(name, [check])
+    with ThreadPoolExecutor(2) as threads:
+        if reader.contents:
+            checks = _checks(reader.contents, root_certificates, defers, threads)
+        else:
+            checks = {name: [lambda: [_UNREAD]] for name in STATEMENTS if name not in (*reading, "commitments")}
+        # The intervals come last, since their draws are made while the other claims are checked.
+        for name in sorted(checks, key=lambda name: name == "intervals"):
+            settle(name, checks[name])
+    progress(len(STATEMENTS), len(STATEMENTS))
+    claims = [settled[name] for name in STATEMENTS if name in settled]
     if reader.contents is None or any(claim.status == "failed" for claim in claims):
         return Audit(tuple(claims), None)
     return Audit(tuple(claims), reader.contents.bundle)
@@ -107,7 +126,9 @@ class _Reader:
         yield from file_checks.format_faults(bundle, index)
 
 
-def _checks(contents: _Contents, root_certificates: bytes | None, defers: Defers | None) -> dict[str, list[Check]]:
+def _checks(
+    contents: _Contents, root_certificates: bytes | None, defers: Defers | None, threads: ThreadPoolExecutor
+) -> dict[str, list[Check]]:
     """The checks behind each claim that needs the bundle to have been read."""
     bundle = contents.bundle
     panels = [
@@ -116,6 +137,7 @@ def _checks(contents: _Contents, root_certificates: bytes | None, defers: Defers
         if not (defers and defers(panel.run))
     ]
     deferred = [_DEFERRED] if len(panels) < len(bundle.panels) else []
+    bootstraps = Bootstraps(panels, threads)
     checks: dict[str, list[Check]] = {
         "freeze": [
             partial(ledger_checks.version_faults, bundle),
@@ -123,10 +145,10 @@ def _checks(contents: _Contents, root_certificates: bytes | None, defers: Defers
             partial(withheld_remarks, bundle),
         ],
         "record": [partial(file_checks.record_faults, bundle, contents.tables)],
-        "series": [*(panel.series for panel in panels), lambda: deferred],
+        "series": [bootstraps.start, *(panel.series for panel in panels), lambda: deferred],
         "tables": [*(panel.tables for panel in panels), lambda: deferred],
         "intervals": [
-            partial(bootstrap_side_by_side, panels),
+            bootstraps.wait,
             *(panel.intervals for panel in panels),
             partial(ledger_checks.findings_from_elsewhere, bundle),
             lambda: deferred,

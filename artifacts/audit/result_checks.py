@@ -5,7 +5,7 @@ runs on the stored outcomes of each account, and whatever asks for a series or a
 """
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -27,7 +27,6 @@ from prereg.artifacts.audit.outcome import Check, Doubt, Note, Unchecked, senten
 from prereg.artifacts.audit.random_streams import has_other_stream, other_library
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel, table_path
 from prereg.marketdata.exchange import DISTRIBUTION
-from prereg.protocol.errors import IntegrityError
 
 _NO_SERIES = Unchecked("This export has no daily series. Ask for one made with --for-auditor, or reproduce it.")
 _WITHOUT_SERIES = Doubt(
@@ -251,23 +250,38 @@ def _is_from_outcomes(difference: Difference) -> bool:
     return difference.table in (results.FINDINGS, *results.names_of_stage("accounts"))
 
 
-def bootstrap_side_by_side(panels: Iterable[PanelChecks]) -> list[str]:
-    """Make the panels' bootstrap draws on two threads, ahead of the checks that need them. It reports nothing.
+class Bootstraps:
+    """Makes the panels' bootstrap draws on other threads, ahead of the checks that need them.
 
-    The draws take longer than all else, and run outside the interpreter's lock. One that fails is made again, and
-    reported, by the first table that needs it.
+    The draws take longer than all else, and run outside the interpreter's lock. Both methods are checks that report
+    nothing: a draw that fails is made again, and reported, by the first table that needs it.
     """
 
-    def draw(analysis: Analysis, block_sessions: int) -> None:
-        with np.errstate(all="ignore"):
-            analysis.intervals(block_sessions)
+    def __init__(self, panels: Iterable[PanelChecks], threads: ThreadPoolExecutor) -> None:
+        self._panels = panels
+        self._threads = threads
+        self._started: list[Future[None]] = []
 
-    with suppress(IntegrityError), ThreadPoolExecutor(2) as pool:
-        for panel in panels:
-            analysis = panel.analysis
-            if analysis.has_series and analysis.run.strategies:
-                # Only the effects of switches are shown at the further block lengths.
-                lengths = analysis.block_lengths if analysis.protocol.switches else analysis.block_lengths[:1]
-                for block_sessions in lengths:
-                    pool.submit(draw, analysis, block_sessions)
-    return []
+    def start(self) -> list[str]:
+        """Read each panel's series, and begin its draws. A panel that cannot be read is left to its own checks."""
+        for panel in self._panels:
+            with suppress(Exception):
+                self._start_draws(panel.analysis)
+        return []
+
+    def wait(self) -> list[str]:
+        """Return once every draw has been made."""
+        wait(self._started)
+        return []
+
+    def _start_draws(self, analysis: Analysis) -> None:
+        if not (analysis.has_series and analysis.run.strategies):
+            return
+        # Only the effects of switches are shown at the further block lengths.
+        lengths = analysis.block_lengths if analysis.protocol.switches else analysis.block_lengths[:1]
+        self._started += [self._threads.submit(_draw, analysis, block_sessions) for block_sessions in lengths]
+
+
+def _draw(analysis: Analysis, block_sessions: int) -> None:
+    with np.errstate(all="ignore"):
+        analysis.intervals(block_sessions)

@@ -10,7 +10,7 @@ import pytest
 from prereg.analysis import panel as analysis
 from prereg.analysis.sheet import NUMBER, Sheet
 from prereg.analysis.tables import catalog
-from prereg.artifacts.audit.claims import audit_files
+from prereg.artifacts.audit.claims import STATEMENTS, audit_files
 from prereg.artifacts.bundle import assembly
 from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.bundle.packing import write_folder
@@ -238,3 +238,11 @@ def test_a_table_keeps_formulas_as_text():
     assert read["text"].tolist() == [f"'{cell}" for cell in cells]
     assert (read["number"] == -1.5).all()
     assert Sheet.parse(sheet.content()) == sheet
+
+
+def test_progress_is_told_claim_by_claim_and_claims_keep_their_order(files):
+    steps = []
+    found = audit_files(files, progress=lambda done, total: steps.append((done, total)))
+    names = [each.name for each in found.claims]
+    assert names == [name for name in STATEMENTS if name != "commitments"]
+    assert steps == [(done, len(STATEMENTS)) for done in [*range(len(names)), len(STATEMENTS)]]
