@@ -1,6 +1,7 @@
 """Honest accounts with held-up orders pass the audit, and claiming such orders or a ruin hides nothing."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -107,6 +108,17 @@ def a_loss_beyond_everything(accounts):
 @pytest.mark.filterwarnings("ignore:invalid value")  # The forger takes a root of a negative wealth.
 def test_forged_accounts_of_a_ragged_panel_fail(squeezed, edit, fault):
     assert fault in forged(squeezed, SHORT, edit)
+
+
+def test_a_comparator_cannot_claim_an_open_order_while_every_asset_trades(squeezed):
+    def claim(accounts):
+        fills = np.flatnonzero((accounts.traded_notional > 0) & (accounts.delayed_orders == 0))
+        first, second = next(pair for pair in pairwise(fills) if not accounts.open_orders[pair[0]])
+        accounts.open_orders[first:second] = 1
+        accounts.open_weight[first:second] = 0.5
+        accounts.unfilled_orders[second] = 1
+
+    assert "held or wanted could trade" in forged(squeezed, ("trend", "deterministic", "costed_comparator"), claim)
 
 
 def test_a_real_open_order_excuses_only_its_own_weight(squeezed):
