@@ -113,9 +113,9 @@ def bare_sums() -> None:
     A series has two for its return and five for its Sharpe ratio, and an effect four more. The percentile has two.
     """
     effects = ONE_SEED_SERIES - ONE_SEED_SERIES // VARIANTS
-    by_block = np.ones((2 * SESSIONS, 7 * ONE_SEED_SERIES + 4 * effects))
+    by_block = np.ones((SESSIONS, 7 * ONE_SEED_SERIES + 4 * effects))
     for block in BLOCKS:
-        for _ in Resampler(SESSIONS, block, DRAWS, SEED).totals(by_block):
+        for _ in Resampler(SESSIONS, block, DRAWS, SEED).whole_totals(by_block):
             pass
 
 

@@ -75,9 +75,9 @@ def _run(folder: Path, skips: list[int]) -> tuple[Cost, Path, np.ndarray]:
 def _seconds_for_sums(specifications: int, sessions: int) -> float:
     """Time the adding up of block sums over the draws, which no arrangement of the bootstrap could do without."""
     resampler = Resampler(sessions, _BLOCK_SESSIONS, _DRAWS, seed=0)
-    tile = np.random.default_rng(0).normal(size=(2 * sessions, 4 * _SUMS_FOR_EACH))
+    tile = np.random.default_rng(0).normal(size=(sessions, 4 * _SUMS_FOR_EACH))
     tiles = specifications * _SUMS_FOR_EACH / tile.shape[1]
-    return tiles * best_of(lambda: list(resampler.totals(tile)), 20)
+    return tiles * best_of(lambda: list(resampler.whole_totals(tile)), 20)
 
 
 def write_study(folder: Path, skips: list[int]) -> None:

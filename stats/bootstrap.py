@@ -79,10 +79,10 @@ def starts_digest(sessions: int, block_sessions: int, draws: int, seed: int) -> 
 class _Chunk(NamedTuple):
     """The blocks of some draws."""
 
-    rows: Rows
-    """Shape (draws, blocks)."""
-    chosen: "scipy.sparse.csr_array"
-    """A row for each draw with a 1 for each of its blocks, so that a product adds them up."""
+    whole: "scipy.sparse.csr_array"
+    """A row for each draw with a 1 at the start of each of its blocks but the last, so that a product adds them up."""
+    last_rows: Rows
+    """The row of `Resampler.block_sums` that holds each draw's last block."""
 
 
 class Resampler:
@@ -114,22 +114,29 @@ class Resampler:
             rows[:, -1] += self.sessions
             yield rows
 
-    def totals(self, by_block: Floats) -> Iterator[tuple[Rows, Floats]]:
-        """Add up a figure of each block over each draw's blocks.
+    def whole_totals(self, by_block: Floats) -> Iterator[tuple[Rows, list[Floats]]]:
+        """Add up some figures of each block over each draw's whole blocks, which are all but its last.
 
         Args:
-            by_block: Shape (2 * sessions, columns), with the rows of `block_sums`.
+            by_block: Shape (sessions, figures). Row i is the whole block that starts at session i.
 
         Yields:
-            Each of `chunks`, with its totals in shape (columns, some draws).
+            For some draws at a time, the row of `block_sums` that holds each one's last block, and the totals. Those
+            come in parts of shape (some figures, some draws).
         """
         # Rows are read at random, which is fastest from a table that fits in the processor's cache.
         count = math.ceil(by_block.shape[1] / _COLUMNS_IN_TILE)
         tiles = [np.ascontiguousarray(tile) for tile in np.array_split(by_block, count, axis=1)]
-        for rows, chosen in self._matrices():
-            totals = np.empty((by_block.shape[1], len(rows)))
-            np.concatenate([np.asarray(chosen @ tile).T for tile in tiles], out=totals)
-            yield rows, totals
+        for whole, last_rows in self._matrices():
+            yield last_rows, [np.asarray(whole @ tile).T for tile in tiles]
+
+    def totals(self, series: Floats) -> Iterator[Floats]:
+        """Yield the sums of some series, shape (sessions, series), in each draw, in shape (series, some draws)."""
+        sums = self.block_sums(series)
+        for last_rows, parts in self.whole_totals(sums[: self.sessions]):
+            totals = np.concatenate(parts, out=np.empty((series.shape[1], len(last_rows))))
+            totals += sums.take(last_rows, axis=0).T
+            yield totals
 
     def _matrices(self) -> Iterable[_Chunk]:
         """Return every chunk. Unless they are large they are made once, however many series are resampled."""
@@ -142,11 +149,13 @@ class Resampler:
         return list(self._new_matrices())
 
     def _new_matrices(self) -> Iterator[_Chunk]:
-        ones = np.ones(min(self.draws, self._draws_in_chunk) * self.blocks)
+        whole_blocks = self.blocks - 1
+        ones = np.ones(min(self.draws, self._draws_in_chunk) * whole_blocks)
         for rows in self.chunks():
-            offsets = np.arange(0, rows.size + 1, self.blocks)
-            shape = (len(rows), 2 * self.sessions)
-            yield _Chunk(rows, scipy.sparse.csr_array((ones[: rows.size], rows.ravel(), offsets), shape=shape))
+            starts = rows[:, :-1].ravel()
+            offsets = np.arange(0, starts.size + 1, whole_blocks)
+            whole = scipy.sparse.csr_array((ones[: starts.size], starts, offsets), shape=(len(rows), self.sessions))
+            yield _Chunk(whole, rows[:, -1].copy())
 
 
 def bootstrap(
@@ -189,7 +198,7 @@ def bootstrap(
     draws = resampler.draws
     result = Draws(np.empty((len(seeds), draws)), np.empty((len(seeds), draws)))
     done = 0
-    for rows, sums in resampler.totals(resampler.block_sums(series)):
+    for sums in resampler.totals(series):
         means = np.divide(sums, sessions, out=sums)
         mean_centred, mean_square, mean_cash, mean_unexplained, mean_explained = np.split(means, boundaries)
         mean_excess = sample_mean[:, None] + mean_centred
@@ -200,7 +209,7 @@ def bootstrap(
         variance[variance <= smallest_variance] = np.nan
         sharpe = mean_excess * np.sqrt(sessions_per_year / variance)
 
-        chunk = slice(done, done + len(rows))
+        chunk = slice(done, done + sums.shape[1])
         result.returns[:, chunk] = mean_over_seeds(sessions_per_year * mean_return)
         result.sharpes[:, chunk] = mean_over_seeds(sharpe)
         done = chunk.stop

@@ -4,12 +4,13 @@ In a draw, the influence is recomputed at the draw's own means. The squared stan
 block sums, over the square of the number of sessions. The two functions here give the same figures at different costs.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from prereg.stats.bootstrap import Resampler, Rows
+from prereg.stats.bootstrap import Resampler
 from prereg.stats.metrics import Floats
 from prereg.stats.statistic import Term
 
@@ -18,7 +19,7 @@ Terms = Mapping[Term, float]
 
 
 class InDraws(NamedTuple):
-    """Statistics in each draw. The last axis of both arrays is the draws. They are NaN where one is undefined."""
+    """A statistic in each draw. Both arrays have shape (draws,), and are NaN where it is undefined."""
 
     values: Floats
     variances: Floats
@@ -53,98 +54,127 @@ def block_by_block(terms: Terms, resampler: Resampler) -> InDraws:
     return InDraws(np.concatenate(values), np.concatenate(variances))
 
 
-class _Columns:
-    """Numbers the figures of a block that `from_products` adds up: each term's series, then products of two series."""
+class _Product(NamedTuple):
+    """The product of the block sums of two series, one from each of a pair of terms."""
+
+    first: int
+    """The series' place in the first term."""
+    second: int
+    figure: int
+    """Its place among all that is added up."""
+
+
+class _Figures:
+    """Numbers what `from_products` adds up for each block: each term's series, then the products of two series."""
 
     def __init__(self, statistics: Sequence[Terms], block_sums: Mapping[Term, Floats]) -> None:
-        self.of_term: dict[Term, slice] = {}
-        self.count_of_series = 0
-        for term in dict.fromkeys(term for terms in statistics for term in terms):
-            first = self.count_of_series
-            self.count_of_series += len(block_sums[term])
-            self.of_term[term] = slice(first, self.count_of_series)
-        self._of_pair: dict[tuple[int, int], int] = {}
-        self.series = [self._series_of(terms) for terms in statistics]
-        """By statistic, shape (its series,)."""
-        self.products = [self._products_of(series.tolist()) for series in self.series]
-        """By statistic, the product of each of its series with each, shape (its series, its series)."""
+        self._block_sums = block_sums
+        self.count = 0
+        terms = dict.fromkeys(term for each in statistics for term in each)
+        self.of_term = {term: self._next_series(term) for term in terms}
+        pairs = dict.fromkeys(pair for each in statistics for pair in combinations_with_replacement(each, 2))
+        self.of_pair = {pair: self._next_products(*pair) for pair in pairs}
 
-    def by_block(self, block_sums: Mapping[Term, Floats], rows: int) -> Floats:
-        """Return every column's figure for each block, shape (columns, rows)."""
-        figures = np.empty((self.count_of_series + len(self._of_pair), rows))
-        for term, columns in self.of_term.items():
-            figures[columns] = block_sums[term]
-        for (first, second), column in self._of_pair.items():
-            np.multiply(figures[first], figures[second], out=figures[column])
+    def by_block(self, sessions: int) -> Floats:
+        """Return every figure of the whole block from each start, shape (figures, sessions)."""
+        figures = np.empty((self.count, sessions))
+        for term, own in self.of_term.items():
+            figures[own] = self._block_sums[term][:, :sessions]
+        for (one, other), products in self.of_pair.items():
+            ones = figures[self.of_term[one]]
+            others = figures[self.of_term[other]]
+            for first, second, figure in products:
+                np.multiply(ones[first], others[second], out=figures[figure])
+                if one is other and first != second:
+                    figures[figure] *= 2  # It stands for both orders of its two series.
         return figures
 
-    def _series_of(self, terms: Terms) -> Rows:
-        every = range(self.count_of_series)
-        return np.array([column for term in terms for column in every[self.of_term[term]]])
+    def _next_series(self, term: Term) -> slice:
+        first = self.count
+        self.count += len(self._block_sums[term])
+        return slice(first, self.count)
 
-    def _products_of(self, series: list[int]) -> Rows:
-        return np.array([[self._product(first, second) for second in series] for first in series])
+    def _next_products(self, one: Term, other: Term) -> list[_Product]:
+        places = product(range(len(self._block_sums[one])), range(len(self._block_sums[other])))
+        needed = [(first, second) for first, second in places if one is not other or first <= second]
+        products = [_Product(first, second, figure) for figure, (first, second) in enumerate(needed, self.count)]
+        self.count += len(products)
+        return products
 
-    def _product(self, first: int, second: int) -> int:
-        pair = (min(first, second), max(first, second))
-        return self._of_pair.setdefault(pair, self.count_of_series + len(self._of_pair))
+
+class _TermInDraws(NamedTuple):
+    """A term in each draw. A block's influence is the draw's gradient times the block's `centred_block_sums`."""
+
+    value: Floats
+    gradient: Floats
+    mean_block: Floats
+    """The influence of a whole block whose sessions are all at the draw's mean."""
+    last_block: Floats
+    """The influence of the draw's last block, once such sessions have made it whole."""
+
+    @classmethod
+    def of(cls, term: Term, of_whole: Floats, of_last: Floats, resampler: Resampler) -> Self:
+        """Find it from its centred sums over the whole blocks and over the last one, each of shape (series, draws)."""
+        shifts = (of_whole + of_last) / resampler.sessions
+        value, gradient = term.at(term.in_sample.means[:, None] + shifts)
+        mean_session = _dot(gradient, shifts)
+        missing_sessions = resampler.block_sessions - resampler.last_block_sessions
+        last_block = _dot(gradient, of_last) + missing_sessions * mean_session
+        return cls(value, gradient, resampler.block_sessions * mean_session, last_block)
 
 
-def from_products(statistics: Sequence[Terms], block_sums: Mapping[Term, Floats], resampler: Resampler) -> InDraws:
+def from_products(
+    statistics: Sequence[Terms], block_sums: Mapping[Term, Floats], resampler: Resampler
+) -> Iterator[InDraws]:
     """Expand the squares into products of block sums, which are added up for all the statistics at once.
 
     This is several times faster for statistics of a few series, but its cost grows with the square of their number.
+    A statistic's variance is a sum of its terms' covariances, each of which is found once. No result depends on which
+    other statistics there are.
 
     Args:
         block_sums: The `centred_block_sums` of each of their terms.
-
-    Returns:
-        Arrays of shape (statistics, draws). No row depends on which others there are.
     """
-    columns = _Columns(statistics, block_sums)
-    by_block = columns.by_block(block_sums, 2 * resampler.sessions)
-    of_series = slice(columns.count_of_series)
-    in_sample = np.concatenate([term.in_sample.means for term in columns.of_term])[:, None]
-
-    totals = np.empty((len(by_block), resampler.draws))
-    last_blocks = np.empty((columns.count_of_series, resampler.draws))
+    figures = _Figures(statistics, block_sums)
+    totals = np.empty((figures.count, resampler.draws))
+    last_rows = np.empty(resampler.draws, dtype=np.int64)
     done = 0
-    for rows, of_chunk in resampler.totals(by_block.T):
+    for rows, parts in resampler.whole_totals(figures.by_block(resampler.sessions).T):
         chunk = slice(done, done + len(rows))
-        totals[:, chunk] = of_chunk
-        last_blocks[:, chunk] = by_block[of_series].take(rows[:, -1], axis=1)
+        np.concatenate(parts, out=totals[:, chunk])
+        last_rows[chunk] = rows
         done = chunk.stop
 
-    shifts = totals[of_series] / resampler.sessions
-    by_length = _length_weighted(shifts, last_blocks, resampler)
-    means = in_sample + shifts
-    evaluated = {term: term.at(means[own]) for term, own in columns.of_term.items()}
-    result = InDraws(np.zeros((len(statistics), resampler.draws)), np.empty((len(statistics), resampler.draws)))
-    for number, terms in enumerate(statistics):
+    drawn = {
+        term: _TermInDraws.of(term, totals[own], block_sums[term].take(last_rows, axis=1), resampler)
+        for term, own in figures.of_term.items()
+    }
+    covariances = {
+        (one, other): _sum_over_blocks(drawn[one], drawn[other], products, totals, resampler.blocks)
+        for (one, other), products in figures.of_pair.items()
+    }
+    for terms in statistics:
+        values = np.zeros(resampler.draws)
         for term, weight in terms.items():
-            result.values[number] += weight * evaluated[term].value
-        gradient = np.concatenate([weight * evaluated[term].gradient for term, weight in terms.items()])
-        series = columns.series[number]
-        products = totals.take(columns.products[number], axis=0)
-        squares = _dot(np.einsum("ijd,jd->id", products, gradient), gradient)
-        for_centring = _dot(shifts.take(series, axis=0), gradient) * _dot(by_length.take(series, axis=0), gradient)
-        result.variances[number] = (squares - for_centring) / resampler.sessions**2
-    return result
+            values += weight * drawn[term].value
+        variances = np.zeros(resampler.draws)
+        for one, other in combinations_with_replacement(terms, 2):
+            orders = 1 if one is other else 2
+            variances += orders * terms[one] * terms[other] / resampler.sessions**2 * covariances[one, other]
+        yield InDraws(values, variances)
 
 
-def _length_weighted(shifts: Floats, last_blocks: Floats, resampler: Resampler) -> Floats:
-    """Return, for each series and draw, the sum over blocks of `length * (2 * block's sum - length * shift)`.
+def _sum_over_blocks(
+    one: _TermInDraws, other: _TermInDraws, products: Sequence[_Product], totals: Floats, blocks: int
+) -> Floats:
+    """Return, for each draw, the sum over its blocks of the product of two terms' influences, centred in that draw.
 
-    Times the shift, that is what centring on the draw's own mean takes from the sum of the squared block sums.
-
-    Args:
-        shifts: Each series' mean in each draw, less that in the sample, shape (series, draws).
-        last_blocks: Each series' centred sum over each draw's short block, in the same shape.
+    With the last block made whole, that is the sum of the products less `blocks` times the product of the means.
     """
-    whole = resampler.block_sessions
-    short = resampler.last_block_sessions
-    squared_lengths = (resampler.blocks - 1) * whole**2 + short**2
-    return (2 * whole * resampler.sessions - squared_lengths) * shifts - 2 * (whole - short) * last_blocks
+    total = one.last_block * other.last_block - blocks * one.mean_block * other.mean_block
+    for first, second, figure in products:
+        total += one.gradient[first] * other.gradient[second] * totals[figure]
+    return total
 
 
 def _dot(first: Floats, second: Floats) -> Floats:

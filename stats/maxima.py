@@ -6,6 +6,7 @@ many claims there are. So claims can be read in batches, in any order and in any
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from prereg.stats.metrics import Floats
 class Reached:
     """In each draw, the t statistics that are reached, as closed ranges that do not overlap.
 
-    Both arrays have shape (draws, ranges). A draw with fewer ranges is padded with one from infinity to minus infinity.
+    Both arrays have shape (ranges, draws). A draw with fewer ranges is padded with one from infinity to minus infinity.
     """
 
     lower: Floats
@@ -28,16 +29,14 @@ class Reached:
     def of(cls, t: Floats, pivots: Floats) -> Self:
         """Summarise one or more claims, from their t statistics, shape (claims,), and pivots, shape (claims, draws)."""
         weakest_first = t.argsort()
-        upper = pivots.T.take(weakest_first, axis=1)
-        lower = np.broadcast_to(t[weakest_first], upper.shape)
-        return cls._union(lower, np.where(upper >= lower, upper, -np.inf))
+        return cls._union(t[weakest_first, None], pivots[weakest_first])
 
     def joined(self, other: Self) -> Self:
         """Return the summary of both sets of claims."""
-        lower = np.hstack([self.lower, other.lower])
-        upper = np.hstack([self.upper, other.upper])
-        order = lower.argsort(axis=1)
-        return self._union(np.take_along_axis(lower, order, axis=1), np.take_along_axis(upper, order, axis=1))
+        lower = np.concatenate([self.lower, other.lower])
+        upper = np.concatenate([self.upper, other.upper])
+        order = lower.argsort(axis=0)
+        return self._union(np.take_along_axis(lower, order, axis=0), np.take_along_axis(upper, order, axis=0))
 
     def counts(self, t: Floats) -> Rows:
         """Return in how many draws each of some t statistics is reached."""
@@ -48,15 +47,24 @@ class Reached:
 
     @classmethod
     def _union(cls, lower: Floats, upper: Floats) -> Self:
-        """Merge the ranges that overlap. Each row of `lower` ascends, and an empty range ends at minus infinity."""
-        begins = upper > -np.inf
-        begins[:, 1:] &= lower[:, 1:] > np.maximum.accumulate(upper, axis=1)[:, :-1]
-        firsts = np.flatnonzero(begins)
-        draws, places = np.unravel_index(firsts, upper.shape)
+        """Merge the ranges that overlap. Each column of `lower` ascends, and one may serve for all the draws.
+
+        A range that ends before it begins is empty. `upper` is overwritten.
+        """
+        # `np.maximum.accumulate` would take several times as long.
+        for previous, row in pairwise(upper):
+            np.maximum(previous, row, out=row)
+        begins = upper >= lower
+        ends = begins.copy()
+        leaves_gap = upper[:-1] < lower[1:]
+        begins[1:] &= leaves_gap
+        ends[:-1] &= leaves_gap
+        draws, firsts = np.unravel_index(np.flatnonzero(begins.T), begins.T.shape)
+        _, lasts = np.unravel_index(np.flatnonzero(ends.T), ends.T.shape)
         place_in_union = np.arange(len(draws)) - draws.searchsorted(draws)
 
-        shape = (len(upper), place_in_union.max(initial=0) + 1)
+        shape = (place_in_union.max(initial=0) + 1, upper.shape[1])
         union = cls(np.full(shape, np.inf), np.full(shape, -np.inf))
-        union.lower[draws, place_in_union] = lower[draws, places]
-        union.upper[draws, place_in_union] = np.maximum.reduceat(upper.ravel(), firsts)
+        union.lower[place_in_union, draws] = np.broadcast_to(lower, upper.shape)[firsts, draws]
+        union.upper[place_in_union, draws] = upper[lasts, draws]
         return union

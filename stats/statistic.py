@@ -160,10 +160,17 @@ class Statistic:
         """Its value in the sample. NaN if it is undefined."""
         return sum(weight * term.in_sample.value for term, weight in self.terms.items())
 
+    def times(self, factor: float) -> "Statistic":
+        """Return a multiple of it."""
+        if factor == 1:
+            return self
+        weights = {term: factor * weight for term, weight in self.weights.items()}
+        return Statistic(factor * self.linear, weights, self.unseen.times(factor))
+
     def minus(self, other: "Statistic | float") -> "Statistic":
         """Subtract a number, or another statistic of the same sessions."""
         if not isinstance(other, Statistic):
-            return replace(self, linear=self.linear - other)
+            return replace(self, linear=self.linear - other) if other else self
         difference = weighted_sum([(1.0, self), (-1.0, other)])
         if self._is_sharpe_ratio() and other._is_sharpe_ratio():
             return replace(difference, unseen=_unseen_in_sharpe_difference(difference))
@@ -197,14 +204,18 @@ def _unseen_in_sharpe_difference(difference: Statistic) -> Unseen:
 
 def weighted_sum(parts: Iterable[tuple[float, Statistic]]) -> Statistic:
     """Return the sum of one or more statistics, each times its weight. They are read one at a time."""
-    linear = np.zeros(1)
-    weights: dict[Term, float] = {}
-    unseen = NOTHING_UNSEEN
-    for factor, statistic in parts:
-        unseen = unseen.plus(statistic.unseen.times(factor))
-        linear = linear + factor * statistic.linear
-        for term, weight in statistic.weights.items():
-            weights[term] = weights.get(term, 0.0) + factor * weight
+    remaining = iter(parts)
+    factor, first = next(remaining)
+    scaled = first.times(factor)
+    linear = scaled.linear
+    weights = dict(scaled.weights)
+    unseen = scaled.unseen
+    for factor, statistic in remaining:
+        scaled = statistic.times(factor)
+        linear = linear + scaled.linear
+        unseen = unseen.plus(scaled.unseen)
+        for term, weight in scaled.weights.items():
+            weights[term] = weights.get(term, 0.0) + weight
     return Statistic(linear, weights, unseen)
 
 

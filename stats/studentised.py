@@ -203,7 +203,7 @@ def _studentise_batch(statistics: Sequence[Statistic], resampler: Resampler) -> 
     by_products = {}
     if quick:
         found = draw_errors.from_products([statistic.terms for statistic in quick], block_sums, resampler)
-        by_products = dict(zip(quick, zip(*found, strict=True), strict=True))
+        by_products = dict(zip(quick, found, strict=True))
 
     for statistic in statistics:
         seen = observed.get(statistic) or Observed.of(statistic, resampler.block_sessions)

@@ -16,7 +16,7 @@ def resample(returns, cash, seed_counts, block=21, draws=300, explained=None):
 def times_drawn(block, draws, seed):
     """How often each draw holds each of 250 sessions."""
     resampler = Resampler(250, block, draws, seed)
-    return np.hstack([totals for _, totals in resampler.totals(resampler.block_sums(np.eye(250)))]).T
+    return np.hstack(list(resampler.totals(np.eye(250)))).T
 
 
 @pytest.mark.parametrize("block", [1, 5, 21, 50, 63])

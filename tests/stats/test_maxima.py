@@ -23,4 +23,4 @@ def test_the_counts_are_those_of_the_largest_pivot_among_claims_no_stronger(seed
 
 def test_claims_that_barely_differ_need_one_range():
     t = np.linspace(0, 1, 1_000)
-    assert Reached.of(t, 2 * t[:, None] + np.ones(50)).lower.shape == (50, 1)
+    assert Reached.of(t, 2 * t[:, None] + np.ones(50)).lower.shape == (1, 50)

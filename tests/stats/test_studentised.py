@@ -92,7 +92,7 @@ def test_a_new_term_needs_only_its_series_and_gradient():
     change = after.minus(before)
     resampler = Resampler(SESSIONS, 4, 2600, seed=1)
     block_sums = {term: draw_errors.centred_block_sums(term, resampler) for term in change.terms}
-    by_products = np.concatenate(draw_errors.from_products([change.terms], block_sums, resampler))
+    (by_products,) = draw_errors.from_products([change.terms], block_sums, resampler)
     np.testing.assert_allclose(by_products, draw_errors.block_by_block(change.terms, resampler), atol=1e-15)
     observed = alone(change, block=1).observed
     assert observed.estimate == pytest.approx(returns[~early].mean() - returns[early].mean())
