@@ -29,9 +29,9 @@ class HeldUpOrders(NamedTuple):
     unfilled_orders: Floats
 
     @classmethod
-    def zeros(cls, n_rows: int) -> "HeldUpOrders":
+    def zeros(cls, shape: int | tuple[int, ...]) -> "HeldUpOrders":
         """Return the series of an account whose every order was filled on time."""
-        return cls(*(np.zeros(n_rows) for _ in cls._fields))
+        return cls(*(np.zeros(shape) for _ in cls._fields))
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,10 @@ class Accounts:
     def rows(self, chosen: slice) -> "Accounts":
         """Return some of the rows."""
         return Accounts(**{name: series[chosen] for name, series in self.columns.items()})
+
+    def unstacked(self) -> list["Accounts"]:
+        """Return each of a stack of accounts, whose series have a row for each."""
+        return [Accounts(*series) for series in zip(*self.columns.values(), strict=True)]
 
     def check_identity(self) -> None:
         """Raise `IntegrityError` unless the net return equals the explained return on every row.

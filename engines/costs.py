@@ -117,7 +117,7 @@ class Costs:
         """Raise the refusal of the first trade, by step and asset, whose cost is unknown. `rates` are those steps'."""
         if rates.unknown is None:
             return
-        fills, assets = np.nonzero(rates.unknown & (np.abs(trades) > SMALLEST_TRADE))
+        *_, fills, assets = np.nonzero(rates.unknown & (np.abs(trades) > SMALLEST_TRADE))
         if len(fills):
             assert self.asset_costs is not None
             rows, at_close = self._moments(steps[fills[:1]])
@@ -131,6 +131,6 @@ class Costs:
 
 
 def row_products(left: Floats, right: Floats) -> Floats:
-    """Return the dot product of each pair of rows. A single row on the left goes with every row on the right."""
-    products: Floats = np.einsum("ij,ij->i", left, right)
+    """Return the dot product of each pair of rows. The axes before the last are broadcast."""
+    products: Floats = np.einsum("...j,...j->...", left, right)
     return products

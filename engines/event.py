@@ -4,6 +4,8 @@ Just after a fill, holdings are the target's fractions of net asset value (NAV),
 from one fill to the next is worked out from an NAV of 1, and all stretches at once. Stretch 0 holds the leg's opening
 weights, and stretch i follows fill i - 1. Where some asset cannot trade, `orders.py` first finds targets that can be
 reached.
+
+Arrays are described as for one account. Those of a stack of accounts have one more axis in front.
 """
 
 from dataclasses import dataclass, replace
@@ -74,7 +76,10 @@ def run(leg: Leg, costs: Costs) -> LegResult:
         **held_up._asdict(),
     )
     ends_on_a_trade = len(leg.fills) and leg.fills[-1] == len(leg.marks) - 1
-    final_weights = leg.targets[-1] if ends_on_a_trade else drift.shares[-1] * leg.marks[-1] / drift.nav[-1]
+    if ends_on_a_trade:
+        final_weights = leg.targets[..., -1, :]
+    else:
+        final_weights = drift.shares[..., -1, :] * leg.marks[-1] / drift.nav[..., -1:]
     return LegResult(accounts, leg.targets, trades.cost, final_weights)
 
 
@@ -83,19 +88,22 @@ def _drift(leg: Leg, costs: Costs) -> _Drift:
     ends_of_stretches = np.concatenate([[-1], leg.fills, [len(leg.marks) - 1]])
     stretch_of_step = np.arange(len(leg.fills) + 1).repeat(ends_of_stretches[1:] - ends_of_stretches[:-1])
     shares = _shares(leg)
-    invested = np.concatenate([[leg.initial_weights.sum()], leg.targets.sum(axis=1)])
+    invested = _sums_by_stretch(leg.initial_weights, leg.targets)
     has_shorts = leg.targets.min(initial=0) < 0 or leg.initial_weights.min(initial=0) < 0
     assets, gross = _values_held(leg, shares, stretch_of_step, has_shorts=bool(has_shorts))
-    gross_invested = invested
-    if has_shorts:
-        gross_invested = np.concatenate([[np.abs(leg.initial_weights).sum()], np.abs(leg.targets).sum(axis=1)])
-
     assets_before = _at_step_start(assets, invested, leg.fills)
-    gross_before = _at_step_start(gross, gross_invested, leg.fills)
-    fees = costs.borrow_per_year * leg.years * (gross_before - assets_before) / 2
+    gross_before = assets_before
+    fees = np.zeros(assets.shape)
+    if has_shorts:
+        gross_invested = _sums_by_stretch(np.abs(leg.initial_weights), np.abs(leg.targets))
+        gross_before = _at_step_start(gross, gross_invested, leg.fills)
+        fees = costs.borrow_per_year * leg.years * (gross_before - assets_before) / 2
+
+    proceeds = np.zeros(len(leg.marks))
     delisted = leg.delistings
-    delisted_shares = shares[stretch_of_step[delisted.steps], delisted.assets]
-    proceeds = np.bincount(delisted.steps, delisted_shares * delisted.proceeds, len(leg.marks)).astype(np.float64)
+    if len(delisted.steps):
+        delisted_shares = shares[stretch_of_step[delisted.steps], delisted.assets]
+        np.add.at(proceeds, delisted.steps, delisted_shares * delisted.proceeds)
     if costs.financing_per_year:
         fees += _financing(leg, costs, 1 - invested, fees - proceeds, stretch_of_step)
     cash = _cash(leg, 1 - invested, fees - proceeds, stretch_of_step)
@@ -108,21 +116,35 @@ def _drift(leg: Leg, costs: Costs) -> _Drift:
         cash_before=_at_step_start(cash, 1 - invested, leg.fills),
         gross_before=gross_before,
         fees=fees,
-        nav_before=_at_step_start(nav, np.ones(len(invested)), leg.fills),
+        nav_before=_at_step_start(nav, np.ones(invested.shape), leg.fills),
         nav=nav,
     )
 
 
+def _sums_by_stretch(initial_weights: Floats, targets: Floats) -> Floats:
+    """Return the sum of the weights with which each stretch starts."""
+    return np.concatenate([initial_weights.sum(axis=-1, keepdims=True), targets.sum(axis=-1)], axis=-1)
+
+
 def _shares(leg: Leg) -> Floats:
     """Return the shares held through each stretch."""
-    shares = np.empty((len(leg.fills) + 1, len(leg.initial_weights)))
-    shares[0] = _shares_of(leg.initial_weights, leg.marks[0])
-    # In place, since a daily tape is as large as the prices. With mode "raise", NumPy would copy through a buffer.
-    leg.marks.take(leg.fills, axis=0, out=shares[1:], mode="clip")
-    if leg.unpriced is not None:
-        np.maximum(shares[1:], SMALLEST_MARK, out=shares[1:])
-    np.divide(leg.targets, shares[1:], out=shares[1:])
+    *stack, assets = leg.initial_weights.shape
+    shares = np.empty((*stack, len(leg.fills) + 1, assets))
+    shares[..., 0, :] = _shares_of(leg.initial_weights, leg.marks[0])
+    # A few at a time, since a daily tape is as large as the prices.
+    after_fills = shares[..., 1:, :]
+    for fills in _chunks(leg, len(leg.fills)):
+        marks = leg.marks.take(leg.fills[fills], axis=0)
+        if leg.unpriced is not None:
+            np.maximum(marks, SMALLEST_MARK, out=marks)
+        np.divide(leg.targets[..., fills, :], marks, out=after_fills[..., fills, :])
     return shares
+
+
+def _chunks(leg: Leg, count: int) -> list[slice]:
+    """Cut so many steps or fills into runs that stay in the processor's cache."""
+    size = leg.chunk_rows
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _shares_of(weights: Floats, marks: Floats) -> Floats:
@@ -131,23 +153,21 @@ def _shares_of(weights: Floats, marks: Floats) -> Floats:
 
 def _values_held(leg: Leg, shares: Floats, stretch_of_step: Rows, *, has_shorts: bool) -> tuple[Floats, Floats]:
     """Return the net and the gross value of the shares at the end of each step."""
-    net = np.empty(len(leg.marks))
-    gross = np.empty(len(leg.marks)) if has_shorts else net
-    chunk = leg.chunk_rows
-    for start in range(0, len(leg.marks), chunk):
-        steps = slice(start, start + chunk)
-        held = shares.take(stretch_of_step[steps], axis=0)
-        net[steps] = row_products(held, leg.marks[steps])
+    net = np.empty(leg.shape_by_step)
+    gross = np.empty(leg.shape_by_step) if has_shorts else net
+    for steps in _chunks(leg, len(leg.marks)):
+        held = shares.take(stretch_of_step[steps], axis=-2)
+        net[..., steps] = row_products(held, leg.marks[steps])
         if has_shorts:
-            gross[steps] = row_products(np.abs(held, out=held), leg.marks[steps])
+            gross[..., steps] = row_products(np.abs(held, out=held), leg.marks[steps])
     return net, gross
 
 
 def _at_step_start(at_step_end: Floats, at_stretch_start: Floats, fills: Rows) -> Floats:
     """A step starts as the one before it ended, unless it is the first of a stretch."""
-    values = np.concatenate([at_stretch_start[:1], at_step_end])
-    values[fills + 1] = at_stretch_start[1:]
-    return values[:-1]
+    values = np.concatenate([at_stretch_start[..., :1], at_step_end], axis=-1)
+    values[..., fills + 1] = at_stretch_start[..., 1:]
+    return values[..., :-1]
 
 
 def _cash(leg: Leg, at_stretch_start: Floats, paid_out: Floats, stretch_of_step: Rows) -> Floats:
@@ -157,9 +177,13 @@ def _cash(leg: Leg, at_stretch_start: Floats, paid_out: Floats, stretch_of_step:
     """
     growth = leg.cash_growth
     opening = at_stretch_start / np.concatenate([[1.0], growth[leg.fills]])
-    paid_so_far = (paid_out / growth).cumsum()
-    paid_earlier = np.concatenate([[0.0], paid_so_far[leg.fills]])
-    cash: Floats = growth * (opening[stretch_of_step] - (paid_so_far - paid_earlier[stretch_of_step]))
+    cash: Floats = opening.take(stretch_of_step, axis=-1)
+    if paid_out.any():
+        paid_so_far = (paid_out / growth).cumsum(axis=-1)
+        paid_earlier = np.zeros(opening.shape)
+        paid_earlier[..., 1:] = paid_so_far.take(leg.fills, axis=-1)
+        cash -= paid_so_far - paid_earlier.take(stretch_of_step, axis=-1)
+    cash *= growth
     return cash
 
 
@@ -170,33 +194,32 @@ def _financing(leg: Leg, costs: Costs, at_stretch_start: Floats, paid_out: Float
     like the terms of the exponential series.
     """
     rates = costs.financing_per_year * leg.years
-    spread = np.zeros(len(rates))
+    spread = np.zeros(paid_out.shape)
+    is_settled = np.False_
     for _ in range(_MOST_FINANCING_ROUNDS):
         cash = _cash(leg, at_stretch_start, paid_out + spread, stretch_of_step)
         previous = spread
-        spread = rates * np.maximum(-_at_step_start(cash, at_stretch_start, leg.fills), 0)
-        if np.abs(spread - previous).max() <= _FINANCING_TOLERANCE:
+        debt = np.maximum(-_at_step_start(cash, at_stretch_start, leg.fills), 0)
+        spread = np.where(is_settled, previous, rates * debt)
+        is_settled = np.abs(spread - previous).max(axis=-1, keepdims=True) <= _FINANCING_TOLERANCE
+        if is_settled.all():
             break
     return spread
 
 
 def _trades_by_step(leg: Leg, drift: _Drift, costs: Costs) -> _Trades:
     """Trade from the drifted weights to the targets at each fill. Other steps trade nothing."""
-    n_steps = len(leg.marks)
-    by_step = _Trades(np.ones(n_steps), np.zeros(n_steps), np.zeros(n_steps), np.zeros(n_steps))
-    chunk = leg.chunk_rows
-    for start in range(0, len(leg.fills), chunk):
-        fills = slice(start, min(start + chunk, len(leg.fills)))
+    shape = leg.shape_by_step
+    by_step = _Trades(np.ones(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
+    for fills in _chunks(leg, len(leg.fills)):
         steps = leg.fills[fills]
-        held = drift.shares[fills] * leg.marks[steps]
-        held /= drift.nav[steps, None]
+        held = drift.shares[..., fills, :] * leg.marks[steps]
+        held /= drift.nav.take(steps, axis=-1)[..., None]
         rates = costs.rates(steps)
-        trades, by_asset = _trade(leg.targets[fills], held, rates)
+        trades, by_asset = _trade(leg.targets[..., fills, :], held, rates)
         costs.check_known(steps, rates, by_asset)
-        by_step.cost[steps] = trades.cost
-        by_step.nav_kept[steps] = trades.nav_kept
-        by_step.notional[steps] = trades.notional
-        by_step.one_way_turnover[steps] = trades.one_way_turnover
+        for on_every_step, on_fills in zip(by_step, trades, strict=True):
+            on_every_step[..., steps] = on_fills
     return by_step
 
 
@@ -206,22 +229,25 @@ def _trade(targets: Floats, held: Floats, rates: Rates) -> tuple[_Trades, Floats
     The share of NAV kept solves `kept = 1 - cost(kept * targets - held)`. The cost is convex in `kept`, so Newton's
     method falls to the largest root. Without impact it is piecewise linear, and two steps nearly always end on it.
     """
-    kept = np.ones(len(targets))
+    kept = np.ones(targets.shape[:-1])
     trades = targets - held
     for _ in range(_MOST_NEWTON_STEPS):
         signs = np.copysign(1.0, trades)
         notional = row_products(signs, trades)
         cost = rates.cost(trades, notional)
         excess = kept - 1 + cost
-        if np.abs(excess).max(where=kept > 0, initial=0) <= _NEWTON_TOLERANCE:
+        is_solved = np.abs(excess).max(axis=-1, keepdims=True, where=kept > 0, initial=0) <= _NEWTON_TOLERANCE
+        if is_solved.all():
             break
         slope = 1 + rates.slope(trades, signs, targets)
         # Where selling more costs more than it raises, or the root is below zero, the trade ruins the account.
         is_ruined = (kept == 0) | ((slope <= 0) & (excess > SMALLEST_TRADE))
-        kept = np.where(is_ruined, 0, np.maximum(kept - excess / slope, 0))
-        np.multiply(targets, kept[:, None], out=trades)
+        improved = np.where(is_ruined, 0, np.maximum(kept - excess / slope, 0))
+        # An account is left as it would be alone, while the others in its stack go on.
+        kept = np.where(is_solved, kept, improved)
+        np.multiply(targets, kept[..., None], out=trades)
         trades -= held
-    return _Trades(kept, cost, notional, (notional + np.abs(trades.sum(axis=1))) / 2), trades
+    return _Trades(kept, cost, notional, (notional + np.abs(trades.sum(axis=-1))) / 2), trades
 
 
 def _drifted_weights(leg: Leg, costs: Costs, weights: Floats, start: int, end: int) -> Floats:

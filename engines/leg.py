@@ -3,6 +3,9 @@
 A leg is a run of steps (closes, or opens and closes) over only the assets that matter during it. It ends on a fill,
 where an account's state is just its weights and that fill's target: the open orders are where the two differ. So legs
 can be run one after another, each on different assets.
+
+Where no price is missing, the event engine also takes a stack of accounts that trade on the same steps. Their weights
+and results then have one more axis, which comes first. No account's figures depend on the others in its stack.
 """
 
 from dataclasses import dataclass
@@ -56,6 +59,11 @@ class Leg:
     """By fill and asset: the weights to trade to."""
     max_gross: float
 
+    @property
+    def shape_by_step(self) -> tuple[int, ...]:
+        """The shape of a figure that each account has on each step."""
+        return (*self.initial_weights.shape[:-1], len(self.marks))
+
     @cached_property
     def cash_growth(self) -> Floats:
         """By step: what a unit of cash at the start of the leg has grown to."""
@@ -64,7 +72,7 @@ class Leg:
     @property
     def chunk_rows(self) -> int:
         """How many steps or fills to work on at once, so that they stay in the processor's cache."""
-        return max(_CELLS_IN_CACHE // max(len(self.initial_weights), 1), 1)
+        return max(_CELLS_IN_CACHE // max(self.marks.shape[1], 1), 1)
 
 
 class LegResult(NamedTuple):

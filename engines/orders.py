@@ -76,7 +76,7 @@ def execute(leg: Leg, drift: Drift, rates_on: RatesOn) -> Executed:
         rates_on: The costs by which the account shrinks before its targets are measured.
     """
     if leg.unpriced is None:
-        return Executed(leg, HeldUpOrders.zeros(len(leg.marks)))
+        return Executed(leg, HeldUpOrders.zeros(leg.shape_by_step))
     fills = _fills_if_nothing_stuck_is_held(leg, leg.unpriced)
     trader = _Trader(leg, leg.unpriced, drift, rates_on)
     ends = [*leg.fills.tolist(), len(leg.marks)]

@@ -6,9 +6,12 @@ engine keeps the books.
 A step is a moment at which prices are known. It is a session's close; or, where fills are at the open, step `2 * row`
 is that row's open and the next step its close. A large panel is stored in blocks of dates, each with only the symbols
 that are listed then. So the engine is run once for each block that has a fill. We call each such stretch a leg.
+
+A small tape costs more in calls than in arithmetic, so those with the same dates go through the engine as one stack.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -37,6 +40,8 @@ LAG_SESSIONS: dict[Fill, int] = {
 ahead on purpose, to measure that mistake: it holds the target over the very session whose close the decision saw."""
 
 _SELL_ALL = -1
+_CELLS_IN_STACK = 2**18
+"""Tapes times steps times symbols."""
 
 
 @dataclass(frozen=True)
@@ -110,24 +115,55 @@ def replay(tape: Tape, market: Market, variant: Variant) -> Accounts:
 
     A decision from before those rows may be filled before them too. The first row then pays for that purchase.
     """
+    return replay_each([tape], market, variant)[0]
+
+
+def replay_each(tapes: Sequence[Tape], market: Market, variant: Variant) -> list[Accounts]:
+    """Return what `replay` gives for each of some tapes, to the last bit."""
+    by_dates = defaultdict(list)
+    for number, tape in enumerate(tapes):
+        by_dates[tape.dates.tobytes()].append(number)
+    size = stack_size(market, variant)
+    found: dict[int, Accounts] = {}
+    for numbers in by_dates.values():
+        for start in range(0, len(numbers), size):
+            stack = numbers[start : start + size]
+            found.update(zip(stack, _replay_stack([tapes[each] for each in stack], market, variant), strict=True))
+    return [found[number] for number in range(len(tapes))]
+
+
+def stack_size(market: Market, variant: Variant) -> int:
+    """Return how many tapes the engine takes at once. Where prices are missing, each has fills of its own."""
+    steps = market.steps_for(variant)
+    if variant.vectorized or not (steps.is_complete and steps.layout.is_dense):
+        return 1
+    return max(_CELLS_IN_STACK // steps.layout.n_cells, 1)
+
+
+def _replay_stack(tapes: Sequence[Tape], market: Market, variant: Variant) -> Iterator[Accounts]:
+    """Yield the accounts of tapes that have the same dates."""
     panel = market.panel
     steps = market.steps_for(variant)
-    orders = orders_of(tape, market, variant)
+    orders = [orders_of(tape, market, variant) for tape in tapes]
     first_evaluated_step = panel.first_evaluated * steps.per_row
-    first_step = int(orders.steps.min(initial=first_evaluated_step))
+    first_step = int(orders[0].steps.min(initial=first_evaluated_step))
+    early = slice(first_evaluated_step - first_step)
+    evaluated = slice(panel.first_evaluated - first_step // steps.per_row, None)
     # The steps after a ruin may divide by zero, and are then thrown away.
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        accounts, trading_cost = _run_legs(steps, orders, first_step, variant, market.asset_costs)
-    accounts = accounts.until_ruin()
-    early = slice(first_evaluated_step - first_step)
-    entry_cost = _entry_cost(accounts.rows(early), trading_cost[early], variant)
-    if variant.trades_at_open:
-        accounts = _by_session(accounts)
-    accounts = accounts.rows(slice(panel.first_evaluated - first_step // steps.per_row, None))
-    if entry_cost and tape.dates[0] < panel.dates[panel.first_evaluated]:
-        accounts = accounts.charged_at_first(entry_cost)
-    accounts.check_identity()
-    return accounts
+        by_tape = _run_legs(steps, orders, first_step, variant, market.asset_costs)
+    for tape, (by_step, trading_cost) in zip(tapes, by_tape, strict=True):
+        accounts = by_step.until_ruin()
+        entry_cost = 0.0
+        if early.stop and tape.dates[0] < panel.dates[panel.first_evaluated]:
+            entry_cost = _entry_cost(accounts.rows(early), trading_cost[early], variant)
+        if variant.trades_at_open:
+            accounts = _by_session(accounts)
+        accounts = accounts.rows(evaluated)
+        if entry_cost:
+            accounts = accounts.charged_at_first(entry_cost)
+        accounts.check_identity()
+        yield accounts
 
 
 def equal_weights(members: PackedMask, exposure: Floats) -> PackedFloats:
@@ -175,23 +211,30 @@ def _flat_by_each_close(orders: Orders, n_steps: int) -> Orders:
 
 
 def _run_legs(
-    steps: Steps, orders: Orders, first_step: int, variant: Variant, asset_costs: AssetCosts | None
-) -> tuple[Accounts, Floats]:
-    """Return the accounts of every step from `first_step` on, starting from cash, and each one's `trading_cost`."""
+    steps: Steps, stack: Sequence[Orders], first_step: int, variant: Variant, asset_costs: AssetCosts | None
+) -> list[tuple[Accounts, Floats]]:
+    """Return each tape's accounts of every step from `first_step` on, from cash, with their `trading_cost`."""
     engine = vectorized.run if variant.vectorized else event.run
+    orders = stack[0]
     held = Holdings.none()
     parts = []
     trading_costs = []
     for period in _periods(steps, orders, first_step):
         symbols = _symbols_needed(steps, orders, period, held)
         leg = leg_of(steps, orders, period, symbols, held, earns_cash=variant.earns_cash)
-        result = engine(leg, Costs(variant, asset_costs, symbols, period.steps.start, steps.per_row))
+        costs = Costs(variant, asset_costs, symbols, period.steps.start, steps.per_row)
+        if len(stack) > 1:
+            # The panel is one block, so this is the only leg.
+            targets = np.array([each.targets(period.orders, symbols) for each in stack])
+            result = engine(replace(leg, targets=targets, initial_weights=np.zeros((len(stack), len(symbols)))), costs)
+            return list(zip(result.accounts.unstacked(), result.trading_cost, strict=True))
+        result = engine(leg, costs)
         new_steps = slice(int(period.continues), None)
         parts.append(result.accounts.rows(new_steps))
         trading_costs.append(result.trading_cost[new_steps])
         if len(leg.fills):
             held = Holdings.after(symbols, leg, result)
-    return Accounts.joined(parts), np.concatenate(trading_costs)
+    return [(Accounts.joined(parts), np.concatenate(trading_costs))]
 
 
 def _periods(steps: Steps, orders: Orders, first_step: int) -> Iterator[Period]:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,13 @@ import numpy as np
 from prereg.analysis.grid_resampling import resampled
 from prereg.analysis.grid_series import GridSeries
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import Series
+from prereg.engines.accounts import Accounts
+from prereg.engines.replay import stack_size
+from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
 from prereg.protocol.code_findings import CodeFindings
-from prereg.protocol.errors import DataError, ProtocolError, StrategyError
+from prereg.protocol.errors import DataError, PreregError, ProtocolError, StrategyError
 from prereg.protocol.lock import is_data_file
 from prereg.protocol.plan import Plan
 from prereg.protocol.privacy import without_paths
@@ -66,6 +69,15 @@ class _Inputs:
     """The primary's expressions, which have passed the leakage check."""
 
 
+class _Decided(NamedTuple):
+    """A specification that has yet to be accounted for."""
+
+    specification: Specification
+    tapes: list[Tape]
+    """One for each seed."""
+    findings: CodeFindings
+
+
 class _Finished(NamedTuple):
     """What is kept of a specification that ran."""
 
@@ -97,7 +109,8 @@ def add_grids(
         if specifications is None or of_primary is None:
             continue
         grid = GridSeries.zeros(specifications, len(computed.series.dates))
-        _keep(grid, _finished(specifications.primary, name, computed.series, of_primary))
+        by_seed = [computed.series.accounts[name, seed, BASELINE] for seed in seed_names(strategy)]
+        _keep(grid, _finished(specifications.primary, by_seed, of_primary))
         findings = {of_primary}
         first_failure = None
         label = f"{pipeline.name}: specifications of {name}"
@@ -190,36 +203,57 @@ def _run_batch(
     baseline = protocol.baseline
     by_name = {each.name: each for each in batch}
 
-    def run(name: str) -> list[_Finished | _Failed]:
-        return [_run_one(pipeline, by_name[name], baseline, fitter, is_checked=are_checked)]
+    def decide(name: str) -> list[_Decided | _Failed]:
+        return [_decide(pipeline, by_name[name], baseline, fitter, is_checked=are_checked)]
 
     rules = [each.name for each in batch if isinstance(each.strategy, PythonStrategy)]
-    with started_early(run, rules, jobs) as outcomes_of:
-        for name in by_name:
-            yield from outcomes_of(name)
+    with started_early(decide, rules, jobs) as decisions_of:
+        outcomes = chain.from_iterable(map(decisions_of, by_name))
+        while stack := list(islice(outcomes, stack_size(pipeline.backtest.market, baseline))):
+            yield from (each for each in stack if isinstance(each, _Failed))
+            yield from _account(pipeline, [each for each in stack if isinstance(each, _Decided)], baseline)
+            del stack  # A tape may be as large as the prices.
 
 
-def _run_one(
+def _decide(
     pipeline: Pipeline, specification: Specification, baseline: Variant, fitter: Fitter, *, is_checked: bool
-) -> _Finished | _Failed:
+) -> _Decided | _Failed:
     protocol = pipeline.protocol
     name = specification.name
-    series = pipeline.empty_series()
     try:
         if not is_checked:
             leakage.check(pipeline.backtest, [name])
-        first_seed, *_ = pipeline.decide(name, [baseline], fitter, series)
-        pipeline.check_trades(name, first_seed.decided.tape)
-        on_price_level = pipeline.replays.depends_on_price_level(name, first_seed.decided.tape)
+        tapes = [decided.tape for decided in pipeline.backtest.decide(name, fitter, variants=[baseline])]
+        pipeline.check_trades(name, tapes[0])
+        on_price_level = pipeline.replays.depends_on_price_level(name, tapes[0])
     except TooShortError as short:
         fault = f"Strategy {name} has too little history: {short}."
         return _Failed(specification.number, fault, fault, CodeFindings())
     except _OWN_FAULTS as error:
-        record = without_paths(error.record)
-        return _Failed(specification.number, record, error.message, _may_have_opened(protocol, specification))
+        return _failed(protocol, specification, error)
     opened = pipeline.code.findings.of(name, protocol.python_features_of(specification.strategy))
-    findings = opened.model_copy(update={"depends_on_price_level": on_price_level})
-    return _finished(specification, name, series, findings)
+    return _Decided(specification, tapes, opened.model_copy(update={"depends_on_price_level": on_price_level}))
+
+
+def _account(pipeline: Pipeline, stack: Sequence[_Decided], baseline: Variant) -> Iterator[_Finished | _Failed]:
+    """Account for some specifications together. Only if that fails is each taken alone, to tell which it was."""
+    tapes = [(each.specification.name, tape) for each in stack for tape in each.tapes]
+    try:
+        accounts = iter(pipeline.backtest.accounts_of_each(tapes, baseline))
+    except _OWN_FAULTS as error:
+        if len(stack) == 1:
+            yield _failed(pipeline.protocol, stack[0].specification, error)
+        else:
+            for each in stack:
+                yield from _account(pipeline, [each], baseline)
+        return
+    for each in stack:
+        yield _finished(each.specification, list(islice(accounts, len(each.tapes))), each.findings)
+
+
+def _failed(protocol: Protocol, specification: Specification, error: PreregError) -> _Failed:
+    record = without_paths(error.record)
+    return _Failed(specification.number, record, error.message, _may_have_opened(protocol, specification))
 
 
 def _may_have_opened(protocol: Protocol, specification: Specification) -> CodeFindings:
@@ -230,9 +264,7 @@ def _may_have_opened(protocol: Protocol, specification: Specification) -> CodeFi
     return CodeFindings(files=tuple(sorted(filter(is_data_file, declared))))
 
 
-def _finished(specification: Specification, name: str, series: Series, findings: CodeFindings) -> _Finished:
-    """Take a specification's outcome from the baseline accounts that `series` holds under `name`."""
-    by_seed = [series.accounts[name, seed, BASELINE] for seed in seed_names(specification.strategy)]
+def _finished(specification: Specification, by_seed: Sequence[Accounts], findings: CodeFindings) -> _Finished:
     net_returns = np.array([accounts.net_return for accounts in by_seed])
     mean_turnover = [float(accounts.one_way_turnover.mean()) for accounts in by_seed]
     return _Finished(specification.number, net_returns, mean_turnover, findings)

@@ -15,7 +15,7 @@ import numpy as np
 from prereg.engines import trades
 from prereg.engines.accounts import Accounts
 from prereg.engines.market import Market
-from prereg.engines.replay import replay
+from prereg.engines.replay import replay_each
 from prereg.engines.running_account import RunningAccount
 from prereg.engines.tape import Tape, check_size, check_weights
 from prereg.marketdata.bars import Floats
@@ -191,18 +191,32 @@ class Backtest:
 
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
         """Account for a tape under one variant. `name` is its strategy's, or buy-and-hold's."""
+        return self.accounts_of_each([(name, tape)], variant)[0]
+
+    def accounts_of_each(self, tapes: Sequence[tuple[str, Tape]], variant: Variant) -> list[Accounts]:
+        """Do the same for several tapes, each with its strategy's name. Small ones take less time together."""
+        found = {}
+        rebalanced = {}
+        for number, (name, tape) in enumerate(tapes):
+            traded = self._traded(name, tape, variant)
+            strategy = self.protocol.strategies.get(name)
+            label = label_of(strategy) if strategy else None
+            if isinstance(label, BarrierLabel):
+                widths = self.evaluator.packed(label.width)
+                found[number] = barrier_trades.accounts(self.market, traded, widths, label.sessions, variant)
+            else:
+                rebalanced[number] = traded
+        found.update(zip(rebalanced, replay_each(list(rebalanced.values()), self.market, variant), strict=True))
+        return [found[number] for number in range(len(tapes))]
+
+    def _traded(self, name: str, tape: Tape, variant: Variant) -> Tape:
+        """Return the decisions that a variant trades, with the panel's columns."""
         if "every_offset" in self.protocol.switches:
             own_rows = offsets.rows_at(
                 self.protocol, schedule_of(self.protocol, name), self.panel, variant.offset_sessions
             )
             tape = tape.only(np.isin(self.panel.rows_of(tape.dates), own_rows))
-        tape = self._by_firm(tape)
-        strategy = self.protocol.strategies.get(name)
-        label = label_of(strategy) if strategy else None
-        if isinstance(label, BarrierLabel):
-            widths = self.evaluator.packed(label.width)
-            return barrier_trades.accounts(self.market, tape, widths, label.sessions, variant)
-        return replay(tape, self.market, variant)
+        return self._by_firm(tape)
 
     def tape(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
         """Return the tape of weights that were decided on these rows, and have a column for each of the panel's."""
