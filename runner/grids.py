@@ -5,7 +5,7 @@ it. A specification that fails is recorded as failed, and the rest go on.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -40,7 +40,8 @@ from prereg.runner.parallel_rules import started_early
 from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.placement import can_run_elsewhere
 from prereg.runner.progress import Watcher
-from prereg.runner.workers.interface import Outcome, Task, Workers
+from prereg.runner.workers.interface import Workers
+from prereg.runner.workers.spreading import OverWorkers
 from prereg.strategies import leakage
 from prereg.strategies.learning.fitting import fit_each
 from prereg.strategies.learning.learner import Fitter
@@ -137,23 +138,8 @@ def resample_grids(analysis: Analysis, workers: Workers, watcher: Watcher) -> No
     """Have the workers resample a panel's grids. Otherwise this process does, when a table or a test first asks."""
     panel = analysis.run.name
     for name, grid in analysis.grids.items():
-        resampled(analysis, name, _OverWorkers(workers, watcher, f"{panel}: bootstrap of the grid of {name}"))
-        grid.probability_of_overfitting(_OverWorkers(workers, watcher, f"{panel}: overfitting in the grid of {name}"))
-
-
-@dataclass(frozen=True)
-class _OverWorkers:
-    """A `Spread` that shows its progress under a label."""
-
-    workers: Workers
-    watcher: Watcher
-    label: str
-
-    def __call__(self, function: Callable[[Task], Outcome], tasks: Sequence[Task], /) -> Iterator[Outcome]:
-        self.watcher.progress(self.label, 0, len(tasks))
-        for done, (_, outcome) in enumerate(self.workers.map(function, enumerate(tasks), ()), start=1):
-            self.watcher.progress(self.label, done, len(tasks))
-            yield outcome
+        resampled(analysis, name, OverWorkers(workers, watcher, f"{panel}: bootstrap of the grid of {name}"))
+        grid.probability_of_overfitting(OverWorkers(workers, watcher, f"{panel}: overfitting in the grid of {name}"))
 
 
 def _keep(grid: GridSeries, outcome: _Finished) -> None:

@@ -23,6 +23,7 @@ from prereg.artifacts.bundle.contents import Bundle, Index
 from prereg.artifacts.methods import MadeBy
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.ledger.state import StudyState
+from prereg.stats.spreading import Spread, in_turn
 
 STATEMENTS = {
     "files": "Every file has the checksum in the bag's manifests",
@@ -55,6 +56,7 @@ def audit_files(
     root_certificates: bytes | None = None,
     defers: Defers | None = None,
     progress: Progress = lambda _done, _total: None,
+    spread: Spread = in_turn,
 ) -> Audit:
     """Check a bag.
 
@@ -64,6 +66,7 @@ def audit_files(
         defers: Tells which panels' results need not be recomputed, because the caller will audit another bag that
             holds them with their daily series. Their hashes are still checked.
         progress: Is told how many of the claims are settled, and how many there are.
+        spread: Runs the tasks that a grid's bootstrap and its PBO are cut into.
     """
     reader = _Reader(bag.payload(files))
     reading: dict[str, Check] = {
@@ -81,7 +84,7 @@ def audit_files(
         settle(name, [check])
     with ThreadPoolExecutor(2) as threads:
         if reader.contents:
-            checks = _checks(reader.contents, root_certificates, defers, threads)
+            checks = _checks(reader.contents, root_certificates, defers, threads, spread)
         else:
             checks = {name: [lambda: [_UNREAD]] for name in STATEMENTS if name not in (*reading, "commitments")}
         # The intervals come last, since their draws are made while the other claims are checked.
@@ -127,7 +130,11 @@ class _Reader:
 
 
 def _checks(
-    contents: _Contents, root_certificates: bytes | None, defers: Defers | None, threads: ThreadPoolExecutor
+    contents: _Contents,
+    root_certificates: bytes | None,
+    defers: Defers | None,
+    threads: ThreadPoolExecutor,
+    spread: Spread,
 ) -> dict[str, list[Check]]:
     """The checks behind each claim that needs the bundle to have been read."""
     bundle = contents.bundle
@@ -137,7 +144,7 @@ def _checks(
         if not (defers and defers(panel.run))
     ]
     deferred = [_DEFERRED] if len(panels) < len(bundle.panels) else []
-    bootstraps = Bootstraps(panels, threads)
+    bootstraps = Bootstraps(panels, threads, spread)
     checks: dict[str, list[Check]] = {
         "freeze": [
             partial(ledger_checks.version_faults, bundle),

@@ -15,6 +15,7 @@ import numpy as np
 
 from prereg.analysis import results
 from prereg.analysis.comparison import Difference
+from prereg.analysis.grid_resampling import resampled
 from prereg.analysis.panel import Analysis, SeriesWithheldError
 from prereg.analysis.sheet import Sheet, text_of
 from prereg.analysis.tables import catalog, execution, portfolios, selection_bias
@@ -27,6 +28,7 @@ from prereg.artifacts.audit.outcome import Check, Doubt, Note, Unchecked, senten
 from prereg.artifacts.audit.random_streams import has_other_stream, other_library
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel, table_path
 from prereg.marketdata.exchange import DISTRIBUTION
+from prereg.stats.spreading import Spread
 
 _NO_SERIES = Unchecked("This export has no daily series. Ask for one made with --for-auditor, or reproduce it.")
 _WITHOUT_SERIES = Doubt(
@@ -254,12 +256,14 @@ class Bootstraps:
     """Makes the panels' bootstrap draws on other threads, ahead of the checks that need them.
 
     The draws take longer than all else, and run outside the interpreter's lock. Both methods are checks that report
-    nothing: a draw that fails is made again, and reported, by the first table that needs it.
+    nothing: a draw that fails is made again, and reported, by the first table that needs it. A grid's draws hold
+    the lock for most of their time, so `spread` makes those, before any other check of the series.
     """
 
-    def __init__(self, panels: Iterable[PanelChecks], threads: ThreadPoolExecutor) -> None:
+    def __init__(self, panels: Iterable[PanelChecks], threads: ThreadPoolExecutor, spread: Spread) -> None:
         self._panels = panels
         self._threads = threads
+        self._spread = spread
         self._started: list[Future[None]] = []
 
     def start(self) -> list[str]:
@@ -280,6 +284,9 @@ class Bootstraps:
         # Only the effects of switches are shown at the further block lengths.
         lengths = analysis.block_lengths if analysis.protocol.switches else analysis.block_lengths[:1]
         self._started += [self._threads.submit(_draw, analysis, block_sessions) for block_sessions in lengths]
+        for name, grid in analysis.grids.items():
+            resampled(analysis, name, self._spread)
+            grid.probability_of_overfitting(self._spread)
 
 
 def _draw(analysis: Analysis, block_sessions: int) -> None:
