@@ -81,14 +81,13 @@ def members_of(plan: Plan, family: str) -> dict[str, str]:
     return {name: plan.design_digests[name] for name in hypotheses if hypotheses[name].family == family}
 
 
-def verdicts(plan: Plan, by_digest: Mapping[str, Finding]) -> dict[str, Verdict]:
-    """The verdicts that these findings give, by hypothesis, in the families that they complete."""
-    settled: dict[str, Verdict] = {}
+def settled_rulings(plan: Plan, by_digest: Mapping[str, Finding]) -> dict[str, Ruling]:
+    """The rulings that these findings give, by hypothesis, in the families that they complete."""
+    settled: dict[str, Ruling] = {}
     for family in plan.protocol.families:
         members = members_of(plan, family)
         if all(digest in by_digest for digest in members.values()):
-            found = {name: by_digest[digest] for name, digest in members.items()}
-            settled |= {name: ruling.verdict for name, ruling in rulings(plan.protocol, family, found).items()}
+            settled |= rulings(plan.protocol, family, {name: by_digest[digest] for name, digest in members.items()})
     return settled
 
 

@@ -64,6 +64,7 @@ too. Notes go to standard error, and so do progress bars where that is a termina
 | 3 | Integrity: drift, tampering, not frozen, a failed audit or reproduction |
 | 4 | A bad protocol, data file or strategy |
 | 5 | A provider, timestamp authority or cluster is unavailable; try again |
+| 6 | `reproduce` found nothing wrong, and could not establish the results |
 """
 
 TABLES = """# Result tables

@@ -10,6 +10,7 @@ from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.bundle.member_names import quoted
 from prereg.artifacts.currency import Currency
+from prereg.artifacts.report.header.overview import Overview
 from prereg.artifacts.report.pages import pages
 from prereg.protocol.errors import IntegrityError, UsageError
 from prereg.protocol.folder import write_atomically
@@ -31,8 +32,7 @@ def audit(
 
     `clock` is the auditor's own, which tells how current a live record is.
     """
-    if report is not None and (Path(report).exists() or Path(report).resolve().is_relative_to(Path(bundle).resolve())):
-        raise UsageError(f"{report} already exists, or is inside the bundle.", "Name a new file elsewhere.")
+    check_report_path(report, Path(bundle))
     litter: list[str] = []
     files = read_container(Path(bundle), litter.append)
     root_certificates = None if tsa_root is None else Path(tsa_root).read_bytes()
@@ -40,8 +40,14 @@ def audit(
     if report is not None and found.bundle:
         write_atomically(Path(report), pages(found.bundle)["report.html"])
     if found.bundle:
-        found = replace(found, currency=Currency.of(found.bundle, clock()))
+        found = replace(found, currency=Currency.of(found.bundle, clock()), overview=Overview.of(found.bundle))
     return _noting(found, litter)
+
+
+def check_report_path(report: str | PathLike[str] | None, bundle: Path) -> None:
+    """Refuse, before any work is done, a report that would overwrite a file or change the bundle."""
+    if report is not None and (Path(report).exists() or Path(report).resolve().is_relative_to(bundle.resolve())):
+        raise UsageError(f"{report} already exists, or is inside the bundle.", "Name a new file elsewhere.")
 
 
 def _noting(found: Audit, litter: list[str]) -> Audit:

@@ -1,20 +1,16 @@
 """Reads price files outside any study, so that a user can see how they are understood before freezing a plan."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
-
 from prereg.marketdata.canonical import canonical_sha256
 from prereg.marketdata.readers.catalog import Catalog, read_files
 from prereg.marketdata.survey import Survey, survey
 from prereg.protocol.errors import UsageError
-from prereg.protocol.key_faults import key_faults
-from prereg.protocol.spec.reading import ReadSettings
 from prereg.runner.frames import Source, frame_writer
+from prereg.runner.read_settings import checked_settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,13 +62,7 @@ def inspect(*paths: "Source", **settings: str | int | Sequence[str] | None) -> I
     """Read price files, folders or DataFrames. The keywords are those of an entry in a protocol's `data.reading`."""
     if not paths:
         raise UsageError("Name at least one price file or folder.")
-    # By way of JSON, so that a list is accepted as it is in a protocol.
-    entry = json.dumps(settings, default=repr)
-    try:
-        read_settings = ReadSettings.model_validate_json(entry)
-    except ValidationError as error:
-        faults = key_faults(error, json.loads(entry), ReadSettings.model_json_schema())
-        raise UsageError("\n".join(faults)) from None
+    read_settings = checked_settings(settings)
     with frame_writer() as writer:
         catalog = read_files([Path(path).expanduser() for path in writer.paths(paths)], [read_settings])
     return Inspection(catalog, survey(catalog))

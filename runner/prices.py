@@ -16,6 +16,7 @@ import numpy as np
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.canonical import all_fields_sha256, canonical_sha256
 from prereg.marketdata.datasets import Records
+from prereg.marketdata.readers.series import Series
 from prereg.marketdata.sources import all_series, files, interface, simulated, simulated_datasets
 from prereg.marketdata.sources.interface import FetchContext, Fetched
 from prereg.marketdata.sources.price_files import PriceFiles
@@ -93,6 +94,14 @@ class Prices:
         """The SHA-256 of every file that was given with `--data`, or that lies in a folder given so."""
         paths = [path for given in self.files() for path in (given, *given.rglob("*"))]
         return {file_sha256(path) for path in paths if path.is_file()}
+
+    def as_written(self, panel: str) -> dict[str, list[Series]]:
+        """The series of each of a panel's priced symbols, as the files given with `--data` write them."""
+        if not self._files.given[panel]:
+            return {}
+        request = request_of(self._with_assets(self.protocol, panel), panel)
+        pieces = self._files.catalog(panel).pieces(request)
+        return {symbol: own for symbol, own in pieces.items() if symbol not in request.rates}
 
     def release(self) -> None:
         """Free the memory of the files, once every panel has been read."""

@@ -14,6 +14,7 @@ import numpy as np
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.currency import Currency
 from prereg.artifacts.methods import MadeBy
+from prereg.artifacts.report.header.overview import Overview
 from prereg.protocol.errors import PreregError, UsageError
 
 Status = Literal["verified", "failed", "not established"]
@@ -103,6 +104,8 @@ class Audit:
     """The contents, if no claim failed."""
     currency: Currency | None = None
     """For an interim, how far its results are behind the auditor's clock."""
+    overview: Overview | None = None
+    """The hypotheses with their verdicts, the label and the timing. A bundle that fails its audit has none."""
 
     @property
     def consistent(self) -> bool:
@@ -127,4 +130,10 @@ class Audit:
     def __repr__(self) -> str:
         claims = [f"  {claim.status:<15}  {claim.statement}" for claim in self.claims]
         currency = [str(self.currency)] if self.currency else []
-        return "\n".join([f"Audit({self.headline})", *currency, *claims, *self.faults])
+        summary = []
+        if self.overview:
+            summary.append(f"Evidence: {self.overview.evidence}, {self.overview.timing}")
+            for each in self.overview.hypotheses:
+                summary.append(f"  {each.hypothesis}: {each.verdict} at level {each.level:g} ({each.standing})")
+        faults = [f"    {fault!r}" for fault in self.faults]
+        return "\n".join([f"Audit({self.headline})", *currency, *summary, *claims, *faults])

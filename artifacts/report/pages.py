@@ -36,7 +36,17 @@ def pages(bundle: Bundle) -> dict[str, bytes]:
         "README.md": readme(bundle, len(figures)),
         **figures,
     }
-    return {name: _UNSAFE_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text).encode() for name, text in texts.items()}
+    return {name: safely_encoded(text) for name, text in texts.items()}
+
+
+def safely_encoded(text: str) -> bytes:
+    """Return a page as UTF-8, with a replacement for each character that could break it or reorder its words."""
+    return _UNSAFE_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text).encode()
+
+
+def style_sheet() -> Markup:
+    """Return the CSS that a page holds inline."""
+    return Markup(_read_asset("report.css"))
 
 
 def _figure_files(sections: Sequence[Section]) -> dict[str, str]:
@@ -57,7 +67,7 @@ def _report_html(report: Report, sections: Sequence[Section]) -> str:
         boundary=report.boundary_words,
         cautions=cautions(report),
         sections=sections,
-        style=Markup(_read_asset("report.css")),
+        style=style_sheet(),
     )
 
 

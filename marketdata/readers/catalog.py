@@ -126,6 +126,10 @@ class Catalog:
         }
         return tuple(sorted(sources))
 
+    def pieces(self, request: Request) -> dict[str, list[Series]]:
+        """Return the series of each requested symbol, as the files write them."""
+        return {symbol: [entry.series for entry in entries] for symbol, entries in self._find(request).items()}
+
     def _find(self, request: Request) -> _Found:
         positions = self._directory.find(request)
         return {symbol: [self._entries[position] for position in positions[symbol]] for symbol in request.symbols}

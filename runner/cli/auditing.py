@@ -1,7 +1,9 @@
-"""Commands for an auditor."""
+"""`prereg audit`: prints what a bundle claims, and how much of that it bears out."""
 
 import gc
 import sys
+import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,16 +11,20 @@ from typing import TYPE_CHECKING
 import click
 
 from prereg.protocol.errors import IntegrityError
-from prereg.runner.cli.options import PATH, data_option, worker_options
-from prereg.runner.cli.output import Terminal, json_option, say, say_json
+from prereg.runner.cli.options import PATH
+from prereg.runner.cli.output import json_option, say, say_json
 
 if TYPE_CHECKING:
     from prereg.artifacts.audit.outcome import Audit
+    from prereg.artifacts.report.header.overview import Hypothesis, Overview
 
 _DETAILS_SHOWN = 200
+_HYPOTHESES_SHOWN = 20
+_LONGEST_QUOTATION = 200
+_QUOTATION_WIDTH = 78
 
 
-def _say_lines(lines: tuple[str, ...], indent: int) -> None:
+def say_lines(lines: Sequence[str], indent: int) -> None:
     """Print the first details, each on one line, since they may quote a stranger's text."""
     for line in lines[:_DETAILS_SHOWN]:
         say(" " * indent + " ".join(line.split()))
@@ -27,7 +33,7 @@ def _say_lines(lines: tuple[str, ...], indent: int) -> None:
 
 
 def say_audit(found: "Audit") -> None:
-    """Print the headline, then each claim."""
+    """Print the headline, the cautions and the hypotheses, then each claim that was checked."""
     from prereg.artifacts.report.abridging import short_list
     from prereg.artifacts.report.header.cautions import main_cautions
 
@@ -36,13 +42,67 @@ def say_audit(found: "Audit") -> None:
     if found.currency:
         say(str(found.currency))
     if found.bundle:
-        _say_lines(tuple(main_cautions(found.bundle)), indent=0)
+        say_lines(main_cautions(found.bundle), indent=0)
     if found.bundle and found.bundle.withheld:
-        say(f"Withheld, and not checked: {short_list(found.bundle.withheld_names)}.")
+        say_lines([f"Withheld, and not checked: {short_list(found.bundle.withheld_names)}."], indent=0)
+    if found.overview:
+        _say_overview(found.overview, recomputed=found.headline == "internally consistent")
+    else:
+        say("No verdict is shown, since a bundle that fails its audit supports none.")
+    say("Checks:")
     for claim in found.claims:
         status = "FAILED" if claim.status == "failed" else claim.status
         say(f"  {status:<15}  {claim.statement}")
-        _say_lines(claim.details, indent=21)
+        say_lines(claim.details, indent=21)
+
+
+def _say_overview(overview: "Overview", *, recomputed: bool) -> None:
+    """Print the label, the timing and the verdicts."""
+    say(f"Label: {overview.evidence}. {overview.evidence_meaning}")
+    say(f"Timing: {overview.timing}. {overview.timing_meaning}")
+    if not overview.hypotheses:
+        say("Hypotheses: none. The results are estimates, with no verdict.")
+    elif recomputed:
+        say("Hypotheses, recomputed from the author's daily series:")
+    else:
+        say("Hypotheses, as the author's ledger records them. This audit could not confirm them all:")
+    for hypothesis in overview.hypotheses[:_HYPOTHESES_SHOWN]:
+        _say_hypothesis(hypothesis, overview.evidence)
+    if len(overview.hypotheses) > _HYPOTHESES_SHOWN:
+        say(f"  and {len(overview.hypotheses) - _HYPOTHESES_SHOWN:,} more; --json lists them")
+    say_lines(overview.elsewhere, indent=0)
+
+
+def _say_hypothesis(each: "Hypothesis", evidence: str) -> None:
+    from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column
+    from prereg.artifacts.report.wording import count
+
+    grounds = [f"level {each.level:g}", count(each.families, "family", "families")]
+    if each.deciding_p is not None:
+        grounds.insert(0, f"{P_NAMES[deciding_p_column(each.verdict)]} {each.deciding_p:.4f}")
+    if each.standing != "binding":
+        grounds.append(each.standing)
+    if each.evidence != evidence:
+        grounds.append(each.evidence)
+    say_lines([f"{each.verdict}: {each.hypothesis} on {each.panel} ({', '.join(grounds)})"], indent=2)
+    estimate = "" if each.estimate is None else f" Estimate: {each.estimate:+.4g}."
+    say_lines([f"Tested: {each.tested}.{estimate}", *filter(None, [each.caution, each.note])], indent=6)
+    _say_quotation(each.statement)
+    if each.addendum:
+        say("      Reworded after the data:")
+        _say_quotation(each.addendum)
+
+
+def _say_quotation(words: str) -> None:
+    """Print an author's words with a mark on every line. They are wrapped here, so that no terminal starts a line."""
+    from prereg.artifacts.report.abridging import excerpt
+
+    printable = "".join(character if character.isprintable() else " " for character in words)
+    text = excerpt(" ".join(printable.split()), _LONGEST_QUOTATION)
+    # Beyond ASCII, a character may be two columns wide.
+    width = _QUOTATION_WIDTH if text.isascii() else _QUOTATION_WIDTH // 2
+    for line in textwrap.wrap(text, width, initial_indent="      > ", subsequent_indent="      > "):
+        say(line)
 
 
 @click.command()
@@ -71,42 +131,11 @@ def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: boo
         cautions = found.bundle and main_cautions(found.bundle)
         summary = {"headline": found.headline, "evidence": evidence, "cautions": cautions, "withheld": withheld}
         currency = asdict(found.currency) if found.currency else None
-        say_json({**summary, "currency": currency, "claims": claims})
+        overview = asdict(found.overview) if found.overview else None
+        say_json({**summary, "overview": overview, "currency": currency, "claims": claims})
     else:
         say_audit(found)
         if report and found.consistent:
             say(f"Fresh report: {report}")
     if not found.consistent:
-        sys.exit(IntegrityError.exit_status)
-
-
-@click.command()
-@click.argument("bundle", type=PATH)
-@data_option
-@click.option("--trust-code", is_flag=True, help="Run the bundle's Python. It can do anything that you can.")
-@worker_options
-@json_option
-def reproduce(
-    bundle: Path, data: tuple[str, ...], trust_code: bool, jobs: int | None, scheduler: str | None, as_json: bool
-) -> None:
-    """Run a bundle again from prices, without cached fits, and grade the match."""
-    from prereg.runner.reproduction import rerunning
-
-    found = rerunning.reproduce(
-        bundle, data=data, trust_code=trust_code, jobs=jobs, scheduler=scheduler, watcher=Terminal()
-    )
-    if as_json:
-        say_json({"grade": found.grade, **asdict(found)})
-    else:
-        say(f"Reproduction: {found.grade}. Evidence: {found.evidence}.")
-        _say_lines(found.cautions, indent=0)
-        for panel in found.panels:
-            for part, graded in (
-                ("prices", panel.prices),
-                ("accounts", panel.accounts),
-                ("decisions", panel.decisions),
-            ):
-                say(f"  {panel.panel}: {part}: {graded.grade}")
-                _say_lines(graded.details, indent=6)
-    if found.grade == "different":
         sys.exit(IntegrityError.exit_status)

@@ -9,6 +9,7 @@ import click
 
 from prereg.protocol.errors import UsageError
 from prereg.runner.cli.output import json_option, say, say_json, say_table
+from prereg.runner.cli.reading_options import Setting, reading_options
 
 if TYPE_CHECKING:
     from prereg.marketdata.readers.catalog import Catalog, ReadFile
@@ -23,25 +24,8 @@ _MOST_ROW_NUMBERS_SHOWN = 5
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--csv", "as_csv", is_flag=True, help="Print the canonical matrix of closes.")
 @json_option
-@click.option("--files", metavar="PATTERN", help="Apply the other settings only to files whose name matches.")
-@click.option("--encoding", metavar="NAME", help="The encoding of text that is not UTF-8, such as cp1252 or utf-16.")
-@click.option("--sheet", metavar="NAME", help="The sheet to read in a workbook.")
-@click.option("--table", metavar="NUMBER|TITLE", help="Which of several tables in one file to read, or all.")
-@click.option("--headings", metavar="A,B,...", help="A heading for each column of a file that has no header.")
-@click.option("--date-column", metavar="HEADING", help="The column of dates.")
-@click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="The order of day, month and year.")
-@click.option("--date-format", metavar="PATTERN", help="A strptime pattern, or excel, stata, unix or unix_ms.")
-@click.option("--time-zone", metavar="ZONE", help="The exchange's time zone, such as Europe/Paris.")
-@click.option("--until", metavar="DATE", help="Leave out later rows, so that a holdout stays unseen.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
-@click.option("--symbol-column", metavar="HEADING", help="The column of symbols in a long file.")
-@click.option("--symbol", metavar="NAME", help="The symbol of a file that holds one series.")
-@click.option("--price-column", metavar="HEADING", help="The column of prices in a long or one-symbol file.")
-@click.option(
-    "--values", type=click.Choice(["prices", "returns", "percent_returns", "rate"]), help="What the numbers are."
-)
-@click.option("--close-is", type=click.Choice(["adjusted", "raw"]), help="What a file's only close is.")
-def inspect(paths: tuple[Path, ...], as_csv: bool, as_json: bool, headings: str | None, **settings: str | None) -> None:
+@reading_options
+def inspect(paths: tuple[Path, ...], as_csv: bool, as_json: bool, **settings: Setting) -> None:
     """Show how price files, or folders of them, are understood.
 
     A protocol freezes the same settings under data.reading.
@@ -51,8 +35,7 @@ def inspect(paths: tuple[Path, ...], as_csv: bool, as_json: bool, headings: str 
 
     if as_csv and as_json:
         raise UsageError("--csv and --json both print on standard output.", "Choose one.")
-    each_heading = None if headings is None else [heading.strip() for heading in headings.split(",")]
-    inspection = inspecting.inspect(*paths, headings=each_heading, **settings)
+    inspection = inspecting.inspect(*paths, **settings)
     if as_json:
         _say_as_json(inspection)
     elif as_csv:

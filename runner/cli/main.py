@@ -30,7 +30,7 @@ _MODULE_OF_COMMAND = {
     "status": "status",
     "stamp": "planning",
     "audit": "auditing",
-    "reproduce": "auditing",
+    "reproduce": "reproducing",
     "export": "exporting",
     "inspect": "inspecting",
     "schema": "planning",

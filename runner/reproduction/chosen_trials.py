@@ -22,15 +22,14 @@ from prereg.runner.preflight import unfrozen_start
 from prereg.runner.prices import Prices
 from prereg.runner.progress import Watcher
 from prereg.runner.reproduction.grades import Graded
+from prereg.runner.reproduction.reading import Reading
+from prereg.runner.reproduction.rounding import MATERIAL
 from prereg.runner.workers.interface import Workers
 from prereg.strategies.user_code.loading import UserCode
 
-_TOLERANCES = {"cash_excess_sharpe": 0.005, "annualized_arithmetic_return": 0.0005}
-"""Half of the last digit that the first screen shows."""
-
 
 def graded_trials(
-    run: PanelRun, strategies: Sequence[str], prices: Prices, code: UserCode, workers: Workers
+    run: PanelRun, strategies: Sequence[str], prices: Prices, reading: Reading, code: UserCode, workers: Workers
 ) -> Iterator[Graded]:
     """Yield a doubt for each development figure of these strategies that the auditor's prices do not give.
 
@@ -42,11 +41,11 @@ def graded_trials(
         if strategy not in strategies:
             continue
         try:
-            analysis = _run_again(run.plan, strategy, trial, prices, code, workers)
+            analysis = _run_again(run.plan, strategy, trial, prices, reading, code, workers)
         except PreregError as error:
             yield Graded("not established", (f"Trial {trial.number} could not be run again: {error.message}",))
             continue
-        for figure, tolerance in _TOLERANCES.items():
+        for figure, tolerance in MATERIAL.items():
             recorded = getattr(trial, figure)
             found = analysis.mean_over_seeds(strategy, BASELINE, figure)
             if recorded is not None and not math.isclose(found, recorded, abs_tol=tolerance):
@@ -55,7 +54,7 @@ def graded_trials(
 
 
 def _run_again(
-    frozen: Plan, strategy: str, trial: SealedTrial, prices: Prices, code: UserCode, workers: Workers
+    frozen: Plan, strategy: str, trial: SealedTrial, prices: Prices, reading: Reading, code: UserCode, workers: Workers
 ) -> Analysis:
     """Run a frozen strategy's baseline on a trial's dates."""
     window = {"evaluation_start": str(trial.evaluation_start), "end": str(trial.end)}
@@ -66,6 +65,6 @@ def _run_again(
     log = MemoryLedger(prices.log.folder, prices.log.clock)
     start = unfrozen_start(DEVELOPMENT, alone, log, [trial.panel])
     log.record(start)
-    bars, _ = prices.under(alone.protocol, {}).read(trial.panel, start.run)
+    bars, _ = prices.under(reading.applied_to(alone.protocol), {}).read(trial.panel, start.run)
     run = PanelRun.of(trial.panel, alone, StudyState(log.ledger), start.run)
     return analyse(run, prepare(alone, trial.panel, bars, code), workers, None, Watcher())

@@ -27,11 +27,14 @@ from prereg.runner.reproduction.jitter import (
     weights_of,
 )
 from prereg.runner.reproduction.original import Original
+from prereg.runner.reproduction.rounding import MATERIAL, USE_FINER_PRICES
 
 FLIPS_FACTOR = 2
 """A model may differ from the bundle in this many times the decisions that one jitter flips."""
 EFFECT_FACTOR = 3
 """Differing decisions may move a Sharpe ratio this many times as far as any jitter does."""
+_SHARPE = "cash_excess_sharpe"
+_RETURN = "annualized_arithmetic_return"
 _SAME_WEIGHT = 1e-12
 _FLIPS_SHOWN = 10
 _SYMBOLS_SHOWN = 4
@@ -73,11 +76,11 @@ class SecondRun:
 
         flips = flipped_decisions(ours, theirs)
         flip_count = count_flips(flips)
-        sharpe_change = self._change_from_bundle(strategy, "sharpe", "cash_excess_sharpe")
+        sharpe_change = self._change_from_bundle(strategy, "sharpe", _SHARPE)
         # Nudges too small to count as flips still add up, over many assets and dates, if made with hindsight.
         if not flip_count and abs(sharpe_change) <= noise.CELL_ABSOLUTE:
             return Graded("within tolerance", (f"{strategy}: no weight differs by more than {WEIGHT:g}.",))
-        return_change = self._change_from_bundle(strategy, "return", "annualized_arithmetic_return")
+        return_change = self._change_from_bundle(strategy, "return", _RETURN)
         details = [
             f"{strategy}: {flip_count} of {count_decisions(flips)} decisions differ. With ours, the Sharpe ratio "
             f"changes by {sharpe_change:+.4f} and the annual return by {return_change:+.3%}."
@@ -86,7 +89,14 @@ class SecondRun:
             details += _described(key, our_tapes[key], their_tapes[key], flipped)
         grade = self._grade_of_flips(strategy, ours, theirs, flip_count, abs(sharpe_change))
         if strategy in self._jitters.chaotic:
-            details.append(self._jitters.chaotic[strategy])
+            details.insert(0, self._jitters.chaotic[strategy])
+        elif self._jitters.rounding and grade != "different":
+            matters = abs(sharpe_change) > MATERIAL[_SHARPE] or abs(return_change) > MATERIAL[_RETURN]
+            if matters or grade == "not established":
+                grade = "not established"
+                details.insert(
+                    0, f"Your prices are too coarse to settle the decisions of {strategy}. {USE_FINER_PRICES}"
+                )
         return Graded(grade, tuple(details))
 
     def graded_results(self) -> Graded:
@@ -138,13 +148,14 @@ class SecondRun:
         A rule's flips must each be met again. A model's scatter, so they need only be as few and as small as jitter's.
         """
         is_learned = self._jitters.is_learned(strategy)
+        rounding = self._jitters.rounding
         lowest = dict(ours)
         highest = dict(ours)
         most_flips = 0
         largest_change = noise.CELL_ABSOLUTE
         for number in range(self._jitters.count(strategy)):
             movement = self._jitters.movement(strategy, number)
-            if count_flips(movement.flips) and not flip_count and not is_learned:
+            if count_flips(movement.flips) and not flip_count and not is_learned and not rounding:
                 continue  # What a flip does is no measure of what smaller changes may.
             for key, weights in movement.weights.items():
                 lowest[key] = lowest[key].minimum(weights)
@@ -155,17 +166,22 @@ class SecondRun:
                 continue
             if strategy in self._jitters.chaotic:
                 return "not established"  # Noise that can do this much could also hide a forgery.
-            if _lie_between(theirs, lowest, highest):
+            if _lie_between(theirs, lowest, highest, margin=1 if rounding else 0):
                 return "within tolerance"
             if is_learned and flip_count <= FLIPS_FACTOR * most_flips:
                 return "within tolerance" if sharpe_change <= CHAOTIC_SHARPE else "not established"
-        return "different"
+        # Rounding flips so many decisions of a busy rule that some will not recur by chance.
+        is_as_noise = flip_count <= FLIPS_FACTOR * most_flips and sharpe_change <= EFFECT_FACTOR * largest_change
+        return "not established" if rounding and is_as_noise else "different"
 
 
-def _lie_between(weights: Weights, lowest: Weights, highest: Weights) -> bool:
-    return all(
-        (lowest[key] - each).max() <= WEIGHT and (each - highest[key]).max() <= WEIGHT for key, each in weights.items()
-    )
+def _lie_between(weights: Weights, lowest: Weights, highest: Weights, margin: float) -> bool:
+    """Whether every weight is in the range that jitter gave it, widened on each side by `margin` times its width."""
+    for key, each in weights.items():
+        slack = margin * (highest[key] - lowest[key])
+        if (lowest[key] - slack - each).max() > WEIGHT or (each - highest[key] - slack).max() > WEIGHT:
+            return False
+    return True
 
 
 def _described(key: TapeKey, ours: Positions, theirs: Positions, flipped: Mask) -> Iterator[str]:

@@ -12,6 +12,7 @@ from prereg.marketdata.readers.wording import listing
 from prereg.protocol.ledger.events import Retrieval
 from prereg.runner.reproduction.grades import Graded
 from prereg.runner.reproduction.original import Original
+from prereg.runner.reproduction.rounding import Rounding
 
 YEAR = 5e-6
 """How far two downloads' log returns over a year may differ."""
@@ -30,17 +31,18 @@ def are_same(theirs: Retrieval, ours: Retrieval) -> bool:
     return theirs.bars_sha256 == ours.bars_sha256 or (bool(their_files) and their_files == our_files)
 
 
-def graded_prices(original: Original, notes: Notes, retrieval: Retrieval) -> Graded:
+def graded_prices(original: Original, notes: Notes, retrieval: Retrieval, rounding: Rounding) -> Graded:
     """Name each symbol and year in which the closes disagree, and any difference in coverage or flags.
 
     Args:
         original: The author's run.
         notes: What was noted of the auditor's prices.
         retrieval: Where those came from.
+        rounding: How coarse they are.
     """
     run = original.run
     same = are_same(run.retrieval, retrieval)
-    closes = list(_closes_apart(original.panel.notes.series, notes.series, _YEAR_ROUNDING if same else YEAR))
+    closes = list(_closes_apart(original.panel.notes.series, notes.series, _YEAR_ROUNDING if same else YEAR, rounding))
     if same and retrieval.input_sha256 != run.retrieval.input_sha256:
         closes.append("These are the files that the ledger names, and they give another input hash.")
     closes += _datasets_apart(run.retrieval, retrieval)
@@ -51,7 +53,7 @@ def graded_prices(original: Original, notes: Notes, retrieval: Retrieval) -> Gra
         return Graded("different", (*closes, *map(str, cells)))
     if same:
         return Graded.of(original.graded_cells(cells))
-    details = ["The hashes differ, and no symbol's closes differ by more than a download's noise in any year."]
+    details = ["The hashes differ, and no symbol's closes differ by more than noise and rounding in any year."]
     if cells:
         details.append("The flags or the coverage differ, as they do when noise breaks a run of equal prices.")
     return Graded("within tolerance", tuple(details))
@@ -76,9 +78,12 @@ def _datasets_apart(theirs: Retrieval, ours: Retrieval) -> list[str]:
     return [f"Dataset {dataset.name} ({dataset.file}) has other values than the author's." for dataset in differing]
 
 
-def _closes_apart(theirs: Sequence[Coverage], ours: Sequence[Coverage], limit: float) -> Iterator[str]:
+def _closes_apart(
+    theirs: Sequence[Coverage], ours: Sequence[Coverage], noise: float, rounding: Rounding
+) -> Iterator[str]:
     bundled = {series.symbol: series for series in theirs}
     for series in ours:
+        limit = noise + rounding.largest_error(series.symbol)
         other = bundled.get(series.symbol)
         their_years = other.years if other else {}
         their_count = other.present if other else 0

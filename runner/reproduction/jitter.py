@@ -22,6 +22,7 @@ from prereg.runner.pipeline import Computed, Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.reproduction import noise
 from prereg.runner.reproduction.perturbation import perturbed
+from prereg.runner.reproduction.rounding import Rounding
 from prereg.strategies.learning.learner import Fitter
 
 WEIGHT = 1e-4
@@ -81,10 +82,14 @@ class Jitters:
         pipeline: The plan on the auditor's prices.
         computed: What it gave on those prices as they are.
         fitter: Fits a learned strategy's models.
+        rounding: How coarse the prices are.
         same_prices: Whether they are the author's very prices. The jitter then stands only for another processor.
     """
 
-    def __init__(self, pipeline: Pipeline, computed: Computed, fitter: Fitter, *, same_prices: bool) -> None:
+    def __init__(
+        self, pipeline: Pipeline, computed: Computed, fitter: Fitter, rounding: Rounding, *, same_prices: bool
+    ) -> None:
+        self.rounding = rounding
         self._pipeline = pipeline
         self._computed = computed
         self._fitter = fitter
@@ -140,14 +145,14 @@ class Jitters:
 
     def _grid(self, strategy: str, number: int, part: Computed) -> GridSeries:
         """A strategy's grid under one jitter. It is large and needed once, so it is not kept."""
-        pipeline = perturbed(self._pipeline, number, self._size(strategy))
+        pipeline = self._perturbed(strategy, number)
         with_grid = replace(part, series=replace(part.series, grids={}), findings=dict(part.findings))
         add_grids(with_grid, pipeline, self._fitter, Watcher())
         return with_grid.series.grids[strategy]
 
     def _run(self, strategy: str, number: int) -> Computed:
         if (strategy, number) not in self._runs:
-            pipeline = perturbed(self._pipeline, number, self._size(strategy))
+            pipeline = self._perturbed(strategy, number)
             jittered = pipeline.compute([strategy], self._fitter, Watcher())
             self._check_repeats(strategy, pipeline, jittered)
             self._runs[strategy, number] = jittered
@@ -173,11 +178,13 @@ class Jitters:
                 raise NotRepeatableError(f"Strategy {strategy} decides differently each time, on the same prices.")
         self._repeated.add(strategy)
 
-    def _size(self, strategy: str) -> float:
-        """The jitter's standard deviation, as a share of each price."""
+    def _perturbed(self, strategy: str, number: int) -> Pipeline:
+        """The pipeline on the jittered copy of this number, whose noise suits the strategy."""
         if self._same_prices:
-            return noise.SAME_PRICES_NOISE
-        return noise.MODEL_NOISE if self.is_learned(strategy) else noise.RULE_NOISE
+            return perturbed(self._pipeline, number, noise.SAME_PRICES_NOISE, self.rounding)
+        if self.is_learned(strategy):
+            return perturbed(self._pipeline, number, noise.MODEL_NOISE, self.rounding)
+        return perturbed(self._pipeline, number, noise.RULE_NOISE, self.rounding, noise.RULE_ROUNDING_SCALE)
 
     def _movement(self, strategy: str, jittered: Computed) -> Movement:
         weights = {key: weights_of(tape) for key, tape in self.tapes(strategy, jittered).items()}

@@ -18,6 +18,7 @@ from prereg.protocol.spec.inference import split_series
 # takes wider and more jitter than a model needs, whose many flipped decisions are only counted.
 RULE_NOISE = 4e-6
 RULE_JITTERS = 16
+RULE_ROUNDING_SCALE = 3
 MODEL_NOISE = 1e-6
 MODEL_JITTERS = 8
 REPEATS = 6
@@ -110,6 +111,10 @@ class Spread:
                 share = moved.gap / max(width, CELL_ABSOLUTE)
                 strategy = moved.cells["strategy"]
                 self._moved_in_null_widths[strategy] = max(self._moved_in_null_widths[strategy], share)
+
+    def widest(self, table: str, column: str, strategy: str) -> float:
+        """The most that a strategy's cells in one column have been seen to move."""
+        return self._widest[table, column, strategy, "", "", ""]
 
     def beyond(self, cells: Iterable[Difference]) -> list[Difference]:
         """The cells that noise does not explain, on what has been seen so far."""

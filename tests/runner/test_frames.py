@@ -33,7 +33,7 @@ def test_what_the_api_returns_reads_well_in_a_notebook(tmp_path):
     assert repr(study.freeze()).startswith("Lock(version 1, frozen ")
     results = study.run(data=PRICES)
     assert repr(study.status()).startswith("Status(finished)\n")
-    assert repr(audit(results.path)).startswith("Audit(internally consistent)\n  verified ")
+    assert repr(audit(results.path)).startswith("Audit(internally consistent)\nEvidence: registered, retrospective")
     assert repr(reproduce(results.path, data=PRICES)).endswith("main: decisions: identical")
     assert "<b>registered</b>" in results._repr_html_() and "<table" in results._repr_html_()
 

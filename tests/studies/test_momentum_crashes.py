@@ -59,4 +59,4 @@ def test_the_published_figures_are_matched_audited_and_reproduced(tmp_path):
     assert gains["depression"][["losers", "winners"]].tolist() == [232, 32]
     assert gains["rebound"][["losers", "winners"]].tolist() == [163, 8]
     assert "internally consistent" in cli("audit", bundle).stdout
-    assert "identical" in cli("reproduce", bundle, *DATA).stdout
+    assert "accounts: identical" in cli("reproduce", bundle, *DATA, expect=6).stdout

@@ -7,7 +7,7 @@ import numpy as np
 
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tests.findings import findings
-from prereg.analysis.verdicts import verdicts
+from prereg.analysis.verdicts import settled_rulings
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.sources.simulated import simulate
 from prereg.protocol.parsing import parse_protocol
@@ -114,7 +114,7 @@ def found_on(plan, panel, bars):
 def ruled(plan, *by_panel):
     """Each hypothesis's verdict, from each panel's findings."""
     by_design = {finding.design_sha256: finding for found in by_panel for finding in found.values()}
-    return verdicts(plan, by_design)
+    return {name: ruling.verdict for name, ruling in settled_rulings(plan, by_design).items()}
 
 
 def sampling_error(rate, count):

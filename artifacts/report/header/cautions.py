@@ -41,7 +41,7 @@ def cautions(report: Report) -> list[Fact]:
     """Return the cautions that apply, in the order of the page."""
     return [
         *_on_the_inputs(report),
-        *_results_elsewhere(report),
+        *results_elsewhere(report),
         *_excluded(report),
         *_ruined(report),
         *_hindsight(report),
@@ -57,7 +57,12 @@ def main_cautions(bundle: Bundle) -> list[str]:
     """Return the cautions that go wherever a bundle's results are summed up, each as a line of plain text."""
     report = Report(bundle)
     facts = [*live_facts(report), *_on_the_inputs(report)]
-    return [f"{fact.name}: {escape(fact.words).striptags()}" for fact in facts]
+    return [plain_line(fact) for fact in facts]
+
+
+def plain_line(fact: Fact) -> str:
+    """Return a fact as one line without markup."""
+    return f"{fact.name}: {escape(fact.words).striptags()}"
 
 
 def _on_the_inputs(report: Report) -> list[Fact]:
@@ -75,7 +80,7 @@ def _on_the_inputs(report: Report) -> list[Fact]:
     ]
 
 
-def _results_elsewhere(report: Report) -> Iterator[Fact]:
+def results_elsewhere(report: Report) -> Iterator[Fact]:
     """Name the panels whose binding result, that of their first finished run, is not in this bundle."""
     bundle = report.bundle
     binding = bundle.state.binding

@@ -288,7 +288,10 @@ def test_a_withheld_table_leaves_open_only_what_needs_it(prices, tmp_path, name,
     (panel,) = reproduce(path, data=prices, jobs=1).panels
     assert (panel.accounts.grade, panel.decisions.grade) == (accounts, "not established")
     assert name in panel.decisions.details[0]
-    assert reproduce(path, data=[prices, study.folder / name], jobs=1).grade == "identical"
+    (panel,) = reproduce(path, data=[prices, study.folder / name], jobs=1).panels
+    assert panel.accounts.grade == "identical"
+    assert panel.decisions.grade == ("not established" if name == "tape.csv" else "identical")
+    assert not any("Withheld" in detail for detail in panel.decisions.details)
 
 
 def with_withheld(files, changes, **payload):
