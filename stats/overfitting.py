@@ -14,6 +14,7 @@ import numpy as np
 
 from prereg.stats.metrics import SMALLEST_SPREAD, Floats
 from prereg.stats.spreading import Spread, in_turn
+from prereg.stats.statistic import VARIANCE_RESOLUTION
 
 BLOCKS = 16
 FEWEST_SESSIONS = 2 * BLOCKS
@@ -71,17 +72,18 @@ class BlockSums(NamedTuple):
         """
         step = max(_CELLS_AT_ONCE // self.sums.shape[1], 1)
         in_product = step * math.ceil(_FEWEST_HALVES_IN_PRODUCT / step)
+        # Returns that are constant, and not zero, leave a rounding residue in proportion to their squares.
+        smallest = np.maximum(self.lengths.sum() * SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * self.squares.sum(axis=0))
         for first in range(0, len(halves), in_product):
             some = halves[first : first + in_product]
             sessions = some @ self.lengths
             sums = (some / np.sqrt(sessions)) @ self.sums
             squares = some @ self.squares
-            smallest = (sessions - 1) * SMALLEST_SPREAD**2
             for start in range(0, len(some), step):
                 rows = slice(start, start + step)
                 of_mean = np.square(sums[rows])
                 deviations = np.subtract(squares[rows], of_mean, out=squares[rows])
-                deviations[deviations <= smallest[rows]] = np.inf
+                deviations[deviations <= smallest] = np.inf
                 of_mean /= deviations
                 yield np.copysign(of_mean, sums[rows], out=of_mean)
 

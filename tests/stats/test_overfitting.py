@@ -47,6 +47,13 @@ def test_a_specification_in_cash_ranks_above_one_that_loses():
     assert probability_of_overfitting(np.hstack([losing, np.zeros((64, 1))])) == 0
 
 
+@pytest.mark.parametrize("constant", [0.0033, -0.0033])
+def test_any_returns_that_do_not_vary_rank_as_cash_does(constant):
+    others = np.random.default_rng(0).normal(0, 0.01, (320, 5))
+    with_cash = probability_of_overfitting(np.column_stack([others, np.zeros(320)]))
+    assert probability_of_overfitting(np.column_stack([others, np.full(320, constant)])) == with_cash
+
+
 @pytest.mark.parametrize("shape", [(500, 1), (31, 5)])
 def test_it_is_undefined_without_a_choice_or_enough_sessions(shape):
     assert math.isnan(probability_of_overfitting(np.random.default_rng(0).normal(size=shape)))
