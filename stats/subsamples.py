@@ -34,8 +34,6 @@ class Placed(Term):
 
 def placed(statistic: Statistic, rows: Rows, sessions: int) -> Statistic:
     """Return a statistic whose own sessions are these ascending rows, as a statistic of all `sessions`."""
-    if len(rows) == sessions:
-        return statistic
     weights: dict[Term, float] = {Placed(term, rows, sessions): weight for term, weight in statistic.terms.items()}
     return Statistic(np.zeros(sessions), weights, statistic.unseen)
 

@@ -66,7 +66,9 @@ def contrast(analysis: Analysis, hypothesis: Hypothesis, sessions: Dates) -> Sta
     parts = []
     for sign, within in _parts(analysis, hypothesis):
         statistic, dates = _effect(within, hypothesis)
-        parts.append((sign, placed(statistic, sessions.searchsorted(dates), len(sessions))))
+        if len(dates) < len(sessions):
+            statistic = placed(statistic, sessions.searchsorted(dates), len(sessions))
+        parts.append((sign, statistic))
     return weighted_sum(parts).minus(_number(hypothesis))
 
 
