@@ -52,6 +52,8 @@ from prereg.strategies.user_code.loading import UserCode
 _LARGEST_BATCH = 250
 _BATCHES_FOR_EACH_JOB = 2
 """More would even out the work better, but each batch computes its expressions afresh."""
+_SURE_TO_NEED_WORKERS = 1_000
+"""Specifications."""
 _OWN_FAULTS = (StrategyError, ProtocolError, DataError)
 """What one specification can cause. Any other error, such as an outage, ends the run."""
 
@@ -98,6 +100,13 @@ class _Failed(NamedTuple):
     message: str
     findings: CodeFindings
     """What it may have opened still counts: a rule that had seen its result could choose to fail."""
+
+
+def get_workers_ready(protocol: Protocol, workers: Workers) -> None:
+    """Have the workers start while the prices are read, if a grid is large enough to need them."""
+    count = sum(len(each.specifications.all) for each in protocol.strategies.values() if each.specifications)
+    if count >= _SURE_TO_NEED_WORKERS:
+        workers.get_ready((__name__, "scipy.sparse"))
 
 
 def add_grids(

@@ -28,7 +28,7 @@ from prereg.protocol.universe import with_assets
 from prereg.runner.cache import TapeCache
 from prereg.runner.environment import environment_lock
 from prereg.runner.fit_cache import FitCache
-from prereg.runner.grids import resample_grids
+from prereg.runner.grids import get_workers_ready, resample_grids
 from prereg.runner.live.revealing import Revealer
 from prereg.runner.locking import publish_bundle
 from prereg.runner.options import RunOptions
@@ -105,6 +105,7 @@ class Run:
 
     def _run_panels(self, workers: Workers) -> tuple[Path, Bundle]:
         run_name = self._start.run
+        get_workers_ready(self._plan.protocol, workers)
         # Every panel is read and checked first, so that a fault in the last one wastes no fit, and binds no prices.
         waiting = {name: self._read(name) for name in self._start.panels}
         self._prices.release()

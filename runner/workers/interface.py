@@ -22,6 +22,10 @@ class Workers(Protocol):
         """How many tasks of a `map` can run at once."""
         return self.local_jobs
 
+    def get_ready(self, modules: tuple[str, ...]) -> None:
+        """Say that long work is coming, which imports these modules. Workers may start meanwhile, in the background."""
+        return
+
     def map(
         self, function: Callable[[Task], Outcome], tasks: Iterable[tuple[Key, Task]], modules: tuple[str, ...]
     ) -> Iterator[tuple[Key, Outcome]]:

@@ -35,6 +35,10 @@ class LocalWorkers(Workers):
         """As many as were asked for, or else one for each core."""
         return self._jobs or usable_cores()
 
+    def get_ready(self, modules: tuple[str, ...]) -> None:
+        """Start the worker processes on their imports, with no task."""
+        self._start_feeding(TaskQueue(()), repr, modules, start_delay_seconds=0)
+
     def map(
         self, function: Callable[[Task], Outcome], tasks: Iterable[tuple[Key, Task]], modules: tuple[str, ...]
     ) -> Iterator[tuple[Key, Outcome]]:
@@ -44,7 +48,7 @@ class LocalWorkers(Workers):
         if item is None:
             return
         try:
-            self._start_feeding(queue, function, modules)
+            self._start_feeding(queue, function, modules, _START_DELAY_SECONDS)
             import_modules(modules)
             with threadpool_limits(1):
                 while item is not None:
@@ -60,7 +64,9 @@ class LocalWorkers(Workers):
         for feeder in self._feeders or ():
             feeder.close()
 
-    def _start_feeding(self, queue: TaskQueue, function: Callable[[Any], Any], modules: tuple[str, ...]) -> None:
+    def _start_feeding(
+        self, queue: TaskQueue, function: Callable[[Any], Any], modules: tuple[str, ...], start_delay_seconds: float
+    ) -> None:
         """Start feeding each worker process, in the background."""
         if self._feeders is None:
             self._feeders = [_Feeder() for _ in range(self.local_jobs - 1)]
@@ -69,7 +75,8 @@ class LocalWorkers(Workers):
         # Pickled once for all the workers, and before this thread starts to use what the function holds.
         pickled_function = pickle.dumps(function, protocol=pickle.HIGHEST_PROTOCOL)
         for feeder in self._feeders:
-            threading.Thread(target=feeder.feed, args=(queue, [pickled_function], modules), daemon=True).start()
+            arguments = (queue, [pickled_function], modules, start_delay_seconds)
+            threading.Thread(target=feeder.feed, args=arguments, daemon=True).start()
 
 
 def _outcomes(items: Iterable[QueuedTask], function: Callable[[Any], Any]) -> Iterator[tuple[Any, Any]]:
@@ -101,13 +108,13 @@ class _Feeder:
         # The thread of an earlier `map` may still be waiting for the worker's imports.
         self._feeding_lock = threading.Lock()
 
-    def feed(self, queue: TaskQueue, parcel: list[bytes], modules: tuple[str, ...]) -> None:
+    def feed(self, queue: TaskQueue, parcel: list[bytes], modules: tuple[str, ...], start_delay_seconds: float) -> None:
         """Keep the worker busy until the queue is empty. After any failure, leave the rest to the other processes.
 
         The pickled function is taken out of `parcel`, and so freed once it is sent. It may hold a whole panel.
         """
         with self._feeding_lock:
-            delay = _START_DELAY_SECONDS if self._process is None else 0
+            delay = start_delay_seconds if self._process is None else 0
             if queue.closed.wait(delay):
                 return
             try:

@@ -50,6 +50,12 @@ def test_small_work_starts_no_process(workers, monkeypatch):
     assert not started
 
 
+def test_a_worker_that_got_ready_needs_no_delay(workers, monkeypatch):
+    monkeypatch.setattr(local, "_START_DELAY_SECONDS", 3600)
+    workers.get_ready(("json",))
+    assert run_until_a_worker_answers(workers) != os.getpid()
+
+
 def test_a_worker_is_kept_between_maps_and_replaced_after_it_dies(workers):
     first = run_until_a_worker_answers(workers)
     assert run_until_a_worker_answers(workers) == first
