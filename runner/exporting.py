@@ -14,12 +14,11 @@ from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.bag import DECLARATION
-from prereg.artifacts.bundle.contents import Bundle
+from prereg.artifacts.bundle.contents import Bundle, FrozenFile
 from prereg.artifacts.bundle.packing import write_folder, zip_bytes
-from prereg.artifacts.export.registry import registry_document
-from prereg.artifacts.export.withholding import Sources, for_export
+from prereg.artifacts.export.withholding import Sources, for_export, goes_unasked
 from prereg.protocol.errors import IntegrityError, UsageError
-from prereg.protocol.folder import LEDGER, PROSE, PROTOCOL, RUNS, bundle_folder, read_if_present
+from prereg.protocol.folder import LEDGER, RUNS, bundle_folder, read_if_present
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.chain import Ledger, parse_ledger
 from prereg.protocol.ledger.events import Result
@@ -34,14 +33,14 @@ from prereg.runner.auditing import sound, sound_bundle
 from prereg.runner.rehearsed_power import rehearsed_power
 
 Format = Literal["zip", "latex", "registry"]
-_FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", "": "latex"}
+_FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", ".tex": "registry", "": "latex"}
 _HOW_TO_RESTORE = "Copy the run's folder back, or restore it with `prereg run` on the same prices."
 _HOW_TO_LOOK_AGAIN = "Run `prereg interim` again. An earlier one never takes its place."
 
 
 @dataclass(frozen=True)
 class Exported:
-    """What was written. A registry document holds no result, so it has no evidence label and no runs."""
+    """What was written. The plan's document holds no result, so it has no evidence label and no runs."""
 
     path: Path
     format: Format
@@ -69,10 +68,11 @@ def export(
     withhold_code: bool = False,
     to_date: bool = False,
 ) -> Exported:
-    """Write a zip, a folder of LaTeX or a registry's document. Results are each panel's binding run, or `bundle`.
+    """Write a zip, a folder of LaTeX or the plan's document. Results are each panel's binding run, or `bundle`.
 
     A zip holds the protocol, the prose and the code. Any other frozen file goes as a hash, unless `include` gives its
     path in the study, and so does the code with `withhold_code`. No export holds a file of prices or a dataset.
+    The plan's document, a `.md` or a `.tex`, prints the latest version's code by the same rule.
 
     With `to_date`, the results of a live study that has yet to finish are its latest interim's.
     """
@@ -88,7 +88,7 @@ def export(
     if form == "registry":
         state, versions = _frozen_plan(folder, bundle)
         rehearsed = rehearsed_power(folder, versions[-1].files, None) if bundle is None else ()
-        return _export_registry(path, state, versions, rehearsed)
+        return _export_plan(path, state, versions, rehearsed, withhold_code)
     # A zip for an auditor holds all that the results follow from, so its own audit recomputes them, and only that one.
     contents = _study_runs(folder, to_date, for_auditor) if bundle is None else _one_bundle(bundle, for_auditor)
     if for_auditor and not contents.daily_series:
@@ -147,7 +147,7 @@ def _format(path: Path, given: Format | None, for_auditor: bool) -> Format:
     if form is None or form not in get_args(Format):
         raise UsageError(
             f"Cannot tell what to export to {path.name}.",
-            "Name a .zip, a .md for a registry or a folder for LaTeX, or give --format zip, registry or latex.",
+            "Name a .zip, a .md or .tex for the plan, or a folder for LaTeX tables. Or give --format.",
         )
     if for_auditor and form != "zip":
         raise UsageError("Only a zip can hold the daily series that --for-auditor keeps.", "Name a .zip.")
@@ -173,14 +173,37 @@ def _write(path: Path, files: Mapping[str, bytes]) -> None:
         Path(staging, path.name).rename(path)
 
 
-def _export_registry(
-    path: Path, state: StudyState, versions: Sequence[FrozenVersion], rehearsed: Sequence[RehearsedPower]
+def _export_plan(
+    path: Path,
+    state: StudyState,
+    versions: Sequence[FrozenVersion],
+    rehearsed: Sequence[RehearsedPower],
+    withhold_code: bool,
 ) -> Exported:
-    """Write the document for a registry, which quotes the protocol and the prose, and no other file."""
-    _write(path, {path.name: registry_document(state, versions, rehearsed)})
-    quoted = (PROSE, PROTOCOL)
-    others = tuple(sorted({name for version in versions for name in version.lock.files if name not in quoted}))
-    return Exported(path, "registry", None, runs={}, pending=(), daily_series=False, shipped=quoted, withheld=others)
+    """Write the plan as LaTeX to a `.tex`, and otherwise as Markdown. It prints the code that a zip would hold."""
+    from prereg.artifacts.export.plan.document import plan_document
+    from prereg.artifacts.export.typesetting import latex_document
+
+    plans = [Plan.of(version.files, version.withheld) for version in versions]
+    sources = Sources.named_in(versions, plans, [state.ledger])
+    latest = versions[-1]
+    files = [FrozenFile(name, latest.lock.files[name], content) for name, content in latest.files.items()]
+    shipped = {file.name for file in files if goes_unasked(file, sources, withhold_code=withhold_code)}
+    withheld = {name for version in versions for name in version.lock.files} - shipped
+    text = plan_document(state, versions, plans, rehearsed, shipped)
+    if path.suffix.lower() == ".tex":
+        text = latex_document(text)
+    _write(path, {path.name: text.encode(errors="replace")})
+    return Exported(
+        path,
+        "registry",
+        None,
+        runs={},
+        pending=(),
+        daily_series=False,
+        shipped=tuple(sorted(shipped)),
+        withheld=tuple(sorted(withheld)),
+    )
 
 
 def _frozen_plan(folder: Path, bundle: str | PathLike[str] | None) -> tuple[StudyState, Sequence[FrozenVersion]]:

@@ -1,9 +1,7 @@
 r"""Exports a bundle as a folder of LaTeX for a paper.
 
     macros.tex          defines \result and the other commands with which a paper quotes the results
-    tables/NAME.tex     each table, typeset
-    tables/sort.*.tex   each sort's groups as papers print them, named sort.PANEL.STRATEGY, and then any .WINDOW
-    tables/slopes.*.tex the Fama-MacBeth regressions likewise, named slopes.PANEL
+    tables/NAME.tex     the tables of `paper/catalog.py`, and every other result table in full
     values/NAME.tex     each table's cells, which \result looks up
     figures/NAME.pdf    each of the report's figures, and beside it NAME.tex, which includes it
     main.tex            an example that shows them all
@@ -12,7 +10,7 @@ Tables are exported as they are stored, so those of another release keep their o
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from prereg.analysis.causality import DOUBTFUL
@@ -22,7 +20,8 @@ from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.export import tex
 from prereg.artifacts.export.longtable import longtables
-from prereg.artifacts.export.paper_tables import typeset_paper_tables
+from prereg.artifacts.export.paper.catalog import paper_tables
+from prereg.artifacts.export.paper.table import typeset
 from prereg.artifacts.report.context import Report
 from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.pages import pages
@@ -38,16 +37,18 @@ def latex_files(bundle: Bundle) -> dict[str, bytes]:
     tables = {name: StoredTable.of(name, _labelled(sheet, bundle.evidence)) for name, sheet in bundle.sheets.items()}
     figures = {PurePosixPath(path).stem: svg for path, svg in pages(bundle).items() if path.endswith(".svg")}
 
-    sources = {}
+    report = Report(bundle)
+    for_the_paper = {table.name: table for table in paper_tables(report)}
+    pooling = f"{report.boundary_words}." if report.boundary_words else ""
+
+    sources = {f"tables/{name}.tex": _text(typeset(table)) for name, table in for_the_paper.items()}
     for name, table in tables.items():
-        sources[f"tables/{tex.key(name)}.tex"] = longtables(table, bundle.evidence)
+        if name not in for_the_paper:
+            sources[f"tables/{tex.key(name)}.tex"] = longtables(table, bundle.evidence, pooling)
         sources[f"values/{tex.key(name)}.tex"] = _text(_values(table))
     for name in figures:
         sources[f"figures/{name}.tex"] = _text(_figure(name, bundle.evidence))
-    paper_tables = typeset_paper_tables(Report(bundle))
-    for name, lines in paper_tables.items():
-        sources[f"tables/{name}.tex"] = _text(lines)
-    sources["main.tex"] = _text(_example(bundle, tables, paper_tables, figures))
+    sources["main.tex"] = _text(_example(bundle, tables, for_the_paper, figures))
 
     files = {"macros.tex": Path(__file__).with_name("macros.tex").read_bytes()}
     files |= {path: source.encode("ascii") for path, source in sources.items()}
@@ -119,9 +120,9 @@ def _figure(name: str, evidence: str) -> Iterator[str]:
 
 
 def _example(
-    bundle: Bundle, tables: Mapping[str, StoredTable], paper_tables: Iterable[str], figures: Iterable[str]
+    bundle: Bundle, tables: Mapping[str, StoredTable], for_the_paper: Collection[str], figures: Iterable[str]
 ) -> Iterator[str]:
-    """Yield the lines of `main.tex`: a sentence on each verdict and baseline, the shorter tables, and every figure."""
+    """Yield the lines of `main.tex`: sentences that quote results, the paper's tables, the others, and the figures."""
     yield r"\documentclass{article}"
     yield r"\addtolength{\textwidth}{80pt}\addtolength{\hoffset}{-40pt}"
     yield r"\input{macros.tex}"
@@ -134,9 +135,12 @@ def _example(
     yield from _verdict_sentences(tables[ledger_rows.hypotheses.name])
     if "family_summary" in tables:
         yield from _baseline_sentences(tables["family_summary"])
-    for name in paper_tables:
+    for name in for_the_paper:
         yield rf"\resulttable{{{name}}}\clearpage"
+    yield r"\clearpage\section*{The results in full}"
     for name, table in tables.items():
+        if name in for_the_paper:
+            continue
         command = rf"\resulttable{{{tex.key(name)}}}"
         if len(table.sheet.rows) > _MOST_ROWS_IN_EXAMPLE:
             yield f"% {command} has {len(table.sheet.rows)} rows"

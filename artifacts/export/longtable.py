@@ -1,4 +1,4 @@
-"""Typesets a result table as LaTeX `longtable`s.
+"""Typesets a result table in full, as LaTeX `longtable`s for an appendix.
 
 Each panel's rows are set apart. A table that is too wide for a page is cut into parts, each of which repeats the key
 columns on the left and the evidence label on the right. Widths are estimated in characters.
@@ -22,8 +22,6 @@ _POWER_OF_TEN_WIDTH = 3
 _DIGEST_DIGITS = 12
 _HEADING_COLUMNS = ("panel", "observations", "replications", "seed", "protocol_sha256", "input_sha256")
 """Where all the rows agree on one of these, it is stated once above them."""
-_WITH_THE_VERDICT = ("verdict", "adjusted_p", "adjusted_p_opposite", "margin", "adjusted_p_margin", "level", "families")
-"""A verdict is never set in another part than these."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +41,16 @@ class _Part:
     body: str
 
 
-def longtables(table: StoredTable, evidence: str) -> str:
+def longtables(table: StoredTable, evidence: str, caveat: str) -> str:
     """Return the LaTeX of a table, in as many parts as it needs, under one caption.
 
     Args:
         table: The table, which must have an `evidence` column.
         evidence: The label to print if it has no rows.
+        caveat: Words to end the caption, if any.
     """
     title = table.name.replace("_", " ").capitalize()
-    caption = tex.escaped(f"{title}. {table.about}")
+    caption = tex.escaped(f"{title}. {table.about} {caveat}")
     if table.sheet.rows:
         parts = [part for sheet in _by_panel(table) for part in _parts(table, sheet)]
     else:
@@ -114,20 +113,11 @@ def _shared_cells(table: StoredTable, sheet: Sheet) -> dict[str, str]:
 
 
 def _groups_that_fit(columns: Sequence[_TypesetColumn], room: int) -> list[list[_TypesetColumn]]:
-    """Divide the columns into groups no wider than `room`. An interval stays beside its estimate.
-
-    Their order is kept, except that a verdict comes first, with what it rests on.
-    """
-    by_name = {column.name: column for column in columns}
+    """Divide the columns into groups no wider than `room`. An interval stays beside its estimate."""
     units: list[list[_TypesetColumn]] = []
-    if "verdict" in by_name:
-        units.append([by_name.pop(name) for name in _WITH_THE_VERDICT if name in by_name])
-    coverage = by_name.pop("coverage", None) if "upper" in by_name else None
-    for column in by_name.values():
+    for column in columns:
         if units and column.name.endswith(("lower", "upper")):
             units[-1].append(column)
-            if coverage and column.name == "upper":
-                units[-1].append(coverage)
         else:
             units.append([column])
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from prereg.artifacts.report.abridging import short_list
+
 # What Markdown or HTML would act on. An underscore between two letters or digits is harmless, so it is left alone.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -14,9 +16,16 @@ def escaped(text: str) -> str:
 
 
 def code_span(text: str) -> str:
-    """Return one line of text as inline code."""
-    fence = _fence(text, shortest=1)
-    return f"{fence}{text}{fence}"
+    """Return text as inline code, on one line."""
+    line = " ".join(text.splitlines())
+    fence = _fence(line, shortest=1)
+    padding = " " if "`" in line else ""
+    return f"{fence}{padding}{line}{padding}{fence}"
+
+
+def code_spans(texts: Iterable[str], most: int = 40) -> str:
+    """Return the first `most` texts as inline code, with commas between, and count any others."""
+    return short_list([code_span(text) for text in texts], most)
 
 
 def code_block(content: bytes, language: str) -> str:

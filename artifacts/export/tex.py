@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 _REPLACEMENTS = {
     **{char: f"\\{char}" for char in "#$%&{}"},
@@ -18,6 +19,8 @@ _REPLACEMENTS = {
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
     '"': r"\texttt{\char34}",
+    "\N{MINUS SIGN}": r"\ensuremath{-}",
+    "\N{HORIZONTAL ELLIPSIS}": r"\dots{}",
     "\N{EN DASH}": "--{}",
     "\N{EM DASH}": "---{}",
     "\N{LEFT SINGLE QUOTATION MARK}": "`{}",
@@ -33,6 +36,13 @@ _REPLACEMENTS = {
     "Ł": r"\L{}",
     "£": r"\pounds{}",
     "€": r"\texteuro{}",
+}
+_IN_CODE = {
+    # LaTeX's commands would borrow these from other fonts, and the typewriter font has its own.
+    **{char: rf"\symbol{{{ord(char)}}}" for char in '{}\\<>|"'},
+    "_": r"\symbol{95}\allowbreak{}",
+    "'": r"\textquotesingle{}",
+    " ": "\\ ",
 }
 _ACCENT_COMMANDS = {
     "\N{COMBINING GRAVE ACCENT}": "`",
@@ -55,14 +65,21 @@ _LONGEST_SOURCE_LINE = 200
 
 
 def escaped(text: str) -> str:
-    """Return ASCII LaTeX that prints `text` as one paragraph.
+    """Return ASCII LaTeX that prints `text` as one paragraph."""
+    return _printed(" ".join(text.split()), _character)
 
-    A long word gets places at which it may break. The source is cut into short lines, since TeX limits their length.
-    """
+
+def code(line: str) -> str:
+    """Return ASCII LaTeX that prints a line of code in a typewriter font, with every space."""
+    return _printed(line.expandtabs(), lambda char: _IN_CODE.get(char) or _character(char))
+
+
+def _printed(text: str, latex_of: Callable[[str], str]) -> str:
+    """A long word gets places at which it may break. The source is cut into short lines, since TeX limits them."""
     pieces = []
     unbroken = 0
-    for position, char in enumerate(" ".join(text.split()), start=1):
-        pieces.append(_character(char))
+    for position, char in enumerate(text, start=1):
+        pieces.append(latex_of(char))
         unbroken = 0 if char in " _" else unbroken + 1
         if unbroken == _LONGEST_UNBROKEN:
             pieces.append(r"\allowbreak{}")

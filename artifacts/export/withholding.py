@@ -12,7 +12,8 @@ from prereg.protocol.errors import UsageError, suggestion
 from prereg.protocol.folder import PROSE, PROTOCOL
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.events import Retrieval
-from prereg.protocol.lock import is_data_file
+from prereg.protocol.lock import FrozenVersion, is_data_file
+from prereg.protocol.plan import Plan
 from prereg.protocol.typed_tables import holds_table
 
 
@@ -27,16 +28,22 @@ class Sources:
     @classmethod
     def of(cls, bundle: Bundle, other_ledgers: Iterable[Ledger] = ()) -> Self:
         """Those that a bundle tells of. `other_ledgers` may know of files that were read after it was written."""
-        files = [pinned for version in bundle.versions for pinned in version.lock.pinned_prices.items()]
+        plans = (*bundle.frozen_plans, bundle.plan)
+        return cls.named_in(bundle.versions, plans, (bundle.state.ledger, *other_ledgers))
+
+    @classmethod
+    def named_in(cls, versions: Iterable[FrozenVersion], plans: Iterable[Plan], ledgers: Iterable[Ledger]) -> Self:
+        """Those that these locks, protocols and ledgers tell of."""
+        files = [pinned for version in versions for pinned in version.lock.pinned_prices.items()]
         canonical = set()
-        for ledger in (bundle.state.ledger, *other_ledgers):
+        for ledger in ledgers:
             for entry in ledger.entries:
                 if isinstance(entry.event, Retrieval):
                     files += [(file.name, file.sha256) for file in entry.event.files]
                     files += [(dataset.file, dataset.sha256) for dataset in entry.event.datasets]
                     canonical |= {entry.event.input_sha256, entry.event.snapshot_sha256 or ""}
         names = [name for name, _ in files]
-        for plan in (*bundle.frozen_plans, bundle.plan):
+        for plan in plans:
             names += [dataset.file for dataset in plan.protocol.datasets.values()]
         return cls(frozenset(canonical | {digest for _, digest in files}), frozenset(map(_bare_name, names)))
 
@@ -51,6 +58,13 @@ class Sources:
 
 def _bare_name(name: str) -> str:
     return PurePosixPath(name).name.lower()
+
+
+def goes_unasked(file: FrozenFile, sources: Sources, *, withhold_code: bool) -> bool:
+    """Whether an export holds a file that `--include` does not name: the protocol, the prose, and code."""
+    if file.name in (PROTOCOL, PROSE):
+        return True
+    return not (file in sources or is_data_file(file.name) or withhold_code or holds_table(file.content or b""))
 
 
 def for_export(bundle: Bundle, sources: Sources, include: Collection[str], *, withhold_code: bool) -> Bundle:
@@ -68,11 +82,10 @@ def for_export(bundle: Bundle, sources: Sources, include: Collection[str], *, wi
     included = {file.name for path in include for file in _named_by(path, bundle, sources)}
 
     def is_shipped(file: FrozenFile) -> bool:
-        if file in sources:
-            return False
-        if file.name in (PROTOCOL, PROSE) or file.name in included:
-            return True
-        return not (is_data_file(file.name) or withhold_code or holds_table(held.get((file.name, file.sha256), b"")))
+        if file.name in included:
+            return file not in sources
+        whole = file._replace(content=held.get((file.name, file.sha256)))
+        return goes_unasked(whole, sources, withhold_code=withhold_code)
 
     # A run's own bundle may lack a file that the study's frozen copy supplies.
     held = {(file.name, file.sha256): file.content for file in bundle.frozen_files if file.content is not None}

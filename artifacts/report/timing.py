@@ -1,6 +1,6 @@
 """Says in words when a protocol's strategies decide and trade."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.blocks import Fact
@@ -24,24 +24,34 @@ _FILLS: dict[Fill, str] = {
 def decisions_and_fill(protocol: Protocol) -> str:
     """Return words such as `Decided monthly; filled at the next close`, which name any strategy's own schedule."""
     frequency = protocol.data.frequency
-    words = f"Decided {_when(protocol.schedule, frequency)}"
-    own = [f"{name}: {_when(each.schedule, frequency)}" for name, each in protocol.strategies.items() if each.schedule]
+    words = f"Decided {when_decided(protocol.schedule, frequency)}"
+    own = [
+        f"{name}: {when_decided(each.schedule, frequency)}"
+        for name, each in protocol.strategies.items()
+        if each.schedule
+    ]
     if own:
         words += f" ({short_list(own)})"
     return f"{words}; filled {_FILLS[protocol.execution.fill]}"
 
 
-def _when(schedule: Schedule, frequency: Frequency) -> str:
+def when_decided(schedule: Schedule, frequency: Frequency) -> str:
+    """Return words such as `monthly` or `on the last session of each week`."""
     if isinstance(schedule, EverySchedule):
         return f"every {count_of_sessions(schedule.sessions, frequency)}"
     period = f"each {PERIOD[schedule.kind]}"
     if schedule.months is not None:
-        period = "each " + "/".join(_MONTHS[month - 1] for month in sorted(schedule.months))
+        period = f"each {month_names(schedule.months)}"
     if schedule.kind == frequency != "daily":
         return f"at the end of {period}"
     if schedule.on == "first" and schedule.months is None:
         return schedule.kind
     return f"on the {schedule.on} session of {period}"
+
+
+def month_names(months: Iterable[int]) -> str:
+    """Return words such as `June/December`."""
+    return "/".join(_MONTHS[month - 1] for month in sorted(months))
 
 
 def trades_on_its_signal(protocol: Protocol) -> Iterator[Fact]:

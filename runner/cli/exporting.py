@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     "--format",
     "export_format",
     type=click.Choice(["zip", "latex", "registry"]),
-    help="By default it follows from OUTPUT: a .zip, a folder for LaTeX, or a .md for a registry.",
+    help="By default it follows from OUTPUT: a .zip, a folder for LaTeX tables, or a .md or .tex for the plan.",
 )
 @click.option("--for-auditor", is_flag=True, help="Keep the daily series, which can give away a provider's returns.")
 @click.option(
@@ -45,7 +45,7 @@ def export(
     study: Study,
     as_json: bool,
 ) -> None:
-    """Write results as a zip or as LaTeX, or a frozen plan as a document for a registry."""
+    """Write results as a zip or as LaTeX, or a frozen plan as a document for a referee or a registry."""
     from prereg.runner import exporting
 
     exported = exporting.export(
@@ -89,4 +89,4 @@ def _advice(exported: "Exported") -> str:
         )
     if exported.format == "latex":
         return "Compile main.tex there to see it all, any tear sheet's holdings included."
-    return "Paste it into OSF or AsPredicted."
+    return "It is the plan, with no result: for a stage-one referee, or for a registry such as OSF."

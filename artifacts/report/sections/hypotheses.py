@@ -13,7 +13,7 @@ from prereg.artifacts.report.wording import metric_format, metric_name, over_gri
 from prereg.protocol.spec.tests import TEST_RULES, TestRules
 
 _SIDES = {"greater": "is above", "less": "is below", "two_sided": "differs from"}
-_CORRECTIONS = {"max_t": "max-t", "holm": "Holm"}
+CORRECTIONS = {"max_t": "max-t", "holm": "Holm"}
 _KNOWN_TESTS: dict[str, TestRules] = {str(name): rules for name, rules in TEST_RULES.items()}
 """A table's cell may name a test that this release does not have."""
 
@@ -35,7 +35,7 @@ def verdicts(report: Report) -> Section:
     for family, family_rows in grouped(every_row, "family").items():
         # An amendment can change a family's level, and the verdicts under each level are kept.
         for level, rows in grouped(family_rows, "level").items():
-            corrections = " and ".join(_CORRECTIONS.get(method, method) for method in distinct(rows, "method"))
+            corrections = " and ".join(CORRECTIONS.get(method, method) for method in distinct(rows, "method"))
             title = f"Family {family}: {corrections} at level {level}"
             blocks += listing(title, report.evidence_of(rows), rows, columns, most_rows=len(rows))
     return Section("hypotheses", "Hypotheses", lead, blocks, wordy=True)
@@ -55,8 +55,6 @@ def _claim(row: Row) -> Words:
     comparison = tested_comparison(row)
     if row.is_filled("margin"):
         comparison += f", with a margin of {row['margin']}"
-    rules = _KNOWN_TESTS.get(row["test"])
-    test = rules.title if rules else row["test"].replace("_", " ")
     warning = html('<small class="warning">Note: {}</small>', row["note"]) if row.is_filled("note") else ""
     if row.is_filled("caution"):
         warning = html('<small class="warning">{}</small>{}', row["caution"], warning)
@@ -67,10 +65,16 @@ def _claim(row: Row) -> Words:
         row["statement"],
         row["panel"],
         comparison,
-        test,
+        title_of_test(row["test"]),
         addendum,
         warning,
     )
+
+
+def title_of_test(test: str) -> str:
+    """Name a test in a sentence: "the ... test"."""
+    rules = _KNOWN_TESTS.get(test)
+    return rules.title if rules else test.replace("_", " ")
 
 
 def tested_comparison(row: Row) -> str:

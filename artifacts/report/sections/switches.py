@@ -88,12 +88,13 @@ def _glossary(report: Report) -> Iterator[Block]:
     for panel in report.detailed_panels:
         if panel.drawn_strategies:
             for variant in switched_variants(panel)[:MOST_SWITCHES]:
-                meanings[variant.name] = _meaning(variant, panel.protocol.data.frequency)
+                meanings[variant.name] = switch_meaning(variant, panel.protocol.data.frequency)
     if meanings:
         yield Facts([Fact(name, meaning) for name, meaning in meanings.items()])
 
 
-def _meaning(variant: Variant, frequency: Frequency) -> str:
+def switch_meaning(variant: Variant, frequency: Frequency) -> str:
+    """Say in a sentence what a variant does that the baseline does not."""
     if variant.data_lag_sessions:
         late = count_of_sessions(variant.data_lag_sessions, frequency)
         return f"Decides with every dataset {late} late. A result that vanishes here may rest on early data."

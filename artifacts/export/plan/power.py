@@ -1,11 +1,15 @@
-"""The answer to a registry's question on statistical power."""
+"""What each hypothesis could detect."""
 
 from collections.abc import Iterator, Sequence
 
 from prereg.artifacts.export.markdown import bullets, code_span
+from prereg.artifacts.export.plan.hypotheses import in_units
+from prereg.artifacts.report.wording import metric_name
 from prereg.protocol.power import RehearsedPower
 from prereg.protocol.roles import is_for_comparison
 from prereg.protocol.spec.document import Protocol
+
+_DIGITS = 3
 
 
 def power_paragraphs(
@@ -24,9 +28,10 @@ def power_paragraphs(
     known = {each.hypothesis: each for each in (*later, *locked)}
     if known:
         yield (
-            "From the author's rehearsal of this very plan, on simulated markets with no signal. Each effect is the "
-            "median over the markets. Its range spans 95% of them, or all if they are fewer than 40: a range from "
-            "n markets then misses another 2 times in n + 1. Returns are fractions a year."
+            "The author rehearsed this very plan on simulated markets with no signal. Each figure is the true effect "
+            "that would be supported four times in five, allowing for the hypothesis's family. It is the median over "
+            "the markets, and holds only as far as real markets resemble them. A range spans 95% of the markets, or "
+            "all if they are fewer than 40: a range from n markets then misses another 2 times in n + 1."
         )
     lines = []
     for name, hypothesis in protocol.hypotheses.items():
@@ -35,10 +40,11 @@ def power_paragraphs(
         elif name not in known:
             words = "not rehearsed as frozen, so its power is not known."
         else:
-            standing = (
-                "kept in the lock" if known[name] in locked else "**not in the lock**, so the freeze does not date it"
-            )
-            source = f"Simulated with {known[name].market}, in {code_span(known[name].rehearsal)}; {standing}."
+            standing = "was frozen with the plan"
+            if known[name] not in locked:
+                standing = "**was not frozen with the plan**, so the freeze does not date it"
+            rehearsal = code_span(known[name].rehearsal)
+            source = f"The markets had {known[name].market}. The figure, from {rehearsal}, {standing}."
             words = f"{_figures(known[name], hypothesis.metric)} {source}"
         lines.append(f"`{name}`: {words}")
     yield bullets(lines)
@@ -47,10 +53,12 @@ def power_paragraphs(
 def _figures(row: RehearsedPower, metric: str) -> str:
     if row.smallest_detectable_effect is None:
         return "its statistic was undefined, or did not vary, in every simulated market."
-    effect = f"a true effect of {row.smallest_detectable_effect:.3g} in `{metric}` has {row.power:.0%} power"
-    if None in (row.effect_low, row.effect_high, row.power_low, row.power_high):
+    size = in_units(row.smallest_detectable_effect, metric, _DIGITS)
+    effect = f"a true effect of {size} in {metric_name(metric)} has {row.power:.0%} power"
+    if row.effect_low is None or row.effect_high is None or None in (row.power_low, row.power_high):
         return f"{effect}. That rests on one market, so it has no range."
     return (
         f"{effect}. Over {row.markets} markets that effect had {row.power_low:.0%} to {row.power_high:.0%} power, "
-        f"and {row.power:.0%} power took {row.effect_low:.3g} to {row.effect_high:.3g}."
+        f"and {row.power:.0%} power took {in_units(row.effect_low, metric, _DIGITS)} to "
+        f"{in_units(row.effect_high, metric, _DIGITS)}."
     )

@@ -1,0 +1,106 @@
+"""The one table of hypotheses: each estimate with its standard error, its p-values and its verdict."""
+
+from collections.abc import Iterator, Sequence
+
+from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column, hypotheses
+from prereg.artifacts.export.paper.samples import Sample
+from prereg.artifacts.export.paper.table import Columns, Entry, Table
+from prereg.artifacts.export.plan.hypotheses import UNITS
+from prereg.artifacts.report.abridging import excerpt
+from prereg.artifacts.report.cells import Row, distinct
+from prereg.artifacts.report.context import Report
+from prereg.artifacts.report.number_formats import P_VALUE
+from prereg.artifacts.report.sections.hypotheses import CORRECTIONS, title_of_test, tested_comparison
+from prereg.artifacts.report.wording import capitalized, count, metric_format
+
+_HEADINGS = ("Hypothesis", "Estimate", "Standard\nerror", "p", "Adjusted\np", "Verdict")
+_LONGEST_STATEMENT = 600
+_MOST_PANELS_IN_NOTES = 4
+_HOW_TO_READ = (
+    "Each estimate is the subject's figure less what it is tested against. The p-values are for the claim as stated, "
+    "and so one-sided unless it says “differs”. Adjusted p-values hold each family's chance of any false support to "
+    "its level. Inconclusive does not mean that there is no effect."
+)
+
+
+def hypotheses_table(report: Report) -> Table:
+    """Return the table of every registered hypothesis, family by family."""
+    rows = report.tables.rows(hypotheses.name)
+    samples = [Sample(panel) for panel in report.panels if panel.name in distinct(rows, "panel")]
+    sample_notes = [sentence for sample in samples for sentence in sample.sentences()]
+    has_room = len(samples) <= _MOST_PANELS_IN_NOTES
+    entries = []
+    for row in rows:
+        remarks = list(_remarks(row))
+        if not has_room:
+            remarks += [" ".join(each.sentences()) for each in samples if each.panel.name == row["panel"]]
+        entries.append(_entry(row, remarks))
+    notes = [*_notes(report, rows), *(sample_notes if has_room else [])]
+    return Table(
+        name=hypotheses.name,
+        title="Registered hypotheses",
+        parts=[Columns(_HEADINGS, entries)],
+        notes=notes,
+        evidence=report.evidence_of(rows),
+    )
+
+
+def _entry(row: Row, remarks: Sequence[str]) -> Entry:
+    number_format = metric_format(row["metric"])
+    cells = [
+        row.quote("estimate", number_format).text,
+        row.quote("standard_error", number_format).text,
+        row.quote("p_value", P_VALUE).text,
+        row.quote("adjusted_p", P_VALUE).text,
+        row["verdict"],
+    ]
+    group = f"Family {row['family']}: {CORRECTIONS.get(row['method'], row['method'])} at level {row['level']}"
+    if row["standing"] != "binding":
+        group += f", {row['standing']}"
+    return Entry(label=row["hypothesis"], cells=cells, remarks=remarks, group=group, evidence=row["evidence"])
+
+
+def _remarks(row: Row) -> Iterator[str]:
+    """Give the author's words, then what was tested, then whatever else the verdict must be read with."""
+    if row.is_filled("statement"):
+        yield f"“{excerpt(row['statement'], _LONGEST_STATEMENT)}”"
+    yield " ".join(_what_was_tested(row))
+    if row.is_filled("caution"):
+        yield row["caution"]
+    if row.is_filled("addendum"):
+        yield f"Addendum, after the data: “{excerpt(row['addendum'], _LONGEST_STATEMENT)}”"
+
+
+def _what_was_tested(row: Row) -> Iterator[str]:
+    number_format = metric_format(row["metric"])
+    yield f"Claim on {row['panel']}: {tested_comparison(row)} ({title_of_test(row['test'])} test)."
+    if row["verdict"] == "contradicted":
+        column = deciding_p_column(row["verdict"])
+        yield f"{capitalized(P_NAMES[column])} is {row.quote(column, P_VALUE).text}."
+    if row.is_filled("margin"):
+        yield f"Its margin is {row.quote('margin', number_format).text}."
+    if row.is_filled("adjusted_p_margin"):
+        yield f"{capitalized(P_NAMES['adjusted_p_margin'])} is {row.quote('adjusted_p_margin', P_VALUE).text}."
+    if row.is_filled("lower") or row.is_filled("upper"):
+        bounds = f"[{row.quote('lower', number_format).text}, {row.quote('upper', number_format).text}]"
+        coverage = f", with coverage {row.quote('coverage', '.1%').text}" if row.is_filled("coverage") else ""
+        yield f"Joint bounds: {bounds}{coverage}."
+    if row.is_filled("note"):
+        yield f"Note: {row['note']}."
+
+
+def _notes(report: Report, rows: Sequence[Row]) -> Iterator[str]:
+    if not rows:
+        yield "No hypothesis was registered."
+        return
+    yield _HOW_TO_READ
+    yield from dict.fromkeys(UNITS[metric] for metric in distinct(rows, "metric") if metric in UNITS)
+    if any(row.is_filled("margin") for row in rows):
+        yield "Negligible means that the effect was shown to fall short of its margin."
+    if "sequential" in distinct(rows, "test"):
+        yield "A sequential test's p-value is valid at any look, and does not follow from its standard error."
+    if any(row["test"] in ("no_signal_null", "shuffled_labels") for row in rows):
+        yield "Under a no-signal null or shuffled labels, the mean of the null's draws is subtracted too."
+    yield f"The study has {count(int(rows[0].value('families') or 0), 'family', 'families')}."
+    if not report.kind.is_registered:
+        yield "Only a registered run can test a hypothesis."

@@ -1,0 +1,1 @@
+"""A frozen plan in plain sentences, as Markdown. `document.py` has its outline."""

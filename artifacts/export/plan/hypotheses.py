@@ -1,0 +1,133 @@
+"""The hypotheses, and the rules that decide them."""
+
+from collections.abc import Iterator
+
+from prereg.analysis.tables import ledger_rows
+from prereg.analysis.tables.plan_history import PlanHistory, Wording
+from prereg.artifacts.export.markdown import bullets, code_span, escaped
+from prereg.artifacts.report.cells import Row
+from prereg.artifacts.report.number_formats import format_number
+from prereg.artifacts.report.sections.hypotheses import tested_comparison
+from prereg.artifacts.report.wording import metric_unit
+from prereg.protocol.design import newey_west_lags, sequential_block_sessions
+from prereg.protocol.roles import is_for_comparison
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.frequency import count_of_sessions
+from prereg.protocol.spec.inference import Hypothesis
+from prereg.protocol.spec.tests import TEST_RULES
+
+UNITS = {
+    "return": "A mean return is net of costs, and includes interest on cash.",
+    "sharpe": "A Sharpe ratio is annual, net of costs, and in excess of cash.",
+    "alpha": "An alpha is net of costs.",
+    "volatility": "Volatility is annual.",
+    "expected_shortfall": "An expected shortfall is a mean loss in one session.",
+    "slope": "A slope is in return from one decision to the next, as a fraction, for each unit of its regressor.",
+    "ic": "The IC is a date's rank correlation between predictions and outcomes.",
+}
+"""What a reader needs to know about a metric, beyond its name."""
+
+_CORRECTIONS = {"holm": "Holm's method", "max_t": "the max-t stepdown, on joint bootstrap draws"}
+_GRID_CLAIMS = {
+    "average": "It is about the mean effect over the grid.",
+    "any": "It must be shown for at least one specification, allowing for how many there are.",
+    "most": "It must be shown for more than half of the specifications, allowing for how many there are.",
+    "all": "It must be shown for every specification.",
+}
+
+
+def hypotheses(history: PlanHistory) -> Iterator[str]:
+    """Yield each family's level and its members, and then how a verdict is reached."""
+    plan = history.plans[-1]
+    protocol = plan.protocol
+    if not protocol.hypotheses:
+        yield "None is registered. The study estimates sizes, and reaches no verdict."
+        return
+    for name, family in protocol.families.items():
+        yield f"### Family {code_span(name)}"
+        yield (
+            f"The chance that any of its hypotheses is falsely supported is held to a level of {family.level:g}, "
+            f"by {_CORRECTIONS[family.method]}."
+        )
+        members = [member for member, hypothesis in protocol.hypotheses.items() if hypothesis.family == name]
+        yield bullets(" ".join(_sentences(member, protocol, history.wording(plan, member))) for member in members)
+    yield "### Decision rules"
+    yield bullets(_decision_rules(protocol))
+    yield " ".join(_how_to_read(protocol))
+
+
+def in_units(value: float, metric: str, significant_digits: int = 6) -> str:
+    """Return an effect as a paper gives it, such as `2%` for a return and `0.3` for a Sharpe ratio."""
+    if metric_unit(metric) == "%":
+        return f"{format_number(100 * value, f'.{significant_digits}g')}%"
+    return format_number(value, f".{significant_digits}g")
+
+
+def _sentences(name: str, protocol: Protocol, wording: Wording) -> Iterator[str]:
+    """Give the author's words from before the data, the claim as it is tested, and any addendum."""
+    hypothesis = protocol.hypotheses[name]
+    yield f"**{escaped(name)}.**"
+    if wording.statement:
+        yield f"“{escaped(wording.statement)}”"
+    if wording.addendum:
+        yield f"Addendum, after the data: “{escaped(wording.addendum)}”"
+    yield f"The claim, on the panel {code_span(hypothesis.panel)}: {escaped(tested_comparison(_as_row(hypothesis)))}."
+    if hypothesis.over_grid:
+        yield _GRID_CLAIMS[hypothesis.over_grid]
+    yield _test(protocol, hypothesis)
+    if hypothesis.margin is not None:
+        yield f"An effect that is shown to fall short of {in_units(hypothesis.margin, hypothesis.metric)} is negligible."
+    if hypothesis.block_volatility_bps and hypothesis.worst_block_loss_bps:
+        block = count_of_sessions(sequential_block_sessions(protocol), protocol.data.frequency)
+        yield (
+            f"It may be decided after any block of {block}. Of the difference in a block it expects a volatility of "
+            f"{hypothesis.block_volatility_bps:g} bps, and no loss beyond {hypothesis.worst_block_loss_bps:g} bps."
+        )
+    if is_for_comparison(protocol, hypothesis):
+        yield "**It is for comparison only:** this test rejects too often in this design, so it is always inconclusive."
+
+
+def _as_row(hypothesis: Hypothesis) -> Row:
+    """Return a hypothesis as a row of its table, so that the plan and the results word it alike."""
+    cells = {key: "" if value is None else str(value) for key, value in hypothesis}
+    cells["against"] = (
+        cells["against"].removesuffix(".0") if isinstance(hypothesis.against, float) else cells["against"]
+    )
+    positions = {key: position for position, key in enumerate(cells)}
+    return Row(ledger_rows.hypotheses.name, 1, positions, tuple(cells.values()))
+
+
+def _test(protocol: Protocol, hypothesis: Hypothesis) -> str:
+    rules = TEST_RULES[hypothesis.test]
+    sides = "two-sided" if hypothesis.side == "two_sided" else "one-sided"
+    words = f"It takes a {sides} {rules.title} test"
+    if hypothesis.test == "newey_west":
+        words += f", with {newey_west_lags(protocol, hypothesis)} lags"
+    if draws := rules.draws(protocol):
+        words += f", with {draws:,} draws"
+    if rules.control:
+        words += ", which compares the statistic with its values when there is nothing to find"
+    return f"{words}."
+
+
+def _decision_rules(protocol: Protocol) -> Iterator[str]:
+    yield "**Supported** if its p-value, adjusted for its family, is at most the family's level."
+    yield "**Contradicted** if that of the opposite claim is. A two-sided claim has no opposite."
+    if any(hypothesis.margin is not None for hypothesis in protocol.hypotheses.values()):
+        yield "**Negligible** if it is neither, and the effect is shown at that level to fall short of its margin."
+    yield (
+        "**Inconclusive** otherwise, which does not show that there is no effect. So is a hypothesis whose statistic "
+        "is undefined, or whose panel or strategy a rule below excludes. It still counts in its family."
+    )
+
+
+def _how_to_read(protocol: Protocol) -> Iterator[str]:
+    every = protocol.hypotheses.values()
+    yield "Every registered test is reported. A panel's first finished run binds, whatever a later one finds."
+    if len(protocol.families) > 1:
+        yield f"The {len(protocol.families)} families do not share a level: each is a separate chance of false support."
+    if any(":" in f"{each.subject}{each.against}" for each in every):
+        yield "A name such as `strategy:variant` is the strategy under one of the variants below."
+    if any(isinstance(each.against, float) and each.against and metric_unit(each.metric) == "%" for each in every):
+        yield "A number in a claim is a fraction: 0.02 is 2%."
+    yield from dict.fromkeys(UNITS[each.metric] for each in every if each.metric in UNITS)
