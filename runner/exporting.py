@@ -31,6 +31,7 @@ from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.verification import intact_versions, verify
 from prereg.runner.auditing import sound, sound_bundle
 from prereg.runner.rehearsed_power import rehearsed_power
+from prereg.runner.workers.spreading import over_cores
 
 Format = Literal["zip", "latex", "registry"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", ".tex": "registry", "": "latex"}
@@ -135,9 +136,9 @@ def _audited_zip(contents: Bundle) -> bytes:
     top_folder = f"bundle-{contents.state.ledger.head[:12]}"
     if contents.daily_series:
         top_folder += "-for-auditor"
-    with ThreadPoolExecutor(1) as background:
+    with ThreadPoolExecutor(1) as background, over_cores() as spread:
         packed = background.submit(zip_bytes, files, top_folder)
-        sound(audit_files(files), "The export")
+        sound(audit_files(files, spread=spread), "The export")
     return packed.result()
 
 
@@ -283,6 +284,8 @@ def _find_bundle(folder: Path, panel: str, attempt: Attempt, latest: Plan) -> Pa
     if attempt.kind.to_date:
         raise IntegrityError(f"The latest interim is {run}, and {RUNS}/{run} is missing.", _HOW_TO_LOOK_AGAIN)
     remedy = _HOW_TO_RESTORE
+    if latest.protocol.data.calendar:
+        remedy += " If the prices have been rescaled since, run it again, and export that later run with --bundle."
     if panel not in latest.protocol.panels:
         remedy += f" An amendment removed {panel}, so first put it back with another."
     raise IntegrityError(f"The binding run of {panel} is {run}, and {RUNS}/{run} is missing.", remedy)

@@ -209,7 +209,7 @@ def test_a_registry_gets_the_plan_and_its_hashes_before_any_run(story, tmp_path)
         assert f"{hashlib.sha256((study.folder / name).read_bytes()).hexdigest()}  {name}" in text
     assert "no price has been read" in text
     assert "Every evaluated session is prospective" in text
-    assert "the `sharpe` of `trend` is greater than `buy_and_hold`" in text
+    assert "Sharpe ratio of trend is above that of buy_and_hold" in text
     assert r"\<b\> \| \`q\` \[y\]" in text.splitlines()[0]
     assert "````markdown\n```\n# Not a heading\n````" in text
     assert "Results have already been seen" in export(tmp_path / "late.md", study=story[0].folder).path.read_text(
@@ -246,7 +246,7 @@ def test_the_latex_compiles_with_every_table_and_figure(story, paper):
     status, log = compiled(paper, "main.tex")
     assert status == 0, log[-2000:]
     assert "Overfull \\hbox" not in log
-    assert {path.stem for path in (paper / "tables").iterdir()} == story[2].bundle.sheets.keys()
+    assert {path.stem for path in (paper / "tables").iterdir()} > story[2].bundle.sheets.keys()
     assert all(re.search("registered|deviated", path.read_text("ascii")) for path in (paper / "tables").iterdir())
     figures = list((paper / "figures").glob("*.pdf"))
     assert figures

@@ -192,8 +192,8 @@ class TestWording:
         assert r"\preregcell{addendum}{}{Trend loses.}" in values
 
         registration = export(tmp_path / "plan.md", study=study.folder).path.read_text()
-        assert "test. Trend wins. Addendum, after the data: Trend loses." in registration
-        assert "Already seen: One chart.\n\nAddendum, after the data: Not a thing." in registration
+        assert "“Trend wins.” Addendum, after the data: “Trend loses.”" in registration
+        assert "Already seen: “One chart.”\n\nAddendum, after the data: “Not a thing.”" in registration
 
     def test_words_that_were_first_given_after_the_data_are_no_statement(self, tmp_path, prices):
         study = make_study(tmp_path, protocol())
@@ -296,12 +296,9 @@ class TestFamilies:
         assert len(verdicts) == 5
         assert all("supported (adjusted p " in line and "level 0.25, 5 families)" in line for line in verdicts)
         assert r"\result{hypotheses}{main/try4/binding}{verdict}" in (paper / "main.tex").read_text()
-        (part,) = [
-            each
-            for each in (paper / "tables/hypotheses.tex").read_text().split(r"\begin{longtable}")
-            if "supported" in each
-        ]
-        assert all(heading in part for heading in ("level", "families", "adjusted"))
+        table = (paper / "tables/hypotheses.tex").read_text()
+        assert table.count(f"{p_value:.4f} & supported") == table.count("at level 0.25") == 5
+        assert "The study has 5 families." in table
 
     def test_many_verdicts_are_summed_up_with_their_levels(self, tmp_path, prices):
         assert "In 6 families, at level 0.25." in first_screen(self.study(tmp_path, 6).run(data=prices, jobs=1))

@@ -152,7 +152,7 @@ def test_the_lock_keeps_the_power_of_its_own_plan_and_of_no_other(tmp_path):
     shutil.rmtree(study.folder / "runs")
     text = exported(study, tmp_path / "first.md")
     assert f"{row['smallest_detectable_effect']:.3g}" in text and "Over 3 markets" in text
-    assert "kept in the lock" in text
+    assert "was frozen with the plan" in text
 
     make_study(study.folder, changed(PROTOCOL, title="Clearer words"), freeze=False).amend("Words.")
     assert exported(study, tmp_path / "clarified.md") == text
@@ -162,7 +162,7 @@ def test_the_lock_keeps_the_power_of_its_own_plan_and_of_no_other(tmp_path):
     assert "not rehearsed as frozen" in exported(study, tmp_path / "amended.md")
     study.rehearse(markets=1)
     text = exported(study, tmp_path / "late.md")
-    assert "not in the lock" in text and "one market" in text
+    assert "not frozen with the plan" in text and "one market" in text
 
 
 def test_a_damaged_rehearsal_is_named_and_not_frozen(tmp_path):

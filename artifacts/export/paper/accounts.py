@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from prereg.artifacts.export.paper.samples import Sample, percent
+from prereg.artifacts.export.paper.samples import Sample, interval, percent
 from prereg.artifacts.export.paper.table import Columns, Entry, Table
 from prereg.artifacts.export.plan.trading import fill_and_costs
 from prereg.artifacts.report.benchmarks import benchmark_name
@@ -69,9 +69,9 @@ def switches(sample: Sample) -> Iterator[Table]:
             sharpe_lower, sharpe_upper = (row.quote(column, ".3f").text for column in SHARPE.effect_bound_columns)
             cells = [
                 percent(row, RETURN.effect_column),
-                f"[{lower}, {upper}]",
+                interval(lower, upper),
                 row.quote(SHARPE.effect_column, ".3f").text,
-                f"[{sharpe_lower}, {sharpe_upper}]",
+                interval(sharpe_lower, sharpe_upper),
             ]
             rows.append(row)
             entries.append(

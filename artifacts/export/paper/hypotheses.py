@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column, hypotheses
-from prereg.artifacts.export.paper.samples import Sample
+from prereg.artifacts.export.paper.samples import Sample, interval
 from prereg.artifacts.export.paper.table import Columns, Entry, Table
 from prereg.artifacts.export.plan.hypotheses import UNITS
 from prereg.artifacts.report.abridging import excerpt
 from prereg.artifacts.report.cells import Row, distinct
-from prereg.artifacts.report.context import Report
+from prereg.artifacts.report.context import Panel, Report
 from prereg.artifacts.report.number_formats import P_VALUE
-from prereg.artifacts.report.sections.hypotheses import CORRECTIONS, title_of_test, tested_comparison
+from prereg.artifacts.report.sections.hypotheses import CORRECTIONS, tested_comparison, title_of_test
 from prereg.artifacts.report.wording import capitalized, count, metric_format
 
 _HEADINGS = ("Hypothesis", "Estimate", "Standard\nerror", "p", "Adjusted\np", "Verdict")
@@ -26,16 +26,20 @@ _HOW_TO_READ = (
 def hypotheses_table(report: Report) -> Table:
     """Return the table of every registered hypothesis, family by family."""
     rows = report.tables.rows(hypotheses.name)
-    samples = [Sample(panel) for panel in report.panels if panel.name in distinct(rows, "panel")]
-    sample_notes = [sentence for sample in samples for sentence in sample.sentences()]
-    has_room = len(samples) <= _MOST_PANELS_IN_NOTES
+    panels = {panel.name: panel for panel in report.panels if panel.rows(hypotheses.name)}
+    samples = {name: " ".join(Sample(panel).sentences()) for name, panel in panels.items()}
+    fits_in_notes = len(samples) <= _MOST_PANELS_IN_NOTES
     entries = []
     for row in rows:
         remarks = list(_remarks(row))
-        if not has_room:
-            remarks += [" ".join(each.sentences()) for each in samples if each.panel.name == row["panel"]]
+        if _is_of_another_run(row, panels.get(row["panel"])):
+            remarks.append("This row is from another run, whose sample may differ from the one given here.")
+        elif not fits_in_notes and row["panel"] in samples:
+            remarks.append(samples[row["panel"]])
         entries.append(_entry(row, remarks))
-    notes = [*_notes(report, rows), *(sample_notes if has_room else [])]
+    notes = list(_notes(report, rows))
+    if fits_in_notes:
+        notes += samples.values()
     return Table(
         name=hypotheses.name,
         title="Registered hypotheses",
@@ -43,6 +47,16 @@ def hypotheses_table(report: Report) -> Table:
         notes=notes,
         evidence=report.evidence_of(rows),
     )
+
+
+def _is_of_another_run(row: Row, panel: Panel | None) -> bool:
+    """A bundle lists every binding verdict, even one whose run it does not hold."""
+    if not row.is_filled("input_sha256"):
+        return False
+    if panel is None:
+        return True
+    run = panel.run
+    return row["input_sha256"] != run.retrieval.input_sha256 or row["protocol_sha256"] != run.plan.protocol_sha256
 
 
 def _entry(row: Row, remarks: Sequence[str]) -> Entry:
@@ -82,7 +96,7 @@ def _what_was_tested(row: Row) -> Iterator[str]:
     if row.is_filled("adjusted_p_margin"):
         yield f"{capitalized(P_NAMES['adjusted_p_margin'])} is {row.quote('adjusted_p_margin', P_VALUE).text}."
     if row.is_filled("lower") or row.is_filled("upper"):
-        bounds = f"[{row.quote('lower', number_format).text}, {row.quote('upper', number_format).text}]"
+        bounds = interval(row.quote("lower", number_format).text, row.quote("upper", number_format).text)
         coverage = f", with coverage {row.quote('coverage', '.1%').text}" if row.is_filled("coverage") else ""
         yield f"Joint bounds: {bounds}{coverage}."
     if row.is_filled("note"):

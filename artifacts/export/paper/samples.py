@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from prereg.analysis.tables.windows import BY_WINDOW
 from prereg.artifacts.export.paper.table import Columns, Table
-from prereg.artifacts.report.cells import Row, distinct
+from prereg.artifacts.report.cells import UNDEFINED, Row, distinct
 from prereg.artifacts.report.context import Panel, has_market_prices
 from prereg.artifacts.report.drawing.canvas import boundary_words
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS, weakest
@@ -31,7 +31,7 @@ class Sample:
         """Return a table of these rows, under their weakest label, with notes that end by stating the sample."""
         if self.window:
             name += f".{self.window}"
-            title += f", in the window {self.window}"
+            title += f", in the window “{self.window}”"
         in_rows = distinct(rows, "evidence")
         labels = [label for label in EVIDENCE_MEANINGS if label in in_rows]
         evidence = weakest(labels or [self.panel.run.evidence])
@@ -50,7 +50,7 @@ class Sample:
         if panel.protocol.is_to_date:
             yield f"These are results to date, of a study that ends on {panel.protocol.whole.data.end}."
         if panel.is_later_run:
-            yield "This is not the panel's first finished run, so it does not bind."
+            yield "The run on that sample is not the panel's first, so it does not bind."
 
     def _dates(self) -> Iterator[str]:
         protocol = self.panel.protocol
@@ -63,6 +63,11 @@ class Sample:
                 length = count_of_sessions(int(sessions), protocol.data.frequency)
                 dates = f"{row['first_session']} to {row['last_session']}"
                 yield f"The sample is the panel {self.panel.name}, over {length} from {dates}."
+
+
+def interval(lower: str, upper: str) -> str:
+    """Return two cells as `[lower, upper]`, or as one blank if neither is defined."""
+    return UNDEFINED if lower == upper == UNDEFINED else f"[{lower}, {upper}]"
 
 
 def percent(row: Row, column: str, places: int = 2) -> str:

@@ -66,13 +66,14 @@ class Table:
 def typeset(table: Table) -> Iterator[str]:
     """Yield the lines of a float for each page of the table. They share one number, and each has the notes."""
     title = tex.escaped(table.title)
+    sentences = [*table.notes, f"Evidence: {table.evidence}."]
     if table.evidence != "registered":
         title += f" ({table.evidence})"
-    evidence = f"Evidence: {table.evidence}."
-    if table.evidence != "registered":
-        evidence += f" {EVIDENCE_MEANINGS[table.evidence]}"
-    notes = f"{inline_latex(table.design)} {tex.escaped(' '.join(table.notes))} {tex.escaped(evidence)}".strip()
+        sentences.append(EVIDENCE_MEANINGS[table.evidence])
     labels_differ = len({entry.evidence for part in table.parts for entry in part.entries}) > 1
+    if labels_differ:
+        sentences.append("A row with no label of its own is registered.")
+    notes = f"{inline_latex(table.design)} {tex.escaped(' '.join(sentences))}".strip()
 
     pages = [page for part in table.parts for page in _pages(part)]
     for position, page in enumerate(pages):

@@ -18,9 +18,10 @@ def analyses(protocol: Protocol) -> Iterator[str]:
         f"block bootstrap, with blocks of {block} and seed {rules.seed}."
     )
     if rules.sensitivity_block_sessions:
-        words += f" Intervals are also given for these block lengths: {', '.join(map(str, rules.sensitivity_block_sessions))}."
+        others = ", ".join(map(str, rules.sensitivity_block_sessions))
+        words += f" Intervals are also given for these block lengths: {others}."
     if any(hypothesis.test == "bootstrap" for hypothesis in protocol.hypotheses.values()):
-        words += " A bootstrap test uses that first block length, and is studentised."
+        words += f" A bootstrap test is studentised, and uses blocks of {block}."
     yield words
     if further := [*_regressions(protocol), *_controls(protocol)]:
         yield "These are reported too. None gives a verdict, unless a hypothesis above names it."

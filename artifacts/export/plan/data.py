@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from prereg.artifacts.export.markdown import bullets, code_span, code_spans, escaped
+from prereg.artifacts.export.plan.hypotheses import in_units
 from prereg.artifacts.report.wording import count
 from prereg.protocol.spec.data import ALL, Panel, RateCash
 from prereg.protocol.spec.datasets import Dataset
@@ -61,7 +62,7 @@ def _source(source: SourceModel) -> str:
         case YahooSource():
             return "They come from Yahoo Finance."
         case FileSource(pinned=()):
-            return "They come from the author's files. The freeze does not fix those: the first that are run on bind."
+            return "They come from the author's files. The freeze does not fix those, but the first run does."
         case FileSource():
             return f"They come from {code_spans(source.pinned)}, whose hashes the freeze records."
         case RandomWalkSource():
@@ -74,7 +75,7 @@ def _source(source: SourceModel) -> str:
 
 def _panel(name: str, panel: Panel, protocol: Protocol) -> Iterator[str]:
     if panel.symbols == ALL:
-        yield f"The panel {code_span(name)} has every series in the files that is not cash, a factor or a reference."
+        yield f"The panel {code_span(name)} has every series in the files that is not cash, a factor or for reference."
     else:
         yield f"The panel {code_span(name)} has {count(len(panel.symbols), 'asset')}: {code_spans(panel.symbols)}."
     if panel.membership:
@@ -116,7 +117,7 @@ def exclusions(protocol: Protocol) -> Iterator[str]:
         rules.append("Assets may start, pause and end.")
     if data.delisting_return is not None:
         rules.append(
-            f"After an asset's last price, a holder gets a return of {100 * data.delisting_return:g}%, "
+            f"After an asset's last price, a holder gets a return of {in_units(data.delisting_return, 'return')}, "
             "unless the price file gives one."
         )
     rules += [f"{_FLAGS[flag]} {_TREATMENTS[treatment]}." for flag, treatment in data.flags]

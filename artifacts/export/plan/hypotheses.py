@@ -76,7 +76,8 @@ def _sentences(name: str, protocol: Protocol, wording: Wording) -> Iterator[str]
         yield _GRID_CLAIMS[hypothesis.over_grid]
     yield _test(protocol, hypothesis)
     if hypothesis.margin is not None:
-        yield f"An effect that is shown to fall short of {in_units(hypothesis.margin, hypothesis.metric)} is negligible."
+        margin = in_units(hypothesis.margin, hypothesis.metric)
+        yield f"An effect that is shown to fall short of {margin} is negligible."
     if hypothesis.block_volatility_bps and hypothesis.worst_block_loss_bps:
         block = count_of_sessions(sequential_block_sessions(protocol), protocol.data.frequency)
         yield (
@@ -90,9 +91,8 @@ def _sentences(name: str, protocol: Protocol, wording: Wording) -> Iterator[str]
 def _as_row(hypothesis: Hypothesis) -> Row:
     """Return a hypothesis as a row of its table, so that the plan and the results word it alike."""
     cells = {key: "" if value is None else str(value) for key, value in hypothesis}
-    cells["against"] = (
-        cells["against"].removesuffix(".0") if isinstance(hypothesis.against, float) else cells["against"]
-    )
+    if isinstance(hypothesis.against, float):
+        cells["against"] = cells["against"].removesuffix(".0")
     positions = {key: position for position, key in enumerate(cells)}
     return Row(ledger_rows.hypotheses.name, 1, positions, tuple(cells.values()))
 

@@ -12,7 +12,8 @@ def portfolio_sentences(portfolio: kinds.Portfolio) -> Iterator[str]:
     match portfolio:
         case kinds.TopPortfolio():
             above = "" if portfolio.above is None else f" above {portfolio.above:g}"
-            yield f"It holds the {portfolio.count} highest scores{above}, at 1/{portfolio.count} each. Any rest is cash."
+            yield f"It holds the {portfolio.count} highest scores{above}, at 1/{portfolio.count} each."
+            yield "If fewer qualify, the rest is cash."
         case kinds.QuantilePortfolio():
             yield (
                 f"It buys the highest {100 * portfolio.share:g}% of scores and shorts the lowest, in equal weights "

@@ -16,9 +16,10 @@ from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.frequency import Frequency, count_of_sessions
 
 _MOST_GRID_VALUES = 20
-_SORT_CHOICES = {
+_CHOICES = {
     "portfolio.groups": "The groups",
     "portfolio.breakpoints_among": "The assets that set the breakpoints (`null` is all of them)",
+    "portfolio.weight": "The weights",
     "portfolio.cohorts": "The number of overlapping cohorts",
 }
 
@@ -31,7 +32,7 @@ def strategies(protocol: Protocol) -> Iterator[str]:
         if strategy.grid and strategy.specifications:
             yield (
                 "That is its primary specification, and the subject of any hypothesis that is not about its grid. "
-                f"The grid crosses these choices, for {len(strategy.specifications.all):,} specifications in all."
+                f"It has {len(strategy.specifications.all):,} specifications in all, since its grid crosses these:"
             )
             yield bullets(_choice(path, values) for path, values in strategy.grid.items())
     if protocol.features:
@@ -57,13 +58,15 @@ def _rule(strategy: kinds.Strategy, frequency: Frequency) -> Iterator[str]:
             lookback = count_of_sessions(strategy.lookback_sessions, frequency)
             yield f"It holds, equally, every asset whose return over the last {lookback} is above zero, or else cash."
         case kinds.CrossSectionalMomentum():
-            words = f"It scores each asset by its return over the last {count_of_sessions(strategy.lookback_sessions, frequency)}"
+            lookback = count_of_sessions(strategy.lookback_sessions, frequency)
+            words = f"It scores each asset by its return over the last {lookback}"
             if strategy.skip_sessions:
                 words += f", leaving out the latest {strategy.skip_sessions} of them"
             yield f"{words}."
             yield from portfolio_sentences(strategy.as_expression().portfolio)
         case kinds.ShortTermReversal():
-            yield f"It scores each asset by its loss over the last {count_of_sessions(strategy.lookback_sessions, frequency)}."
+            lookback = count_of_sessions(strategy.lookback_sessions, frequency)
+            yield f"It scores each asset by its loss over the last {lookback}."
             yield from portfolio_sentences(strategy.as_expression().portfolio)
         case kinds.ExpressionStrategy() | kinds.LearnedStrategy():
             yield from _scorer(strategy, frequency)
@@ -98,7 +101,7 @@ def _scorer(strategy: kinds.Scorer, frequency: Frequency) -> Iterator[str]:
 
 def _choice(path: str, values: tuple[JsonValue, ...]) -> str:
     texts = [code_span(value if isinstance(value, str) else json.dumps(value)) for value in values]
-    return f"{_SORT_CHOICES.get(path, f'Its {code_span(path)}')}: {short_list(texts, _MOST_GRID_VALUES)}."
+    return f"{_CHOICES.get(path, f'Its {code_span(path)}')}: {short_list(texts, _MOST_GRID_VALUES)}."
 
 
 def _features(protocol: Protocol) -> Iterator[str]:

@@ -71,7 +71,7 @@ def trading(protocol: Protocol) -> Iterator[str]:
     cap = f"The absolute target weights may sum to at most {protocol.execution.max_gross:g}."
     yield f"These conventions are the baseline. {fill_and_costs(protocol)} {cap}"
     if variants := list(_variants(protocol)):
-        yield "Each strategy is also run under these variants. Each changes one convention, and is set against the baseline."
+        yield "Each strategy is also run under these variants of the baseline, which change one convention each."
         yield bullets(variants)
     yield "The benchmarks are these."
     benchmarks = [
