@@ -17,7 +17,7 @@ from prereg.artifacts.bundle.bag import DECLARATION
 from prereg.artifacts.bundle.contents import Bundle, FrozenFile
 from prereg.artifacts.bundle.packing import write_folder, zip_bytes
 from prereg.artifacts.export.withholding import Sources, for_export, goes_unasked
-from prereg.protocol.errors import IntegrityError, UsageError
+from prereg.protocol.errors import IntegrityError, UsageError, disk_errors
 from prereg.protocol.folder import LEDGER, RUNS, bundle_folder, read_if_present
 from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.chain import Ledger, parse_ledger
@@ -168,7 +168,7 @@ def _check_free(path: Path) -> None:
 
 def _write(path: Path, files: Mapping[str, bytes]) -> None:
     """`files` are named from the folder that holds `path`. They appear there whole, or not at all."""
-    with tempfile.TemporaryDirectory(prefix=".prereg-export-", dir=path.parent) as staging:
+    with disk_errors(), tempfile.TemporaryDirectory(prefix=".prereg-export-", dir=path.parent) as staging:
         write_folder(files, Path(staging))
         _check_free(path)
         Path(staging, path.name).rename(path)

@@ -60,7 +60,7 @@ def test_the_report_the_terminal_and_the_exports_show_the_margin(results, tmp_pa
     assert "negligible (margin 0.2, its margin's adjusted p" in values
 
     export(tmp_path / "plan.md", study=results.path.parents[1])
-    assert "fall short of 0.2 is negligible" in (tmp_path / "plan.md").read_text()
+    assert "fall short of 20% is negligible" in (tmp_path / "plan.md").read_text()
 
 
 def test_an_audit_recomputes_the_margins_p_value(results, tmp_path):

@@ -151,7 +151,7 @@ def test_the_lock_keeps_the_power_of_its_own_plan_and_of_no_other(tmp_path):
     make_study(study.folder, changed(PROTOCOL, title="Other words"))
     shutil.rmtree(study.folder / "runs")
     text = exported(study, tmp_path / "first.md")
-    assert f"{row['smallest_detectable_effect']:.3g}" in text and "Over 3 markets" in text
+    assert f"of {100 * row['smallest_detectable_effect']:.3g}% in" in text and "Over 3 markets" in text
     assert "was frozen with the plan" in text
 
     make_study(study.folder, changed(PROTOCOL, title="Clearer words"), freeze=False).amend("Words.")

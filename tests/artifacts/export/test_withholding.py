@@ -59,7 +59,8 @@ def traces(table):
 
 def every_export(folder, study, bundles, **options):
     """Every form, from the study and from each bundle."""
-    forms = [("public.zip", options), ("auditor.zip", options | {"for_auditor": True}), ("paper", {}), ("plan.md", {})]
+    forms = [("public.zip", options), ("auditor.zip", options | {"for_auditor": True}), ("paper", {})]
+    forms.append(("plan.md", {"withhold_code": options.get("withhold_code", False)}))
     for number, bundle in enumerate([None, *bundles]):
         for name, asked in forms:
             if name != "plan.md" or "rehearsal" not in str(bundle and bundle.name):
