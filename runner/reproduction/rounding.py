@@ -24,6 +24,7 @@ _FINEST_STEP = 5e-7
 """A step that is a smaller share of the price is lost in a download's noise."""
 _SINGLE_PRECISION = 1.2e-7
 _MOST_DIGITS = 6
+_FEW_STEPS = 3
 _FEWEST_VALUES = 5
 """So few distinct values, as of a fund that is always worth 1, may be exact however round they are."""
 
@@ -36,10 +37,14 @@ class Steps(NamedTuple):
     """For each date, as a share of the price."""
     compound: bool
     """Whether the numbers are returns, whose errors stay in every later price."""
+    one_way: bool = False
+    """Whether those returns vary by so few steps, as cash's do, that they may all be rounded the same way."""
 
     @property
     def largest_error(self) -> float:
         """How far rounding may move the return between any two dates. For returns, it is 3.5 standard deviations."""
+        if self.one_way:
+            return float(self.sizes.sum()) / 2
         return math.sqrt(np.square(self.sizes).sum()) if self.compound else float(self.sizes.max())
 
 
@@ -59,7 +64,9 @@ class Rounding:
                 dates = np.concatenate([each.dates for each in measured])
                 sizes = np.concatenate([each.sizes for each in measured])
                 order = np.argsort(dates, kind="stable")
-                by_symbol[symbol] = Steps(dates[order], sizes[order], any(each.compound for each in measured))
+                compound = any(each.compound for each in measured)
+                one_way = any(each.one_way for each in measured)
+                by_symbol[symbol] = Steps(dates[order], sizes[order], compound, one_way)
         return cls(by_symbol)
 
     def __bool__(self) -> bool:
@@ -76,7 +83,7 @@ class Rounding:
         steps = self.steps.get(symbol)
         if steps is None:
             return np.zeros(len(dates))
-        errors = steps.sizes * rng.uniform(-0.5, 0.5, len(steps.sizes))
+        errors = steps.sizes * rng.uniform(-0.5, 0.5, 1 if steps.one_way else len(steps.sizes))
         if steps.compound:
             errors = np.cumsum(errors)
         latest = np.searchsorted(steps.dates, dates, side="right") - 1
@@ -96,7 +103,9 @@ def _steps_of(series: Series) -> Steps:
     known = np.isfinite(written)
     if are_returns or has_return_column:
         unit = 0.01 if series.values == "percent_returns" else 1.0
-        return Steps(series.dates[known], unit * _last_place(np.abs(written[known])), compound=True)
+        places = _last_place(np.abs(written[known]))
+        one_way = bool(places.any() and written[known].std() < _FEW_STEPS * np.median(places))
+        return Steps(series.dates[known], unit * places, compound=True, one_way=one_way)
     known &= written != 0
     prices = np.abs(written[known])
     return Steps(series.dates[known], _last_place(prices) / prices, compound=False)

@@ -44,6 +44,11 @@ def test_errors_in_returns_add_up():
     assert rounding_of(percent, values="percent_returns").largest_error() == pytest.approx(1e-4 * len(DATES) ** 0.5)
 
 
+def test_the_returns_of_cash_may_all_be_rounded_one_way():
+    percent = np.linspace(0, 0.04, len(DATES)).round(2)
+    assert rounding_of(percent, values="percent_returns").largest_error() == pytest.approx(0.5e-4 * len(DATES))
+
+
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
