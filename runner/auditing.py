@@ -15,6 +15,7 @@ from prereg.artifacts.report.pages import pages
 from prereg.protocol.errors import IntegrityError, UsageError
 from prereg.protocol.folder import write_atomically
 from prereg.protocol.ledger.storage import Clock, utc_now
+from prereg.runner.workers.spreading import over_cores
 
 _FAULTS_SHOWN = 20
 _LITTER_SHOWN = 5
@@ -36,7 +37,8 @@ def audit(
     litter: list[str] = []
     files = read_container(Path(bundle), litter.append)
     root_certificates = None if tsa_root is None else Path(tsa_root).read_bytes()
-    found = audit_files(files, root_certificates)
+    with over_cores() as spread:
+        found = audit_files(files, root_certificates, spread=spread)
     if report is not None and found.bundle:
         write_atomically(Path(report), pages(found.bundle)["report.html"])
     if found.bundle:
@@ -64,7 +66,9 @@ def _noting(found: Audit, litter: list[str]) -> Audit:
 
 def sound_bundle(path: str | PathLike[str], remedy: str = _SEE_AUDIT, defers: Defers | None = None) -> Bundle:
     """A bundle's contents. Raises `IntegrityError` if its audit fails. `defers` is as in `audit_files`."""
-    return sound(audit_files(read_container(Path(path)), defers=defers), str(path), remedy)
+    with over_cores() as spread:
+        found = audit_files(read_container(Path(path)), defers=defers, spread=spread)
+    return sound(found, str(path), remedy)
 
 
 def sound(found: Audit, subject: str, remedy: str = _SEE_AUDIT) -> Bundle:

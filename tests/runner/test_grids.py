@@ -170,6 +170,15 @@ def test_a_failed_specification_is_shown_and_counts_against_the_claim(tmp_path, 
     assert audit(results.path).consistent
 
 
+def test_a_trade_whose_cost_is_unknown_fails_only_its_own_specification(tmp_path, prices):
+    scores = ["0.1 * close / close * (month > 6)", "0 * close / lag(close, 2)"]
+    strategy = {"kind": "expression", "score": "0 * close", "portfolio": {"kind": "weights"}, "grid": {"score": scores}}
+    protocol = grid_protocol(strategy, execution__cost_bps="log(8 - month)", switches=[])
+    rows = make_study(tmp_path, protocol).run(data=prices, jobs=1).tables["specifications"]
+    assert rows["status"].tolist() == ["failed", "run", "run"]
+    assert "cost" in rows["failure"][0]
+
+
 def test_a_feature_that_reads_the_future_fails_only_its_own_specification(tmp_path, prices):
     strategy = changed(
         MOMENTUM, score="-close / lag(close, 5)", params=..., grid={"score": ["ahead", "change(close, 5)"]}
