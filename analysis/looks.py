@@ -1,7 +1,8 @@
 """What a live study's looks have decided. Only a sequential hypothesis can be decided before the window ends.
 
 The first look that decides one stands. Each later run, up to the one that binds, is held to it: on that run's prices
-the test must give the same verdict, both through the look's last block and on all its own blocks.
+the test must give the same verdict, both through the look's last block and on all its own blocks. A run of a plan that
+no longer has the claim cannot show that, so an amendment is no way out.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,7 +39,9 @@ class AtLook:
     """Its verdict is `pending` unless the look decides it."""
     plan: Plan = field(repr=False)
     undone_by: Attempt | None = None
-    """The first later run on whose prices that verdict does not hold."""
+    """The first later run on whose prices that verdict does not hold, or that did not test the claim again."""
+    was_dropped: bool = False
+    """Whether that run's plan had been amended, and no longer had the claim."""
 
     @property
     def decides(self) -> bool:
@@ -55,9 +58,12 @@ def standing_looks(state: StudyState, frozen_plans: Sequence[Plan]) -> dict[str,
             continue
         plan = frozen_plans[attempt.version - 1]
         findings = _findings_of(attempt, plan)
-        for digest in findings.keys() - bound:
-            look = standing.get(digest)
-            if look and look.decides and look.undone_by is None and not _holds(look, findings):
+        for digest, look in standing.items():
+            if digest in bound or not look.decides or look.undone_by:
+                continue
+            if digest not in plan.design_digests.values():
+                standing[digest] = replace(look, undone_by=attempt, was_dropped=True)
+            elif digest in findings and not _holds(look, findings):
                 standing[digest] = replace(look, undone_by=attempt)
         if attempt.kind.binds:
             bound.update(findings)

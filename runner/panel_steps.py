@@ -108,7 +108,7 @@ def panel_result(analysis: Analysis, panel: BundledPanel, sheets: Mapping[str, S
     return PanelResult(
         evidence=analysis.run.evidence,
         files_sha256=sha256(panel.files[LISTING]),
-        tables=table_digests(sheets),
+        tables=table_digests(sheets, panel.revealed),
         headline=headlines(analysis),
         findings=findings(analysis),
         methods_used=methods_used(analysis.run, sheets),

@@ -14,6 +14,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import catalog
+from prereg.analysis.tables.sheets import table_digests
 from prereg.analysis.tables.spec import STAMPS
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.contents import LISTING, Bundle, BundledPanel, bundled_panel
@@ -124,15 +125,16 @@ class Restorer:
         """Keep a lost run's panel, computed again, if it has the ledger's hash for every table."""
         run = analysis.run
         recorded = run.result.tables
+        panel = bundled_panel(analysis, environment)
         sheets = {}
         for name, todays in catalog.panel_sheets(analysis).items():
             for sheet in _earlier_forms(todays):
-                if sha256(sheet.content()) == recorded.get(name):
+                if table_digests({name: sheet}, panel.revealed)[name] == recorded.get(name):
                     sheets[name] = sheet
                     break
         differing = [name for name in recorded if name not in sheets]
         if not differing:
-            self._panels[run.name] = bundled_panel(analysis, environment)
+            self._panels[run.name] = panel
             self._sheets[run.name] = sheets
             return
         release = MadeBy(run.attempt.start.methods).release

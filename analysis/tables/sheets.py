@@ -11,9 +11,20 @@ from prereg.analysis.tables.spec import STAMPS
 from prereg.protocol.folder import sha256
 
 
-def table_digests(sheets: Mapping[str, Sheet]) -> dict[str, str]:
-    """What the ledger records of one panel's tables: for each, the hash of its header and that panel's rows."""
-    return {name: sha256(sheet.content()) for name, sheet in sheets.items()}
+def table_digests(sheets: Mapping[str, Sheet], revealed: bytes) -> dict[str, str]:
+    """What the ledger records of a panel's tables: for each, the `salted` hash of its header and that panel's rows."""
+    return salted({name: sha256(sheet.content()) for name, sheet in sheets.items()}, revealed)
+
+
+def salted(digests: Mapping[str, str], revealed: bytes) -> dict[str, str]:
+    """Mix the hash of a live study's revealed commitments, if it has any, into the hash of each table.
+
+    Some tables follow from the weights alone. Anyone with the ledger could try portfolios until one had the plain hash.
+    """
+    if not revealed:
+        return dict(digests)
+    salt = sha256(revealed)
+    return {name: sha256(f"{salt}{digest}".encode()) for name, digest in digests.items()}
 
 
 def in_bundle_order(stored: Iterable[str]) -> list[str]:

@@ -76,11 +76,19 @@ def _at_a_look(row: HypothesisRow, look: AtLook) -> HypothesisRow:
     notes = [f"decided at {when}" if look.decides else f"not decided by {when}", look.found.finding.note]
     evidence = _evidence_of(look.found, look.plan, look.name)
     if look.undone_by:
-        notes.append(f"on the prices of {look.undone_by.start.run}, it no longer crosses")
+        later = look.undone_by.start.run
+        if look.was_dropped:
+            notes.append(f"it was amended away, so {later} did not check that it still crosses")
+        else:
+            notes.append(f"on the prices of {later}, it no longer crosses")
         evidence = "deviated"
     behind = behind_verdict(look.plan.protocol, look.plan.protocol.hypotheses[look.name], attempt)
+    row = _with_finding(row, look.found, look.ruling)
+    if look.found.finding.is_withheld:
+        row = replace(row, p_value=None, adjusted_p=None, adjusted_p_opposite=None)
+        notes.append("its figures stay out of the ledger, and are in that look's sequential_evidence")
     return replace(
-        _with_finding(row, look.found, look.ruling),
+        row,
         note="; ".join(filter(None, notes)),
         causality=weakest_label(behind),
         caution=caution_cell(behind),

@@ -15,6 +15,7 @@ from prereg.analysis.tests.steps import steps_of
 from prereg.protocol import roles
 from prereg.protocol.design import panel_share
 from prereg.protocol.ledger.events import Finding, Headline, Step
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import (
     ACCOUNT_METRICS,
@@ -24,6 +25,7 @@ from prereg.protocol.spec.inference import (
     Hypothesis,
     split_series,
 )
+from prereg.protocol.spec.strategies import LiveStrategy
 from prereg.stats.stepdown import Simultaneous
 
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
@@ -36,7 +38,29 @@ _NOT_TESTED = Outcome(estimate=math.nan, standard_error=math.nan, p_value=1.0, p
 def findings(analysis: Analysis) -> dict[str, Finding]:
     """Return the finding of each of the panel's hypotheses, by name."""
     tester = Tester(analysis)
-    return {name: tester.finding(name) for name in tester.hypotheses}
+    found = {name: tester.finding(name) for name in tester.hypotheses}
+    for name, hypothesis in tester.hypotheses.items():
+        if _would_only_give_positions_away(found[name], hypothesis, analysis.protocol):
+            found[name] = _withheld(found[name])
+    return found
+
+
+def _would_only_give_positions_away(finding: Finding, hypothesis: Hypothesis, protocol: Protocol) -> bool:
+    """Return whether it is a look's finding on a live strategy, and decides nothing however its family is adjusted.
+
+    The figures of two looks give the return between them, and a reader with the prices can try portfolios against it.
+    """
+    strategies = [protocol.strategies.get(split_series(series).strategy) for series in _named_series(hypothesis)]
+    is_private = protocol.is_to_date and any(isinstance(strategy, LiveStrategy) for strategy in strategies)
+    return is_private and min(finding.p_value, finding.p_opposite) > protocol.families[hypothesis.family].level
+
+
+def _withheld(finding: Finding) -> Finding:
+    """Return a finding with no figures. It keeps its note, and the number of its last block."""
+    no_evidence = {"p_value": 1.0, "p_opposite": 1.0}
+    steps = tuple(step.model_copy(update=no_evidence) for step in finding.steps[-1:])
+    blank = {"estimate": None, "standard_error": None, "steps": steps, "is_withheld": True}
+    return finding.model_copy(update=no_evidence | blank)
 
 
 class Tester:

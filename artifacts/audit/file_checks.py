@@ -7,7 +7,7 @@ from prereg.analysis.comparison import differences
 from prereg.analysis.series import series_layout
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.catalog import DESCRIPTIONS, TABLES
-from prereg.analysis.tables.sheets import combined
+from prereg.analysis.tables.sheets import combined, salted
 from prereg.analysis.tables.spec import STAMPS
 from prereg.artifacts.audit.outcome import unless_method_changed
 from prereg.artifacts.audit.payload import Payload
@@ -65,7 +65,7 @@ def _header_faults(sheets: dict[str, Sheet], made_by: MadeBy, protocol: Protocol
 
 def altered_tables(panel: BundledPanel, stored: StoredTables) -> list[str]:
     """The tables whose stored rows of this panel do not have the hash that the ledger recorded."""
-    found = stored.digests_of(panel.run.name)
+    found = salted(stored.digests_of(panel.run.name), panel.revealed)
     recorded = panel.run.result.tables
     return [name for name in {**recorded, **found} if found.get(name) != recorded.get(name)]
 

@@ -115,6 +115,11 @@ class BundledPanel:
                 versions[name.lower()] = version
         return versions
 
+    @property
+    def revealed(self) -> bytes:
+        """The lines of the commitments that it reveals. Only a live study has any."""
+        return self.files.get(REVEALED, b"")
+
     def without_series(self) -> Self:
         """The panel with only the files that may be published."""
         files = {name: content for name, content in self.files.items() if not name.startswith(SERIES)}

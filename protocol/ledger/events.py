@@ -19,6 +19,8 @@ Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 RunId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 Verdict = Literal["supported", "contradicted", "negligible", "inconclusive", "pending"]
 MethodName = Annotated[str, Field(pattern=r"^[a-z]{1,20}\.\w{1,80}$")]
+_Label = Annotated[str, Field(max_length=100)]
+"""A name, a seed or a period. A protocol allows none that is longer."""
 MethodVersions = Annotated[dict[MethodName, int], Field(max_length=1_000)]
 
 
@@ -306,6 +308,9 @@ class Finding(Strict):
     steps: tuple[Step, ...] = ()
     """For a sequential test, the blocks at which a p-value changed, and the last. They let a later run be held to what
     an earlier look found."""
+    is_withheld: bool = False
+    """Whether an interim kept its figures out of the ledger, to hide a live strategy's positions. They decided nothing,
+    and the p-values here are 1."""
 
 
 class PanelResult(Strict):
@@ -369,9 +374,9 @@ class Commitment(Strict):
     """A live study's target weights for one decision were fixed, and kept private."""
 
     kind: Literal["commitment"] = "commitment"
-    panel: str
-    strategy: str
-    seed: str
+    panel: _Label
+    strategy: _Label
+    seed: _Label
     """As the strategy's tapes name it."""
     session: date
     """The session at whose close the decision was due."""
@@ -385,14 +390,14 @@ class Checksums(Strict):
     """A live study read a panel's prices. From these numbers a later read can tell what was rescaled or revised."""
 
     kind: Literal["checksums"] = "checksums"
-    panel: str
+    panel: _Label
     through: date
     """The last session that was read."""
-    sessions: int
+    sessions: Annotated[int, Field(ge=1, le=10**7)]
     """How many dates had a price."""
     levels: dict[str, Annotated[float, Field(ge=-300, le=300)]]
     """By symbol, the mean log close of its first whole period. Only those that are new, or have changed, are listed."""
-    returns: dict[str, dict[str, float | None]]
+    returns: dict[_Label, dict[str, Annotated[float, Field(ge=-1e100, le=1e100)] | None]]
     """By whole year or month, and by symbol, a scrambled sum of its log returns, or None if it no longer has any. Only
     those that are new, or have changed, are listed."""
 

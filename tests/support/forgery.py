@@ -96,7 +96,7 @@ def with_sheets(bundle, **sheets):
     """Other tables, which the ledger vouches for."""
     bundle = replace(bundle, panel_sheets={**bundle.panel_sheets, **sheets})
     for name in bundle.panels:
-        digests = table_digests(of_panel(bundle.panel_sheets, name))
+        digests = table_digests(of_panel(bundle.panel_sheets, name), bundle.panels[name].revealed)
         bundle = with_result(bundle, name, lambda result, digests=digests: result.update(tables=digests))
     return bundle
 
