@@ -50,6 +50,7 @@ class Exchange:
                 f"Shorten the window, or upgrade {DISTRIBUTION}: some exchanges announce holidays a year at a time.",
             )
         kept = built.sessions <= np.datetime64(date(last_year, 12, 31))
+        kept &= ~np.isin(built.sessions, np.array(data.closures, "datetime64[D]"))
         return cls(built.name, built.zone, built.sessions[kept], built.opens[kept], built.closes[kept])
 
     def between(self, first: date, last: date) -> Dates:
@@ -92,6 +93,20 @@ class Exchange:
         opens = np.insert(self.opens, places, starts)
         closes = np.insert(self.closes, places, starts)
         return type(self)(self.name, self.zone, sessions, opens, closes)
+
+
+@lru_cache(maxsize=8)
+def _holidays(name: str, first_year: int, last_year: int) -> tuple[date, ...]:
+    sessions = _load(name, first_year, last_year).sessions
+    days = np.arange(sessions[0], sessions[-1])
+    return tuple(np.setdiff1d(days[np.is_busday(days)], sessions).tolist())
+
+
+def holidays(data: Data) -> tuple[date, ...]:
+    """Return the weekdays from `data.start` on that are no sessions, as far as a protocol's calendar says."""
+    if data.calendar is None:
+        return ()
+    return _holidays(data.calendar, data.start.year - 1, data.end.year + 1)
 
 
 def moment(time: datetime) -> np.datetime64:

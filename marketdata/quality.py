@@ -7,7 +7,7 @@ no price. For each kind the protocol says whether to stop the run, report it, or
 A halted session is none of these. A long `halt`, and the `reuse` of a ticker, are flagged only so that they are seen.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from itertools import pairwise
@@ -38,6 +38,7 @@ from prereg.protocol.strict import Strict
 
 _FLAGS_IN_A_MESSAGE = 10
 _Rows = NDArray[np.intp]
+_Holidays = Callable[[], Sequence[date]]
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
 
@@ -86,10 +87,12 @@ def screen(
     rates: Collection[str] = (),
     reused: Mapping[str, Dates] | None = None,
     frequency: Frequency = "daily",
+    holidays: _Holidays = tuple,
 ) -> Screened:
     """Flag the suspect prices of every symbol except `rates`, and do what the rules say. `bars` is left unchanged.
 
-    `reused` gives the dates on which a ticker's prices become another firm's. Each firm is screened alone.
+    `reused` gives the dates on which a ticker's prices become another firm's. Each firm is screened alone. `holidays`
+    returns the weekdays on which the exchange was shut. A calendar takes time to build, so only a long gap asks.
 
     Raises:
         DataError: The rules say to stop on a kind of flag that was found.
@@ -118,7 +121,7 @@ def screen(
         listed = bars.closes_of(column).rows if len(halted) else priced_rows
         for firm in _by_firm(listed, first_rows):
             if frequency == "daily":
-                flags += _gaps(symbol, bars.dates[listed[firm]], rules.gap)
+                flags += _gaps(symbol, bars.dates[listed[firm]], rules.gap, holidays)
             else:
                 flags += _skipped_periods(symbol, bars.dates[listed[firm]], rules.gap, frequency)
         for finding in (*_long_halts(halted, frequency), *_new_firms(first_rows)):
@@ -252,13 +255,16 @@ def _unbracketed(bars: Bars) -> dict[PriceField | None, PackedMask]:
     return found
 
 
-def _gaps(symbol: str, priced_dates: Dates, action: str) -> Iterator[Flag]:
+def _gaps(symbol: str, priced_dates: Dates, action: str, holidays: _Holidays) -> Iterator[Flag]:
     """Long stretches between two prices. Weekdays are counted, not rows, so a gap in every symbol is found too."""
     days_apart = np.diff(priced_dates.view(np.int64))
     for index in np.flatnonzero(days_apart > GAP_WEEKDAYS):
         first_missing = priced_dates[index] + 1
         next_priced = priced_dates[index + 1]
         weekdays = int(np.busday_count(first_missing, next_priced))
+        if weekdays < GAP_WEEKDAYS:
+            continue
+        weekdays = int(np.busday_count(first_missing, next_priced, holidays=holidays()))
         if weekdays >= GAP_WEEKDAYS:
             yield Flag(
                 symbol=symbol,

@@ -1,8 +1,10 @@
-"""A live study's protocol, cut to the sessions that have finished."""
+"""A live study's protocol as one command runs it: cut to the sessions that have finished, or told of a closure."""
 
+from collections.abc import Sequence
 from datetime import date
 from typing import Any, Self
 
+from prereg.protocol.spec.data import Data
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import Hypothesis
 
@@ -39,3 +41,18 @@ class ProtocolToDate(Protocol):
     def hypotheses_on(self, panel: str) -> dict[str, Hypothesis]:
         """The hypotheses about one panel that may be read at any look."""
         return {name: each for name, each in super().hypotheses_on(panel).items() if each.test == "sequential"}
+
+
+class _DataWithClosures(Data):
+    shut_on: tuple[date, ...]
+
+    @property
+    def closures(self) -> tuple[date, ...]:
+        """The days that were given."""
+        return self.shut_on
+
+
+def with_closures(protocol: Protocol, days: Sequence[date]) -> Protocol:
+    """Return a protocol whose exchange was shut on these days, though its calendar says otherwise."""
+    data = _DataWithClosures.model_construct(**dict(protocol.data), shut_on=tuple(days))
+    return protocol.model_copy(update={"data": data})

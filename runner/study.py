@@ -4,7 +4,7 @@ Each method imports what it needs when it is called, which is what keeps `verify
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -229,6 +229,7 @@ class Study:
         tsa: str | None = None,
         secret: str | None = None,
         on_weights: "Callable[[Decisions], None] | None" = None,
+        shut: Sequence[date] = (),
         jobs: int | None = None,
         scheduler: str | None = None,
         session: object = None,
@@ -240,6 +241,7 @@ class Study:
             tsa: The URL of an RFC 3161 authority, to stamp every commitment that has no stamp. An outage is no error.
             secret: What seals the weights in the ledger. By default, the variable `PREREG_SECRET`.
             on_weights: Is handed the result before the authority is asked, so that an order need not wait for it.
+            shut: Days on which the exchange stayed shut, though its calendar has a session.
         """
         from prereg.runner.frames import as_paths
         from prereg.runner.live.deciding import decide
@@ -248,7 +250,7 @@ class Study:
 
         with as_paths(data) as paths, self._exclusive() as log:
             arguments = Arguments(_names(panels), paths, session, RunOptions(jobs, scheduler, self.watcher))
-            return decide(log, arguments, weights, secret, tsa, on_weights)
+            return decide(log, arguments, weights, secret, tsa, on_weights, shut)
 
     def amend(self, reason: str) -> "Amendment":
         """Accept the current edits as a new version, and keep the old one."""

@@ -63,6 +63,11 @@ class Data(Strict):
     publication_rights: Text
     """What you may publish of these prices, in your own words."""
 
+    @property
+    def closures(self) -> tuple[date, ...]:
+        """Sessions of the calendar on which the exchange stayed shut. Only `decide` is ever told of any."""
+        return ()
+
 
 class RateCash(Strict):
     """Cash earns the latest annual rate that was known at the previous close."""

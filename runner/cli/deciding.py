@@ -3,7 +3,7 @@
 import os
 import sys
 from dataclasses import asdict
-from datetime import date
+from datetime import date, datetime
 from typing import TYPE_CHECKING
 
 import click
@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 @data_option
 @click.option("--weights", multiple=True, metavar="[STRATEGY=]FILE", help="A live strategy's weights. Repeatable.")
 @click.option("--tsa", metavar="URL", help="An RFC 3161 authority, to timestamp every commitment that has no stamp.")
+@click.option(
+    "--shut",
+    multiple=True,
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="DATE",
+    help="A day on which the exchange stayed shut, though its calendar has a session. Repeatable.",
+)
 @panel_option
 @worker_options
 @study_option
@@ -28,6 +35,7 @@ def decide(
     data: tuple[str, ...],
     weights: tuple[str, ...],
     tsa: str | None,
+    shut: tuple[datetime, ...],
     panels: tuple[str, ...],
     jobs: int | None,
     scheduler: str | None,
@@ -36,7 +44,10 @@ def decide(
 ) -> None:
     """Commit a live study's weights that are due, and print them. It needs PREREG_SECRET, and is safe to repeat."""
     show = _say_json if as_json else _say_text
-    study.decide(panels, data=data, weights=weights, tsa=tsa, on_weights=show, jobs=jobs, scheduler=scheduler)
+    days = [each.date() for each in shut]
+    study.decide(
+        panels, data=data, weights=weights, tsa=tsa, on_weights=show, shut=days, jobs=jobs, scheduler=scheduler
+    )
 
 
 def _say_json(found: "Decisions") -> None:

@@ -5,12 +5,12 @@ Nothing is written until every due decision has its weights, and none is shown u
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 
 from prereg.artifacts.methods import refuse_unknown_release
 from prereg.artifacts.timestamp import check_url
-from prereg.marketdata.exchange import Exchange
+from prereg.marketdata.exchange import DISTRIBUTION, Exchange
 from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DiskError, PreregError, UnavailableError, UsageError
 from prereg.protocol.ledger.events import Commitment, Event
@@ -20,6 +20,7 @@ from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import FileLedger
 from prereg.protocol.plan import Plan
 from prereg.protocol.spec.strategies import LiveStrategy, PythonStrategy
+from prereg.protocol.to_date import with_closures
 from prereg.protocol.verification import VerifiedProtocol, verify
 from prereg.runner.data_paths import check_panels, paths_by_panel
 from prereg.runner.fit_cache import fit_all
@@ -40,6 +41,11 @@ from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.user_code.loading import UserCode
 from prereg.strategies.user_code.rules import expect_rules
 
+_UNTIL_THE_CALENDAR_KNOWS = (
+    "A record never takes the author's word for a closure. A decision that it moves counts as late or missing until "
+    f"{DISTRIBUTION} has it, so upgrade that before the final run."
+)
+
 
 def decide(
     log: FileLedger,
@@ -48,6 +54,7 @@ def decide(
     secret: str | None,
     tsa: str | None,
     on_weights: Callable[[Decisions], None] | None,
+    shut: Sequence[date],
 ) -> Decisions:
     """Do as `Study.decide` says, in a study that no other command is writing to."""
     if tsa is not None:
@@ -58,7 +65,7 @@ def decide(
         refuse_unknown_release(StudyState(log.ledger))
     watcher = arguments.options.watcher
     try:
-        found = _Decider(verified, log, arguments, weights, secret).decide()
+        found = _Decider(verified, log, arguments, weights, secret, shut).decide()
         if on_weights:
             on_weights(found)
     except (PreregError, OSError):
@@ -78,8 +85,12 @@ class _Decider:
         arguments: Arguments,
         weights: GivenWeights,
         secret: str | None,
+        shut: Sequence[date],
     ) -> None:
         frozen = Plan.of(verified.current.files)
+        if shut:
+            frozen = replace(frozen, protocol=with_closures(frozen.protocol, shut))
+            arguments.options.watcher.note(_UNTIL_THE_CALENDAR_KNOWS)
         if any(isinstance(strategy, PythonStrategy) for strategy in frozen.protocol.strategies.values()):
             expect_rules()
         self._verified = verified

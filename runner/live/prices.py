@@ -153,7 +153,7 @@ class LivePrices(Prices):
         )
         remedy = (
             "Either the prices are stale, or the clock is ahead. Get them again, or correct it. If the market was "
-            "shut without notice, wait for its next session. Nothing was recorded."
+            f"shut without notice, `decide` takes --shut {self._last_session}. Nothing was recorded."
         )
         return DataError(fault, remedy) if fetched.provenance.files else UnavailableError(fault, remedy)
 

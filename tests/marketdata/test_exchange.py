@@ -13,7 +13,7 @@ from prereg.protocol.spec.execution import CalendarSchedule
 
 
 def exchange(name="XNYS", start=date(2024, 1, 2), end=date(2024, 12, 31)):
-    return Exchange.of(SimpleNamespace(calendar=name, evaluation_start=start, end=end))
+    return Exchange.of(SimpleNamespace(calendar=name, evaluation_start=start, end=end, closures=()))
 
 
 def utc(text):

@@ -86,7 +86,11 @@ def _calendar_gaps(report: Report) -> Iterator[Fact]:
     unpriced = distinct(report.tables.rows("calendar_gaps", lacked_by="prices"), "session")
     if unpriced:
         dates = short_list(unpriced, _MOST_DATES)
-        yield Fact("Missing sessions", f"The prices lack {count(len(unpriced), 'session')} of the calendar: {dates}.")
+        yield Fact(
+            "Missing sessions",
+            f"The prices lack {count(len(unpriced), 'session')} of the calendar: {dates}. Rows were left out, or the "
+            "exchange shut without notice, which a later exchange-calendars would show.",
+        )
     unscheduled = distinct(report.tables.rows("calendar_gaps", lacked_by="calendar"), "session")
     if unscheduled:
         dates = short_list(unscheduled, _MOST_DATES)

@@ -8,7 +8,7 @@ import pytest
 
 from prereg.protocol.errors import DataError, IntegrityError, UnavailableError
 
-from support import saved
+from support import saved, walks
 from support.fake_yahoo import FakeYahoo, blanking, no_real_session  # noqa: F401
 from support.lifecycle import assert_private, events
 from support.live import Life
@@ -80,7 +80,7 @@ def test_sessions_that_the_prices_or_the_calendar_lack_are_counted(tmp_path):
     life.prices.loc[np.datetime64("2019-01-21")] = life.prices.loc["2019-01-18"]
     life.prices = life.prices.sort_index()
     results = look(life, "2019-03-15")
-    assert caution(results, "Missing sessions").endswith("lack 1 session of the calendar: 2019-02-05.")
+    assert "lack 1 session of the calendar: 2019-02-05." in caution(results, "Missing sessions")
     assert caution(results, "Extra sessions").endswith("1 priced date: 2019-01-21.")
 
 
@@ -89,7 +89,7 @@ def test_a_final_run_on_cut_prices_is_refused_at_first_and_counted_later(tmp_pat
     life.prices = life.prices[:"2020-06-26"]
     with pytest.raises(DataError, match="end on 2020-06-26"):
         finish(life)
-    assert caution(finish(life, "2020-07-15"), "Missing sessions").endswith("2020-06-29, 2020-06-30.")
+    assert "2020-06-29, 2020-06-30." in caution(finish(life, "2020-07-15"), "Missing sessions")
 
 
 def test_growing_rescaled_and_revised_prices_are_shown_and_are_no_deviation(tmp_path):
@@ -144,3 +144,17 @@ def test_a_download_that_lacks_the_last_close_is_resumed(tmp_path):
     refused(life, UnavailableError, "CCC .*has no prices yet", data=None, session=yahoo.session)
     assert last_session(look(life, data=None, session=yahoo.session)) == "2019-03-15"
     assert yahoo.fetched == ["AAA", "BBB", "CCC", "CCC"]
+
+
+def test_an_exchanges_holidays_are_no_gap(tmp_path):
+    import exchange_calendars
+
+    sessions = exchange_calendars.get_calendar("XTKS", start="2017-01-04", end="2020-12-30").sessions
+    prices = walks(start="2017-01-04", end="2020-12-30").loc[sessions]
+    assert prices["2019-04-27":"2019-05-06"].empty  # Golden Week had six weekdays.
+    changes = {"data__calendar": "XTKS", "data__evaluation_start": "2019-01-04", "data__flags__gap": "stop"}
+    life = Life(tmp_path, prices, **changes)
+    assert life.at("2019-05-31 07:00").decide().outcome == "committed"
+    life.prices = prices.drop(prices["2019-06-03":"2019-06-07"].index)
+    with pytest.raises(DataError, match="no price for 5 weekdays"):
+        life.at("2019-06-28 07:00").decide()
