@@ -43,7 +43,7 @@ from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.live.decisions import Gaps, faults_by_live_strategy, rules_with_commitments
-from prereg.strategies.live.tapes import as_committed
+from prereg.strategies.live.tapes import as_committed, cash_tape
 from prereg.strategies.replays import Replays
 from prereg.strategies.user_code.findings import FindingsLog
 from prereg.strategies.user_code.loading import UserCode
@@ -164,12 +164,16 @@ class Pipeline:
 
     def check_trades(self, name: str, tape: Tape) -> None:
         """Raise `StrategyError` if a strategy's tape has no decision."""
-        if not len(tape.dates) and self.protocol.is_to_date:
-            fault = f"Strategy {name} on {self.name} has returned None at every decision so far."
-            raise StrategyError(fault, "An interim has nothing to show of it until it gives weights.", record=fault)
         if not len(tape.dates):
             fault = f"Strategy {name} on {self.name} returned None at every decision, so it never trades."
             raise StrategyError(fault, "Look for a missing `return`. To hold cash, return {}.", record=fault)
+
+    def tape_to_store(self, name: str, tape: Tape) -> Tape:
+        """Return a tape that has a decision. In a live study, a rule that has yet to trade holds cash."""
+        if self.plan.live is not None and not len(tape.dates):
+            return cash_tape(self.panel.dates[self.panel.first_evaluated], tape.symbols, tape.max_gross)
+        self.check_trades(name, tape)
+        return tape
 
     def accounts(self, key: TapeKey, tape: Tape, variants: Sequence[Variant]) -> dict[tuple[str, str, str], Accounts]:
         """Account for a tape under those variants that trade its universe. Keys are strategy, seed and variant."""
@@ -276,11 +280,11 @@ class Pipeline:
         is_live = isinstance(self.protocol.strategies[name], LiveStrategy)
         on_price_level = False if is_live else None
         for universe, decided in self._accounted(name, decisions, self.protocol.variants, computed.series):
-            self.check_trades(name, decided.tape)
-            computed.tapes[name, decided.seed, universe] = store(decided.tape, self.protocol.execution.tape_form)
+            tape = self.tape_to_store(name, decided.tape)
+            computed.tapes[name, decided.seed, universe] = store(tape, self.protocol.execution.tape_form)
             if universe != BASELINE:
                 continue
-            self.add_committed_account(computed.series, (name, decided.seed, universe), decided.tape)
+            self.add_committed_account(computed.series, (name, decided.seed, universe), tape)
             if on_price_level is None:
                 on_price_level = self.replays.depends_on_price_level(name, decided.tape)
             # The seeds are fitted together, so the first one's records cover the fits of every seed.

@@ -53,9 +53,15 @@ def live_tape(commitments: Sequence[TimedCommitment], protocol: Protocol, dates:
     for session, commitment in traded_sessions(commitments, protocol, dates).items():
         if commitment.opening and commitment.opening.weights is not None:
             decided[session] = commitment.opening.weights
-    decided = decided or {dates[0].item(): {}}
+    if not decided:
+        return cash_tape(dates[0], tickers, protocol.execution.max_gross)
     weights = weight_rows(list(decided.values()), tickers)
     return Tape(np.array(list(decided), "datetime64[D]"), tuple(tickers), weights, protocol.execution.max_gross)
+
+
+def cash_tape(first_session: np.datetime64, tickers: Sequence[str], max_gross: float) -> Tape:
+    """Return the tape of a strategy that has never traded. A stored tape needs a decision, so it has one: cash."""
+    return Tape(np.array([first_session], "datetime64[D]"), tuple(tickers), np.zeros((1, len(tickers))), max_gross)
 
 
 def weight_rows(decided: Sequence[Mapping[str, float]], tickers: Sequence[str]) -> Floats:
@@ -87,6 +93,7 @@ def weight_differences(tape: Tape, commitments: Sequence[TimedCommitment]) -> di
     Where one of the two trades and the other leaves the holdings alone, it is the whole `max_gross`.
     """
     row_of = {session: row for row, session in enumerate(tape.dates.tolist())}
+    has_only_held_cash = not tape.packed.cells.any()
     differences = {}
     for commitment in commitments:
         assert commitment.opening is not None
@@ -95,8 +102,10 @@ def weight_differences(tape: Tape, commitments: Sequence[TimedCommitment]) -> di
         if committed is not None and row is not None:
             own = tape.packed.rows(slice(row, row + 1)).dense()
             differences[commitment.key] = float(np.abs(own - weight_rows([committed], tape.symbols)).max())
+        elif committed is None and (row is None or has_only_held_cash):
+            differences[commitment.key] = 0.0
         else:
-            differences[commitment.key] = 0.0 if committed is None and row is None else tape.max_gross
+            differences[commitment.key] = tape.max_gross
     return differences
 
 

@@ -1,5 +1,8 @@
 """Interims: what they show, what they decide, and that they audit and reproduce."""
 
+import hashlib
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +13,8 @@ from prereg.runner import audit, reproduce
 from support import make_study
 from support.forgery import audited, events, said, with_ledger
 from support.lifecycle import edit
-from support.live import Life
-from support.looking import caution, finish, look, rising_life, verdicts
+from support.live import LIVE, RULE, Life
+from support.looking import HYPOTHESES, caution, finish, look, rising_life, verdicts
 
 DECIDING_DAY = "2020-01-31"
 
@@ -128,3 +131,60 @@ def test_an_interim_is_refused_before_a_decision_after_the_window_and_without_a_
         look(life, "2020-07-01")
     with pytest.raises(UsageError, match=r"no data\.calendar"):
         make_study(tmp_path / "past").interim()
+
+
+def test_a_breach_withdraws_a_verdict_at_the_next_look_too(tmp_path):
+    life = rising_life(tmp_path)
+    look(life, DECIDING_DAY)
+    life.prices.loc["2020-03-02":] *= 0.85
+    later = look(life, "2020-04-30")
+    assert verdicts(later).evidence["gains"] == "deviated"
+    assert "gains" in caution(audit(later.path), "No longer crosses")
+
+
+def test_amending_a_claim_does_not_shield_its_verdict_from_a_breach(tmp_path):
+    life = rising_life(tmp_path)
+    look(life, DECIDING_DAY)
+    life.prices.loc["2020-03-02":] *= 0.85
+    edit(life.at("2020-04-30").study, hypotheses__gains__worst_block_loss_bps=2000)
+    life.study.amend("A wider bound.")
+    later = look(life)
+    (old,) = later.tables["hypotheses"].query("note.str.contains('amended away', na=False)").itertuples()
+    assert (old.hypothesis, old.verdict, old.evidence) == ("gains", "supported", "deviated")
+    assert audit(later.path).consistent
+
+
+def test_a_rule_that_has_yet_to_trade_holds_cash(tmp_path):
+    waits = {"kind": "python", "file": "rule.py", "function": "wait", "params": {}}
+    life = rising_life(
+        tmp_path,
+        files={"rule.py": "def wait(history):\n    return None\n"},
+        strategies={"trend": RULE, "waits": waits | {"schedule": {"kind": "monthly", "on": "first"}}},
+    )
+    assert life.at("2019-01-02").decide().decisions[0].weights is None
+    for results in (look(life, "2019-04-30"), finish(life)):
+        assert not results.weights["waits"].to_numpy().any()
+        assert caution(results, "Other weights") is None
+        assert audit(results.path).headline == "internally consistent"
+    assert reproduce(results.path, data=life.download(), jobs=1, trust_code=True).grade == "identical"
+
+
+def test_a_look_leaves_nothing_in_the_ledger_to_test_a_guess_at_live_positions_against(tmp_path):
+    life = rising_life(tmp_path, strategies={"trend": LIVE}, hypotheses={"gains": HYPOTHESES["hypotheses"]["gains"]})
+    life.at("2019-01-31").decide(weights={"AAA": 1})
+    early = look(life, "2019-04-30")
+    for table in (early.path / "data/tables").iterdir():
+        assert hashlib.sha256(table.read_bytes()).hexdigest().encode() not in life.ledger, table.name
+    finding = json.loads(life.ledger.splitlines()[-1])["event"]["panels"]["main"]["findings"]["gains"]
+    assert (finding["estimate"], finding["standard_error"], finding["p_value"]) == (None, None, 1)
+    assert finding["steps"] == [{"block": 3, "p_value": 1, "p_opposite": 1}]
+    assert verdicts(early).loc["gains", ["estimate", "p_value", "adjusted_p"]].isna().all()
+    shown = early.tables["sequential_evidence"].p_value.iloc[-1]
+    assert shown == pytest.approx(naive_p_value(early.returns["trend"].to_numpy()))
+    assert shown < 1
+
+    deciding = look(life, DECIDING_DAY)
+    assert verdicts(deciding).verdict["gains"] == "supported"
+    for results in (early, deciding):
+        assert audit(results.path).headline == "internally consistent"
+        assert "accounts: identical" in repr(reproduce(results.path, data=life.download(), jobs=1))
