@@ -39,8 +39,10 @@ def live_record(
         if isinstance(event, Freeze | Amendment):
             version = versions[len(terms)]
             terms.append(Term(logged, Plan.of(version.files, version.withheld).protocol))
-        elif isinstance(event, Commitment) and event.panel == panel and DecisionKey.of(event) not in commitments:
+        elif isinstance(event, Commitment) and event.panel == panel and _is_in_the_window(event, terms):
             key = DecisionKey.of(event)
+            if key in commitments:
+                continue
             commitments[key] = TimedCommitment(
                 key=key,
                 sha256=event.sha256,
@@ -51,6 +53,12 @@ def live_record(
                 opening=opener(event),
             )
     return LiveRecord(panel, tuple(terms), tuple(commitments.values()))
+
+
+def _is_in_the_window(commitment: Commitment, terms: Sequence[Term]) -> bool:
+    """Return whether the version in force has a calendar and the session in its window. If not, it has no fill."""
+    data = terms[-1].protocol.data
+    return data.calendar is not None and data.evaluation_start <= commitment.session <= data.end
 
 
 def has_live_record(plan: Plan, start: Start, ledger: Ledger, versions: Sequence[FrozenVersion]) -> bool:

@@ -145,7 +145,7 @@ def _check_snapshots(folder: Path, state: StudyState) -> None:
 
 
 def _bundle_notes(folder: Path, state: StudyState) -> Iterator[str]:
-    """Tell of runs that have not ended, and of finished runs whose bundles are not in `runs/`."""
+    """Tell of runs that have not ended, and of finished ones, but for interims, whose bundles are not in `runs/`."""
     for run, attempt in state.attempts.items():
         if attempt.end is None:
             yield f"Run {run} is unfinished: it was killed, or is still running."
@@ -153,7 +153,7 @@ def _bundle_notes(folder: Path, state: StudyState) -> Iterator[str]:
             continue
         elif (folder / STAGING / run).is_dir():
             yield f"Run {run} finished, and the next run will move its bundle into {RUNS}/."
-        elif not (folder / RUNS / run).is_dir():
+        elif not attempt.kind.to_date and not (folder / RUNS / run).is_dir():
             yield f"The bundle of {run} is absent from {RUNS}/. The ledger keeps its figures."
     for panel, attempt in state.binding.items():
         if not any(bundle_folder(folder, name) for name in attempt.bundle_names(panel)):

@@ -191,6 +191,9 @@ class StudyState:
     def _read_commitment(self, entry: Entry, key: DecisionKey) -> None:
         if key in self._committed:
             self._out_of_place(entry, f"commits a second time to the decision of {key}")
+        dates = self._frozen_dates
+        if dates is None or not dates.evaluation_start <= key.session <= dates.end:
+            self._out_of_place(entry, "commits to a decision outside the frozen window")
         self._committed.add(key)
         if self.timing == "before data":
             self.timing = "after data"
@@ -276,11 +279,20 @@ class StudyState:
             attempt.price_changes[panel] = tuple(self.price_history[panel].changes)
         if attempt.kind.to_date:
             return
-        if not is_generated(retrieval):
+        if not is_generated(retrieval) and not self._may_be_revised(panel, attempt):
             self._compare_with_first_prices(entry, retrieval, attempt)
         for departure in self._datasets.read(retrieval):
             attempt.other_prices.add(panel)
             self._note([departure], self.timing, entry.time, retrieval.run)
+
+    def _may_be_revised(self, panel: str, attempt: Attempt) -> bool:
+        """Whether a run reads a live study's prices, whose changes its checksums show, and are no deviation.
+
+        A calendar alone does not make it so. Prices that all existed at the freeze are held to the first read.
+        """
+        dates = attempt.start.dates
+        is_forward = dates is not None and dates.end > self.last_substantive_freeze.date()
+        return is_forward and panel in self.price_history
 
     def _read_look(self, entry: Entry, panel: str, attempt: Attempt) -> None:
         """Note that a strategy was called on a panel's prices."""

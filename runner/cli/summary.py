@@ -67,6 +67,20 @@ _RUINS = _Section(
 _HELD_UP = "held_up_orders"
 _PANEL_SECTIONS = (
     _Section(
+        "prospective_results",
+        "Each side of the freeze. The other tables pool the retrospective sessions with the prospective ones",
+        [
+            _STRATEGY,
+            _SEED,
+            _Shown("part"),
+            _Shown("sessions", ",.0f"),
+            _Shown("total_return", ".2%", "total return"),
+            _Shown("annualized_arithmetic_return", ".2%", _MEAN_RETURN),
+            _Shown("cash_excess_sharpe", ".2f", "Sharpe"),
+            _Shown("max_drawdown", ".1%", "drawdown"),
+        ],
+    ),
+    _Section(
         "grid_summary",
         "Over each grid (tables/specifications.csv has every specification)",
         [
@@ -136,7 +150,6 @@ _JSON_TABLES = {
     "deviations",
     "commitments",
     "committed_accounts",
-    "prospective_results",
     "detectable_effects",
     _RUINS.table,
     _HELD_UP,
@@ -224,7 +237,10 @@ def _say_baselines(panel: _Row, sheets: Mapping[str, Sheet], frequency: Frequenc
     rows += [row | {"strategy": "(buy and hold)"} for row in passive]
     sessions = count_of_sessions(int(panel["evaluation_sessions"]), frequency)
     window = f"{sessions}, {panel['first_session']} to {panel['last_session']}"
-    counts = f"{panel['prospective_sessions']} prospective; {panel['rows_dropped']} incomplete rows dropped"
+    timing = f"{panel['prospective_sessions']} prospective"
+    if int(panel["prospective_sessions"]) and int(panel["retrospective_sessions"]):
+        timing += f", pooled with {panel['retrospective_sessions']} retrospective"
+    counts = f"{timing}; {panel['rows_dropped']} incomplete rows dropped"
     columns = [
         _STRATEGY,
         _Shown("total_return", ".2%", "total return"),

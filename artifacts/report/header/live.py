@@ -43,10 +43,18 @@ def live_facts(report: Report) -> Iterator[Fact]:
     yield from _other_weights(report)
     yield from _since_the_freeze(report)
     yield from _evidence(report)
-    yield Fact(
+    yield _what_stamps_show(report)
+
+
+def _what_stamps_show(report: Report) -> Fact:
+    """Name the calendar, since one that closes later than the assets' own market would pass late decisions."""
+    named = (plan.protocol.data.calendar for plan in report.bundle.frozen_plans)
+    calendars = " and ".join(dict.fromkeys(filter(None, named)))
+    return Fact(
         "Stamps",
-        "A decision is on time if a timestamp token is dated before its fill. Only an audit with --tsa-root checks who "
-        "signed it. Stamps cannot exclude a parallel record that is not shown.",
+        f"A decision is on time if a timestamp token is dated before its fill, by the hours of {calendars}. Only an "
+        "audit with --tsa-root checks who signed it. Stamps cannot exclude a parallel record, even a copy of this "
+        "ledger with other decisions. Only commitments that you were sent before their fills can.",
     )
 
 

@@ -5,8 +5,10 @@ import json
 import re
 import shutil
 import zipfile
+from datetime import date
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from prereg.artifacts.audit.claims import audit_files
@@ -14,7 +16,9 @@ from prereg.artifacts.bundle.assembly import bag_of
 from prereg.engines.tape import Tape, store
 from prereg.protocol.errors import DataError, IntegrityError, PreregError, ProtocolError, UsageError
 from prereg.protocol.ledger.sealing import SECRET_VARIABLE
+from prereg.protocol.spec.data import Data
 from prereg.runner import audit, export, reproduce
+from prereg.runner.cli.summary import say_results
 
 from support import make_study
 from support.clocks import SECRET, SetClock
@@ -432,3 +436,73 @@ def test_results_that_pool_both_kinds_of_session_are_marked_and_given_apart(tmp_
     assert figures
     for figure in figures:
         assert "Sessions to 2019-03-15 are retrospective" in figure.read_text()
+
+
+def test_the_terminal_gives_each_side_of_the_freeze(tmp_path, capsys):
+    life = Life(tmp_path, frozen="2019-03-15 12:00", data__end="2019-06-20", uncertainty__block_sessions=5)
+    results = finished(life)
+    say_results(results)
+    said = capsys.readouterr().out
+    assert "(67 prospective, pooled with 51 retrospective;" in said
+    since = (1 + results.returns["trend"]["2019-03-16":]).prod() - 1
+    assert re.search(rf"prospective +67 +{since:.2%}", said)
+
+
+def test_the_first_screen_names_the_calendar_and_what_a_forked_ledger_can_do(honest):
+    words = first_screen(honest[1].bundle)
+    assert "by the hours of XNYS" in words
+    assert "even a copy of this ledger with other decisions" in words
+
+
+def test_a_second_final_run_on_a_new_download_is_no_deviation(lived, tmp_path):
+    life = resumed(lived, "May", tmp_path)
+    prices = life.prices
+    shutil.rmtree(finished(life).path)
+    life.prices = prices * 0.97
+    later = finished(life)
+    assert (later.evidence, later.bundle.state.deviations()) == ("registered", [])
+    assert "rescaled" in set(later.tables["price_changes"]["change"])
+    assert audit(export(tmp_path / "later.zip", bundle=later.path, for_auditor=True).path).consistent
+
+    life.prices = prices
+    finished(life)
+    assert export(tmp_path / "restored.zip", study=life.study.folder).evidence == "registered"
+
+
+def test_a_calendar_does_not_free_a_retrospective_study_from_its_first_prices(tmp_path):
+    life = Life(tmp_path, frozen="2019-06-21 12:00", data__end="2019-06-20", uncertainty__block_sessions=5)
+    finished(life)
+    life.prices = life.prices * 0.97
+    assert finished(life).evidence == "deviated"
+
+
+def test_a_closure_without_notice_costs_nothing_once_the_calendar_has_it(lived, authority, tmp_path, monkeypatch):
+    life = resumed(lived, "February", tmp_path)
+    life.prices = life.prices.drop(pd.Timestamp(MARCH))
+    with pytest.raises(DataError, match=f"--shut {MARCH}"):
+        life.at(MARCH).decide(weights=WEIGHTS[MARCH])
+    found = life.decide(weights=WEIGHTS[MARCH], tsa=authority.url, shut=[date(2019, 3, 29)])
+    assert {(str(each.session), str(each.fill.date())) for each in found.decisions} == {("2019-03-28", "2019-04-01")}
+    assert life.at("2019-04-01").decide(weights=WEIGHTS[MARCH]).outcome != "committed"
+    decide_on(life, authority, MONTH_ENDS[3:])
+    on_the_authors_word = life.at("2019-06-03").study.interim(data=life.download(), jobs=1)
+    assert statuses(on_the_authors_word.bundle)["2019-03-28"] == "late"
+
+    monkeypatch.setattr(Data, "closures", (date(2019, 3, 29),))  # As if the library had been upgraded.
+    results = finished(life)
+    assert set(statuses(results.bundle).values()) == {"on_time"}
+    assert results.evidence == "registered"
+    assert audit(results.path, tsa_root=authority.root).headline == "internally consistent"
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [({"session": "9999-12-31"}, "outside the frozen window"), ({"strategy": "x" * 101}, "is not an entry")],
+)
+def test_a_commitment_beyond_the_limits_is_named(lived, tmp_path, change, fault):
+    life = resumed(lived, "February", tmp_path)
+    entries = [json.loads(line) for line in life.ledger.splitlines()]
+    commitment = next(entry["event"] for entry in entries if entry["event"]["kind"] == "commitment")
+    forged = chained([{"time": entries[-1]["time"], "event": commitment | change}], after=entries[-1])
+    (life.study.folder / "ledger.jsonl").write_bytes(life.ledger + forged)
+    assert fault in repr(life.at("2019-03-01").study.status())

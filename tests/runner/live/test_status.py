@@ -1,6 +1,7 @@
 """`status` says what a live study has to do next, and `init` makes one that starts next month."""
 
 import json
+import shutil
 from datetime import UTC, date, datetime
 
 import pytest
@@ -9,6 +10,7 @@ from prereg.runner.scaffold import create
 
 from support.live import Life
 from support.local_tsa import LocalAuthority, needs_openssl
+from support.looking import look
 
 
 @needs_openssl
@@ -45,3 +47,9 @@ def test_the_live_template_starts_next_month(tmp_path, today, window):
     create(tmp_path, "live", date.fromisoformat(today))
     data = json.loads((tmp_path / "protocol.json").read_bytes())["data"]
     assert [data["evaluation_start"], data["end"]] == window
+
+
+def test_a_clone_is_not_told_of_each_interims_bundle(tmp_path):
+    life = Life(tmp_path)
+    shutil.rmtree(look(life, "2019-02-15").path)
+    assert "absent" not in repr(life.study.status())
