@@ -30,6 +30,7 @@ from prereg.strategies.features.evaluator import Evaluator
 
 from support import saved, walks
 from support.lifecycle import edit, own_study
+from support.looking import looked_twice
 
 SCRAPS = [
     *(bytes([byte]) for byte in b"\0\n\r\t ,;\"'{}[]():-+.e/\\%09\xff"),
@@ -120,16 +121,33 @@ def ledgers(folder, rng):
     edit(study, execution__cost_bps=2)
     study.amend("Why")
     study.run(data=prices, jobs=1)
-    for remnant in (study.folder / ".prereg/ledger-copy.jsonl", *study.folder.glob("runs/*/data/study/ledger.jsonl")):
+    return damaged_ledgers(study, rng, study.verify)
+
+
+def live_ledgers(folder, rng):
+    life, _ = looked_twice(folder)
+
+    def go_on():
+        life.study.verify()
+        life.at("2019-04-01 12:00").decide(data=life.prices[:"2019-03-29"], weights={"AAA": 1})
+
+    return damaged_ledgers(life.study, rng, go_on)
+
+
+def damaged_ledgers(study, rng, go_on):
+    """Each damaged ledger is given to `status`, and then to `go_on`."""
+    private_copy = study.folder / ".prereg/ledger-copy.jsonl"
+    for remnant in study.folder.glob("runs/*/data/study/ledger.jsonl"):
         remnant.unlink()
     path = study.folder / "ledger.jsonl"
     whole = path.read_bytes()
 
     def read(content, rehashed):
+        private_copy.unlink(missing_ok=True)
         path.write_bytes(content)
         state = study.status().state
         assert rehashed or state == "tampered" or whole.startswith(content)
-        study.verify()
+        go_on()
 
     while True:
         entries = [json.loads(line) for line in whole.splitlines()]
@@ -167,7 +185,7 @@ def price_files(folder, rng):
         yield read, name, damaged_bytes(content, rng)
 
 
-KINDS = (protocols, formulas, ledgers, price_files)
+KINDS = (protocols, formulas, ledgers, live_ledgers, price_files)
 
 
 def fuzz(kind, folder, count, seed=0):

@@ -22,15 +22,20 @@ from support.forgery import (
     with_panel_files,
     with_sheets,
 )
+from support.looking import looked_twice
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "30"))
 TOKENS = [b"", b"nan", b"inf", b"1e+999", b"-1", b"0", b"9" * 400, b'"', b"\0", b"\xff", b"\n", b",", b"[" * 5000]
 VALUES = [None, True, -1, 0, 1e308, 10**30, "", "main", "x" * 999, "0" * 64, "0001-01-01T00:00:00Z", [], {}]
 
 
-@pytest.fixture(scope="module")
-def bundle(tmp_path_factory):
+@pytest.fixture(scope="module", params=["retrospective", "live"])
+def bundle(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fuzzed")
+    return looked_twice(folder)[1].bundle if request.param == "live" else retrospective_bundle(folder)
+
+
+def retrospective_bundle(folder):
     score = {
         "kind": "expression",
         "score": "change(close, 20)",
