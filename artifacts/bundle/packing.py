@@ -17,6 +17,8 @@ _EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
 _ZIP_UNIX_SYSTEM = 3
 _DEFLATE_LEVEL = 1
 """Daily series are mostly random digits. Level 4 takes nearly twice as long to make them a tenth smaller."""
+_NEVER_DEFLATED = ".npy"
+"""A grid's returns, in binary, shrink by only a tenth, and that takes half as long as their audit."""
 _WRITES_AT_ONCE = 8
 """Most of a write is waiting for the disk, which commits those that wait together in one step."""
 _CANNOT_SYNC_FOLDERS = {
@@ -69,7 +71,8 @@ def _zipped(files: Mapping[str, bytes], top: str, method: int) -> bytes:
             member = zipfile.ZipInfo(f"{top}/{name}", date_time=_EARLIEST_ZIP_TIME)
             member.create_system = _ZIP_UNIX_SYSTEM  # This makes readers take the attributes below as a Unix mode.
             member.external_attr = (stat.S_IFREG | 0o644) << 16
-            archive.writestr(member, files[name], method, compresslevel=_DEFLATE_LEVEL)
+            its_method = zipfile.ZIP_STORED if name.endswith(_NEVER_DEFLATED) else method
+            archive.writestr(member, files[name], its_method, compresslevel=_DEFLATE_LEVEL)
     return buffer.getvalue()
 
 
