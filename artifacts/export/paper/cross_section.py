@@ -17,7 +17,7 @@ def sorts(sample: Sample) -> Iterator[Table]:
     panel = sample.panel
     for strategy, rows in grouped(sample.rows("sort_returns"), "strategy").items():
         laid_out = sort_table(rows)
-        design = strategy_sentences(strategy, panel.protocol)
+        design = " ".join(strategy_sentences(strategy, panel.protocol))
         title = f"Portfolios sorted for {panel.label(strategy)}"
         notes = f"Returns and alphas are in percent. {laid_out.notes}"
         yield sample.table(f"sort.{panel.name}.{strategy}", title, rows, _parts(laid_out), notes, design)

@@ -90,9 +90,13 @@ def _panel(name: str, panel: Panel, protocol: Protocol) -> Iterator[str]:
         yield f"Cash earns {rate} and accrued {_DAY_COUNTS[panel.cash.day_count]}."
     else:
         yield "Cash earns nothing."
+    readable = []
     for alias, context in panel.context.items():
         lag = count_of_sessions(context.lag_sessions, protocol.data.frequency)
-        yield f"Signals may read {code_span(context.symbol)} as {code_span(alias)}, with a lag of {lag}."
+        late = f" ({lag} late)" if context.lag_sessions else ""
+        readable.append(f"{code_span(context.symbol)} as {code_span(alias)}{late}")
+    if readable:
+        yield f"Signals may also read {', '.join(readable)}."
 
 
 def _dataset(name: str, dataset: Dataset) -> Iterator[str]:

@@ -13,7 +13,7 @@ from prereg.protocol.design import newey_west_lags, sequential_block_sessions
 from prereg.protocol.roles import is_for_comparison
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.frequency import count_of_sessions
-from prereg.protocol.spec.inference import Hypothesis
+from prereg.protocol.spec.inference import UNFILTERED, Hypothesis
 from prereg.protocol.spec.tests import TEST_RULES
 
 UNITS = {
@@ -28,6 +28,12 @@ UNITS = {
 """What a reader needs to know about a metric, beyond its name."""
 
 _CORRECTIONS = {"holm": "Holm's method", "max_t": "the max-t stepdown, on joint bootstrap draws"}
+_NULLS = {
+    "random_selection": "the same statistic for as many events, picked at random",
+    "shifted_selection": "the same statistic for the same pattern of choices, shifted in time",
+    "no_signal_null": "the same statistic on prices that are rebuilt with no signal",
+    "shuffled_labels": "the same statistic after training on outcomes that are shuffled",
+}
 _GRID_CLAIMS = {
     "average": "It is about the mean effect over the grid.",
     "any": "It must be shown for at least one specification, allowing for how many there are.",
@@ -105,8 +111,8 @@ def _test(protocol: Protocol, hypothesis: Hypothesis) -> str:
         words += f", with {newey_west_lags(protocol, hypothesis)} lags"
     if draws := rules.draws(protocol):
         words += f", with {draws:,} draws"
-    if rules.control:
-        words += ", which compares the statistic with its values when there is nothing to find"
+    if hypothesis.test in _NULLS:
+        return f"{words}. Its null is {_NULLS[hypothesis.test]}."
     return f"{words}."
 
 
@@ -128,6 +134,8 @@ def _how_to_read(protocol: Protocol) -> Iterator[str]:
         yield f"The {len(protocol.families)} families do not share a level: each is a separate chance of false support."
     if any(":" in f"{each.subject}{each.against}" for each in every):
         yield "A name such as `strategy:variant` is the strategy under one of the variants below."
+    if any(each.against == UNFILTERED for each in every):
+        yield "`unfiltered` stands for all the events, whether or not they are taken."
     if any(isinstance(each.against, float) and each.against and metric_unit(each.metric) == "%" for each in every):
         yield "A number in a claim is a fraction: 0.02 is 2%."
     yield from dict.fromkeys(UNITS[each.metric] for each in every if each.metric in UNITS)

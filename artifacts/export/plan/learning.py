@@ -71,7 +71,7 @@ def model_sentences(strategy: LearnedStrategy, frequency: Frequency) -> Iterator
     yield f"The model is {_model(strategy.model)}. It has {features}."
     yield sample_sentence(strategy.sample)
     yield "One model is fitted to all assets." if strategy.pooling == "pooled" else "Each asset has its own model."
-    yield from _split(strategy.split, frequency)
+    yield " ".join(_split(strategy.split, frequency))
     if search := strategy.search:
         tried = "every combination"
         if isinstance(search, kinds.SampledSearch):

@@ -28,7 +28,9 @@ def strategies(protocol: Protocol) -> Iterator[str]:
     """Yield a subsection on each strategy, and one that defines the named features."""
     for name, strategy in protocol.strategies.items():
         yield f"### {code_span(name)}"
-        yield strategy_sentences(name, protocol) + only_on(strategy.panels)
+        sentences = strategy_sentences(name, protocol)
+        sentences[0] += only_on(strategy.panels)
+        yield bullets(sentences) if isinstance(strategy, kinds.LearnedStrategy) else " ".join(sentences)
         if strategy.grid and strategy.specifications:
             yield (
                 "That is its primary specification, and the subject of any hypothesis that is not about its grid. "
@@ -45,18 +47,19 @@ def strategies(protocol: Protocol) -> Iterator[str]:
         )
 
 
-def strategy_sentences(name: str, protocol: Protocol) -> str:
+def strategy_sentences(name: str, protocol: Protocol) -> list[str]:
     """Say when a strategy decides, and how. For one with a grid, this is about its primary specification."""
     frequency = protocol.data.frequency
     when = f"The strategy decides {schedule_words(schedule_of(protocol, name), frequency)}."
-    return " ".join([when, *_rule(protocol.strategies[name], frequency)])
+    return [when, *_rule(protocol.strategies[name], frequency)]
 
 
 def _rule(strategy: kinds.Strategy, frequency: Frequency) -> Iterator[str]:
     match strategy:
         case kinds.TimeSeriesMomentum():
             lookback = count_of_sessions(strategy.lookback_sessions, frequency)
-            yield f"It holds, equally, every asset whose return over the last {lookback} is above zero, or else cash."
+            yield f"It holds, equally, every asset whose return over the last {lookback} is above zero."
+            yield "If there is none, it holds cash."
         case kinds.CrossSectionalMomentum():
             lookback = count_of_sessions(strategy.lookback_sessions, frequency)
             words = f"It scores each asset by its return over the last {lookback}"

@@ -17,6 +17,11 @@ _FILLS = {
     "open_to_close": "Positions are opened at the open after the signal, and closed at that session's close.",
     "signal_close": "Trades are made at the very close that gave the signal, which nobody can quite do.",
 }
+_ACCOUNTS = {
+    "costed_comparator": "Holds the strategy's net exposure, equally in the eligible assets, at the same cost.",
+    "vectorized": "Keeps the accounts with the vectorized engine, which holds weights constant for free.",
+}
+"""A hypothesis names the variant itself, and the report's words for these two describe a difference from it."""
 
 
 def schedule_words(schedule: Schedule, frequency: Frequency) -> str:
@@ -98,6 +103,7 @@ def _variants(protocol: Protocol) -> Iterator[str]:
         if variant.offset_sessions:
             offsets.append(variant.name)
         else:
-            yield f"{code_span(variant.name)}: {escaped(switch_meaning(variant, protocol.data.frequency))}"
+            meaning = _ACCOUNTS.get(variant.name) or switch_meaning(variant, protocol.data.frequency)
+            yield f"{code_span(variant.name)}: {escaped(meaning)}"
     if offsets:
         yield f"{code_spans(offsets, most=3)}: Each starts a schedule of fixed steps that many sessions later."
