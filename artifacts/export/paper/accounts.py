@@ -21,7 +21,9 @@ _REMARKS = {"holds": "Holds", "note": "Note"}
 def performance(sample: Sample) -> Iterator[Table]:
     """Yield the table of each strategy's baseline, above the benchmarks."""
     panel = sample.panel
-    strategies = sample.rows("family_summary", variant=BASELINE)
+    strategies = []
+    for name in panel.run.strategies:
+        strategies += sample.rows("family_summary", strategy=name, variant=BASELINE)
     if not strategies:
         return
     benchmarks = [*sample.rows("benchmarks"), *sample.rows(BUY_AND_HOLD)]

@@ -12,6 +12,7 @@ from prereg.artifacts.report.context import Panel, Report
 from prereg.artifacts.report.number_formats import P_VALUE
 from prereg.artifacts.report.sections.hypotheses import CORRECTIONS, tested_comparison, title_of_test
 from prereg.artifacts.report.wording import capitalized, count, metric_format
+from prereg.protocol.spec.tests import TEST_RULES
 
 _HEADINGS = ("Hypothesis", "Estimate", "Standard\nerror", "p", "Adjusted\np", "Verdict")
 _LONGEST_STATEMENT = 600
@@ -113,8 +114,8 @@ def _notes(report: Report, rows: Sequence[Row]) -> Iterator[str]:
         yield "Negligible means that the effect was shown to fall short of its margin."
     if "sequential" in distinct(rows, "test"):
         yield "A sequential test's p-value is valid at any look, and does not follow from its standard error."
-    if any(row["test"] in ("no_signal_null", "shuffled_labels") for row in rows):
-        yield "Under a no-signal null or shuffled labels, the mean of the null's draws is subtracted too."
+    if any(rules.draws_own_reference for test, rules in TEST_RULES.items() if test in distinct(rows, "test")):
+        yield "Where a test draws a null, the estimate is net of the mean of those draws."
     yield f"The study has {count(int(rows[0].value('families') or 0), 'family', 'families')}."
     if not report.kind.is_registered:
         yield "Only a registered run can test a hypothesis."

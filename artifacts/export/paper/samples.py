@@ -29,6 +29,8 @@ class Sample:
         self, name: str, title: str, rows: Sequence[Row], parts: Sequence[Columns], notes: str, design: str = ""
     ) -> Table:
         """Return a table of these rows, under their weakest label, with notes that end by stating the sample."""
+        if len(self.panel.protocol.panels) > 1:
+            title += f", on {self.panel.name}"
         if self.window:
             name += f".{self.window}"
             title += f", in the window “{self.window}”"
@@ -45,7 +47,7 @@ class Sample:
         yield from self._dates()
         if panel.last_retrospective_day:
             yield f"{boundary_words(panel.last_retrospective_day)}."
-        if not has_market_prices(panel.run):
+        if not has_market_prices(panel.run) and panel.run.evidence != "rehearsal":  # That label says so.
             yield "Its prices are simulated."
         if panel.protocol.is_to_date:
             yield f"These are results to date, of a study that ends on {panel.protocol.whole.data.end}."
@@ -56,13 +58,13 @@ class Sample:
         protocol = self.panel.protocol
         if self.window:
             window = protocol.windows[self.window]
-            yield f"The sample is the panel {self.panel.name}, from {window.start} to {window.end}."
+            yield f"The window runs from {window.start} to {window.end}, on the panel {self.panel.name}."
             return
         for row in self.panel.rows("panels"):
             if sessions := row.value("evaluation_sessions"):
                 length = count_of_sessions(int(sessions), protocol.data.frequency)
                 dates = f"{row['first_session']} to {row['last_session']}"
-                yield f"The sample is the panel {self.panel.name}, over {length} from {dates}."
+                yield f"The panel {self.panel.name} has {length}, from {dates}."
 
 
 def interval(lower: str, upper: str) -> str:

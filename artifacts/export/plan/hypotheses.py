@@ -23,6 +23,7 @@ UNITS = {
     "volatility": "Volatility is annual.",
     "expected_shortfall": "An expected shortfall is a mean loss in one session.",
     "slope": "A slope is in return from one decision to the next, as a fraction, for each unit of its regressor.",
+    "trade_sharpe": "The Sharpe ratio of trades is their mean net return over its standard deviation, not annualised.",
     "ic": "The IC is a date's rank correlation between predictions and outcomes.",
 }
 """What a reader needs to know about a metric, beyond its name."""

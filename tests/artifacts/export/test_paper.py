@@ -121,11 +121,12 @@ def test_a_verdict_from_a_run_that_the_bundle_lacks_says_so(story, tmp_path):
 
 def test_every_table_that_pools_both_kinds_of_session_says_so(tmp_path):
     life = Life(tmp_path / "study", frozen="2019-03-15 12:00", data__end="2019-06-20", uncertainty__block_sessions=5)
-    paper = export(tmp_path / "paper", bundle=finished(life).path).path
-    names = {path.stem for path in (paper / "tables").iterdir()}
+    results = finished(life)
+    paper = export(tmp_path / "paper", bundle=results.path).path
+    names = {path.stem for path in (paper / "tables").iterdir()} - {"hypotheses"}  # This study has none.
     assert {"live.main", "prospective.main", "performance.main", "family_summary"} <= names
     assert [name for name in names if "Sessions to 2019-03-15 are retrospective" not in source(paper, name)] == []
-    missing = len(finished(life).tables["commitments"].query("status == 'missing'"))
+    missing = len(results.tables["commitments"].query("status == 'missing'"))
     assert rf" & {missing} & 0 & 0 & {missing}\\" in source(paper, "live.main")
 
 

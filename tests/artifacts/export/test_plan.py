@@ -26,7 +26,7 @@ from support.forgery import HYPOTHESES
 
 TEMPLATES = ("anomaly", "cross-sectional", "direction", "live", "meta-labelling", "no-signal-null", "starter")
 HOSTILE = "50% & $5_a #1 {x} \\input{absent} ^^5c ~ <b>x</b> | `q` [y](z) é 中\n\n# Forged\n```"
-RULE = '"""The secret {recipe} \\\\end{document}."""\n\n\ndef decide(history):\n    return {"AAA": 1.0}\n'
+RULE = '"""The secret {recipe} \\\\end{document}."""\n\n\ndef decide(history, text=""):\n    return {"AAA": 1.0}\n'
 OWN = {"kind": "python", "file": "rule.py", "function": "decide", "params": {}}
 NEVER_IN_A_TEMPLATE = small_protocol(
     data__local_currency_returns=True,
@@ -44,7 +44,7 @@ NEVER_IN_A_TEMPLATE = small_protocol(
                 "breakpoints_among": "close > 1",
                 "weight": "close",
                 "cohorts": 2,
-                "formation_months": [6],
+                "formation_months": [5],
                 "control": {"score": "close", "groups": 2, "dependent": True},
             },
         },
@@ -93,7 +93,7 @@ def with_one_change(value, annotation=None):
     elif isinstance(value, bool):
         yield "", not value
     elif isinstance(value, int | float):
-        yield "", value + 1
+        yield "", 2 * value + 1
     elif isinstance(value, date):
         yield "", value + timedelta(days=1)
     elif value in choices(annotation):
@@ -104,7 +104,7 @@ def with_one_change(value, annotation=None):
 
 def is_idle(path, protocol):
     """Whether a key makes no difference in this protocol, or cannot be changed as `with_one_change` does."""
-    if path == ".switches[0]":
+    if path in (".switches[0]", ".benchmarks.mix.schedule.kind"):
         return True
     if not path.startswith(".schedule."):
         return False
@@ -142,7 +142,7 @@ def study(tmp_path_factory):
         data__publication_rights=HOSTILE,
         panels__main__symbols=["AAA", "`<i>B</i>`"],
         strategies__own=OWN | {"files": ["signal.csv"], "params": {"text": HOSTILE}},
-        features={"broken": "(close\n\n+ 1)"},
+        panels__main__eligible="(close\n\n> 1)",
     )
     nested = "".join(f"{'  ' * depth}- level {depth}\n" for depth in range(8))
     prose = f"{HOSTILE}\n```\n\n{nested}\n| a | b |\n|---|---|\n| [1] | \\relax |\n\n[a link](https://example.org/to)\n"
