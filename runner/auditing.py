@@ -1,6 +1,8 @@
 """Auditing a bundle on disk."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from prereg.artifacts.report.pages import pages
 from prereg.protocol.errors import IntegrityError, UsageError
 from prereg.protocol.folder import write_atomically
 from prereg.protocol.ledger.storage import Clock, utc_now
+from prereg.runner.progress import Watcher
 from prereg.runner.workers.spreading import over_cores
 
 _FAULTS_SHOWN = 20
@@ -28,22 +31,34 @@ def audit(
     tsa_root: str | PathLike[str] | None = None,
     report: str | PathLike[str] | None = None,
     clock: Clock = utc_now,
+    watcher: Watcher | None = None,
 ) -> Audit:
     """Check a bundle, folder or zip. If it is consistent, `report` names a file to draw a fresh report into.
 
-    `clock` is the auditor's own, which tells how current a live record is.
+    `clock` is the auditor's own, which tells how current a live record is. `watcher` is told of progress.
     """
     check_report_path(report, Path(bundle))
     litter: list[str] = []
     files = read_container(Path(bundle), litter.append)
     root_certificates = None if tsa_root is None else Path(tsa_root).read_bytes()
-    with over_cores() as spread:
-        found = audit_files(files, root_certificates, spread=spread)
+    found = audit_bag(files, watcher or Watcher(), root_certificates=root_certificates)
     if report is not None and found.bundle:
         write_atomically(Path(report), pages(found.bundle)["report.html"])
     if found.bundle:
         found = replace(found, currency=Currency.of(found.bundle, clock()), overview=Overview.of(found.bundle))
     return _noting(found, litter)
+
+
+def audit_bag(
+    files: Mapping[str, bytes],
+    watcher: Watcher,
+    task: str = "Auditing the bundle",
+    root_certificates: bytes | None = None,
+    defers: Defers | None = None,
+) -> Audit:
+    """Run `audit_files` on every core, and show its progress as `task`."""
+    with over_cores() as spread:
+        return audit_files(files, root_certificates, defers, partial(watcher.progress, task), spread)
 
 
 def check_report_path(report: str | PathLike[str] | None, bundle: Path) -> None:
@@ -64,10 +79,11 @@ def _noting(found: Audit, litter: list[str]) -> Audit:
     return replace(found, claims=(replace(files, details=(*files.details, note)), *others))
 
 
-def sound_bundle(path: str | PathLike[str], remedy: str = _SEE_AUDIT, defers: Defers | None = None) -> Bundle:
+def sound_bundle(
+    path: str | PathLike[str], watcher: Watcher, remedy: str = _SEE_AUDIT, defers: Defers | None = None
+) -> Bundle:
     """A bundle's contents. Raises `IntegrityError` if its audit fails. `defers` is as in `audit_files`."""
-    with over_cores() as spread:
-        found = audit_files(read_container(Path(path)), defers=defers, spread=spread)
+    found = audit_bag(read_container(Path(path)), watcher, defers=defers)
     return sound(found, str(path), remedy)
 
 

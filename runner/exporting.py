@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from prereg.analysis.panel_run import PanelRun
-from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.bag import DECLARATION
 from prereg.artifacts.bundle.contents import Bundle, FrozenFile
@@ -29,9 +28,9 @@ from prereg.protocol.plan import Plan
 from prereg.protocol.power import RehearsedPower
 from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.verification import intact_versions, verify
-from prereg.runner.auditing import sound, sound_bundle
+from prereg.runner.auditing import audit_bag, sound, sound_bundle
+from prereg.runner.progress import Watcher, one_step
 from prereg.runner.rehearsed_power import rehearsed_power
-from prereg.runner.workers.spreading import over_cores
 
 Format = Literal["zip", "latex", "registry"]
 _FORMAT_OF_SUFFIX: dict[str, Format] = {".zip": "zip", ".md": "registry", ".tex": "registry", "": "latex"}
@@ -68,6 +67,7 @@ def export(
     include: str | Sequence[str] = (),
     withhold_code: bool = False,
     to_date: bool = False,
+    watcher: Watcher | None = None,
 ) -> Exported:
     """Write a zip, a folder of LaTeX or the plan's document. Results are each panel's binding run, or `bundle`.
 
@@ -76,7 +76,9 @@ def export(
     The plan's document, a `.md` or a `.tex`, prints the latest version's code by the same rule.
 
     With `to_date`, the results of a live study that has yet to finish are its latest interim's.
+    `watcher` is told of progress.
     """
+    watcher = watcher or Watcher()
     path = Path(output).expanduser().absolute()
     folder = Path(study).expanduser().resolve()
     form = _format(path, format, for_auditor)
@@ -87,11 +89,14 @@ def export(
         raise UsageError("--to-date always takes the study's latest results.", "Give no --bundle, and name a .zip.")
     _check_free(path)
     if form == "registry":
-        state, versions = _frozen_plan(folder, bundle)
+        state, versions = _frozen_plan(folder, bundle, watcher)
         rehearsed = rehearsed_power(folder, versions[-1].files, None) if bundle is None else ()
         return _export_plan(path, state, versions, rehearsed, withhold_code)
     # A zip for an auditor holds all that the results follow from, so its own audit recomputes them, and only that one.
-    contents = _study_runs(folder, to_date, for_auditor) if bundle is None else _one_bundle(bundle, for_auditor)
+    if bundle is None:
+        contents = _study_runs(folder, to_date, for_auditor, watcher)
+    else:
+        contents = _one_bundle(bundle, for_auditor, watcher)
     if for_auditor and not contents.daily_series:
         raise UsageError("The bundle is a publishable export, with no daily series.", "Export the run's own bundle.")
     if form == "zip":
@@ -101,7 +106,7 @@ def export(
     if not for_auditor:
         contents = contents.without_series()
     if form == "zip":
-        _write(path, {path.name: _audited_zip(contents)})
+        _write(path, {path.name: _audited_zip(contents, watcher)})
         shipped = sorted({file.name for file in contents.frozen_files if file.content is not None})
         withheld = contents.withheld_names
     else:
@@ -130,15 +135,16 @@ def _ledgers_at_hand(study: Path, bundle: Path) -> list[Ledger]:
     return [parse_ledger(content) for content in contents if content]
 
 
-def _audited_zip(contents: Bundle) -> bytes:
+def _audited_zip(contents: Bundle, watcher: Watcher) -> bytes:
     """The bundle as a zip. It is audited as it is packed, so that no export is ever written that would fail."""
-    files = bag_of(contents)
+    with one_step(watcher, "Drawing the report"):
+        files = bag_of(contents)
     top_folder = f"bundle-{contents.state.ledger.head[:12]}"
     if contents.daily_series:
         top_folder += "-for-auditor"
-    with ThreadPoolExecutor(1) as background, over_cores() as spread:
+    with ThreadPoolExecutor(1) as background:
         packed = background.submit(zip_bytes, files, top_folder)
-        sound(audit_files(files, spread=spread), "The export")
+        sound(audit_bag(files, watcher, "Auditing the export"), "The export")
     return packed.result()
 
 
@@ -207,13 +213,15 @@ def _export_plan(
     )
 
 
-def _frozen_plan(folder: Path, bundle: str | PathLike[str] | None) -> tuple[StudyState, Sequence[FrozenVersion]]:
+def _frozen_plan(
+    folder: Path, bundle: str | PathLike[str] | None, watcher: Watcher
+) -> tuple[StudyState, Sequence[FrozenVersion]]:
     """The ledger's state and the frozen versions, from the study or from a bundle."""
     if bundle is None:
         ledger = read_ledger(folder)
         versions = verify(folder, ledger).versions
         return StudyState(ledger), versions
-    contents = sound_bundle(bundle)
+    contents = sound_bundle(bundle, watcher)
     if not contents.versions:
         raise UsageError(
             "This bundle is a rehearsal, so it holds no frozen plan.", "Freeze the study, and export that."
@@ -221,14 +229,14 @@ def _frozen_plan(folder: Path, bundle: str | PathLike[str] | None) -> tuple[Stud
     return contents.state, contents.versions
 
 
-def _one_bundle(path: str | PathLike[str], is_recomputed_later: bool) -> Bundle:
+def _one_bundle(path: str | PathLike[str], is_recomputed_later: bool, watcher: Watcher) -> Bundle:
     """A bundle's runs as they are, with any table that today's release always writes, and an earlier one lacked."""
-    stored = sound_bundle(path, defers=lambda _run: is_recomputed_later)
+    stored = sound_bundle(path, watcher, defers=lambda _run: is_recomputed_later)
     sheets = {name: stored.sheets_of(name) for name in stored.panels}
     return Bundle.of(stored.state, stored.versions, stored.panels, sheets, daily_series=stored.daily_series)
 
 
-def _study_runs(folder: Path, to_date: bool, is_recomputed_later: bool) -> Bundle:
+def _study_runs(folder: Path, to_date: bool, is_recomputed_later: bool, watcher: Watcher) -> Bundle:
     """Each panel's run, taken from the bundle that the run left, under the study's whole ledger."""
     ledger = read_ledger(folder)
     versions = intact_versions(folder, ledger)
@@ -248,7 +256,7 @@ def _study_runs(folder: Path, to_date: bool, is_recomputed_later: bool) -> Bundl
         path = _find_bundle(folder, name, attempt, latest)
         remedy = f"Move it away. {_HOW_TO_LOOK_AGAIN if attempt.kind.to_date else _HOW_TO_RESTORE}"
         if path not in sources:
-            sources[path] = sound_bundle(path, remedy, defers)
+            sources[path] = sound_bundle(path, watcher, remedy, defers)
         source = sources[path]
         if source.run_names.get(name) != run or not ledger.content.startswith(source.state.ledger.content):
             fault = f"{RUNS}/{path.name} is not the bundle that this study's ledger records."

@@ -68,9 +68,12 @@ class Markets:
                     "Choose another count with --markets."
                 )
         further: list[Precision] = []
+        task = f"{name}: markets"
         for number in range(2, wanted + 1):
+            self.watcher.progress(task, number - 1, wanted)
             further += self._precisions_on(number, run, first, pipeline, workers)
-            self.watcher.progress(f"{name}: markets", number, wanted)
+        if wanted > 1:
+            self.watcher.progress(task, wanted, wanted)
         notes = first.notes.model_copy(update={"market": self.by_panel[name], "further_markets": tuple(further)})
         return Analysis(first.run, notes, first.tapes, first.series)
 

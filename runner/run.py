@@ -124,9 +124,10 @@ class Run:
             if self._markets:
                 analysis = self._markets.added_to(analysis, read.prepared.pipeline, workers)
             resample_grids(analysis, workers, self._options.watcher)
-            panels[name] = bundled_panel(analysis, self._environment)
-            sheets[name] = catalog.panel_sheets(analysis)
-            results[name] = panel_result(analysis, panels[name], sheets[name])
+            with one_step(self._options.watcher, f"{name}: tables and tests"):
+                panels[name] = bundled_panel(analysis, self._environment)
+                sheets[name] = catalog.panel_sheets(analysis)
+                results[name] = panel_result(analysis, panels[name], sheets[name])
             if read.lost:
                 self._restorer.recompute(read.lost, analysis, workers, self._fits, self._environment)
 
@@ -140,7 +141,9 @@ class Run:
         )
         finished = StudyState(self._log.ledger.extended(result, self._log.clock()))
         bundle = Bundle.of(finished, self._versions, panels, sheets, daily_series=True)
-        return publish_bundle(self._log, run_name, finished.ledger, bag_of(bundle)), bundle
+        with one_step(self._options.watcher, "Writing the bundle"):
+            path = publish_bundle(self._log, run_name, finished.ledger, bag_of(bundle))
+        return path, bundle
 
     def _caches(self) -> tuple[FitCache | None, TapeCache | None]:
         """What is cached is vouched for by the study's ledger, so a run that is not logged there has no cache."""

@@ -12,7 +12,7 @@ import click
 
 from prereg.protocol.errors import IntegrityError
 from prereg.runner.cli.options import PATH
-from prereg.runner.cli.output import json_option, say, say_json
+from prereg.runner.cli.output import Terminal, json_option, say, say_json
 
 if TYPE_CHECKING:
     from prereg.artifacts.audit.outcome import Audit
@@ -122,7 +122,7 @@ def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: boo
     from prereg.artifacts.report.header.cautions import main_cautions
     from prereg.runner import auditing
 
-    found = auditing.audit(bundle, tsa_root=tsa_root, report=report)
+    found = auditing.audit(bundle, tsa_root=tsa_root, report=report, watcher=Terminal())
     gc.freeze()
     if as_json:
         evidence = found.bundle and found.bundle.evidence

@@ -57,6 +57,7 @@ def export(
         include=include,
         withhold_code=withhold_code,
         to_date=to_date,
+        watcher=study.watcher,
     )
     if as_json:
         say_json(asdict(exported))

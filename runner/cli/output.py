@@ -3,8 +3,8 @@
 import json
 import re
 import sys
+import threading
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import click
 
@@ -50,7 +50,7 @@ class Terminal(Watcher):
     """Prints notes on standard error, and progress bars too if that is a terminal."""
 
     def __init__(self) -> None:
-        self._bar: Any = None
+        self._bar: _Bar | None = None
 
     def note(self, text: str) -> None:
         """Print a line, in place of any bar."""
@@ -61,22 +61,44 @@ class Terminal(Watcher):
         """Advance the bar. There is one at a time, so a new task replaces the last one's."""
         if not sys.stderr.isatty():
             return
-        if self._bar is None or self._bar.desc != task or self._bar.total != total:
-            self._open_bar(task, done, total)
-        self._bar.update(done - self._bar.n)
         if done == total:
             self._close_bar()
-
-    def _open_bar(self, task: str, done: int, total: int) -> None:
-        from tqdm import tqdm
-
-        self._close_bar()
-        layout = "{desc} {bar:30} {n}/{total}, {remaining} left"
-        self._bar = tqdm(desc=task, total=total, initial=done, leave=False, bar_format=layout)
-        # If the command fails, the bar must be gone before the error is printed.
-        click.get_current_context().call_on_close(self._close_bar)
+            return
+        if self._bar is None or (self._bar.task, self._bar.total) != (task, total):
+            self._close_bar()
+            self._bar = _Bar(task, done, total)
+            # If the command fails, the bar must be gone before the error is printed.
+            click.get_current_context().call_on_close(self._close_bar)
+        self._bar.advance(done)
 
     def _close_bar(self) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+
+class _Bar:
+    """One task's line on the terminal. Its clock runs on between steps, so that a long one does not look stuck."""
+
+    def __init__(self, task: str, done: int, total: int) -> None:
+        from tqdm import tqdm
+
+        self.task = task
+        self.total = total
+        layout = "{desc} {bar:30} {n}/{total}, {elapsed} so far, {remaining} left" if total > 1 else "{desc}, {elapsed}"
+        self._line = tqdm(desc=task, total=total, initial=done, leave=False, bar_format=layout)
+        self._closed = threading.Event()
+        self._clock = threading.Thread(target=self._tick, daemon=True)
+        self._clock.start()
+
+    def advance(self, done: int) -> None:
+        self._line.update(done - self._line.n)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._clock.join()
+        self._line.close()
+
+    def _tick(self) -> None:
+        while not self._closed.wait(timeout=1):
+            self._line.refresh()

@@ -24,7 +24,7 @@ from prereg.runner.development.ranking import Trials
 from prereg.runner.development.running import TrialRunner
 from prereg.runner.drafts import pinned_hashes
 from prereg.runner.preflight import Arguments, unfrozen_start
-from prereg.runner.progress import Watcher
+from prereg.runner.progress import Watcher, one_step
 from prereg.runner.results import Results
 from prereg.runner.run import Run
 from prereg.runner.scaffold import add_missing_git_rules
@@ -56,10 +56,11 @@ def develop(
     frozen = Plan.of(last.files) if last else None
     draft = read_draft(folder, frozen.files[PROTOCOL] if frozen else None).plan
     search = Search(draft, settings, grid, arguments.panels, frozen.protocol if frozen else None, log.clock().date())
-    candidates = search.candidates()
-    earliest = list(islice(candidates, _MOST_CANDIDATES_KEPT))
+    with one_step(watcher, "Checking the settings"):
+        candidates = search.candidates()
+        earliest = list(islice(candidates, _MOST_CANDIDATES_KEPT))
+        total = len(earliest) + sum(1 for _ in candidates)
     first = earliest[0]
-    total = len(earliest) + sum(1 for _ in candidates)
 
     pinned = pinned_hashes(folder, first.plan.protocol, last.lock.pinned_prices if last else {})
     inputs = _inputs(first.plan, pinned, bench, arguments)
@@ -76,6 +77,7 @@ def develop(
             runner.run(first, workers, watcher)
         else:
             to_run = earliest if total == len(earliest) else search.candidates()
+            watcher.progress("Trials", 0, total)
             for done, _ in enumerate(runner.run_all(to_run, workers), 1):
                 watcher.progress("Trials", done, total)
     if len(runner.errors) == total:

@@ -23,7 +23,7 @@ from prereg.runner.development.prices import DevelopmentPrices, Inputs
 from prereg.runner.development.returns import keep_returns
 from prereg.runner.development.trying import FIGURES, Found, Trial, Tried, try_elsewhere
 from prereg.runner.placement import can_run_elsewhere
-from prereg.runner.progress import Watcher
+from prereg.runner.progress import Watcher, one_step
 from prereg.runner.workers.interface import Workers
 
 _TRIALS_FOR_EACH_JOB = 32
@@ -65,8 +65,9 @@ class TrialRunner:
 
     def run(self, candidate: Candidate, workers: Workers, watcher: Watcher) -> None:
         """Run one trial, telling `watcher` of its progress. A fault in the prices is raised, and is no trial."""
-        trial, retrieval = self._trial(candidate)
-        prepared = trial.prepare(self._once)
+        with one_step(watcher, f"{candidate.panel}: reading prices"):
+            trial, retrieval = self._trial(candidate)
+            prepared = trial.prepare(self._once)
         record = self._unfinished(candidate, retrieval)
         with self._store.provisionally(record):
             self._end(record, trial.attempt(prepared, workers, watcher))

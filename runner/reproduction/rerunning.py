@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.header.cautions import main_cautions
@@ -14,7 +13,7 @@ from prereg.protocol.errors import UsageError
 from prereg.protocol.folder import file_sha256, write_atomically
 from prereg.protocol.ledger.storage import MemoryLedger, utc_now
 from prereg.protocol.spec.reading import ReadSettings
-from prereg.runner.auditing import check_report_path, sound
+from prereg.runner.auditing import audit_bag, check_report_path, sound
 from prereg.runner.data_paths import paths_by_panel
 from prereg.runner.frames import Given, as_paths
 from prereg.runner.options import RunOptions
@@ -60,10 +59,10 @@ def reproduce(
     path = Path(bundle)
     own_settings = [checked_settings(entry) for entry in (settings, *reading)]
     check_report_path(report, path)
-    audit = audit_files(read_container(path))
+    options = RunOptions(jobs, scheduler, watcher or Watcher())
+    audit = audit_bag(read_container(path), options.watcher)
     audited = sound(audit, str(bundle))
     bundle_sha256 = file_sha256(path) if path.is_file() else None
-    options = RunOptions(jobs, scheduler, watcher or Watcher())
     if not audited.runs[-1].attempt.kind.real_prices:
         raise UsageError("This bundle is a rehearsal, so it has no real prices to reproduce.")
 
