@@ -14,6 +14,8 @@ from prereg.protocol.ledger.events import Finding, Result
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.plan import Plan
 
+WITHDRAWN_NOTE = "withdrawn by a later run"
+"""Is in the note of a verdict that a look gave, and that was not borne out."""
 _UNREAD = Finding(
     design_sha256="0" * 64,
     estimate=None,

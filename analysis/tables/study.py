@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from prereg.analysis.causality import behind_verdict, caution_cell, weakest_label
-from prereg.analysis.looks import AtLook, standing_looks
+from prereg.analysis.looks import WITHDRAWN_NOTE, AtLook, standing_looks
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows
@@ -78,9 +78,9 @@ def _at_a_look(row: HypothesisRow, look: AtLook) -> HypothesisRow:
     if look.undone_by:
         later = look.undone_by.start.run
         if look.was_dropped:
-            notes.append(f"it was amended away, so {later} did not check that it still crosses")
+            notes.append(f"{WITHDRAWN_NOTE}: it was amended away, so {later} did not check that it still crosses")
         else:
-            notes.append(f"on the prices of {later}, it no longer crosses")
+            notes.append(f"{WITHDRAWN_NOTE}: on the prices of {later}, it no longer crosses")
         evidence = "deviated"
     behind = behind_verdict(look.plan.protocol, look.plan.protocol.hypotheses[look.name], attempt)
     row = _with_finding(row, look.found, look.ruling)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from prereg.analysis.looks import WITHDRAWN_NOTE
 from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report import cost_wording
@@ -28,7 +29,7 @@ from prereg.protocol.spec.strategies import LiveStrategy, TapeStrategy
 _MOST_NAMED_VERDICTS = 5
 _LONGEST_QUOTATION = 150
 _MOST_PANELS = 4
-_VERDICTS = ("supported", "contradicted", "negligible", "inconclusive", "pending")
+_VERDICTS = ("supported", "contradicted", "negligible", "withdrawn", "inconclusive", "pending")
 _DEVIATION_KINDS = {
     "amendment": "amended",
     "clarification": "reworded",
@@ -148,8 +149,12 @@ def _found(report: Report) -> Card:
 
 
 def _verdict_counts(hypotheses: Sequence[Row]) -> str:
-    counts = Counter(row["verdict"] for row in hypotheses)
+    counts = Counter("withdrawn" if _is_withdrawn(row) else row["verdict"] for row in hypotheses)
     return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _VERDICTS if counts[verdict]) or UNDEFINED
+
+
+def _is_withdrawn(row: Row) -> bool:
+    return row.is_filled("note") and WITHDRAWN_NOTE in row["note"]
 
 
 def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
@@ -163,10 +168,11 @@ def _verdict_lines(report: Report, hypotheses: Sequence[Row]) -> Iterator[str]:
         yield from _many_verdicts(hypotheses)
     if not report.kind.is_registered:
         yield "These verdicts do not bind: only a registered run can test a hypothesis."
-    evidence = report.evidence_of(hypotheses)
-    if evidence != report.bundle.evidence:
+    standing = [row for row in hypotheses if not _is_withdrawn(row)]
+    evidence = report.evidence_of(standing)
+    if standing and evidence != report.bundle.evidence:
         yield html("Some verdicts rest on another run, which is {}.", badge(evidence))
-    warnings = sum(row["verdict"] == "supported" and row.is_filled("note") for row in hypotheses)
+    warnings = sum(row["verdict"] == "supported" and row.is_filled("note") for row in standing)
     if warnings:
         yield f"Read the note beside {count(warnings, 'supported verdict')}."
 
@@ -180,6 +186,8 @@ def _verdict_line(row: Row, caution_above: str) -> str:
     if row["verdict"] == "negligible":
         grounds = html("short of a margin of {}; {}", row.quote("margin", metric_format(row["metric"])), grounds)
     line = html("{} {}: {}.", badge(row.quote("verdict")), breakable(row["hypothesis"]), grounds)
+    if _is_withdrawn(row):
+        line += html(" <b>{}, and so {}.</b>", capitalized(WITHDRAWN_NOTE), row["evidence"])
     if row.is_filled("caution"):
         line += html(" <b>{}</b>", "The same caution." if row["caution"] == caution_above else row["caution"])
     if row.is_filled("note") and COMPARISON_NOTE in row["note"]:
@@ -272,10 +280,13 @@ def _effect_count(panels: Sequence[Panel]) -> Iterator[str]:
 def _deviated(report: Report) -> Card:
     """Count the departures from the first plan, and give a line to each kind."""
     rows = report.tables.rows("deviations")
-    if rows:
-        answer = count(len(rows), "deviation")
+    withdrawn = [row["hypothesis"] for row in report.tables.rows("hypotheses") if _is_withdrawn(row)]
+    if rows or withdrawn:
+        answer = count(len(rows) + len(withdrawn), "deviation")
         lines = [_deviation_line(kind, of_kind) for kind, of_kind in grouped(rows, "kind").items()]
-        if report.bundle.evidence == "registered":
+        if withdrawn:
+            lines.append(html("<b>{}</b>: {}.", capitalized(WITHDRAWN_NOTE), breakable(short_list(withdrawn, 3))))
+        elif report.bundle.evidence == "registered":
             lines.append("None of this changes the evidence label.")
     elif "deviations" not in report.tables:
         answer = UNDEFINED
