@@ -25,6 +25,7 @@ from prereg.runner.options import RunOptions
 from prereg.runner.panel_steps import compute, prepare
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.prices import Prices
+from prereg.runner.progress import one_step
 from prereg.runner.reproduction import survival, withheld
 from prereg.runner.reproduction.accounts import graded_accounts
 from prereg.runner.reproduction.chosen_trials import graded_trials
@@ -68,7 +69,8 @@ def reproduce_panel(
         why = f"The panel cannot be built without its membership table. {withheld.how_to_supply([membership.file])}"
         return _not_built(original, why)
     try:
-        reproduction = _PanelReproduction(bundle, original, data, code, options)
+        with one_step(options.watcher, f"{name}: reading and checking prices"):
+            reproduction = _PanelReproduction(bundle, original, data, code, options)
     except DataError as error:
         their_files = {file.sha256 for file in original.run.retrieval.files}
         if not their_files <= data.prices.file_hashes():
@@ -144,7 +146,8 @@ class _PanelReproduction:
         rerun = [name for name in self._run.strategies if name not in self._not_rerun]
         figures = tuple(survival.figures(self._original, self._analysis, rerun))
         rounding = str(self._rounding) if self._rounding else ""
-        found = findings(self._analysis) if self._analysis and not self._not_rerun else {}
+        with one_step(self._options.watcher, f"{self._run.name}: tests"):
+            found = findings(self._analysis) if self._analysis and not self._not_rerun else {}
         return PanelOutcome(replace(grades, figures=figures, rounding=rounding), found, self._retrieval.files)
 
     def _grades(self) -> PanelGrades:
@@ -162,7 +165,8 @@ class _PanelReproduction:
 
         prices = graded_prices(self._original, self._notes, self._retrieval, self._rounding)
         try:
-            accounts = self._accounts(prices).unless_method_changed(made_by, behind_accounts)
+            with one_step(self._options.watcher, f"{self._run.name}: replaying the tapes"):
+                accounts = self._accounts(prices).unless_method_changed(made_by, behind_accounts)
             decisions = self._graded_decisions(accounts, behind_decisions)
         except _CannotRunError as error:
             accounts = decisions = Graded("different", (str(error),)).unless_method_changed(made_by, behind_decisions)
@@ -212,7 +216,8 @@ class _PanelReproduction:
         watcher = self._options.watcher
         with self._options.workers(self._run.plan) as workers:
             try:
-                leakage.check(self._pipeline.backtest, strategies)
+                with one_step(watcher, f"{self._run.name}: checking for leaks"):
+                    leakage.check(self._pipeline.backtest, strategies)
                 computed = compute(self._pipeline, strategies, workers, None, watcher)
                 fitter = partial(fit_all, workers, None, watcher)
                 jitters = Jitters(self._pipeline, computed, fitter, self._rounding, same_prices=self._same_prices)
@@ -225,7 +230,8 @@ class _PanelReproduction:
                     self._run, strategies, self._data.prices, self._data.reading, self._code, workers
                 )
                 if not self._not_rerun:
-                    parts.append(_graded_results(second, so_far=Graded.of([accounts, *parts])))
+                    with one_step(watcher, f"{self._run.name}: comparing results"):
+                        parts.append(_graded_results(second, so_far=Graded.of([accounts, *parts])))
             except NotRepeatableError:
                 raise
             except StrategyError as error:
