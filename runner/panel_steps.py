@@ -1,6 +1,6 @@
 """The steps that take one panel from its bars to the result that the ledger keeps. `run.py` puts them in order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from prereg.analysis.tests.findings import findings, headlines
 from prereg.artifacts.bundle.contents import LISTING, BundledPanel
 from prereg.artifacts.methods import methods_used
 from prereg.marketdata.bars import Bars
-from prereg.marketdata.building import build
+from prereg.marketdata.building import Built, build
 from prereg.marketdata.calendar import check_calendar, describe_extent, exclusion_reason
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.universe import with_outsiders
@@ -45,8 +45,18 @@ class Prepared(NamedTuple):
     notes: Notes
 
 
-def prepare(plan: Plan, name: str, bars: Bars, code: UserCode, tapes: TapeCache | None = None) -> Prepared:
-    """Screen the bars of the panel `name` for suspect prices, align them, and note what they cover."""
+def prepare(
+    plan: Plan,
+    name: str,
+    bars: Bars,
+    code: UserCode,
+    tapes: TapeCache | None = None,
+    build: Callable[..., Built] = build,
+) -> Prepared:
+    """Screen the bars of the panel `name` for suspect prices, align them, and note what they cover.
+
+    A caller that prepares many plans on the same bars can give a `build` that keeps its results.
+    """
     protocol = with_assets(plan.protocol, name, bars.symbols)
     table = protocol.panels[name].membership
     in_table = read_membership(plan.files[table.file], table.file, protocol.data.reading) if table else ()

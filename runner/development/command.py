@@ -18,6 +18,7 @@ from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.validation.sequential import USUAL_WORST_LOSS
 from prereg.protocol.verification import intact_versions
 from prereg.runner.data_paths import paths_by_panel
+from prereg.runner.development.builds import LatestBuilds
 from prereg.runner.development.planning import Search
 from prereg.runner.development.prices import DevelopmentPrices, Inputs, PriceCache
 from prereg.runner.development.ranking import Trials
@@ -39,6 +40,7 @@ class Workbench:
 
     store: TrialStore
     prices: PriceCache = field(default_factory=PriceCache)
+    builds: LatestBuilds = field(default_factory=LatestBuilds)
 
 
 def develop(
@@ -71,7 +73,7 @@ def develop(
     start = unfrozen_start(DEVELOPMENT, first.windowed, log, arguments.panels)
     own_log = MemoryLedger(folder, log.clock)
     own_log.record(start)
-    runner = TrialRunner(draft, own_log, start, bench.store, inputs, watcher)
+    runner = TrialRunner(draft, own_log, start, bench.store, inputs, bench.builds, watcher)
     with arguments.options.workers(first.plan) as workers:
         if total == 1:
             runner.run(first, workers, watcher)

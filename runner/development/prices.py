@@ -17,7 +17,7 @@ from prereg.strategies.features.names import dataset_requests, request_of
 
 _DOWNLOADS = f"{PRIVATE}/development-downloads.jsonl"
 """A private ledger of downloads, by which a source finds its snapshot of the development window again."""
-_MOST_KEPT = 4
+MOST_BARS_KEPT = 4
 
 
 @dataclass
@@ -29,7 +29,7 @@ class PriceCache:
     def keep(self, key: str, read: tuple[Bars, Retrieval]) -> None:
         """Add some bars, and forget the oldest if there are too many."""
         self.bars[key] = read
-        if len(self.bars) > _MOST_KEPT:
+        if len(self.bars) > MOST_BARS_KEPT:
             del self.bars[next(iter(self.bars))]
 
 

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import groupby, islice
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
 from prereg.analysis.panel_run import PanelRun
 from prereg.protocol.errors import PreregError
@@ -18,8 +20,9 @@ from prereg.protocol.roles import yardsticks
 from prereg.protocol.settings import as_json
 from prereg.protocol.trials.records import DECIMALS_COMPARED, TrialRecord, choices_of
 from prereg.protocol.trials.store import TrialStore
+from prereg.runner.development.builds import LatestBuilds
 from prereg.runner.development.planning import Candidate
-from prereg.runner.development.prices import DevelopmentPrices, Inputs
+from prereg.runner.development.prices import MOST_BARS_KEPT, DevelopmentPrices, Inputs
 from prereg.runner.development.returns import keep_returns
 from prereg.runner.development.trying import FIGURES, Found, Trial, Tried, try_elsewhere
 from prereg.runner.placement import can_run_elsewhere
@@ -31,6 +34,14 @@ _TRIALS_FOR_EACH_JOB = 32
 _STOPPED = "it was stopped before it finished"
 
 
+class _Ready(NamedTuple):
+    """A candidate whose prices have been read."""
+
+    candidate: Candidate
+    trial: Trial
+    retrieval: Retrieval
+
+
 class TrialRunner:
     """Runs one command's trials.
 
@@ -40,11 +51,19 @@ class TrialRunner:
         start: Describes the command, as a run's first entry would.
         store: Where trials are kept.
         inputs: Where prices come from.
+        builds: Makes panels of them.
         watcher: Is told of flags and failures, once each.
     """
 
     def __init__(
-        self, draft: Plan, log: MemoryLedger, start: Start, store: TrialStore, inputs: Inputs, watcher: Watcher
+        self,
+        draft: Plan,
+        log: MemoryLedger,
+        start: Start,
+        store: TrialStore,
+        inputs: Inputs,
+        builds: LatestBuilds,
+        watcher: Watcher,
     ) -> None:
         self._files = {name: digest for name, digest in draft.file_hashes.items() if name != PROSE}
         self._log = log
@@ -52,6 +71,7 @@ class TrialRunner:
         self._state = StudyState(log.ledger)
         self._store = store
         self._inputs = inputs
+        self._builds = builds
         self._once = _EachNoteOnce(watcher)
         earlier = store.read()
         self._known = {record.id: record for record in earlier.records}
@@ -66,7 +86,7 @@ class TrialRunner:
     def run(self, candidate: Candidate, workers: Workers, watcher: Watcher) -> None:
         """Run one trial, telling `watcher` of its progress. A fault in the prices is raised, and is no trial."""
         with one_step(watcher, f"{candidate.panel}: reading prices"):
-            trial, retrieval = self._trial(candidate)
+            _, trial, retrieval = self._ready(candidate)
             prepared = trial.prepare(self._once)
         record = self._unfinished(candidate, retrieval)
         with self._store.provisionally(record):
@@ -80,14 +100,14 @@ class TrialRunner:
                     self.run(candidate, workers, Watcher())
                     yield
             else:
-                while some := list(islice(group, _TRIALS_FOR_EACH_JOB * workers.jobs)):
-                    yield from self._run_elsewhere(some, workers)
+                for batch in _batches(map(self._ready, group), _TRIALS_FOR_EACH_JOB * workers.jobs):
+                    yield from self._run_elsewhere(batch, workers)
 
-    def _run_elsewhere(self, candidates: Sequence[Candidate], workers: Workers) -> Iterator[None]:
+    def _run_elsewhere(self, batch: Sequence[_Ready], workers: Workers) -> Iterator[None]:
         """Nothing is shown of a trial before its turn, so one that a killed command had run ahead was never seen."""
-        trials, retrievals = zip(*map(self._trial, candidates), strict=True)
-        with closing(_in_order(workers.map(try_elsewhere, enumerate(trials), ()))) as tried:
-            for candidate, retrieval in zip(candidates, retrievals, strict=True):
+        try_one = partial(try_elsewhere, [ready.trial for ready in batch])
+        with closing(_in_order(workers.map(try_one, enumerate(range(len(batch))), ()))) as tried:
+            for candidate, _, retrieval in batch:
                 record = self._unfinished(candidate, retrieval)
                 with self._store.provisionally(record):
                     notes, outcome, prices_are_usable = next(tried)
@@ -100,13 +120,14 @@ class TrialRunner:
                     raise outcome
                 yield
 
-    def _trial(self, candidate: Candidate) -> tuple[Trial, Retrieval]:
+    def _ready(self, candidate: Candidate) -> _Ready:
         """Read a candidate's prices."""
         plan = candidate.alone
         prices = DevelopmentPrices(plan.protocol, self._log, self._inputs)
         bars, retrieval = prices.read_in_full(candidate.panel, self._run)
         run = PanelRun.of(candidate.panel, plan, self._state, self._run)
-        return Trial(run, candidate.strategy, bars, (self._log.folder, *prices.files())), retrieval
+        trial = Trial(run, candidate.strategy, bars, (self._log.folder, *prices.files()), self._builds)
+        return _Ready(candidate, trial, retrieval)
 
     def _end(self, record: TrialRecord, outcome: Found | PreregError) -> None:
         if isinstance(outcome, PreregError):
@@ -181,6 +202,20 @@ class _EachNoteOnce(Watcher):
         if text not in self._told:
             self._told.add(text)
             self._watcher.note(text)
+
+
+def _batches(trials: Iterable[_Ready], size: int) -> Iterator[list[_Ready]]:
+    """Yield trials `size` at a time, or fewer if they would hold too many sets of bars."""
+    batch: list[_Ready] = []
+    bars_held: set[int] = set()
+    for ready in trials:
+        bars_held.add(id(ready.trial.bars))
+        if len(batch) == size or len(bars_held) > MOST_BARS_KEPT:
+            yield batch
+            batch = []
+            bars_held = {id(ready.trial.bars)}
+        batch.append(ready)
+    yield batch
 
 
 def _in_order(numbered: Iterable[tuple[int, Tried]]) -> Generator[Tried, None, None]:

@@ -1,6 +1,7 @@
 """Takes one trial through the pipeline of every other run. Nothing here is stored or shown, so a worker can do it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from prereg.marketdata.calendar import exclusion_reason
 from prereg.protocol.errors import DataError, PreregError
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
+from prereg.runner.development.builds import LatestBuilds
 from prereg.runner.development.returns import TrialReturns
 from prereg.runner.panel_steps import Prepared, analyse, prepare
 from prereg.runner.progress import Watcher
@@ -42,12 +44,15 @@ class Trial:
     strategy: str
     bars: Bars
     off_limits: tuple[Path, ...]
+    builds: LatestBuilds
 
     def prepare(self, watcher: Watcher) -> Prepared:
         """Screen and align the prices, and tell `watcher` of their flags. Raises `DataError` if they cannot be used."""
         plan = self.run.plan
         panel = self.run.name
-        prepared = prepare(plan, panel, self.bars, UserCode(plan.code, self.off_limits, trusted=True))
+        prepared = prepare(
+            plan, panel, self.bars, UserCode(plan.code, self.off_limits, trusted=True), build=self.builds
+        )
         for note in notes_on_prices(panel, prepared):
             watcher.note(note)
         reason = exclusion_reason(prepared.pipeline.panel, plan.protocol.data)
@@ -88,8 +93,12 @@ class Tried(NamedTuple):
     """If not, the outcome says why, and there was no trial."""
 
 
-def try_elsewhere(trial: Trial) -> Tried:
-    """Do both steps of a trial that has no fits and runs none of the user's code."""
+def try_elsewhere(trials: Sequence[Trial], number: int) -> Tried:
+    """Do both steps of one of some trials, which have no fits and run none of the user's code.
+
+    They travel together, so that the bars that they share reach a worker once, and it builds their panel once.
+    """
+    trial = trials[number]
     notes = Notes()
     try:
         prepared = trial.prepare(notes)

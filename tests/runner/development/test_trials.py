@@ -5,6 +5,7 @@ import math
 import pickle
 import subprocess
 import time
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from scipy import stats
 
 from prereg.protocol.errors import DataError, ProtocolError, StrategyError, UsageError
 from prereg.runner import Study, audit
-from prereg.runner.development import running
+from prereg.runner.development import builds, running
 from prereg.runner.workers.local import LocalWorkers
 from prereg.stats.overfitting import probability_of_overfitting
 
@@ -218,6 +219,31 @@ def test_trials_that_workers_ran_ahead_are_kept_as_if_each_had_its_turn(tmp_path
     monkeypatch.setattr(running, "_stays_here", lambda _: True)
     assert ahead == kept(tmp_path / "in-turn")
     assert [record["failed"] for record in ahead] == [False, True, False]
+
+
+def test_trials_share_a_panel_until_a_setting_or_a_price_would_change_it(tmp_path):
+    def figures(study, settings, prices):
+        trials = study.develop(settings, data=prices, jobs=1)
+        return trials.records[-1].model_dump(include=set(running.FIGURES))
+
+    study = developing_study(tmp_path / "study")
+    with mock.patch.object(builds, "build", wraps=builds.build) as built:
+        study.develop(grid={LOOKBACK: [5, 10, 20]}, data=PRICES, jobs=1)
+    assert built.call_count == 1
+    changes = [
+        ({LOOKBACK: 30}, PRICES),
+        ({"data.development.evaluation_start": "2016-06-01"}, PRICES),
+        ({"panels.main.eligible": "rank(change(close, 5)) < 0.9"}, PRICES),
+        ({}, PRICES**1.5),
+    ]
+    for number, change in enumerate(changes):
+        assert figures(study, *change) == figures(developing_study(tmp_path / str(number)), *change)
+
+
+def test_a_grid_over_many_sets_of_prices_runs_every_trial_in_order(tmp_path):
+    ends = [f"2016-{month:02}-28" for month in range(6, 12)]
+    trials = developing_study(tmp_path).develop(grid={"data.development.end": ends}, data=PRICES, jobs=1)
+    assert [str(record.end) for record in trials.records if not record.failed] == ends
 
 
 def test_prices_that_cannot_be_used_make_no_trial_of_a_grid(tmp_path):
