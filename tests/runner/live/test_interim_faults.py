@@ -9,7 +9,6 @@ from unittest.mock import Mock
 
 import pytest
 
-from prereg.protocol.errors import disk_errors
 from prereg.protocol.ledger.chain import parse_ledger
 from prereg.protocol.ledger.state import StudyState
 from prereg.runner import audit, export
@@ -33,8 +32,7 @@ def life(tmp_path):
 
 
 def to_date(life, path):
-    with disk_errors():  # As the command does.
-        return export(path, study=life.study.folder, to_date=True)
+    return export(path, study=life.study.folder, to_date=True)
 
 
 def writes_of(command, monkeypatch):
