@@ -72,8 +72,9 @@ TABLES = """# Result tables
 A bundle keeps these as CSV files in `data/tables/`, and the Python API gives them as `results.tables[name]`. Every row
 has its `panel`, and ends with `protocol_sha256`, `input_sha256` and `evidence`. Numbers have twelve significant digits,
 and one that is undefined is blank. A table with no rows is left out, unless it is marked as always written.
-[Accounting](accounting.md) defines the outcomes, [prediction](prediction.md) the scores, and [tests](tests.md) the
-p-values. A table's method version rises whenever a release changes its columns or any of its cells.
+[Accounting](accounting.md) defines the outcomes, [prediction](prediction.md) the scores, and
+[tests](hypothesis-tests.md) the p-values. A table's method version rises whenever a release changes its
+columns or any of its cells.
 """
 
 

@@ -46,7 +46,9 @@ def test_python_runs_as_written(page, tmp_path):
 
 
 def test_the_tutorial_takes_under_ten_commands():
-    script = re.sub(r"<<'END'\n.*?\nEND", "", "".join(blocks(ROOT / "docs/tutorial.md", "sh")), flags=re.DOTALL)
+    script = re.sub(
+        r"<<'END'\n.*?\nEND", "", "".join(blocks(ROOT / "docs/guides/test-my-rule.md", "sh")), flags=re.DOTALL
+    )
     assert len(script.splitlines()) < 10
 
 
