@@ -13,10 +13,10 @@ class PriceChangeRow:
     """One difference between a read and those before it."""
 
     entry: int
-    through: date
     change: str
     symbol: str
     period: str
+    through: date
     size: float | None
 
 

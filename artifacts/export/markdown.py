@@ -16,9 +16,10 @@ def escaped(text: str) -> str:
 
 
 def code_span(text: str) -> str:
-    """Return text as inline code, on one line."""
-    line = " ".join(text.splitlines())
+    """Return anyone's text on one line as inline code, in which Markdown and HTML mean nothing."""
+    line = " ".join(text.split()) or "(blank)"
     fence = _fence(line, shortest=1)
+    # The spaces keep a backtick at either end of the text apart from the fence.
     padding = " " if "`" in line else ""
     return f"{fence}{padding}{line}{padding}{fence}"
 

@@ -4,13 +4,12 @@ The author's words appear only inside code spans, and never in a command or a ta
 text gives the lines of one part of the file.
 """
 
-import re
 from collections.abc import Iterator
 
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tables.catalog import DESCRIPTIONS
 from prereg.artifacts.bundle.contents import ENVIRONMENT, Bundle
-from prereg.artifacts.export import markdown
+from prereg.artifacts.export.markdown import code_span, code_spans
 from prereg.artifacts.export.withholding import Sources
 from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.cells import UNDEFINED
@@ -47,19 +46,12 @@ def readme(bundle: Bundle, figure_count: int) -> str:
     return "\n\n".join("\n".join(lines) for lines in parts) + "\n"
 
 
-def _code_span(text: str) -> str:
-    """Return anyone's text on one line as a code span, in which Markdown and HTML mean nothing."""
-    line = re.sub(r"[\s\x85\u2028\u2029]+", " ", text, flags=re.ASCII).strip(" ") or "(blank)"
-    # The spaces keep a backtick at either end of the text apart from the fence.
-    return markdown.code_span(f" {line} " if "`" in line else line)
-
-
 def _about(bundle: Bundle) -> Iterator[str]:
     yield "# Replication package\n"
-    yield f"- Study: {_code_span(bundle.plan.protocol.title)}"
+    yield f"- Study: {code_span(bundle.plan.protocol.title)}"
     yield f"- Evidence: **{bundle.evidence}**. {bundle.evidence_meaning}"
     for caution in main_cautions(bundle):
-        yield f"- **Caution**: {_code_span(caution)}"
+        yield f"- **Caution**: {code_span(caution)}"
     yield f"- Protocol SHA-256: `{bundle.plan.protocol_sha256}`"
     if bundle.versions:
         yield f"- Frozen: {utc_time(bundle.versions[0].lock.time)}, by the author's clock"
@@ -69,7 +61,7 @@ def _about(bundle: Bundle) -> Iterator[str]:
     else:
         yield f"- Deviations: {UNDEFINED}"
     if bundle.pending:
-        yield f"- Pending, with no finished run: {', '.join(map(_code_span, bundle.pending))}"
+        yield f"- Pending, with no finished run: {', '.join(map(code_span, bundle.pending))}"
     yield "\nOpen `report.html` for the results. It needs no network. Paths are inside `data/`, except in commands."
 
 
@@ -115,14 +107,14 @@ def _frozen_data(bundle: Bundle) -> Iterator[str]:
 
 
 def _file_list(names: list[str]) -> str:
-    return short_list([_code_span(name) for name in names], _MOST_FILES)
+    return code_spans(names, _MOST_FILES)
 
 
 def _panel_prices(run: PanelRun) -> Iterator[str]:
     retrieval = run.retrieval
     data = run.protocol.data
-    symbols = [_code_span(symbol) for symbol in run.protocol.panels[run.name].listed_symbols]
-    yield f"\n### Panel {_code_span(run.name)}\n"
+    symbols = [code_span(symbol) for symbol in run.protocol.panels[run.name].listed_symbols]
+    yield f"\n### Panel {code_span(run.name)}\n"
     yield f"- Source: {price_source(retrieval)}"
     yield f"- Read: {utc_time(run.attempt.retrieval_times[run.name])}, for {data.start} to {data.end}"
     if symbols:
@@ -130,20 +122,20 @@ def _panel_prices(run: PanelRun) -> Iterator[str]:
     else:
         yield "- Symbols: every asset in the files. `tables/data_coverage.csv` lists them"
     for key, value in sorted(retrieval.provider.items()):
-        yield f"- Provider, {_code_span(key)}: {_code_span(value)}"
+        yield f"- Provider, {code_span(key)}: {code_span(value)}"
     for file in retrieval.files[:_MOST_FILES]:
-        yield f"- File {_code_span(file.name)}: `{file.sha256}`"
+        yield f"- File {code_span(file.name)}: `{file.sha256}`"
     if len(retrieval.files) > _MOST_FILES:
         yield f"- `provenance.json` lists all {len(retrieval.files):,} files"
     yield f"- SHA-256 of the canonical closes: `{retrieval.input_sha256}`"
-    yield f"- Publication rights, in the author's words: {_code_span(data.publication_rights)}"
+    yield f"- Publication rights, in the author's words: {code_span(data.publication_rights)}"
 
 
 def _environment(bundle: Bundle) -> Iterator[str]:
     latest = bundle.panels[bundle.runs[-1].name]
     first_line = latest.files[ENVIRONMENT].decode(errors="replace").partition("\n")[0]
-    system = _code_span(first_line.removeprefix("# "))
-    runner = _code_span(f"{RUNNER} {latest.versions.get(RUNNER, '')}")
+    system = code_span(first_line.removeprefix("# "))
+    runner = code_span(f"{RUNNER} {latest.versions.get(RUNNER, '')}")
     yield "## Environment and run time\n"
     yield f"It ran under {system}, with {runner}. `environment.txt` pins every"
     yield f"library. Install `{RUNNER}` from its repository: the package named `prereg` on PyPI is unrelated.\n"

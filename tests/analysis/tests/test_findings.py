@@ -34,7 +34,7 @@ def analysis_of(strategies=tuple(RETURNS), sessions=500, method="max_t", hypothe
     for name, annual_return in RETURNS.items():
         noise = rng.normal(0, 0.0018, sessions)
         returns = noise - noise.mean() + annual_return / 252
-        accounts[name, "deterministic", "baseline"] = SimpleNamespace(net_return=returns)
+        accounts[name, "deterministic", "baseline"] = SimpleNamespace(net_return=returns, ruin_row=None)
     series = SimpleNamespace(accounts=accounts, dates=np.arange(sessions), cash_returns=np.zeros(sessions))
     run = SimpleNamespace(name="main", plan=plan, protocol=plan.protocol, strategies=strategies, regressions=[])
     analysis = Analysis(run, SimpleNamespace(buy_and_hold=None), {}, series)
