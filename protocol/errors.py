@@ -72,6 +72,10 @@ class StrategyError(PreregError):
     exit_status = 4
     category = "bad strategy"
 
+    def within(self, place: str) -> "StrategyError":
+        """Return the same failure, with a word on where it happened, such as "simulated market 3"."""
+        return StrategyError(f"In {place}: {self.message}", self.remedy, record=f"In {place}: {self.record}")
+
 
 class NotRepeatableError(StrategyError):
     """The user's code decided differently when it was given the same history again."""

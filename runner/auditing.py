@@ -12,6 +12,7 @@ from prereg.artifacts.bundle.container import read_container
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.bundle.member_names import quoted
 from prereg.artifacts.currency import Currency
+from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.header.overview import Overview
 from prereg.artifacts.report.pages import pages
 from prereg.protocol.errors import IntegrityError, UsageError
@@ -72,9 +73,7 @@ def _noting(found: Audit, litter: list[str]) -> Audit:
     files, *others = found.claims
     if not litter or files.status == "failed":
         return found
-    names = ", ".join(quoted(name) for name in sorted(litter)[:_LITTER_SHOWN])
-    if len(litter) > _LITTER_SHOWN:
-        names += f" and {len(litter) - _LITTER_SHOWN:,} more"
+    names = short_list([quoted(name) for name in sorted(litter)], _LITTER_SHOWN)
     note = f"Ignored and not read, as left by a file manager or an editor: {names}."
     return replace(found, claims=(replace(files, details=(*files.details, note)), *others))
 

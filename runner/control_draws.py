@@ -131,8 +131,7 @@ def _compute_draw(inputs: _DrawInputs, number: int, panel: Panel, shuffle_seed: 
         except TooShortError:
             undefined.add(strategy)
         except StrategyError as error:
-            where = f"In draw {number + 1} of {inputs.control}: "
-            raise StrategyError(where + error.message, error.remedy, record=where + error.record) from error
+            raise error.within(f"draw {number + 1} of {inputs.control}") from error
 
     row = []
     for statistic in inputs.statistics:

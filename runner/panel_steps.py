@@ -18,6 +18,7 @@ from prereg.marketdata.bars import Bars
 from prereg.marketdata.building import Built, build
 from prereg.marketdata.calendar import check_calendar, describe_extent, exclusion_reason
 from prereg.marketdata.readers.membership import read_membership
+from prereg.marketdata.readers.wording import listing
 from prereg.marketdata.universe import with_outsiders
 from prereg.protocol.folder import sha256
 from prereg.protocol.ledger.events import PanelResult
@@ -37,12 +38,33 @@ from prereg.strategies.live.decisions import Gaps
 from prereg.strategies.offsets import decision_dates, lead_in
 from prereg.strategies.user_code.loading import UserCode
 
+_FLAGS_SHOWN = 10
+
 
 class Prepared(NamedTuple):
     """A panel that is ready for its strategies, and what has been noted of its prices."""
 
     pipeline: Pipeline
     notes: Notes
+
+    def tell_of_prices(self, watcher: Watcher) -> None:
+        """Tell the user of the first flags, and of the assets that were delisted."""
+        name = self.pipeline.name
+        flags = self.notes.flags
+        for flag in flags[:_FLAGS_SHOWN]:
+            watcher.note(f"Flag in {name}: {flag} ({flag.action})")
+        if len(flags) > _FLAGS_SHOWN:
+            watcher.note(f"Flags in {name}: {len(flags) - _FLAGS_SHOWN} more, in a bundle's tables/data_flags.csv")
+        delisted = self.pipeline.panel.delisted
+        if delisted:
+            watcher.note(f"In {name}, taken as delisted because their prices end early: {listing(delisted)}")
+
+    def describe_exclusion(self, strategy: str | None, reason: str) -> str:
+        """Say why a strategy, or under None the whole panel, is left out, and which dates the prices cover."""
+        name = self.pipeline.name
+        protocol = with_assets(self.pipeline.protocol, name, (one.symbol for one in self.notes.series))
+        extent = describe_extent(self.notes.series, protocol.data, protocol.panels[name])
+        return f"Excluded {strategy or 'every strategy'} on {name}: {reason.rstrip('.')}. {extent}"
 
 
 def prepare(

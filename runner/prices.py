@@ -90,6 +90,11 @@ class Prices:
         """Every path that was given with `--data`."""
         return self._files.all_given()
 
+    @property
+    def off_limits(self) -> tuple[Path, ...]:
+        """What the user's code may not open: the study's folder, and those paths."""
+        return (self.log.folder, *self.files())
+
     def file_hashes(self) -> set[str]:
         """The SHA-256 of every file that was given with `--data`, or that lies in a folder given so."""
         paths = [path for given in self.files() for path in (given, *given.rglob("*"))]

@@ -107,13 +107,12 @@ def _development_market(plan: Plan, name: str, paths: Mapping[str, tuple[Path, .
     """Measure a panel over the development window. No later row is read, and no strategy is called."""
     window = on_development_window(plan)
     protocol = window.protocol
-    dataset_files = tuple(dataset.file for dataset in protocol.datasets.values())
     try:
-        inputs = Inputs(paths, pinned_hashes(log.folder, protocol, {}), None, PriceCache(), dataset_files)
+        inputs = Inputs(paths, pinned_hashes(log.folder, protocol, {}), None, PriceCache(), protocol.datasets)
         prices = DevelopmentPrices(protocol, MemoryLedger(log.folder, log.clock), inputs)
         prices.check_available([name])
         bars, _ = prices.read(name, REHEARSAL.name)
-        prepared = prepare(window, name, bars, UserCode(window.code, (log.folder, *prices.files()), trusted=True))
+        prepared = prepare(window, name, bars, UserCode(window.code, prices.off_limits, trusted=True))
     except DataError as error:
         remedy = f"{error.remedy} Or state --volatility and --correlation, and no price is read."
         raise DataError(f"In the development window of {name}: {error.message}", remedy.strip()) from error

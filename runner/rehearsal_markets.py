@@ -95,8 +95,7 @@ class Markets:
         except TooShortError:
             return []
         except StrategyError as error:
-            where = f"In simulated market {number}: "
-            raise StrategyError(where + error.message, error.remedy, record=where + error.record) from error
+            raise error.within(f"simulated market {number}") from error
         found = precisions(Analysis(run, first.notes, computed.tapes, computed.series))
         return [each for each in found if each.standard_error is not None]
 

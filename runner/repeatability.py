@@ -49,7 +49,7 @@ def refuse_unrepeatable(plan: Plan, panels: Sequence[str], prices: Prices, tapes
     log = MemoryLedger(prices.log.folder, prices.log.clock)
     simulations = dict.fromkeys(panels, Simulation())
     simulated = Prices(plan.protocol, log, paths_by_panel(None, plan.protocol), {}, simulations=simulations)
-    code = UserCode(plan.code, (log.folder, *prices.files()), trusted=True, silent=True)
+    code = UserCode(plan.code, prices.off_limits, trusted=True, silent=True)
     tried: set[tuple[str, str]] = set()
     for panel in panels:
         strategies = plan.protocol.strategies_on(panel)

@@ -107,7 +107,7 @@ class Restorer:
             run = replace(run, code=run.code or rerun.run.code)
             analysis = Analysis(run, rerun.notes, rerun.tapes, rerun.series)
         else:
-            code = UserCode(run.plan.code, (self._log.folder, *self._prices.files()), trusted=True)
+            code = UserCode(run.plan.code, self._prices.off_limits, trusted=True)
             try:
                 analysis = analyse(run, prepare(run.plan, run.name, lost.bars, code), workers, cache, self._watcher)
             except PreregError as error:

@@ -4,7 +4,7 @@ Prices bind, so that no others can take their place, once a strategy is called o
 has shown the author nothing. Its prices are logged too, but bind nothing.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tables import catalog
 from prereg.artifacts.bundle.assembly import bag_of
 from prereg.artifacts.bundle.contents import Bundle, bundled_panel
-from prereg.marketdata.calendar import describe_extent, exclusion_reason
+from prereg.marketdata.calendar import exclusion_reason
 from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DataError, DiskError, PreregError
 from prereg.protocol.folder import sha256
@@ -24,7 +24,6 @@ from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.protocol.run_kinds import RUN_KINDS
 from prereg.protocol.source_hash import source_sha256
-from prereg.protocol.universe import with_assets
 from prereg.runner.cache import TapeCache
 from prereg.runner.environment import environment_lock
 from prereg.runner.fit_cache import FitCache
@@ -41,7 +40,6 @@ from prereg.runner.restoring import Lost, Restorer
 from prereg.runner.workers.interface import Workers
 from prereg.strategies.user_code.loading import UserCode
 
-_FLAGS_SHOWN = 10
 _Excluded = Mapping[str | None, str]
 """Why the frozen rules leave out each of a panel's strategies, or under None the whole panel."""
 
@@ -79,7 +77,7 @@ class Run:
         self._options = options
         self._markets = markets
         self._log: MemoryLedger = prices.log
-        self._code = UserCode(plan.code, (self._log.folder, *prices.files()), trusted=True)
+        self._code = UserCode(plan.code, prices.off_limits, trusted=True)
         self._environment = environment_lock()
         self._fits, self.tapes = self._caches()
         revealer = Revealer(self._log.ledger, versions, options)
@@ -160,8 +158,7 @@ class Run:
             self._unlogged[name] = retrieval
         with one_step(watcher, f"{name}: checking prices"):
             prepared = prepare(self._plans[name], name, bars, self._code, self.tapes)
-        for note in notes_on_prices(name, prepared):
-            watcher.note(note)
+        prepared.tell_of_prices(watcher)
         lost = self._restorer.find(bars, retrieval) if RUN_KINDS[self._start.kind].binds else None
         return _ReadPanel(prepared, lost)
 
@@ -184,7 +181,7 @@ class Run:
         lines = ["Nothing was run, since the frozen rules exclude everything on these prices."]
         for name, read in panels.items():
             for strategy, reason in excluded[name].items():
-                lines.append(describe_exclusion(name, strategy, reason, read.prepared))
+                lines.append(read.prepared.describe_exclusion(strategy, reason))
         fault = "\n".join(lines)
         remedy = "Give fuller prices, or amend the plan, and run it again."
         bound = [name for name in panels if name not in self._unlogged]
@@ -200,7 +197,7 @@ class Run:
     def _log_exclusions(self, name: str, excluded: _Excluded, prepared: Prepared) -> None:
         for strategy, reason in excluded.items():
             self._log.record(Exclusion(run=self._start.run, panel=name, strategy=strategy, reason=reason))
-            self._options.watcher.note(describe_exclusion(name, strategy, reason, prepared))
+            self._options.watcher.note(prepared.describe_exclusion(strategy, reason))
 
     def _log_failure(self, error: BaseException) -> None:
         """End the run in the ledger, unless its result is already there."""
@@ -209,25 +206,6 @@ class Run:
         for name in list(self._unlogged):
             self._log_prices(name, binds=False)
         self._log.record(Failure(run=self._start.run, reason=_reason_for_ledger(error)))
-
-
-def notes_on_prices(name: str, prepared: Prepared) -> Iterator[str]:
-    """Yield what the user is told of a panel's prices: the first flags, and which assets were delisted."""
-    flags = prepared.notes.flags
-    for flag in flags[:_FLAGS_SHOWN]:
-        yield f"Flag in {name}: {flag} ({flag.action})"
-    if len(flags) > _FLAGS_SHOWN:
-        yield f"Flags in {name}: {len(flags) - _FLAGS_SHOWN} more, in a bundle's tables/data_flags.csv"
-    delisted = prepared.pipeline.panel.delisted
-    if delisted:
-        yield f"In {name}, taken as delisted because their prices end early: {listing(delisted)}"
-
-
-def describe_exclusion(panel: str, strategy: str | None, reason: str, prepared: Prepared) -> str:
-    """Say why a strategy, or under None a whole panel, is left out, and which dates the prices cover."""
-    protocol = with_assets(prepared.pipeline.protocol, panel, (one.symbol for one in prepared.notes.series))
-    extent = describe_extent(prepared.notes.series, protocol.data, protocol.panels[panel])
-    return f"Excluded {strategy or 'every strategy'} on {panel}: {reason.rstrip('.')}. {extent}"
 
 
 def _reason_for_ledger(error: BaseException) -> str:

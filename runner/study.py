@@ -1,4 +1,4 @@
-"""The Python API. The command line calls this and nothing below it, so both keep the same rules.
+"""The Python API. The command line changes a study only through this, so both keep the same rules.
 
 Each method imports what it needs when it is called, which is what keeps `verify` quick.
 """

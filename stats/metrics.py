@@ -91,3 +91,8 @@ def circular_sums(series: Floats, *lengths: int) -> Floats:
         its_sums = sums[number * sessions : (number + 1) * sessions]
         np.subtract(prefix[length : length + sessions], prefix[:sessions], out=its_sums)
     return sums
+
+
+def finite_or_none(value: float) -> float | None:
+    """Return a figure as JSON can hold it: None if it is undefined or infinite."""
+    return float(value) if math.isfinite(value) else None

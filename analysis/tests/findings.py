@@ -26,6 +26,7 @@ from prereg.protocol.spec.inference import (
     split_series,
 )
 from prereg.protocol.spec.strategies import LiveStrategy
+from prereg.stats.metrics import finite_or_none
 from prereg.stats.stepdown import Simultaneous
 
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
@@ -93,14 +94,14 @@ class Tester:
         )
         return Finding(
             design_sha256=self._design_digests[name],
-            estimate=_finite_or_none(outcome.estimate),
-            standard_error=_finite_or_none(outcome.standard_error),
+            estimate=finite_or_none(outcome.estimate),
+            standard_error=finite_or_none(outcome.standard_error),
             p_value=outcome.p_value,
             p_opposite=outcome.p_opposite,
             max_t_p_value=joint.p_value if joint else None,
             max_t_p_opposite=joint.p_opposite if joint else None,
-            lower=_finite_or_none(joint.lower) if joint else None,
-            upper=_finite_or_none(joint.upper) if joint else None,
+            lower=finite_or_none(joint.lower) if joint else None,
+            upper=finite_or_none(joint.upper) if joint else None,
             note="; ".join(filter(None, notes)),
             p_margin=outcome.p_margin if has_margin else None,
             max_t_p_margin=joint.p_margin if joint and has_margin else None,
@@ -113,7 +114,7 @@ class Tester:
         hypothesis = self.hypotheses[name]
         if self.is_excluded(hypothesis):
             return None
-        return _finite_or_none(TESTS[hypothesis.test].run(self._analysis, hypothesis).estimate)
+        return finite_or_none(TESTS[hypothesis.test].run(self._analysis, hypothesis).estimate)
 
     def is_excluded(self, hypothesis: Hypothesis) -> bool:
         """Return whether the hypothesis names a strategy that a frozen rule kept from running."""
@@ -211,13 +212,8 @@ def headlines(analysis: Analysis) -> dict[str, Headline]:
         return by_strategy
     for strategy in analysis.run.strategies:
         figures = {
-            outcome: _finite_or_none(analysis.mean_over_seeds(strategy, BASELINE, outcome))
+            outcome: finite_or_none(analysis.mean_over_seeds(strategy, BASELINE, outcome))
             for outcome in Headline.model_fields
         }
         by_strategy[strategy] = Headline(**figures)
     return by_strategy
-
-
-def _finite_or_none(value: float) -> float | None:
-    """Return a number that JSON can hold, which excludes NaN and infinity."""
-    return float(value) if math.isfinite(value) else None

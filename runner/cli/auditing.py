@@ -12,7 +12,7 @@ import click
 
 from prereg.protocol.errors import IntegrityError
 from prereg.runner.cli.options import PATH
-from prereg.runner.cli.output import Terminal, json_option, say, say_json
+from prereg.runner.cli.output import Terminal, json_option, say, say_how_many_more, say_json
 
 if TYPE_CHECKING:
     from prereg.artifacts.audit.outcome import Audit
@@ -28,8 +28,7 @@ def say_lines(lines: Sequence[str], indent: int) -> None:
     """Print the first details, each on one line, since they may quote a stranger's text."""
     for line in lines[:_DETAILS_SHOWN]:
         say(" " * indent + " ".join(line.split()))
-    if len(lines) > _DETAILS_SHOWN:
-        say(" " * indent + f"and {len(lines) - _DETAILS_SHOWN} more; --json lists them")
+    say_how_many_more(len(lines), _DETAILS_SHOWN, "in --json", indent=indent)
 
 
 def say_audit(found: "Audit") -> None:
@@ -68,8 +67,7 @@ def _say_overview(overview: "Overview", *, recomputed: bool) -> None:
         say("Hypotheses, as the author's ledger records them. This audit could not confirm them all:")
     for hypothesis in overview.hypotheses[:_HYPOTHESES_SHOWN]:
         _say_hypothesis(hypothesis, overview.evidence)
-    if len(overview.hypotheses) > _HYPOTHESES_SHOWN:
-        say(f"  and {len(overview.hypotheses) - _HYPOTHESES_SHOWN:,} more; --json lists them")
+    say_how_many_more(len(overview.hypotheses), _HYPOTHESES_SHOWN, "in --json")
     say_lines(overview.elsewhere, indent=0)
 
 
@@ -123,7 +121,6 @@ def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: boo
     from prereg.runner import auditing
 
     found = auditing.audit(bundle, tsa_root=tsa_root, report=report, watcher=Terminal())
-    gc.freeze()
     if as_json:
         evidence = found.bundle and found.bundle.evidence
         withheld = found.bundle and found.bundle.withheld_names

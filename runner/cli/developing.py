@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from prereg.runner.cli.options import data_option, panel_option, study_option, worker_options
-from prereg.runner.cli.output import json_option, say, say_json, say_table
+from prereg.runner.cli.output import json_option, say, say_how_many_more, say_json, say_table
 from prereg.runner.cli.settings import parse_grid, parse_setting
 from prereg.runner.development.display import BEST_SHOWN, FIGURES
 from prereg.runner.study import Study
@@ -85,8 +85,7 @@ def say_ranking(found: "Trials", best: int) -> None:
     """Print the `best` trials and those just run, then what the search comes to. There must be a trial."""
     shown = found.shown(best)
     _say_rows(shown, found)
-    if len(shown) < len(found):
-        say(f"  and {len(found) - len(shown):,} more: see `prereg trials`")
+    say_how_many_more(len(found), len(shown), "in `prereg trials`")
     say(f"\n{found.headline}")
     say(found.legend)
 

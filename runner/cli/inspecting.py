@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from prereg.protocol.errors import UsageError
-from prereg.runner.cli.output import json_option, say, say_json, say_table
+from prereg.runner.cli.output import json_option, say, say_how_many_more, say_json, say_table
 from prereg.runner.cli.reading_options import Setting, reading_options
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _say_files(inspection: "Inspection") -> None:
         fields = ", ".join(file.series[0].fields)
         rows.append((file.name, file.layout, file.column, fields, _list_row_numbers(file.skipped_rows)))
     say_table(("file", "layout", "column used", "fields", "text rows skipped"), rows[:_MOST_ROWS_SHOWN])
-    _say_count_not_shown(len(rows), err=False)
+    say_how_many_more(len(rows), _MOST_ROWS_SHOWN, "in --json")
 
 
 def _say_symbols(survey: "Survey") -> None:
@@ -100,7 +100,7 @@ def _say_symbols(survey: "Survey") -> None:
         else:
             rows.append((series.symbol, "empty", "", "", "", "", 0, ""))
     say_table(("symbol", "spacing", "first", "value", "last", "value", "values", "missing"), rows[:_MOST_ROWS_SHOWN])
-    _say_count_not_shown(len(rows), err=False)
+    say_how_many_more(len(rows), _MOST_ROWS_SHOWN, "in --json")
     dates = survey.bars.dates
     say(f"\nSymbols: {len(rows):,}. Dates: {len(dates):,}, from {dates[0]} to {dates[-1]}.")
 
@@ -111,12 +111,7 @@ def _say_warnings_and_flags(survey: "Survey", *, err: bool) -> None:
         say(f"warning: {warning}", err=err)
     for flag in survey.flags[:_MOST_ROWS_SHOWN]:
         say(f"flag: {flag}", err=err)
-    _say_count_not_shown(len(survey.flags), err=err)
-
-
-def _say_count_not_shown(total: int, *, err: bool) -> None:
-    if total > _MOST_ROWS_SHOWN:
-        say(f"  and {total - _MOST_ROWS_SHOWN:,} more, which --json lists", err=err)
+    say_how_many_more(len(survey.flags), _MOST_ROWS_SHOWN, "in --json", err=err)
 
 
 def _list_row_numbers(numbers: Sequence[int]) -> str:

@@ -42,6 +42,23 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("  " + "  ".join(padded).rstrip())
 
 
+def say_how_many_more(total: int, shown: int, where: str = "", *, indent: int = 2, err: bool = False) -> None:
+    """End a list that was cut short with a count of the rest, and a word on `where` they are."""
+    if total > shown:
+        say(f"{' ' * indent}and {total - shown:,} more {where}".rstrip(), err=err)
+
+
+def formatted(cell: str, number_format: str) -> str:
+    """Return a table's cell as a number in this format, or as it is if there is none. A blank one is a dash."""
+    if not cell:
+        return "-"
+    if not number_format:
+        return cell
+    text = format(float(cell), number_format)
+    # What rounds to zero has no sign to show.
+    return text if text.strip("-0.%") else format(0.0, number_format)
+
+
 def _on_one_line(cell: object) -> str:
     return " ".join(str(cell).split())
 

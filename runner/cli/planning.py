@@ -9,7 +9,7 @@ import click
 from prereg.protocol.folder import FROZEN, PROTOCOL
 from prereg.protocol.lock import is_data_file
 from prereg.runner.cli.options import PATH, study_option
-from prereg.runner.cli.output import json_option, say, say_json
+from prereg.runner.cli.output import json_option, say, say_how_many_more, say_json
 from prereg.runner.scaffold import TEMPLATES
 from prereg.runner.study import Study
 
@@ -49,6 +49,7 @@ def freeze(study: Study, as_json: bool) -> None:
         return
     frozen_files = [*lock.files, *lock.pinned_prices]
     say(f"Frozen at {lock.time:%Y-%m-%d %H:%M} UTC: {', '.join(frozen_files[:_MOST_FILES_SHOWN])}")
+    say_how_many_more(len(frozen_files), _MOST_FILES_SHOWN, "in protocol.lock")
     _say_data_files(lock.files)
     _say_sealed_trials(study)
     say(f"Protocol SHA-256: {lock.protocol_sha256}")

@@ -10,7 +10,7 @@ import click
 from prereg.protocol.errors import IntegrityError
 from prereg.runner.cli.auditing import say_lines
 from prereg.runner.cli.options import PATH, data_option, worker_options
-from prereg.runner.cli.output import Terminal, json_option, say, say_json, say_table
+from prereg.runner.cli.output import Terminal, json_option, say, say_how_many_more, say_json, say_table
 from prereg.runner.cli.reading_options import reading_options
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ def _say_verdicts(found: "Reproduction", *, every: bool) -> None:
     shown = rows if every else rows[:_VERDICTS_SHOWN]
     if shown:
         say_table(summary.VERDICT_HEADINGS, shown)
-    if len(shown) < len(rows):
-        say(f"  and {len(rows) - len(shown):,} more")
+    say_how_many_more(len(rows), len(shown), "with --details")
     say()
 
 
@@ -102,8 +101,7 @@ def _say_grades(found: "Reproduction") -> None:
             say(f"  {panel.panel}: {part}: {graded.grade}")
             if graded.grade in _EXIT_STATUS:
                 say_lines(_first_reason(graded), indent=6)
-    if len(panels) > _PANELS_SHOWN:
-        say(f"  and {len(panels) - _PANELS_SHOWN:,} more panels, none of them worse")
+    say_how_many_more(len(panels), _PANELS_SHOWN, "panels, none of them worse")
     say_lines([panel.rounding for panel in panels if panel.rounding][:1], indent=0)
     if any(graded.details for panel in panels for graded in panel.parts.values()):
         say("For every figure and difference, add --details, or --report FILE.")

@@ -14,7 +14,7 @@ from prereg.protocol.ledger.events import Result
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.frequency import Frequency, count_of_sessions
 from prereg.protocol.spec.inference import BUY_AND_HOLD
-from prereg.runner.cli.output import say, say_json, say_table
+from prereg.runner.cli.output import formatted, say, say_how_many_more, say_json, say_table
 from prereg.runner.cli.verdicts import say_verdicts
 from prereg.runner.results import Results
 
@@ -43,8 +43,8 @@ class _Shown:
         if self.names_metric:
             return metric_name(cell)
         if self.in_metric_units and row["metric"] == "return":
-            return _formatted(cell, ".2%")
-        return _formatted(cell, self.number_format)
+            return formatted(cell, ".2%")
+        return formatted(cell, self.number_format)
 
 
 @dataclass(frozen=True)
@@ -267,11 +267,11 @@ def _say_effects(effects: Sequence[_Row]) -> None:
 
 
 def _interval(row: _Row, prefix: str, number_format: str) -> str:
-    difference = _formatted(row[f"{prefix}_difference"], number_format)
+    difference = formatted(row[f"{prefix}_difference"], number_format)
     if not row[f"{prefix}_difference"]:
         return difference
-    lower = _formatted(row[f"{prefix}_ci_95_lower"], number_format)
-    upper = _formatted(row[f"{prefix}_ci_95_upper"], number_format)
+    lower = formatted(row[f"{prefix}_ci_95_lower"], number_format)
+    upper = formatted(row[f"{prefix}_ci_95_upper"], number_format)
     return f"{difference} [{lower}, {upper}]"
 
 
@@ -317,18 +317,7 @@ def _say_section(heading: str, rows: Sequence[_Row], columns: Sequence[_Shown]) 
     cells = [[shown.text(row) for shown in columns] for row in rows[:_MOST_ROWS]]
     say(f"\n{heading}")
     say_table(header, cells)
-    if len(rows) > _MOST_ROWS:
-        say(f"  and {len(rows) - _MOST_ROWS} more in the bundle")
-
-
-def _formatted(cell: str, number_format: str) -> str:
-    if not cell:
-        return "-"
-    if not number_format:
-        return cell
-    text = format(float(cell), number_format)
-    # What rounds to zero has no sign to show.
-    return text if text.strip("-0.%") else format(0.0, number_format)
+    say_how_many_more(len(rows), _MOST_ROWS, "in the bundle")
 
 
 def say_results_json(results: Results) -> None:

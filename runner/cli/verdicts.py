@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from prereg.analysis.tables.ledger_rows import deciding_p_column
-from prereg.runner.cli.output import say, say_table
+from prereg.runner.cli.output import formatted, say, say_table
 
 _Row = Mapping[str, str]
 _HEADER = ("hypothesis", "panel", "estimate", "adjusted p", "level", "families", "verdict", "standing", "evidence")
@@ -25,7 +25,7 @@ def say_verdicts(rows: Sequence[_Row]) -> None:
     say_table(_HEADER, [_cells(row) for row in rows])
     for row in rows:
         if row["verdict"] == "negligible":
-            say(f"  {row['hypothesis']}: the effect falls short of its margin, {_number(row['margin'], 'g')}")
+            say(f"  {row['hypothesis']}: the effect falls short of its margin, {formatted(row['margin'], 'g')}")
     for column in ("caution", "note"):
         noted = [row for row in rows if row[column]]
         for note, group in groupby(noted, key=itemgetter(column)):
@@ -39,18 +39,14 @@ def _cells(row: _Row) -> list[str]:
     return [
         row["hypothesis"],
         row["panel"],
-        _number(row["estimate"], "+.4g" if row["metric"] == "slope" else "+.4f"),
-        _number(row[deciding_p_column(row["verdict"])], ".4f"),
-        _number(row["level"], "g"),
+        formatted(row["estimate"], "+.4g" if row["metric"] == "slope" else "+.4f"),
+        formatted(row[deciding_p_column(row["verdict"])], ".4f"),
+        formatted(row["level"], "g"),
         row["families"],
         row["verdict"],
         row["standing"],
         row["evidence"],
     ]
-
-
-def _number(cell: str, number_format: str) -> str:
-    return format(float(cell), number_format) if cell else "-"
 
 
 def _rewording(row: _Row) -> str:

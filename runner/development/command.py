@@ -64,9 +64,11 @@ def develop(
         total = len(earliest) + sum(1 for _ in candidates)
     first = earliest[0]
 
-    pinned = pinned_hashes(folder, first.plan.protocol, last.lock.pinned_prices if last else {})
-    inputs = _inputs(first.plan, pinned, bench, arguments)
-    DevelopmentPrices(first.plan.protocol, log, inputs).check_not_frozen(draft.files)
+    protocol = first.plan.protocol
+    pinned = pinned_hashes(folder, protocol, last.lock.pinned_prices if last else {})
+    paths = paths_by_panel(arguments.data, protocol)
+    inputs = Inputs(paths, pinned, arguments.session, bench.prices, protocol.datasets)
+    DevelopmentPrices(protocol, log, inputs).check_not_frozen(draft.files)
     add_missing_git_rules(folder)
     restore_deleted(bench.store, watcher)
 
@@ -87,7 +89,7 @@ def develop(
     _tell_of_failures([error.message for error in runner.errors], watcher)
 
     results = _bundled(first.windowed, start, log, bench, inputs, arguments) if bundle else None
-    return Trials(bench.store, first.plan.protocol, runner.ids, results)
+    return Trials(bench.store, protocol, runner.ids, results)
 
 
 def restore_deleted(store: TrialStore, watcher: Watcher) -> None:
@@ -97,12 +99,6 @@ def restore_deleted(store: TrialStore, watcher: Watcher) -> None:
         watcher.note(
             f"{TRIALS}/ lacked {restored:,} of the trials that this machine knows of. They have been put back."
         )
-
-
-def _inputs(plan: Plan, pinned: Mapping[str, str], bench: Workbench, arguments: Arguments) -> Inputs:
-    protocol = plan.protocol
-    dataset_files = tuple(dataset.file for dataset in protocol.datasets.values())
-    return Inputs(paths_by_panel(arguments.data, protocol), pinned, arguments.session, bench.prices, dataset_files)
 
 
 def _tell_of_failures(messages: Sequence[str], watcher: Watcher) -> None:

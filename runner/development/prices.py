@@ -11,6 +11,7 @@ from prereg.protocol.folder import PRIVATE, file_sha256, read_if_present, write_
 from prereg.protocol.ledger.chain import parse_ledger
 from prereg.protocol.ledger.events import Retrieval
 from prereg.protocol.ledger.storage import MemoryLedger
+from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.document import Protocol
 from prereg.runner.prices import Prices
 from prereg.strategies.features.names import dataset_requests, request_of
@@ -42,8 +43,8 @@ class Inputs:
     """The SHA-256 of each file that the working protocol pins, by its path in the study."""
     session: object
     cache: PriceCache
-    dataset_files: tuple[str, ...]
-    """The datasets' paths, which may also lie below a folder that was given."""
+    datasets: Mapping[str, Dataset]
+    """The protocol's, whose files may also lie below a folder that was given."""
 
     @cached_property
     def contents(self) -> dict[str, list[tuple[str, str]]]:
@@ -56,7 +57,7 @@ class Inputs:
         """The data files at or below these paths, each with its name from the given path down."""
         found = {}
         for path in paths:
-            datasets = [path / name for file in self.dataset_files for name in (file, Path(file).name)]
+            datasets = [path / name for each in self.datasets.values() for name in (each.file, Path(each.file).name)]
             for file in (*price_files(path), *filter(Path.is_file, datasets)):
                 found[file] = str(file.relative_to(path.parent))
         return found

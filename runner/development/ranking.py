@@ -1,7 +1,6 @@
 """A study's trials, ranked, with the measures of how much the search flatters them."""
 
 import json
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,6 +20,7 @@ from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.verification import no_study
 from prereg.runner.development.display import BEST_SHOWN, brief_table
 from prereg.runner.development.returns import TrialReturns, kept_returns
+from prereg.stats.metrics import finite_or_none
 from prereg.stats.overfitting import probability_of_overfitting
 from prereg.stats.selection import deflated_sharpe, variance_of_trials
 
@@ -108,7 +108,7 @@ class Trials:
         dates = self._returns[at_hand[-1].id].dates
         on_panel = [self._returns[record.id] for record in at_hand if record.panel == at_hand[-1].panel]
         excess = [each.net[0] - each.cash for each in on_panel if np.array_equal(each.dates, dates)]
-        return Overfitting(_defined(probability_of_overfitting(np.column_stack(excess))), len(excess))
+        return Overfitting(finite_or_none(probability_of_overfitting(np.column_stack(excess))), len(excess))
 
     @property
     def pbo(self) -> float | None:
@@ -226,7 +226,7 @@ class Trials:
             return None
         variance = annual_variance / record.sessions_per_year
         by_seed = [deflated_sharpe(net - returns.cash, self.counted, variance).probability for net in returns.net]
-        return _defined(sum(by_seed) / len(by_seed))
+        return finite_or_none(sum(by_seed) / len(by_seed))
 
     def _row(self, record: TrialRecord, rank: int | None) -> Ranked:
         varying = self._varying[record.strategy]
@@ -267,7 +267,3 @@ def working_protocol(folder: Path) -> Protocol:
     if content is None:
         raise no_study(folder)
     return parse_stored_protocol(content)
-
-
-def _defined(value: float) -> float | None:
-    return None if math.isnan(value) else float(value)

@@ -126,7 +126,7 @@ class TrialRunner:
         prices = DevelopmentPrices(plan.protocol, self._log, self._inputs)
         bars, retrieval = prices.read_in_full(candidate.panel, self._run)
         run = PanelRun.of(candidate.panel, plan, self._state, self._run)
-        trial = Trial(run, candidate.strategy, bars, (self._log.folder, *prices.files()), self._builds)
+        trial = Trial(run, candidate.strategy, bars, prices.off_limits, self._builds)
         return _Ready(candidate, trial, retrieval)
 
     def _end(self, record: TrialRecord, outcome: Found | PreregError) -> None:

@@ -1,6 +1,5 @@
 """Takes one trial through the pipeline of every other run. Nothing here is stored or shown, so a worker can do it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +19,9 @@ from prereg.runner.development.builds import LatestBuilds
 from prereg.runner.development.returns import TrialReturns
 from prereg.runner.panel_steps import Prepared, analyse, prepare
 from prereg.runner.progress import Watcher
-from prereg.runner.run import describe_exclusion, notes_on_prices
 from prereg.runner.workers.interface import Workers
 from prereg.runner.workers.local import LocalWorkers
+from prereg.stats.metrics import finite_or_none
 from prereg.strategies.user_code.loading import UserCode
 
 FIGURES = ("annualized_arithmetic_return", "cash_excess_sharpe", "max_drawdown", "annualized_one_way_turnover")
@@ -49,16 +48,13 @@ class Trial:
     def prepare(self, watcher: Watcher) -> Prepared:
         """Screen and align the prices, and tell `watcher` of their flags. Raises `DataError` if they cannot be used."""
         plan = self.run.plan
-        panel = self.run.name
-        prepared = prepare(
-            plan, panel, self.bars, UserCode(plan.code, self.off_limits, trusted=True), build=self.builds
-        )
-        for note in notes_on_prices(panel, prepared):
-            watcher.note(note)
+        code = UserCode(plan.code, self.off_limits, trusted=True)
+        prepared = prepare(plan, self.run.name, self.bars, code, build=self.builds)
+        prepared.tell_of_prices(watcher)
         reason = exclusion_reason(prepared.pipeline.panel, plan.protocol.data)
         if reason:
             remedy = "Give fuller prices, or change the dates in data.development."
-            raise DataError(describe_exclusion(panel, None, reason, prepared), remedy)
+            raise DataError(prepared.describe_exclusion(None, reason), remedy)
         return prepared
 
     def attempt(self, prepared: Prepared, workers: Workers, watcher: Watcher) -> Found | PreregError:
@@ -66,7 +62,7 @@ class Trial:
         try:
             reason = prepared.pipeline.exclusions().get(self.strategy)
             if reason:
-                return DataError(describe_exclusion(self.run.name, self.strategy, reason, prepared), record=reason)
+                return DataError(prepared.describe_exclusion(self.strategy, reason), record=reason)
             analysis = analyse(self.run, prepared, workers, None, watcher)
         except PreregError as error:
             return error
@@ -115,7 +111,7 @@ def _found(analysis: Analysis, name: str) -> Found:
     bought = analysis.notes.buy_and_hold
     causality = Causality.of(analysis.protocol, name, analysis.run.code[name])
     fields: dict[str, object] = {
-        **{figure: value if math.isfinite(value) else None for figure, value in figures.items()},
+        **{figure: finite_or_none(value) for figure, value in figures.items()},
         "buy_and_hold_holds": bought.in_words if bought and bought.assets_later else "",
         "failed": False,
         "failure": None,

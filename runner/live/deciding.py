@@ -34,7 +34,6 @@ from prereg.runner.locking import refusals_logged
 from prereg.runner.panel_steps import prepare
 from prereg.runner.preflight import Arguments
 from prereg.runner.progress import Watcher
-from prereg.runner.run import notes_on_prices
 from prereg.runner.stamping import add_stamp, unstamped
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.splits import TooShortError
@@ -136,7 +135,7 @@ class _Decider:
         prices.check_not_frozen(plan.files)
         prices.check_available(panels)
         prices.release()
-        code = UserCode(plan.code, (self._log.folder, *prices.files()), trusted=True)
+        code = UserCode(plan.code, prices.off_limits, trusted=True)
 
         events: list[Event] = []
         with self._arguments.options.workers(plan) as workers:
@@ -144,8 +143,7 @@ class _Decider:
             for panel in panels:
                 read = prices.reads.pop(panel)
                 prepared = prepare(plan, panel, read.bars, code)
-                for note in notes_on_prices(panel, prepared):
-                    self._watcher.note(note)
+                prepared.tell_of_prices(self._watcher)
                 targets = Targets(prepared)
                 found = [new for each in owners if each.panel == panel for new in self._new(each, targets, fitter)]
                 if found:

@@ -14,7 +14,6 @@ from prereg.protocol.ledger.openings import DecisionKey
 from prereg.protocol.spec.strategies import DETERMINISTIC
 from prereg.runner.live.given_weights import Offer
 from prereg.runner.panel_steps import Prepared
-from prereg.runner.run import describe_exclusion
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.offsets import decision_dates
 from prereg.strategies.user_code.rules import check_eligible
@@ -44,7 +43,7 @@ class Targets:
         reason = missing_rows(self._panel, self._protocol.data)
         if reason:
             raise DataError(
-                describe_exclusion(self._pipeline.name, None, reason, prepared),
+                prepared.describe_exclusion(None, reason),
                 "Give the whole history from data.start, and not only the latest rows. Nothing was recorded.",
             )
 

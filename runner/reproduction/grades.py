@@ -1,6 +1,5 @@
 """What a reproduction finds."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -151,8 +150,3 @@ class Reproduction:
                 lines.append(f"  {panel.panel}: {part}: {graded.grade}")
                 lines += [f"    {detail}" for detail in graded.details]
         return "\n".join(lines)
-
-
-def finite(value: float) -> float | None:
-    """Return a number that JSON can hold, or None."""
-    return float(value) if math.isfinite(value) else None

@@ -13,9 +13,10 @@ from prereg.artifacts.methods import MadeBy
 from prereg.protocol.design import family_of
 from prereg.protocol.ledger.events import Finding
 from prereg.protocol.spec.execution import BASELINE
-from prereg.runner.reproduction.grades import Figure, Graded, PanelGrades, Tested, VerdictCheck, finite
+from prereg.runner.reproduction.grades import Figure, Graded, PanelGrades, Tested, VerdictCheck
 from prereg.runner.reproduction.original import Original
 from prereg.runner.reproduction.rounding import MATERIAL, MATERIAL_STANDARD_ERRORS, USE_FINER_PRICES
+from prereg.stats.metrics import finite_or_none
 
 FindingsByPanel = Mapping[str, Mapping[str, Finding]]
 """What each panel's tests found on the reviewer's prices. A panel whose tests were not run again has nothing."""
@@ -27,8 +28,10 @@ def figures(original: Original, ours: Analysis | None, rerun: list[str]) -> Iter
     for row in summary.records(variant=BASELINE) if summary else ():
         strategy = row["strategy"]
         for column in MATERIAL:
-            here = finite(ours.mean_over_seeds(strategy, BASELINE, column)) if ours and strategy in rerun else None
-            yield Figure(strategy, column, finite(float(row[column] or "nan")), here)
+            here = None
+            if ours and strategy in rerun:
+                here = finite_or_none(ours.mean_over_seeds(strategy, BASELINE, column))
+            yield Figure(strategy, column, finite_or_none(float(row[column] or "nan")), here)
 
 
 def verdict_checks(bundle: Bundle, ours: FindingsByPanel) -> Iterator[VerdictCheck]:
