@@ -115,7 +115,7 @@ def _at_face_value(protocol: Protocol, family: str, found: Mapping[str, Finding]
     if rules.method == "holm":
         claims = _holm({name: each.p_value for name, each in found.items()})
         opposites = _holm({name: each.p_opposite for name, each in found.items()})
-        margins = _holm({name: each.p_margin or 1.0 for name, each in with_margin.items()})
+        margins = _holm({name: _or_one(each.p_margin) for name, each in with_margin.items()})
     else:
         claims = _across_panels(protocol, {name: each.max_t_p_value for name, each in found.items()})
         opposites = _across_panels(protocol, {name: each.max_t_p_opposite for name, each in found.items()})
@@ -134,6 +134,11 @@ def _holm(p_values: Mapping[str, float]) -> dict[str, float]:
 def _across_panels(protocol: Protocol, p_values: Mapping[str, float | None]) -> dict[str, float]:
     """A max-t p-value is already adjusted within its panel. Each panel has only its share of the family's level."""
     return {
-        name: min((p_value or 1) / panel_share(protocol, protocol.hypotheses[name]), 1.0)
+        name: min(_or_one(p_value) / panel_share(protocol, protocol.hypotheses[name]), 1.0)
         for name, p_value in p_values.items()
     }
+
+
+def _or_one(p_value: float | None) -> float:
+    """A test that was not made gives no evidence. One that was may give so much that its p-value rounds to 0."""
+    return 1.0 if p_value is None else p_value
