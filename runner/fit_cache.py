@@ -55,6 +55,9 @@ class FitCache:
 
     def put(self, key: str, fitted: Fitted) -> None:
         """Add a fit to the current batch, and save the batch if it is due."""
+        # No hash covers a data file among the libraries, and it may change while every version stays the same.
+        if fitted.findings.library_data:
+            return
         self._cache.put(key, _to_stored(fitted))
         if time.monotonic() - self._saved_at > self._batch_seconds:
             self.save()

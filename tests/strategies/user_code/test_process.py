@@ -278,6 +278,26 @@ def test_a_cached_fit_keeps_its_findings(tmp_path):
     assert second.panels["main"].code["model"].files == ("alpha.txt",)
 
 
+@pytest.mark.long
+def test_a_fit_that_opened_a_librarys_data_is_made_every_time(tmp_path, monkeypatch):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    monkeypatch.syspath_prepend(packages)
+    source = f"""
+class FollowsOneFeature:
+    def fit(self, x, y): self.sign = float(open({str(packages / "sign.csv")!r}).read())
+    def predict(self, x): return self.sign * x[:, 0]
+def build(seed): return FollowsOneFeature()
+"""
+    study = make_study(tmp_path / "study", protocol_of({"model": learned(own("build"))}), {"own.py": source})
+    hashes = set()
+    for sign in ("1", "-1"):
+        (packages / "sign.csv").write_text(sign)
+        results = study.run(data=saved(prices(), tmp_path / "prices.csv"), jobs=1)
+        hashes.update(results.tables["target_tapes"]["sha256"])
+    assert len(hashes) == 2
+
+
 def test_a_rule_keeps_its_state_within_one_sequence_only():
     source = "calls = []\ndef decide(history):\n    calls.append(1)\n    return {'AAA': len(calls) / 1000}\n"
     protocol = small_protocol(
