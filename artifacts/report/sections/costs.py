@@ -59,7 +59,7 @@ def _gross_against_net(panel: Panel) -> Iterator[Block]:
     if not rows:
         return
     cheapest = _cost_variants(panel)[0]
-    is_free = cheapest.cost_bps == 0 and not (cheapest.impact or cheapest.financing_bps_per_year)
+    is_free = cheapest.cost_bps == 0 and not _has_further_costs(cheapest)
     estimates = []
     for row in rows:
         net = RETURN.value(row)
@@ -69,13 +69,18 @@ def _gross_against_net(panel: Panel) -> Iterator[Block]:
 
     baseline = panel.protocol.baseline
     charged = f"at {cost_wording.rate(baseline.cost_bps)} on buys plus sells"
-    if baseline.impact or baseline.financing_bps_per_year or isinstance(baseline.cost_bps, str):
+    if _has_further_costs(baseline) or isinstance(baseline.cost_bps, str):
         charged = "with the registered costs"
     canvas = panel.canvas("Gross against net", f"{RETURN.title} {charged}, and without")
     gross_label = "at no cost" if is_free else "with all costs added back"
     canvas.legend([Key("dot", BLUE, "net"), Key("tick", ORANGE, gross_label)])
     draw_forest(canvas, estimates, RETURN.unit)
     yield panel.figure("gross-net", canvas)
+
+
+def _has_further_costs(variant: Variant) -> bool:
+    """Return whether a variant pays anything beside its `cost_bps`."""
+    return bool(variant.impact or variant.borrow_bps_per_year or variant.financing_bps_per_year)
 
 
 def _return_under(panel: Panel, strategy: str, variant: Variant) -> float | None:

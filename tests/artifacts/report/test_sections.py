@@ -8,7 +8,8 @@ from prereg.artifacts.report.listings import STRATEGY, number_column
 from prereg.artifacts.report.pages import pages
 from prereg.artifacts.report.sections import results as results_topic
 
-from support import make_study, reports, small_protocol
+from support import make_study, reports, saved, small_protocol, walks
+from support.inference import expression
 from support.reports import STUDIES, Page, csv_rows
 
 pytestmark = pytest.mark.xdist_group("reports")
@@ -98,3 +99,15 @@ def test_a_ruin_is_told_on_the_first_screen_and_under_its_figure():
     assert "Everything was lost by short (main, 2019-06-19)" in page
     assert "Ruined on 2019-06-19." in page
     assert 'id="ruin"' not in STUDIES["one_panel"]().report.read_text(encoding="utf-8")
+
+
+def test_a_return_that_still_pays_a_borrow_fee_is_not_called_free(tmp_path):
+    protocol = small_protocol(
+        strategies={"short": expression("-1 / 3")},
+        execution__shorts={"borrow_bps_per_year": 500},
+        switches=["zero_cost"],
+    )
+    results = make_study(tmp_path / "study", protocol).run(data=saved(walks(), tmp_path / "prices.csv"), jobs=1)
+    figure = (results.path / "data/figures/main.gross-net.svg").read_text()
+    assert "with all costs added back" in figure
+    assert "at no cost" not in figure
