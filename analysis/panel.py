@@ -144,7 +144,7 @@ class Analysis:
         """A metric of a strategy, of a benchmark or of cash, averaged over seeds."""
         outcome = METRICS[metric].outcome
         if strategy == CASH or outcome is None:
-            return self.statistic(strategy, variant, metric).linearised().estimate
+            return self.statistic(strategy, variant, metric).estimate
         return self.mean_over_seeds(strategy, variant, outcome)
 
     def statistic(self, strategy: str, variant: str, metric: Metric) -> Statistic:

@@ -20,8 +20,8 @@ import scipy
 from numpy.typing import NDArray
 
 from prereg.protocol.errors import IntegrityError, ProtocolError
-from prereg.stats.metrics import SMALLEST_SPREAD, Floats, circular_sums
-from prereg.stats.statistic import VARIANCE_RESOLUTION
+from prereg.stats.metrics import Floats, circular_sums
+from prereg.stats.statistic import smallest_variance
 
 _BLOCKS_IN_CHUNK = 2**18
 _MOST_DRAWS_IN_CHUNK = 1_000
@@ -182,7 +182,7 @@ def bootstrap(
     # Centring keeps the sums of squares small, so that a draw's variance loses few digits.
     sample_mean = excess.mean(axis=0)
     centred = np.subtract(excess, sample_mean, out=excess)
-    smallest_variance = np.maximum(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * centred.var(axis=0))[:, None]
+    variance_floor = smallest_variance(centred.var(axis=0))[:, None]
     unexplained = np.abs(returns - explained).sum(axis=1)
     series = np.column_stack([centred, centred**2, cash_returns, unexplained, explained.sum(axis=1)])
     boundaries = [accounts, 2 * accounts, 2 * accounts + 1, 2 * accounts + 2]
@@ -206,7 +206,7 @@ def bootstrap(
         _check_identity(mean_return, mean_explained, mean_unexplained)
 
         variance = (mean_square - mean_centred**2) * (sessions / (sessions - 1))
-        variance[variance <= smallest_variance] = np.nan
+        variance[variance <= variance_floor] = np.nan
         sharpe = mean_excess * np.sqrt(sessions_per_year / variance)
 
         chunk = slice(done, done + sums.shape[1])

@@ -12,28 +12,17 @@ from dataclasses import replace
 import numpy as np
 
 from prereg.stats.crisis import Crisis
-from prereg.stats.metrics import SMALLEST_SPREAD, Floats
-from prereg.stats.statistic import VARIANCE_RESOLUTION, Evaluated, Statistic, Term, Unseen, of_term, weighted_sum
+from prereg.stats.metrics import Floats
+from prereg.stats.statistic import Evaluated, OfTwoMoments, Statistic, Unseen, of_term, weighted_sum
 
 
-class StandardDeviation(Term):
+class StandardDeviation(OfTwoMoments):
     """The sample standard deviation of returns, for one session."""
-
-    def __init__(self, returns: Floats) -> None:
-        self._centred = returns - returns.mean()
-        self._smallest_variance = max(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * float(returns.var()))
-
-    def series(self) -> Floats:
-        """Return the centred returns and their squares."""
-        return np.array([self._centred, self._centred**2])
 
     def at(self, means: Floats) -> Evaluated:
         """Return the standard deviation. Where returns do not vary it is zero, and so is its gradient."""
-        mean_centred, mean_square = means
-        sessions = len(self._centred)
-        variance = mean_square - mean_centred**2
-        variance[variance <= self._smallest_variance] = 0
-        spread = np.sqrt(variance * (sessions / (sessions - 1)))
+        mean_centred = means[0]
+        variance, spread = self._variance_and_spread(means, if_constant=0)
         by_square = np.divide(spread, 2 * variance, out=np.zeros_like(spread), where=variance > 0)
         return Evaluated(spread, np.array([-2 * mean_centred * by_square, by_square]))
 
@@ -42,7 +31,7 @@ def annual_volatility(returns: Floats, sessions_per_year: float) -> Statistic:
     """Return the annualised standard deviation of returns."""
     volatility = of_term(StandardDeviation(returns), len(returns), math.sqrt(sessions_per_year))
     growth = Crisis(sessions_per_year).growth_alone(returns)
-    return replace(volatility, unseen=Unseen(higher=(growth - 1) * volatility.linearised().estimate))
+    return replace(volatility, unseen=Unseen(higher=(growth - 1) * volatility.estimate))
 
 
 def expected_shortfall(returns: Floats, tail: float, sessions_per_year: float) -> Statistic:
@@ -69,8 +58,8 @@ def risk_difference(subject: Statistic, against: Statistic, growth_of_ratio: flo
         growth_of_ratio: If `against` is passive, the factor by which a crisis could raise the subject's risk over
             its risk. It takes the place of the crisis that strikes the subject alone.
     """
-    first = subject.linearised().estimate
-    second = against.linearised().estimate
+    first = subject.estimate
+    second = against.estimate
     if not (first > 0 and second > 0) or math.isclose(first, second):
         return subject.minus(against)
     level = (first - second) / math.log(first / second)
@@ -84,4 +73,4 @@ def risk_difference(subject: Statistic, against: Statistic, growth_of_ratio: flo
 
 def _with_error_times(statistic: Statistic, factor: float) -> Statistic:
     """Return a statistic with the same estimate, whose influence and draws lie `factor` times as far from it."""
-    return weighted_sum([(factor, statistic)]).minus((factor - 1) * statistic.linearised().estimate)
+    return weighted_sum([(factor, statistic)]).minus((factor - 1) * statistic.estimate)

@@ -8,7 +8,7 @@ import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,18 +22,51 @@ _NORMAL = statistics.NormalDist()
 _CELLS_IN_CHUNK = 2**18
 
 
-@dataclass(frozen=True)
-class Deflated:
-    """A deflated Sharpe ratio, and the figures behind it."""
+class Deflated(NamedTuple):
+    """A Sharpe ratio, judged against the best of some worthless trials."""
 
-    skewness: float
-    kurtosis: float
-    """Not the excess: a normal distribution has 3."""
     expected_best: float
     """The highest Sharpe ratio, per session, that so many trials would be expected to give by luck."""
     probability: float
     """One minus the p-value of a test that the true Sharpe ratio is at most `expected_best`. It is not the chance that
     the strategy has skill."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What the deflated Sharpe ratio needs of one strategy's returns. The figures are NaN if those do not vary."""
+
+    sessions: int
+    sharpe: float
+    """Per session, and not annualised."""
+    skewness: float
+    kurtosis: float
+    """Not the excess: a normal distribution has 3."""
+
+    @classmethod
+    def of(cls, excess: Floats) -> Self:
+        """Measure returns in excess of cash, shape (sessions,)."""
+        sharpe = mean_over_spread(excess)
+        if math.isnan(sharpe):
+            return cls(len(excess), math.nan, math.nan, math.nan)
+        z = (excess - excess.mean()) / excess.std()
+        return cls(len(excess), sharpe, skewness=float((z * z * z).mean()), kurtosis=float((z * z * z * z).mean()))
+
+    def deflated_sharpe(self, trials: int, trial_variance: float = 0.0) -> Deflated:
+        """Compute the deflated Sharpe ratio of Bailey and López de Prado.
+
+        Args:
+            trials: How many strategies it was compared with on these sessions, itself included and yardsticks not.
+            trial_variance: The variance of their Sharpe ratios, per session. The sampling variance of one worthless
+                trial's is used if that is larger, and so by default.
+        """
+        sampling_variance = 1 / (self.sessions - 1)
+        expected_best = _expected_best_sharpe(trials, max(trial_variance, sampling_variance))
+        sharpe = self.sharpe
+        sharpe_variance = (1 - self.skewness * sharpe + (self.kurtosis - 1) / 4 * sharpe**2) / (self.sessions - 1)
+        if not sharpe_variance > 0:
+            return Deflated(expected_best, math.nan)
+        return Deflated(expected_best, _NORMAL.cdf((sharpe - expected_best) / math.sqrt(sharpe_variance)))
 
 
 def variance_of_trials(sharpes: Iterable[float]) -> float:
@@ -48,28 +81,8 @@ def variance_of_trials(sharpes: Iterable[float]) -> float:
 
 
 def deflated_sharpe(excess: Floats, trials: int, trial_variance: float = 0.0) -> Deflated:
-    """Compute the deflated Sharpe ratio of Bailey and López de Prado.
-
-    Args:
-        excess: The chosen strategy's returns in excess of cash, shape (sessions,).
-        trials: How many strategies it was compared with on these sessions, itself included and yardsticks not.
-        trial_variance: The variance of their Sharpe ratios, which are per session and not annualised. The
-            sampling variance of one worthless trial's is used if that is larger, and so by default.
-    """
-    sampling_variance = 1 / (len(excess) - 1)
-    expected_best = _expected_best_sharpe(trials, max(trial_variance, sampling_variance))
-    sharpe = mean_over_spread(excess)
-    if math.isnan(sharpe):
-        return Deflated(math.nan, math.nan, expected_best, math.nan)
-
-    z = (excess - excess.mean()) / excess.std()
-    skewness = float((z * z * z).mean())
-    kurtosis = float((z * z * z * z).mean())
-    sharpe_variance = (1 - skewness * sharpe + (kurtosis - 1) / 4 * sharpe**2) / (len(excess) - 1)
-    probability = math.nan
-    if sharpe_variance > 0:
-        probability = _NORMAL.cdf((sharpe - expected_best) / math.sqrt(sharpe_variance))
-    return Deflated(skewness, kurtosis, expected_best, probability)
+    """Return `Moments.deflated_sharpe` of some returns in excess of cash."""
+    return Moments.of(excess).deflated_sharpe(trials, trial_variance)
 
 
 def _expected_best_sharpe(trials: int, trial_variance: float) -> float:

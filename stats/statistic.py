@@ -77,27 +77,44 @@ class Mean(Term):
         return Evaluated(means[0], np.ones_like(means))
 
 
-class SharpeRatio(Term):
-    """The mean of excess returns over their sample standard deviation, for one session."""
+def smallest_variance(sample_variance: float | Floats) -> Floats:
+    """Return the variance at or below which a draw's is rounding residue, given that of the whole sample."""
+    return np.maximum(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * sample_variance)
 
-    def __init__(self, excess_returns: Floats, sessions_per_year: float) -> None:
-        self.sessions_per_year = sessions_per_year
-        self._sample_mean = float(excess_returns.sum()) / len(excess_returns)
-        self._centred = excess_returns - self._sample_mean
-        self._variance = sum_of_products(self._centred, self._centred) / len(excess_returns)
-        self._smallest_variance = max(SMALLEST_SPREAD**2, VARIANCE_RESOLUTION * self._variance)
+
+class OfTwoMoments(Term):
+    """A function of the mean and the variance of some returns."""
+
+    def __init__(self, returns: Floats) -> None:
+        self._sample_mean = float(returns.sum()) / len(returns)
+        self._centred = returns - self._sample_mean
+        self._sample_variance = sum_of_products(self._centred, self._centred) / len(returns)
+        self._smallest_variance = smallest_variance(self._sample_variance)
 
     def series(self) -> Floats:
         """Return the returns and their squares. They are centred first, so that a variance loses few digits."""
         return np.array([self._centred, self._centred**2])
 
-    def at(self, means: Floats) -> Evaluated:
-        """Return the ratio. Its gradient gives the influence `z - SR * (z² - 1) / 2`, of standardised returns `z`."""
+    def _variance_and_spread(self, means: Floats, if_constant: float) -> tuple[Floats, Floats]:
+        """Return each draw's variance and sample standard deviation. Where returns do not vary, both are as given."""
         mean_centred, mean_square = means
         sessions = len(self._centred)
         variance = mean_square - mean_centred**2
-        variance[variance <= self._smallest_variance] = np.nan
-        spread = np.sqrt(variance * (sessions / (sessions - 1)))
+        variance[variance <= self._smallest_variance] = if_constant
+        return variance, np.sqrt(variance * (sessions / (sessions - 1)))
+
+
+class SharpeRatio(OfTwoMoments):
+    """The mean of excess returns over their sample standard deviation, for one session."""
+
+    def __init__(self, excess_returns: Floats, sessions_per_year: float) -> None:
+        super().__init__(excess_returns)
+        self.sessions_per_year = sessions_per_year
+
+    def at(self, means: Floats) -> Evaluated:
+        """Return the ratio. Its gradient gives the influence `z - SR * (z² - 1) / 2`, of standardised returns `z`."""
+        mean_centred = means[0]
+        variance, spread = self._variance_and_spread(means, if_constant=np.nan)
         ratio = (self._sample_mean + mean_centred) / spread
         by_square = -ratio / (2 * variance)
         by_mean = 1 / spread - 2 * mean_centred * by_square
@@ -105,7 +122,8 @@ class SharpeRatio(Term):
 
     def standardised(self) -> tuple[float, Floats]:
         """Return the mean and the centred returns, each over the standard deviation. NaN if returns do not vary."""
-        spread = math.sqrt(self._variance) if self._variance > self._smallest_variance else math.nan
+        varies = self._sample_variance > self._smallest_variance
+        spread = math.sqrt(self._sample_variance) if varies else math.nan
         return self._sample_mean / spread, self._centred / spread
 
 

@@ -70,19 +70,20 @@ def deflated_sharpe(analysis: Analysis) -> Iterator[DeflatedSharpeRow]:
             excess = accounts.net_return - analysis.series.cash_returns
             if accounts.ruin_row is not None:
                 excess[accounts.ruin_row :] = math.nan
-            deflated = selection.deflated_sharpe(excess, analysis.run.trials, trial_variance)
+            moments = selection.Moments.of(excess)
             row = DeflatedSharpeRow(
                 strategy=strategy,
                 seed=seed,
                 cash_excess_sharpe=analysis.metrics[strategy, seed, BASELINE]["cash_excess_sharpe"],
-                skewness=deflated.skewness,
-                kurtosis=deflated.kurtosis,
-                deflated_for_10_trials=selection.deflated_sharpe(excess, 10).probability,
-                deflated_for_100_trials=selection.deflated_sharpe(excess, 100).probability,
-                deflated_for_1000_trials=selection.deflated_sharpe(excess, 1000).probability,
+                skewness=moments.skewness,
+                kurtosis=moments.kurtosis,
+                deflated_for_10_trials=moments.deflated_sharpe(10).probability,
+                deflated_for_100_trials=moments.deflated_sharpe(100).probability,
+                deflated_for_1000_trials=moments.deflated_sharpe(1000).probability,
             )
             if trials is not None:
-                by_sampling = selection.deflated_sharpe(excess, trials)
+                deflated = moments.deflated_sharpe(trials, trial_variance)
+                by_sampling = moments.deflated_sharpe(trials)
                 row = replace(
                     row,
                     trials=trials,
