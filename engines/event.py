@@ -133,18 +133,12 @@ def _shares(leg: Leg) -> Floats:
     shares[..., 0, :] = _shares_of(leg.initial_weights, leg.marks[0])
     # A few at a time, since a daily tape is as large as the prices.
     after_fills = shares[..., 1:, :]
-    for fills in _chunks(leg, len(leg.fills)):
+    for fills in leg.chunks(0, len(leg.fills)):
         marks = leg.marks.take(leg.fills[fills], axis=0)
         if leg.unpriced is not None:
             np.maximum(marks, SMALLEST_MARK, out=marks)
         np.divide(leg.targets[..., fills, :], marks, out=after_fills[..., fills, :])
     return shares
-
-
-def _chunks(leg: Leg, count: int) -> list[slice]:
-    """Cut so many steps or fills into runs that stay in the processor's cache."""
-    size = leg.chunk_rows
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _shares_of(weights: Floats, marks: Floats) -> Floats:
@@ -155,7 +149,7 @@ def _values_held(leg: Leg, shares: Floats, stretch_of_step: Rows, *, has_shorts:
     """Return the net and the gross value of the shares at the end of each step."""
     net = np.empty(leg.shape_by_step)
     gross = np.empty(leg.shape_by_step) if has_shorts else net
-    for steps in _chunks(leg, len(leg.marks)):
+    for steps in leg.chunks(0, len(leg.marks)):
         held = shares.take(stretch_of_step[steps], axis=-2)
         net[..., steps] = row_products(held, leg.marks[steps])
         if has_shorts:
@@ -211,7 +205,7 @@ def _trades_by_step(leg: Leg, drift: _Drift, costs: Costs) -> _Trades:
     """Trade from the drifted weights to the targets at each fill. Other steps trade nothing."""
     shape = leg.shape_by_step
     by_step = _Trades(np.ones(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
-    for fills in _chunks(leg, len(leg.fills)):
+    for fills in leg.chunks(0, len(leg.fills)):
         steps = leg.fills[fills]
         held = drift.shares[..., fills, :] * leg.marks[steps]
         held /= drift.nav.take(steps, axis=-1)[..., None]

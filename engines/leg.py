@@ -69,10 +69,10 @@ class Leg:
         """By step: what a unit of cash at the start of the leg has grown to."""
         return (1 + self.cash_returns).cumprod()
 
-    @property
-    def chunk_rows(self) -> int:
-        """How many steps or fills to work on at once, so that they stay in the processor's cache."""
-        return max(_CELLS_IN_CACHE // max(self.marks.shape[1], 1), 1)
+    def chunks(self, start: int, stop: int) -> list[slice]:
+        """Cut a range of steps or fills into runs that stay in the processor's cache."""
+        size = max(_CELLS_IN_CACHE // max(self.marks.shape[1], 1), 1)
+        return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 class LegResult(NamedTuple):

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Dates, Floats
-from prereg.marketdata.layout import Layout, Rows
-from prereg.marketdata.packed import Packed, PackedFloats
+from prereg.marketdata.layout import Rows
+from prereg.marketdata.packed import Cells, Packed, PackedFloats
 from prereg.protocol.spec.values import LONGEST_SYMBOL
 
 MOST_WEIGHTS = 150_000_000
@@ -67,16 +67,8 @@ class Positions:
 
     def packed(self) -> PackedFloats:
         """Return the weights in a layout that stores each symbol only from its first position to its last."""
-        rows = self.rows()
-        columns = self.columns.astype(np.intp)
-        first = np.full(len(self.symbols), len(self.dates))
-        last = np.full(len(self.symbols), -1)
-        np.minimum.at(first, columns, rows)
-        np.maximum.at(last, columns, rows)
-        layout = Layout.of_lives(len(self.dates), first, last)
-        cells = np.zeros(layout.n_cells)
-        cells[layout.positions(rows, columns)] = self.weights
-        return Packed(layout, cells)
+        cells = Cells(self.rows(), self.columns.astype(np.intp))
+        return Packed.of_cells((len(self.dates), len(self.symbols)), cells, self.weights, stand_in=0.0)
 
 
 def held_in(matrices: Iterable[tuple[Rows, Floats]]) -> tuple[Rows, NDArray[np.uint16], Floats]:

@@ -1,18 +1,17 @@
 """Accounts for a tape (a strategy's dated target weights) under one variant's conventions.
 
 The variant says on which step each decision is filled, what trading costs, whether cash earns interest, and which
-engine keeps the books.
+engine keeps the books. `fills.py` defines steps.
 
-A step is a moment at which prices are known. It is a session's close; or, where fills are at the open, step `2 * row`
-is that row's open and the next step its close. A large panel is stored in blocks of dates, each with only the symbols
-that are listed then. So the engine is run once for each block that has a fill. We call each such stretch a leg.
+A large panel is stored in blocks of dates, each with only the symbols that are listed then. So the engine is run once
+for each block that has a fill. We call each such stretch a leg.
 
 A small tape costs more in calls than in arithmetic, so those with the same dates go through the engine as one stack.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,64 +19,16 @@ import numpy as np
 from prereg.engines import event, vectorized
 from prereg.engines.accounts import Accounts
 from prereg.engines.costs import AssetCosts, Costs
+from prereg.engines.fills import Orders, orders_of
 from prereg.engines.leg import Leg, LegResult
 from prereg.engines.market import Market, Steps
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
-from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
-from prereg.marketdata.panel import Panel
-from prereg.protocol.spec.execution import Fill, Variant
+from prereg.protocol.spec.execution import Variant
 
-LAG_SESSIONS: dict[Fill, int] = {
-    "same_close": -1,
-    "signal_close": 0,
-    "next_close": 1,
-    "next_open": 1,
-    "open_to_close": 1,
-}
-"""The rows from a decision to its fill. `signal_close` trades at the close that the decision saw. `same_close` looks
-ahead on purpose, to measure that mistake: it holds the target over the very session whose close the decision saw."""
-
-_SELL_ALL = -1
 _CELLS_IN_STACK = 2**18
 """Tapes times steps times symbols."""
-
-
-@dataclass(frozen=True)
-class Orders:
-    """When the account trades, and to which weights."""
-
-    steps: Rows
-    """Ascending."""
-    decisions: Rows
-    """For each of those steps, the row of `weights` to trade to, or `_SELL_ALL`."""
-    weights: PackedFloats
-    max_gross: float
-
-    @classmethod
-    def none(cls, panel: Panel, max_gross: float) -> "Orders":
-        """Return no orders. The cap still limits a retry of those that are open."""
-        no_rows = np.empty(0, dtype=np.intp)
-        return cls(no_rows, no_rows, Packed.of(np.empty((0, len(panel.symbols)))), max_gross)
-
-    def symbols(self, orders: slice) -> Rows:
-        """Return the symbols to which any of some orders gives a weight. One may be named more than once."""
-        decisions = self.decisions[orders]
-        named = [np.empty(0, dtype=np.intp)]
-        for block, within, _ in self.weights.layout.split(decisions[decisions != _SELL_ALL]):
-            named.append(block.columns[self.weights.matrix(block)[within].any(axis=0)])
-        return np.concatenate(named)
-
-    def targets(self, orders: slice, symbols: Rows) -> Floats:
-        """Return the weights of some orders, by order and symbol."""
-        decisions = self.decisions[orders]
-        has_target = decisions != _SELL_ALL
-        if has_target.all():
-            return self.weights.take(decisions, symbols)
-        targets = np.zeros((len(decisions), len(symbols)))
-        targets[has_target] = self.weights.take(decisions[has_target], symbols)
-        return targets
 
 
 class Period(NamedTuple):
@@ -166,12 +117,6 @@ def _replay_stack(tapes: Sequence[Tape], market: Market, variant: Variant) -> It
         yield accounts
 
 
-def equal_weights(members: PackedMask, exposure: Floats) -> PackedFloats:
-    """Spread each row's net exposure evenly over its members."""
-    each = exposure / np.maximum(members.per_row(lambda mask: mask.sum(axis=1)), 1)
-    return Packed.of_blocks(members.layout, (mask * each[block.rows, None] for block, mask in members.blocks()))
-
-
 def _entry_cost(early: Accounts, trading_cost: Floats, variant: Variant) -> float:
     """Return the share of an account that its trades before the window cost, or all of it if it was ruined there."""
     if early.ruin_row is not None:
@@ -180,34 +125,6 @@ def _entry_cost(early: Accounts, trading_cost: Floats, variant: Variant) -> floa
         # It opens the window in cash, and pays for each session's purchase then.
         return 0.0
     return float(1 - np.prod(1 - trading_cost))
-
-
-def orders_of(tape: Tape, market: Market, variant: Variant) -> Orders:
-    """Find the step on which each decision is filled. Those that fall outside the panel are dropped."""
-    panel = market.panel
-    per_row = market.steps_for(variant).per_row
-    decision_rows = panel.rows_of(tape.dates)
-    weights = tape.packed
-    if variant.comparator:
-        # The same net exposure in equal weights. A decision from before the panel has row -1.
-        net_exposure = weights.per_row(lambda matrix: matrix.sum(axis=1))
-        weights = equal_weights(panel.eligible.rows(np.maximum(decision_rows, 0)), net_exposure)
-    rows = decision_rows + LAG_SESSIONS[variant.fill] + variant.delay_sessions
-    filled = (rows >= 0) & (rows < len(panel.dates))
-    # Of two decisions that fall on one row, the later stands.
-    filled[:-1] &= rows[:-1] < rows[1:]
-    orders = Orders(rows[filled] * per_row, np.flatnonzero(filled), weights, tape.max_gross)
-    if variant.fill == "open_to_close":
-        return _flat_by_each_close(orders, len(panel.dates) * per_row)
-    return orders
-
-
-def _flat_by_each_close(orders: Orders, n_steps: int) -> Orders:
-    """Buy the standing target at every open from the first fill on, and sell it at that day's close."""
-    steps = np.arange(orders.steps.min(initial=n_steps), n_steps)
-    decisions = np.full(len(steps), _SELL_ALL)
-    decisions[::2] = orders.decisions[np.searchsorted(orders.steps, steps[::2], side="right") - 1]
-    return replace(orders, steps=steps, decisions=decisions)
 
 
 def _run_legs(

@@ -9,10 +9,11 @@ import numpy as np
 
 from prereg.engines import event
 from prereg.engines.costs import Costs
+from prereg.engines.fills import Orders, orders_of
 from prereg.engines.leg import Leg, LegResult
 from prereg.engines.market import Market
 from prereg.engines.orders import distance_left
-from prereg.engines.replay import Holdings, Orders, Period, leg_of, orders_of
+from prereg.engines.replay import Holdings, Period, leg_of
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows

@@ -5,7 +5,7 @@ read by eye. Any other is stored as its positions: see `positions.py`.
 """
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,16 +26,8 @@ SUFFIX: dict[Form, str] = {"records": ".json", "compact": ".tape.gz"}
 _READ_ERRORS = (KeyError, TypeError, IndexError, OverflowError, ZeroDivisionError, OSError, EOFError, zlib.error)
 
 
-@dataclass(init=False)
 class Tape:
     """Target weights, as fractions of the account's value, by decision date and symbol, both ascending."""
-
-    dates: Dates
-    symbols: tuple[str, ...]
-    packed: PackedFloats = field(init=False)
-    """The weights, in any layout."""
-    max_gross: float
-    """The protocol's cap on the sum of a date's absolute weights."""
 
     def __init__(
         self, dates: Dates, symbols: tuple[str, ...], weights: Floats | PackedFloats, max_gross: float
@@ -43,7 +35,9 @@ class Tape:
         self.dates = dates
         self.symbols = symbols
         self.packed = Packed.of(weights)
+        """The weights, in any layout."""
         self.max_gross = max_gross
+        """The protocol's cap on the sum of a date's absolute weights."""
 
     @property
     def weights(self) -> Floats:

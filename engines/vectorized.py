@@ -59,10 +59,8 @@ def _held(leg: Leg, weights: Floats) -> _Held:
     net = weights.sum(axis=1)[held_on_step]
     gross = np.abs(weights).sum(axis=1)[held_on_step]
     returns = np.zeros(len(leg.marks))
-    chunk = leg.chunk_rows
-    for start in range(1, len(leg.marks), chunk):
-        steps = slice(start, start + chunk)
-        marks = leg.marks[start - 1 : start + chunk]
+    for steps in leg.chunks(1, len(leg.marks)):
+        marks = leg.marks[steps.start - 1 : steps.stop]
         marks_before = marks[:-1]
         held = weights.take(held_on_step[steps], axis=0)
         if leg.unpriced is not None:
@@ -84,10 +82,9 @@ def _trades(leg: Leg, weights: Floats, costs: Costs) -> tuple[Floats, Floats, Fl
     notional = np.zeros(len(leg.marks))
     turnover = np.zeros(len(leg.marks))
     cost = np.zeros(len(leg.marks))
-    chunk = leg.chunk_rows
-    for start in range(0, len(leg.fills), chunk):
-        steps = leg.fills[start : start + chunk]
-        changes = np.diff(weights[start : start + chunk + 1], axis=0)
+    for fills in leg.chunks(0, len(leg.fills)):
+        steps = leg.fills[fills]
+        changes = np.diff(weights[fills.start : fills.stop + 1], axis=0)
         if leg.unpriced is not None:
             changes *= leg.marks[steps] > 0
         notional[steps] = np.abs(changes).sum(axis=1)

@@ -19,7 +19,7 @@ from prereg.analysis.panel_run import TapeKey
 from prereg.analysis.series import AccountKey, Series, benchmark_key
 from prereg.analysis.windows import check_windows
 from prereg.engines.accounts import Accounts
-from prereg.engines.replay import equal_weights
+from prereg.engines.fills import equal_weights
 from prereg.engines.tape import StoredTape, Tape, store
 from prereg.marketdata.calendar import exclusion_reason
 from prereg.marketdata.panel import Panel

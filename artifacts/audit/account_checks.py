@@ -19,7 +19,7 @@ from prereg.artifacts.audit import cost_checks, order_checks, sort_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
 from prereg.artifacts.audit.order_checks import Gaps
 from prereg.engines.accounts import Accounts
-from prereg.engines.replay import LAG_SESSIONS
+from prereg.engines.fills import LAG_SESSIONS
 from prereg.engines.tape import Tape
 from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.layout import Mask, Rows

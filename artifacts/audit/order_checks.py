@@ -12,7 +12,7 @@ from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis
 from prereg.artifacts.audit.breaches import Breach
 from prereg.engines.accounts import Accounts
-from prereg.engines.replay import LAG_SESSIONS
+from prereg.engines.fills import LAG_SESSIONS
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import PackedFloats

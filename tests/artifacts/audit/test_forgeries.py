@@ -11,7 +11,7 @@ from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.tables.sheets import combined, of_panel
 from prereg.artifacts.audit.claims import audit_files
 from prereg.artifacts.bundle.assembly import bag_of
-from prereg.engines.tape import store
+from prereg.engines.tape import Tape, store
 from prereg.runner import Study
 
 from support import make_study, saved, small_protocol, walks
@@ -199,7 +199,7 @@ def other_series(analysis):
 
 def other_tape(analysis):
     tape = analysis.tapes[KEY].tape()
-    analysis.tapes[KEY] = store(replace(tape, weights=tape.weights / 2), "records")
+    analysis.tapes[KEY] = store(Tape(tape.dates, tape.symbols, tape.weights / 2, tape.max_gross), "records")
 
 
 def a_day_early(analysis):

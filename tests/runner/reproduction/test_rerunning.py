@@ -9,7 +9,7 @@ import pytest
 
 from prereg.analysis import panel as analyses
 from prereg.artifacts.bundle.container import read_container
-from prereg.engines.tape import store
+from prereg.engines.tape import Tape, store
 from prereg.marketdata.readers.catalog import read_files
 from prereg.runner import IntegrityError, UsageError, audit, export, reproduce
 from prereg.runner.panel_steps import prepare
@@ -145,7 +145,7 @@ def retraded(prices, change, seed="deterministic"):
         plan, tape = analysis.run.plan, analysis.tapes[key].tape()
         bars = read_files([prices], ()).select(request_of(plan.protocol, "main"))
         pipeline, _ = prepare(plan, "main", bars, UserCode(plan.code, (), trusted=False))
-        tape = replace(tape, weights=change(tape.weights.copy()))
+        tape = Tape(tape.dates, tape.symbols, change(tape.weights.copy()), tape.max_gross)
         analysis.tapes[key] = store(tape, "records")
         analysis.series.accounts.update(pipeline.accounts(key, tape, plan.protocol.variants))
 
