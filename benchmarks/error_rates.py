@@ -1,4 +1,4 @@
-"""Prints the tables of error rates in docs/hypothesis-tests.md: `python -m benchmarks.error_rates [TABLE]...`.
+"""Prints the tables of error rates in docs/error-rates.md: `python -m benchmarks.error_rates [TABLE]...`.
 
 It exits with 1 if a rate that has a bound is beyond it. Cases that resample SPY need the real prices in ../shared.
 """

@@ -1,4 +1,4 @@
-"""Prints the table of error rates in docs/risk-hypotheses.md: `python -m benchmarks.risk_error_rates`.
+"""Prints the tables on risk in docs/error-rates.md: `python -m benchmarks.risk_error_rates`.
 
 It exits with 1 if a rate is beyond its bound. Cases that resample SPY need the real prices in ../shared.
 """

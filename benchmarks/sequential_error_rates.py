@@ -1,4 +1,4 @@
-"""Prints the sequential test's tables in docs/hypothesis-tests.md: `python -m benchmarks.sequential_error_rates`.
+"""Prints the sequential test's tables in docs/error-rates.md: `python -m benchmarks.sequential_error_rates`.
 
 It exits with 1 if a goal is missed. Cases that resample SPY need the real prices in ../shared.
 """

@@ -1,5 +1,5 @@
 """The draws of the no-signal null and the shuffled-label control, through the whole pipeline."""
-# ruff: noqa: T201  (the rates that are printed are those in docs/hypothesis-tests.md)
+# ruff: noqa: T201  (the rates that are printed are those in docs/error-rates.md)
 
 from contextlib import closing
 from functools import partial

@@ -1,5 +1,5 @@
 """Selection bias: the deflated Sharpe ratio, superior predictive ability and the selection tests."""
-# ruff: noqa: T201  (the rates that are printed are those in docs/hypothesis-tests.md)
+# ruff: noqa: T201  (the rates that are printed are those in docs/error-rates.md)
 
 import itertools
 

@@ -1,5 +1,5 @@
 """Single tests, against published figures, SciPy and statsmodels."""
-# ruff: noqa: T201  (the rates that are printed are those in docs/hypothesis-tests.md)
+# ruff: noqa: T201  (the rates that are printed are those in docs/error-rates.md)
 
 import math
 

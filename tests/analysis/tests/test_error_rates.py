@@ -1,5 +1,5 @@
 """How often whole studies reach a verdict: by luck, and when the effect that a rehearsal promises is planted."""
-# ruff: noqa: T201  (the rates that are printed are those in docs/hypothesis-tests.md)
+# ruff: noqa: T201  (the rates that are printed are those in docs/error-rates.md)
 
 import numpy as np
 import pytest
