@@ -20,6 +20,7 @@ from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.prices import PriceFile, read_prices
 from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.series import Series, spacing
+from prereg.marketdata.readers.series_checks import refuse_fractions_as_percent
 from prereg.marketdata.readers.stacked_tables import JOIN_ALL
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.wording import in_words, listing
@@ -93,8 +94,7 @@ class Catalog:
                 not of the requested frequency.
         """
         found = self._find(request)
-        for read in dict.fromkeys(entry.read for entries in found.values() for entry in entries):
-            refuse_wrong_unit(read.prices)
+        _refuse_wrong_units(request, found)
         bars = self._assemble(request, found)
         has_value = any_present(bars.fields.values())
         optional = set(request.may_be_absent)
@@ -228,6 +228,19 @@ def _is_membership_table(file: DataFile, settings: ReadSettings) -> bool:
         return bool(read_membership(file.content, file.name, [settings.model_copy(update={"table": JOIN_ALL})]))
     except DataError:
         return False
+
+
+def _refuse_wrong_units(request: Request, found: _Found) -> None:
+    """Refuse a file whose returns are fractions and declared as percent, or a file of factors in the wrong unit."""
+    in_percent: dict[ReadFile, list[Series]] = {}
+    for entries in found.values():
+        for entry in entries:
+            own = in_percent.setdefault(entry.read, [])
+            if entry.series.values == "percent_returns":
+                own.append(entry.series.between(request.start, request.end))
+    for read, series in in_percent.items():
+        refuse_wrong_unit(read.prices)
+        refuse_fractions_as_percent(series, request.frequency)
 
 
 def _refuse_other_than_daily(bars: Bars, has_value: PackedMask, request: Request, found: _Found) -> None:

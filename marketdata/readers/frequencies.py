@@ -11,19 +11,14 @@ import numpy as np
 
 from prereg.marketdata.bars import Dates, Request
 from prereg.marketdata.periods import period_ends, skipped_periods
-from prereg.marketdata.readers.returns import RETURN_KINDS, as_fractions
+from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.series import Series, is_later_than_previous, spacing
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.frequency import PERIOD, Frequency, period_end
-from prereg.protocol.spec.reading import setting
 
 _FEWEST_DATES_TO_JUDGE = 3
 _DAYS_AT_THE_END = 10
 """A month's last session falls within this many days of its end, even around the longest holidays."""
-_FEWEST_RETURNS_TO_JUDGE = 24
-_SHARE_OF_LOSSES = 0.3
-_SMALLEST_LARGE_RETURN = 0.005
-"""An asset that often loses also moves by more than this in one period out of twenty."""
 
 _Found = Mapping[str, Sequence[Series]]
 
@@ -34,8 +29,8 @@ def on_period_ends(found: _Found, request: Request) -> _Found:
     An interest rate may be quoted more often. Each period then keeps its last quote.
 
     Raises:
-        DataError: A file has another frequency, stops part of the way through the last month, lacks a period's return,
-            or holds fractions that are declared as percent.
+        DataError: A file has another frequency, stops part of the way through the last month, or lacks a period's
+            return.
     """
     frequency = request.frequency
     first_day = np.datetime64(request.start)
@@ -63,7 +58,6 @@ def on_period_ends(found: _Found, request: Request) -> _Found:
         _refuse_other_spacing(name, dates, frequency)
         if frequency == "monthly":
             _refuse_part_of_a_month(name, dates, request)
-        _refuse_fractions_as_percent(name, in_file)
     return moved
 
 
@@ -154,21 +148,4 @@ def _refuse_part_of_a_month(name: str, dates: Dates, request: Request) -> None:
             f"{name} stops on {last}, so its last row covers only part of that month.",
             "Supply the whole month, or end the study a month earlier.",
             "the last month is cut short",
-        )
-
-
-def _refuse_fractions_as_percent(name: str, in_file: Sequence[Series]) -> None:
-    written = [series.fields["close"] for series in in_file if series.values == "percent_returns"]
-    if not written:
-        return
-    returns = as_fractions(np.concatenate(written), in_percent=True)
-    returns = returns[~np.isnan(returns)]
-    if len(returns) < _FEWEST_RETURNS_TO_JUDGE or np.mean(returns < 0) < _SHARE_OF_LOSSES:
-        return
-    if np.quantile(np.abs(returns), 0.95) < _SMALLEST_LARGE_RETURN:
-        raise DataError(
-            f"{name} is declared as percent returns, and nearly all are below {_SMALLEST_LARGE_RETURN:.1%} either way. "
-            "They look like fractions.",
-            f"Use {setting('values', 'returns')}.",
-            "fractions were declared as percent",
         )

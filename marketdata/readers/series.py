@@ -104,6 +104,12 @@ class Series:
         row_numbers = None if self.row_numbers is None else self.row_numbers[wanted]
         return replace(self, dates=self.dates[wanted], fields=fields, adjusters=adjusters, row_numbers=row_numbers)
 
+    def between(self, first: date, last: date) -> "Series":
+        """Return the series with only the dates from one day to another, both included."""
+        start = self.dates.searchsorted(np.datetime64(first))
+        stop = self.dates.searchsorted(np.datetime64(last), side="right")
+        return self.keep_rows(slice(start, stop))
+
     def without_blanks(self, name: str) -> "Series":
         """Return the series without the dates on which this field or adjuster is NaN."""
         filled = ~np.isnan(self.columns[name])

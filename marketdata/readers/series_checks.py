@@ -4,12 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prereg.marketdata.readers.returns import RETURN_KINDS
+from prereg.marketdata.readers.returns import RETURN_KINDS, as_fractions
 from prereg.marketdata.readers.series import Series
 from prereg.marketdata.readers.wording import DECLARE_VALUES
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.fields import QUANTITY_FIELDS, SCALED_FIELDS
+from prereg.protocol.spec.frequency import Frequency
 from prereg.protocol.spec.reading import setting
+
+_FEWEST_RETURNS_TO_JUDGE = 24
+_SHARE_OF_LOSSES = 0.3
+_SMALLEST_LARGE_RETURN: dict[Frequency, float] = {"daily": 0.0005, "weekly": 0.005, "monthly": 0.005}
+"""An asset that often loses also moves by more than this on one row out of twenty."""
 
 
 def refuse_unreadable_cells(series: Series) -> None:
@@ -64,6 +70,24 @@ def refuse_split_returns(pieces: Sequence[Series]) -> None:
         raise DataError(
             f"{pieces[0].symbol} comes as returns, and is spread over {origins}.",
             "Put all its returns in one file, so that they compound into one index.",
+        )
+
+
+def refuse_fractions_as_percent(in_file: Sequence[Series], frequency: Frequency) -> None:
+    """Refuse one file's series of percent returns if they are far too small to be that."""
+    if not in_file:
+        return
+    returns = as_fractions(np.concatenate([series.fields["close"] for series in in_file]), in_percent=True)
+    returns = returns[~np.isnan(returns)]
+    if len(returns) < _FEWEST_RETURNS_TO_JUDGE or np.mean(returns < 0) < _SHARE_OF_LOSSES:
+        return
+    smallest = _SMALLEST_LARGE_RETURN[frequency]
+    if np.quantile(np.abs(returns), 0.95) < smallest:
+        raise DataError(
+            f"{in_file[0].origin} is declared as percent returns, and nearly all are below {100 * smallest:g}% either "
+            "way. They look like fractions. A spreadsheet stores a cell that it shows as 1.2% as 0.012.",
+            f"Use {setting('values', 'returns')}.",
+            "fractions were declared as percent",
         )
 
 

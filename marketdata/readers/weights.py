@@ -13,11 +13,15 @@ from prereg.marketdata.bars import Dates, Floats
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import find_symbol_column, value_positions, wide_columns
 from prereg.marketdata.readers.dated_tables import DatedTable, read_dated_table
+from prereg.marketdata.readers.grids import cell_texts
 from prereg.marketdata.readers.numbers import parse_numbers
 from prereg.marketdata.readers.tables import Indices, Table
 from prereg.marketdata.readers.wording import quoted
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings, setting, settings_for
+
+_LARGEST_USUAL_GROSS = 3
+"""Numbers under a heading with % that never add up to more than this on a date are more likely fractions."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ def read_weights(content: bytes, name: str, settings: Sequence[ReadSettings]) ->
         settings: A protocol's `data.reading`, of which the entries that match `name` apply.
 
     Raises:
-        DataError: If a weight is blank or no finite number, or a symbol has two different weights on one date.
+        DataError: If a weight is blank or no finite number, a symbol has two different weights on one date, or
+            fractions stand under a heading that says percent.
     """
     return weights_in(read_dated_table(content, name, settings_for(name, settings)))
 
@@ -86,7 +91,25 @@ def weights_in(dated: DatedTable) -> Weights:
                 "Keep one weight for each date and symbol, and one strategy to a tape.",
             )
     # Adding zero turns -0.0 into 0.0, so that equal tapes have equal bytes.
-    return Weights(dates, tuple(layout.symbols), np.nan_to_num(matrix) + 0.0)
+    values = np.nan_to_num(matrix) + 0.0
+    _refuse_fractions_under_percent(table, layout, values)
+    return Weights(dates, tuple(layout.symbols), values)
+
+
+def _refuse_fractions_under_percent(table: Table, layout: _TapeLayout, values: Floats) -> None:
+    """Refuse weights that only a heading made percentages, if that leaves the account almost empty on every date."""
+    positions = [column.position for column in layout.columns]
+    if not all("%" in table.headings[position] for position in positions):
+        return
+    gross = np.abs(values).sum(axis=1).max()
+    if not 0 < 100 * gross <= _LARGEST_USUAL_GROSS:
+        return
+    if not any("%" in cell for position in positions for cell in cell_texts(table.columns[position])):
+        raise DataError(
+            f"{table.name}: read as percent, as {table.headings[positions[0]]!r} says, the weights come to at most "
+            f"{100 * gross:.3g}% of the account. A spreadsheet stores a cell that it shows as 60% as 0.6.",
+            "If they are fractions, take the % out of the heading. If they are percent, write % after each in a CSV.",
+        )
 
 
 def _find_tape_layout(dated: DatedTable) -> _TapeLayout:

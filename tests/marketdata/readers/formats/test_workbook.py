@@ -3,11 +3,12 @@
 import io
 import struct
 import zipfile
-from datetime import date
+from datetime import date, timedelta
 
 import openpyxl
 import pytest
 
+from prereg.marketdata.readers.weights import read_weights
 from prereg.protocol.errors import DataError
 
 
@@ -114,3 +115,33 @@ def test_a_sheet_that_is_cut_short_is_refused(read, workbook, part):
     for length in range(1, len(parts[part]) - 6, 7):
         with pytest.raises(DataError, match="be read"):
             read(zipped(parts | {part: parts[part][:length]}))
+
+
+def shown_as_percent(heading, fractions):
+    """Return a workbook with a daily column that Excel shows as 60.00%, and stores as 0.6."""
+    book = openpyxl.Workbook()
+    book.active.append(["date", heading])
+    for row, fraction in enumerate(fractions, start=2):
+        book.active.append([date(2024, 1, 1) + timedelta(days=row), fraction])
+        book.active.cell(row, 2).number_format = "0.00%"
+    saved = io.BytesIO()
+    book.save(saved)
+    return saved.getvalue()
+
+
+def test_weights_that_are_shown_as_percent_are_not_divided_again(read_with):
+    with pytest.raises(DataError, match=r"(?s)at most 0.6% of the account.*take the % out of the heading"):
+        read_with(read_weights, shown_as_percent("A (%)", [0.6, 0.4]))
+    assert read_with(read_weights, shown_as_percent("A", [0.6, 0.4])).values.tolist() == [[0.6], [0.4]]
+    assert read_with(read_weights, "date,A (%) / 2024-01-02,0.5%").values.tolist() == [[0.005]]
+    assert read_with(read_weights, "date,A (%) / 2024-01-02,0").values.tolist() == [[0.0]]
+
+
+def test_daily_returns_that_are_shown_as_percent_are_not_divided_again(read):
+    content = shown_as_percent("A", [0.012, -0.01] * 15)
+    with pytest.raises(DataError, match="They look like fractions"):
+        read(content, values="percent_returns")
+    assert read(content, values="returns").fields["close"].dense()[0, 0] == pytest.approx(1.012)
+
+    quiet_fund = shown_as_percent("A", [0.1, -0.08] * 15)
+    assert read(quiet_fund, values="percent_returns").fields["close"].dense()[0, 0] == pytest.approx(1.001)
