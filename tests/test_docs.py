@@ -1,4 +1,4 @@
-"""The manual's commands run as written, its links lead somewhere, and its generated pages are current."""
+"""The manual's commands run and print as written, its links lead somewhere, and its generated pages are current."""
 
 import os
 import re
@@ -20,24 +20,48 @@ def blocks(page, language):
 
 def having(language):
     pages = [page for page in PAGES if blocks(page, language)]
-    marks = {"studies": pytest.mark.long}
+    marks = {"studies": pytest.mark.long, "guides": pytest.mark.long}
     return [pytest.param(page, id=page.stem, marks=marks.get(page.parent.name, ())) for page in pages]
 
 
 def run(command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "SHARED": str(SHARED)}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-    assert "Traceback" not in done.stderr
+    done = subprocess.run(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
+    )
+    assert done.returncode == 0, done.stdout[-4000:]
+    assert "Traceback" not in done.stdout
+    return done.stdout
+
+
+def is_quoted_from(quotation, screen):
+    """Whether the screen has these whole lines in a row. A line of "..." skips lines, and within a line, text."""
+    pattern = ""
+    for line in quotation.splitlines():
+        if line == "...":
+            pattern += r"(?:.*\n)*?"
+        else:
+            pattern += re.escape(line).replace(re.escape("..."), ".*") + r"\n"
+    return re.search("^" + pattern, screen, re.MULTILINE) is not None
 
 
 @pytest.mark.parametrize("page", having("sh"))
-def test_commands_run_as_written(page, tmp_path):
+def test_commands_run_as_written_and_print_what_is_quoted(page, tmp_path):
     script = "".join(blocks(page, "sh"))
     if "$SHARED" in script and not SHARED.is_dir():
         pytest.skip("needs real prices in ../shared")
-    run(["bash", "-euo", "pipefail", "-c", script], tmp_path)
+    screen = run(["bash", "-euo", "pipefail", "-c", script], tmp_path)
+    for quotation in blocks(page, "output"):
+        assert is_quoted_from(quotation, screen), f"{quotation}\nis not in\n{screen}"
+
+
+def test_a_quotation_must_have_whole_lines_in_their_order():
+    screen = "Sharpe 0.55\nreturn 6.3%\ninconclusive\n"
+    assert is_quoted_from("Sharpe ...\n...\ninconclusive\n", screen)
+    assert not is_quoted_from("Sharpe 0.5\n", screen)
+    assert not is_quoted_from("Sharpe 0.55\ninconclusive\n", screen)
+    assert not is_quoted_from("inconclusive\n...\nSharpe 0.55\n", screen)
 
 
 @pytest.mark.parametrize("page", having("python"))
@@ -45,7 +69,7 @@ def test_python_runs_as_written(page, tmp_path):
     run([sys.executable, "-c", "".join(blocks(page, "python"))], tmp_path)
 
 
-def test_the_tutorial_takes_under_ten_commands():
+def test_a_rule_is_tested_in_under_ten_commands():
     script = re.sub(
         r"<<'END'\n.*?\nEND", "", "".join(blocks(ROOT / "docs/guides/test-my-rule.md", "sh")), flags=re.DOTALL
     )

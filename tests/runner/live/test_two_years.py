@@ -123,7 +123,7 @@ def test_two_years_of_sector_funds(tmp_path):
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 def test_the_manuals_script_needs_only_git_the_prices_and_the_secret(tmp_path):
     (script,) = re.findall(
-        r"^```bash\n(.*?)^```$", (ROOT / "docs/guides/run-live.md").read_text("utf-8"), re.MULTILINE | re.DOTALL
+        r"^```bash\n(.*?)^```$", (ROOT / "docs/deciding.md").read_text("utf-8"), re.MULTILINE | re.DOTALL
     )
     program = tmp_path / "bin" / "prereg"
     program.parent.mkdir()
