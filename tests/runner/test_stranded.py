@@ -261,6 +261,7 @@ def test_other_prices_or_other_tables_restore_nothing(tmp_path, prices):
     shutil.rmtree(study.run(data=prices, jobs=1).path)
     study.run(data=saved(walks(seed=5), tmp_path / "other.csv"), jobs=1)
     assert "cannot be restored from other prices" in study.watcher.said
+    shutil.rmtree(study.folder / ".prereg" / "tapes")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("prereg.strategies.user_code.rules.RunningRule.decide", lambda *_: [0.5, 0, 0])
         study.run(data=prices, jobs=1)

@@ -85,7 +85,8 @@ def market(seed):
 
 def test_every_kind_of_strategy_is_tried():
     kinds = {get_args(model.model_fields["kind"].annotation)[0] for model in get_args(get_args(Strategy)[0])}
-    assert {strategy["kind"] for strategy in STRATEGIES.values()} == kinds
+    # A live strategy needs a ledger of commitments, so tests/runner/live/test_switches.py tries it.
+    assert {strategy["kind"] for strategy in STRATEGIES.values()} | {"live"} == kinds
 
 
 @settings(max_examples=4)
