@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from prereg.marketdata.datasets import Records
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import Packed, PackedFloats, PackedMask
+from prereg.marketdata.periods import Dates as Dates
 from prereg.protocol.folder import sha256
 from prereg.protocol.spec.fields import PriceField
 from prereg.protocol.spec.frequency import Frequency
 
 Floats = NDArray[np.float64]
-Dates = NDArray[np.datetime64]
 
 
 @dataclass(frozen=True)

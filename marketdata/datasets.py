@@ -96,7 +96,8 @@ def sorting_keys(owners: Rows, *dates: Dates) -> Rows:
     """Return one number for each row, which orders the rows by their ticker or firm, and then by each date in turn."""
     keys = owners.astype(np.int64)
     for each in dates:
-        keys = keys << _BITS_OF_A_DAY | each.view(np.int64) + 2 ** (_BITS_OF_A_DAY - 1)
+        keys <<= _BITS_OF_A_DAY
+        keys |= each.view(np.int64) + 2 ** (_BITS_OF_A_DAY - 1)  # Positive, even before 1970.
     return keys
 
 

@@ -162,7 +162,10 @@ class Layout:
 
     def with_rows_doubled(self) -> "Layout":
         """Return the layout that has two rows for each of this one's."""
-        doubled = [Block(2 * b.start, 2 * b.stop, 2 * b.offset, b.columns, b.places) for b in self.blocks]
+        doubled = [
+            Block(2 * block.start, 2 * block.stop, 2 * block.offset, block.columns, block.places)
+            for block in self.blocks
+        ]
         return Layout(self.n_symbols, doubled)
 
     def positions(self, rows: Rows, symbols: Rows) -> Rows:

@@ -14,10 +14,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prereg.marketdata.bars import Bars, Dates, Floats
 from prereg.marketdata.halts import halted_rows, runs_of, traded_closes
+from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import Column, PackedMask
 from prereg.marketdata.panel import late_sessions
 from prereg.marketdata.periods import last_days, periods_of
@@ -30,14 +30,13 @@ from prereg.marketdata.thresholds import (
     THRESHOLDS,
     Thresholds,
 )
-from prereg.protocol.errors import DataError
+from prereg.protocol.errors import DataError, indented_list
 from prereg.protocol.spec.fields import PriceField
 from prereg.protocol.spec.frequency import Frequency, count_of_sessions
 from prereg.protocol.spec.reading import FlagRules
 from prereg.protocol.strict import Strict
 
 _FLAGS_IN_A_MESSAGE = 10
-_Rows = NDArray[np.intp]
 _Holidays = Callable[[], Sequence[date]]
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
@@ -69,14 +68,14 @@ class _Suspect(NamedTuple):
     """Rows of the bars in which one symbol's prices are suspect."""
 
     kind: str
-    rows: _Rows
+    rows: Rows
     detail: str
     field: PriceField | None = None
     """The one field that is suspect, if the others are not."""
 
 
 class _Cells(NamedTuple):
-    rows: _Rows
+    rows: Rows
     column: int
     field: PriceField | None
 
@@ -135,13 +134,13 @@ def screen(
     return Screened(bars, tuple(flags))
 
 
-def _by_firm(rows: _Rows, first_rows: _Rows) -> list[slice]:
+def _by_firm(rows: Rows, first_rows: Rows) -> list[slice]:
     """The positions, among a ticker's ascending rows, of each firm's. `first_rows` has each later firm's first."""
     bounds = [0, *rows.searchsorted(first_rows).tolist(), len(rows)]
     return [slice(start, stop) for start, stop in pairwise(bounds)]
 
 
-def _long_halts(halted: _Rows, frequency: Frequency) -> Iterator[_Suspect]:
+def _long_halts(halted: Rows, frequency: Frequency) -> Iterator[_Suspect]:
     """The halts that outlast an asset's eligibility. A panel's coverage lists the short ones too."""
     for run in runs_of(halted):
         if len(run) > late_sessions(frequency):
@@ -149,7 +148,7 @@ def _long_halts(halted: _Rows, frequency: Frequency) -> Iterator[_Suspect]:
             yield _Suspect("halt", run, detail)
 
 
-def _new_firms(first_rows: _Rows) -> Iterator[_Suspect]:
+def _new_firms(first_rows: Rows) -> Iterator[_Suspect]:
     detail = "its prices resume after a gap outside the universe, so they are another firm's, and the last was delisted"
     for rows in first_rows[:, None]:
         yield _Suspect("reuse", rows, detail)
@@ -168,13 +167,10 @@ def _flag(symbol: str, suspect: _Suspect, dates: Dates, action: str) -> Flag:
 
 
 def _stop_error(flags: Sequence[Flag]) -> DataError:
-    lines = [f"  {flag}" for flag in flags[:_FLAGS_IN_A_MESSAGE]]
-    if len(flags) > _FLAGS_IN_A_MESSAGE:
-        lines.append(f"  and {len(flags) - _FLAGS_IN_A_MESSAGE} more")
     kinds = ", ".join(sorted({flag.kind for flag in flags}))
     return DataError(
-        "\n".join(["The protocol stops on these suspect prices:", *lines]),
-        f"Supply corrected prices, or amend what the protocol does on a flag of this kind ({kinds}).",
+        f"The protocol stops on these suspect prices:\n{indented_list(flags, _FLAGS_IN_A_MESSAGE)}",
+        f"Supply corrected prices, or amend data.flags, which says what each kind of flag does ({kinds}).",
         f"stopped by data-quality flags: {kinds}",
     )
 
@@ -190,7 +186,7 @@ def _without(bars: Bars, dropped: Sequence[_Cells]) -> Bars:
     return replace(bars, fields=fields)
 
 
-def _spikes_and_jumps(prices: Floats, rows: _Rows, thresholds: Thresholds) -> Iterator[_Suspect]:
+def _spikes_and_jumps(prices: Floats, rows: Rows, thresholds: Thresholds) -> Iterator[_Suspect]:
     """Moves that look like a split or a slipped decimal. `prices` has no blanks, and `rows` says where each is."""
     moves = np.diff(np.log(prices))  # Move i leads from price i to price i + 1.
     is_suspect = np.abs(moves) >= np.log(thresholds.jump_factor)
@@ -214,7 +210,7 @@ def _spikes_and_jumps(prices: Floats, rows: _Rows, thresholds: Thresholds) -> It
             yield _Suspect("jump", rows[index + 1 : index + 2], f"{what}, as after a missed split or a slipped decimal")
 
 
-def _stale_prices(prices: Floats, rows: _Rows, frequency: Frequency) -> Iterator[_Suspect]:
+def _stale_prices(prices: Floats, rows: Rows, frequency: Frequency) -> Iterator[_Suspect]:
     """Long runs of one price. The first price of a run is taken to be real, and only its repeats are suspect."""
     repeats = prices[1:] == prices[:-1]
     thresholds = THRESHOLDS[frequency]
@@ -293,7 +289,7 @@ def _skipped_periods(symbol: str, priced_dates: Dates, action: str, frequency: F
         )
 
 
-def _runs(marked: NDArray[np.bool_], shortest: int = 1) -> list[range]:
+def _runs(marked: Mask, shortest: int = 1) -> list[range]:
     """The positions of each run of at least `shortest` true values in a row."""
     positions = np.flatnonzero(marked)
     if len(positions) < shortest:

@@ -34,7 +34,28 @@ class Thresholds(NamedTuple):
 
 
 THRESHOLDS: dict[Frequency, Thresholds] = {
-    "daily": Thresholds(1.8, True, spike_sessions=5, stale_sessions=10, quiet_move=0.0005, quiet_stale_sessions=42),
-    "weekly": Thresholds(1.8, False, spike_sessions=1, stale_sessions=4, quiet_move=0.002, quiet_stale_sessions=260),
-    "monthly": Thresholds(3.0, False, spike_sessions=1, stale_sessions=4, quiet_move=0.008, quiet_stale_sessions=60),
+    "daily": Thresholds(
+        jump_factor=1.8,
+        flags_three_for_two=True,
+        spike_sessions=5,
+        stale_sessions=10,
+        quiet_move=0.0005,
+        quiet_stale_sessions=42,
+    ),
+    "weekly": Thresholds(
+        jump_factor=1.8,
+        flags_three_for_two=False,
+        spike_sessions=1,
+        stale_sessions=4,
+        quiet_move=0.002,
+        quiet_stale_sessions=260,
+    ),
+    "monthly": Thresholds(
+        jump_factor=3.0,
+        flags_three_for_two=False,
+        spike_sessions=1,
+        stale_sessions=4,
+        quiet_move=0.008,
+        quiet_stale_sessions=60,
+    ),
 }

@@ -1,7 +1,7 @@
 """The errors that prereg raises. Each says what was found and what to do next, and carries its exit status."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import ClassVar, Self
@@ -109,6 +109,14 @@ def disk_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise DiskError.of(error) from error
+
+
+def indented_list(items: Sequence[object], most: int) -> str:
+    """Return the first few items for a message, each on an indented line, and then a count of the rest."""
+    lines = [f"  {item}" for item in items[:most]]
+    if len(items) > most:
+        lines.append(f"  and {len(items) - most} more")
+    return "\n".join(lines)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

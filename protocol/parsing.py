@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from prereg.protocol import jsontext
 from prereg.protocol.descriptions import DescribedSchema
-from prereg.protocol.errors import ProtocolError
+from prereg.protocol.errors import ProtocolError, indented_list
 from prereg.protocol.expression_params import with_params_written_out
 from prereg.protocol.key_faults import key_faults
 from prereg.protocol.migration import migrated
@@ -75,8 +75,5 @@ def json_schema(model: type[BaseModel] = Protocol) -> dict[str, Any]:
 
 
 def _invalid(faults: list[str]) -> ProtocolError:
-    lines = ["The protocol cannot be used:"]
-    lines += [f"  {fault}" for fault in faults[:_MOST_FAULTS_SHOWN]]
-    if len(faults) > _MOST_FAULTS_SHOWN:
-        lines.append(f"  and {len(faults) - _MOST_FAULTS_SHOWN} more")
-    return ProtocolError("\n".join(lines), "Correct it; `prereg schema` describes every key.")
+    message = f"The protocol cannot be used:\n{indented_list(faults, _MOST_FAULTS_SHOWN)}"
+    return ProtocolError(message, "Correct it; `prereg schema` describes every key.")

@@ -79,11 +79,8 @@ def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
             are in different currencies.
     """
     symbols = tuple(sorted(set(request.symbols)))
-    start = np.datetime64(request.start, "D")
-    stop = np.datetime64(request.end, "D") + 1
-    window = np.array([start, stop])
 
-    checked = [_checked(found.get(symbol, ()), request, window, is_rate=symbol in request.rates) for symbol in symbols]
+    checked = [_checked(found.get(symbol, ()), request, is_rate=symbol in request.rates) for symbol in symbols]
     pieces_by_symbol = [symbol.pieces for symbol in checked]
     named = [(symbol, series) for symbol, pieces in zip(symbols, pieces_by_symbol, strict=True) for series in pieces]
     currencies.refuse_mixed_currencies(request, [(symbol, series.currency) for symbol, series in named])
@@ -102,11 +99,11 @@ def assemble(request: Request, found: Mapping[str, Sequence[Series]]) -> Bars:
     )
 
 
-def _checked(found: Sequence[Series], request: Request, window: Dates, *, is_rate: bool) -> _Checked:
+def _checked(found: Sequence[Series], request: Request, *, is_rate: bool) -> _Checked:
     """Check and adjust one symbol's series on the requested dates, and drop the dates that have no close."""
     in_window = []
     for whole in found:
-        series = _in_window(whole, window)
+        series = whole.between(request.start, request.end)
         requested = _requested_fields(series, request.fields)
         series_checks.refuse_unreadable_cells(requested)
         series_checks.refuse_impossible_values(requested, is_rate=is_rate)
@@ -159,12 +156,6 @@ def _halted_mask(halted_by_symbol: Sequence[Dates], calendar: _Calendar, layout:
     for symbol, dates in enumerate(halted_by_symbol):
         mask.cells[layout.positions(calendar.rows_of(dates.view(np.int64)), np.array(symbol))] = True
     return mask
-
-
-def _in_window(series: Series, window: Dates) -> Series:
-    """Keep the dates from `window[0]` to before `window[1]`."""
-    start, stop = series.dates.searchsorted(window)
-    return series.keep_rows(slice(start, stop))
 
 
 def _calendar_of(pieces_by_symbol: Sequence[Sequence[Series]], request: Request) -> _Calendar:

@@ -25,18 +25,9 @@ from prereg.marketdata.readers.stacked_tables import JOIN_ALL
 from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.wording import in_words, listing
 from prereg.protocol.errors import DataError, suggestion
+from prereg.protocol.ledger.events import SourceFile
 from prereg.protocol.spec.fields import CLOSE_FIELDS, QUANTITY_FIELDS, SCALED_FIELDS
 from prereg.protocol.spec.reading import ReadSettings, setting, settings_for
-
-
-@dataclass(frozen=True, order=True)
-class Source:
-    """A file that supplied prices. This goes into bundles, so it holds the file's name and never its path."""
-
-    name: str
-    sha256: str
-    column: str
-    """The column that the prices came from, in words."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,13 +109,11 @@ class Catalog:
         """
         return self._assemble(request, self._find(request))
 
-    def sources(self, request: Request) -> tuple[Source, ...]:
+    def sources(self, request: Request) -> tuple[SourceFile, ...]:
         """Return the files on disk that hold the request's symbols, in order of name."""
         used = {entry.read for entries in self._find(request).values() for entry in entries}
-        sources = {
-            Source(file.name, self.digests[file], each.prices.column) for each in used for file in each.stored_in
-        }
-        return tuple(sorted(sources))
+        found = {(file.name, self.digests[file], each.prices.column) for each in used for file in each.stored_in}
+        return tuple(SourceFile(name=name, sha256=digest, column=column) for name, digest, column in sorted(found))
 
     def pieces(self, request: Request) -> dict[str, list[Series]]:
         """Return the series of each requested symbol, as the files write them."""

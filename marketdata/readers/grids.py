@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 HEAD_ROWS = 100
 """How many rows are sampled to find a file's separator, its header and the kind of each column."""
@@ -36,6 +38,14 @@ def cell_text(value: object) -> str:
 def cell_texts(column: pa.ChunkedArray) -> list[str]:
     """Return each cell as trimmed text. This is slow, so it suits samples and small tables."""
     return [cell_text(value) for value in column.to_pylist()]
+
+
+def filled_rows(columns: Sequence[pa.ChunkedArray]) -> NDArray[np.bool_]:
+    """Return which rows have a cell that is not null. There must be a column."""
+    is_filled = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        is_filled |= np.asarray(column.is_valid())
+    return is_filled
 
 
 def filled_count(cells: Sequence[str]) -> int:

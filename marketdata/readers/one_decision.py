@@ -19,7 +19,7 @@ from prereg.marketdata.readers.date_spellings import is_date
 from prereg.marketdata.readers.dated_tables import DatedTable, dated_table_in
 from prereg.marketdata.readers.dates import parse_dates
 from prereg.marketdata.readers.formats.registry import read_grids
-from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_text, filled_count
+from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_text, filled_count, filled_rows
 from prereg.marketdata.readers.headers import find_table
 from prereg.marketdata.readers.numbers import is_number
 from prereg.marketdata.readers.tables import Table
@@ -132,7 +132,7 @@ def _undated_table(grids: list[Grid], name: str, settings: ReadSettings) -> Tabl
 
 
 def _without_blank_rows(table: Table) -> Table:
-    return table.keep_rows(np.any([np.asarray(column.is_valid()) for column in table.columns], axis=0))
+    return table.keep_rows(filled_rows(table.columns))
 
 
 def _has_weight_heading(table: Table) -> bool:

@@ -10,7 +10,7 @@ from prereg.marketdata import limits
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.date_spellings import is_date
 from prereg.marketdata.readers.formats.separators import SEPARATORS
-from prereg.marketdata.readers.grids import cell_text, filled_count, filled_width
+from prereg.marketdata.readers.grids import cell_text, filled_count, filled_rows, filled_width
 from prereg.marketdata.readers.numbers import is_number
 from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.vocabulary import heading_key
@@ -30,9 +30,7 @@ def check_undated_rows(table: Table, date_position: int, has_date: NDArray[np.bo
     if has_date.all():
         return ()
     undated = table.keep_rows(~has_date)
-    has_cells = np.zeros(len(undated.row_numbers), bool)
-    for column in undated.columns:
-        has_cells |= np.asarray(column.is_valid())
+    has_cells = filled_rows(undated.columns)
     limits.TEXT_ROWS.check(int(has_cells.sum()), table.name)
 
     last_dated_row = table.row_numbers[has_date].max(initial=0)

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from prereg.marketdata import limits
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.date_spellings import is_date
-from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_text, cell_texts, filled_count
+from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_text, cell_texts, filled_count, filled_rows
 from prereg.marketdata.readers.vocabulary import heading_key
 from prereg.marketdata.readers.wording import listing, quoted
-from prereg.protocol.errors import DataError, suggestion
+from prereg.protocol.errors import DataError, indented_list, suggestion
 from prereg.protocol.spec.reading import ReadSettings, setting
 
 JOIN_ALL = "all"
@@ -94,10 +94,7 @@ def _find_headings(grid: Grid, settings: ReadSettings) -> list[Heading]:
     if date_position is None:
         return []
     is_data = _is_period(grid.columns[date_position], settings)
-    has_cells = np.zeros(len(is_data), bool)
-    for column in grid.columns:
-        has_cells |= np.asarray(column.is_valid())
-    text_indices = np.flatnonzero(has_cells & ~is_data)
+    text_indices = np.flatnonzero(filled_rows(grid.columns) & ~is_data)
     limits.TEXT_ROWS.check(len(text_indices), grid.name)
 
     # Rows of text are gathered by the row of data that follows them. Those at the end are a footer.
@@ -183,10 +180,8 @@ def index_of_choice(choice: str, headings: Sequence[Heading], name: str) -> int:
 
 def _list_tables(headings: Sequence[Heading]) -> str:
     lines = []
-    for number, heading in enumerate(headings[:_MOST_TABLES_LISTED], start=1):
+    for number, heading in enumerate(headings, start=1):
         columns = listing([cell for cell in heading.header if cell][:3])
         label = quoted(heading.title) if heading.title else f"no title, with the columns {columns}"
-        lines.append(f"  {number}. row {heading.header_index + 1}: {label}")
-    if len(headings) > _MOST_TABLES_LISTED:
-        lines.append(f"  and {len(headings) - _MOST_TABLES_LISTED} more")
-    return "\n".join(lines)
+        lines.append(f"{number}. row {heading.header_index + 1}: {label}")
+    return indented_list(lines, _MOST_TABLES_LISTED)

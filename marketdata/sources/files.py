@@ -5,7 +5,6 @@ import numpy as np
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.sources.interface import FetchContext, Fetched, Provenance
 from prereg.protocol.errors import DataError
-from prereg.protocol.ledger.events import SourceFile
 from prereg.protocol.spec.sources import FileSource, SourceModel
 
 
@@ -17,9 +16,7 @@ def fetch(source: SourceModel, request: Request, context: FetchContext) -> Fetch
     catalog = context.files.catalog(context.panel)
     bars = catalog.select(request)
     _refuse_delisting_of_all(bars, request)
-    used = tuple(
-        SourceFile(name=file.name, sha256=file.sha256, column=file.column) for file in catalog.sources(request)
-    )
+    used = catalog.sources(request)
     replaces_pinned = context.files.used_in_place_of_pinned(context.panel, [file.sha256 for file in used])
     stand_in = replaces_pinned or not isinstance(source, FileSource)
     return Fetched(bars, Provenance("files", files=used, stand_in=stand_in))

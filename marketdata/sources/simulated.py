@@ -53,15 +53,16 @@ def fetch(source: RandomWalkSource, request: Request, context: FetchContext) -> 
     seeds = [source.seed]
     bars = _simulate_panel(request, context, seeds, source.daily_volatility, correlation=0.0)
     cash = context.protocol.panels[context.panel].cash
+    cash_in_words = _cash_fund(context) or "none"
+    if isinstance(cash, RateCash):
+        cash_in_words = f"{cash.symbol}, a rate in {cash.unit}"
     provider = {
         "daily_volatility": repr(source.daily_volatility),
         "correlation": "0",
         "seed": str(seeds),
         "panel": context.panel,
         "sessions_per_year": str(context.protocol.data.sessions_per_year),
-        "cash": f"{cash.symbol}, a rate in {cash.unit}"
-        if isinstance(cash, RateCash)
-        else _cash_fund(context) or "none",
+        "cash": cash_in_words,
         "generator": _generator_sample(_generator(seeds, context.panel)),
     }
     return Fetched(bars, Provenance("random_walk", provider=provider))

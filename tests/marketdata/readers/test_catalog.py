@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from prereg.marketdata.bars import Request
-from prereg.marketdata.readers.catalog import Source, read_files
+from prereg.marketdata.readers.catalog import read_files
 from prereg.marketdata.readers.data_files import price_files
 from prereg.protocol.errors import DataError
+from prereg.protocol.ledger.events import SourceFile
 
 EARLIEST = date(1900, 1, 1)
 LATEST = date(2100, 1, 1)
@@ -42,7 +43,9 @@ def test_sources_are_the_files_that_supplied_a_symbol(read, tmp_path):
     assert [file.name for file in price_files(tmp_path)] == ["A.csv", "B.csv"]
     digest = hashlib.sha256((tmp_path / "A.csv").read_bytes()).hexdigest()
     catalog = read_files([tmp_path, tmp_path / "A.csv"], [])
-    assert catalog.sources(Request(("A",), EARLIEST, LATEST)) == (Source("A.csv", digest, "Adj Close"),)
+    assert catalog.sources(Request(("A",), EARLIEST, LATEST)) == (
+        SourceFile(name="A.csv", sha256=digest, column="Adj Close"),
+    )
     assert len(catalog.files) == 2
 
 

@@ -13,11 +13,12 @@ import pytest
 
 from prereg.marketdata import limits
 from prereg.marketdata.bars import Request
-from prereg.marketdata.readers.catalog import Source, read_files
+from prereg.marketdata.readers.catalog import read_files
 from prereg.marketdata.readers.formats.archives import gunzip
 from prereg.marketdata.readers.membership import read_membership
 from prereg.marketdata.readers.weights import read_weights
 from prereg.protocol.errors import DataError
+from prereg.protocol.ledger.events import SourceFile
 from prereg.protocol.spec.reading import ReadSettings
 from prereg.runner import inspect
 
@@ -51,7 +52,9 @@ def test_a_packed_file_names_its_symbol_and_is_hashed_as_it_lies(name, content, 
         catalog = read_files([path], [])
         request = Request(("AAA",), date(2024, 1, 1), date(2024, 2, 1))
         assert catalog.select(request).fields["close"].dense().tolist() == [[1.5]]
-        assert catalog.sources(request) == (Source(name, hashlib.sha256(content).hexdigest(), "close"),)
+        assert catalog.sources(request) == (
+            SourceFile(name=name, sha256=hashlib.sha256(content).hexdigest(), column="close"),
+        )
 
 
 @pytest.mark.parametrize("pattern", ["b3.zip", "A.csv", "b3.zip/2024/*"])
