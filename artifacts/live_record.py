@@ -68,7 +68,7 @@ def has_live_record(plan: Plan, start: Start, ledger: Ledger, versions: Sequence
     """
     if RUN_KINDS[start.kind].changes_settings:
         return any(isinstance(strategy, LiveStrategy) for strategy in plan.protocol.strategies.values())
-    frozen = versions[: sum(isinstance(entry.event, Freeze | Amendment) for entry in ledger.entries)]
+    frozen = versions[: len(ledger.lock_events)]
     # Parsing a whole protocol expands its grids, which studies with no calendar need not wait for.
     return any(json.loads(version.files[PROTOCOL])["data"].get("calendar") for version in frozen)
 

@@ -16,7 +16,8 @@ from prereg.protocol.changes import CHANGES_VERSION
 from prereg.protocol.digests import DIGESTS_VERSION
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.ledger.attempts import LABELS_VERSION
-from prereg.protocol.ledger.state import StudyState, reader_of
+from prereg.protocol.ledger.bindings import reader_of
+from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.migration import PROTOCOL_FORMAT
 from prereg.protocol.releases import RELEASES, Methods, release_with
 from prereg.protocol.spec.learning import BarrierLabel

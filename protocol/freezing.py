@@ -105,7 +105,7 @@ def settle_lock(log: FileLedger) -> None:
     content = read_if_present(waiting)
     if content is None:
         return
-    recorded = [entry.event for entry in log.ledger.entries if isinstance(entry.event, Freeze | Amendment)]
+    recorded = log.ledger.lock_events
     if recorded and recorded[-1].lock_sha256 == sha256(content):
         waiting.replace(log.folder / LOCK)
     else:

@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, Field, ValidationError
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import LEDGER, LOCK, PROSE, PROTOCOL, frozen_path, sha256
 from prereg.protocol.ledger.chain import Ledger
-from prereg.protocol.ledger.events import Amendment, Change, Digest, Freeze
+from prereg.protocol.ledger.events import Change, Digest, Freeze
 from prereg.protocol.power import RehearsedPower
 from prereg.protocol.strict import Strict
 
@@ -85,8 +85,7 @@ def read_versions(read: Reader, ledger: Ledger, withheld: Container[str] = ()) -
         return None
 
     versions = []
-    events = [entry.event for entry in ledger.entries if isinstance(entry.event, Freeze | Amendment)]
-    for number, event in enumerate(events, 1):
+    for number, event in enumerate(ledger.lock_events, 1):
         lock_content = read_checked(frozen_path(number, LOCK), event.lock_sha256)
         if lock_content is None:
             continue

@@ -18,7 +18,7 @@ from prereg.protocol.folder import (
     read_if_present,
 )
 from prereg.protocol.ledger.chain import Ledger, parse_ledger
-from prereg.protocol.ledger.events import Amendment, Change, Freeze
+from prereg.protocol.ledger.events import Change
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.protocol.lock import FrozenVersion, read_versions, version_changes
 from prereg.protocol.run_kinds import RUN_KINDS
@@ -107,7 +107,7 @@ def check_remains(folder: Path, ledger: Ledger) -> None:
 
 def _unrecorded_locks(folder: Path, ledger: Ledger) -> list[str]:
     """The locks of versions past the ledger's last. One that a killed freeze left waiting does not count."""
-    recorded = sum(isinstance(entry.event, Freeze | Amendment) for entry in ledger.entries)
+    recorded = len(ledger.lock_events)
     candidates = [frozen_path(recorded + 1, LOCK)]
     if not recorded:
         candidates.append(LOCK)

@@ -24,8 +24,9 @@ from prereg.marketdata.readers.wording import listing
 from prereg.protocol.changes import file_changes
 from prereg.protocol.errors import PreregError
 from prereg.protocol.folder import RUNS, bundle_folder, sha256
+from prereg.protocol.ledger.bindings import is_generated
 from prereg.protocol.ledger.events import Restoration, Retrieval
-from prereg.protocol.ledger.state import StudyState, is_generated
+from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.plan import Plan
 from prereg.runner.fit_cache import FitCache

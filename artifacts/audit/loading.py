@@ -100,7 +100,7 @@ def _frozen_versions(payload: Payload, index: Index, state: StudyState) -> tuple
     if isinstance(first, Start) and not RUN_KINDS[first.kind].needs_freeze and not state.version:
         return ()
     versions = read_versions(lambda name: payload.get(STUDY + name), state.ledger, index.withheld)
-    events = [entry.event for entry in state.ledger.entries if isinstance(entry.event, Freeze | Amendment)]
+    events = state.ledger.lock_events
     previous = None
     for event, version in zip(events, versions, strict=True):
         plan = Plan.of(version.files, version.withheld)

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field, ValidationError
 
 from prereg.protocol.errors import ConflictError, IntegrityError
 from prereg.protocol.folder import LEDGER, LEDGER_COPY, sha256
-from prereg.protocol.ledger.events import Digest, Event
+from prereg.protocol.ledger.events import Amendment, Digest, Event, Freeze
 from prereg.protocol.strict import Strict
 
 HOW_TO_RESTORE = f"Restore it from {LEDGER_COPY}, from version control, or from the latest bundle's data/study folder."
@@ -47,6 +47,11 @@ class Ledger:
     def head(self) -> str:
         """The hash that covers everything so far."""
         return self.entries[-1].sha256 if self.entries else _BEFORE_THE_FIRST
+
+    @property
+    def lock_events(self) -> list[Freeze | Amendment]:
+        """The freeze and the amendments, one for each frozen version."""
+        return [entry.event for entry in self.entries if isinstance(entry.event, Freeze | Amendment)]
 
     def extended(self, event: Event, time: datetime) -> "Ledger":
         """This ledger with one more entry. Nothing is written."""

@@ -5,13 +5,13 @@ A run, `status` and an audit all get attempts, labels, trial counts and deviatio
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import date, datetime, timedelta
 from itertools import pairwise
 
-from prereg.protocol.dataset_bindings import DatasetBindings
 from prereg.protocol.ledger import deviations
 from prereg.protocol.ledger.attempts import Attempt, Timing
+from prereg.protocol.ledger.bindings import DatasetBindings, PriceBindings, is_generated
 from prereg.protocol.ledger.chain import Entry, Ledger
 from prereg.protocol.ledger.deviations import Departure, Deviation
 from prereg.protocol.ledger.events import (
@@ -34,44 +34,11 @@ from prereg.protocol.ledger.openings import DecisionKey
 from prereg.protocol.ledger.price_history import PriceHistory
 from prereg.protocol.releases import Methods, newer_methods
 from prereg.protocol.run_kinds import RUN_KINDS
-from prereg.protocol.spec.sources import REHEARSAL_ORIGIN, SOURCES
+from prereg.protocol.spec.sources import REHEARSAL_ORIGIN
 
 CLOCK_SLACK = timedelta(days=1)
 """How far two honest clocks may disagree."""
 _RunStep = Request | Retrieval | Exclusion | Failure | Result
-
-
-@dataclass(frozen=True)
-class _FirstPrices:
-    """The first answer to a request for prices. Every later answer is compared with it."""
-
-    input_sha256: str
-    bars_sha256: str
-    retrieval: Retrieval
-    methods: Methods
-
-    def were_read_differently(self, later: Retrieval, methods: Methods) -> bool:
-        """Whether `later` read the very same input, with another version of its reader."""
-        reader = reader_of(later)
-        return self.methods.get(reader) != methods.get(reader) and _input_of(self.retrieval) == _input_of(later)
-
-
-def reader_of(retrieval: Retrieval) -> str:
-    """The name of the method that read these prices. A rehearsal's simulated prices have none, so it is empty."""
-    for kind, source in SOURCES.items():
-        if retrieval.origin in source.origins:
-            return f"reader.{kind}"
-    return ""
-
-
-def is_generated(retrieval: Retrieval) -> bool:
-    """Whether the prices follow from the protocol alone. Nobody can choose them, but their last digits vary by CPU."""
-    return any(retrieval.origin in source.origins and not source.real_market for source in SOURCES.values())
-
-
-def _input_of(retrieval: Retrieval) -> object:
-    """What the reader was given: a snapshot, files, or a generator's settings."""
-    return retrieval.snapshot_sha256 or {file.sha256 for file in retrieval.files} or retrieval.provider
 
 
 def _takes_place_of(standing: Attempt | None, later: Attempt, panel: str) -> bool:
@@ -117,7 +84,7 @@ class StudyState:
         self._substantive_amendments = 0
         self._methods_at_freeze: Methods = {}
         self._amended_after_data = False
-        self._first_prices: dict[str, _FirstPrices] = {}
+        self._prices = PriceBindings()
         self._datasets = DatasetBindings()
         self._deviations: list[Deviation] = []
         self._latest_time = ledger.entries[0].time
@@ -279,11 +246,13 @@ class StudyState:
             attempt.price_changes[panel] = tuple(self.price_history[panel].changes)
         if attempt.kind.to_date:
             return
+        departures = []
         if not is_generated(retrieval) and not self._may_be_revised(panel, attempt):
-            self._compare_with_first_prices(entry, retrieval, attempt)
-        for departure in self._datasets.read(retrieval):
+            departures += self._prices.read(retrieval, attempt.start.methods)
+        departures += self._datasets.read(retrieval)
+        if departures:
             attempt.other_prices.add(panel)
-            self._note([departure], self.timing, entry.time, retrieval.run)
+            self._note(departures, self.timing, entry.time, retrieval.run)
 
     def _may_be_revised(self, panel: str, attempt: Attempt) -> bool:
         """Whether a run reads a live study's prices, whose changes its checksums show, and are no deviation.
@@ -301,21 +270,6 @@ class StudyState:
         self._looks.append(Look(attempt.start.run, attempt.kind.noun, panel, entry.time, until, plan_number))
         if self.timing == "before data" and not attempt.is_on_development_dates:
             self.timing = "after data"
-
-    def _compare_with_first_prices(self, entry: Entry, retrieval: Retrieval, attempt: Attempt) -> None:
-        """Keep the prices as the first of their request, or else note whether they differ from those."""
-        methods = attempt.start.methods
-        for answer in (retrieval.also_binds, retrieval):
-            if retrieval.binds and answer is not None and answer.request_sha256 not in self._first_prices:
-                bound = _FirstPrices(answer.input_sha256, answer.bars_sha256, retrieval, methods)
-                self._first_prices[answer.request_sha256] = bound
-        first = self._first_prices.get(retrieval.request_sha256)
-        if first is None or retrieval.bars_sha256 == first.bars_sha256:
-            return
-        if not first.were_read_differently(retrieval, methods):
-            attempt.other_prices.add(retrieval.panel)
-            departure = deviations.of_other_prices(retrieval, first.input_sha256, first.bars_sha256)
-            self._note([departure], self.timing, entry.time, retrieval.run)
 
     def _read_result(self, entry: Entry, result: Result, attempt: Attempt) -> None:
         if not result.panels.keys() == attempt.retrievals.keys() == set(attempt.start.panels):

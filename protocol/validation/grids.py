@@ -3,22 +3,20 @@
 Every fault starts with the dotted path of its key.
 """
 
-import math
 import re
 from collections.abc import Iterator
 
 from prereg.protocol.design import family_of
-from prereg.protocol.spec import idle_parameters
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import Hypothesis, split_series
 from prereg.protocol.specifications import describe, one_by_one
-from prereg.protocol.validation import calendar, sections, window
+from prereg.protocol.validation import calendar, idle_parameters, sections, window
+from prereg.protocol.validation.hypotheses import draw_shortage
 
 _STAGES = ((sections.faults, calendar.faults), (idle_parameters.faults,), (window.faults,))
 """The rules that say anything of one strategy. Those of a stage may assume that the earlier ones hold."""
 _OF_A_SPECIFICATION = re.compile(r"strategies\.(?P<name>[\w-]+#\d+)[.: ]*(?P<cause>.*)", re.DOTALL)
-_ROUNDING_TOLERANCE = 1e-9
 
 
 def specification_faults(protocol: Protocol) -> Iterator[str]:
@@ -61,8 +59,5 @@ def _over_grid_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[st
     if hypothesis.over_grid != "average":
         # In either kind of family, such a claim has an equal share of the level.
         tails = 2 if hypothesis.side == "two_sided" else 1
-        level = protocol.families[hypothesis.family].level / len(family_of(protocol, hypothesis))
-        fewest = math.ceil(tails / level - _ROUNDING_TOLERANCE) - 1
-        draws = protocol.uncertainty.draws
-        if draws < fewest:
-            yield f"test: with {draws} draws it could not pass its family's level by itself; expected at least {fewest}"
+        multiplier = tails * len(family_of(protocol, hypothesis))
+        yield from draw_shortage(protocol.uncertainty.draws, multiplier, protocol.families[hypothesis.family].level)

@@ -229,7 +229,13 @@ def _too_few_draws(protocol: Protocol, hypothesis: Hypothesis, *, count_both_tai
         multiplier = len(family_of(protocol, hypothesis))
     if hypothesis.side == "two_sided" and count_both_tails:
         multiplier *= 2
-    fewest = math.ceil(multiplier / family.level - _ROUNDING_TOLERANCE) - 1
     draws = TEST_RULES[hypothesis.test].draws(protocol)
-    if draws is not None and draws < fewest:
+    if draws is not None:
+        yield from draw_shortage(draws, multiplier, family.level)
+
+
+def draw_shortage(draws: int, multiplier: float, level: float) -> Iterator[str]:
+    """Yield a fault if the smallest p-value of so many draws, once multiplied for its family, is above the level."""
+    fewest = math.ceil(multiplier / level - _ROUNDING_TOLERANCE) - 1
+    if draws < fewest:
         yield f"test: with {draws} draws it could not pass its family's level by itself; expected at least {fewest}"

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from prereg.protocol.changes import protocol_changes
-from prereg.protocol.spec import idle_parameters
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.validation import (
     benchmarks,
@@ -18,6 +17,7 @@ from prereg.protocol.validation import (
     development,
     grids,
     hypotheses,
+    idle_parameters,
     live,
     margins,
     regressions,

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from prereg.protocol.errors import ProtocolError
-from prereg.protocol.spec import idle_parameters
 from prereg.protocol.spec.learning import Estimator
 from prereg.protocol.spec.strategies import LearnedStrategy
+from prereg.protocol.validation import idle_parameters
 from prereg.strategies.learning.estimators import build
 
 from support import make_study
