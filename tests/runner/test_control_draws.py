@@ -60,6 +60,7 @@ def with_null(strategies, metric=None, draws=19, **changes):
 @pytest.mark.parametrize(
     ("strategy", "metric", "changes"), [(FOLLOWER, "sharpe", {}), (KFOLD, "accuracy", {"scoring": SCORING})]
 )
+@pytest.mark.long
 def test_p_values_are_uniform_on_noise(strategy, metric, changes):
     plan = plan_of(with_null({"s": strategy}, metric, data__end="2017-12-31", **changes))
     rng = np.random.default_rng(0)

@@ -71,6 +71,7 @@ def study_of(tmp_path, files=(), freeze=True, **changes):
     return make_study(tmp_path / "study", changed(BASE, **changes), {"rule.py": RULE} | dict(files), freeze)
 
 
+@pytest.mark.long
 def test_from_rehearsal_to_reproduction(tmp_path, data):
     learned = json.loads(template_files("etf-contracts")["protocol.json"])["strategies"]["learned_gbrt"]
     learned = changed(learned, features=["funda.book", "macro.spread"], seeds=[1], model__params__n_estimators=3)

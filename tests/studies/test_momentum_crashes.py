@@ -35,6 +35,7 @@ PROTOCOL = monthly_protocol(
 
 
 @needs_shared
+@pytest.mark.long
 def test_the_published_figures_are_matched_audited_and_reproduced(tmp_path):
     make_study(tmp_path, PROTOCOL, TAPES)
     cli("run", *DATA, cwd=tmp_path)

@@ -23,6 +23,7 @@ SMALL = changed(
 )
 
 
+@pytest.mark.long
 def test_the_bias_and_its_absence_are_inside_the_published_bands(tmp_path):
     protocol = changed(TEMPLATE, no_signal_null__draws=19, families__skill__level=0.1, predictive_ability=SPA)
     tables = make_study(tmp_path, protocol).run("many_paths", jobs=1).tables

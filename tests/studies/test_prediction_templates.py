@@ -163,6 +163,7 @@ def test_a_template_freezes_as_it_is_and_rehearses_offline(tmp_path, name):
 
 @needs_shared
 @pytest.mark.parametrize("name", ["cross-sectional", "direction"])
+@pytest.mark.long
 def test_a_template_runs_audits_and_reproduces_on_real_prices(tmp_path, name):
     study = Study.init(tmp_path, name)
     protocol = quicker(study, name)

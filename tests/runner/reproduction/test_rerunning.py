@@ -347,6 +347,7 @@ def test_bundled_python_runs_only_when_trusted(prices, tmp_path, capsys):
 
 @needs_shared
 @pytest.mark.xdist_group("etf")
+@pytest.mark.long
 def test_the_whole_etf_study_passes_on_another_download(etf_run, tmp_path):
     data = {
         path.stem: saved(another_download(pd.read_csv(path, index_col=0), seed), tmp_path / path.name)
