@@ -10,10 +10,11 @@ from prereg.protocol.strict import Strict
 
 
 class Benchmark(Strict):
-    """Fixed weights, bought at the panel's first decision and restored on a schedule. It is no trial."""
+    """Fixed weights, bought at the panel's first decision and restored on a schedule. It does not count as a trial."""
 
     weights: Annotated[dict[Symbol, Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=100)]
-    """By symbol, in or outside the panel. They sum to at most 1, and the rest is cash."""
+    """The weight of each symbol, which need not be one of the panel's assets. They sum to at most 1, and the rest is
+    cash."""
     schedule: Schedule
     """When it trades back to those weights."""
     cost_bps: BasisPoints | None = None
@@ -21,8 +22,8 @@ class Benchmark(Strict):
     panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
     """The panels that it is shown on. Without this, all of them."""
     also_assets: Annotated[tuple[Symbol, ...], Distinct] | None = None
-    """Those of its symbols that `"symbols": "all"` takes as assets too. It leaves out the others. Required, if
-    only as `[]`, when a panel has that."""
+    """Required when a panel has `"symbols": "all"`. List the benchmark's symbols that strategies may hold too, or write
+    `[]` for none."""
 
     @property
     def in_words(self) -> str:

@@ -30,11 +30,11 @@ CostBps = BasisPoints | CostsBySymbol | Annotated[Expression, AfterValidator(_ch
 
 
 class Impact(Strict):
-    """Square-root market impact. A trade of value `v` pays `coefficient * volatility * sqrt(v / dollar_volume)` of
-    `v`. Volatility and dollar volume are those of one session, measured on the sessions before the trade."""
+    """Square-root market impact. A trade of value `v` costs `v * coefficient * volatility * sqrt(v / dollar_volume)`.
+    Volatility and dollar volume are those of one session, measured on the sessions before the trade."""
 
     capital: Capital
-    """The money that is run, in the currency of `dollar_volume`. It is held constant, whatever the account earns."""
+    """The size of the account, in the currency of `dollar_volume`. It is held constant, whatever the account earns."""
     coefficient: Annotated[float, Field(gt=0, le=10)]
     """At 1, trading a whole session's volume costs one session's volatility."""
     dollar_volume: Expression

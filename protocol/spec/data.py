@@ -40,7 +40,7 @@ class Data(Strict):
     end: Day
     """The last date, included. A study cannot run until this day is over."""
     frequency: Frequency = "daily"
-    """Whether a session, which is a row, is a day, a week or a month. A week is dated by its Sunday, and a month by
+    """Whether each row of prices (a session) is a day, a week or a month. A week is dated by its Sunday, and a month by
     its last day."""
     calendar: Annotated[str, Field(pattern=r"^[A-Za-z0-9_/]{1,40}$")] | None = None
     """The exchange, as `exchange_calendars` names it, such as `XNYS`. It gives holidays, month ends, and the times of
@@ -49,17 +49,20 @@ class Data(Strict):
     """Annualises every figure: 252 for most exchanges, 365 for markets that never close, 52 for weeks, and 12 for
     months."""
     minimum_history_sessions: Sessions
-    """A panel with fewer rows before evaluation is excluded."""
+    """The fewest sessions that a panel needs before `evaluation_start`. One with fewer is excluded from the study."""
     alignment: Literal["complete_rows", "ragged"]
-    """Keep only dates on which every series has a price, or let assets start, pause and end."""
+    """`complete_rows` keeps only the dates on which every series has a price. `ragged` lets assets list late, pause and
+    be delisted."""
     delisting_return: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """What a holder gets after an asset's last price, unless the price file says. Required for ragged panels."""
+    """The return that a holder gets after a delisted asset's last price, unless the price file gives one: -0.3 is a
+    loss of 30%. Required when `alignment` is `ragged`."""
     local_currency_returns: bool = False
-    """Whether assets may be priced in different currencies. Each return then counts in its own, as if hedged free."""
+    """Whether assets may be priced in different currencies. Each return then counts in its own currency, as if hedged
+    at no cost."""
     flags: FlagRules
-    """What each kind of suspicious price does."""
+    """What a run does about each kind of suspect price."""
     reading: Annotated[tuple[ReadSettings, ...], Field(max_length=100)] = ()
-    """Settings for files that are ambiguous."""
+    """How to read files that could be read in more than one way."""
     publication_rights: Text
     """What you may publish of these prices, in your own words."""
 
@@ -93,7 +96,7 @@ class Context(Strict):
     symbol: Symbol
     """The series. It may also be one of the panel's assets."""
     lag_sessions: Annotated[int, Field(ge=0, le=1_000)]
-    """How late its values arrive: 1 for a market that closes after this panel's."""
+    """How many sessions late its values arrive: 1 for a market that closes after this panel's."""
 
 
 class Membership(Strict):
@@ -112,14 +115,15 @@ class Panel(Strict):
     """One universe of assets."""
 
     symbols: Annotated[tuple[Symbol, ...], Field(min_length=1, max_length=10_000), Distinct] | Literal["all"]
-    """The risky assets. `all` is every series in the files that is not cash, context, a factor or a
-    benchmark's."""
+    """The assets that strategies may hold. `all` takes every series in the files, except cash, context series, factors
+    and those that benchmarks hold."""
     cash: Symbol | Annotated[RateCash | ZeroCash, Field(discriminator="kind")]
-    """A symbol whose daily return cash earns, an interest rate, or zero."""
+    """What cash earns: the return of a symbol such as `"BIL"`, an interest rate, or nothing."""
     context: dict[Identifier, Context] = Field(default_factory=dict)
-    """Further series by name. An expression reads one as `name.close`."""
+    """Series that strategies may read but not trade, by name. An expression reads one as `name.close`."""
     membership: Membership | None = None
-    """A table of when each asset is in the universe. Without it or `eligible`, each is whenever it has a price."""
+    """A table of when each asset is in the universe. Without this or `eligible`, an asset is in it whenever it has a
+    price."""
     eligible: Expression | None = None
     """An asset is in the universe only on dates when this is true, as in `raw_close > 5`. Missing counts as false."""
 

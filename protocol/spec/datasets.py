@@ -10,14 +10,15 @@ from prereg.protocol.strict import Strict
 
 
 class Availability(Strict):
-    """When a value became public. Give exactly one key. It is known from the first session on or after that date."""
+    """When a value became public. Give exactly one key. The value is known from the first session on or after that
+    date."""
 
     after_days: Annotated[int, Field(ge=0, le=3_660)] | None = None
     """This many calendar days after its own date."""
     after_months: Annotated[int, Field(ge=0, le=120)] | None = None
     """This many months after its own date. A month's end stays a month's end."""
     column: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    """On the date in the column with this heading. Only this allows restatements."""
+    """On the date in the column with this heading. Only this lets a later row restate an earlier value."""
 
     @model_validator(mode="after")
     def _has_one_key(self) -> Self:
@@ -46,13 +47,14 @@ class Dataset(Strict):
     columns: Annotated[tuple[Identifier, ...], Field(min_length=1, max_length=1_000), Distinct]
     """The headings to read. A wide table by symbol has one column, which takes the name given here."""
     text_columns: Annotated[tuple[Identifier, ...], Distinct] = ()
-    """Those that hold text. One that an expression compares with a quoted constant need not be listed."""
+    """Those of `columns` that hold text. One that an expression compares with a quoted constant need not be listed."""
     available: Availability
     """When each value became public."""
     expires_after_days: Annotated[int, Field(ge=0, le=36_600)] | None
     """A value whose own date is more than this many days old is missing. With null, it never expires."""
     pinned: bool = False
-    """Whether the freeze records the file's hash. If not, the file given with `--data` binds at first use."""
+    """Whether the freeze records the file's hash. If not, give the file with `--data`. Later runs are then held to the
+    first values that a strategy read."""
 
     @property
     def file_name(self) -> str:

@@ -44,7 +44,7 @@ class Disclosure(Strict):
     already_seen: Text
     """Which of these prices and results you had looked at."""
     prior_trials: Annotated[int, Field(ge=0, le=10**9)]
-    """How many strategies or settings you had tried. The deflated Sharpe ratio counts them."""
+    """How many strategies or settings you had tried outside `prereg develop`. The deflated Sharpe ratio counts them."""
 
 
 class PythonFeature(UserFunction):
@@ -52,7 +52,7 @@ class PythonFeature(UserFunction):
     and is recomputed on shortened histories to catch leaks."""
 
     fields: tuple[OptionalField, ...] = ()
-    """What `history` holds beside `close`."""
+    """The price fields that `history` holds beside `close`."""
 
 
 class Protocol(Strict):
@@ -61,7 +61,7 @@ class Protocol(Strict):
     schema_file: str | None = Field(default=None, alias="$schema")
     """Where editors find this schema. The runner does not read it."""
     format: Literal[2]
-    """The version of this format. A protocol of format 1 is read as it always was."""
+    """The version of this format. Protocols of format 1 are still read."""
     title: Annotated[str, Field(min_length=1, max_length=300)]
     """The study's name."""
     disclosure: Disclosure
@@ -69,10 +69,8 @@ class Protocol(Strict):
     data: Data
     """The prices."""
     panels: Annotated[dict[Name, Panel], Field(min_length=1, max_length=100)]
-    """The universes, by name. In each, decision dates times symbols may come to 150,000,000.
-
-    On `all` symbols of which few are alive at a time, a strategy that gives scores may have 400,000,000.
-    """
+    """The universes of assets, by name. In each, the decision dates times the symbols may be at most 150,000,000. That
+    rises to 400,000,000 for a strategy that gives scores, under `"symbols": "all"`, if few are listed at a time."""
     datasets: Annotated[dict[Identifier, Dataset], Field(max_length=100)] = Field(default_factory=dict)
     """Values other than prices, such as fundamentals, by name."""
     schedule: Schedule
@@ -80,20 +78,21 @@ class Protocol(Strict):
     features: Annotated[dict[Identifier, Expression | PythonFeature], Field(max_length=2_000)] = Field(
         default_factory=dict
     )
-    """Named expressions and functions, for use in any expression. They may build on each other 20 deep."""
+    """Named expressions and functions, for use in any expression. One may use another, up to 20 deep."""
     strategies: Annotated[dict[Name, Strategy], Field(min_length=1, max_length=500)]
     """The strategies, by name. A bundle holds a file for each panel, strategy, seed and variant, of about 130 bytes a
     session, and may have 100,000 files and 16 GiB."""
     benchmarks: Annotated[dict[Name, Benchmark], Field(max_length=20)] = Field(default_factory=dict)
     """Passive portfolios to measure the strategies against, by name. `buy_and_hold` and `cash` are built in."""
     execution: Execution
-    """The baseline's conventions."""
+    """How strategies trade, and at what cost. These conventions are called the baseline."""
     switches: Annotated[tuple[Switch, ...], Field(max_length=100)]
-    """Each changes one convention, and is contrasted with the baseline. Each adds a file for every seed."""
+    """Each switch changes one trading convention, such as `zero_cost`, and is reported against the baseline. Each adds
+    a file to the bundle for every seed."""
     uncertainty: Uncertainty
-    """The bootstrap."""
+    """The bootstrap, which gives intervals and p-values."""
     scoring: Scoring | None = None
-    """Has strategies with a label judged as predictions."""
+    """Turns on prediction metrics, such as the IC or accuracy, for strategies that have a `label`."""
     factor_models: Annotated[dict[Name, FactorModel], Field(max_length=20)] = Field(default_factory=dict)
     """The models that give each strategy's alphas, by name."""
     fama_macbeth: Annotated[dict[Name, FamaMacBeth], Field(max_length=50)] = Field(default_factory=dict)
@@ -101,9 +100,9 @@ class Protocol(Strict):
     windows: Annotated[dict[Name, Window], Field(max_length=50)] = Field(default_factory=dict)
     """Parts of the evaluated dates, by name. Results are shown for each, and a hypothesis may name one or two."""
     no_signal_null: NoSignalNull | None = None
-    """What this exact procedure reports on noise."""
+    """Runs strategies again on prices with no signal, to show what they would report by luck."""
     shuffled_labels: Reruns | None = None
-    """What the learned strategies report when their training labels mean nothing."""
+    """Runs learned strategies again on shuffled training labels, to show what they would report by luck."""
     predictive_ability: PredictiveAbility | None = None
     """The test of superior predictive ability, across each panel's strategies."""
     families: dict[Name, Family] = Field(default_factory=dict)

@@ -24,7 +24,7 @@ OTHER_FIELDS = (*SCALED_FIELDS, *QUANTITY_FIELDS)
 RAW_CLOSE_REMEDY = (
     'Supply the closes as they were traded. If a file\'s close is that, say "close_is": "raw" in data.reading. '
     "Yahoo's Close is not: it is adjusted for later splits. Without them, amend the protocol to use returns and other "
-    "ratios of `close`. Its level, as in `close * volume`, reflects later dividends, and the first screen will say so."
+    "ratios of `close`. Its level, as in `close * volume`, reflects later dividends, and the report will warn of that."
 )
 """What to do when a protocol reads `raw_close` and the prices lack it."""
 

@@ -61,11 +61,13 @@ class Uncertainty(Strict):
     """The joint circular block bootstrap."""
 
     draws: Draws
-    """How many resamples."""
+    """How many times the sessions are resampled."""
     block_sessions: Sessions
-    """The block length of the main intervals and of hypotheses. At most half of the evaluation sessions."""
+    """How many consecutive sessions are drawn together, for the main intervals and for hypotheses. At most half of the
+    evaluation sessions."""
     sensitivity_block_sessions: Annotated[tuple[Sessions, ...], Field(max_length=20), Distinct]
-    """Further block lengths, reported beside it. Each is at most half of the evaluation sessions."""
+    """Further block lengths, whose intervals are reported beside those. Each is at most half of the evaluation
+    sessions."""
     seed: Seed
     """Seeds the draws, afresh for each block length."""
     intervals: Literal["studentised", "percentile"]
@@ -74,19 +76,21 @@ class Uncertainty(Strict):
 
 
 class SelectionTest(Strict):
-    """Taking as many events as the model did, at random or by shifting its choices in time."""
+    """Compares a model's trades with as many events picked without skill: at random, or by shifting its choices in
+    time."""
 
     draws: Draws
-    """How many selections."""
+    """How many such selections are drawn."""
     seed: Seed
-    """Seeds them."""
+    """Seeds the draws."""
 
 
 class Scoring(Strict):
     """How predictions are judged. Each optional key is required exactly when a label needs it."""
 
     newey_west_lags: Annotated[int, Field(ge=0, le=1_000)]
-    """Counted in scored dates. It must cover the overlap of the labels."""
+    """How many scored dates of autocorrelation the standard errors allow for. It must cover the overlap of the labels:
+    a label of 5 sessions that is scored daily needs 4."""
     minimum_names: Annotated[int, Field(ge=3, le=10_000)] | None = None
     """Return labels: a date with fewer names has no IC."""
     quantiles: Annotated[int, Field(ge=2, le=20)] | None = None
@@ -101,7 +105,7 @@ class Reruns(Strict):
     """Rerun strategies, with every fit and selection, on training labels moved to other dates and assets."""
 
     strategies: Annotated[tuple[Name, ...], Field(min_length=1), Distinct]
-    """Which strategies."""
+    """The strategies to run again."""
     draws: Annotated[int, Field(ge=19, le=100_000)]
     """How many reruns. The smallest possible p-value is 1 / (draws + 1)."""
     seed: Seed
@@ -120,7 +124,7 @@ class PredictiveAbility(Strict):
     """Hansen's test that no strategy's mean return beats a benchmark's."""
 
     benchmark: Name
-    """What there is to beat: `cash`, `buy_and_hold` or one of `benchmarks`."""
+    """What the strategies must beat: `cash`, `buy_and_hold` or one of `benchmarks`."""
     draws: Annotated[int, Field(ge=19, le=100_000)]
     """How many resamples, with `uncertainty`'s block length and seed."""
 
@@ -131,7 +135,8 @@ class Family(Strict):
     level: Annotated[float, Field(ge=1e-9, le=0.25)]
     """The family-wise error rate."""
     method: Literal["max_t", "holm"]
-    """`max_t` steps down on the bootstrap's draws, and gives simultaneous bounds. `holm` takes any mix of tests."""
+    """How p-values are adjusted for the size of the family. `max_t` is Romano and Wolf's stepdown: it takes only
+    `bootstrap` tests, and gives simultaneous bounds. `holm` takes any mix of tests."""
 
 
 def _refuse_drawdown(metric: object) -> object:
@@ -149,18 +154,19 @@ class Hypothesis(Strict):
     statement: Text | None = None
     """The claim in words, for the report."""
     family: Name
-    """One of `families`."""
+    """The name of one of `families`."""
     panel: Name
-    """One of `panels`."""
+    """The name of one of `panels`."""
     subject: Series
     """A strategy, or `strategy:variant`. For a `slope`, one of `fama_macbeth`."""
     against: Series | float | None = None
-    """Another strategy or variant, a benchmark, `buy_and_hold`, `cash`, a number, or `unfiltered` (all events'
-    win rate). A test that draws its own reference needs none."""
+    """Another strategy or variant, a benchmark, `buy_and_hold`, `cash`, a number, or `unfiltered` (all events' win
+    rate). The selection tests take none, and `no_signal_null` and `shuffled_labels` need none."""
     metric: Annotated[Metric, BeforeValidator(_refuse_drawdown)]
     """What is compared."""
     side: Side
-    """What is claimed. A smaller `brier`, `log_loss`, `volatility` or `expected_shortfall` is better."""
+    """Whether the subject's metric is claimed to be greater than that of `against`, less, or either. A smaller `brier`,
+    `log_loss`, `volatility` or `expected_shortfall` is better."""
     test: Test
     """How the p-value is found."""
     margin: Annotated[float, Field(gt=0, le=1e6)] | None = None
@@ -184,7 +190,7 @@ class Hypothesis(Strict):
     summed over a block of 21 sessions, 4 weeks or a month. 400 is 4%. `prereg develop --bundle` measures it."""
     worst_block_loss_bps: Annotated[float, Field(ge=1, le=1_000_000)] | None = None
     """For the `sequential` test: the most by which either side can trail the other in one block. Four times
-    `block_volatility_bps` is usual. A side that trails by more can no longer be shown to be ahead."""
+    `block_volatility_bps` is usual. If one does trail by more, it can no longer be shown to be ahead."""
 
     @property
     def windows(self) -> tuple[str, ...]:

@@ -84,14 +84,16 @@ Label = Annotated[ReturnLabel | DirectionLabel | BarrierLabel, Field(discriminat
 
 class _Split(Strict):
     minimum_training_dates: Count
-    """The fewest distinct training dates that a fold may have, after purging. A search or calibration divides them."""
+    """The fewest distinct training dates that a fold may have, after purging. A search or a calibration takes its dates
+    from among them."""
     if_too_short: Literal["stop", "exclude"]
     """What to do if a fold has fewer: refuse the run, or exclude this strategy alone and log that."""
 
 
 class _ForwardSplit(_Split):
     gap_sessions: Annotated[int, Field(ge=0, le=1_000)]
-    """A training label must end at least this long before the first test date. With 0 it may end on that date."""
+    """A training label must end at least this many sessions before the first test date. With 0 it may end on that
+    date."""
 
 
 class ExpandingSplit(_ForwardSplit):
@@ -99,7 +101,7 @@ class ExpandingSplit(_ForwardSplit):
 
     kind: Literal["expanding"]
     refit_every_dates: Count
-    """How many test dates one fit serves."""
+    """How many test dates each fit predicts, before the model is fitted again."""
 
 
 class RollingSplit(_ForwardSplit):
@@ -109,7 +111,7 @@ class RollingSplit(_ForwardSplit):
     window_dates: Count
     """How many dates each fit trains on."""
     refit_every_dates: Count
-    """How many test dates one fit serves."""
+    """How many test dates each fit predicts, before the model is fitted again."""
 
 
 class HoldoutSplit(_ForwardSplit):
@@ -130,7 +132,8 @@ class _FoldSplit(_Split):
 
 
 class KFoldSplit(_FoldSplit):
-    """Train on the other folds, later ones too. It is not causal, so a freeze demands a no-signal null beside it."""
+    """Train on the other folds, later ones too. That uses the future, so the strategy must be listed in
+    `no_signal_null` before it can be frozen."""
 
     kind: Literal["purged_kfold"]
     embargo_share: Annotated[float, Field(ge=0, lt=0.5)]
@@ -227,7 +230,7 @@ Search = Annotated[GridSearch | SampledSearch, Field(discriminator="kind")]
 
 
 class Calibration(Strict):
-    """Hold the latest training dates out of the fit, and map its probabilities onto what happened in them."""
+    """Hold the latest training dates out of the fit, and use them to correct the model's probabilities."""
 
     method: Literal["sigmoid", "isotonic", "none"]
     """With `none` the dates are only held out, to choose a threshold on."""

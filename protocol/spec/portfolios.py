@@ -100,13 +100,17 @@ class SortPortfolio(_Portfolio):
     groups: Groups
     """A number of groups, such as 10, or the quantiles that divide them, such as `[0.3, 0.7]`."""
     breakpoints_among: Expression | None
-    """Only names for which this holds set the breakpoints. With null, all do. A score on a breakpoint goes up."""
+    """Only the names for which this expression is true set the breakpoints, such as NYSE stocks. With null, all do. A
+    score that equals a breakpoint joins the higher group."""
     weight: Expression
-    """What a name's share of its group is proportional to. "1" gives equal weights."""
+    """An expression to which weights within a group are proportional: market value for value weights, or "1" for equal
+    weights."""
     cohorts: Annotated[int, Field(ge=1, le=1_000)]
-    """The target is the mean of the portfolios formed at this many of the latest decisions that form one."""
+    """How many overlapping portfolios are held. With 6, the target is the mean of the last 6 that were formed. With 1,
+    each replaces the last."""
     formation_months: Months | None = None
-    """On a monthly schedule, the only months whose decisions form groups, such as `[6]`. The others reweight them."""
+    """On a monthly schedule, the only months whose decisions form groups, such as `[6]`. In other months the groups
+    keep their members, and only the weights are updated."""
     control: SortControl | None = None
     """Makes it a double sort."""
 
@@ -170,7 +174,8 @@ class WeightsPortfolio(_Portfolio):
 
 
 class ThresholdRule(Strict):
-    """Take the candidate with the best mean net trade return on each fit's held-out dates. Ties go to the first."""
+    """Chooses the threshold for taking events: the candidate with the best mean net trade return on each fit's held-out
+    dates. Ties go to the first."""
 
     candidates: Annotated[tuple[Share, ...], Field(min_length=1, max_length=1_000), Distinct]
     """The thresholds to choose among."""

@@ -17,7 +17,7 @@ _Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class ReadSettings(Strict):
-    """Decides what a file leaves open. A file that is open to two readings is refused until a setting picks one."""
+    """Says how to read a file. One that could be read in two ways is refused until a setting picks one."""
 
     files: _Name | None = None
     """A pattern such as `french_*.csv`: these settings apply only to files whose name matches, in any letter case."""
@@ -81,7 +81,7 @@ class ReadSettings(Strict):
 
 
 class FlagRules(Strict):
-    """What each kind of suspect data does: stop the run, go on and report it, or treat those prices as missing."""
+    """What a run does about each kind of suspect price: `stop`, go on and `report` it, or `drop` it as missing."""
 
     spike: Literal["stop", "report", "drop"]
     """A jump that reverses within a few sessions."""

@@ -47,7 +47,8 @@ class FileSource(SourceModel):
 
     kind: Literal["files"]
     pinned: Annotated[tuple[StudyPath, ...], Distinct] = ()
-    """Files or folders in the study whose hashes the freeze records. Without any, `--data` binds at first use."""
+    """Files or folders in the study whose hashes the freeze records. Without any, give the files with `--data`. Later
+    runs are then held to the first prices that a strategy read."""
 
 
 class RandomWalkSource(SourceModel):

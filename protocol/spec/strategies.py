@@ -61,10 +61,11 @@ class _Strategy(Strict):
     panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
     """The panels it runs on. Without this key, all of them."""
     schedule: Schedule | None = None
-    """When it decides, in place of the protocol's `schedule`. A tape is traded to its latest weights on these dates."""
+    """When it decides, in place of the protocol's `schedule`. A `tape` strategy trades on these dates, to the latest
+    weights in its file."""
     grid: Annotated[dict[_GridPath, _GridValues], Field(min_length=1, max_length=20)] | None = None
     """Dotted paths within the strategy, each with the values to run, such as `{"portfolio.count": [2, 3]}`. Every
-    combination is a specification. A protocol may have 100,000."""
+    combination is run, and is called a specification. A protocol may have 100,000 of them."""
     _specifications: Specifications | None = None
 
     @property
@@ -164,9 +165,8 @@ class PythonStrategy(UserFunction, _Strategy):
 
 
 class TapeStrategy(_Strategy):
-    """Weights made elsewhere. That they used only the past is not established.
-
-    A decision that passes `max_gross` only by its printed rounding is scaled down to it."""
+    """Weights made elsewhere, and read from a file. Nothing shows that they used only the past. Weights that exceed
+    `max_gross` only because they were rounded are scaled down to it."""
 
     kind: Literal["tape"]
     file: StudyPath
@@ -188,7 +188,7 @@ class LearnedStrategy(_Strategy):
     seeds: Seeds
     """The model is fitted once for each seed."""
     average_over_seeds: Literal["metrics", "predictions"]
-    """Trade each seed and average the results, or trade the mean prediction."""
+    """`metrics` trades each seed and averages the results. `predictions` trades the mean prediction."""
     features: Annotated[tuple[Expression, ...], Field(max_length=1_000), Distinct]
     """The inputs, in order. A row that lacks one is dropped."""
     params: Params = Field(default_factory=dict)
