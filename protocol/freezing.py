@@ -123,7 +123,8 @@ def _new_lock(log: FileLedger, draft: Draft, pinned_prices: Mapping[str, str], v
     )
     end = plan.protocol.data.end
     if pinned_prices and end > log.clock().date():
-        refuse([f"pinned: no file can yet hold prices or a dataset up to {end}; leave it out, and give --data then"])
+        fault = f"pinned: data.end, {end}, is still to come, so no file can yet hold all the data"
+        refuse([f"{fault}. Pin nothing, and give the files with --data when you run"])
     versions = installed_versions(LIBRARIES)
     for name, found in installed_versions(_further_distributions(draft)).items():
         if found != ABSENT:

@@ -164,7 +164,10 @@ def read_draft(folder: Path, frozen: bytes | None = None, *, to_freeze: bool = F
     def read(name: str) -> bytes | None:
         path = folder / name
         if path.is_file() and path.stat().st_size > LARGEST_FROZEN_FILE_BYTES:
-            raise ProtocolError(f"{name} is larger than the limit of {LARGEST_FROZEN_FILE_BYTES // 2**20} MB.")
+            raise ProtocolError(
+                f"{name} is larger than the limit of {LARGEST_FROZEN_FILE_BYTES // 2**20} MB.",
+                "Keep only what the study needs of it. Data that is known over time belongs in `datasets`.",
+            )
         return read_if_present(path)
 
     def require(name: str, remedy: str) -> bytes:
@@ -198,7 +201,9 @@ def _check_freezable(name: str, protocol: Protocol) -> None:
     """Refuse a declared file that is one of the runner's own, or that holds pinned prices or a dataset."""
     path = PurePosixPath(name)
     if path.parts[0] in (LOCK, LEDGER, FROZEN, RUNS, PRIVATE):
-        raise ProtocolError(f"{name} belongs to the runner, so the protocol cannot declare it.")
+        raise ProtocolError(
+            f"{name} is one of prereg's own files, so the protocol cannot declare it.", "Take it out of the protocol."
+        )
     source = protocol.data.source
     if isinstance(source, FileSource) and any(path.is_relative_to(pinned) for pinned in source.pinned):
         raise ProtocolError(

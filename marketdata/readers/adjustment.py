@@ -127,7 +127,7 @@ def _returns_to_compound(series: Series) -> Floats | None:
         agrees = (dividend_yields >= -AGREEMENT) & (dividend_yields <= _HIGHEST_REGULAR_YIELD)
         if len(rows) >= _FEWEST_TO_JUDGE and 2 * np.count_nonzero(agrees) < len(rows):
             raise DataError(
-                f"{series.where(rows[np.argmin(agrees)])}: like most, this return does not fit the prices.",
+                f"{series.where(rows[np.argmin(agrees)])}: this return does not fit the prices, nor do most others.",
                 f"To use the returns alone, say {setting('values', 'returns or percent_returns')}. "
                 "Otherwise remove their column.",
             )

@@ -109,7 +109,9 @@ class Table:
             remedy = "Keep one of them."
             if setting_key:
                 remedy = f"Keep one of them, or name it with {setting(setting_key, 'HEADING')}."
-            raise DataError(f"{self.name}: the columns {self.list_headings(found)} could each be meant.", remedy)
+            raise DataError(
+                f"{self.name}: the columns {self.list_headings(found)} could each be the one to read.", remedy
+            )
         return first
 
     def decimal_mark(self, positions: Sequence[int]) -> str:

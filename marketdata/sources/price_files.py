@@ -107,7 +107,9 @@ class PriceFiles:
             self._check_all_pinned_are_present(self.catalog(panel))
             return False
         if not self.given[panel]:
-            raise IntegrityError("A pinned price file changed while the study was running.")
+            raise IntegrityError(
+                "A pinned price file changed while the study was running.", "Restore it, and run again."
+            )
         return True
 
     def _has_prices(self, path: Path) -> bool:

@@ -190,7 +190,7 @@ def check_fields(request: Request) -> None:
             "The protocol needs each symbol's raw_close, which Yahoo does not supply: its Close is adjusted for every "
             "later split, so a rule that read it would know the future.",
             "Supply files that have the prices as they were traded, or amend the protocol to do without raw_close. "
-            "The value traded is near close * volume, which reflects later dividends, as the first screen will say.",
+            "The value traded is near close * volume, but that reflects later dividends, and the report will say so.",
             "no raw_close from Yahoo",
         )
     for field in request.fields:

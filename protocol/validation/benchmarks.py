@@ -55,7 +55,7 @@ def _also_assets_faults(protocol: Protocol, benchmark: Benchmark) -> Iterator[st
             "hold too, or write [] to keep them all out of the panel"
         )
     if benchmark.also_assets and not takes_all:
-        yield 'also_assets: it governs nothing, since no panel has "symbols": "all"'
+        yield 'also_assets: it has no effect, since no panel has "symbols": "all"; remove it'
     for symbol in benchmark.also_assets or ():
         if symbol not in benchmark.weights:
             yield f"also_assets: {symbol} is not one of its weights.{suggestion(symbol, benchmark.weights)}"

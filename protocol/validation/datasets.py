@@ -20,9 +20,9 @@ def dataset_faults(protocol: Protocol) -> Iterator[str]:
         read.update(protocol.datasets_behind(protocol.execution.cost_expressions.values(), panel))
     for name, dataset in protocol.datasets.items():
         if name in RESERVED or any(name in panel.context for panel in protocol.panels.values()):
-            yield f"datasets.{name}: that name is reserved, or is a context series'"
+            yield f"datasets.{name}: that name is reserved, or a context series has it; choose another"
         elif name not in read:
-            yield f"datasets.{name}: no strategy uses it"
+            yield f"datasets.{name}: no strategy uses it; remove it, or read one of its columns"
         for fault in _own_faults(dataset):
             yield f"datasets.{name}.{fault}"
     yield from _text_faults(protocol)
@@ -31,7 +31,7 @@ def dataset_faults(protocol: Protocol) -> Iterator[str]:
         if not protocol.datasets:
             yield "switches: data_lag needs datasets"
         if any(isinstance(strategy, TapeStrategy) for strategy in strategies):
-            yield "switches: data_lag needs new decisions, which a tape cannot make"
+            yield "switches: data_lag needs new decisions, which a tape cannot make; remove the switch"
 
 
 def _own_faults(dataset: Dataset) -> Iterator[str]:
@@ -41,7 +41,10 @@ def _own_faults(dataset: Dataset) -> Iterator[str]:
     available = dataset.available
     lag_days = available.after_days or _SHORTEST_MONTH_DAYS * (available.after_months or 0)
     if dataset.expires_after_days is not None and dataset.expires_after_days < lag_days:
-        yield "expires_after_days: it counts from a value's own date, so every value would expire before it is known"
+        yield (
+            "expires_after_days: it counts from a value's own date, so every value would expire before it is known; "
+            "raise it, or write null"
+        )
 
 
 def _text_faults(protocol: Protocol) -> Iterator[str]:

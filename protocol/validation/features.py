@@ -25,9 +25,9 @@ def feature_faults(protocol: Protocol) -> Iterator[str]:
     used.update(*map(protocol.names_read_on, protocol.panels))
     for name in protocol.features:
         if name in expressions.RESERVED:
-            yield f"features.{name}: that name is reserved"
+            yield f"features.{name}: that name is reserved; choose another"
         elif name not in used:
-            yield f"features.{name}: no strategy uses it"
+            yield f"features.{name}: no strategy uses it; remove it, or name it in an expression"
 
     for panel_name, panel in protocol.panels.items():
         known = _known_names(protocol, panel)

@@ -41,7 +41,7 @@ def faults(protocol: Protocol) -> Iterator[str]:
     families_in_use = {hypothesis.family for hypothesis in protocol.hypotheses.values()}
     for name in protocol.families:
         if name not in families_in_use:
-            yield f"families.{name}: no hypothesis belongs to it"
+            yield f"families.{name}: no hypothesis belongs to it; remove it, or name it as a hypothesis's family"
 
     for name, hypothesis in protocol.hypotheses.items():
         for fault in _hypothesis_faults(protocol, hypothesis):
@@ -53,7 +53,10 @@ def unregistrable(protocol: Protocol) -> Iterator[str]:
     run_on_noise = protocol.no_signal_null.strategies if protocol.no_signal_null else ()
     for name in protocol.strategies:
         if protocol.is_k_fold(name) and name not in run_on_noise:
-            yield f"strategies.{name}.split: k-fold finds skill in noise, so list it in no_signal_null.strategies"
+            yield (
+                f"strategies.{name}.split: k-fold trains on later dates, and so shows skill even on noise. "
+                "To measure how much, list it in no_signal_null.strategies"
+            )
 
 
 def look_ahead_faults(protocol: Protocol) -> Iterator[str]:
@@ -93,7 +96,7 @@ def _hypothesis_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
 
     series = _strategy_series(protocol, hypothesis)
     if "against" in series and series["subject"] == series["against"]:
-        yield "against: the same series as the subject"
+        yield "against: the same series as the subject; name another"
 
     yield from _k_fold_faults(protocol, hypothesis)
     yield from _design_faults(protocol, hypothesis)
@@ -186,7 +189,7 @@ def _prediction_metric_faults(protocol: Protocol, hypothesis: Hypothesis) -> Ite
     elif labels[0] != labels[-1]:
         yield "against: a paired comparison needs the same label on both sides"
     if any(series.variant != BASELINE for series in _strategy_series(protocol, hypothesis).values()):
-        yield f"subject: {metric} judges predictions, which have no variants"
+        yield f"subject: {metric} judges predictions, which have no variants; name the strategy alone"
 
 
 def _references_of(protocol: Protocol, hypothesis: Hypothesis) -> set[Reference]:
@@ -238,4 +241,4 @@ def draw_shortage(draws: int, multiplier: float, level: float) -> Iterator[str]:
     """Yield a fault if the smallest p-value of so many draws, once multiplied for its family, is above the level."""
     fewest = math.ceil(multiplier / level - _ROUNDING_TOLERANCE) - 1
     if draws < fewest:
-        yield f"test: with {draws} draws it could not pass its family's level by itself; expected at least {fewest}"
+        yield f"test: with {draws} draws no p-value is small enough for its family's level; expected at least {fewest}"

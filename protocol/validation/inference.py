@@ -19,7 +19,7 @@ def scoring_faults(protocol: Protocol) -> Iterator[str]:
         return
     labelled = [name for name, strategy in protocol.strategies.items() if label_of(strategy) is not None]
     if not labelled:
-        yield "scoring: no strategy has a label"
+        yield "scoring: no strategy has a label; give one a `label` and a `sample`, or remove this section"
 
     labels = [label_of(protocol.strategies[name]) for name in labelled]
     has_return_label = any(isinstance(label, ReturnLabel) for label in labels)
@@ -54,6 +54,6 @@ def control_faults(protocol: Protocol) -> Iterator[str]:
             if strategy is None:
                 yield f"{section}.strategies: there is no strategy {name!r}.{suggestion(name, protocol.strategies)}"
             elif isinstance(strategy, TapeStrategy):
-                yield f"{section}.strategies: {name} is a tape, which cannot decide again"
+                yield f"{section}.strategies: {name} is a tape, which cannot decide again; take it off the list"
             elif section == "shuffled_labels" and not isinstance(strategy, LearnedStrategy):
-                yield f"{section}.strategies: {name} is not trained on labels"
+                yield f"{section}.strategies: {name} is not trained on labels; take it off the list"

@@ -59,7 +59,7 @@ def _model_faults(strategy: LearnedStrategy) -> Iterator[str]:
     if model.kind in _REGRESSORS and not is_regression:
         yield f"model.kind: {model.kind} needs a return or log_return label"
     if strategy.calibration and is_regression:
-        yield "calibration: only probabilities are calibrated"
+        yield "calibration: only probabilities are calibrated, and a return label gives none; remove it"
     if isinstance(model, UserFunction):
         searches_seed = strategy.search is not None and "seed" in strategy.search.space
         if "seed" in model.params or searches_seed:
@@ -73,7 +73,7 @@ def _search_faults(strategy: LearnedStrategy) -> Iterator[str]:
         return
     model = strategy.model
     if isinstance(model, Baseline):
-        yield "search: a baseline has no parameters"
+        yield "search: a baseline has no parameters; remove the search"
     if isinstance(strategy.label, ReturnLabel) != (search.score in _REGRESSION_SCORES):
         yield f"search.score: {search.score} does not suit a {strategy.label.kind} label"
     if search.score == "ic" and strategy.pooling == "per_asset":
@@ -84,7 +84,7 @@ def _search_faults(strategy: LearnedStrategy) -> Iterator[str]:
             yield f"search.space: more than {_LARGEST_GRID:,} combinations"
     for name, values in search.space.items():
         if not isinstance(model, Baseline) and name in model.params:
-            yield f"search.space.{name}: model.params already fixes it"
+            yield f"search.space.{name}: model.params already fixes it; keep one of the two"
         if isinstance(values, Range) and not _can_be_sampled(values):
             yield f"search.space.{name}: expected low below high, and above zero on a log scale"
 

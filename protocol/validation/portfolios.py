@@ -19,7 +19,7 @@ def _label_faults(protocol: Protocol, strategy: Scorer) -> Iterator[str]:
     """A label needs dates to be judged on, and must be defined for every return that can occur."""
     label = strategy.label
     if (label is None) != (strategy.sample is None):
-        yield "label: `label` and `sample` go together"
+        yield "label: `label` and `sample` go together; give both, or neither"
     if label is not None and label.kind == "log_return" and protocol.data.delisting_return == -1:
         yield 'label.kind: a data.delisting_return of -1 has no logarithm; use "return"'
 

@@ -56,7 +56,7 @@ def _panel_faults(protocol: Protocol, name: str, panel: Panel) -> Iterator[str]:
     if panel.cash in ("zero", "none"):
         yield f'panels.{name}.cash: that would be read as a symbol; write {{"kind": "zero"}}'
     if not protocol.strategies_on(name):
-        yield f"panels.{name}: no strategy runs on it"
+        yield f"panels.{name}: no strategy runs on it; remove it, or add it to a strategy's `panels`"
     if panel.membership and panel.symbols != ALL:
         for old, new in panel.membership.renames.items():
             if new not in panel.symbols:
@@ -75,7 +75,7 @@ def _name_faults(protocol: Protocol) -> Iterator[str]:
             yield f"{section}.{name}: two names differ only in letter case, so their files would collide"
     for name, strategy in protocol.strategies.items():
         if name in RESERVED_SERIES:
-            yield f"strategies.{name}: that name is reserved"
+            yield f"strategies.{name}: that name is reserved; choose another"
         for panel in strategy.panels or ():
             if panel not in protocol.panels:
                 yield f"strategies.{name}.panels: there is no panel {panel!r}.{suggestion(panel, protocol.panels)}"
@@ -88,7 +88,7 @@ def _switch_faults(protocol: Protocol) -> Iterator[str]:
         yield f"switches: {name} is listed twice"
     for variant in variants:
         if variant == replace(baseline, name=baseline.fill):
-            yield f"switches: {variant.name} is what execution.fill already does"
+            yield f"switches: {variant.name} is what execution.fill already does; remove it"
 
     switches = protocol.switches
     if "zero_borrow" in switches and not isinstance(protocol.execution.shorts, Shorts):
@@ -101,7 +101,7 @@ def _switch_faults(protocol: Protocol) -> Iterator[str]:
     if any(isinstance(strategy, TapeStrategy) for strategy in protocol.strategies.values()):
         for switch in ("every_offset", "survivors"):
             if switch in switches:
-                yield f"switches: {switch} needs new decisions, which a tape cannot make"
+                yield f"switches: {switch} needs new decisions, which a tape cannot make; remove the switch"
 
 
 def _strategy_faults(protocol: Protocol, strategy: Strategy) -> Iterator[str]:

@@ -56,6 +56,6 @@ def _length_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     if most_blocks < fewest_blocks:
         block = count_of_sessions(length, protocol.data.frequency)
         yield (
-            f"it could not pass its family's level by itself. A block of {block} at most doubles the evidence, so "
+            f"its window is too short for any verdict. A block of {block} at most doubles the evidence, so "
             f"{threshold:g} takes {fewest_blocks} blocks, and there are at most {most_blocks}. Lengthen the window"
         )

@@ -168,7 +168,7 @@ def test_missing_prices_are_refused_by_symbol_and_date(tmp_path, blank, message)
         ({"benchmarks__mix__weights": {"aaa": 1}}, "also written AAA"),
         ({"benchmarks__Trend": MIX}, "benchmarks.Trend: that name"),
         ({"benchmarks__mix__panels": ["mian"]}, "no panel 'mian'"),
-        ({"benchmarks__mix__also_assets": ["AAA"]}, "governs nothing"),
+        ({"benchmarks__mix__also_assets": ["AAA"]}, "it has no effect"),
         ({"panels__main__symbols": "all"}, "also_assets: required"),
         ({"hypotheses__earns": claim("mix", "cash")}, "can only be tested against"),
         ({"hypotheses__earns": claim("trend", "mixx")}, "'mix'"),

@@ -27,7 +27,7 @@ from prereg.protocol.spec.reading import ReadSettings, settings_for
         ('date,A,note / 2024-01-02,1,"x / 2024-01-03,2,y / 2024-01-04,3,z', "row 2: a quotation mark"),
         ("date,A,B / 2024-01-02,1,2 / date,B,A / 2024-01-03,2,1", r"(?s)holds 2 tables.*2. row 3.*--table"),
         ("date,A,x,B / 2024-01-02,1,2024-01-03,2", "other dates"),
-        (",A,,B, / ,Close,Date,Close,Date / 2024-01-02,1,2024-01-03,2,2024-01-04", "could each be meant"),
+        (",A,,B, / ,Close,Date,Close,Date / 2024-01-02,1,2024-01-03,2,2024-01-04", "could each be the one to read"),
         ("date,symbol,close / 2024-01-02,A,1 / 2024-01-03,,2", "row 3: the symbol is blank"),
         ("date,A, / 2024-01-02,1,2.5", "no heading"),
         ("2024-01-02,1 / 2024-01-03,2", "(?s)no header.*--headings"),

@@ -111,5 +111,5 @@ def test_holm_needs_draws_for_every_member_and_max_t_only_for_every_panel():
 def test_k_fold_is_frozen_only_beside_its_null(tmp_path):
     judged = changed(NO_TAPE, hypotheses__h=claim("kfold", None, "sharpe", "no_signal_null"))
     assert make_study(tmp_path / "with", judged).verify()
-    with pytest.raises(ProtocolError, match=r"strategies\.kfold\.split: k-fold finds skill in noise"):
+    with pytest.raises(ProtocolError, match=r"strategies\.kfold\.split: k-fold trains on later dates"):
         make_study(tmp_path / "without", changed(NO_TAPE, no_signal_null=...))
