@@ -1,11 +1,11 @@
 """Says in words what a protocol charges for trading."""
 
 from prereg.artifacts.report.abridging import excerpt
+from prereg.artifacts.report.number_formats import POWER_OF_WORD
 from prereg.protocol.spec.costs import CostBps, range_bps
 from prereg.protocol.spec.execution import Execution
 
 _LONGEST_EXPRESSION = 120
-_SCALES = ((1e12, "trillion"), (1e9, "billion"), (1e6, "million"))
 
 
 def rate(cost_bps: CostBps) -> str:
@@ -18,9 +18,9 @@ def rate(cost_bps: CostBps) -> str:
 
 def capital(amount: float) -> str:
     """Return words such as `250 million`."""
-    for scale, name in _SCALES:
-        if amount >= scale:
-            return f"{amount / scale:g} {name}"
+    for word, power in reversed(POWER_OF_WORD.items()):
+        if amount >= 10**power:
+            return f"{amount / 10**power:g} {word}"
     return f"{amount:,.0f}"
 
 

@@ -1,6 +1,6 @@
 """Turns numbers into the text that a page shows.
 
-A number format is one of Python's format specifications, such as `+.2%`, or `P_VALUE`.
+A number format is one of Python's format specifications, such as `+.2%`, or else `P_VALUE` or `MONEY`.
 """
 
 from collections.abc import Iterable
@@ -12,6 +12,9 @@ Unit = Literal["f", "%"]
 MINUS = "\N{MINUS SIGN}"
 P_VALUE = "p"
 """The format of a p-value: four decimals, or `<0.0001`."""
+MONEY = "money"
+"""The format of an amount: up to three digits and a word, as in `4.25 trillion`, or whole units below a million."""
+POWER_OF_WORD = {"million": 6, "billion": 9, "trillion": 12}
 _SMALLEST_P_VALUE = 0.0001
 _SCIENTIFIC_FROM = 1e7
 
@@ -22,6 +25,12 @@ def format_number(value: float, number_format: str) -> str:
         if 0 <= value < _SMALLEST_P_VALUE:
             return f"<{_SMALLEST_P_VALUE}"
         number_format = ".4f"
+    if number_format == MONEY:
+        rounded = float(f"{value:.3g}")
+        for word, power in POWER_OF_WORD.items():
+            if 1 <= rounded / 10**power < 1000:
+                return f"{rounded / 10**power:g} {word}"
+        number_format = ",.0f"
     if abs(value) >= _SCIENTIFIC_FROM:
         number_format = ".2e"
     text = format(value, number_format)

@@ -12,7 +12,7 @@ from html import unescape
 
 from prereg.analysis.sheet import Sheet
 from prereg.artifacts.report.cells import UNDEFINED
-from prereg.artifacts.report.number_formats import MINUS
+from prereg.artifacts.report.number_formats import MINUS, POWER_OF_WORD
 
 # Wider than the form above, so that a mark which a browser would accept cannot slip past unchecked.
 _MARK = re.compile(r"""data-cell\s{0,99}=\s{0,99}["']""", re.ASCII | re.IGNORECASE)
@@ -34,7 +34,7 @@ _NUMBER = re.compile(
         (?: \.\d{1,30} )?
         (?: e[+-]\d{1,3} )?
     )
-    (?P<percent>%?)
+    (?P<unit> % | [ ](?:million|billion|trillion) )?
     """,
     re.ASCII | re.VERBOSE,
 )
@@ -89,16 +89,16 @@ def _agrees(text: str, cell: str) -> bool:
         return True
     on_page = _NUMBER.fullmatch(text.replace(MINUS, "-"))
     in_table = _NUMBER.fullmatch(cell)
-    if not on_page or not in_table or in_table["less_than"] or in_table["percent"]:
+    if not on_page or not in_table or in_table["less_than"] or in_table["unit"]:
         return False
     shown = _decimal(on_page)
     stored = _decimal(in_table)
     if on_page["less_than"]:
         return 0 <= stored < shown <= _LARGEST_BOUND
-    if shown == 0 and "e" in on_page["digits"]:
-        # Otherwise `0e+999` would be so coarse a rounding that it agreed with anything.
-        return stored == 0
     last_place = int(shown.as_tuple().exponent)
+    if shown == 0 and ("e" in on_page["digits"] or last_place > 0):
+        # Otherwise `0e+999` or `0 trillion` would be so coarse a rounding that it agreed with anything.
+        return stored == 0
     half_of_last_place = Decimal(f"5e{last_place - 1}")
     return _EXACT.subtract(shown, stored).copy_abs() <= half_of_last_place
 
@@ -106,6 +106,8 @@ def _agrees(text: str, cell: str) -> bool:
 def _decimal(number: re.Match[str]) -> Decimal:
     """Return the value of a match of `_NUMBER`. A `Decimal` remembers how many digits were shown."""
     value = Decimal(number["digits"].replace(",", ""))
-    if number["percent"]:
+    if number["unit"] == "%":
         return value.scaleb(-2, _EXACT)
+    if number["unit"]:
+        return value.scaleb(POWER_OF_WORD[number["unit"].strip()], _EXACT)
     return value

@@ -27,8 +27,10 @@ def _notes(rows: Sequence[Row]) -> str:
     stated = ", ".join(f"{count} for {name}" for name, count in lags.items())
     if len(set(lags.values())) == 1:
         stated = lags["the mean"]
-    words = f"Annual figures before costs, over {rows[0]['decisions']} decisions. Turnover is one-way. "
+    words = "Annual figures before costs. Turnover is one-way. "
     words += f"Newey-West t in parentheses (lags: {stated})."
+    if any(row.value("empty_decisions") or row.value("partial_decisions") for row in rows):
+        words += f" There are {rows[0]['decisions']} decisions in all."
     if any(row.value("empty_decisions") for row in rows):
         words += (
             " A group that is empty, for too few names, ties or missing weights, holds cash, which pulls its mean"

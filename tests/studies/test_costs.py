@@ -105,6 +105,7 @@ def test_the_study_audits_and_reproduces(ran):
     assert reproduce(results.path, data=data).grade == "identical"
     page = results.report.read_text(encoding="utf-8")
     assert "Edge is gone at" in page
+    assert '/capital">10 million<' in page
     assert "market impact on a capital of 10 million" in page
 
 

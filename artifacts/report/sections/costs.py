@@ -12,6 +12,7 @@ from prereg.artifacts.report.drawing.forest import Estimate, Interval, draw_fore
 from prereg.artifacts.report.drawing.heatmap import Tile, TileRow, draw_heatmap
 from prereg.artifacts.report.drawing.palette import BLUE, ORANGE
 from prereg.artifacts.report.listings import STRATEGY, number_column, text_column
+from prereg.artifacts.report.number_formats import MONEY
 from prereg.artifacts.report.outcomes import RETURN, SHARPE
 from prereg.protocol.spec.costs import range_bps
 from prereg.protocol.spec.execution import BASELINE, ZERO_IMPACT, Variant
@@ -24,8 +25,8 @@ _CAPACITY_COLUMNS = (
     text_column("Against", "against"),
     number_column("Edge before impact", "edge_before_impact", "+.2%"),
     number_column("Impact takes", "impact_drag", ".2%"),
-    number_column("At a capital of", "capital", ".2e"),
-    number_column("Edge is gone at", "break_even_capital", ".1e"),
+    number_column("At a capital of", "capital", MONEY),
+    number_column("Edge is gone at", "break_even_capital", MONEY),
 )
 
 

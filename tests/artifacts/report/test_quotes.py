@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from prereg.analysis.sheet import Sheet
 from prereg.artifacts.report.cells import Tables
-from prereg.artifacts.report.number_formats import P_VALUE
+from prereg.artifacts.report.number_formats import MONEY, P_VALUE, format_number
 from prereg.artifacts.report.quotes import misquoted
 
 
@@ -29,6 +29,9 @@ def faults(cell, text, mark="t/1/x"):
         ("3e-07", "&lt;0.0001", "0.0001"),
         ("0.04", "0.0400", "&lt;0.0001"),
         ("12345678", "1.23e+07", "1.24e+07"),
+        ("4.251e+12", "4.25 trillion", "4.25 billion"),
+        ("4.256e+09", "4.26 billion", "4.25 billion"),
+        ("4000000", "4 million", "0 trillion"),
         ("", "n/a", "0.00"),
         ("0.5", "0.50", "n/a"),
         ("0.5", "0.5", "\N{ARABIC-INDIC DIGIT ZERO}.5"),
@@ -45,7 +48,7 @@ def test_a_quotation_must_be_its_cell_at_the_precision_shown(cell, right, wrong)
     assert "tables/t.csv, row 1 (main), x" in fault
 
 
-@given(st.floats(), st.sampled_from([".2f", "+.3%", ",.0f", ".0%", "+.6f", P_VALUE, ""]))
+@given(st.floats(), st.sampled_from([".2f", "+.3%", ",.0f", ".0%", "+.6f", P_VALUE, MONEY, ""]))
 def test_whatever_a_page_shows_of_a_number_passes(value, number_format):
     sheets = {"t": Sheet.of(["x"], [[value]])}
     quote = Tables(sheets).rows("t")[0].quote("x", number_format)
@@ -77,3 +80,11 @@ def test_every_wrong_cell_is_named():
     assert len(found) == 2
     assert "row 1" in found[0]
     assert "row 3" in found[1]
+
+
+@pytest.mark.parametrize(
+    ("amount", "text"),
+    [(0, "0"), (250_000.4, "250,000"), (1e8, "100 million"), (999.6e6, "1 billion"), (4.2512e12, "4.25 trillion")],
+)
+def test_money_is_written_in_words(amount, text):
+    assert format_number(amount, MONEY) == text
