@@ -150,6 +150,8 @@ def _expected_and_found(branches: list[ErrorDetails]) -> str:
     if first["type"] == "union_tag_not_found":
         return _kind_is_required(found)
     expected = " or ".join(dict.fromkeys(_expected(branch) for branch in branches))
+    if first["type"] == "too_long" and first["loc"][:1] == ("panels",) and "symbols" in first["loc"][2:]:
+        return f'expected {expected}; found {len(found)}. For more, write "symbols": "all" and give the files.'
     found_text = json.dumps(found, ensure_ascii=False, default=str)
     return f"expected {expected}; found {found_text:.80}.{_hint(branches, found)}"
 

@@ -62,6 +62,7 @@ def test_a_byte_order_mark_crlf_and_other_alphabets_freeze_and_run(tmp_path):
         ("13,", "[" * 40 + "]" * 40 + ",", "nested more than 32"),
         ("13,", "[" * 100_000, "nested more than 32"),
         ('"AAA"', ",".join(f'"S{n}"' for n in range(10_001)), "panels.main.symbols: expected at most 10000"),
+        ('"AAA"', ",".join(f'"S{n}"' for n in range(10_001)), 'For more, write "symbols": "all"'),
         ("A small study", "x" * 2**22, "larger than the limit of 4 MB"),
     ],
     ids=lambda text: text[:30],
