@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 _STALEST_RATE_DAYS = 45
 _HIGHEST_ANNUAL_RATE = 2.0
+_COARSEST_ANNUAL_STEP = 0.05
+"""No source rounds the return on cash so coarsely that its last digit is worth this much in a year."""
+_FEWEST_RETURNS_TO_JUDGE = 12
 
 
 @dataclass(frozen=True)
@@ -279,13 +282,39 @@ def _cash_returns(bars: Bars, rows: Rows, data: spec.Data, panel: spec.Panel, fi
     elif isinstance(panel.cash, str):
         prices = _series(bars, panel.cash)[rows]
         returns[1:] = prices[1:] / prices[:-1] - 1
+        _refuse_cash_in_percent(panel.cash, _series(bars, panel.cash), data.sessions_per_year)
         if data.frequency != "daily":
             _refuse_implausible_cash(panel.cash, bars.dates[rows], returns, data.sessions_per_year)
     return returns
 
 
+def _refuse_cash_in_percent(symbol: str, closes: Floats, sessions_per_year: int) -> None:
+    """Refuse bills' returns that are written in percent and were read as fractions.
+
+    Kenneth French writes a month's 0.02% as 0.02. Read as fractions, all such returns are whole percentages.
+    """
+    prices = closes[~np.isnan(closes)]
+    returns = prices[1:] / prices[:-1] - 1
+    if len(returns) < _FEWEST_RETURNS_TO_JUDGE:
+        return
+    step = 10.0 ** np.ceil(np.log10(_COARSEST_ANNUAL_STEP / sessions_per_year))
+    whole_steps = (returns / step).round()
+    is_flat_rate = (whole_steps == whole_steps[0]).all()
+    if not is_flat_rate and np.allclose(returns, whole_steps * step, rtol=0, atol=1e-9):
+        sign = f"are all multiples of {step:.1%}, which is {step * sessions_per_year:.0%} a year"
+    elif returns.min() >= 0 and np.median(returns) * sessions_per_year > _HIGHEST_ANNUAL_RATE:
+        sign = "usually come to a rate beyond 200% a year"
+    else:
+        return
+    raise DataError(
+        f"The returns of the cash series {symbol} {sign}. They look like percentages that were read as fractions.",
+        f"For that file, use {setting('values', 'percent_returns')}.",
+        f"the returns of {symbol} are declared in the wrong unit",
+    )
+
+
 def _refuse_implausible_cash(symbol: str, dates: Dates, returns: Floats, sessions_per_year: int) -> None:
-    """Bills' returns are small and positive, so nothing else shows that they were read as fractions or as prices."""
+    """Bills' returns are small and positive, so no flag shows that they were read as fractions or as prices."""
     too_large = np.abs(returns) * sessions_per_year > _HIGHEST_ANNUAL_RATE
     if too_large.any():
         row = int(too_large.argmax())

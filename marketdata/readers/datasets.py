@@ -5,10 +5,12 @@ As with prices, only the rows that a request needs are checked.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, time
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from prereg.marketdata import limits
@@ -18,6 +20,7 @@ from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import value_positions
 from prereg.marketdata.readers.dataset_symbols import row_tickers, ticker_numbers
 from prereg.marketdata.readers.dataset_values import column_values
+from prereg.marketdata.readers.date_spellings import time_of_day
 from prereg.marketdata.readers.dated_tables import DatedTable, dated_table_in
 from prereg.marketdata.readers.dates import parse_dates
 from prereg.marketdata.readers.formats.registry import read_grids, unpacked
@@ -99,7 +102,7 @@ def _public_by_cutoff(dated: DatedTable, dataset: Dataset) -> DatedTable:
     if table.settings.until is None:
         return dated
     heading = dataset.available.column
-    available = _dates_under(table, heading) if heading else lagged_dates(dated.dates, dataset.available)
+    available = _release_dates(table, heading) if heading else lagged_dates(dated.dates, dataset.available)
     is_later = available > np.datetime64(table.settings.until)
     if is_later.all():
         raise _nothing_available(table, table.settings.until)
@@ -110,10 +113,17 @@ def _nothing_available(table: Table, end: date) -> DataError:
     return DataError(f"{table.name} has no value that was available by {end}.", "Supply a file that covers the study.")
 
 
-def _dates_under(table: Table, heading: str) -> Dates:
-    """Read a column of dates or periods, with NaT where a cell is neither."""
+def _release_dates(table: Table, heading: str) -> Dates:
+    """Read a column of dates or periods, with NaT where a cell is neither.
+
+    A time of day may be after the close, so a cell with any time but midnight gives the next day.
+    """
     column = with_period_ends(table.columns[_required(table, heading)], table.settings.date_format)
-    return parse_dates(column, table.settings, table.where)
+    dates = parse_dates(column, table.settings, table.where)
+    distinct = pc.unique(column)
+    clocks = [time_of_day(text, table.settings.date_format) for text in distinct.cast(pa.string()).to_pylist()]
+    has_time = np.array([clock.replace(tzinfo=None) != time.min for clock in clocks])
+    return np.where(has_time[pc.index_in(column, distinct).to_numpy()], dates + 1, dates)
 
 
 def _date_position(table: Table, dataset: Dataset) -> int | None:
@@ -227,7 +237,7 @@ def _availability(table: Table, dataset: Dataset, indices: Indices, dates: Dates
     heading = dataset.available.column
     if heading is None:
         return lagged_dates(dates, dataset.available)
-    available = _dates_under(table, heading)[indices]
+    available = _release_dates(table, heading)[indices]
     undated = indices[np.isnat(available)]
     if undated.size:
         index = int(undated.min())

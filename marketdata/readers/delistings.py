@@ -1,6 +1,8 @@
 """Finds the return that a file gives for an asset's delisting. It comes after the last close, and is not in it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,7 +10,37 @@ from prereg.marketdata.bars import Floats
 from prereg.marketdata.readers import crsp
 from prereg.marketdata.readers.returns import RETURN_KINDS, as_fractions
 from prereg.marketdata.readers.series import Series
+from prereg.marketdata.readers.vocabulary import heading_key
 from prereg.protocol.errors import DataError
+
+if TYPE_CHECKING:
+    # Resuming a download needs this module, and not the libraries that read files.
+    from prereg.marketdata.readers.roles import ColumnGroup
+    from prereg.marketdata.readers.securities import SecurityRows
+
+_FLAG_OF_CIZ_RETURN = {"dlyret": "DlyDelFlg", "mthret": "MthDelFlg"}
+
+
+def refuse_unflagged_endings(
+    headings: Sequence[str], group: "ColumnGroup", securities: Sequence["SecurityRows"], file_name: str
+) -> None:
+    """Refuse a file in CRSP's CIZ layout in which a security ends, and no column marks delistings.
+
+    CIZ puts a delisting's return among the others. Unmarked, it would be followed by `data.delisting_return`.
+    """
+    heading = headings[group.other_positions.get("return", group.price_position)]
+    flag = _FLAG_OF_CIZ_RETURN.get(heading_key(heading))
+    if flag is None or group.other_positions.keys() & {"delisting_flag", "delisting_return"}:
+        return
+    last_date = max(rows.dates[-1] for rows in securities)
+    for rows in securities:
+        if rows.dates[-1] < last_date:
+            raise DataError(
+                f"{file_name}: {rows.symbol} ends on {rows.dates[-1]}, and nothing says whether its last {heading} "
+                "includes a delisting return. The loss could be counted twice.",
+                f"Export the file again with {flag}.",
+                "the delisting flag is missing",
+            )
 
 
 def set_apart(series: Series) -> Series:

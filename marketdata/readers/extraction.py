@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from prereg.marketdata.readers import currencies
+from prereg.marketdata.readers import currencies, delistings
 from prereg.marketdata.readers.corporate_actions import shows_a_split
 from prereg.marketdata.readers.dated_tables import DatedTable
 from prereg.marketdata.readers.group_parsing import ParsedGroup, parse_group
@@ -57,6 +57,9 @@ def extract_series(
         file_name = TickerSpell(default_symbol, only.dates[0].item(), only.dates[-1].item())
         securities = [replace(only, tickers=[file_name])]
     crsp_sessions = np.unique(dated.dates) if any(group.is_crsp for group in layout.groups) else None
+
+    for group in layout.groups:
+        delistings.refuse_unflagged_endings(layout.headings, group, securities, table.name)
 
     def parse(group: ColumnGroup) -> ParsedGroup:
         symbol = group.symbol or symbol_key(settings.symbol or default_symbol)

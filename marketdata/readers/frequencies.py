@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from prereg.marketdata.bars import Dates, Request
-from prereg.marketdata.periods import period_ends, skipped_periods
+from prereg.marketdata.periods import last_days, period_ends, periods_of, skipped_periods
 from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.series import Series, is_later_than_previous, spacing
 from prereg.protocol.errors import DataError
@@ -19,6 +19,8 @@ from prereg.protocol.spec.frequency import PERIOD, Frequency, period_end
 _FEWEST_DATES_TO_JUDGE = 3
 _DAYS_AT_THE_END = 10
 """A month's last session falls within this many days of its end, even around the longest holidays."""
+_MIDDLE_DAYS = {"monthly": (7, 20), "weekly": (2, 3)}
+"""The days of a period that are neither its first session nor its last: Tuesday and Wednesday, in a week."""
 
 _Found = Mapping[str, Sequence[Series]]
 
@@ -29,8 +31,8 @@ def on_period_ends(found: _Found, request: Request) -> _Found:
     An interest rate may be quoted more often. Each period then keeps its last quote.
 
     Raises:
-        DataError: A file has another frequency, stops part of the way through the last month, or lacks a period's
-            return.
+        DataError: A file has another frequency, is dated in the middle of its periods, stops part of the way through
+            the last month, or lacks a period's return.
     """
     frequency = request.frequency
     first_day = np.datetime64(request.start)
@@ -56,6 +58,7 @@ def on_period_ends(found: _Found, request: Request) -> _Found:
     for name, in_file in prices_by_file.items():
         dates = np.unique(np.concatenate([series.dates for series in in_file]))
         _refuse_other_spacing(name, dates, frequency)
+        _refuse_mid_period_dates(name, dates, frequency)
         if frequency == "monthly":
             _refuse_part_of_a_month(name, dates, request)
     return moved
@@ -133,6 +136,22 @@ def _refuse_other_spacing(name: str, dates: Dates, frequency: Frequency) -> None
     ends = np.unique(period_ends(dates, frequency))
     if len(ends) >= _FEWEST_DATES_TO_JUDGE and spacing(ends) != frequency:
         raise wrong_frequency_error(name, spacing(ends), frequency)
+
+
+def _refuse_mid_period_dates(name: str, dates: Dates, frequency: Frequency) -> None:
+    """Refuse prices from the 15th or from Wednesdays, which would be joined to data from later in the period."""
+    day_numbers = (dates - last_days(periods_of(dates, frequency) - 1, frequency)).astype(np.int64)
+    first, last = _MIDDLE_DAYS[frequency]
+    is_in_middle = (day_numbers >= first) & (day_numbers <= last)
+    if len(dates) >= _FEWEST_DATES_TO_JUDGE and is_in_middle.mean() > 0.5:
+        period = PERIOD[frequency]
+        raise DataError(
+            f"{name} is dated in the middle of each {period}, as on {dates[is_in_middle][0]}. A row stands for the "
+            f"{period}'s close, so a strategy would trade at these prices with data from after them.",
+            f"Supply each {period}'s last close. If all your files and datasets are as of the same day, or the dates "
+            f"only name the {period}, move them to its end.",
+            f"the prices are not from the end of each {period}",
+        )
 
 
 def _refuse_part_of_a_month(name: str, dates: Dates, request: Request) -> None:

@@ -101,6 +101,7 @@ def _growth_between(series: Series, rows: Rows, stated: Floats, written: Floats,
         is_whole = np.diff(rows) == 1
         if is_crsp:
             is_whole |= _has_only_missing_prices(rows, written)
+            is_whole &= _has_every_session(series, rows)
         return np.where(is_whole, stated, np.nan)
 
     is_whole = _has_every_session(series, rows) if is_crsp else np.diff(rows) == 1

@@ -21,6 +21,7 @@ from prereg.protocol.spec.reading import setting
 
 _SPLIT_ROLES = ("price_divisor", "split", "yahoo_split")
 _DIVIDEND_ROLES = ("return_factor", "dividend")
+_ADJUSTING_ROLES = ("return", "adjustment_factor", *_SPLIT_ROLES, *_DIVIDEND_ROLES)
 _DELISTING_ROLES = ("delisting_return", "delisting_flag")
 _SIGNS_OF_A_RAW_CLOSE = ("adjusted_open", "split", "price_divisor", "adjustment_factor")
 """Vendors that supply one of these beside an adjusted close leave the other close as traded. Yahoo supplies none."""
@@ -66,7 +67,8 @@ def assign_roles(table: Table, positions: Sequence[int], symbol: str = "") -> Co
     """Choose the price and the other fields among these columns, and leave out the rest.
 
     Raises:
-        DataError: If it is not clear which column is the price, or two different ones have the same role.
+        DataError: If it is not clear which column is the price, two different ones have the same role, or the price is
+            headed as raw and no column can adjust it.
     """
     price_position = _find_price(table, positions)
     if table.settings.values == "rate":
@@ -94,6 +96,8 @@ def assign_roles(table: Table, positions: Sequence[int], symbol: str = "") -> Co
             unclear_scale = heading
 
     other_positions = _positions_of(roles, table, positions if price_role in OTHER_FIELDS else others)
+    if _said_of(heading) == "raw" and table.settings.values not in RETURN_KINDS:
+        _refuse_unadjustable_close(table, heading, other_positions)
     other_close_is = table.settings.close_is if price_role is not None else None
     if "close" in other_positions:
         shown_raw: CloseIs | None = None if present.isdisjoint(_SIGNS_OF_A_RAW_CLOSE) else "raw"
@@ -161,6 +165,18 @@ def _said_of(heading: str) -> CloseIs | None:
     if role == "raw_close" or heading_key(heading) in vocabulary.TRADED_CLOSE:
         return "raw"
     return None
+
+
+def _refuse_unadjustable_close(table: Table, heading: str, roles: Collection[str]) -> None:
+    """Refuse a close that is headed as raw if none of the other columns' `roles` can adjust it."""
+    if table.settings.close_is != "adjusted" and set(roles).isdisjoint(_ADJUSTING_ROLES):
+        raise DataError(
+            f"{table.name}: {heading} is the price as it was traded, and no column allows for splits and dividends. "
+            "A split would count as a loss.",
+            "Export it again with the returns (CRSP's RET), the factors (Compustat's ajexdi and trfd) or an adjusted "
+            f"close. If there were no splits or dividends, say {setting('close_is', 'adjusted')}.",
+            "a raw close has nothing to adjust it by",
+        )
 
 
 def _adjusting_roles(present: Collection[str], *, is_crsp: bool) -> list[str]:

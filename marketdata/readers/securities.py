@@ -3,6 +3,7 @@
 A permanent identifier, such as CRSP's PERMNO, outranks a ticker: firms change tickers, and tickers change firms.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,9 @@ from prereg.marketdata.readers.series import TickerSpell
 from prereg.marketdata.readers.tables import Indices, RowSymbols, Table
 from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
 from prereg.protocol.errors import DataError
+
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.' ]\d{3})+")
+"""Matches a whole number as a spreadsheet may display it, such as `10,001`."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,8 @@ def _row_identifiers(table: Table, positions: Sequence[int], tickers: Labels | N
 def _identifier_in(text: str) -> str:
     """Spell an identifier. R writes a missing one as NA, and pandas writes 10001.0 if any other is missing."""
     identifier = symbol_key(text).removesuffix(".0")
+    if _GROUPED_DIGITS.fullmatch(identifier):
+        return "".join(filter(str.isdigit, identifier))
     return "" if identifier in ("NA", "NAN", ".") else identifier
 
 

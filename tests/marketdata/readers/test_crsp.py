@@ -29,7 +29,7 @@ def closes(read):
 
 
 def test_a_negative_price_is_a_quote_and_a_zero_is_missing(read, closes):
-    assert_array_equal(closes(crsp("PRC", "-10", "-11", "0", "12")), [10, 11, 12])
+    assert_array_equal(closes(crsp("PRC", "-10", "-11", "0", "12"), close_is="adjusted"), [10, 11, 12])
     content = crsp("PRC,BIDLO,VOL,RET", "10,9,5,C", "-11,-10,-99,0.1")
     bars = read(content, ["10001"], ("close", "low", "volume", "raw_close"))
     assert_allclose([values.dense()[1, 0] for values in bars.fields.values()], [11, 10, np.nan, 11])
@@ -159,3 +159,26 @@ def test_a_loss_is_not_left_out_for_want_of_a_later_session(tmp_path):
     study, prices = delisted_case(tmp_path, ["10001"], "-1")
     with pytest.raises(DataError, match="10001 is delisted after"):
         study.run(data=prices)
+
+
+@pytest.mark.parametrize("heading", ["PRC", "DlyPrc", "prccd", "closeunadj"])
+@pytest.mark.parametrize("close_is", [None, "raw"])
+def test_a_raw_close_with_nothing_to_adjust_it_by_is_refused(read, heading, close_is):
+    content = f"date,{heading},volume / 2024-01-02,10,5 / 2024-01-03,8,5"
+    with pytest.raises(DataError, match=f"{heading} is the price as it was traded"):
+        read(content, close_is=close_is)
+    bars = read(content, fields=("close", "raw_close"), close_is="adjusted")
+    assert [values.dense()[:, 0].tolist() for values in bars.fields.values()] == [[10, 8], [10, 8]]
+
+
+def test_rows_that_a_filter_removed_from_returns_alone_are_refused(closes):
+    with pytest.raises(DataError, match="no return covers the whole time since 2024-01-01"):
+        closes(crsp("RET", "0", None, "0.1"), values="returns")
+
+
+@pytest.mark.parametrize(("prefix", "values"), [("Mth", None), ("Dly", None), ("Mth", "returns")])
+def test_ciz_needs_its_delisting_flag_if_a_security_ends(closes, prefix, values):
+    headings = f"{prefix}Prc,{prefix}Ret"
+    assert len(closes(crsp(headings, "10,0", "11,0.1"), values=values)) == 2
+    with pytest.raises(DataError, match=rf"10001 ends on 2024-01-02[\s\S]*{prefix}DelFlg"):
+        closes(crsp(headings, "10,0", "6,-0.4", None), values=values)

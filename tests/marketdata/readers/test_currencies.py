@@ -14,7 +14,7 @@ from support.cases import run_case
     "content",
     [
         "date,symbol,close,currency / 2024-01-02,A,1,usd / 2024-01-02,B,1,EUR",
-        "datadate,tic,prccd,curcdd / 2024-01-02,A,1,USD / 2024-01-02,B,1,CAD",
+        "datadate,tic,prccd,ajexdi,curcdd / 2024-01-02,A,1,1,USD / 2024-01-02,B,1,1,CAD",
         "date,symbol,close / 2024-01-02,A,$1.5 / 2024-01-02,B,1.5 €",
         "date,A,B / 2024-01-02,R$ 1.5,US$1.5",
         "date,A,B / 2024-01-02,£1.5,1.5 CHF",

@@ -190,3 +190,11 @@ def test_a_column_that_is_blank_throughout_the_file_is_refused():
     with pytest.raises(DataError, match="'debt' is blank on every row"):
         read(blank, columns=("book", "debt"))
     assert np.isnan(read(blank + "2020-06-30,ZZZ,2,5\n", columns=("book", "debt")).columns["debt"]).all()
+
+
+@pytest.mark.parametrize("as_parquet", [False, True])
+def test_a_release_with_a_time_of_day_is_available_from_the_next_day(as_parquet):
+    released = pd.to_datetime(["2020-04-21 16:30", "2020-07-21 00:00"])
+    frame = pd.DataFrame({"date": ["2020-03-31", "2020-06-30"], "symbol": "AAA", "book": [1, 2], "released": released})
+    records = read(frame.to_parquet() if as_parquet else frame.to_csv(index=False), column="released")
+    assert records.available.astype(str).tolist() == ["2020-04-22", "2020-07-21"]

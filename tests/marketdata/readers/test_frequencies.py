@@ -117,3 +117,15 @@ def test_a_crsp_stock_that_lives_two_months_keeps_its_return(tmp_path):
     request = Request(("10002",), date(2024, 1, 1), date(2024, 4, 30), frequency="monthly")
     closes = read_files([tmp_path], []).select(request).closes_of(0).prices
     assert closes[1] / closes[0] == pytest.approx(1.1)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "dates"),
+    [
+        ("monthly", ["2024-01-15", "2024-02-15", "2024-03-15", "2024-04-15"]),
+        ("weekly", ["2024-03-06", "2024-03-13", "2024-03-20", "2024-03-27"]),
+    ],
+)
+def test_prices_from_the_middle_of_each_period_are_refused(select, frequency, dates):
+    with pytest.raises(DataError, match=f"A.csv is dated in the middle of each .*, as on {dates[0]}"):
+        select({"A": rows(dates)}, frequency)

@@ -48,7 +48,7 @@ def test_one_security_is_not_two_assets(read):
 
 
 def test_a_companys_issues_are_told_apart(read):
-    content = "gvkey,iid,datadate,prccd / 001690,01,2024-01-02,1 / 001690,02,2024-01-03,50 / 007,01,2024-01-03,9"
+    content = "gvkey,iid,datadate,close / 001690,01,2024-01-02,1 / 001690,02,2024-01-03,50 / 007,01,2024-01-03,9"
     assert_array_equal(closes(read(content, ["001690-02", "007"])), [[50], [9]])
     with pytest.raises(DataError, match="'001690-01', '001690-02'"):
         read(content, ["001690"])
@@ -81,3 +81,9 @@ def test_the_spliced_case_ends_where_the_common_share_does(tmp_path):
     study, prices = frozen_case("case_spliced", tmp_path)
     with pytest.raises(DataError, match=r"XPC \(50 prices"):
         study.run(data=prices)
+
+
+@pytest.mark.parametrize("permno", ["10,000", "10.000", "10 000", "10'000"])
+def test_an_identifier_loses_a_thousands_mark(read, permno):
+    content = f'PERMNO,date,close / "{permno}",2024-01-02,1 / 10000,2024-01-03,2 / 10001,2024-01-03,9'
+    assert read(content, ["10000"]).fields["close"].dense().tolist() == [[1], [2]]
