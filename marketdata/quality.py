@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prereg.marketdata.bars import Bars, Dates, Floats
+from prereg.marketdata.bars import Bars, Closes, Dates, Floats
 from prereg.marketdata.halts import halted_rows, runs_of, traded_closes
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import Column, PackedMask
@@ -103,11 +103,8 @@ def screen(
         if symbol in rates:
             continue
         first_rows = np.searchsorted(bars.dates, reused[symbol]) if reused and symbol in reused else _NO_ROWS
-        priced_rows, prices = traded_closes(bars, column)
-        suspects: list[_Suspect] = []
-        for firm in _by_firm(priced_rows, first_rows):
-            suspects += _spikes_and_jumps(prices[firm], priced_rows[firm], THRESHOLDS[frequency])
-            suspects += _stale_prices(prices[firm], priced_rows[firm], frequency)
+        traded = traded_closes(bars, column)
+        suspects = _suspect_closes(traded, first_rows, frequency)
         for field, wrong in unbracketed.items():
             suspects += _bad_bars(wrong.column(column), field)
         for suspect in suspects:
@@ -117,7 +114,7 @@ def screen(
                 to_drop.append(_Cells(suspect.rows, column, suspect.field))
 
         halted = halted_rows(bars, column)
-        listed = bars.closes_of(column).rows if len(halted) else priced_rows
+        listed = bars.closes_of(column).rows if len(halted) else traded.rows
         for firm in _by_firm(listed, first_rows):
             if frequency == "daily":
                 flags += _gaps(symbol, bars.dates[listed[firm]], rules.gap, holidays)
@@ -138,6 +135,15 @@ def _by_firm(rows: Rows, first_rows: Rows) -> list[slice]:
     """The positions, among a ticker's ascending rows, of each firm's. `first_rows` has each later firm's first."""
     bounds = [0, *rows.searchsorted(first_rows).tolist(), len(rows)]
     return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+
+def _suspect_closes(traded: Closes, first_rows: Rows, frequency: Frequency) -> list[_Suspect]:
+    """The spikes, jumps and stale prices of each firm that had one ticker."""
+    suspects: list[_Suspect] = []
+    for firm in _by_firm(traded.rows, first_rows):
+        suspects += _spikes_and_jumps(traded.prices[firm], traded.rows[firm], THRESHOLDS[frequency])
+        suspects += _stale_prices(traded.prices[firm], traded.rows[firm], frequency)
+    return suspects
 
 
 def _long_halts(halted: Rows, frequency: Frequency) -> Iterator[_Suspect]:

@@ -102,12 +102,11 @@ class Plan:
         others = []
         for name, strategy in self.protocol.whole.strategies.items():
             written = document["strategies"][name]
-            if strategy.specifications:
-                others += [
-                    (with_choices(written, each.choices), each.strategy) for each in strategy.specifications.others
-                ]
-                strategy = strategy.specifications.primary.strategy
-            primaries.append((with_choices(written, {}), strategy))
+            grid = strategy.specifications
+            primary = grid.primary.strategy if grid else strategy
+            primaries.append((with_choices(written, {}), primary))
+            for each in grid.others if grid else ():
+                others.append((with_choices(written, each.choices), each.strategy))
         trials = ((written, membership + self._own_file_hashes(strategy)) for written, strategy in primaries + others)
         return digests.trial_digests(document, trials)
 

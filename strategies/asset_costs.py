@@ -17,8 +17,7 @@ from prereg.protocol.errors import DataError
 from prereg.protocol.spec.costs import CostBps, CostsBySymbol, Impact
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import Variant
-from prereg.protocol.spec.fields import fold_case
-from prereg.protocol.spec.values import MOST_BASIS_POINTS
+from prereg.protocol.spec.values import MOST_BASIS_POINTS, fold_case
 from prereg.strategies.features import names
 from prereg.strategies.features.evaluator import Evaluator
 from prereg.strategies.user_code.loading import UserCode

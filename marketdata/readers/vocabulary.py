@@ -9,7 +9,8 @@ import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
-from prereg.protocol.spec.fields import OTHER_FIELDS, SCALED_FIELDS, fold_case
+from prereg.protocol.spec.fields import OTHER_FIELDS, SCALED_FIELDS
+from prereg.protocol.spec.values import fold_case
 
 Words = Mapping[str, int]
 """The rank of each `heading_key` that can head one kind of column. Of two such columns, the lower rank is meant."""

@@ -1,10 +1,8 @@
 """The price fields that a protocol can read. A new one is added here alone: every other list follows from these.
 
 `close` is adjusted for splits and dividends. `raw_close` is the close as it was traded.
-It also says how symbols are compared.
 """
 
-import re
 from typing import Literal, get_args
 
 ScaledField = Literal["open", "high", "low"]
@@ -27,11 +25,3 @@ RAW_CLOSE_REMEDY = (
     "ratios of `close`. Its level, as in `close * volume`, reflects later dividends, and the report will warn of that."
 )
 """What to do when a protocol reads `raw_close` and the prices lack it."""
-
-_CASE_MATTERS = re.compile(r"[A-Z]+[a-z][A-Z][wr]?|[A-Z]{2,}[pwr]{1,2}")
-"""US exchanges' suffixes for preferred shares, rights and when-issued trading. Nobody types a ticker like these."""
-
-
-def fold_case(symbol: str) -> str:
-    """Return a symbol in upper case, unless its case tells securities apart: `XpC` is not `XPC`, whereas `xpc` is."""
-    return symbol if _CASE_MATTERS.fullmatch(symbol) else symbol.upper()

@@ -3,6 +3,7 @@
 The checks here raise `ValueError`, which pydantic reports under the path of the key that holds the value.
 """
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Annotated, TypeVar
 
@@ -18,6 +19,13 @@ _Items = TypeVar("_Items", bound=Sequence[Hashable])
 _WINDOWS_PORTS = {f"{port}{number}" for port in ("com", "lpt") for number in range(10)}
 _WINDOWS_DEVICES = {"con", "prn", "aux", "nul", *_WINDOWS_PORTS}
 _NOT_IN_PATHS = frozenset('\\:*?"<>|%')
+_CASE_MATTERS = re.compile(r"[A-Z]+[a-z][A-Z][wr]?|[A-Z]{2,}[pwr]{1,2}")
+"""US exchanges' suffixes for preferred shares, rights and when-issued trading. Nobody types a ticker like these."""
+
+
+def fold_case(symbol: str) -> str:
+    """Return a symbol in upper case, unless its case tells securities apart: `XpC` is not `XPC`, whereas `xpc` is."""
+    return symbol if _CASE_MATTERS.fullmatch(symbol) else symbol.upper()
 
 
 def _check_distinct(items: _Items) -> _Items:

@@ -6,8 +6,8 @@ from prereg.protocol.errors import suggestion
 from prereg.protocol.spec.benchmarks import Benchmark
 from prereg.protocol.spec.data import ALL, RateCash
 from prereg.protocol.spec.document import Protocol
-from prereg.protocol.spec.fields import fold_case
 from prereg.protocol.spec.inference import BUY_AND_HOLD, CASH, RESERVED_SERIES
+from prereg.protocol.spec.values import fold_case
 from prereg.protocol.validation.calendar import schedule_faults
 
 _ROUNDING = 1e-12

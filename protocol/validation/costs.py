@@ -8,7 +8,7 @@ from prereg.protocol.spec.costs import CostsBySymbol
 from prereg.protocol.spec.data import ALL
 from prereg.protocol.spec.document import Protocol, PythonFeature
 from prereg.protocol.spec.execution import CapitalSwitch
-from prereg.protocol.spec.fields import fold_case
+from prereg.protocol.spec.values import fold_case
 
 
 def cost_faults(protocol: Protocol) -> Iterator[str]:

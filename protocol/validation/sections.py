@@ -13,9 +13,9 @@ from prereg.protocol.errors import suggestion
 from prereg.protocol.spec.data import ALL, Data, Panel
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule, Shorts
-from prereg.protocol.spec.fields import fold_case
 from prereg.protocol.spec.inference import RESERVED_SERIES
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Scorer, Strategy, TapeStrategy
+from prereg.protocol.spec.values import fold_case
 from prereg.protocol.validation.costs import cost_faults
 from prereg.protocol.validation.datasets import dataset_faults
 from prereg.protocol.validation.features import feature_faults
