@@ -160,7 +160,7 @@ def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evi
         side=hypothesis.side,
         test=hypothesis.test,
         verdict="pending",
-        note="it waits for the end of the window" if plan.protocol.data.calendar else "its panel has not been run",
+        note=_why_pending(plan, name),
         protocol_sha256=plan.protocol_sha256,
         evidence=evidence,
         margin=hypothesis.margin,
@@ -171,6 +171,14 @@ def _pending_row(history: PlanHistory, plan: Plan, name: str, standing: str, evi
         over_grid=hypothesis.over_grid,
         tail=hypothesis.tail,
     )
+
+
+def _why_pending(plan: Plan, name: str) -> str:
+    if not plan.protocol.data.calendar:
+        return "its panel has not been run"
+    if plan.protocol.hypotheses[name].test == "sequential":
+        return "no look has tested it yet"
+    return "it waits for the end of the window"
 
 
 def _with_finding(row: HypothesisRow, found: Found, ruling: Ruling | None) -> HypothesisRow:

@@ -22,7 +22,7 @@ def account_of_trials(report: Report) -> Iterator[Fact]:
     rows = report.tables.rows(development.name)
     if rows:
         latest = max(rows, key=lambda row: (row["evaluation_window"] != HOLDOUT, row.value("development_trials") or 0))
-        yield Fact(_heading(report, latest), _trials_and_window(latest))
+        yield Fact(_heading(report, latest), _trials_and_window(report, latest))
         yield Fact("Chosen trial", _chosen_trials(rows, several_panels=len(report.panels) > 1))
     yield from _earlier_looks(report)
 
@@ -38,7 +38,7 @@ def _heading(report: Report, row: Row) -> str:
     return "Holdout not confirmed" if row.value("trials_that_opened_data") else "Holdout"
 
 
-def _trials_and_window(row: Row) -> Markup:
+def _trials_and_window(report: Report, row: Row) -> Markup:
     words = html(
         "{} {} came first, on {} to {}{}. ",
         row.quote("development_trials", ",.0f"),
@@ -48,16 +48,20 @@ def _trials_and_window(row: Row) -> Markup:
         _exceptions(row),
     )
     if row["evaluation_window"] == HOLDOUT:
-        return words + html(
-            "The evaluation window was first read at {}, with the plan frozen. A look outside this record cannot be "
-            "ruled out.",
-            row.quote("first_read"),
-        )
+        words += html("A run first read the evaluation window at {}, with the plan frozen.", row.quote("first_read"))
+        if _is_wholly_prospective(report):
+            return words
+        # One token trial earns a holdout, so a holdout must keep the warning that a study with no trials gets.
+        return words + " The plan could still have been written with these prices in view."
     return words + html(
         "The plan was made, or could be changed, after dates in the evaluation window had been seen. So this run is "
         "retrospective, and every trial counts against it. A run first read the window at {}.",
         row.quote("first_read"),
     )
+
+
+def _is_wholly_prospective(report: Report) -> bool:
+    return all(row.value("retrospective_sessions") == 0 for row in report.tables.rows("panels", status="run"))
 
 
 def _exceptions(row: Row) -> Markup:

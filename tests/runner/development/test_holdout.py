@@ -105,6 +105,13 @@ def test_a_window_with_no_trial_is_no_holdout(tmp_path):
     assert "development" not in results.tables
 
 
+def test_a_token_trial_does_not_remove_the_warning_on_hindsight(tmp_path):
+    results = frozen_and_run(developed(tmp_path, lookbacks=[10]))
+    (caution,) = [line for line in results.cautions if line.startswith("Holdout: 1 trial")]
+    assert "could still have been written with these prices in view" in caution
+    assert "could still have been written with these prices in view" in first_screen(results)
+
+
 @pytest.mark.parametrize("ending", ["return {}", "raise SystemError"])
 def test_a_trial_that_opened_data_leaves_the_holdout_unconfirmed(tmp_path, ending):
     study = developing_study(tmp_path)

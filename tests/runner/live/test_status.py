@@ -10,7 +10,7 @@ from prereg.runner.scaffold import create
 
 from support.live import Life
 from support.local_tsa import LocalAuthority, needs_openssl
-from support.looking import look
+from support.looking import look, rising_life
 
 
 @needs_openssl
@@ -53,3 +53,8 @@ def test_a_clone_is_not_told_of_each_interims_bundle(tmp_path):
     life = Life(tmp_path)
     shutil.rmtree(look(life, "2019-02-15").path)
     assert "absent" not in repr(life.study.status())
+
+
+def test_a_sequential_hypothesis_is_not_said_to_wait_for_the_end(tmp_path):
+    notes = {row["hypothesis"]: row["note"] for row in rising_life(tmp_path).study.status().verdicts}
+    assert notes == {"gains": "no look has tested it yet", "sharpe": "it waits for the end of the window"}
