@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prereg.marketdata import benchmarks, limits, universe
-from prereg.marketdata.bars import Bars, Dates, Floats, Request
+from prereg.marketdata.bars import Bars, Floats, Request
+from prereg.marketdata.cash import cash_returns
 from prereg.marketdata.factors import factor_returns
 from prereg.marketdata.firms import Firms
 from prereg.marketdata.layout import Layout, Rows
@@ -17,17 +18,10 @@ from prereg.marketdata.panel import ContextSeries, Panel, stored_lives
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec import data as spec
 from prereg.protocol.spec.fields import QUANTITY_FIELDS, RAW_CLOSE_REMEDY, PriceField
-from prereg.protocol.spec.reading import setting
 
 if TYPE_CHECKING:
     # An audit needs this module, and not the file readers.
     from prereg.marketdata.readers.membership import Spell
-
-_STALEST_RATE_DAYS = 45
-_HIGHEST_ANNUAL_RATE = 2.0
-_COARSEST_ANNUAL_STEP = 0.05
-"""No source rounds the return on cash so coarsely that its last digit is worth this much in a year."""
-_FEWEST_RETURNS_TO_JUDGE = 12
 
 
 @dataclass(frozen=True)
@@ -62,12 +56,9 @@ class Needs:
 def request_for(data: spec.Data, panel: spec.Panel, needs: Needs) -> Request:
     """Return what to ask a source for: the assets, cash, context series and factors, and what benchmarks hold."""
     others = {*needs.factors, *(series.symbol for series in panel.context.values())}
-    rates: tuple[str, ...] = ()
-    if isinstance(panel.cash, spec.RateCash):
-        rates = (panel.cash.symbol,)
-        others.add(panel.cash.symbol)
-    elif isinstance(panel.cash, str):
-        others.add(panel.cash)
+    if panel.cash_symbol:
+        others.add(panel.cash_symbol)
+    rates = (panel.cash.symbol,) if isinstance(panel.cash, spec.RateCash) else ()
     only_for_benchmarks = needs.benchmarks.keys() - {*panel.symbols, *others}
     others.update(needs.benchmarks)
     is_developing = data.development is not None and data.end <= data.development.end
@@ -136,14 +127,14 @@ def align(
 
     context = {}
     for name, series in panel.context.items():
-        columns = {field: _series(bars, series.symbol, field)[rows, None] for field in needs.context[name]}
+        columns = {field: bars.series(series.symbol, field)[rows, None] for field in needs.context[name]}
         context[name] = ContextSeries(columns, series.lag_sessions)
     aligned = Panel(
         dates=dates,
         symbols=firms.names(dates),
         fields=fields,
         context=context,
-        cash_returns=_cash_returns(bars, rows, data, panel, first_evaluated),
+        cash_returns=cash_returns(bars, rows, data, panel, first_evaluated),
         members=present(fields["close"]),
         survivors=np.ones(len(selection.columns), dtype=np.bool_),
         first_evaluated=first_evaluated,
@@ -194,19 +185,9 @@ def _with_stated_delistings(panel: Panel, of_ticker: Floats) -> Panel:
     return replace(panel, delisting_return=returns, stated_delistings=stated)
 
 
-def _columns_of(bars: Bars, symbols: Sequence[str]) -> Rows:
-    column_of = {symbol: column for column, symbol in enumerate(bars.symbols)}
-    return np.array([column_of[symbol] for symbol in symbols], dtype=np.intp)
-
-
-def _series(bars: Bars, symbol: str, field: PriceField = "close") -> Floats:
-    """Return one symbol's values on all the bars' dates."""
-    return bars.fields[field].take(slice(None), np.array([bars.symbols.index(symbol)]))[:, 0]
-
-
 def _presence(bars: Bars, symbols: Sequence[str], fields: Sequence[PriceField]) -> _Presence:
     """Return where the symbols have each field. Refuses a symbol that has closes, and none of another field."""
-    columns = _columns_of(bars, symbols)
+    columns = bars.columns_of(symbols)
     masks = {field: present(bars.fields[field]) for field in fields}
     priced = masks["close"].ever()[columns]
     for field, has_value in masks.items():
@@ -228,7 +209,7 @@ def _rows_to_keep(bars: Bars, data: spec.Data, panel: spec.Panel, needs: Needs, 
     """
     keep = assets.masks["close"].any_of(assets.columns)
     if isinstance(panel.cash, str):
-        keep &= ~np.isnan(_series(bars, panel.cash))
+        keep &= ~np.isnan(bars.series(panel.cash))
     context = [_presence(bars, [series.symbol], needs.context[name]) for name, series in panel.context.items()]
     if data.alignment == "complete_rows":
         for field in assets.masks.keys() - {*QUANTITY_FIELDS, *needs.for_switches}:
@@ -270,85 +251,3 @@ class _Selection:
                 of_another_firm = (rows < self.firms.first_rows[firms]) | (rows >= stop_rows[firms])
                 matrix[:, : len(firms)][of_another_firm] = blank
         return packed
-
-
-def _cash_returns(bars: Bars, rows: Rows, data: spec.Data, panel: spec.Panel, first_evaluated: int) -> Floats:
-    """Return what cash earns on each kept row: a rate's interest, a fund's return, or nothing."""
-    returns = np.zeros(len(rows))
-    if isinstance(panel.cash, spec.RateCash):
-        dates = bars.dates[rows]
-        rates = _annual_rates(bars, panel.cash, dates[:-1], max(first_evaluated - 1, 0))
-        returns[1:] = rates * _year_fractions(dates, panel.cash, data.sessions_per_year)
-    elif isinstance(panel.cash, str):
-        prices = _series(bars, panel.cash)[rows]
-        returns[1:] = prices[1:] / prices[:-1] - 1
-        _refuse_cash_in_percent(panel.cash, _series(bars, panel.cash), data.sessions_per_year)
-        if data.frequency != "daily":
-            _refuse_implausible_cash(panel.cash, bars.dates[rows], returns, data.sessions_per_year)
-    return returns
-
-
-def _refuse_cash_in_percent(symbol: str, closes: Floats, sessions_per_year: int) -> None:
-    """Refuse bills' returns that are written in percent and were read as fractions.
-
-    Kenneth French writes a month's 0.02% as 0.02. Read as fractions, all such returns are whole percentages.
-    """
-    prices = closes[~np.isnan(closes)]
-    returns = prices[1:] / prices[:-1] - 1
-    if len(returns) < _FEWEST_RETURNS_TO_JUDGE:
-        return
-    step = 10.0 ** np.ceil(np.log10(_COARSEST_ANNUAL_STEP / sessions_per_year))
-    whole_steps = (returns / step).round()
-    is_flat_rate = (whole_steps == whole_steps[0]).all()
-    if not is_flat_rate and np.allclose(returns, whole_steps * step, rtol=0, atol=1e-9):
-        sign = f"are all multiples of {step:.1%}, which is {step * sessions_per_year:.0%} a year"
-    elif returns.min() >= 0 and np.median(returns) * sessions_per_year > _HIGHEST_ANNUAL_RATE:
-        sign = "usually come to a rate beyond 200% a year"
-    else:
-        return
-    raise DataError(
-        f"The returns of the cash series {symbol} {sign}. They look like percentages that were read as fractions.",
-        f"For that file, use {setting('values', 'percent_returns')}.",
-        f"the returns of {symbol} are declared in the wrong unit",
-    )
-
-
-def _refuse_implausible_cash(symbol: str, dates: Dates, returns: Floats, sessions_per_year: int) -> None:
-    """Bills' returns are small and positive, so no flag shows that they were read as fractions or as prices."""
-    too_large = np.abs(returns) * sessions_per_year > _HIGHEST_ANNUAL_RATE
-    if too_large.any():
-        row = int(too_large.argmax())
-        raise DataError(
-            f"The cash series {symbol} earns {returns[row]:.0%} on {dates[row]}, a rate beyond 200% a year.",
-            f"If it holds returns in percent, use {setting('values', 'percent_returns')}.",
-            f"{symbol} earns too much to be cash",
-        )
-
-
-def _annual_rates(bars: Bars, cash: spec.RateCash, dates: Dates, first_needed: int) -> Floats:
-    """Return the latest rate on or before each date, as a fraction.
-
-    A missing or stale rate is refused from position `first_needed` on. Before that, it counts as zero.
-    """
-    quoted = _series(bars, cash.symbol)
-    known = ~np.isnan(quoted)
-    rate_dates = bars.dates[known]
-    annual = quoted[known] / (100 if cash.unit == "percent" else 1)
-    if not len(annual) or np.abs(annual).max() > _HIGHEST_ANNUAL_RATE:
-        raise DataError(f"{cash.symbol} is empty, or implies a rate above 200% a year.", "Check the cash rate's unit.")
-    latest = np.searchsorted(rate_dates, dates, side="right") - 1
-    stale = (latest < 0) | ((dates - rate_dates[latest]).astype(int) > _STALEST_RATE_DAYS)
-    uncovered = dates[first_needed:][stale[first_needed:]]
-    if len(uncovered):
-        problem = f"{cash.symbol} has no rate in the {_STALEST_RATE_DAYS} days up to {uncovered[0]}."
-        raise DataError(problem, "Extend it.")
-    return np.where(stale, 0.0, annual[latest])
-
-
-def _year_fractions(dates: Dates, cash: spec.RateCash, sessions_per_year: int) -> Floats | float:
-    """Return the time from each date to the next, in years by the rate's day count."""
-    if cash.day_count == "sessions":
-        return 1 / sessions_per_year
-    days_per_year = 360 if cash.day_count == "actual_360" else 365
-    years: Floats = np.diff(dates).astype(int) / days_per_year
-    return years

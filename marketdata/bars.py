@@ -1,7 +1,7 @@
 """What a study asks of a source of prices (`Request`), and the prices that every source returns (`Bars`)."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -85,6 +85,15 @@ class Bars:
     def ever_halted(self) -> Mask:
         """By symbol, whether it has a halted session."""
         return np.zeros(len(self.symbols), np.bool_) if self.halted is None else self.halted.ever()
+
+    def columns_of(self, symbols: Iterable[str]) -> Rows:
+        """Return the position of each of some symbols."""
+        column_of = {symbol: column for column, symbol in enumerate(self.symbols)}
+        return np.array([column_of[symbol] for symbol in symbols], dtype=np.intp)
+
+    def series(self, symbol: str, field: PriceField = "close") -> Floats:
+        """Return one symbol's values on every date."""
+        return self.fields[field].take(slice(None), np.array([self.symbols.index(symbol)]))[:, 0]
 
     def closes_of(self, column: int) -> Closes:
         """Return the closes that the symbol at this position has."""

@@ -30,7 +30,7 @@ def factor_returns(bars: Bars, factors: Sequence[str], panel: Panel) -> dict[str
     rows = bars.dates.searchsorted(dates)
     returns = {}
     for factor in factors:
-        levels = bars.fields["close"].take(rows, np.array([bars.symbols.index(factor)]))[:, 0]
+        levels = bars.series(factor)[rows]
         evaluated = levels[1:] / levels[:-1] - 1
         missing = dates[1:][np.isnan(evaluated)]
         if len(missing):

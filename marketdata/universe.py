@@ -111,8 +111,9 @@ def successions(
     """
     if panel.membership is None:
         return {}
-    column_of = {symbol: column for column, symbol in enumerate(bars.symbols)}
-    is_session = present(bars.fields["close"]).any_of(np.array([column_of[symbol] for symbol in panel.symbols]))
+    columns = bars.columns_of(panel.symbols)
+    column_of = dict(zip(panel.symbols, columns.tolist(), strict=True))
+    is_session = present(bars.fields["close"]).any_of(columns)
     sessions = bars.dates[is_session]
     session_of_row = np.cumsum(is_session) - 1
     found = {}

@@ -7,7 +7,7 @@ A price file goes through these steps. Each makes one type from the one before.
 | `DataFile` | One table's bytes, unpacked or joined from parts | `data_files.py` | |
 | `Grid` | The cells in those bytes, with no meaning yet | `formats/registry.py` | `encoding`, `sheet` |
 | `DatedTable` | A header and its dated rows | `dated_tables.py` | `table`, `headings`, `date_*`, `time_zone` |
-| `Layout` | Which columns hold which symbol's fields | `layouts.py` | `symbol_column`, `price_column` |
+| `TableLayout` | Which columns hold which symbol's fields | `layouts.py` | `symbol_column`, `price_column` |
 | `Series` | One symbol's numbers, in order of date | `extraction.py` | `decimal`, `values` |
 | `Catalog` | The series of all the files, by symbol | `catalog.py` | `files` |
 

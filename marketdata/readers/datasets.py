@@ -28,7 +28,7 @@ from prereg.marketdata.readers.formats.stata import STATA_SIGNATURES
 from prereg.marketdata.readers.grids import Grid
 from prereg.marketdata.readers.headers import find_table
 from prereg.marketdata.readers.numbers import is_missing
-from prereg.marketdata.readers.periods import with_period_ends
+from prereg.marketdata.readers.periods import with_period_ends, with_periods_dated
 from prereg.marketdata.readers.tables import Indices, Table
 from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
 from prereg.marketdata.readers.wording import DESCRIBE_DATES, listing, quoted
@@ -145,10 +145,7 @@ def _with_plain_dates(grid: Grid, dataset: Dataset, settings: ReadSettings) -> G
         return grid
     table = _headed_table(grid, dataset, settings)
     position = _date_position(table, dataset) if table else None
-    columns = list(grid.columns)
-    # Dates without a heading come first, as pandas writes them.
-    columns[position or 0] = with_period_ends(columns[position or 0], settings.date_format)
-    return replace(grid, columns=columns)
+    return with_periods_dated(grid, position, settings.date_format)
 
 
 def _with_date_column(grids: Sequence[Grid], dataset: Dataset, settings: ReadSettings) -> ReadSettings:

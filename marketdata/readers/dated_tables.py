@@ -20,7 +20,7 @@ from prereg.marketdata.readers.formats.registry import read_grids
 from prereg.marketdata.readers.grids import HEAD_ROWS, Grid, cell_texts, filled_count, filled_width
 from prereg.marketdata.readers.headers import find_table
 from prereg.marketdata.readers.numbers import is_number, is_unit
-from prereg.marketdata.readers.periods import with_period_ends
+from prereg.marketdata.readers.periods import with_periods_dated
 from prereg.marketdata.readers.stacked_tables import choose_stacked_table, refuse_unchosen_tables
 from prereg.marketdata.readers.tables import Table
 from prereg.marketdata.readers.vocabulary import heading_key
@@ -98,10 +98,8 @@ def _with_dated_periods(grid: Grid, name: str, settings: ReadSettings) -> Grid:
     if not grid.columns:
         return grid
     headed = find_table([grid], name, settings, fits=_has_date_heading)
-    position = (_date_heading_position(headed) if headed else None) or 0
-    columns = list(grid.columns)
-    columns[position] = with_period_ends(columns[position], settings.date_format)
-    return replace(grid, columns=columns)
+    position = _date_heading_position(headed) if headed else None
+    return with_periods_dated(grid, position, settings.date_format)
 
 
 def _has_dated_rows(table: Table) -> bool:

@@ -15,7 +15,7 @@ from prereg.marketdata.readers import currencies, delistings
 from prereg.marketdata.readers.corporate_actions import shows_a_split
 from prereg.marketdata.readers.dated_tables import DatedTable
 from prereg.marketdata.readers.group_parsing import ParsedGroup, parse_group
-from prereg.marketdata.readers.layouts import Layout
+from prereg.marketdata.readers.layouts import TableLayout
 from prereg.marketdata.readers.numbers import Unit
 from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.roles import ColumnGroup
@@ -38,7 +38,7 @@ _GROUPS_PER_TASK = 32
 
 
 def extract_series(
-    dated: DatedTable, layout: Layout, decimal_mark: str, rates: Collection[str], default_symbol: str
+    dated: DatedTable, layout: TableLayout, decimal_mark: str, rates: Collection[str], default_symbol: str
 ) -> list[Series]:
     """Return a series for each symbol and currency. Cells that hold no number are recorded, and not yet refused.
 

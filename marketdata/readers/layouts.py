@@ -39,7 +39,7 @@ _LARGEST_REGULAR_DIVIDEND = 0.05
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Where each symbol's values are in a table."""
 
     kind: str
@@ -54,7 +54,7 @@ class Layout:
     """The columns of a permanent identifier, in a long table. Any column of symbols then holds tickers."""
 
 
-def find_layout(dated: DatedTable) -> Layout:
+def find_layout(dated: DatedTable) -> TableLayout:
     """Return the first layout in `LAYOUT_FINDERS` that a table has. Any other table is read as wide.
 
     Raises:
@@ -68,7 +68,7 @@ def find_layout(dated: DatedTable) -> Layout:
     return _wide(dated, positions)
 
 
-def _fields_by_symbol(dated: DatedTable, positions: Sequence[int]) -> Layout | None:
+def _fields_by_symbol(dated: DatedTable, positions: Sequence[int]) -> TableLayout | None:
     """Recognise a header that gives each column a symbol and a field. That header alone says which columns count."""
     headings = two_level_headings(dated)
     if headings is None:
@@ -83,10 +83,10 @@ def _fields_by_symbol(dated: DatedTable, positions: Sequence[int]) -> Layout | N
 
     fields = [heading.field for heading in headings]
     groups = [_group_of(symbol, own, dated.table, fields) for symbol, own in positions_by_symbol.items()]
-    return Layout("fields by symbol", groups, fields)
+    return TableLayout("fields by symbol", groups, fields)
 
 
-def _long(dated: DatedTable, positions: Sequence[int]) -> Layout | None:
+def _long(dated: DatedTable, positions: Sequence[int]) -> TableLayout | None:
     """Recognise a table with a column of symbols, a permanent identifier, or both."""
     table = dated.table
     identifier = find_identifier(table, positions)
@@ -103,15 +103,15 @@ def _long(dated: DatedTable, positions: Sequence[int]) -> Layout | None:
         else:
             symbol_position = table.find_column(vocabulary.SYMBOL, "symbol_column", candidates)
     others = [position for position in positions if position != symbol_position and position not in identifier]
-    return Layout("long", [assign_roles(table, others)], table.headings, symbol_position, identifier)
+    return TableLayout("long", [assign_roles(table, others)], table.headings, symbol_position, identifier)
 
 
-def _one_symbol(dated: DatedTable, positions: Sequence[int]) -> Layout | None:
+def _one_symbol(dated: DatedTable, positions: Sequence[int]) -> TableLayout | None:
     """Recognise a table whose headings are fields, or whose price the settings name."""
     table = dated.table
     headings = [table.headings[position] for position in positions]
     if table.settings.price_column or (are_field_headings(headings) and not _has_div_as_a_ticker(table, positions)):
-        return Layout("one symbol", [assign_roles(table, positions)], table.headings)
+        return TableLayout("one symbol", [assign_roles(table, positions)], table.headings)
     return None
 
 
@@ -132,7 +132,7 @@ def _first_numbers(table: Table, positions: Sequence[int]) -> Floats:
     return np.array([parse_numbers(cells, decimal_mark, "plain").values for cells in first_cells])
 
 
-LAYOUT_FINDERS: tuple[Callable[[DatedTable, Sequence[int]], Layout | None], ...] = (
+LAYOUT_FINDERS: tuple[Callable[[DatedTable, Sequence[int]], TableLayout | None], ...] = (
     _fields_by_symbol,
     _long,
     _one_symbol,
@@ -140,7 +140,7 @@ LAYOUT_FINDERS: tuple[Callable[[DatedTable, Sequence[int]], Layout | None], ...]
 """Tried in order. Each takes a table and its `value_positions`, and returns None if the table is not of its layout."""
 
 
-def _wide(dated: DatedTable, positions: Sequence[int]) -> Layout:
+def _wide(dated: DatedTable, positions: Sequence[int]) -> TableLayout:
     """Take each column for the price of the symbol that heads it."""
     columns = wide_columns(dated, positions)
     _refuse_bars_as_symbols(dated.table, [column.position for column in columns])
@@ -152,7 +152,7 @@ def _wide(dated: DatedTable, positions: Sequence[int]) -> Layout:
         ColumnGroup(column.symbol, column.position, price_is=price_is, currency_position=currency_position)
         for column in columns
     ]
-    return Layout("wide", groups, dated.table.headings)
+    return TableLayout("wide", groups, dated.table.headings)
 
 
 def _group_of(symbol: str, positions: Sequence[int], table: Table, fields: Sequence[str]) -> ColumnGroup:

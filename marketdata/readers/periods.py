@@ -1,15 +1,16 @@
 """Rewrites dates that name a month, a quarter or a year as that period's last day."""
 
-import calendar
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prereg.marketdata.readers.grids import cell_text
+from prereg.marketdata.readers.grids import Grid, cell_text
 from prereg.marketdata.readers.months import month_of
+from prereg.protocol.spec.frequency import period_end
 
 _YEAR = r"(?P<year>(?:18|19|20|21)\d\d)"
 _SPELLINGS = tuple(
@@ -29,6 +30,14 @@ _NAMES_A_DAY = re.compile(r"%[-#]?[dejUWVxcFDs]")
 _NAMES_A_MONTH = re.compile(r"%[-#]?[mbBh]")
 
 
+def with_periods_dated(grid: Grid, position: int | None, date_format: str | None) -> Grid:
+    """Apply `with_period_ends` to one of a grid's columns. For None it is the first, where unheaded dates stand."""
+    columns = list(grid.columns)
+    position = position or 0
+    columns[position] = with_period_ends(columns[position], date_format)
+    return replace(grid, columns=columns)
+
+
 def with_period_ends(column: pa.ChunkedArray, date_format: str | None) -> pa.ChunkedArray:
     """Return the column with each period as an ISO date. Other cells keep their text."""
     if pa.types.is_temporal(column.type):
@@ -36,14 +45,14 @@ def with_period_ends(column: pa.ChunkedArray, date_format: str | None) -> pa.Chu
     cells = pc.cast(column, pa.string())
     distinct = pc.unique(cells)
     texts = distinct.to_pylist()
-    ends = [_period_end(cell_text(text), date_format) for text in texts]
+    ends = [_end_of_period(cell_text(text), date_format) for text in texts]
     if not any(ends):
         return column
     rewritten = pa.array([str(end) if end else text for end, text in zip(ends, texts, strict=True)], pa.string())
     return pc.take(rewritten, pc.index_in(cells, distinct))
 
 
-def _period_end(text: str, date_format: str | None) -> date | None:
+def _end_of_period(text: str, date_format: str | None) -> date | None:
     if date_format:
         return _end_as_declared(text, date_format)
     for spelling in _SPELLINGS:
@@ -73,4 +82,4 @@ def _last_month(parts: dict[str, str]) -> int | None:
 def _month_end(year: int, month: int | None) -> date | None:
     if month is None or not 1 <= month <= 12:
         return None
-    return date(year, month, calendar.monthrange(year, month)[1])
+    return period_end(date(year, month, 1), "monthly")

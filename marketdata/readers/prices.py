@@ -11,7 +11,7 @@ from prereg.marketdata.readers.corporate_actions import may_be_adjusted
 from prereg.marketdata.readers.cutoff import NoRowsYetError
 from prereg.marketdata.readers.dated_tables import DatedTable, read_dated_table
 from prereg.marketdata.readers.extraction import extract_series
-from prereg.marketdata.readers.layouts import Layout, find_layout
+from prereg.marketdata.readers.layouts import TableLayout, find_layout
 from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.series import ADJUSTERS, Series
 from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
@@ -31,7 +31,7 @@ class PriceFile:
 
     name: str
     layout: str
-    """The `kind` of its `Layout`."""
+    """The `kind` of its `TableLayout`."""
     column: str
     """The column that the prices came from, and what was done to it, in words."""
     decimal: str
@@ -117,7 +117,7 @@ def _refuse_undeclared_returns(series: Sequence[Series]) -> None:
             )
 
 
-def _describe_price_column(layout: Layout, settings: ReadSettings, series: Sequence[Series]) -> str:
+def _describe_price_column(layout: TableLayout, settings: ReadSettings, series: Sequence[Series]) -> str:
     """Say which column the prices came from. Ledgers and bundles store this text."""
     if layout.kind == "wide":
         column = "each symbol's own"
