@@ -119,7 +119,7 @@ def indented_list(items: Sequence[object], most: int) -> str:
     return "\n".join(lines)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """Return " Did you mean 'x'?" for the known word nearest to `word`, or an empty string if none is near."""
-    near = get_close_matches(word, list(known), n=1)
+    near = get_close_matches(word, list(known), n=1, cutoff=likeness)
     return f" Did you mean {near[0]!r}?" if near else ""

@@ -20,6 +20,7 @@ from prereg.protocol.section_keys import JsonSchema, section_keys
 from prereg.protocol.spec.values import IDENTIFIER_PATTERN, NAME_PATTERN
 
 _MOST_ERRORS_READ = 200
+_ALL_BUT_THE_SAME = 0.85
 # The errors that a value gets from each branch of a union that it was never meant for.
 _WRONG_TYPE = ("string_type", "literal_error", "model_type", "dict_type", "float_type", "int_type", "tuple_type")
 _PATTERNS_IN_WORDS = {
@@ -87,7 +88,7 @@ def _has_member(node: JsonValue, part: str | int) -> bool:
     return isinstance(node, list) and part < len(node)
 
 
-def _complaint(error: _Error, errors: list[_Error], keys_of: Callable[[KeyPath], list[str]]) -> str | None:
+def _complaint(error: _Error, errors: list[_Error], keys_of: Callable[[KeyPath], dict[str, bool]]) -> str | None:
     """Return what to say of one error, or None if another of `errors` tells of the same mistake better."""
     if error.type in _WRONG_TYPE:
         meant = _branches_meant([other.details for other in errors if other.path == error.path])
@@ -97,9 +98,13 @@ def _complaint(error: _Error, errors: list[_Error], keys_of: Callable[[KeyPath],
 
     if error.type == "extra_forbidden":
         key = str(error.path[-1])
-        hint = suggestion(key, _sibling_keys(error, errors, "missing"))
-        if not hint:
-            hint = suggestion(key, keys_of(error.path[:-1]))
+        is_present = keys_of(error.path[:-1])
+        hint = (
+            suggestion(key, _sibling_keys(error, errors, "missing"))
+            or suggestion(key, [name for name in is_present if not is_present[name]])
+            # One that is already there was meant only if it is all but the same, as when `--set` misspells it.
+            or suggestion(key, is_present, likeness=_ALL_BUT_THE_SAME)
+        )
         return f"unknown key.{hint}"
 
     if error.type == "missing":

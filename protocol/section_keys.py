@@ -8,8 +8,8 @@ from prereg.protocol.jsontext import KeyPath
 JsonSchema = Mapping[str, Any]
 
 
-def section_keys(schema: JsonSchema, document: Any, path: KeyPath) -> list[str]:
-    """Return the keys that the object at `path` may have, and does not have yet."""
+def section_keys(schema: JsonSchema, document: Any, path: KeyPath) -> dict[str, bool]:
+    """Return the keys that the object at `path` may have, each with whether it has it."""
     definitions = schema.get("$defs", {})
     value = document
     forms = list(_forms(schema, value, definitions))
@@ -17,7 +17,7 @@ def section_keys(schema: JsonSchema, document: Any, path: KeyPath) -> list[str]:
         value = value[part]
         members = [member for form in forms for member in _members(form, part)]
         forms = [form for member in members for form in _forms(member, value, definitions)]
-    return [key for form in forms for key in form.get("properties", ()) if key not in value]
+    return {key: key in value for form in forms for key in form.get("properties", ())}
 
 
 def _forms(schema: JsonSchema, value: Any, definitions: JsonSchema) -> Iterator[JsonSchema]:

@@ -81,8 +81,9 @@ def test_one_mistake_gets_one_message(old, new, told):
         # Each of these is near a key of another section, or of another kind of strategy.
         ('"fill": "next_close",', '"seeds": 1,', "execution.seeds: unknown key."),
         ('"kind": "ts_momentum",', '"skip_session": 1,', "strategies.trend.skip_session: unknown key."),
-        # The key that it is near is already there.
-        ('"fill": "next_close",', '"fills": 1,', "execution.fills: unknown key."),
+        # A key that is already there is offered only if it is all but the same.
+        ('"fill": "next_close",', '"fills": 1,', "execution.fills: unknown key. Did you mean 'fill'?"),
+        ('"fill": "next_close",', '"fill_at": 1,', "execution.fill_at: unknown key."),
     ],
 )
 def test_only_a_key_of_the_same_section_is_suggested(after, added, told):
