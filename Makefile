@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --dist loadgroup
 # An ordinary install compiles the source. An editable one does not, and some environments forbid it at import.
 COMPILE := $(BIN)/python -m compileall -q $(ROOMS)
 
-.PHONY: demo test test-long test-floors lint benchmark generated recent-python
+.PHONY: demo test test-long test-floors lint benchmark generated fixtures recent-python
 
 demo: $(VENV)/installed
 	$(BIN)/prereg demo
@@ -39,6 +39,10 @@ benchmark: $(VENV)/installed-benchmark
 
 generated: $(VENV)/installed
 	$(BIN)/python docs/generate.py
+
+# The records that later releases must open. Made once, for the version in pyproject.toml.
+fixtures: $(VENV)/installed-dev
+	PYTHONPATH=tests $(BIN)/python -m support.make_fixtures
 
 build/rooms: Makefile
 	rm -rf $@ && mkdir -p $@/prereg

@@ -38,7 +38,36 @@ FIRST_RELEASE: Methods = {
 }
 """0.1.0 recorded no versions, so these stand for every entry and bundle that names none."""
 
-RELEASES: dict[str, Methods] = {"0.1.0": FIRST_RELEASE}
+_RELEASE_0_2_0: Methods = {
+    **FIRST_RELEASE,
+    **_at_version(
+        1,
+        "table",
+        "benchmarks downside_ratios relative_performance annual_returns monthly_performance worst_drawdowns "
+        "target_exposure target_holdings held_up_orders ruined_accounts capacity price_changes calendar_gaps "
+        "sort_returns factor_regressions fama_macbeth windows family_summary_by_window benchmarks_by_window "
+        "baseline_intervals_by_window contract_effects_by_window sort_returns_by_window factor_regressions_by_window "
+        "fama_macbeth_by_window information_coefficients_by_window quantile_returns_by_window "
+        "classification_metrics_by_window model_comparisons_by_window trade_tests_by_window development specifications "
+        "grid_summary grid_effects sequential_tests sequential_evidence commitments committed_accounts "
+        "prospective_results",
+    ),
+    **_at_version(1, "test", "sequential"),
+    **_at_version(1, "step", "datasets"),
+    **_at_version(
+        2,
+        "table",
+        "hypotheses deviations target_tapes buy_and_hold buy_and_hold_by_window data_coverage deflated_sharpe "
+        "predictive_ability null_tests null_distributions detectable_effects",
+    ),
+    **_at_version(2, "test", "bootstrap newey_west binomial kupiec t random_selection no_signal_null"),
+    **_at_version(2, "engine", "event vectorized trades"),
+    **_at_version(2, "reader", "yfinance files random_walk"),
+    **_at_version(2, "step", "alignment decisions"),
+    **_at_version(2, "record", "protocol validation digests labels files"),
+}
+
+RELEASES: dict[str, Methods] = {"0.1.0": FIRST_RELEASE, "0.2.0": _RELEASE_0_2_0}
 """Earliest first. A row is added when a release is made, and never edited."""
 
 

@@ -12,7 +12,7 @@ import pytest
 from prereg.protocol.source_hash import room_folders
 
 from support import ROOT
-from support.records import best_headline, is_corrected
+from support.records import best_headline, is_expected
 
 pytestmark = pytest.mark.long
 
@@ -60,8 +60,8 @@ def source(tmp_path):
 def assert_all_still_checked(outcome):
     for name, found in outcome.items():
         assert found["headline"] == best_headline(name, found["said"]), name
-        # Today's engines charge no trading cost on the delisting in `predictions`.
-        has_changed = "predictions" in name or any(map(is_corrected, found["graded"]))
+        # Today's engines charge no trading cost on the delisting in 0.1.0's `predictions`.
+        has_changed = name.startswith("0.1.0/predictions") or any(map(is_expected, found["graded"]))
         grades = ("not established",) if has_changed else ("identical", "within tolerance")
         assert found["grade"] in (None, *grades), name
 
@@ -114,6 +114,7 @@ def test_a_corrected_statistic(source):
     both_values = rf"column cash_excess_sharpe: found (\S+), expected (\S+)\. It was {EXCUSE} .*{CAN_CHECK}"
     old, new = map(float, re.search(both_values, "\n".join(found["said"])).groups())
     assert new == pytest.approx(1.01 * old)
+    assert any("prereg 0.2.0 can check it" in line for line in outcome["0.2.0/anomaly/for-auditor.zip"]["said"])
     assert "Hypothesis binomial was supported, and is inconclusive here." in found["graded"]
     assert any(EXCUSE in line and CAN_CHECK in line for line in found["graded"])
 
@@ -122,12 +123,12 @@ def test_a_reworded_deviation(source):
     source.replace("protocol/ledger/deviations.py", "the prices differ from those that were read first", "new prices")
     source.raise_versions("analysis/tables/ledger_rows.py", after=r'keys=\("kind", "what"\),\s*')
     outcome = source.outcome()
-    reworded = [name for name in outcome if name.startswith("0.1.0/deviated/") and name.endswith(".zip")]
+    reworded = [name for name in outcome if "/deviated/" in name and name.endswith(".zip")]
     for name in reworded:
         found = outcome.pop(name)
         assert (found["headline"], found["statuses"]["derived"]) == ("partly checked", "not established")
         assert any("expected new prices" in line and EXCUSE in line for line in found["said"])
-    assert len(reworded) == 3
+    assert len(reworded) == 5
     assert_all_still_checked(outcome)
 
 

@@ -108,14 +108,16 @@ class LocalAuthority:
         intermediate: Whether an intermediate certificate stands between the root and the signing key.
         use_rsa: Whether the signing key is RSA, and not elliptic-curve.
         clock: Gives the time of each stamp, in any year from 1990. Without one, it is this machine's time.
+        days: When its certificates are valid, as for `Identity`. Without it, at any time that it may stamp.
     """
 
-    def __init__(self, folder, intermediate=False, use_rsa=False, clock=None):
+    def __init__(self, folder, intermediate=False, use_rsa=False, clock=None, days=None):
         self.clock = clock
         self.is_down = False
         """While this is true, every request gets HTTP 503."""
         self.requests = 0
-        days = ((date(1990, 1, 1) - date.today()).days, 7300) if clock else (-3650, 3650)
+        if days is None:
+            days = ((date(1990, 1, 1) - date.today()).days, 7300) if clock else (-3650, 3650)
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.root = self.folder / "root.pem"

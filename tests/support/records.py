@@ -25,27 +25,32 @@ def name_of(record):
     return record.relative_to(FIXTURES).as_posix()
 
 
-CORRECTED = (
-    "table.deflated_sharpe",
-    "table.target_tapes",
-    "table.detectable_effects",
-    "table.null_tests",
-    "table.null_distributions",
-    "test.bootstrap",
-    "test.newey_west",
-    "test.binomial",
-    "test.kupiec",
-    "test.t",
-    "test.random_selection",
-    "test.no_signal_null",
-)
-"""The methods that give other values for these records than their release did."""
+CORRECTED = {
+    "table.deflated_sharpe, version 1",
+    "table.target_tapes, version 1",
+    "table.detectable_effects, version 1",
+    "table.null_tests, version 1",
+    "table.null_distributions, version 1",
+    "test.bootstrap, version 1",
+    "test.newey_west, version 1",
+    "test.binomial, version 1",
+    "test.kupiec, version 1",
+    "test.t, version 1",
+    "test.random_selection, version 1",
+    "test.no_signal_null, version 1",
+}
+"""The released methods that gave other values for these records than today's do."""
 
 
 def is_corrected(detail):
     """Whether an audit's sentence puts a difference down to one of those methods."""
-    named = re.findall(r"([\w.]+), version 1", detail.partition("earlier method (")[2])
-    return bool(named) and set(named) <= set(CORRECTED)
+    named = re.findall(r"[\w.]+, version \d+", detail.partition("earlier method (")[2])
+    return bool(named) and set(named) <= CORRECTED
+
+
+def is_expected(detail):
+    """Whether a reproduction's sentence gives a reason why an honest record is not established."""
+    return is_corrected(detail) or "no rerun can check them" in detail
 
 
 def details_of(found):
@@ -78,6 +83,15 @@ def prices_of(bundle):
     return next(bundle.parent.rglob(name), None)
 
 
+def data_of(bundle, withheld, scratch):
+    """All that a reviewer needs beside a bundle: its prices, its datasets, and the files of these names."""
+    data = [path for path in (prices_of(bundle), *bundle.parent.glob("datasets/*")) if path]
+    if withheld:
+        with zipfile.ZipFile(bundle.with_name("study.zip")) as study:
+            data += [study.extract(name, scratch) for name in withheld]
+    return data or None
+
+
 def rulings(rows):
     return [[row[key] for key in ("hypothesis", "adjusted_p", "verdict", "evidence")] for row in rows]
 
@@ -95,12 +109,14 @@ def check_study(record, scratch):
     """It verifies, keeps its verdicts, and exports in every form. Returns the audit of its export for an auditor."""
     study = opened(record, scratch / "study")
     study.verify()
-    assert rulings(study.status().verdicts) == recorded_rulings(record)
+    status = study.status()
+    assert rulings(status.verdicts) == recorded_rulings(record)
     export(scratch / "plan.md", study=study.folder)
     if not bundles_of(record):
         return None
-    # The first fixture kept no runs, only their export.
-    source = {"study": study.folder} if (study.folder / "runs").is_dir() else {"bundle": record / "bundle.zip"}
+    source = {"study": study.folder, "to_date": status.state != "finished"}
+    if not (study.folder / "runs").is_dir():  # The first fixture kept no runs, only their export.
+        source = {"bundle": record / "bundle.zip"}
     export(scratch / "publishable.zip", **source)
     export(scratch / "for-auditor.zip", **source, for_auditor=True)
     found = audit(scratch / "for-auditor.zip")
@@ -108,14 +124,20 @@ def check_study(record, scratch):
     return found
 
 
+def audited(bundle, **options):
+    """A bundle's audit, against the root of its authority if it has one."""
+    root = bundle.with_name("authority.pem")
+    return audit(bundle, tsa_root=root if root.is_file() else None, **options)
+
+
 def check_bundle(bundle):
     """It passes its audit, and is never graded different. Returns the audit, and the reproduction if it has prices."""
-    root = bundle.with_name("authority.pem")
-    found = audit(bundle, tsa_root=root if root.is_file() else None)
+    found = audited(bundle)
     assert found.faults == []
     if found.bundle.evidence == "rehearsal":
         return found, None
-    again = reproduce(bundle, data=prices_of(bundle), trust_code=True, jobs=1)
+    with tempfile.TemporaryDirectory() as scratch:
+        again = reproduce(bundle, data=data_of(bundle, found.bundle.withheld_names, scratch), trust_code=True, jobs=1)
     assert again.grade != "different", again
     return found, again
 
