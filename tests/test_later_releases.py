@@ -101,7 +101,8 @@ def test_a_corrected_statistic(source):
     """Every Sharpe ratio moves, and no test supports anything any more."""
     source.replace("stats/metrics.py", r"return (math.sqrt\(sessions_per_year\) \*)", r"return 1.01 * \1")
     source.replace("analysis/tests/findings.py", "p_value=outcome.p_value", "p_value=1.0")
-    for name in ("portfolios", "intervals", "selection_bias", "nulls", "power"):
+    moved = "portfolios intervals selection_bias nulls power benchmarks development grids commitments"
+    for name in moved.split():
         source.raise_versions(f"analysis/tables/{name}.py")
     source.raise_versions("analysis/tests/registry.py")
     outcome = source.outcome()
