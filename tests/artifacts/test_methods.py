@@ -133,11 +133,12 @@ def test_a_label_given_under_earlier_rules_stands(tmp_path, prices, next_release
 
 
 def test_a_study_frozen_by_an_altered_copy_is_refused_before_it_binds(tmp_path, prices, monkeypatch):
-    study = make_study(tmp_path, small_protocol(switches=[]))
-    monkeypatch.setitem(engines.METHOD_VERSIONS, "added", 1)
+    with monkeypatch.context() as altered:
+        altered.setitem(engines.METHOD_VERSIONS, "added", 1)
+        study = make_study(tmp_path, small_protocol(switches=[]))
     with pytest.raises(IntegrityError, match="those of no release"):
         study.run(data=prices, jobs=1)
-    monkeypatch.undo()
+    monkeypatch.setitem(engines.METHOD_VERSIONS, "added", 1)
     assert audit(study.run(data=prices, jobs=1).path).headline == "internally consistent"
 
 
