@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from prereg.artifacts.report.number_formats import Unit
+from prereg.artifacts.report.number_formats import Unit, format_number
 from prereg.protocol.ledger.events import Retrieval
 from prereg.protocol.spec.sources import ORIGIN_DESCRIPTIONS
 
@@ -75,11 +75,11 @@ def metric_format(statistic: str) -> str:
     return ".3f" if "sharpe" in statistic else ".4f"
 
 
-def over_grid_words(over_grid: str) -> str:
-    """Say how a claim is about a grid, as in "in most of its specifications"."""
-    if over_grid == "average":
-        return "averaged over its specifications"
-    return f"in {'at least one' if over_grid == 'any' else over_grid} of its specifications"
+def in_units(value: float, metric: str, significant_digits: int = 6) -> str:
+    """Return an effect as a paper gives it, such as `2%` for a return and `0.3` for a Sharpe ratio."""
+    if metric_unit(metric) == "%":
+        return f"{format_number(100 * value, f'.{significant_digits}g')}%"
+    return format_number(value, f".{significant_digits}g")
 
 
 def price_source(retrieval: Retrieval) -> str:

@@ -50,7 +50,7 @@ def test_an_interval_that_the_draws_cannot_bound_is_blank(results):
 def test_the_report_the_terminal_and_the_exports_show_the_margin(results, tmp_path, capsys):
     page = next(results.path.rglob("report.html")).read_text()
     assert "1 negligible, 1 inconclusive" in page
-    assert "with a margin of 0.2" in page
+    assert "with a margin of 20%" in page
 
     say_verdicts(list(results.bundle.sheets["hypotheses"].records()))
     assert "useless: the effect falls short of its margin, 0.2" in capsys.readouterr().out

@@ -5,23 +5,24 @@ from collections.abc import Iterator, Sequence
 from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column, hypotheses
 from prereg.artifacts.export.paper.samples import Sample, interval
 from prereg.artifacts.export.paper.table import Columns, Entry, Table
-from prereg.artifacts.export.plan.hypotheses import UNITS
 from prereg.artifacts.report.abridging import excerpt
 from prereg.artifacts.report.cells import Row, distinct
 from prereg.artifacts.report.context import Panel, Report
+from prereg.artifacts.report.hypothesis_wording import (
+    CORRECTIONS,
+    HOW_TO_READ,
+    NEGLIGIBLE,
+    UNITS,
+    tested_comparison,
+    title_of_test,
+)
 from prereg.artifacts.report.number_formats import P_VALUE
-from prereg.artifacts.report.sections.hypotheses import CORRECTIONS, tested_comparison, title_of_test
 from prereg.artifacts.report.wording import capitalized, count, metric_format
 from prereg.protocol.spec.tests import TEST_RULES
 
 _HEADINGS = ("Hypothesis", "Estimate", "Standard\nerror", "p", "Adjusted\np", "Verdict")
 _LONGEST_STATEMENT = 600
 _MOST_PANELS_IN_NOTES = 4
-_HOW_TO_READ = (
-    "Each estimate is the subject's figure less what it is tested against. The p-values are for the claim as stated, "
-    "and so one-sided unless it says “differs”. Adjusted p-values hold each family's chance of any false support to "
-    "its level. Inconclusive does not mean that there is no effect."
-)
 
 
 def hypotheses_table(report: Report) -> Table:
@@ -108,10 +109,11 @@ def _notes(report: Report, rows: Sequence[Row]) -> Iterator[str]:
     if not rows:
         yield "No hypothesis was registered."
         return
-    yield _HOW_TO_READ
+    yield HOW_TO_READ
+    yield "The p-values are for the claim as stated, and so one-sided unless it says “differs”."
     yield from dict.fromkeys(UNITS[metric] for metric in distinct(rows, "metric") if metric in UNITS)
     if any(row.is_filled("margin") for row in rows):
-        yield "Negligible means that the effect was shown to fall short of its margin."
+        yield NEGLIGIBLE
     if "sequential" in distinct(rows, "test"):
         yield "A sequential test's p-value is valid at any look, and does not follow from its standard error."
     if any(rules.draws_own_reference for test, rules in TEST_RULES.items() if test in distinct(rows, "test")):

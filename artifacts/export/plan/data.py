@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from prereg.artifacts.export.markdown import bullets, code_span, code_spans, escaped
-from prereg.artifacts.export.plan.hypotheses import in_units
-from prereg.artifacts.report.wording import count
+from prereg.artifacts.report.wording import count, in_units
 from prereg.protocol.spec.data import ALL, Panel, RateCash
 from prereg.protocol.spec.datasets import Dataset
 from prereg.protocol.spec.document import Protocol

@@ -6,27 +6,14 @@ from prereg.analysis.tables import ledger_rows
 from prereg.analysis.tables.plan_history import PlanHistory, Wording
 from prereg.artifacts.export.markdown import bullets, code_span, escaped
 from prereg.artifacts.report.cells import Row
-from prereg.artifacts.report.number_formats import format_number
-from prereg.artifacts.report.sections.hypotheses import tested_comparison
-from prereg.artifacts.report.wording import metric_unit
+from prereg.artifacts.report.hypothesis_wording import UNITS, tested_comparison
+from prereg.artifacts.report.wording import in_units
 from prereg.protocol.design import newey_west_lags, sequential_block_sessions
 from prereg.protocol.roles import is_for_comparison
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.frequency import count_of_sessions
 from prereg.protocol.spec.inference import UNFILTERED, Hypothesis
 from prereg.protocol.spec.tests import TEST_RULES
-
-UNITS = {
-    "return": "A mean return is net of costs, and includes interest on cash.",
-    "sharpe": "A Sharpe ratio is annual, net of costs, and in excess of cash.",
-    "alpha": "An alpha is net of costs.",
-    "volatility": "Volatility is annual.",
-    "expected_shortfall": "An expected shortfall is a mean loss in one session.",
-    "slope": "A slope is in return from one decision to the next, as a fraction, for each unit of its regressor.",
-    "trade_sharpe": "The Sharpe ratio of trades is their mean net return over its standard deviation, not annualised.",
-    "ic": "The IC is a date's rank correlation between predictions and outcomes.",
-}
-"""What a reader needs to know about a metric, beyond its name."""
 
 _CORRECTIONS = {"holm": "Holm's method", "max_t": "the max-t stepdown, on joint bootstrap draws"}
 _NULLS = {
@@ -63,13 +50,6 @@ def hypotheses(history: PlanHistory) -> Iterator[str]:
     yield " ".join(_how_to_read(protocol))
 
 
-def in_units(value: float, metric: str, significant_digits: int = 6) -> str:
-    """Return an effect as a paper gives it, such as `2%` for a return and `0.3` for a Sharpe ratio."""
-    if metric_unit(metric) == "%":
-        return f"{format_number(100 * value, f'.{significant_digits}g')}%"
-    return format_number(value, f".{significant_digits}g")
-
-
 def _sentences(name: str, protocol: Protocol, wording: Wording) -> Iterator[str]:
     """Give the author's words from before the data, the claim as it is tested, and any addendum."""
     hypothesis = protocol.hypotheses[name]
@@ -98,8 +78,6 @@ def _sentences(name: str, protocol: Protocol, wording: Wording) -> Iterator[str]
 def _as_row(hypothesis: Hypothesis) -> Row:
     """Return a hypothesis as a row of its table, so that the plan and the results word it alike."""
     cells = {key: "" if value is None else str(value) for key, value in hypothesis}
-    if isinstance(hypothesis.against, float):
-        cells["against"] = cells["against"].removesuffix(".0")
     positions = {key: position for position, key in enumerate(cells)}
     return Row(ledger_rows.hypotheses.name, 1, positions, tuple(cells.values()))
 
@@ -137,6 +115,4 @@ def _how_to_read(protocol: Protocol) -> Iterator[str]:
         yield "A name such as `strategy:variant` is the strategy under one of the variants below."
     if any(each.against == UNFILTERED for each in every):
         yield "`unfiltered` stands for all the events, whether or not they are taken."
-    if any(isinstance(each.against, float) and each.against and metric_unit(each.metric) == "%" for each in every):
-        yield "A number in a claim is a fraction: 0.02 is 2%."
     yield from dict.fromkeys(UNITS[each.metric] for each in every if each.metric in UNITS)

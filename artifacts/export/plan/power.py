@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from prereg.artifacts.export.markdown import bullets, code_span
-from prereg.artifacts.export.plan.hypotheses import in_units
-from prereg.artifacts.report.wording import metric_name
+from prereg.artifacts.report.wording import in_units, metric_name
 from prereg.protocol.power import RehearsedPower
 from prereg.protocol.roles import is_for_comparison
 from prereg.protocol.spec.document import Protocol

@@ -14,10 +14,10 @@ from prereg.artifacts.report.benchmarks import sharpe_ratios
 from prereg.artifacts.report.cells import UNDEFINED, Row, distinct, grouped
 from prereg.artifacts.report.context import Panel, Report, disclosures
 from prereg.artifacts.report.header.inputs import pinned_and_chosen
+from prereg.artifacts.report.hypothesis_wording import level_and_families, tested_comparison
 from prereg.artifacts.report.markup import badge, breakable, html
 from prereg.artifacts.report.number_formats import P_VALUE
 from prereg.artifacts.report.outcomes import SHARPE
-from prereg.artifacts.report.sections.hypotheses import level_and_families, tested_comparison
 from prereg.artifacts.report.sections.switches import main_effects
 from prereg.artifacts.report.wording import capitalized, count, metric_format, metric_name, utc_time
 from prereg.protocol.ledger.events import Amendment, Commitment, Event, Freeze, Request, Retrieval, Stamp

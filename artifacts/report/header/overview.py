@@ -10,7 +10,7 @@ from prereg.artifacts.report.cells import Row
 from prereg.artifacts.report.context import Report, has_market_prices
 from prereg.artifacts.report.header.cautions import plain_line, results_elsewhere
 from prereg.artifacts.report.header.development import is_holdout
-from prereg.artifacts.report.sections.hypotheses import tested_comparison
+from prereg.artifacts.report.hypothesis_wording import tested_comparison
 
 Timing = Literal["simulated", "retrospective", "holdout not confirmed", "holdout", "partly prospective", "prospective"]
 _TIMING_MEANINGS: dict[Timing, str] = {

@@ -93,7 +93,7 @@ def test_every_claim_is_tested_and_says_what_it_is_about(results, found):
     assert found["standard_error"].gt(0).all()
     assert found["causality"]["slope"] == "enforced, given the declared availability"
     page = (results.path / "data/report.html").read_text()
-    assert "from the window early to late, the change in annual alpha of scores under two differs from 0.01" in page
+    assert "alpha of scores under two in the window “late”, less the same in “early”, differs from 1%" in page
     assert "mean slope of fm on log(firms.size) differs from 0" in page
 
 
