@@ -1,6 +1,6 @@
 """Lists the rows of a result table on the page: which columns to show, and in what format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -54,6 +54,14 @@ def strategy_and_seed(row: Row) -> str:
     if seed.isascii() and seed.isdigit():
         return f"{row['strategy']} ({seed})"
     return row["strategy"]
+
+
+def by_strategy_and_seed(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Group rows under those words, in order of first appearance."""
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(strategy_and_seed(row), []).append(row)
+    return groups
 
 
 STRATEGY = text_column("Strategy", "strategy")

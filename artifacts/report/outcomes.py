@@ -24,6 +24,11 @@ class Outcome:
     """What its columns in `contract_effects` start with."""
 
     @property
+    def bound_columns(self) -> tuple[str, str]:
+        """The columns of the lower and the upper end of its own 95% interval."""
+        return f"{self.name}_ci_95_lower", f"{self.name}_ci_95_upper"
+
+    @property
     def effect_column(self) -> str:
         """The column of a switch's effect on it."""
         return f"{self.effect_prefix}_difference"
@@ -43,7 +48,8 @@ class Outcome:
 
     def baseline_interval(self, row: Row) -> Interval:
         """Return its 95% interval in a row of `baseline_intervals`."""
-        return Interval(row.value(f"{self.name}_ci_95_lower"), row.value(f"{self.name}_ci_95_upper"))
+        lower, upper = self.bound_columns
+        return Interval(row.value(lower), row.value(upper))
 
     def effect_interval(self, row: Row) -> Interval:
         """Return the 95% interval of the effect in a row of `contract_effects`."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from prereg.artifacts.export.paper.samples import Sample, percent
 from prereg.artifacts.export.paper.table import Columns, Entry, Table
 from prereg.artifacts.report.cells import Row, distinct
-from prereg.artifacts.report.listings import strategy_and_seed
+from prereg.artifacts.report.header.live import ALWAYS_COUNTED
+from prereg.artifacts.report.listings import by_strategy_and_seed, strategy_and_seed
 from prereg.artifacts.report.outcomes import RETURN, SHARPE
 from prereg.artifacts.report.wording import capitalized
 
-_ALWAYS_COUNTED = ("on_time", "late", "missing")
 _ON_DECISIONS = (
     "Each decision's weights were to be committed, and stamped by a third party, before they were traded. A decision "
     "is on time if its timestamp token is dated before its fill. Only an audit with the authority's certificate checks "
@@ -24,12 +24,9 @@ def decisions(sample: Sample) -> Iterator[Table]:
     rows = sample.rows("commitments")
     if not rows:
         return
-    statuses = list(dict.fromkeys([*_ALWAYS_COUNTED, *distinct(rows, "status")]))
-    by_strategy: dict[str, list[Row]] = {}
-    for row in rows:
-        by_strategy.setdefault(strategy_and_seed(row), []).append(row)
+    statuses = list(dict.fromkeys([*ALWAYS_COUNTED, *distinct(rows, "status")]))
     entries = []
-    for label, own in by_strategy.items():
+    for label, own in by_strategy_and_seed(rows).items():
         counts = Counter(row["status"] for row in own)
         cells = [f"{len(own):,}", *(f"{counts[status]:,}" for status in statuses)]
         sealed = sum(row["revealed"] == "no" for row in own)

@@ -15,7 +15,7 @@ from prereg.artifacts.report.wording import count
 from prereg.protocol.ledger.openings import commitments_in
 from prereg.strategies.live.decisions import FAULTS
 
-_ALWAYS_COUNTED = ("on_time", "late", "missing")
+ALWAYS_COUNTED = ("on_time", "late", "missing")
 _COUNTED_IF_ANY = ("unstamped", "unscheduled", "pending")
 _MOST_NAMED = 3
 
@@ -28,7 +28,7 @@ def has_live_record(report: Report) -> bool:
 def status_counts(decisions: Sequence[Row]) -> str:
     """Count rows of `commitments`, as in `22 on time, 1 late, 0 missing`."""
     counts = Counter(row["status"] for row in decisions)
-    shown = [*_ALWAYS_COUNTED, *(status for status in _COUNTED_IF_ANY if counts[status])]
+    shown = [*ALWAYS_COUNTED, *(status for status in _COUNTED_IF_ANY if counts[status])]
     return ", ".join(f"{counts[status]:,} {status.replace('_', ' ')}" for status in shown)
 
 

@@ -10,13 +10,16 @@ from prereg.artifacts.report.drawing.curve import Estimated, draw_curve
 from prereg.artifacts.report.listings import (
     STRATEGY,
     Column,
-    interval_column,
     metric_column,
     number_column,
     text_column,
 )
 from prereg.artifacts.report.markup import Words, breakable, html
-from prereg.artifacts.report.outcomes import OUTCOMES, RETURN, SHARPE, Outcome
+from prereg.artifacts.report.outcomes import OUTCOMES, Outcome
+from prereg.artifacts.report.shared_columns import (
+    OUTCOMES_WITH_INTERVALS,
+    TURNOVER,
+)
 from prereg.artifacts.report.wording import metric_format, metric_name
 from prereg.protocol.grids import Grid
 
@@ -103,14 +106,7 @@ def _listings(panel: Panel) -> Iterator[Block]:
         failed = [row for row in rows if row["status"] == "failed"]
         title = f"Specifications of {name} that failed ({len(failed):,})"
         yield from panel.listing(title, failed, [*which, text_column("Why", "failure")], len(failed) > _MOST_UNFOLDED)
-        figures = [
-            Column("", _remark),
-            number_column("Mean return", RETURN.column, RETURN.number_format),
-            interval_column("95% interval", "return_ci_95_lower", "return_ci_95_upper", RETURN.number_format),
-            number_column("Sharpe", SHARPE.column, SHARPE.number_format),
-            interval_column("95% interval", "sharpe_ci_95_lower", "sharpe_ci_95_upper", SHARPE.number_format),
-            number_column("Turnover", "annualized_one_way_turnover", ".1f"),
-        ]
+        figures = [Column("", _remark), *OUTCOMES_WITH_INTERVALS, TURNOVER]
         yield from panel.listing(f"Specifications of {name}", rows, [*which, *figures], len(rows) > _MOST_UNFOLDED)
 
 

@@ -9,8 +9,20 @@ from prereg.artifacts.report.drawing import scales
 from prereg.artifacts.report.drawing.canvas import RIGHT, Box, Canvas, Key, left_edge_after
 from prereg.artifacts.report.drawing.palette import BLUE, GREY, INK, ORANGE
 from prereg.artifacts.report.header.live import status_counts
-from prereg.artifacts.report.listings import STRATEGY_AND_SEED, Column, number_column, strategy_and_seed, text_column
+from prereg.artifacts.report.listings import (
+    STRATEGY_AND_SEED,
+    Column,
+    by_strategy_and_seed,
+    number_column,
+    text_column,
+)
 from prereg.artifacts.report.markup import html
+from prereg.artifacts.report.shared_columns import (
+    DRAWDOWN,
+    MEAN_RETURN,
+    SHARPE_RATIO,
+    TOTAL_RETURN,
+)
 from prereg.strategies.live.decisions import FAULTS
 
 _LANE_HEIGHT = 30
@@ -23,13 +35,7 @@ _MARKS = {
     "pending": Key("ring", GREY, "pending"),
 }
 """How each status is drawn. Later ones cover earlier ones, so no fault hides behind a decision that was on time."""
-_FIGURES = (
-    number_column("Sessions", "sessions", ",.0f"),
-    number_column("Total return", "total_return", ".2%"),
-    number_column("Mean return a year", "annualized_arithmetic_return", ".2%"),
-    number_column("Sharpe", "cash_excess_sharpe", ".2f"),
-    number_column("Drawdown", "max_drawdown", ".1%"),
-)
+_FIGURES = (number_column("Sessions", "sessions", ",.0f"), TOTAL_RETURN, MEAN_RETURN, SHARPE_RATIO, DRAWDOWN)
 
 
 def _time_column(heading: str, column: str) -> Column:
@@ -77,9 +83,7 @@ def _decisions(panel: Panel) -> Iterator[Block]:
 
 def _figure(panel: Panel, decisions: Sequence[Row]) -> Figure:
     """Draw a lane for each strategy and seed, with a mark at each decision's session."""
-    lanes: dict[str, list[Row]] = {}
-    for row in decisions:
-        lanes.setdefault(strategy_and_seed(row), []).append(row)
+    lanes = by_strategy_and_seed(decisions)
     drawn = list(lanes)[:MOST_DRAWN_STRATEGIES]
     canvas = panel.canvas("Decisions", f"On {panel.name}: {status_counts(decisions)}")
     present = {row["status"] for row in decisions}

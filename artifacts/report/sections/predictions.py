@@ -22,8 +22,7 @@ from prereg.artifacts.report.number_formats import P_VALUE, three_digit_format
 _MOST_MODELS = 8
 _SMOOTHING_MONTHS = 12
 _FEW_CALLS = 30
-_IC_COLUMNS = (
-    STRATEGY_AND_SEED,
+IC_COLUMNS = (
     number_column("Dates", "dates", ",.0f"),
     number_column("Mean IC", "mean_ic", "+.4f"),
     number_column("Naive t", "naive_t", ".2f"),
@@ -32,15 +31,18 @@ _IC_COLUMNS = (
     number_column("Lags", "newey_west_lags", ".0f"),
     number_column("Two-sided p", "two_sided_p", P_VALUE),
 )
-_CLASSIFICATION_COLUMNS = (
-    STRATEGY_AND_SEED,
+CALL_COLUMNS = (
     number_column("Calls", "observations", ",.0f"),
     number_column("Share up", "share_up", ".2%"),
     number_column("Accuracy", "accuracy", ".2%"),
     number_column("Balanced", "balanced_accuracy", ".2%"),
-    number_column("AUC", "auc", ".3f"),
     number_column("Brier", "brier", ".4f"),
     number_column("Log loss", "log_loss", ".4f"),
+)
+_CLASSIFICATION_COLUMNS = (
+    STRATEGY_AND_SEED,
+    *CALL_COLUMNS,
+    number_column("AUC", "auc", ".3f"),
     number_column("Calibration error", "calibration_error", ".4f"),
     number_column("Clustered p", "date_clustered_p", P_VALUE),
     number_column("Pooled p", "pooled_binomial_p", P_VALUE),
@@ -65,7 +67,7 @@ def predictions(report: Report) -> Section:
         "hypothesis gets a verdict."
     )
     blocks = report.by_panel(
-        list_table("Information coefficients", "information_coefficients", _IC_COLUMNS),
+        list_table("Information coefficients", "information_coefficients", [STRATEGY_AND_SEED, *IC_COLUMNS]),
         _ranking_figures,
         list_table("Probabilities", "classification_metrics", _CLASSIFICATION_COLUMNS),
         _reliability_figures,

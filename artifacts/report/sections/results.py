@@ -16,16 +16,24 @@ from prereg.artifacts.report.drawing.forest import Estimate, draw_forest
 from prereg.artifacts.report.drawing.palette import BLUE, ORANGE
 from prereg.artifacts.report.listings import Column, number_column, text_column
 from prereg.artifacts.report.markup import Words, breakable, html
-from prereg.artifacts.report.outcomes import OUTCOMES, RETURN, SHARPE, Outcome
+from prereg.artifacts.report.outcomes import OUTCOMES, Outcome
+from prereg.artifacts.report.shared_columns import (
+    CAGR,
+    DRAWDOWN,
+    MEAN_RETURN,
+    SHARPE_RATIO,
+    TURNOVER,
+    VOLATILITY,
+)
 from prereg.protocol.spec.execution import BASELINE
 
 _METRIC_COLUMNS = (
-    number_column("Annualised mean", RETURN.column, RETURN.number_format),
-    number_column("Sharpe", SHARPE.column, SHARPE.number_format),
-    number_column("CAGR", "cagr", ".2%"),
-    number_column("Volatility", "annualized_volatility", ".1%"),
-    number_column("Deepest drawdown", "max_drawdown", ".1%"),
-    number_column("Turnover a year", "annualized_one_way_turnover", ".1f"),
+    MEAN_RETURN,
+    SHARPE_RATIO,
+    CAGR,
+    VOLATILITY,
+    DRAWDOWN,
+    TURNOVER,
     number_column("Gross exposure", "mean_risky_exposure", ".0%"),
 )
 

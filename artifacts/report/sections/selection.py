@@ -6,11 +6,14 @@ from prereg.artifacts.report.blocks import Block, Note, Section
 from prereg.artifacts.report.context import Panel, Report, list_table
 from prereg.artifacts.report.listings import STRATEGY_AND_SEED, Column, interval_column, number_column, text_column
 from prereg.artifacts.report.number_formats import P_VALUE
+from prereg.artifacts.report.shared_columns import (
+    SHARPE_RATIO,
+)
 
 _DEFLATED_SHARPE_COLUMNS = (
     STRATEGY_AND_SEED,
     number_column("Trials", "trials", ",.0f"),
-    number_column("Sharpe", "cash_excess_sharpe", ".2f"),
+    SHARPE_RATIO,
     number_column("Best by luck", "expected_best_sharpe", ".2f"),
     number_column("Skewness", "skewness", ".2f"),
     number_column("Kurtosis", "kurtosis", ".1f"),
@@ -19,7 +22,7 @@ _DEFLATED_SHARPE_COLUMNS = (
 )
 _EXPLORED_COLUMNS = (
     STRATEGY_AND_SEED,
-    number_column("Sharpe", "cash_excess_sharpe", ".2f"),
+    SHARPE_RATIO,
     number_column("Deflated for 10 trials", "deflated_for_10_trials", ".3f"),
     number_column("For 100", "deflated_for_100_trials", ".3f"),
     number_column("For 1,000", "deflated_for_1000_trials", ".3f"),

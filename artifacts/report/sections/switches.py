@@ -15,10 +15,13 @@ from prereg.artifacts.report.context import Panel, Report
 from prereg.artifacts.report.drawing.canvas import Key
 from prereg.artifacts.report.drawing.forest import Estimate, draw_effects, draw_forest
 from prereg.artifacts.report.drawing.palette import BLUE, GREY, ORANGE
-from prereg.artifacts.report.listings import STRATEGY, Column, interval_column, number_column
-from prereg.artifacts.report.markup import breakable
+from prereg.artifacts.report.listings import STRATEGY, number_column
 from prereg.artifacts.report.number_formats import MINUS, three_digit_format
 from prereg.artifacts.report.outcomes import OUTCOMES, RETURN, SHARPE, Outcome
+from prereg.artifacts.report.shared_columns import (
+    EFFECTS_WITH_INTERVALS,
+    SWITCH,
+)
 from prereg.protocol.design import schedule_of
 from prereg.protocol.spec.execution import BASELINE, Variant, own_offset
 from prereg.protocol.spec.frequency import PERIOD, SESSION, Frequency, count_of_sessions
@@ -43,13 +46,6 @@ _MEANINGS = {
     "vectorized": "The vectorized engine, which holds weights constant for free, less the event-driven one.",
     "survivors": "Decides among only the members that are left at the end, as a survivor-biased study would.",
 }
-_NAME_COLUMNS = (STRATEGY, Column("Switch", lambda row: breakable(row["switch"].removesuffix("_minus_baseline"))))
-_EFFECT_COLUMNS = (
-    number_column("Annualised mean", RETURN.effect_column, "+.3%"),
-    interval_column("95% interval", *RETURN.effect_bound_columns, "+.3%"),
-    number_column("Sharpe", SHARPE.effect_column, "+.4f"),
-    interval_column("95% interval", *SHARPE.effect_bound_columns, "+.4f"),
-)
 
 
 def switches(report: Report) -> Section:
@@ -113,7 +109,7 @@ def _effect_figures(panel: Panel) -> Iterator[Block]:
     """Draw a forest plot for each switch, with as many to a figure as fit on a printed page."""
     if not panel.rows(_EFFECTS):
         return
-    names = [variant.contrast[0] for variant in switched_variants(panel)]
+    names = [variant.contrast.name for variant in switched_variants(panel)]
     drawn = names[:MOST_SWITCHES]
     lines_per_switch = len(panel.drawn_strategies) + 2  # With its heading and its axis.
     per_page = max(_LINES_ON_A_PAGE // lines_per_switch, 1)
@@ -186,7 +182,7 @@ def _block_length_sensitivity(panel: Panel) -> Iterator[Block]:
         f"{panel.protocol.uncertainty.block_sessions}, {sensitive_intervals or 'none'} of these "
         f"{len(OUTCOMES) * len(effects):,} intervals {verb} between including and excluding zero."
     )
-    columns = [*_NAME_COLUMNS, number_column("Block", "block_length", ".0f"), *_EFFECT_COLUMNS]
+    columns = [STRATEGY, SWITCH, number_column("Block", "block_length", ".0f"), *EFFECTS_WITH_INTERVALS]
     folded = len(sensitive_rows) > _MOST_UNFOLDED_ROWS
     yield from panel.listing("Effects that depend on the block length", sensitive_rows, columns, folded)
 
@@ -221,7 +217,7 @@ def _offset_figures(panel: Panel) -> Iterator[Block]:
 
 def _effect_table(panel: Panel) -> list[Block]:
     rows = main_effects(panel)
-    columns = [*_NAME_COLUMNS, *_EFFECT_COLUMNS]
+    columns = [STRATEGY, SWITCH, *EFFECTS_WITH_INTERVALS]
     if any(row.value("undefined_sharpe_draws") for row in rows):
         columns.append(number_column("Draws with no Sharpe", "undefined_sharpe_draws", ",.0f"))
     return panel.listing("Effects as a table", rows, columns, folded=True)

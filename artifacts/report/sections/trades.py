@@ -5,8 +5,7 @@ from prereg.artifacts.report.context import Report, list_table
 from prereg.artifacts.report.listings import STRATEGY_AND_SEED, number_column
 from prereg.artifacts.report.number_formats import P_VALUE
 
-_OUTCOME_COLUMNS = (
-    STRATEGY_AND_SEED,
+TRADE_COLUMNS = (
     number_column("Events", "events", ",.0f"),
     number_column("Taken", "taken", ",.0f"),
     number_column("Win rate", "win_rate", ".1%"),
@@ -33,7 +32,7 @@ def trades(report: Report) -> Section:
         "trades overlap."
     )
     blocks = report.by_panel(
-        list_table("Events taken, against all events", "trade_tests", _OUTCOME_COLUMNS),
+        list_table("Events taken, against all events", "trade_tests", [STRATEGY_AND_SEED, *TRADE_COLUMNS]),
         list_table("P-values, not adjusted", "trade_tests", _P_VALUE_COLUMNS),
     )
     return Section("trades", "Trades", lead, blocks)
