@@ -17,10 +17,9 @@ from prereg.protocol.run_kinds import Evidence
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import BASELINE
 
-SURVIVORS = "survivors"
 TapeKey = tuple[str, str, str]
 """Names a tape of target weights: a strategy, a seed, and the universe that it decided on, which is `BASELINE` for the
-true members, `SURVIVORS` for those left at the end, or the name of a `data_lag` variant."""
+true members, `survivors` for those left at the end, or the name of a `data_lag` variant."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,13 @@ class PanelRun:
     def retrieval(self) -> Retrieval:
         """Where the prices came from."""
         return self.attempt.retrievals[self.name]
+
+    @property
+    def has_market_prices(self) -> bool:
+        """Whether they are meant to come from a market. Files may stand in for any source, even a simulated one."""
+        if not self.attempt.kind.real_prices:
+            return False
+        return self.protocol.data.source.real_market or self.retrieval.stand_in
 
     @property
     def evidence(self) -> Evidence:

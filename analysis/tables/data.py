@@ -53,9 +53,7 @@ def panels(analysis: Analysis) -> Iterator[PanelRow]:
 def prospective_sessions(analysis: Analysis) -> int:
     """Count the sessions after the plan's last substantive freeze. Only a registered run on a real market has any."""
     attempt = analysis.run.attempt
-    # Files may stand in for any source, even a simulated one.
-    real_market = analysis.protocol.data.source.real_market or analysis.run.retrieval.stand_in
-    if not attempt.kind.is_registered or not real_market:
+    if not attempt.kind.is_registered or not analysis.run.has_market_prices:
         return 0
     # Part of the week or month of the freeze was already known.
     last_known = period_end(attempt.last_substantive_freeze.date(), analysis.protocol.data.frequency)

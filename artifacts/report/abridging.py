@@ -7,6 +7,8 @@ from prereg.artifacts.report.blocks import Block, Note
 from prereg.artifacts.report.markup import html
 
 _Item = TypeVar("_Item")
+LONGEST_QUOTATION = 150
+"""How many characters of the author's words the first screen has room for."""
 
 
 def short_list(names: Sequence[str], most: int = 6) -> str:

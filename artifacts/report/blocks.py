@@ -61,6 +61,17 @@ class Figure:
     caption: str
 
 
+@dataclass(frozen=True)
+class Card:
+    """A question, its answer in a few words, and a few lines of detail."""
+
+    question: str
+    anchor: str
+    """Of the section that answers it in full."""
+    answer: str
+    lines: Sequence[str]
+
+
 class ColumnHeading(NamedTuple):
     """The head of one column of a listing."""
 

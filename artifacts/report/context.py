@@ -19,7 +19,7 @@ from prereg.artifacts.report.cells import Row, Tables, distinct
 from prereg.artifacts.report.drawing.canvas import Canvas, boundary_words
 from prereg.artifacts.report.listings import Column, listing
 from prereg.protocol.ledger.attempts import Attempt
-from prereg.protocol.ledger.events import Exclusion, Result
+from prereg.protocol.ledger.events import Result
 from prereg.protocol.run_kinds import EVIDENCE_MEANINGS, Evidence, weakest
 from prereg.protocol.spec.document import Disclosure
 from prereg.protocol.spec.frequency import period_end
@@ -155,30 +155,22 @@ class Report:
 
     def evidence_of(self, rows: Sequence[Row]) -> Evidence:
         """Return the weakest label of the bundle and these rows. A verdict can rest on a run in another bundle."""
-        in_rows = distinct(rows, "evidence")
-        labels = [label for label in EVIDENCE_MEANINGS if label in in_rows]
-        return weakest([self.bundle.evidence, *labels])
+        return weakest([self.bundle.evidence, *labels_in(rows)])
 
     def _is_later_run(self, run: PanelRun) -> bool:
         return run.attempt.kind.binds and self.bundle.state.binding[run.name] is not run.attempt
 
 
-def has_market_prices(run: PanelRun) -> bool:
-    """Return whether a run's prices are meant to come from a market, and not from a simulation."""
-    if not run.attempt.kind.real_prices:
-        return False
-    return run.protocol.data.source.real_market or run.retrieval.stand_in
+def labels_in(rows: Sequence[Row]) -> list[Evidence]:
+    """Return the evidence labels that some rows carry."""
+    cells = distinct(rows, "evidence")
+    return [label for label in EVIDENCE_MEANINGS if label in cells]
 
 
 def disclosures(bundle: Bundle) -> tuple[Disclosure, Disclosure]:
     """Return the disclosure from before the data, which stands, and the latest, which is an addendum if it differs."""
     plans = PlanHistory.of(bundle.state, bundle.frozen_plans or [bundle.plan]).plans
     return plans[0].protocol.disclosure, plans[-1].protocol.disclosure
-
-
-def exclusions(run: PanelRun) -> list[Exclusion]:
-    """Return what frozen rules left out of a panel's run: single strategies, or the whole panel."""
-    return [exclusion for exclusion in run.attempt.exclusions if exclusion.panel == run.name]
 
 
 def attempts_in(bundle: Bundle) -> dict[str, Attempt]:

@@ -1,5 +1,6 @@
 """Says in words what a hypothesis claims. The report, the audit, a paper's tables and the plan all ask here."""
 
+from prereg.analysis.looks import WITHDRAWN_NOTE
 from prereg.artifacts.report.cells import UNDEFINED, Row
 from prereg.artifacts.report.markup import Words, html
 from prereg.artifacts.report.wording import in_units, metric_name
@@ -74,6 +75,11 @@ def _reference(row: Row) -> str:
     if rules and not rules.draws_own_reference:
         return "zero"
     return "what the test's null gives"
+
+
+def is_withdrawn(row: Row) -> bool:
+    """Return whether a look gave this verdict, and a later run did not bear it out."""
+    return row.is_filled("note") and WITHDRAWN_NOTE in row["note"]
 
 
 def title_of_test(test: str) -> str:

@@ -15,9 +15,11 @@ from markupsafe import Markup
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.blocks import Block, Figure, Section, TearSheet
 from prereg.artifacts.report.context import Report
-from prereg.artifacts.report.header.cards import cards
 from prereg.artifacts.report.header.cautions import cautions
+from prereg.artifacts.report.header.deviated import deviated
+from prereg.artifacts.report.header.found import found
 from prereg.artifacts.report.header.live import live_facts
+from prereg.artifacts.report.header.promised import promised
 from prereg.artifacts.report.markup import badge
 from prereg.artifacts.report.readme import readme
 from prereg.artifacts.report.sections.catalog import draw_sections
@@ -63,7 +65,7 @@ def _report_html(report: Report, sections: Sequence[Section]) -> str:
         meaning=bundle.evidence_meaning,
         protocol_sha256=bundle.plan.protocol_sha256,
         live=list(live_facts(report)),
-        cards=cards(report),
+        cards=[promised(bundle), found(report), deviated(report)],
         boundary=report.boundary_words,
         cautions=cautions(report),
         sections=sections,

@@ -13,7 +13,7 @@ from prereg.artifacts.export.markdown import code_span, code_spans
 from prereg.artifacts.export.withholding import Sources
 from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.cells import UNDEFINED
-from prereg.artifacts.report.context import attempts_in, cached_fits, cached_tapes, has_market_prices
+from prereg.artifacts.report.context import attempts_in, cached_fits, cached_tapes
 from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.wording import LIMITS, count, price_source, utc_time
 from prereg.protocol.ledger.attempts import Attempt
@@ -191,7 +191,7 @@ def _reproduce(bundle: Bundle) -> Iterator[str]:
         if any(run.retrieval.datasets for run in bundle.runs):
             yield "Give each dataset's file in the same way, under the name that the protocol gives it."
         command += " --data PRICES"
-    elif any(has_market_prices(run) for run in bundle.runs):
+    elif any(run.has_market_prices for run in bundle.runs):
         yield "It downloads the prices afresh. Their last digits will differ, and the grading allows for that."
     if _has_author_code(bundle):
         command += " --trust-code"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from prereg.analysis.tables.windows import BY_WINDOW
 from prereg.artifacts.export.paper.table import Columns, Table
-from prereg.artifacts.report.cells import UNDEFINED, Row, distinct
-from prereg.artifacts.report.context import Panel, has_market_prices
+from prereg.artifacts.report.cells import UNDEFINED, Row
+from prereg.artifacts.report.context import Panel, labels_in
 from prereg.artifacts.report.drawing.canvas import boundary_words
-from prereg.protocol.run_kinds import EVIDENCE_MEANINGS, weakest
+from prereg.protocol.run_kinds import weakest
 from prereg.protocol.spec.frequency import count_of_sessions
 
 
@@ -34,9 +34,7 @@ class Sample:
         if self.window:
             name += f".{self.window}"
             title += f", in the window “{self.window}”"
-        in_rows = distinct(rows, "evidence")
-        labels = [label for label in EVIDENCE_MEANINGS if label in in_rows]
-        evidence = weakest(labels or [self.panel.run.evidence])
+        evidence = weakest(labels_in(rows) or [self.panel.run.evidence])
         return Table(
             name=name, title=title, parts=parts, design=design, notes=[notes, *self.sentences()], evidence=evidence
         )
@@ -47,7 +45,7 @@ class Sample:
         yield from self._dates()
         if panel.last_retrospective_day:
             yield f"{boundary_words(panel.last_retrospective_day)}."
-        if not has_market_prices(panel.run) and panel.run.evidence != "rehearsal":  # That label says so.
+        if not panel.run.has_market_prices and panel.run.evidence != "rehearsal":  # That label says so.
             yield "Its prices are simulated."
         if panel.protocol.is_to_date:
             yield f"These are results to date, of a study that ends on {panel.protocol.whole.data.end}."

@@ -1,16 +1,16 @@
 """The cautions on a report's first screen: whatever changes how its numbers may be read."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from markupsafe import Markup, escape
+from markupsafe import escape
 
 from prereg.analysis import causality
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.bundle.withheld import unconfirmed_changes
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.blocks import Fact
-from prereg.artifacts.report.cells import Row, distinct
+from prereg.artifacts.report.cells import distinct
 from prereg.artifacts.report.context import (
     MOST_DETAILED_PANELS,
     MOST_DRAWN_STRATEGIES,
@@ -18,10 +18,9 @@ from prereg.artifacts.report.context import (
     attempts_in,
     cached_fits,
     cached_tapes,
-    exclusions,
-    has_market_prices,
 )
-from prereg.artifacts.report.header.development import account_of_trials, is_holdout
+from prereg.artifacts.report.header.development import account_of_trials
+from prereg.artifacts.report.header.hindsight import hindsight
 from prereg.artifacts.report.header.inputs import declared_dates, survivors_only, unpinned_signals
 from prereg.artifacts.report.header.live import live_facts
 from prereg.artifacts.report.header.to_date import extent_of_the_record
@@ -34,8 +33,6 @@ from prereg.protocol.ledger.attempts import Attempt
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.spec.execution import BASELINE
 
-_MOST_SESSION_COUNTS = 4
-
 
 def cautions(report: Report) -> list[Fact]:
     """Return the cautions that apply, in the order of the page."""
@@ -44,7 +41,7 @@ def cautions(report: Report) -> list[Fact]:
         *results_elsewhere(report),
         *_excluded(report),
         *_ruined(report),
-        *_hindsight(report),
+        *hindsight(report),
         *_suspect_prices(report),
         *_other_attempts(report),
         *_cached_fits(report),
@@ -106,7 +103,7 @@ def results_elsewhere(report: Report) -> Iterator[Fact]:
 def _excluded(report: Report) -> Iterator[Fact]:
     excluded = []
     for run in report.bundle.runs:
-        for exclusion in exclusions(run):
+        for exclusion in run.exclusions:
             excluded.append(f"{exclusion.strategy or 'all'} on {exclusion.panel} ({excerpt(exclusion.reason)})")
     if excluded:
         yield Fact("Excluded", f"By a frozen rule: {short_list(excluded, 3)}.")
@@ -121,43 +118,6 @@ def _ruined(report: Report) -> Iterator[Fact]:
         accounts.append(f"{strategy_and_seed(row)}{variant} ({row['panel']}, {row['ruined_on']})")
     if accounts:
         yield Fact("Ruined", html('Everything was lost by {}. See <a href="#ruin">ruin</a>.', short_list(accounts, 3)))
-
-
-def _hindsight(report: Report) -> Iterator[Fact]:
-    """Say whether the sessions came before the freeze (retrospective), after it (prospective), or from no market."""
-    if not any(has_market_prices(run) for run in report.bundle.runs):
-        yield Fact("Simulated", "No session here is from a market.")
-        return
-    rows = report.tables.rows("panels", status="run")
-    if not rows or not rows[0].has("prospective_sessions", "retrospective_sessions"):
-        return
-    if any(row.value("prospective_sessions") for row in rows):
-        yield _prospective(rows)
-        return
-    if is_holdout(report):
-        yield Fact("Past data", "All of this data existed before the plan was frozen, so none of it is prospective.")
-        return
-    if report.kind.is_registered:
-        reason = "All of this data existed before the plan was frozen."
-    else:
-        reason = f"Nothing in this {report.kind.noun} counts as prospective."
-    yield Fact("Retrospective", f"{reason} The plan could have been written with these prices in view.")
-
-
-def _prospective(rows: Sequence[Row]) -> Fact:
-    """Count each panel's sessions of both kinds, from its row of the table `panels`."""
-    words = Markup()
-    for row in rows[:_MOST_SESSION_COUNTS]:
-        words += html(
-            "{} has {} prospective sessions and {} retrospective ones. ",
-            row["panel"],
-            row.quote("prospective_sessions", ",.0f"),
-            row.quote("retrospective_sessions", ",.0f"),
-        )
-    words += "A session is prospective if it came after the freeze, and after any amendment that could change a number."
-    if any(row.value("retrospective_sessions") for row in rows):
-        return Fact("Partly prospective", words + " The results pool both kinds.")
-    return Fact("Prospective", words)
 
 
 def _causality(report: Report) -> Iterator[Fact]:

@@ -8,7 +8,7 @@ from prereg.analysis.panel_run import PanelRun
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.blocks import Fact
-from prereg.artifacts.report.context import Panel, Report, has_market_prices
+from prereg.artifacts.report.context import Panel, Report
 from prereg.protocol.spec.data import Context
 
 _MOST_FILES = 3
@@ -141,7 +141,7 @@ def _assets_if_all_survive(panel: Panel) -> int:
     It cannot matter if the prices are simulated, or if the assets were chosen before every evaluated session.
     """
     is_retrospective = any(row.value("retrospective_sessions") for row in panel.rows("panels", status="run"))
-    if not is_retrospective or not has_market_prices(panel.run):
+    if not is_retrospective or not panel.run.has_market_prices:
         return 0
     symbols = set(assets_of(panel.run, panel.notes))
     last_prices = [series.last for series in panel.notes.series if series.symbol in symbols and series.last]

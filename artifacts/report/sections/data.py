@@ -6,7 +6,7 @@ from prereg.analysis.assets import assets_of
 from prereg.artifacts.report.abridging import excerpt, short_list
 from prereg.artifacts.report.blocks import Block, Fact, Facts, Section
 from prereg.artifacts.report.cells import Row, distinct, grouped
-from prereg.artifacts.report.context import Panel, Report, exclusions
+from prereg.artifacts.report.context import Panel, Report
 from prereg.artifacts.report.drawing.canvas import Key
 from prereg.artifacts.report.drawing.gantt import Lane, Span, draw_gantt
 from prereg.artifacts.report.drawing.palette import ORANGE, SKY
@@ -127,7 +127,7 @@ def _row_counts(panel: Panel) -> Iterator[Fact]:
 
 
 def _excluded(panel: Panel) -> Iterator[Fact]:
-    for exclusion in exclusions(panel.run):
+    for exclusion in panel.run.exclusions:
         yield Fact("Excluded", f"{exclusion.strategy or 'The whole panel'}: {exclusion.reason}")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from prereg.artifacts.report.blocks import Block, Fact, Figure, Section
 from prereg.artifacts.report.cells import Row
-from prereg.artifacts.report.context import Panel, Report, has_market_prices
+from prereg.artifacts.report.context import Panel, Report
 from prereg.artifacts.report.drawing import scales
 from prereg.artifacts.report.drawing.canvas import Key, Point
 from prereg.artifacts.report.drawing.palette import BLUE, GREY, INK, ORANGE
@@ -106,7 +106,7 @@ def _first_prospective_block(blocks: Sequence[Row]) -> Row | None:
 
 
 def _kind_of_blocks(panel: Panel, blocks: Sequence[Row]) -> str:
-    if not has_market_prices(panel.run):
+    if not panel.run.has_market_prices:
         return "the prices are simulated"
     boundary = _first_prospective_block(blocks)
     if boundary is None:

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from prereg.artifacts.report.context import Report
-from prereg.artifacts.report.header.cards import cards
+from prereg.artifacts.report.header.deviated import deviated
+from prereg.artifacts.report.header.found import found
 from prereg.protocol.errors import UsageError
 from prereg.runner import audit, reproduce
 
@@ -142,9 +143,9 @@ def test_a_breach_withdraws_a_verdict_at_the_next_look_too(tmp_path):
     later = look(life, "2020-04-30")
     assert verdicts(later).evidence["gains"] == "deviated"
     assert "gains" in caution(audit(later.path), "No longer crosses")
-    _, found, deviated = cards(Report(later.bundle))
-    assert (found.answer, deviated.answer) == ("1 withdrawn, 1 pending", "1 deviation")
-    assert "Withdrawn by a later run, and so deviated" in found.lines[0]
+    report = Report(later.bundle)
+    assert (found(report).answer, deviated(report).answer) == ("1 withdrawn, 1 pending", "1 deviation")
+    assert "Withdrawn by a later run, and so deviated" in found(report).lines[0]
 
 
 def test_amending_a_claim_does_not_shield_its_verdict_from_a_breach(tmp_path):
