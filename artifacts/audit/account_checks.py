@@ -17,7 +17,7 @@ from prereg.analysis.panel import Analysis
 from prereg.analysis.series import Series, benchmark_key, file_name
 from prereg.artifacts.audit import cost_checks, order_checks, sort_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
-from prereg.artifacts.audit.order_checks import Gaps
+from prereg.artifacts.audit.order_checks import PriceGaps
 from prereg.engines.accounts import Accounts
 from prereg.engines.fills import LAG_SESSIONS
 from prereg.engines.tape import Tape
@@ -60,7 +60,7 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
     variants = {variant.name: variant for variant in protocol.variants}
     # Accounts come by strategy and seed, each of which has a tape and perhaps one among survivors.
     unpacked = lru_cache(maxsize=2)(lambda key: analysis.tapes[key].tape())
-    gaps_for = cache(lambda at_open: Gaps(analysis, None, at_open=at_open))
+    gaps_for = cache(lambda at_open: PriceGaps(analysis, None, at_open=at_open))
     for key, accounts in series.accounts.items():
         strategy, seed, variant_name = key
         is_strategy = strategy in protocol.strategies
@@ -74,7 +74,7 @@ def series_faults(analysis: Analysis, *, counts_orders: bool) -> Iterator[str]:
         at_close = not (trades_at_barriers or variant.trades_at_open)
         breaches = list(_own_breaches(accounts, variant, protocol, at_close=at_close))
         benchmark = protocol.benchmarks.get(strategy)
-        gaps = Gaps(analysis, benchmark, at_open=not at_close) if benchmark else gaps_for(not at_close)
+        gaps = PriceGaps(analysis, benchmark, at_open=not at_close) if benchmark else gaps_for(not at_close)
         breaches += [*_ruin_breaches(accounts), *order_checks.count_breaches(accounts, gaps)]
         if is_strategy and not trades_at_barriers:
             tape = unpacked((strategy, seed, variant.universe))
@@ -172,7 +172,7 @@ def _ruin_breaches(accounts: Accounts) -> Iterator[Breach]:
     yield Breach((sessions > row) & is_active, "a ruined account is not empty")
 
 
-def _trading_breaches(accounts: Accounts, variant: Variant, fills: _Fills, gaps: Gaps) -> Iterator[Breach]:
+def _trading_breaches(accounts: Accounts, variant: Variant, fills: _Fills, gaps: PriceGaps) -> Iterator[Breach]:
     """An account trades only at a fill, or to try an open order again when an asset resumes."""
     if variant.fill == "open_to_close":
         return
@@ -182,7 +182,7 @@ def _trading_breaches(accounts: Accounts, variant: Variant, fills: _Fills, gaps:
 
 
 def _holding_breaches(
-    accounts: Accounts, variant: Variant, protocol: Protocol, series: Series, fills: _Fills, gaps: Gaps
+    accounts: Accounts, variant: Variant, protocol: Protocol, series: Series, fills: _Fills, gaps: PriceGaps
 ) -> Iterator[Breach]:
     """The rules that tie exposure, purchases, interest and borrow fees to the tape."""
     sessions = np.arange(len(series.dates))

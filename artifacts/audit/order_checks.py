@@ -13,14 +13,17 @@ from prereg.analysis.panel import Analysis
 from prereg.artifacts.audit.breaches import Breach
 from prereg.engines.accounts import Accounts
 from prereg.engines.fills import LAG_SESSIONS
-from prereg.marketdata.bars import Floats
+from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.coverage import Coverage
 from prereg.marketdata.layout import Mask, Rows
 from prereg.marketdata.packed import PackedFloats
+from prereg.marketdata.panel import late_sessions
 from prereg.protocol.spec.benchmarks import Benchmark
+from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import Variant
 
 
-class Gaps:
+class PriceGaps:
     """Where a panel's assets could not trade. Sessions count from the first evaluated, and -1 is any earlier one.
 
     Attributes:
@@ -36,12 +39,14 @@ class Gaps:
         is_ragged = benchmark is not None or analysis.protocol.data.alignment == "ragged"
         numbers = []
         days = []
+        self._delistings = np.full(len(symbols), len(dates))
         for coverage in analysis.notes.series:
             if coverage.symbol not in number_of:
                 continue
             stretches = list(coverage.halted)
             if is_ragged:  # Otherwise a row with a missing close is no session.
                 stretches += coverage.missing
+                self._delistings[number_of[coverage.symbol]] = _delisting(coverage, dates, analysis.protocol)
             if at_open:
                 stretches += coverage.no_open
             numbers += [number_of[coverage.symbol]] * len(stretches)
@@ -73,6 +78,20 @@ class Gaps:
         stuck: Rows = symbols[begun > ended]
         return stuck
 
+    def still_listed(self, symbols: Rows, session: int) -> Rows:
+        """Return those of some symbols that had not been delisted by a session."""
+        listed: Rows = symbols[self._delistings[symbols] > session]
+        return listed
+
+
+def _delisting(coverage: Coverage, dates: Dates, protocol: Protocol) -> int:
+    """Return the session on which a holding surely turned into cash, or the number of sessions if none did."""
+    if coverage.last is None:
+        return len(dates)
+    session = int(np.searchsorted(dates, np.datetime64(coverage.last), side="right"))
+    may_be_late = len(dates) - session <= late_sessions(protocol.data.frequency)
+    return len(dates) if may_be_late else session
+
 
 def open_before(accounts: Accounts) -> Mask:
     """By session: whether an order was open as it began."""
@@ -82,7 +101,7 @@ def open_before(accounts: Accounts) -> Mask:
     return counts > 0
 
 
-def count_breaches(accounts: Accounts, gaps: Gaps) -> Iterator[Breach]:
+def count_breaches(accounts: Accounts, gaps: PriceGaps) -> Iterator[Breach]:
     """The rules that need no tape."""
     for counts in (accounts.open_orders, accounts.delayed_orders, accounts.unfilled_orders):
         yield Breach((counts < 0) | (counts != np.round(counts)), "a count of orders is not a whole number")
@@ -93,7 +112,7 @@ def count_breaches(accounts: Accounts, gaps: Gaps) -> Iterator[Breach]:
 
 
 def order_breaches(
-    accounts: Accounts, variant: Variant, fill_rows: Rows, weights: PackedFloats, gaps: Gaps
+    accounts: Accounts, variant: Variant, fill_rows: Rows, weights: PackedFloats, gaps: PriceGaps
 ) -> Iterator[Breach]:
     """The rules that tie held-up orders to the tape, whose decisions `weights` are filled on `fill_rows`."""
     if not accounts.has_held_up_orders:
@@ -123,12 +142,11 @@ def order_breaches(
         elif variant.comparator:  # It may hold any symbol.
             is_founded = gaps.any_between(first, session)
         else:
-            # What was stuck at an earlier fill may still be held.
+            # What was stuck at an earlier fill may still be held, until a delisting turns it into cash.
             candidates = np.concatenate([stuck, _held_or_wanted(weights, decision)])
             stuck = np.unique(gaps.among(candidates, first, session))
             is_founded = len(stuck) > 0
-            if len(gaps.among(stuck, first=sessions[-1], last=session)):
-                break  # One is stuck from here to the end, so it may be what holds up any later order.
+            stuck = gaps.still_listed(stuck, session)
         unfounded[max(session, 0)] |= not is_founded
     yield Breach(unfounded, "orders are held up, and every asset that is held or wanted could trade")
 

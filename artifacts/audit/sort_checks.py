@@ -10,7 +10,7 @@ import numpy as np
 from prereg.analysis.panel import Analysis
 from prereg.analysis.series import SeedKey, file_name
 from prereg.artifacts.audit.breaches import differs
-from prereg.artifacts.audit.order_checks import Gaps, open_before
+from prereg.artifacts.audit.order_checks import PriceGaps, open_before
 from prereg.engines.accounts import is_ruin
 from prereg.engines.tape import Tape
 from prereg.marketdata.layout import Mask, Rows
@@ -18,7 +18,7 @@ from prereg.protocol.spec.execution import BASELINE
 from prereg.strategies.portfolios.sorts import count_by_row
 
 
-def group_faults(analysis: Analysis, key: SeedKey, tape: Tape, fill_rows: Rows, gaps: Gaps) -> Iterator[str]:
+def group_faults(analysis: Analysis, key: SeedKey, tape: Tape, fill_rows: Rows, gaps: PriceGaps) -> Iterator[str]:
     """A sentence for each of a sort's two files that its baseline contradicts.
 
     Args:

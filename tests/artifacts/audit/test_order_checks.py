@@ -8,7 +8,7 @@ import pytest
 
 from support import make_study, saved, small_protocol, walks
 from support.forgery import audited, rebuilt, said
-from support.inference import meta_strategy
+from support.inference import expression, meta_strategy
 from support.rough_studies import rough_bars, rough_protocol, squeeze_prices, squeeze_protocol
 
 TREND = "trend", "deterministic", "baseline"
@@ -126,6 +126,30 @@ def test_a_real_open_order_excuses_only_its_own_weight(squeezed):
         accounts.risky_exposure[np.flatnonzero(accounts.open_orders)[0] + 1] += 3
 
     assert "further from the tape's than its open orders" in forged(squeezed, TREND, overstate)
+
+
+def test_a_holding_that_was_delisted_excuses_no_later_order(tmp_path):
+    """BBB is wanted at the fill after its last price, so that order stays open. Nothing is stuck afterwards."""
+    prices = walks()
+    prices.loc["2018-03-02":, "BBB"] = np.nan
+    protocol = small_protocol(
+        data__alignment="ragged",
+        data__delisting_return=0,
+        strategies__trend=expression("0 * close + 0.2"),
+        switches=[],
+    )
+    bundle = bundle_of(tmp_path, protocol, prices)
+    assert bundle.sheets["held_up_orders"].records(strategy="trend")[0]["unfilled_orders"] == "1"
+    assert audited(bundle).faults == []
+
+    def hide_exposure(accounts):
+        first, second = np.flatnonzero(accounts.traded_notional)[-2:]
+        accounts.risky_exposure[first + 1] += 0.5
+        accounts.open_orders[first:second] = 1
+        accounts.open_weight[first:second] = 0.5
+        accounts.unfilled_orders[second] = 1
+
+    assert "held or wanted could trade" in forged(bundle, TREND, hide_exposure)
 
 
 @pytest.fixture(scope="module")
