@@ -50,7 +50,7 @@ def test_a_plain_study_has_a_short_first_screen(tmp_path, prices):
 
 def test_a_verdict_says_what_it_was_tested_against(tmp_path, prices):
     study = make_study(tmp_path, protocol(hypotheses__beats_cash__against=-5))
-    assert re.search(r"1 family. Tested: .* of trend .* -5", first_screen(study.run(data=prices, jobs=1)))
+    assert re.search(r"1 family. Tested: .* of trend .* \N{MINUS SIGN}5", first_screen(study.run(data=prices, jobs=1)))
 
 
 def test_a_membership_table_is_named(tmp_path, prices):

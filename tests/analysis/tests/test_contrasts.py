@@ -94,7 +94,7 @@ def test_every_claim_is_tested_and_says_what_it_is_about(results, found):
     assert found["causality"]["slope"] == "enforced, given the declared availability"
     page = (results.path / "data/report.html").read_text()
     assert "alpha of scores under two in the window “late”, less the same in “early”, differs from 1%" in page
-    assert "mean slope of fm on log(firms.size) differs from 0" in page
+    assert "mean slope of fm on log(firms.size) differs from zero" in page
 
 
 def test_a_max_t_family_may_mix_windows_and_metrics(tmp_path, found):
