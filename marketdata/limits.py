@@ -37,6 +37,7 @@ LINE_BYTES = Limit(4 * 2**20, "bytes in one line")
 WORKBOOK_BYTES = Limit(2**29, "bytes once unpacked")
 SHEET_CELLS = Limit(12_000_000, "cells in one sheet")
 COLUMNAR_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked")
+STATA_TEXT_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked, if each strL is as long as the longest")
 GZIP_BYTES = Limit(2**31, "bytes or more once unpacked", "Unpack it, and give the file that it holds.")
 """Lower than the others: gzip declares no reliable size, so this much may be unpacked before a file is refused."""
 ZIP_BYTES = Limit(FILE_BYTES.most, "bytes once unpacked")

@@ -1,11 +1,13 @@
 """Input past a limit is refused before it takes memory. To show that, `prereg inspect` runs under a cap of 1 GB."""
 
+import struct
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -92,6 +94,40 @@ def parquet_with_repeated_long_text(path):
     pq.write_table(pa.table({"symbol": symbols}), path, store_schema=False)
 
 
+def feather_with_one_huge_batch(path):
+    """Its columns all hold the same megabyte of text."""
+    column = pa.array(["x" * 2**20])
+    table = pa.table({f"S{number}": column for number in range(9_000)})
+    with pa.ipc.new_file(path, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(table)
+
+
+def feather_with_views_of_long_text(path):
+    symbols = pa.array(["x" * 100_000], pa.string_view())
+    validity, view, text = symbols.buffers()
+    views = pa.py_buffer(view.to_pybytes()[:16] * 100_000)
+    table = pa.table({"symbol": pa.Array.from_buffers(symbols.type, 100_000, [validity, views, text])})
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table)
+
+
+def stata_with_a_long_label(path):
+    frame = pd.DataFrame({"symbol": np.zeros(400_000, np.int8)})
+    frame.to_stata(path, value_labels={"symbol": {0: "x" * 25_000}}, write_index=False)
+
+
+def stata_with_repeated_long_text(path):
+    """Stata stores a long string once, however many rows have it."""
+    frame = pd.DataFrame({"symbol": ["x"] * 10_000})
+    frame.to_stata(path, version=118, convert_strl=["symbol"], write_index=False)
+    short, long = (struct.pack("<I", len(text) + 1) + text + b"\0</strls>" for text in (b"x", b"x" * 10**6))
+    content = path.read_bytes()
+    offsets_at = content.index(b"<map>") + len(b"<map>")
+    offsets = np.frombuffer(content, "<u8", 14, offsets_at)
+    moved = np.where(offsets > content.index(short), offsets + (len(long) - len(short)), offsets)
+    path.write_bytes(content.replace(short, long).replace(offsets.tobytes(), moved.tobytes()))
+
+
 def cap_memory():
     import resource
 
@@ -115,6 +151,15 @@ def cap_memory():
         (workbook_that_unpacks_too_large, "bytes once unpacked; the limit is 536"),
         (parquet_with_too_many_rows, "61,000,000 rows"),
         (parquet_with_repeated_long_text, "10,000,000,000 bytes once unpacked"),
+        *(
+            pytest.param(write_file, "once unpacked", marks=pytest.mark.long)
+            for write_file in (
+                feather_with_one_huge_batch,
+                feather_with_views_of_long_text,
+                stata_with_a_long_label,
+                stata_with_repeated_long_text,
+            )
+        ),
     ],
 )
 def test_input_past_a_limit_is_refused(write_file, message, tmp_path):

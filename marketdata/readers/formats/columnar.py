@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prereg.marketdata import limits
+from prereg.marketdata.readers.formats.feather_size import unpacked_sizes
 from prereg.marketdata.readers.grids import Grid
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings
@@ -16,6 +18,7 @@ _TWO_LEVEL_NAME = re.compile(r"\('(?P<upper>.*)', '(?P<lower>.*)'\)")
 """How pandas stores the name of a column that has two levels: `('Close', 'AAPL')`."""
 _UNNAMED_INDEX = "__index_level_"
 _PERIODS = "pandas.period"
+_VIEW = np.dtype([("length", "<u4"), ("place", "V12")])
 
 
 def read_parquet(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
@@ -29,21 +32,14 @@ def read_feather(content: bytes, name: str, settings: ReadSettings) -> list[Grid
 
     file = dataset.IpcFileFormat().make_fragment(pa.py_buffer(content))
     limits.check_table(file.count_rows(), len(file.physical_schema), name)
-    batches = []
-    unpacked_bytes = 0
-    # No size is declared, so each batch of rows is measured before the next is unpacked.
-    reader = pa.ipc.open_file(content)
-    for index in range(reader.num_record_batches):
-        batches.append(reader.get_batch(index))
-        unpacked_bytes += batches[-1].nbytes
-        limits.COLUMNAR_BYTES.check(unpacked_bytes, name)
-    table = pa.Table.from_batches(batches, reader.schema)
+    limits.COLUMNAR_BYTES.check(sum(unpacked_sizes(content)), name)
+    table = pa.ipc.open_file(content).read_all()
     # Arrow trusts the offsets in this format, and would read outside the file if they were damaged.
     table.validate(full=True)
     table = table.select(
         [position for position, field in enumerate(table.schema) if not pa.types.is_nested(field.type)]
     )
-    limits.COLUMNAR_BYTES.check(sum(map(_decoded_text_bytes, table.columns)), name)
+    check_decoded_size(table, name)
     return [typed_grid(table, name)]
 
 
@@ -73,12 +69,19 @@ def parquet_table(content: bytes, name: str) -> pa.Table:
     flat_names = [column.name for column in metadata.schema.to_arrow_schema() if not pa.types.is_nested(column.type)]
     # Text stays encoded until it is measured: one long string, repeated, takes no room in the file.
     table = parquet.ParquetFile(pa.BufferReader(content), read_dictionary=flat_names).read(flat_names)
-    limits.COLUMNAR_BYTES.check(sum(map(_decoded_text_bytes, table.columns)), name)
+    check_decoded_size(table, name)
     return table
 
 
+def check_decoded_size(table: pa.Table, name: str) -> None:
+    """Refuse a table whose text would be too large once each row has its own copy."""
+    limits.COLUMNAR_BYTES.check(sum(map(_decoded_text_bytes, table.columns)), name)
+
+
 def _decoded_text_bytes(column: pa.ChunkedArray) -> int:
-    """Return the size that a dictionary-encoded column will have once decoded, and 0 for any other column."""
+    """Return the size that a column whose rows share their text will have once decoded, and 0 for any other."""
+    if column.type in (pa.string_view(), pa.binary_view()):
+        return sum(map(_viewed_bytes, column.chunks))
     if not pa.types.is_dictionary(column.type) or pa.types.is_primitive(column.type.value_type):
         return 0
     total = 0
@@ -86,6 +89,11 @@ def _decoded_text_bytes(column: pa.ChunkedArray) -> int:
         lengths = pc.binary_length(chunk.dictionary.cast(pa.large_binary())).take(chunk.indices)
         total += pc.sum(lengths).as_py() or 0
     return total
+
+
+def _viewed_bytes(views: pa.Array) -> int:
+    """Return the length of all the text in an array of views, which Arrow has no function for."""
+    return int(np.frombuffer(views.buffers()[1] or b"", _VIEW, len(views))["length"].sum())
 
 
 def _index_first(table: pa.Table) -> pa.Table:

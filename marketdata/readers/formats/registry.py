@@ -1,6 +1,7 @@
 """The file formats that are read, and the choice of one by a file's first bytes."""
 
 import csv
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -70,7 +71,7 @@ def reading_faults(name: str) -> Iterator[None]:
         raise limits.out_of_memory(name) from None
     except MalformedFileError as error:
         raise DataError(str(error), _REMEDY) from error
-    except (pa.ArrowException, csv.Error, OSError, UnicodeError) as error:
+    except (pa.ArrowException, csv.Error, struct.error, EOFError, OSError, ValueError, KeyError) as error:
         raise DataError(f"{name} cannot be read: {str(error)[:200]}", _REMEDY) from error
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from prereg.marketdata import limits
-from prereg.marketdata.readers.formats.columnar import typed_grid
+from prereg.marketdata.readers.formats.columnar import check_decoded_size, typed_grid
+from prereg.marketdata.readers.formats.stata_size import most_long_string_bytes
 from prereg.marketdata.readers.grids import Grid, MalformedFileError
 from prereg.protocol.errors import DataError
 from prereg.protocol.spec.reading import ReadSettings
@@ -18,6 +19,17 @@ if TYPE_CHECKING:
 _OLD_VERSIONS = (104, 105, 108, 110, 111, 113, 114, 115)
 STATA_SIGNATURES = (b"<stata_dta>", *(bytes([version, order, 1]) for version in _OLD_VERSIONS for order in (1, 2)))
 """Up to Stata 12, a file begins with its format's version, its byte order and a 1."""
+_READ_ERRORS = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    AssertionError,
+    StopIteration,
+    struct.error,
+)
+"""What pandas raises for a damaged file."""
 
 
 def read_stata(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
@@ -25,8 +37,9 @@ def read_stata(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
     import pandas as pd
 
     try:
+        limits.STATA_TEXT_BYTES.check(most_long_string_bytes(content), name)
         frame = pd.read_stata(io.BytesIO(content), order_categoricals=False)
-    except (ValueError, LookupError, TypeError, OverflowError, AssertionError, struct.error) as error:
+    except _READ_ERRORS as error:
         fault = " ".join(str(error).split())
         if "are not unique" in fault:
             raise DataError(
@@ -36,7 +49,9 @@ def read_stata(content: bytes, name: str, settings: ReadSettings) -> list[Grid]:
         raise MalformedFileError(f"{name} is not a Stata data set that can be read: {fault[:200]}") from error
     limits.check_table(len(frame), len(frame.columns), name)
     columns = [_as_arrow(column) for _, column in frame.items()]
-    return [typed_grid(pa.table(columns, names=list(frame.columns)), name)]
+    table = pa.table(columns, names=list(frame.columns))
+    check_decoded_size(table, name)
+    return [typed_grid(table, name)]
 
 
 def _as_arrow(column: "pd.Series") -> pa.Array:
