@@ -16,6 +16,8 @@ from prereg.protocol.spec.reading import ReadSettings
 
 SEPARATORS = ",;\t|"
 _SPACE_BEFORE_TIME = re.compile(r"(?<=\d) +(?=\d\d?:\d\d)")
+_MONTH_AND_NUMBERS = re.compile(r"(?:18|19|20)\d{4}(?: +-?[\d.]+)+")
+"""A row of one of Kenneth French's monthly text files, whose `196307` is no date by itself."""
 _CHARACTERS_SEARCHED = 400
 """Only this much of each line is searched for a date."""
 
@@ -53,7 +55,7 @@ def find_dialect(content: bytes, name: str, settings: ReadSettings) -> Dialect:
     # Spaces also stand within the cells of any file, so they count only where nothing else explains most lines.
     filled = [line.strip() for line in head if line.strip()]
     if 2 * best_score.lines_with_a_date < len(filled):
-        dated = [line for line in filled if _score([line], " ", settings).lines_with_a_date]
+        dated = [line for line in filled if _is_dated_between_spaces(line, settings)]
         if len(dated) > best_score.lines_with_a_date and len(dated) > best_score.lines_split / 2:
             widths = Counter(len(split_at_spaces(line, settings)) for line in dated)
             limits.COLUMNS.check(max(widths), name)
@@ -100,6 +102,10 @@ def _score(lines: Sequence[str], separator: str, settings: ReadSettings) -> _Sco
             lines_split += 1
             lines_with_a_date += any(is_date(cell, settings) for cell in cells)
     return _Score(lines_with_a_date, lines_split)
+
+
+def _is_dated_between_spaces(line: str, settings: ReadSettings) -> bool:
+    return bool(_MONTH_AND_NUMBERS.fullmatch(line) or _score([line], " ", settings).lines_with_a_date)
 
 
 def _usual_width(lines: Sequence[str], separator: str) -> int:

@@ -2,7 +2,9 @@
 
 import pytest
 
+from prereg.marketdata.readers.prices import read_prices
 from prereg.protocol.errors import DataError
+from prereg.protocol.spec.reading import ReadSettings
 
 
 @pytest.mark.parametrize(
@@ -37,3 +39,11 @@ def test_spaces_separate_cells(read, content):
 def test_a_cell_is_never_put_under_the_wrong_heading(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content)
+
+
+def test_a_monthly_table_of_factors_needs_no_date_format():
+    content = b"Made up.\n\n        Mkt-RF    RF\n196307   -0.50  0.25\n196308    5.00  0.25\n196309    1.00  0.25\n"
+    file = read_prices(content, "factors.txt", ReadSettings(values="percent_returns"), ())
+    market = next(series for series in file.series if series.symbol == "MKT-RF")
+    assert market.dates.astype(str).tolist() == ["1963-07-31", "1963-08-31", "1963-09-30"]
+    assert market.fields["close"].tolist() == [-0.5, 5, 1]
