@@ -54,6 +54,7 @@ def row_tickers(
     else:
         symbols = table.row_symbols(position)
         labels = Labels(symbols.symbols, symbols.codes)
+        _refuse_stray_full_stop(dated, labels, wanted)
     if position is not None:
         _refuse_gvkeys_as_permnos(table, position, request)
     return ticker_numbers(table, labels.names, request)[labels.codes]
@@ -70,6 +71,25 @@ def ticker_numbers(table: Table, symbols: Sequence[str], request: DatasetRequest
             f"dataset {request.name} has none of the panel's symbols",
         )
     return np.array([numbers.get(symbol, -1) for symbol in symbols], np.intp)
+
+
+def _refuse_stray_full_stop(dated: DatedTable, labels: Labels, wanted: set[str]) -> None:
+    """Refuse a symbol that may have lost rows to a slip, as prices are refused."""
+    # Compustat adds a full stop to a ticker that has passed to another firm.
+    if "gvkey" in map(heading_key, dated.table.headings):
+        return
+    code_of = {name: code for code, name in enumerate(labels.names)}
+    for symbol in sorted(wanted & code_of.keys()):
+        twin = f"{symbol}."
+        if twin in wanted or twin not in code_of:
+            continue
+        rows = np.flatnonzero(labels.codes == code_of[twin])
+        if not np.isin(dated.dates[rows], dated.dates[labels.codes == code_of[symbol]]).any():
+            raise DataError(
+                f"{dated.table.where(rows[0])}: {twin} may be {symbol} with a stray full stop, since they never "
+                "share a date.",
+                "Correct it. If they are different securities, remove its rows.",
+            )
 
 
 def _refuse_gvkeys_as_permnos(table: Table, position: int, request: DatasetRequest) -> None:

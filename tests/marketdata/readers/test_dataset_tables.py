@@ -75,6 +75,14 @@ def test_the_column_of_availability_is_not_taken_for_the_own_date():
     assert list(map(str, records.available)) == ["2020-02-15", "2020-03-15"]
 
 
+def test_a_stray_full_stop_takes_no_row_from_a_symbol():
+    with pytest.raises(DataError, match=r"row 2: AAA\. may be AAA with a stray full stop"):
+        read(LONG.replace("AAA", "AAA.", 1))
+    # Another security shares its dates, or is one of Compustat's.
+    assert read(LONG + "2020-06-30,AAA.,7\n").sha256 == read(LONG).sha256
+    assert read("gvkey,datadate,tic,book\n1,1990-03-31,AAA.,7\n2,2020-03-31,AAA,1\n").columns["book"].tolist() == [1]
+
+
 def test_numbered_symbols_and_text():
     content = "permno,datadate,book,region\n10001,2020-03-31,,NA\n10002,2020-06-30,2,EU\n10002,2020-09-30,3,\n"
     records = read(content, ("book", "region"), symbols=("10001", "10002"))
