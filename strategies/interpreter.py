@@ -117,13 +117,16 @@ def write_message(pipe: IO[bytes], content: bytes) -> None:
     pipe.flush()
 
 
-def read_message(pipe: IO[bytes]) -> bytes:
+def read_message(pipe: IO[bytes], most_bytes: int = sys.maxsize) -> bytes:
     """Wait for one encoded message.
 
     Raises:
         EOFError: The other process closed the pipe or died.
+        ValueError: The message says that it is longer than `most_bytes`.
     """
     (length,) = _LENGTH.unpack(_read_exactly(pipe, _LENGTH.size))
+    if length > most_bytes:
+        raise ValueError(f"a message of {length:,} bytes")
     return _read_exactly(pipe, length)
 
 

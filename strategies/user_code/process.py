@@ -37,6 +37,8 @@ from prereg.strategies.user_code.messages import NUMBERS, QUESTION, Failure, Han
 
 _REPORT = TypeAdapter(Report)
 _LAST_OUTPUT_SECONDS = 2
+_LONGEST_REPLY_BYTES = 2**31
+"""A feature of the largest panel takes 1.2 GB. Stray text on the pipe reads as a far greater length."""
 
 
 class UserTraceback(Exception):
@@ -180,7 +182,9 @@ class UserProcess:
         assert self._launched
         try:
             write_message(self._launched.requests, message)
-            return read_message(self._launched.replies)
+            return read_message(self._launched.replies, _LONGEST_REPLY_BYTES)
+        except ValueError:
+            raise self._garbled() from None
         except (EOFError, OSError):
             self.kill()
             raise self._death() from None
@@ -189,7 +193,7 @@ class UserProcess:
         """Read a report, and add what the guard observed to what the runner did."""
         try:
             report = _REPORT.validate_python(json.loads(reply[1:]))
-        except ValueError:
+        except (ValueError, RecursionError):
             raise self._garbled() from None
         launching.preload_later(report.modules)
         self._observed.files.update(self._limits.frozen.intersection(report.files))
