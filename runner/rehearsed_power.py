@@ -5,9 +5,10 @@ import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from prereg.artifacts.bundle.bag import MANIFEST
 from prereg.protocol.changes import file_changes
 from prereg.protocol.errors import IntegrityError
-from prereg.protocol.folder import RUNS, read_if_present
+from prereg.protocol.folder import RUNS, read_if_present, sha256
 from prereg.protocol.lock import FrozenVersion
 from prereg.protocol.power import Market, RehearsedPower
 from prereg.protocol.run_kinds import REHEARSAL
@@ -47,6 +48,10 @@ def _is_same_design(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> 
 def _read_power(bundle: Path) -> Iterator[RehearsedPower]:
     """Yield the hypotheses' rows of a rehearsal's table. One that counts no markets is an earlier release's."""
     content = read_if_present(bundle / _TABLE) or b""
+    manifest = read_if_present(bundle / MANIFEST) or b""
+    is_expected = content or _TABLE.encode() in manifest
+    if is_expected and f"{sha256(content)}  {_TABLE}".encode() not in manifest:
+        raise _damaged(bundle)
     try:
         for row in csv.DictReader(io.StringIO(content.decode())):
             if row["kind"] == "hypothesis" and "markets" in row:
@@ -56,5 +61,9 @@ def _read_power(bundle: Path) -> Iterator[RehearsedPower]:
                 figures = {key: cells[key] for key in RehearsedPower.model_fields.keys() - known.keys()}
                 yield RehearsedPower.model_validate(known | figures, strict=False)
     except (KeyError, ValueError, csv.Error):
-        fault = f"{RUNS}/{bundle.name}/{_TABLE} is damaged."
-        raise IntegrityError(fault, "Delete that rehearsal's folder, and rehearse again.") from None
+        raise _damaged(bundle) from None
+
+
+def _damaged(bundle: Path) -> IntegrityError:
+    fault = f"{RUNS}/{bundle.name}/{_TABLE} is damaged."
+    return IntegrityError(fault, "Delete that rehearsal's folder, and rehearse again.")

@@ -165,10 +165,11 @@ def test_the_lock_keeps_the_power_of_its_own_plan_and_of_no_other(tmp_path):
     assert "not frozen with the plan" in text and "one market" in text
 
 
-def test_a_damaged_rehearsal_is_named_and_not_frozen(tmp_path):
+@pytest.mark.parametrize(("old", "new"), [("assumed", "guessed"), (",0.2,", ",0.1,")])
+def test_a_damaged_rehearsal_is_named_and_not_frozen(tmp_path, old, new):
     study = make_study(tmp_path, PROTOCOL, freeze=False)
     table = next(study.rehearse(markets=1).path.rglob("detectable_effects.csv"))
-    table.write_text(table.read_text().replace("assumed", "guessed"))
+    table.write_text(table.read_text().replace(old, new))
     with pytest.raises(IntegrityError, match=r"detectable_effects\.csv is damaged"):
         study.freeze()
 
