@@ -15,7 +15,7 @@ from prereg.artifacts.currency import Currency
 from prereg.artifacts.report.abridging import short_list
 from prereg.artifacts.report.header.overview import Overview
 from prereg.artifacts.report.pages import pages
-from prereg.protocol.errors import IntegrityError, UsageError
+from prereg.protocol.errors import IntegrityError, UsageError, disk_errors
 from prereg.protocol.folder import write_atomically
 from prereg.protocol.ledger.storage import Clock, utc_now
 from prereg.runner.progress import Watcher
@@ -44,7 +44,7 @@ def audit(
     root_certificates = None if tsa_root is None else Path(tsa_root).read_bytes()
     found = audit_bag(files, watcher or Watcher(), root_certificates=root_certificates)
     if report is not None and found.bundle:
-        write_atomically(Path(report), pages(found.bundle)["report.html"])
+        write_report(report, Path(bundle), pages(found.bundle)["report.html"])
     if found.bundle:
         found = replace(found, currency=Currency.of(found.bundle, clock()), overview=Overview.of(found.bundle))
     return _noting(found, litter)
@@ -66,6 +66,13 @@ def check_report_path(report: str | PathLike[str] | None, bundle: Path) -> None:
     """Refuse, before any work is done, a report that would overwrite a file or change the bundle."""
     if report is not None and (Path(report).exists() or Path(report).resolve().is_relative_to(bundle.resolve())):
         raise UsageError(f"{report} already exists, or is inside the bundle.", "Name a new file elsewhere.")
+
+
+def write_report(report: str | PathLike[str], bundle: Path, page: bytes) -> None:
+    """Write a page about a bundle, unless another file has taken its name while the work was done."""
+    check_report_path(report, bundle)
+    with disk_errors():
+        write_atomically(Path(report), page)
 
 
 def _noting(found: Audit, litter: list[str]) -> Audit:

@@ -10,10 +10,10 @@ from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.header.cautions import main_cautions
 from prereg.artifacts.report.header.overview import Overview
 from prereg.protocol.errors import UsageError
-from prereg.protocol.folder import file_sha256, write_atomically
+from prereg.protocol.folder import file_sha256
 from prereg.protocol.ledger.storage import MemoryLedger, utc_now
 from prereg.protocol.spec.reading import ReadSettings
-from prereg.runner.auditing import audit_bag, check_report_path, sound
+from prereg.runner.auditing import audit_bag, check_report_path, sound, write_report
 from prereg.runner.data_paths import paths_by_panel
 from prereg.runner.frames import Given, as_paths
 from prereg.runner.options import RunOptions
@@ -85,7 +85,7 @@ def reproduce(
     found = _with_verdicts(contents, outcomes, bundle_sha256)
     if report is not None:
         files = [file for outcome in outcomes.values() for file in outcome.files]
-        write_atomically(Path(report), page(found, audited, audit, files))
+        write_report(report, path, page(found, audited, audit, files))
     return found
 
 

@@ -5,7 +5,7 @@ from html import escape
 
 import pytest
 
-from prereg.runner import UsageError, export, reproduce
+from prereg.runner import UsageError, Watcher, export, reproduce
 
 from support import make_study, saved, small_protocol, walks
 from support.forgery import HYPOTHESES
@@ -44,6 +44,16 @@ def test_it_holds_the_claims_the_figures_the_code_and_the_hash(folder, tmp_path)
     assert figures["own", "cash_excess_sharpe"].reviewer is None
     with pytest.raises(UsageError, match="already exists"):
         reproduce(folder / "out.zip", data=folder / "p.csv", report=tmp_path / "r.html")
+
+
+def test_a_file_that_takes_the_pages_name_meanwhile_is_kept(folder, tmp_path):
+    class Rival(Watcher):
+        def progress(self, *_):
+            (tmp_path / "r.html").write_bytes(b"Mine.")
+
+    with pytest.raises(UsageError, match="already exists"):
+        reproduce(folder / "out.zip", data=folder / "p.csv", report=tmp_path / "r.html", jobs=1, watcher=Rival())
+    assert (tmp_path / "r.html").read_bytes() == b"Mine."
 
 
 def test_withheld_code_stays_off_the_page_though_the_reviewer_had_it(folder, tmp_path):
