@@ -1,27 +1,32 @@
-"""A study survives kills, a full disk, a read-only folder, other programs, and runs that start together."""
+"""A study survives kills, a full disk, a read-only folder, other programs, and commands that start together."""
 
-import itertools
 import os
 import shutil
+from functools import cache, partial
 from pathlib import Path
 
+import psutil
 import pytest
 
 from prereg.protocol.ledger.state import StudyState
 from prereg.protocol.ledger.storage import read_ledger
 from prereg.runner import IntegrityError, Watcher, audit
 
+from support import fault_scenarios as scenarios
 from support import saved, walks
+from support.fault_scenarios import SCENARIOS
 from support.faults import (
     CLEAR_ERROR,
-    COMMANDS,
     SUCCEEDED,
     FaultRig,
     at_each_write,
     exit_status,
+    forked,
     full_disk,
     kill,
+    race,
     random_kills,
+    with_little_room,
 )
 from support.lifecycle import HELPER, events, own_study
 
@@ -33,45 +38,61 @@ NOBODY = 65534
 
 
 @pytest.fixture(scope="module")
-def rig(tmp_path_factory):
-    return FaultRig(tmp_path_factory.mktemp("faults"))
+def rig_of(tmp_path_factory):
+    """A function that gives a scenario's rig."""
+    return cache(lambda scenario: FaultRig(tmp_path_factory.mktemp("faults"), scenario))
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_every_command_recovers_from_a_kill_and_from_a_full_disk(rig_of, scenario):
+    rig = rig_of(scenario)
+    assert list(at_each_write(rig, full_disk, [rig.writes[len(rig.writes) // 2]]))
+    assert list(at_each_write(rig, kill, rig.writes[-1:]))
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("fault", [kill, full_disk])
-@pytest.mark.parametrize(("command", "first_write"), [("freeze", 0), ("amend", 1)])
+@pytest.mark.parametrize("scenario", [scenarios.adopt, scenarios.freeze_of_trials, scenarios.develop_in_a_clone])
+def test_a_fault_at_any_write_loses_no_draft_and_no_trial(rig_of, scenario, fault):
+    rig = rig_of(scenario)
+    assert len(list(at_each_write(rig, fault, rig.writes))) >= 10
+
+
 @pytest.mark.long
-def test_a_fault_at_the_writes_of_a_freeze(rig, command, first_write, fault):
-    every_other_write = itertools.count(first_write, 2)
-    assert len(set(at_each_write(rig, command, fault, every_other_write))) == 2
+@pytest.mark.parametrize("scenario", [scenarios.run_of_a_grid, scenarios.interim])
+def test_a_kill_at_each_stage_of_a_run(rig_of, scenario):
+    rig = rig_of(scenario)
+    assert {"retrieval", "result"} < set(at_each_write(rig, kill, rig.writes[::2]))
 
 
-@pytest.mark.parametrize(("fault", "distinct_last_events"), [(kill, 2), (full_disk, 3)])
-@pytest.mark.long
-def test_a_fault_at_the_writes_of_a_run(rig, fault, distinct_last_events):
-    # The first two writes cache the rule's tape of simulated prices, before the run starts.
-    assert list(at_each_write(rig, "run", fault, [0])) == ["run after freeze"]
-    assert len(set(at_each_write(rig, "run", fault, [2, 3, 4, 5, 26]))) == distinct_last_events
-
-
-def test_a_kill_between_the_result_and_the_rename_is_completed(rig):
-    study = rig.study_before("run")
-    exit_status(rig.fork(study, "run", lambda: setattr(os, "rename", kill)))
+def test_a_kill_between_the_result_and_the_rename_is_completed(rig_of):
+    rig = rig_of(scenarios.run)
+    study = rig.new_study()
+    exit_status(rig.fork(study, lambda: setattr(os, "rename", kill)))
     assert not list(study.folder.glob("runs/*"))
     assert any("will move" in note for note in study.status().notes)
-    rig.execute(study, "run")
+    rig.scenario.command(study)
     assert "had finished" in study.watcher.notes[0]
     assert [audit(bundle).consistent for bundle in study.folder.glob("runs/*")] == [True, True]
 
 
-@pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.long
-def test_kills_at_random_moments(rig, command):
-    assert len(list(random_kills(rig, command, 3))) == 3
+@pytest.mark.parametrize("scenario", [scenarios.amend, scenarios.run, scenarios.develop])
+def test_kills_at_random_moments(rig_of, scenario):
+    assert len(list(random_kills(rig_of(scenario), 3))) == 3
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_read_only_folder_gives_a_clear_error(rig, command):
-    study = rig.study_before(command)
+@pytest.mark.long
+@pytest.mark.parametrize("scenario", [scenarios.run, scenarios.decide_on_given_weights, scenarios.export_of_the_paper])
+def test_a_write_that_the_system_refuses_gives_a_clear_error(rig_of, scenario):
+    assert list(with_little_room(rig_of(scenario), [100]))
+
+
+@pytest.mark.parametrize("scenario", [scenarios.freeze, scenarios.amend, scenarios.run])
+def test_a_read_only_folder_gives_a_clear_error(rig_of, scenario):
+    rig = rig_of(scenario)
+    study = rig.new_study()
     paths = [study.folder, *study.folder.rglob("*")]
 
     def as_a_reader():
@@ -85,27 +106,54 @@ def test_a_read_only_folder_gives_a_clear_error(rig, command):
 
     for path in paths:
         path.chmod(0o555)
-    status = exit_status(rig.fork(study, command, as_a_reader))
+    status = exit_status(rig.fork(study, as_a_reader))
     for path in paths:
         path.chmod(0o755)
     assert status == CLEAR_ERROR
-    rig.check_recovery(study, command)
+    rig.check_recovery(study)
 
 
-def test_eight_runs_at_once(rig):
-    study = rig.study_before("run")
-    pids = [rig.fork(study, "run") for _ in range(8)]
+def test_eight_runs_at_once(rig_of):
+    rig = rig_of(scenarios.run)
+    study = rig.new_study()
+    pids = [rig.fork(study) for _ in range(8)]
     assert [exit_status(pid) for pid in pids] == [SUCCEEDED] * 8
     assert [event.kind for event in events(study.folder)] == ["freeze", *["start", "retrieval", "result"] * 8]
     assert len(list(study.folder.glob("runs/*"))) == 8
     assert not StudyState(read_ledger(study.folder)).disorder
 
 
-def test_eight_freezes_at_once(rig):
-    study = rig.study_before("freeze")
-    pids = [rig.fork(study, "freeze") for _ in range(8)]
+def test_eight_freezes_at_once(rig_of):
+    rig = rig_of(scenarios.freeze)
+    study = rig.new_study()
+    pids = [rig.fork(study) for _ in range(8)]
     assert sorted(exit_status(pid) for pid in pids) == [SUCCEEDED] + [CLEAR_ERROR] * 7
     assert study.verify().current.lock.version == 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "scenario",
+    [scenarios.develop, scenarios.adopt, scenarios.export_of_the_plan, scenarios.reproduce_with_a_report],
+)
+def test_a_command_races_itself(rig_of, scenario):
+    assert race(rig_of(scenario), 3)
+
+
+@pytest.mark.long
+def test_trials_are_listed_adopted_and_sealed_while_others_are_made(rig_of):
+    rig = rig_of(scenarios.develop_in_a_clone)
+    study = rig.new_study()
+    commands = [partial(rig.scenario.command, study), partial(study.adopt, 1), study.freeze]
+    pids = [forked(command) for command in commands]
+    while len(study.trials()) < 2 and any(map(is_running, pids)):
+        assert study.trials().missing == 0
+    assert [exit_status(pid) for pid in pids] == [SUCCEEDED] * 3
+    assert rig.check_recovery(study) == "freeze"
+
+
+def is_running(pid):
+    return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
 
 class Meddler(Watcher):

@@ -11,13 +11,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from prereg.runner import Study
+from prereg.runner import Study, Watcher
 from prereg.runner.scaffold import template_files
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs real prices and known answers in ../shared")
 PREREG = str(Path(sys.executable).with_name("prereg"))
+
+
+class NoteCollector(Watcher):
+    """Keeps the notes that commands give the user."""
+
+    def __init__(self):
+        self.notes = []
+
+    def note(self, text):
+        self.notes.append(text)
 
 
 def cli(*arguments, cwd=None, expect=0):

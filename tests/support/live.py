@@ -4,9 +4,8 @@ import pandas as pd
 
 from prereg.runner import Study
 
-from support import changed, make_study, small_protocol, walks
+from support import NoteCollector, changed, make_study, small_protocol, walks
 from support.clocks import SECRET, SetClock
-from support.faults import NoteCollector
 
 RULE = {"kind": "ts_momentum", "lookback_sessions": 60}
 LIVE = {"kind": "live"}
