@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from prereg.analysis.series import Statistic, benchmark_key, column_of, rerun_statistics
+from prereg.analysis.series import StatisticKey, benchmark_key, column_of, rerun_statistics
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.panel import Panel
 from prereg.marketdata.resampling import WithoutSignal
@@ -43,7 +43,7 @@ class _DrawInputs:
     """Before its `eligible` expression, which each draw applies to its own prices."""
     code: UserCode
     control: Control
-    statistics: Sequence[Statistic]
+    statistics: Sequence[StatisticKey]
     """What each draw records: a metric of a strategy under a variant, which is one way to execute its decisions."""
 
 
@@ -140,7 +140,7 @@ def _compute_draw(inputs: _DrawInputs, number: int, panel: Panel, shuffle_seed: 
     return row
 
 
-def _variants_by_strategy(statistics: Iterable[Statistic]) -> dict[str, set[str]]:
+def _variants_by_strategy(statistics: Iterable[StatisticKey]) -> dict[str, set[str]]:
     """The names of the variants that the statistics need of each strategy."""
     variants: dict[str, set[str]] = {}
     for strategy, variant, _metric in statistics:

@@ -8,7 +8,8 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from prereg.analysis.series import benchmark_keys, read_series
+from prereg.analysis.series import benchmark_keys
+from prereg.analysis.series_files import read_series
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.stored import StoredTable
 from prereg.artifacts.bundle.contents import Bundle, BundledPanel

@@ -160,6 +160,6 @@ def test_an_optional_key(source):
 
 
 def test_a_renamed_file(source):
-    source.replace("analysis/series.py", r"(_CASH_FILE = .*)\.csv", r"\1_rate.csv")
+    source.replace("analysis/series_files.py", r"(_CASH_FILE = .*)\.csv", r"\1_rate.csv")
     source.replace("analysis/__init__.py", r"FILES_VERSION = \d+", "FILES_VERSION = 99")
     assert {found["headline"] for found in source.outcome().values()} == {"partly checked"}

@@ -14,7 +14,8 @@ import numpy as np
 from prereg.analysis.assets import assets_of
 from prereg.analysis.grid_series import grid_file_names
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import Series, benchmark_key, file_name
+from prereg.analysis.series import Series, benchmark_key
+from prereg.analysis.series_files import file_name
 from prereg.artifacts.audit import cost_checks, order_checks, sort_checks
 from prereg.artifacts.audit.breaches import ROUNDING, Breach, differs
 from prereg.artifacts.audit.order_checks import PriceGaps

@@ -12,7 +12,8 @@ import numpy as np
 
 from prereg.analysis.commitments import decisions_in, rule_tapes
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import PASSIVE, file_name
+from prereg.analysis.series import PASSIVE
+from prereg.analysis.series_files import file_name
 from prereg.artifacts.audit import account_checks
 from prereg.artifacts.audit.outcome import Doubt, Note
 from prereg.artifacts.audit.stamp_checks import are_signed

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from prereg.analysis.comparison import differences
-from prereg.analysis.series import series_layout
+from prereg.analysis.series_files import series_layout
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables.catalog import DESCRIPTIONS, TABLES
 from prereg.analysis.tables.sheets import combined, salted

@@ -9,7 +9,8 @@ import numpy as np
 from prereg.analysis.assets import assets_of
 from prereg.analysis.panel import Analysis, Outcomes
 from prereg.analysis.panel_run import TapeKey
-from prereg.analysis.series import Series, benchmark_key, read_series
+from prereg.analysis.series import Series, benchmark_key
+from prereg.analysis.series_files import read_series
 from prereg.analysis.sheet import NUMBER, Sheet
 from prereg.analysis.tables import benchmarks, portfolios
 from prereg.artifacts.bundle.contents import BundledPanel, table_path

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import SeedKey, file_name
+from prereg.analysis.series import SeedKey
+from prereg.analysis.series_files import file_name
 from prereg.artifacts.audit.breaches import differs
 from prereg.artifacts.audit.order_checks import PriceGaps, open_before
 from prereg.engines.accounts import is_ruin

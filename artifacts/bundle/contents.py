@@ -16,7 +16,7 @@ from prereg.analysis.assets import assets_of
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
-from prereg.analysis.series import series_files
+from prereg.analysis.series_files import series_files
 from prereg.analysis.sheet import Sheet
 from prereg.analysis.tables import ledger_rows, study
 from prereg.analysis.tables.sheets import combined, of_panel

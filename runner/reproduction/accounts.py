@@ -11,7 +11,8 @@ from prereg.analysis import results
 from prereg.analysis.comparison import Difference
 from prereg.analysis.notes import Notes
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import Series, read_series
+from prereg.analysis.series import Series
+from prereg.analysis.series_files import read_series
 from prereg.analysis.tables import grids
 from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.engines.accounts import Accounts
