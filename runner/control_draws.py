@@ -29,8 +29,9 @@ from prereg.strategies.learning.fitting import FitJob, Fitted, fit
 from prereg.strategies.learning.splits import TooShortError
 from prereg.strategies.user_code.loading import UserCode
 
-# Draws go to the workers in batches, since each batch must first prepare the panel for resampling.
+# Draws go to the workers in batches, since each batch must first prepare the panel for resampling, or compute features.
 _MOST_BATCHES = 100
+_FEWEST_SHUFFLES_IN_A_BATCH = 5
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class _DrawInputs:
     control: Control
     statistics: Sequence[StatisticKey]
     """What each draw records: a metric of a strategy under a variant, which is one way to execute its decisions."""
+
+    def pipeline_on(self, panel: Panel) -> Pipeline:
+        """Return the plan's pipeline on the real prices, or on resampled ones."""
+        return Pipeline(self.plan, self.panel_name, panel, self.code)
 
 
 def control_draws(
@@ -71,6 +76,8 @@ def _compute_all_draws(inputs: _DrawInputs, workers: Workers, watcher: Watcher) 
     protocol = inputs.plan.protocol
     settings = protocol.controls[inputs.control]
     batch_size = math.ceil(settings.draws / _MOST_BATCHES)
+    if not isinstance(settings, NoSignalNull):
+        batch_size = max(batch_size, _FEWEST_SHUFFLES_IN_A_BATCH)
     numbers = range(settings.draws)
     batches = [numbers[start : start + batch_size] for start in numbers[::batch_size]]
     tasks = [(batch, batch) for batch in batches]  # A batch is its own key.
@@ -99,24 +106,25 @@ def _compute_batch(inputs: _DrawInputs, numbers: range) -> list[list[float]]:
     """One row of statistics for each of these draws. This is a worker's task."""
     settings = inputs.plan.protocol.controls[inputs.control]
     if not isinstance(settings, NoSignalNull):
-        return [_compute_draw(inputs, number, inputs.panel, shuffle_seed=[settings.seed, number]) for number in numbers]
+        # The prices are the same in every draw, so one pipeline keeps their features and labels for all.
+        pipeline = inputs.pipeline_on(inputs.panel)
+        return [_compute_draw(inputs, number, pipeline, shuffle_seed=[settings.seed, number]) for number in numbers]
 
     resampler = WithoutSignal(inputs.panel, settings.block_sessions)
     rows = []
     for number in numbers:
         rng = np.random.default_rng([settings.seed, number])
-        rows.append(_compute_draw(inputs, number, resampler.draw(rng), shuffle_seed=None))
+        rows.append(_compute_draw(inputs, number, inputs.pipeline_on(resampler.draw(rng)), shuffle_seed=None))
     return rows
 
 
-def _compute_draw(inputs: _DrawInputs, number: int, panel: Panel, shuffle_seed: list[int] | None) -> list[float]:
-    """Run the strategies on `panel`, with labels shuffled if a seed is given, and return the draw's statistics.
+def _compute_draw(inputs: _DrawInputs, number: int, pipeline: Pipeline, shuffle_seed: list[int] | None) -> list[float]:
+    """Run the strategies, with labels shuffled if a seed is given, and return the draw's statistics.
 
     A strategy that has too few events to fit in this draw gets NaN for its statistics, and so does an account that
     loses everything. Such a draw counts against any claim.
     """
     protocol = inputs.plan.protocol
-    pipeline = Pipeline(inputs.plan, inputs.panel_name, panel, inputs.code)
     series = pipeline.empty_series()
     undefined = set()
     for strategy, variant_names in _variants_by_strategy(inputs.statistics).items():
