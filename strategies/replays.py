@@ -163,6 +163,8 @@ class Replays:
 
         An expression whose units prove that it cannot change is not computed again.
         """
+        if self._are_scale_free(texts):
+            return False
         units = Units(self.backtest.protocol.features)
         in_doubt = [text for text in texts if not units.is_scale_free(text)]
         panel = self.backtest.panel
