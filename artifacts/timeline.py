@@ -63,7 +63,7 @@ def _describe(event: events.Event, version: int, state: StudyState) -> str | Non
             return f"{event.symbol}, attempt {event.number}: {event.outcome}"
         case events.Retrieval():
             text = f"{event.panel} from {event.origin}, input {event.input_sha256[:12]}"
-            return text if event.binds else f"{text}; no strategy was called on it, so it binds nothing"
+            return text if event.binds else f"{text}; no strategy ran on these prices, so a later run may use others"
         case events.Exclusion():
             return f"{event.strategy or 'all'} on {event.panel}: {event.reason}"
         case events.Failure():

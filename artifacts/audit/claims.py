@@ -21,12 +21,13 @@ from prereg.artifacts.audit.withheld_checks import withheld_remarks
 from prereg.artifacts.bundle import bag
 from prereg.artifacts.bundle.contents import Bundle, Index
 from prereg.artifacts.methods import MadeBy
+from prereg.artifacts.report.wording import count
 from prereg.protocol.ledger.events import Result
 from prereg.protocol.ledger.state import StudyState
 from prereg.stats.spreading import Spread, in_turn
 
 STATEMENTS = {
-    "files": "Every file has the checksum in the bag's manifests",
+    "files": "Every file matches its checksum",
     "ledger": "The ledger's chain holds, and freeze, retrieval and result are in order",
     "formats": "The documents follow the published schemas",
     "freeze": "Each run started with the frozen protocol and code, and its label follows from the ledger",
@@ -34,7 +35,7 @@ STATEMENTS = {
     "series": "The daily series agree with the tapes and the frozen costs, as far as that needs no prices",
     "tables": "Result tables follow from the daily series and tapes",
     "intervals": "Intervals and tests follow from the series and the frozen seed",
-    "derived": "Verdicts, deviations and provenance follow from the ledger, and nothing else is in the bag",
+    "derived": "Verdicts, deviations and provenance follow from the ledger, and no other file is in the bundle",
     "report": "The report and its figures are those that the tables give",
     "panels": "Every registered panel is here, from its first finished run",
     "timestamp": "A third party attests that the plan existed before it was run",
@@ -178,7 +179,7 @@ def _checks(
 
 def _causality(bundle: Bundle) -> Iterator[str]:
     if {each.label for run in bundle.runs for each in run.causality.values()} != {_BY_TIMESTAMPS}:
-        yield Doubt("The runner enforces it on its own machine; `prereg reproduce` repeats that.")
+        yield Doubt("prereg enforced this on the author's machine. `prereg reproduce` does so on yours.")
     for run in bundle.runs:
         for strategy, causality in run.causality.items():
             if causality.label == _BY_TIMESTAMPS:
@@ -190,7 +191,7 @@ def _causality(bundle: Bundle) -> Iterator[str]:
 
 
 def _prices(bundle: Bundle) -> Iterator[Doubt]:
-    yield Doubt("A forger can rebuild every series. `prereg reproduce` checks this on your own prices.")
+    yield Doubt("An audit has no prices, and returns can be forged. `prereg reproduce` checks them on your own.")
     for run in bundle.runs:
         protocol = run.protocol
         if any(protocol.sort_of(strategy) for strategy in run.strategies):
@@ -198,16 +199,16 @@ def _prices(bundle: Bundle) -> Iterator[Doubt]:
         if protocol.factor_models or run.regressions:
             yield Doubt(f"On {run.name}, any factors' returns and Fama-MacBeth slopes by date are taken as stored.")
         for exclusion in run.exclusions:
-            yield Doubt(f"It also checks that a frozen rule excludes {exclusion.strategy or 'all'} on {run.name}.")
+            yield Doubt(f"Only prices show that a frozen rule excludes {exclusion.strategy or 'all'} on {run.name}.")
 
 
 def _other_attempts(bundle: Bundle) -> Iterator[Doubt]:
     yield Doubt("No bundle can show this.")
     if bundle.state.developed.count:
         yield Doubt(
-            f"The ledger seals the development trials ({bundle.state.developed.count:,}), with figures that need "
-            "prices: `prereg reproduce` runs the chosen ones again. It cannot show the trials of a clone that was "
-            "never merged, or wiped with all their copies."
+            f"The ledger records {count(bundle.state.developed.count, 'development trial')}. Their figures need "
+            "prices, and `prereg reproduce` runs the chosen ones again. Trials leave no trace if they were run in "
+            "another copy of the study, or were deleted together with every record of them."
         )
     looks = []
     for run, attempt in bundle.state.attempts.items():

@@ -180,7 +180,7 @@ class TestWording:
         results = study.run(data=prices, jobs=1)
         header = first_screen(results)
         assert "Registered as Trend wins." in header
-        assert "Declared: no earlier trials. Already seen: One chart. Addendum, after the data:" in header
+        assert "Declared: no trials outside the ledger. Already seen: One chart. Addendum, after the data:" in header
         page = Page.of(results)
         assert "beats_cash Trend wins." in page["hypotheses"]
         assert "Addendum, after the data: Trend loses." in page["hypotheses"]

@@ -80,7 +80,7 @@ def test_prices_that_no_strategy_was_called_on_bind_nothing(tmp_path, prices, fr
     assert named in " ".join(done.stderr.split())
     status = study.status()
     assert [moment.kind for moment in status.history] == ["freeze", "start", "retrieval", "failure"]
-    assert "binds nothing" in status.history[2].text
+    assert "a later run may use others" in status.history[2].text
     assert status.state == "frozen"
     study.run(data=prices, jobs=1)
     assert not exported(study, tmp_path).sheets["deviations"].rows

@@ -30,7 +30,7 @@ def power_paragraphs(
             "The author rehearsed this very plan on simulated markets with no signal. Each figure is the true effect "
             "that would be supported four times in five, allowing for the hypothesis's family. It is the median over "
             "the markets, and holds only as far as real markets resemble them. A range spans 95% of the markets, or "
-            "all if they are fewer than 40: a range from n markets then misses another 2 times in n + 1."
+            "all of them if they are fewer than 40. With n markets, another would then fall outside 2 times in n + 1."
         )
     lines = []
     for name, hypothesis in protocol.hypotheses.items():

@@ -44,8 +44,7 @@ def cautions(report: Report) -> list[Fact]:
         *hindsight(report),
         *_suspect_prices(report),
         *_other_attempts(report),
-        *_cached_fits(report),
-        *_cached_tapes(report),
+        *_cached(report),
         *_left_off_the_page(report),
     ]
 
@@ -166,21 +165,17 @@ def _attempt_noun(attempt: Attempt) -> str:
     return f"unfinished {attempt.kind.noun}"
 
 
-def _cached_tapes(report: Report) -> Iterator[Fact]:
-    tapes = sum(cached_tapes(attempt) for attempt in attempts_in(report.bundle).values())
-    if tapes:
+def _cached(report: Report) -> Iterator[Fact]:
+    """Count the fits and the tapes of Python rules that were reused from an earlier run."""
+    attempts = attempts_in(report.bundle).values()
+    if fits := sum(map(cached_fits, attempts)):
+        words = f"{count(fits, 'fit')} came from the author's cache. A reproduction fits them afresh."
+        yield Fact("Cached fits", words)
+    if tapes := sum(map(cached_tapes, attempts)):
         yield Fact(
             "Cached tapes",
-            f"{count(tapes, 'tape')} came from the author's cache, with what was found of the rule's code. "
-            "A reproduction calls every rule afresh.",
-        )
-
-
-def _cached_fits(report: Report) -> Iterator[Fact]:
-    fits = sum(cached_fits(attempt) for attempt in attempts_in(report.bundle).values())
-    if fits:
-        yield Fact(
-            "Cached fits", f"{count(fits, 'fit')} came from the author's cache. A reproduction fits them afresh."
+            f"{count(tapes, 'tape')} of target weights came from the author's cache, with the list of files that the "
+            "code had opened. A reproduction calls every rule afresh.",
         )
 
 

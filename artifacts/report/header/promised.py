@@ -55,9 +55,9 @@ def _disclosures(bundle: Bundle) -> Iterator[str]:
 
 
 def _disclosure(heading: str, disclosure: Disclosure) -> str:
-    trials = count(disclosure.prior_trials, "earlier trial")
+    trials = count(disclosure.prior_trials, "trial")
     already_seen = excerpt(disclosure.already_seen, LONGEST_QUOTATION)
-    return html("{}: {}. Already seen: <q>{}</q>", heading, trials, already_seen)
+    return html("{}: {} outside the ledger. Already seen: <q>{}</q>", heading, trials, already_seen)
 
 
 def _reveals_prices(event: Event) -> bool:

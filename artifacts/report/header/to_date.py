@@ -77,8 +77,8 @@ def _undone_looks(bundle: Bundle) -> Iterator[Fact]:
     if names:
         yield Fact(
             "No longer crosses",
-            f"An earlier look decided {short_list(names)}, and a later run does not bear that out. "
-            "Each such verdict is deviated.",
+            f"An interim look gave a verdict on {short_list(names)}, and a later run does not bear it out. "
+            "That verdict is withdrawn, and labelled deviated.",
         )
 
 

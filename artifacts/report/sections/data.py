@@ -21,10 +21,11 @@ _MOST_SERIES = 30
 _MOST_FILES = 20
 _MOST_UNFOLDED_FLAGS = 12
 _CAUSALITY = {
-    "enforced": "For {}. Expressions and Python rules are given no later row, and the runner owns the execution lag.",
+    "enforced": "For {}. Each decision was given no later price, and prereg, not the strategy, set when it was traded.",
     "enforced, given the declared availability": (
         "For {}. No dataset value is shown before its declared date. The runner cannot know whether that date is true."
     ),
+    "established by timestamps": "For {}. Each decision has a timestamp that is dated before it was traded.",
     "spot-checked": "The Python features of {} see all the dates at once. Only the check above guards them.",
     "not established": "Nothing here shows that {} used only the past.",
     "not causal": "The fits of {} also trained on dates after those that they predict.",
@@ -53,7 +54,7 @@ _FLAG_COLUMNS = (
 
 def data(report: Report) -> Section:
     """Give the facts about each panel's prices, then any gaps in them, then any data-quality flags."""
-    lead = "The bundle holds no prices. Suspect ones are flagged and handled by a frozen rule, and never repaired."
+    lead = "Where the prices came from. Suspect ones are flagged and handled by a frozen rule, and never repaired."
     return Section("data", "Data and causality", lead, report.by_panel(_facts, _gaps, _flags, every_panel=True))
 
 

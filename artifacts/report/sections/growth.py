@@ -22,7 +22,8 @@ def growth(report: Report) -> Section:
     if len(figures) < total:
         shown = f"These are {len(figures)} of {total}, chosen by their place in the protocol. "
     template = (
-        'Description, net of costs: only the hypotheses are tested. {}The <a href="#{}">tear sheets</a> say more.'
+        "What 1 grew to, after costs. This only describes: the tests are under Hypotheses. "
+        '{}The <a href="#{}">tear sheets</a> say more.'
     )
     return Section("growth", "Growth", html(template, shown, "tear-sheets"), figures)
 

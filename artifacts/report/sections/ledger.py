@@ -25,9 +25,9 @@ _TIMELINE_HEADINGS = (
 def deviations(report: Report) -> Section:
     """List what changed, why and when."""
     lead = (
-        "The ledger writes these, and their timing, by itself. The label becomes deviated if a parameter or code is "
-        "amended after any price was read, a file stands in for the provider, or the prices differ from the first "
-        "ones. So does that of a live strategy with a decision that was not on time. "
+        "This list comes from the ledger, and not from the author. The evidence label changes from registered to "
+        "deviated if a parameter or code is amended after any price was read, if a file stands in for the provider, or "
+        "if the prices differ from those first read. A live strategy is also deviated if a decision was not on time. "
         "Another version of the software, or of one of its methods, is listed but leaves the label as it is."
     )
     columns = [

@@ -51,7 +51,7 @@ def _already_seen(bundle: Bundle) -> list[Fact]:
 def _trials(bundle: Bundle) -> str:
     declared = bundle.plan.protocol.disclosure.prior_trials
     in_ledger = bundle.state.trials(up_to_run=bundle.runs[-1].attempt.start.run)
-    return f"{declared:,} declared before the freeze, and {in_ledger:,} in the ledger up to this run."
+    return f"{in_ledger:,} in the ledger, up to and including this run. The author declares {declared:,} more."
 
 
 def _strategies(protocol: Protocol) -> str:

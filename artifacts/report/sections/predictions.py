@@ -63,7 +63,7 @@ _COMPARISON_COLUMNS = (
 def predictions(report: Report) -> Section:
     """Show how well scores ranked returns, how well probabilities were calibrated, and how the models compare."""
     lead = (
-        "The scores, judged before any portfolio is made of them. These p-values are description: only a registered "
+        "The scores, judged before any portfolio is made of them. These p-values decide nothing: only a registered "
         "hypothesis gets a verdict."
     )
     blocks = report.by_panel(

@@ -39,11 +39,12 @@ _PREDICTIVE_ABILITY_COLUMNS = (
 def selection_bias(report: Report) -> Section:
     """List the deflated Sharpe ratios, and Hansen's test of superior predictive ability if it was registered."""
     lead = (
-        "The deflated Sharpe ratio is one minus a p-value: above 0.95, a Sharpe ratio is significantly higher than the "
-        "best that so many worthless trials would show. It is not the chance that a strategy has skill. The trials are "
-        "those that the author declared, plus those in the ledger that could have been compared on these dates. One "
-        "poor strategy widens the trials' variance and lowers every figure, so the last column uses sampling variance "
-        "alone. Yardsticks, k-fold strategies, tapes and those whose code opened data have no row."
+        "The best of many trials looks good by luck alone, and the deflated Sharpe ratio allows for that. Above 0.95, "
+        "a Sharpe ratio is significantly higher than the best that so many worthless trials would show. It is one "
+        "minus a p-value, and not the chance that a strategy has skill. The trials are those that the author declared, "
+        "plus those in the ledger that could have been compared on these dates. One poor strategy widens the trials' "
+        "variance and lowers every figure, so the last column uses sampling variance alone. A strategy has no row if "
+        "it is only a yardstick for others, or if it may have seen the future."
     )
     columns: Sequence[Column] = _DEFLATED_SHARPE_COLUMNS
     if any(not row.is_filled("trials") for row in report.tables.rows("deflated_sharpe")):

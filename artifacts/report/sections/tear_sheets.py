@@ -29,11 +29,17 @@ _MOST_OPEN = 2
 def tear_sheets(report: Report) -> Section:
     """List every strategy's ratios, and draw the tear sheets. If there are many, only the first starts open."""
     lead = (
-        "Description, net of costs, with no test behind it. A strategy's benchmark is the first portfolio that a "
-        "hypothesis compares it with, or else its comparator, the first registered benchmark or buy-and-hold. The "
-        "comparator spreads the strategy's own net exposure equally over the panel, on the same dates and at the same "
-        "cost. Sharpe and Sortino ratios, beta and correlation are in excess of cash."
+        "Each strategy in detail, after costs. These figures only describe, and test nothing. A strategy's benchmark "
+        "is the first portfolio that a hypothesis compares it with. Sharpe and Sortino ratios, beta and correlation "
+        "are in excess of cash."
     )
+    if any(variant.comparator for panel in report.panels for variant in panel.protocol.variants):
+        lead += (
+            " Without such a hypothesis, the benchmark is the comparator, which spreads the strategy's own net "
+            "exposure equally over the panel, on the same dates and at the same cost."
+        )
+    else:
+        lead += " Without such a hypothesis, the benchmark is the first that the plan lists, or else buy-and-hold."
     blocks = report.by_panel(_ratios_table, _sheets)
     sheets = {number: block for number, block in enumerate(blocks) if isinstance(block, TearSheet)}
     if len(sheets) > _MOST_OPEN:
