@@ -165,6 +165,20 @@ class Analysis:
         """The net returns of those accounts, each of shape (sessions,)."""
         return [accounts.net_return for accounts in self.accounts_by_seed(strategy, variant).values()]
 
+    def account_returns(self, strategy: str, variant: str) -> list[AccountReturns]:
+        """What a metric of each of those accounts, or of cash, is computed from."""
+        cash = self.series.cash_returns
+        sessions_per_year = self.protocol.data.sessions_per_year
+        if strategy == CASH:
+            return [AccountReturns(cash, cash, sessions_per_year)]
+        by_seed = []
+        for accounts in self.accounts_by_seed(strategy, variant).values():
+            invested = None
+            if strategy in self.protocol.strategies:
+                invested = accounts.risky_exposure / self.protocol.execution.max_gross
+            by_seed.append(AccountReturns(accounts.net_return, cash, sessions_per_year, invested))
+        return by_seed
+
     def is_ruined(self, strategy: str, variant: str) -> bool:
         """Whether the account of any of a strategy's seeds lost everything. Nothing else leaves a mean undefined."""
         if strategy == CASH:
@@ -266,14 +280,8 @@ class Analysis:
             return Statistic(np.zeros(self.sessions))
         if self.is_ruined(strategy, variant):
             return Statistic(np.full(self.sessions, math.nan))
-        cash = self.series.cash_returns
-        by_seed = [cash]
-        if strategy != CASH:
-            seeds = seeds_of(self.protocol, strategy)
-            by_seed = [self.series.accounts[strategy, seed, variant].net_return for seed in seeds]
-        of_account = METRICS[metric].statistic
-        sessions_per_year = self.protocol.data.sessions_per_year
-        return average((of_account(AccountReturns(net, cash, sessions_per_year)) for net in by_seed), len(by_seed))
+        by_seed = self.account_returns(strategy, variant)
+        return average(map(METRICS[metric].statistic, by_seed), len(by_seed))
 
     def _outcomes_of(self, accounts: Accounts) -> dict[str, float]:
         sessions_per_year = self.protocol.data.sessions_per_year

@@ -10,11 +10,13 @@ from prereg.stats.statistic import Statistic, annual_return, annual_sharpe
 
 
 class AccountReturns(NamedTuple):
-    """What a metric of one account is computed from. Both arrays have shape (sessions,)."""
+    """What a metric of one account is computed from. The arrays have shape (sessions,)."""
 
     net: Floats
     cash: Floats
     sessions_per_year: float
+    invested: Floats | None = None
+    """Gross exposure, as a share of the most that is allowed. None for a passive portfolio, which cannot raise it."""
 
 
 class AccountMetric(NamedTuple):
@@ -34,7 +36,7 @@ def _sharpe(returns: AccountReturns) -> Statistic:
 
 
 def _volatility(returns: AccountReturns) -> Statistic:
-    return annual_volatility(returns.net, returns.sessions_per_year)
+    return annual_volatility(returns.net, returns.sessions_per_year, returns.invested)
 
 
 METRICS: dict[Metric, AccountMetric] = {

@@ -33,7 +33,6 @@ class Null:
     lengths: tuple[int, ...] = (252, 504, 1260)
     block: int = 21
     needs_spy: bool = False
-    bound: Bound = BOUND
 
     def sample(self, length: int) -> Sample:
         """Return the function that simulates one sample of this length."""
@@ -41,7 +40,7 @@ class Null:
 
     def bound_at(self, length: int) -> Bound:
         """Return the bound on the rates at this length."""
-        return self.bound if length >= _SHORTEST_LONG_SAMPLE else SHORT_SAMPLE_BOUND
+        return BOUND if length >= _SHORTEST_LONG_SAMPLE else SHORT_SAMPLE_BOUND
 
 
 OF_RETURN = (
@@ -54,11 +53,10 @@ OF_RETURN = (
     Null("Monthly short put, blocks of 3", markets.monthly_short_put, lengths=(60,), block=3, needs_spy=True),
 )
 OF_SHARPE = (Null("Crashes, Sharpe", markets.crashes_sharpe),)
-_OF_TIMING_RULE = BOUND._replace(covered=0.0)
 OF_SHARPE_DIFFERENCE = (
     Null("Two normal series, Sharpe", markets.normal_pair),
-    Null("200-day rule against SPY, Sharpe", markets.trend_rule, needs_spy=True, bound=_OF_TIMING_RULE),
-    Null("The same in runs of 1,000", markets.trend_rule_in_long_runs, needs_spy=True, bound=_OF_TIMING_RULE),
+    Null("200-day rule against SPY, Sharpe", markets.trend_rule, needs_spy=True),
+    Null("The same in runs of 1,000", markets.trend_rule_in_long_runs, needs_spy=True),
     Null("Volatility target against SPY, Sharpe", markets.volatility_target, needs_spy=True),
 )
 """The allowance for turbulent spells was tuned to these."""
@@ -131,11 +129,18 @@ _FAMILY_NULLS = tuple(
     for null in OF_RETURN
     if null.market in (markets.normal, markets.garch, markets.crashes)
 )
+_SHORTEST_FOR_NEWEY_WEST = (
+    Null("Normal", markets.normal, lengths=(168,)),
+    Null("Daily short put on SPY", markets.short_put, lengths=(168,), needs_spy=True),
+    Null("Monthly short put, blocks of 3", markets.monthly_short_put, lengths=(24,), block=3, needs_spy=True),
+)
+"""Eight spans of the lags, the fewest that a protocol may register."""
 TABLES = {
     "bootstrap": partial(measured, OF_RETURN + OF_SHARPE, simulation.bootstrap_study),
     "sharpe_differences": partial(measured, OF_SHARPE_DIFFERENCE, simulation.bootstrap_study),
     "held_out": partial(measured, HELD_OUT, simulation.bootstrap_study),
     "newey_west": partial(measured, OF_RETURN, simulation.newey_west_study),
+    "newey_west_shortest": partial(measured, _SHORTEST_FOR_NEWEY_WEST, simulation.newey_west_study),
     "regressions": partial(measured, OF_REGRESSIONS + OF_WINDOWS, simulation.bootstrap_study),
     "regressions_newey_west": partial(measured, OF_REGRESSIONS + OF_WINDOWS, simulation.newey_west_study),
     "families": partial(measured, _FAMILY_NULLS, partial(simulation.family_study, members=_FAMILY_MEMBERS)),

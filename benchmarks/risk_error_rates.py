@@ -1,6 +1,7 @@
-"""Prints the tables on risk in docs/error-rates.md: `python -m benchmarks.risk_error_rates`.
+"""Prints the tables on risk in docs/error-rates.md: `python -m benchmarks.risk_error_rates [CASE]...`.
 
-It exits with 1 if a rate is beyond its bound. Cases that resample SPY need the real prices in ../shared.
+It exits with 1 if a rate is beyond its bound, unless the case is in `BEYOND_REACH`.
+Cases that resample SPY need the real prices in ../shared.
 """
 
 import sys
@@ -12,7 +13,14 @@ from typing import NamedTuple
 from benchmarks import null_markets, risk_markets, simulation
 from benchmarks.error_rates import Null, Row
 from benchmarks.processes import SHARED
-from benchmarks.risk_markets import MEASURES, Market, below_a_number, below_a_passive, below_a_strategy
+from benchmarks.risk_markets import (
+    MEASURES,
+    Market,
+    below_a_number,
+    below_a_passive,
+    below_a_strategy,
+    timing_below_a_number,
+)
 
 _LENGTHS = (504, 1260, 5040)
 _LOWER_RISK = 0.7
@@ -44,6 +52,20 @@ AGAINST_PASSIVE = (
     _passive("The calmest sectors against all", null_markets.calm_sectors_and_all),
     _passive("GARCH against an unrelated benchmark", risk_markets.garch_and_normal, needs_spy=False),
 )
+_BEAR_BUYER = risk_markets.bear_buyer_and_spy
+TIMING = (
+    Case("A 200-day rule", partial(timing_below_a_number, null_markets.trend_rule_and_spy, 1), needs_spy=True),
+    Case("Buying after a losing year", partial(timing_below_a_number, _BEAR_BUYER, 1.5), needs_spy=True),
+    Case("The same against SPY as a strategy", partial(below_a_strategy, _BEAR_BUYER, max_gross=1.5), needs_spy=True),
+)
+BEYOND_REACH = (
+    Case("Rotating against SPY as a strategy", partial(below_a_strategy, _BEAR_BUYER), needs_spy=True),
+    _passive("Rotating against SPY as a benchmark", _BEAR_BUYER),
+)
+"""The same returns from a portfolio that is always fully invested, and moves into riskier assets after a losing year.
+
+Until it does, nothing in its accounts tells it from a portfolio that never would.
+"""
 CASES = (
     Case("Normal", partial(below_a_number, risk_markets.normal)),
     Case("GJR-GARCH with t(5)", partial(below_a_number, null_markets.garch_returns)),
@@ -53,7 +75,9 @@ CASES = (
     Case("GARCH stocks against 60/40", partial(below_a_strategy, risk_markets.stocks_and_balanced)),
     Case("SPY in runs of a year", partial(below_a_number, risk_markets.spy_by_years), needs_spy=True),
     Case("SPY against a 200-day rule", partial(below_a_strategy, risk_markets.spy_and_trend_rule), needs_spy=True),
+    *TIMING,
     *AGAINST_PASSIVE,
+    *BEYOND_REACH,
 )
 
 
@@ -67,20 +91,24 @@ def measured(case: Case, measure: str, length: int) -> Row:
     return Row(null, length, rates, power.supported)
 
 
-def main() -> int:
-    """Print the table in Markdown. A null whose rates are beyond their bound is in bold."""
+def main(names: list[str]) -> int:
+    """Print the named cases, or all, in Markdown. A null whose rates are beyond their bound is in bold."""
+    by_name = {case.name: case for case in CASES}
+    if unknown := set(names) - set(by_name):
+        sys.exit(f"No case {'; '.join(unknown)}. Choose among {'; '.join(by_name)}.")
     print(f"| Null | Length | Supported | Contradicted | Covered | Power |\n|---|{'---:|' * 5}")
     missed = 0
-    for case in CASES:
+    for name in names or by_name:
+        case = by_name[name]
         if case.needs_spy and not SHARED.is_dir():
             print(f"Skipped {case.name}: it needs the real prices in ../shared.", file=sys.stderr)
             continue
         for measure, length in product(MEASURES, _LENGTHS):
             row = measured(case, measure, length)
             print(row, flush=True)
-            missed += not row.holds
+            missed += not row.holds and case not in BEYOND_REACH
     return int(bool(missed))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -30,11 +30,11 @@ class Measure:
 
     tail: float | None = None
 
-    def __call__(self, returns: Floats) -> Statistic:
-        """Return this measure of daily returns."""
+    def __call__(self, returns: Floats, invested: Floats | None = None) -> Statistic:
+        """Return this measure of daily returns. `invested` is as in `Crisis.growth_alone`."""
         if self.tail is None:
-            return risk.annual_volatility(returns, markets.YEAR)
-        return risk.expected_shortfall(returns, self.tail, markets.YEAR)
+            return risk.annual_volatility(returns, markets.YEAR, invested)
+        return risk.expected_shortfall(returns, self.tail, markets.YEAR, invested)
 
 
 MEASURES = {"Volatility": Measure(), "Shortfall, 5%": Measure(0.05), "Shortfall, 1%": Measure(0.01)}
@@ -57,34 +57,55 @@ def below_a_number(returns: Returns, measure: Measure, share: float = 1.0) -> Ma
     return market
 
 
+def _invested(subject: Floats, timed: Floats, max_gross: float | None) -> Floats:
+    """Return the share of `max_gross` that a portfolio holds of the asset that it times. With no cap, that is all."""
+    invested = np.ones(len(subject))
+    if max_gross is not None:
+        np.divide(subject, max_gross * timed, out=invested, where=timed != 0)
+    return invested
+
+
+def timing_below_a_number(pair: markets.Pair, max_gross: float, measure: Measure, share: float = 1.0) -> Market:
+    """Return the same market for the first of two portfolios, which holds up to `max_gross` of the second."""
+
+    def market(rng: Generator, sessions: int) -> Statistic:
+        subject, timed = pair(rng, sessions)
+        truth, _ = _true_risks(pair)[measure]
+        return weighted_sum([(-1, measure(share * subject, _invested(subject, timed, max_gross)).minus(truth))])
+
+    return market
+
+
 def _leverage(pair: markets.Pair, measure: Measure, share: float) -> float:
     """Return the multiple of the first of two portfolios that has this share of the second's true risk."""
     subject_risk, benchmark_risk = _true_risks(pair)[measure]
     return share * benchmark_risk / subject_risk
 
 
-def below_a_strategy(pair: markets.Pair, measure: Measure, share: float = 1.0) -> Market:
-    """Return the market in which the first of two portfolios is levered to this share of the second's true risk."""
-
-    def market(rng: Generator, sessions: int) -> Statistic:
-        subject, other = pair(rng, sessions)
-        return risk.risk_difference(measure(other), measure(subject * _leverage(pair, measure, share)))
-
-    return market
-
-
-def below_a_passive(pair: markets.Pair, max_gross: float | None, measure: Measure, share: float = 1.0) -> Market:
-    """Return the same market, in which the test knows that the second portfolio is passive.
+def below_a_strategy(
+    pair: markets.Pair, measure: Measure, share: float = 1.0, max_gross: float | None = None
+) -> Market:
+    """Return the market in which the first of two portfolios is levered to this share of the second's true risk.
 
     Args:
         max_gross: The most of the second that the first may hold, if it times it. None if it is always fully invested.
     """
 
     def market(rng: Generator, sessions: int) -> Statistic:
+        subject, other = pair(rng, sessions)
+        invested = _invested(subject, other, max_gross)
+        subject = subject * _leverage(pair, measure, share) + rng.normal(0, _TRACKING_ERROR, sessions)
+        return risk.risk_difference(measure(other), measure(subject, invested))
+
+    return market
+
+
+def below_a_passive(pair: markets.Pair, max_gross: float | None, measure: Measure, share: float = 1.0) -> Market:
+    """Return the same market, in which the test knows that the second portfolio is passive."""
+
+    def market(rng: Generator, sessions: int) -> Statistic:
         subject, passive = pair(rng, sessions)
-        invested = np.ones(sessions)
-        if max_gross is not None:
-            invested = np.divide(subject, max_gross * passive, out=invested, where=passive != 0)
+        invested = _invested(subject, passive, max_gross)
         subject = subject * _leverage(pair, measure, share) + rng.normal(0, _TRACKING_ERROR, sessions)
         growth = Crisis(markets.YEAR, measure.tail).growth_against_passive(subject, passive, invested)
         return weighted_sum([(-1, risk.risk_difference(measure(subject), measure(passive), growth))])

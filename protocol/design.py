@@ -83,9 +83,10 @@ def label_overlap(protocol: Protocol, name: str) -> int:
 def fewest_spans(hypothesis: Hypothesis) -> int:
     """Return how many blocks, or spans of the lags, a test needs in each of the hypothesis's windows.
 
-    The difference of two windows needs more: a short one's variance is poorly known, and the other's dates hide that.
+    With a few, the variance is poorly known. The bootstrap's draws allow for that, but not in the shorter of two
+    windows. Newey-West has no draws, and on two spans of skewed returns it rejects at about three times its level.
     """
-    return 8 if hypothesis.against_window else 2
+    return 8 if hypothesis.against_window or hypothesis.test == "newey_west" else 2
 
 
 def newey_west_lags(protocol: Protocol, hypothesis: Hypothesis) -> int:

@@ -21,13 +21,13 @@ class Crisis:
     tail: float | None = None
     """The share of sessions in an expected shortfall, or None for volatility."""
 
-    def risk_alone(self, returns: Floats) -> float:
-        """Return one session's risk with a year in which all of a portfolio's returns are scaled up."""
-        return self._risk(returns, CRISIS_MULTIPLE * returns)
+    def growth_alone(self, returns: Floats, invested: Floats | None = None) -> float:
+        """Return the factor by which risk grows with a year in which a portfolio is fully invested, and scaled up.
 
-    def growth_alone(self, returns: Floats) -> float:
-        """Return the factor by which that year raises the risk."""
-        return self._growth(returns, CRISIS_MULTIPLE * returns)
+        Args:
+            invested: Its gross exposure, as a share of the most that it is allowed. None if it is passive.
+        """
+        return self._growth(returns, _crisis_year(returns, invested))
 
     def growth_against_passive(self, returns: Floats, passive: Floats, invested: Floats) -> float:
         """Return the largest factor, at least 1, by which a crisis raises a portfolio's risk over a passive one's.
@@ -72,6 +72,17 @@ class Crisis:
         worst_first = np.argsort(-losses)
         in_tail = np.diff(np.minimum(shares[worst_first].cumsum(), self.tail), prepend=0)
         return float(in_tail @ losses[worst_first]) / self.tail
+
+
+def _crisis_year(returns: Floats, invested: Floats | None) -> Floats:
+    """Return a portfolio's returns in a crisis.
+
+    A rule that holds little in calm years may buy into a crisis, and a calm sample cannot show that it would not.
+    """
+    if invested is None or not invested.any():
+        return CRISIS_MULTIPLE * returns
+    usual_share = min(math.sqrt(float(np.mean(invested**2))), 1.0)
+    return CRISIS_MULTIPLE / usual_share * returns
 
 
 def _beta(returns: Floats, passive: Floats) -> float:

@@ -3,7 +3,8 @@
 Risk comes in spells that outlast any block, and a calm sample holds no sign of the spell that it missed. Resampled as a
 mean is, two years of GARCH returns show a volatility "significantly" below the true one in four studies of ten. Longer
 blocks or batches do not mend that: the samples that understate risk also understate its error. So a claim of less risk
-must survive one more year, in which the portfolio's returns are those of the sample scaled up to a crisis.
+must survive one more year, in which the portfolio's returns are those of the sample scaled up to a crisis. A claim
+of more risk than a number needs the same ratio, since a timing rule may spend the missing spell in cash.
 """
 
 import math
@@ -27,14 +28,15 @@ class StandardDeviation(OfTwoMoments):
         return Evaluated(spread, np.array([-2 * mean_centred * by_square, by_square]))
 
 
-def annual_volatility(returns: Floats, sessions_per_year: float) -> Statistic:
-    """Return the annualised standard deviation of returns."""
+def annual_volatility(returns: Floats, sessions_per_year: float, invested: Floats | None = None) -> Statistic:
+    """Return the annualised standard deviation of returns. `invested` is as in `Crisis.growth_alone`."""
     volatility = of_term(StandardDeviation(returns), len(returns), math.sqrt(sessions_per_year))
-    growth = Crisis(sessions_per_year).growth_alone(returns)
-    return replace(volatility, unseen=Unseen(higher=(growth - 1) * volatility.estimate))
+    return _allowing_for(volatility, Crisis(sessions_per_year).growth_alone(returns, invested))
 
 
-def expected_shortfall(returns: Floats, tail: float, sessions_per_year: float) -> Statistic:
+def expected_shortfall(
+    returns: Floats, tail: float, sessions_per_year: float, invested: Floats | None = None
+) -> Statistic:
     """Return one session's mean loss in the worst share `tail` of sessions. The one on the edge counts in part.
 
     That is the mean of `q + max(loss - q, 0) / tail`, where `q` is the loss on the edge (Rockafellar and Uryasev).
@@ -43,8 +45,14 @@ def expected_shortfall(returns: Floats, tail: float, sessions_per_year: float) -
     losses = -returns
     edge = np.sort(losses)[-math.ceil(tail * len(losses))]
     by_session = edge + np.maximum(losses - edge, 0) / tail
-    rise = Crisis(sessions_per_year, tail).risk_alone(returns) - float(by_session.mean())
-    return Statistic(by_session, unseen=Unseen(higher=max(rise, 0.0)))
+    return _allowing_for(Statistic(by_session), Crisis(sessions_per_year, tail).growth_alone(returns, invested))
+
+
+def _allowing_for(risk: Statistic, growth: float) -> Statistic:
+    """Return a risk whose true value may be higher, or lower, by the factor by which a crisis would raise it."""
+    if not growth > 1:
+        return risk
+    return replace(risk, unseen=Unseen(lower=(1 - 1 / growth) * risk.estimate, higher=(growth - 1) * risk.estimate))
 
 
 def risk_difference(subject: Statistic, against: Statistic, growth_of_ratio: float | None = None) -> Statistic:

@@ -173,10 +173,13 @@ class Studentised:
         )
 
     def interval(self, coverage: float = 0.95) -> Interval:
-        """Return the values that a two-sided test would not reject. Both ends are NaN if the draws cannot bound it."""
+        """Return the values that a two-sided test would not reject. Both ends are NaN if it cannot be made.
+
+        That includes an estimate that does not vary: a rule that never acted in the sample may act in another.
+        """
+        if not self.is_testable:
+            return Interval(math.nan, math.nan)
         observed = self.observed
-        if not observed.varies:
-            return Interval(observed.estimate - observed.unseen.lower, observed.estimate + observed.unseen.higher)
         tail = (1 - coverage) / 2
         for_lower, for_upper = Tails.of(self.pivots, +1).critical_values(tail)
         lower = observed.bound(+1, for_lower)

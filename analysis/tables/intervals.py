@@ -7,11 +7,13 @@ one of them. `family_size` counts a strategy's seeds, over which every figure is
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prereg.analysis.panel import Analysis, Figure
+from prereg.analysis.panel import Analysis, Bounds, Figure
 from prereg.analysis.series import seeds_of
 from prereg.analysis.tables.columns import DrawnCount, DrawnNumber
 from prereg.analysis.tables.spec import table
-from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.execution import BASELINE, Variant
+
+_CHARGES = ("cost_bps", "borrow_bps_per_year", "financing_bps_per_year")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,7 @@ def contract_effects(analysis: Analysis) -> Iterator[EffectRow]:
             sharpe = analysis.estimate(strategy, added, "sharpe") - analysis.estimate(strategy, subtracted, "sharpe")
             for block in analysis.block_lengths:
                 of_mean = analysis.intervals(block)[Figure(strategy, "return", added, subtracted)]
+                of_mean = _on_its_side(of_mean, mean, _known_sign(protocol.variants[0], variant))
                 of_sharpe = analysis.intervals(block)[Figure(strategy, "sharpe", added, subtracted)]
                 yield EffectRow(
                     strategy=strategy,
@@ -71,6 +74,30 @@ def contract_effects(analysis: Analysis) -> Iterator[EffectRow]:
                     sharpe_ci_95_upper=of_sharpe.upper,
                     undefined_sharpe_draws=of_sharpe.undefined_draws,
                 )
+
+
+def _known_sign(baseline: Variant, variant: Variant) -> int:
+    """Return +1 if a switch lowers a charge, which can only raise the return, -1 if it raises one, and otherwise 0."""
+    for charge in _CHARGES:
+        before = getattr(baseline, charge)
+        after = getattr(variant, charge)
+        if after == before:
+            continue
+        if after == 0:
+            return +1
+        if isinstance(before, float | int):
+            return +1 if after < before else -1
+    return 0
+
+
+def _on_its_side(bounds: Bounds, estimate: float, sign: int) -> Bounds:
+    """Cut an interval at zero if its effect has a known sign. Only impossible values go, so coverage is unchanged.
+
+    The bootstrap does not know the sign. If one trade holds most of the cost, it allows for a gain as large.
+    """
+    if sign * estimate > 0 and bounds.lower < 0 < bounds.upper:
+        return bounds._replace(lower=0.0) if sign > 0 else bounds._replace(upper=0.0)
+    return bounds
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,11 @@ def _of_turbulence(observed: Observed) -> str:
     return _TURBULENCE.format(sizes=" or ".join(sizes)) if sizes and observed.varies else ""
 
 
+def of_too_few_dates(dates: int, needed: int) -> str:
+    """Return the note on a Newey-West test whose sample is too short for its lags."""
+    return f"not tested: its lags need {needed:,} dates to hold the test's level, and there are {dates:,}"
+
+
 def of_sample(result: TestResult, dates_at_risk: int | None) -> str:
     """Return the note on a test's result, or an empty string.
 

@@ -145,23 +145,38 @@ def _growth_against_passive(analysis: Analysis, hypothesis: Hypothesis) -> float
     (passive,) = analysis.net_returns_by_seed(*split_series(str(hypothesis.against)))
     crisis = Crisis(analysis.protocol.data.sessions_per_year, hypothesis.tail)
     growths = []
-    for accounts in analysis.accounts_by_seed(*split_series(hypothesis.subject)).values():
-        invested = accounts.risky_exposure / analysis.protocol.execution.max_gross
-        growths.append(crisis.growth_against_passive(accounts.net_return, passive, invested))
+    for subject in analysis.account_returns(*split_series(hypothesis.subject)):
+        invested = np.ones(len(passive)) if subject.invested is None else subject.invested
+        growths.append(crisis.growth_against_passive(subject.net, passive, invested))
     return fmean(growths)
+
+
+def shows_no_risk(analysis: Analysis, series: str, hypothesis: Hypothesis) -> bool:
+    """Return whether a side of a claim on risk held nothing, or lost nothing in its tail. No crisis can scale that."""
+    if hypothesis.metric not in RISK_METRICS:
+        return False
+    if 0 in analysis.seed_values(*split_series(series), "mean_risky_exposure"):
+        return True
+    if hypothesis.tail is None:
+        return False
+    return any(shortfall.estimate <= 0 for shortfall in _shortfalls(analysis, series, hypothesis.tail))
+
+
+def _shortfalls(analysis: Analysis, series: str, tail: float) -> list[Statistic]:
+    """Return the expected shortfall of each of a side's seeds."""
+    by_seed = analysis.account_returns(*split_series(series))
+    return [risk.expected_shortfall(each.net, tail, each.sessions_per_year, each.invested) for each in by_seed]
 
 
 def _of_accounts(analysis: Analysis, series: str, hypothesis: Hypothesis) -> Statistic:
     """Return the hypothesis's metric of one of its sides, averaged over seeds. It is undefined after ruin."""
     strategy, variant = split_series(series)
+    if analysis.is_ruined(strategy, variant) or shows_no_risk(analysis, series, hypothesis):
+        return Statistic(np.full(analysis.sessions, np.nan))
     if hypothesis.tail is None:
         return analysis.statistic(strategy, variant, hypothesis.metric)
-    if analysis.is_ruined(strategy, variant):
-        return Statistic(np.full(analysis.sessions, np.nan))
-    by_seed = analysis.net_returns_by_seed(strategy, variant)
-    sessions_per_year = analysis.protocol.data.sessions_per_year
-    shortfalls = (risk.expected_shortfall(returns, hypothesis.tail, sessions_per_year) for returns in by_seed)
-    return average(shortfalls, len(by_seed))
+    shortfalls = _shortfalls(analysis, series, hypothesis.tail)
+    return average(shortfalls, len(shortfalls))
 
 
 def _alpha(analysis: Analysis, hypothesis: Hypothesis) -> Statistic:

@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tests.contrasts import is_risk_against_passive
+from prereg.analysis.tests.contrasts import is_risk_against_passive, shows_no_risk
 from prereg.analysis.tests.over_grid import quantifier_of
 from prereg.analysis.tests.registry import TESTS, Outcome
 from prereg.analysis.tests.steps import steps_of
@@ -31,6 +31,7 @@ from prereg.stats.stepdown import Simultaneous
 
 _EXCLUDED = "not tested: a frozen rule excluded its panel or a strategy"
 _RUINED = "not tested: the account of {} lost everything"
+_NO_RISK = "not tested: {} held nothing or lost nothing, so the sample cannot show what it would risk in a crisis"
 _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
 _SHARED_CRISIS = "{} is passive, so a crisis in what the two share was taken to strike both"
 _NOT_TESTED = Outcome(estimate=math.nan, standard_error=math.nan, p_value=1.0, p_opposite=1.0)
@@ -175,11 +176,19 @@ class Tester:
     def _note(self, hypothesis: Hypothesis, outcome: Outcome) -> str:
         """Return the warning that goes with an outcome that has no note of its own, or an empty string."""
         if math.isnan(outcome.standard_error):
-            ruined = self._ruined_series(hypothesis)
-            return _RUINED.format(" and of ".join(ruined)) if ruined else _UNDEFINED
+            return self._why_untested(hypothesis)
         if roles.is_for_comparison(self._protocol, hypothesis):
             return roles.COMPARISON_NOTE
         return ""
+
+    def _why_untested(self, hypothesis: Hypothesis) -> str:
+        ruined = self._ruined_series(hypothesis)
+        if ruined:
+            return _RUINED.format(" and of ".join(ruined))
+        for series in _named_series(hypothesis):
+            if shows_no_risk(self._analysis.within(hypothesis.window), series, hypothesis):
+                return _NO_RISK.format(series)
+        return _UNDEFINED
 
 
 def _steps_down(hypothesis: Hypothesis) -> bool:

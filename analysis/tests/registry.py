@@ -5,6 +5,7 @@ what the subject is compared with: another strategy's name, a number, or `unfilt
 traded or not). The tests of counts and of trades require one. For the other tests it may be None, which means zero.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -115,8 +116,10 @@ def _newey_west(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
         overlap = label_overlap(protocol, split_series(hypothesis.subject).strategy)
     estimate, influence = contrasts.linearised(analysis, hypothesis)
     dates = contrasts.fewest_dates(analysis, hypothesis)
-    if dates < fewest_spans(hypothesis) * (lags + 1):
-        return Outcome.of(TestResult(estimate), hypothesis.side)
+    needed = fewest_spans(hypothesis) * (lags + 1)
+    if dates < needed:
+        note = cautions.of_too_few_dates(dates, needed) if math.isfinite(estimate) else ""
+        return replace(Outcome.of(TestResult(estimate), hypothesis.side), note=note)
 
     def test(effect: float) -> TestResult:
         return significance.newey_west(estimate - effect, influence, lags, overlap, allow_for_skewness=True)

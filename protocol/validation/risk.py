@@ -42,6 +42,11 @@ def _reference_faults(hypothesis: Hypothesis) -> Iterator[str]:
         return
     if hypothesis.against_window:
         yield "against_window: risk comes in spells, so any two windows differ in it; test each by itself"
+    if hypothesis.over_grid:
+        yield (
+            "over_grid: a test of risk needs a strategy's exposure, which only the primary specification keeps; "
+            "register each specification that you want tested as a strategy"
+        )
     highest, example = _HIGHEST_REFERENCES[hypothesis.metric]
     if hypothesis.against == CASH:
         yield "against: any strategy is riskier than cash; name another strategy, a benchmark or a number"

@@ -6,7 +6,9 @@ Every fault starts with the dotted path of its key.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
+from prereg.protocol.design import fewest_spans, newey_west_lags
 from prereg.protocol.spec import expressions
 from prereg.protocol.spec.data import Panel, ZeroCash
 from prereg.protocol.spec.document import Protocol
@@ -23,7 +25,7 @@ from prereg.protocol.spec.inference import (
 from prereg.protocol.spec.portfolios import QuantilePortfolio, SortPortfolio, TopPortfolio
 from prereg.protocol.spec.strategies import ExpressionStrategy, Rule, Scorer, Strategy
 from prereg.protocol.spec.tests import TEST_RULES
-from prereg.protocol.validation.window import most_evaluated
+from prereg.protocol.validation.window import most_decisions, most_evaluated
 
 _RANGES = {
     "ic": (-1, 1),
@@ -39,9 +41,20 @@ _TRADE_METRICS = ("win_rate", "trade_return", "trade_sharpe")
 def faults(protocol: Protocol) -> Iterator[str]:
     """Yield a sentence for each hypothesis that cannot be tested, with the first reason."""
     for name, hypothesis in protocol.hypotheses.items():
-        fault = next(_CHECKS.get(hypothesis.metric, _prediction_faults)(protocol, hypothesis), None)
+        of_metric = _CHECKS.get(hypothesis.metric, _prediction_faults)(protocol, hypothesis)
+        fault = next(chain(of_metric, _lag_faults(protocol, hypothesis)), None)
         if fault:
             yield f"hypotheses.{name}: it cannot be tested, since {fault}"
+
+
+def _lag_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
+    if hypothesis.test != "newey_west":
+        return
+    lags = newey_west_lags(protocol, hypothesis)
+    needed = fewest_spans(hypothesis) * (lags + 1)
+    most = most_decisions(protocol) if hypothesis.metric == "slope" else most_evaluated(protocol.data)
+    if most < needed:
+        yield f"{lags} lags need {needed} dates, and there are at most {most}. Use fewer lags, or more dates"
 
 
 def _own_series(protocol: Protocol, hypothesis: Hypothesis) -> list[SeriesName]:
@@ -127,13 +140,6 @@ def _prediction_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[s
         lowest = -highest
     if isinstance(hypothesis.against, float | int) and not lowest < hypothesis.against < highest:
         yield f"{bounded} lies from {lowest:g} to {highest:g}. Test it against a number between them"
-
-    fewest_dates = 2 * (scoring.newey_west_lags + 1)
-    if hypothesis.test == "newey_west" and most_evaluated(protocol.data) < fewest_dates:
-        yield (
-            f"{scoring.newey_west_lags} lags need {fewest_dates} scored dates, and there are at most "
-            f"{most_evaluated(protocol.data)}. Lower scoring.newey_west_lags, or lengthen the window"
-        )
 
     names = [series.strategy for series in _own_series(protocol, hypothesis)]
     strategies = [_definition(protocol, name) for name in names]

@@ -136,10 +136,42 @@ def test_a_claim_that_cannot_be_tested_is_refused_with_the_reason(tmp_path, clai
         study_of(tmp_path, claim=claim)
 
 
-@pytest.mark.parametrize("claim", [CALMER, SMALLER_LOSSES])
-def test_a_claim_can_be_about_a_grid(tmp_path, claim):
+def test_a_claim_about_a_grid_is_refused_since_its_exposures_are_not_kept(tmp_path):
     rule = {"kind": "ts_momentum", "lookback_sessions": 60, "grid": {"lookback_sessions": [20, 60]}}
-    hypotheses = {"each": claim | {"subject": "trend", "against": 0.9, "over_grid": "all"}}
+    hypotheses = {"each": CALMER | {"subject": "trend", "over_grid": "all"}}
     protocol = small_protocol(strategies={"trend": rule}, families=FAMILIES, hypotheses=hypotheses, switches=[])
-    results = make_study(tmp_path / "study", protocol).run(data=saved(walks(), tmp_path / "prices.csv"), jobs=1)
-    assert results.tables["hypotheses"]["verdict"].tolist() == ["supported"]
+    with pytest.raises(ProtocolError, match="needs a strategy's exposure"):
+        make_study(tmp_path / "study", protocol)
+
+
+@pytest.mark.parametrize(("max_gross", "verdict"), [(0.5, "supported"), (2, "inconclusive")])
+def test_against_a_number_the_crisis_finds_a_portfolio_fully_invested(tmp_path, max_gross, verdict):
+    prices = walks()
+    half = prices.pct_change().dropna() @ [0.1, 0.2, 0.2]
+    calmer = CALMER | {"against": 2.5 * half.std() * 252**0.5}
+    losses = SMALLER_LOSSES | {"against": 3 * mean_of_worst(half, 0.05)}
+    results = study_of(tmp_path, max_gross, calmer=calmer, losses=losses).run(data=saved(prices, tmp_path / "p.csv"))
+    assert results.tables["hypotheses"]["verdict"].tolist() == [verdict, verdict]
+
+
+def test_a_tail_with_no_loss_in_it_is_not_tested(tmp_path):
+    prices = walks()
+    rising = (1 + prices.pct_change().abs().fillna(0) / 10).cumprod() * 100
+    study = study_of(tmp_path, losses=SMALLER_LOSSES | {"against": 0.02, "window": "late"})
+    (found,) = study.run(data=saved(rising, tmp_path / "prices.csv"), jobs=1).tables["hypotheses"].itertuples()
+    assert found.verdict == "inconclusive"
+    assert "lost nothing" in found.note
+
+
+def test_a_rule_that_never_left_cash_is_not_called_safe(tmp_path):
+    strategies = {"half": {"kind": "tape", "file": "half.csv"}}
+    hypotheses = {"calmer": CALMER, "losses": SMALLER_LOSSES}
+    protocol = small_protocol(strategies=strategies, families=FAMILIES, hypotheses=hypotheses, switches=[])
+    study = make_study(tmp_path / "study", protocol, {"half.csv": "date,AAA,BBB,CCC\n2017-01-02,0,0,0\n"})
+    results = study.run(data=saved(walks(), tmp_path / "prices.csv"), jobs=1)
+    found = results.tables["hypotheses"]
+    assert found["verdict"].tolist() == ["inconclusive", "inconclusive"]
+    assert found["note"].str.contains("half held nothing or lost nothing").all()
+    assert audit(results.path).consistent
+    export(tmp_path / "public.zip", study=study.folder)
+    assert audit(tmp_path / "public.zip").headline == "partly checked"

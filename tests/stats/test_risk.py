@@ -1,5 +1,7 @@
 """Volatility and expected shortfall as statistics, and a quick version of their error rates."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
@@ -7,6 +9,8 @@ from scipy.optimize import minimize_scalar
 from benchmarks import null_markets, risk_markets, simulation
 from prereg.stats import crisis, risk
 from prereg.stats.studentised import Observed
+
+from support import SHARED
 
 RETURNS = np.random.default_rng(0).standard_t(5, (2, 400)) / 100
 STUDIES = 300
@@ -49,9 +53,20 @@ def test_the_allowance_is_the_rise_in_risk_when_a_year_of_crisis_is_appended():
     sample = np.tile(year, 3)
     longer = np.append(sample, 2.8 * year)
     volatility = risk.annual_volatility(sample, len(year))
-    assert volatility.unseen == pytest.approx((0, volatility.linearised().estimate * (longer.std() / sample.std() - 1)))
+    growth = longer.std() / sample.std()
+    assert volatility.unseen == pytest.approx(volatility.estimate * np.array([1 - 1 / growth, growth - 1]))
     rise = np.sort(sample)[:60].mean() - np.sort(longer)[:80].mean()
-    assert risk.expected_shortfall(sample, 0.05, len(year)).unseen == pytest.approx((0, rise))
+    assert risk.expected_shortfall(sample, 0.05, len(year)).unseen.higher == pytest.approx(rise)
+
+
+def test_a_half_invested_portfolio_has_twice_the_returns_in_the_crisis():
+    year = RETURNS[0] - RETURNS[0].mean()
+    longer = np.append(year, 2 * 2.8 * year)
+    half = np.full(len(year), 0.5)
+    volatility = risk.annual_volatility(year, len(year), half)
+    assert volatility.unseen.higher == pytest.approx(volatility.estimate * (longer.std() / year.std() - 1))
+    rise = np.sort(year)[:20].mean() - np.sort(longer)[:40].mean()
+    assert risk.expected_shortfall(year, 0.05, len(year), half).unseen.higher == pytest.approx(rise)
 
 
 @pytest.mark.parametrize(("share", "is_supported"), [(0.53, True), (0.58, False)])
@@ -84,6 +99,15 @@ def test_clustered_returns_are_within_the_bound_only_with_the_allowance(measure,
     assert rates_of(market).supported <= simulation.BOUND.supported
     monkeypatch.setattr(crisis, "CRISIS_MULTIPLE", 1)
     assert rates_of(market).supported > 0.2
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not SHARED.is_dir(), reason="needs real prices in ../shared")
+@MEASURES
+def test_a_buyer_of_bear_markets_is_within_the_bound_only_if_its_exposure_counts(measure, shorter_truth):
+    market = partial(risk_markets.below_a_strategy, risk_markets.bear_buyer_and_spy, risk_markets.MEASURES[measure])
+    assert rates_of(market(max_gross=1.5)).supported <= simulation.BOUND.supported
+    assert rates_of(market(max_gross=None)).supported > 0.2
 
 
 @MEASURES

@@ -129,6 +129,5 @@ def test_what_does_not_vary_or_is_undefined_or_rests_on_one_session_is_not_teste
     one_session = alone(Statistic(np.eye(SESSIONS)[100]))
     for resampled in (no_difference, undefined, one_session):
         assert resampled.test().p_values("greater") == (1, 1)
-    assert no_difference.interval() == pytest.approx((0, 0))
     assert undefined.undefined_draws == DRAWS
-    assert np.isnan([undefined.interval(), one_session.interval()]).all()
+    assert np.isnan([no_difference.interval(), undefined.interval(), one_session.interval()]).all()

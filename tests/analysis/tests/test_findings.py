@@ -1,5 +1,6 @@
 """Every test that a protocol can name has rules and a calculation, and a hypothesis can be tested by itself."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import get_args
 from unittest.mock import Mock
@@ -10,11 +11,22 @@ import pytest
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tests.findings import Tester, findings
 from prereg.analysis.tests.registry import TESTS
+from prereg.engines.accounts import Accounts
 from prereg.protocol.errors import ProtocolError
 from prereg.protocol.spec import tests as spec
 from prereg.stats.metrics import outcomes
 
-from support.inference import claim, expression, free_protocol, meta_protocol, meta_strategy, plan_of, ruled
+from support.inference import (
+    analysed,
+    claim,
+    expression,
+    fair_bars,
+    free_protocol,
+    meta_protocol,
+    meta_strategy,
+    plan_of,
+    ruled,
+)
 
 RETURNS = {"first": 0.08, "second": 0.05}
 
@@ -34,7 +46,7 @@ def analysis_of(strategies=tuple(RETURNS), sessions=500, method="max_t", hypothe
     for name, annual_return in RETURNS.items():
         noise = rng.normal(0, 0.0018, sessions)
         returns = noise - noise.mean() + annual_return / 252
-        accounts[name, "deterministic", "baseline"] = SimpleNamespace(net_return=returns, ruin_row=None)
+        accounts[name, "deterministic", "baseline"] = replace(Accounts.zeros(sessions), net_return=returns)
     series = SimpleNamespace(accounts=accounts, dates=np.arange(sessions), cash_returns=np.zeros(sessions))
     run = SimpleNamespace(name="main", plan=plan, protocol=plan.protocol, strategies=strategies, regressions=[])
     analysis = Analysis(run, SimpleNamespace(buy_and_hold=None), {}, series)
@@ -126,3 +138,20 @@ def test_the_note_says_when_a_sample_is_short_or_rests_on_a_few_blocks():
     found = findings(analysis)["above"]
     assert found.note.startswith("not tested: the result rests on so few blocks")
     assert found.p_value == found.p_opposite == found.max_t_p_value == 1
+
+
+@pytest.mark.parametrize(("lags", "is_tested"), [(1, True), (3, False)])
+def test_newey_west_needs_eight_spans_of_its_lags(lags, is_tested):
+    label = {"kind": "return", "entry": "signal_close", "sessions": 1, "demean": False}
+    ranked = expression("change(close, 20)", {"kind": "top", "count": 1, "above": None}, label=label, sample="schedule")
+    plan = plan_of(
+        free_protocol(
+            strategies={"monthly": ranked},
+            scoring={"newey_west_lags": lags, "minimum_names": 3, "quantiles": 2},
+            families={"f": {"level": 0.05, "method": "holm"}},
+            hypotheses={"ranks": claim("monthly", 0, "ic", "newey_west")},
+        )
+    )
+    finding = findings(analysed(plan, "main", fair_bars(plan, "main", np.random.default_rng(0))))["ranks"]
+    assert (finding.standard_error is not None) == is_tested
+    assert finding.note.startswith("not tested: its lags need 32 dates") != is_tested

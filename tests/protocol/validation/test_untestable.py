@@ -51,7 +51,7 @@ UNTESTABLE = [
     ("an IC ranks at least 3", design(IC, RANKED, **RANKING, **ONE_ASSET)),
     ("ic lies from -1 to 1", design(IC | {"against": 5}, RANKED, **RANKING)),
     ("which has no IC", design(IC, RANKED | {"score": "1"}, **RANKING)),
-    ("600 lags need 1202", design(IC, RANKED, **RANKING, scoring__newey_west_lags=600)),
+    ("150 lags need 1208", design(IC, RANKED, **RANKING, scoring__newey_west_lags=150)),
     (
         "same predictions",
         design(IC | {"against": "other"}, RANKED, RANKED | {"portfolio": {"kind": "weights"}}, **RANKING),
