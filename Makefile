@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --dist loadgroup
 # An ordinary install compiles the source. An editable one does not, and some environments forbid it at import.
 COMPILE := $(BIN)/python -m compileall -q $(ROOMS)
 
-.PHONY: demo test test-long test-floors lint benchmark generated fixtures recent-python
+.PHONY: demo test test-long test-floors lint benchmark error-rates generated fixtures recent-python
 
 demo: $(VENV)/installed
 	$(BIN)/prereg demo
@@ -36,6 +36,12 @@ lint: $(VENV)/installed-dev build/rooms
 benchmark: $(VENV)/installed-benchmark
 	$(COMPILE)
 	$(BIN)/python -m benchmarks
+
+error-rates: $(VENV)/installed-benchmark
+	$(BIN)/python -m benchmarks.error_rates
+	$(BIN)/python -m benchmarks.risk_error_rates
+	$(BIN)/python -m benchmarks.grid_error_rates
+	$(BIN)/python -m benchmarks.sequential_error_rates
 
 generated: $(VENV)/installed
 	$(BIN)/python docs/generate.py

@@ -34,6 +34,7 @@ _RUINED = "not tested: the account of {} lost everything"
 _NO_RISK = "not tested: {} held nothing or lost nothing, so the sample cannot show what it would risk in a crisis"
 _UNDEFINED = "not tested: the statistic is undefined, or has no variance"
 _SHARED_CRISIS = "{} is passive, so a crisis in what the two share was taken to strike both"
+_SAME_ASSETS = "the test assumes that {} would not move into riskier assets in a crisis"
 _NOT_TESTED = Outcome(estimate=math.nan, standard_error=math.nan, p_value=1.0, p_opposite=1.0)
 
 
@@ -160,11 +161,16 @@ class Tester:
         return self._joint_results[name]
 
     def _how_a_crisis_strikes(self, hypothesis: Hypothesis, outcome: Outcome) -> str:
-        """Say what the test assumed, if it tested for less risk than a passive portfolio has."""
-        claims_less = hypothesis.side != "greater"
-        if claims_less and outcome.standard_error > 0 and is_risk_against_passive(self._protocol, hypothesis):
-            return _SHARED_CRISIS.format(hypothesis.against)
-        return ""
+        """Say what the test assumed, if it tested for less risk."""
+        claims_less_risk = hypothesis.metric in RISK_METRICS and hypothesis.side != "greater"
+        if not (claims_less_risk and outcome.standard_error > 0):
+            return ""
+        assumptions = []
+        if is_risk_against_passive(self._protocol, hypothesis):
+            assumptions.append(_SHARED_CRISIS.format(hypothesis.against))
+        if self._protocol.panels[hypothesis.panel].has_several_assets:
+            assumptions.append(_SAME_ASSETS.format(hypothesis.subject))
+        return "; ".join(assumptions)
 
     def _what_is_held(self, hypothesis: Hypothesis) -> str:
         """Say so if a hypothesis is tested against a buy-and-hold that leaves out some assets."""

@@ -80,6 +80,7 @@ def test_five_years_show_a_balanced_portfolio_to_be_calmer_than_a_passive_one_bu
     found = results.tables["hypotheses"].set_index("hypothesis")
     assert found.index[found["verdict"] == "supported"].tolist() == ["calmer", "losses", "benchmark"]
     assert found.index[found["note"].str.contains("is passive")].tolist() == ["calmer", "losses", "benchmark"]
+    assert found["note"].str.contains("balanced would not move into riskier assets").all()
     assert audit(results.path).consistent
 
 

@@ -53,7 +53,8 @@ def switches(report: Report) -> Section:
     lead = (
         "Each switch changes one convention. Its effect is the paired difference from the baseline, with a 95% block "
         "bootstrap interval that is not adjusted for multiple testing. Every switch has a scale of its own, so compare "
-        "the numbers and not the lengths of the lines."
+        "the numbers and not the lengths of the lines. An effect that falls on a few dates, such as the cost of the "
+        "first purchase, is poorly measured: its interval can be very wide, or missing."
     )
     blocks = [
         *_glossary(report),
