@@ -55,13 +55,13 @@ class Sheet:
     def parse(cls, content: bytes) -> Self:
         """Read a CSV file that `content` wrote. Raises `ValueError` if it is not a table."""
         try:
-            columns, *rows = csv.reader(io.StringIO(content.decode(), newline=""))
+            columns, *rows = map(tuple, csv.reader(io.StringIO(content.decode(), newline="")))
         except csv.Error as error:
             raise ValueError(str(error)) from None
         _check_lengths(columns, rows)
         if b"'" in content:
-            rows = [[cell.removeprefix("'") for cell in row] for row in rows]
-        return cls(tuple(columns), tuple(map(tuple, rows)))
+            rows = [tuple([cell.removeprefix("'") for cell in row]) for row in rows]
+        return cls(columns, tuple(rows))
 
     def content(self) -> bytes:
         """Return the table as a CSV file that is safe to open in a spreadsheet."""

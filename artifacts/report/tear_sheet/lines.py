@@ -12,6 +12,7 @@ from prereg.artifacts.report.drawing.canvas import Key, Point
 from prereg.artifacts.report.drawing.palette import BLUE, FURTHER_LINES, ORANGE
 from prereg.artifacts.report.drawing.plots import Curve
 from prereg.artifacts.report.drawing.text_metrics import fit_text
+from prereg.protocol.design import benchmarks_of
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import BUY_AND_HOLD
 
@@ -42,8 +43,8 @@ def lines_of(panel: Panel, strategy: str) -> list[Line]:
     benchmark = benchmark_of(panel.run, strategy)
     variants = distinct(panel.rows("growth", strategy=strategy), "variant")
     others = [Portfolio(strategy, variant) for variant in variants if variant != BASELINE]
-    drawn = distinct(panel.rows("growth", variant=BASELINE), "strategy")
-    others += [Portfolio(name) for name in drawn if name not in panel.protocol.strategies]
+    passive = map(Portfolio, benchmarks_of(panel.protocol, panel.name))
+    others += [portfolio for portfolio in passive if rows_of(panel, "growth", portfolio)]
     lines = [
         Line(Portfolio(strategy), "strategy", "line", BLUE),
         Line(benchmark, f"benchmark: {name_of(panel, benchmark, strategy)}", "dashed", ORANGE),
