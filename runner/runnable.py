@@ -182,8 +182,8 @@ def _check_tape(plan: Plan, name: str, file: str, panel: str) -> None:
 
     from prereg.engines.tape import Tape, check_weights
     from prereg.marketdata.readers.weights import read_weights
-    from prereg.strategies.user_code.rounding import without_rounding_excess
-    from prereg.strategies.user_code.rules import tape_weights
+    from prereg.strategies.given_tapes import tape_weights
+    from prereg.strategies.rounded_weights import without_rounding_excess
 
     data = plan.protocol.data
     execution = plan.protocol.execution

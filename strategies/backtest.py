@@ -320,9 +320,9 @@ class Backtest:
         # These import pandas, which the other strategies do without.
         from prereg.marketdata.readers.weights import read_weights
         from prereg.strategies import given_tapes
+        from prereg.strategies.rounded_weights import without_rounding_excess
         from prereg.strategies.user_code import rules
         from prereg.strategies.user_code.reuse import RuleJob
-        from prereg.strategies.user_code.rounding import without_rounding_excess
 
         strategy = self.protocol.strategies[name]
         if isinstance(strategy, TapeStrategy):

@@ -19,7 +19,7 @@ from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.strategies import LiveStrategy
 from prereg.runner.frames import frame_writer
 from prereg.runner.live.due import Owner
-from prereg.strategies.user_code.rounding import without_rounding_excess
+from prereg.strategies.rounded_weights import without_rounding_excess
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,4 +1,4 @@
-"""Target weights that the user supplies: from a Python function, or from a file of dated weights (a tape)."""
+"""Calls the user's Python rules for their target weights, and checks that they hold only what they may."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -9,13 +9,11 @@ import numpy as np
 
 from prereg.engines.running_account import RunningAccount
 from prereg.engines.tape import Tape
-from prereg.marketdata.bars import Dates, Floats
+from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
 from prereg.marketdata.packed import present
 from prereg.marketdata.panel import Panel
-from prereg.marketdata.readers.vocabulary import symbol_key
-from prereg.marketdata.readers.weights import Weights
-from prereg.protocol.errors import StrategyError, suggestion
+from prereg.protocol.errors import StrategyError
 from prereg.protocol.spec.strategies import PythonStrategy
 from prereg.strategies.user_code.feed import Feed
 from prereg.strategies.user_code.handlers import RuleHandler
@@ -94,38 +92,6 @@ def python_weights(
     if trades.all():
         return decision_rows, weights
     return decision_rows[trades], weights[trades]
-
-
-def tape_weights(name: str, given: Weights, sessions: Dates, symbols: Sequence[str]) -> tuple[Rows, Floats]:
-    """Place a file's dated weights on the evaluation sessions and the panel's symbols.
-
-    A decision dated between sessions counts as made after the session before it, and the last one on a session stands.
-    The target that was standing when the window opened becomes the first decision.
-
-    Returns:
-        Each decision's position among the sessions, and the weights by decision and symbol.
-
-    Raises:
-        StrategyError: No decision lies in the window, or a symbol outside the panel has a weight.
-    """
-    not_too_late = given.dates[given.dates <= sessions[-1]]
-    if not (not_too_late >= sessions[0]).any():
-        fault = f"Strategy {name}: its tape has no decision between {sessions[0]} and {sessions[-1]}."
-        raise StrategyError(fault, "Check the tape's dates.", record=fault)
-    positions = np.maximum(np.searchsorted(sessions, not_too_late, side="right") - 1, 0)
-    last_on_session = np.flatnonzero(np.diff(positions, append=-1))
-
-    column_of = {symbol_key(symbol): column for column, symbol in enumerate(symbols)}
-    weights = np.zeros((len(last_on_session), len(symbols)))
-    for symbol, values in zip(given.symbols, given.values[last_on_session].T, strict=True):
-        if symbol in column_of:
-            weights[:, column_of[symbol]] = values
-        elif values.any():
-            date = given.dates[last_on_session][(values != 0).argmax()]
-            fault = f"Strategy {name} on {date}: {symbol!r} is not one of the panel's symbols."
-            remedy = 'Correct it, or name the tape\'s "panels".'
-            raise StrategyError(fault + suggestion(symbol, column_of), remedy, record=fault)
-    return positions[last_on_session], weights
 
 
 def check_eligible(name: str, tape: Tape, panel: Panel) -> None:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from prereg.artifacts.audit.panel_files import read_tapes
 from prereg.marketdata.readers.weights import Weights
 from prereg.runner import StrategyError
-from prereg.strategies.user_code.rounding import without_rounding_excess
+from prereg.strategies.rounded_weights import without_rounding_excess
 
 from support import cli, make_study, saved
 from support.predicting import SYMBOLS, prices, protocol_of
