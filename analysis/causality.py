@@ -165,9 +165,8 @@ def behind_verdict(protocol: Protocol, hypothesis: Hypothesis, attempt: Attempt)
     if hypothesis.metric == "slope" and result.headline:
         name = hypothesis.subject
         return [Causality.of_regression(protocol, name, hypothesis.panel, result.code.get(name))]
-    named = [split_series(side) for side in (hypothesis.subject, hypothesis.against) if isinstance(side, str)]
     causalities = []
-    for name, variant in named:
+    for name, variant in map(split_series, hypothesis.named_series):
         if name in protocol.strategies and (name in result.headline or name in result.code):
             causality = Causality.of(protocol, name, result.code.get(name))
             if variant in _looking_ahead(protocol, name):

@@ -42,6 +42,4 @@ def excess_returns_of(analysis: Analysis, strategy: str, variant: str) -> Floats
     series = analysis.series
     if analysis.is_ruined(strategy, variant):
         return np.full(len(series.dates), np.nan)
-    by_seed = analysis.net_returns_by_seed(strategy, variant)
-    excess_returns: Floats = np.mean(by_seed, axis=0) - series.cash_returns
-    return excess_returns
+    return analysis.mean_net_returns(strategy, variant) - series.cash_returns

@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.series import seeds_of
 from prereg.marketdata.bars import Floats
 from prereg.protocol.spec.inference import split_series
 from prereg.stats.metrics import SMALLEST_SPREAD
@@ -17,8 +16,11 @@ from prereg.stats.metrics import SMALLEST_SPREAD
 
 def widened(draws: Floats, analysis: Analysis, subject: str, against: str | float | None) -> Floats:
     """Return the draws of a subject's annual return, less that of `against` if it is a series, as they are tested."""
-    reference = _returns(analysis, against) if isinstance(against, str) else analysis.series.cash_returns
-    return stretched(draws, _returns(analysis, subject) - reference, analysis.protocol.data.sessions_per_year)
+    reference = analysis.series.cash_returns
+    if isinstance(against, str):
+        reference = analysis.mean_net_returns(*split_series(against))
+    observed = analysis.mean_net_returns(*split_series(subject)) - reference
+    return stretched(draws, observed, analysis.protocol.data.sessions_per_year)
 
 
 def stretched(draws: Floats, observed: Floats, sessions_per_year: int) -> Floats:
@@ -43,11 +45,3 @@ def stretched(draws: Floats, observed: Floats, sessions_per_year: int) -> Floats
         return draws
     wider: Floats = defined.mean() + (draws - defined.mean()) * (standard_error / spread)
     return wider
-
-
-def _returns(analysis: Analysis, series: str) -> Floats:
-    """Return a series' net return in each session, averaged over its seeds."""
-    strategy, variant = split_series(series)
-    seeds = seeds_of(analysis.protocol, strategy)
-    mean: Floats = np.mean([analysis.series.accounts[strategy, seed, variant].net_return for seed in seeds], axis=0)
-    return mean

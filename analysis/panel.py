@@ -165,6 +165,11 @@ class Analysis:
         """The net returns of those accounts, each of shape (sessions,)."""
         return [accounts.net_return for accounts in self.accounts_by_seed(strategy, variant).values()]
 
+    def mean_net_returns(self, strategy: str, variant: str) -> Floats:
+        """Their mean in each session."""
+        mean: Floats = np.mean(self.net_returns_by_seed(strategy, variant), axis=0)
+        return mean
+
     def account_returns(self, strategy: str, variant: str) -> list[AccountReturns]:
         """What a metric of each of those accounts, or of cash, is computed from."""
         cash = self.series.cash_returns

@@ -121,11 +121,10 @@ def rerun_statistics(protocol: Protocol, panel: str, control: Control, strategie
     tests with this control; and every prediction metric of a strategy whose predictions are scored. A benchmark
     that such a hypothesis is tested against has its return and Sharpe ratio recorded too.
     """
-    tested = set()
+    tested: set[tuple[str, str]] = set()
     for hypothesis in protocol.hypotheses_on(panel).values():
-        for term in (hypothesis.subject, hypothesis.against):
-            if hypothesis.test == control and isinstance(term, str):
-                tested.add(split_series(term))
+        if hypothesis.test == control:
+            tested.update(map(split_series, hypothesis.named_series))
 
     statistics: list[StatisticKey] = []
     for strategy in strategies:

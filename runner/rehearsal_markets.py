@@ -128,8 +128,7 @@ def _with_needed_strategies(run: PanelRun) -> PanelRun:
     needed = set(protocol.strategies) if protocol.switches and not hypotheses else set()
     for hypothesis in hypotheses:
         if TEST_RULES[hypothesis.test].control is None:
-            named = (hypothesis.subject, hypothesis.against)
-            needed.update(split_series(series).strategy for series in named if isinstance(series, str))
+            needed.update(split_series(series).strategy for series in hypothesis.named_series)
     over_grids = {split_series(hypothesis.subject).strategy for hypothesis in hypotheses if hypothesis.over_grid}
     strategies = {
         name: strategy if name in over_grids else strategy.without_grid()

@@ -123,7 +123,7 @@ def predictive_ability(analysis: Analysis) -> Iterator[PredictiveAbilityRow]:
         benchmark = series.accounts[benchmark_key(test.benchmark)].net_return
     mean_returns = []
     for strategy in strategies:
-        returns = np.mean(analysis.net_returns_by_seed(strategy, BASELINE), axis=0)
+        returns = analysis.mean_net_returns(strategy, BASELINE)
         if analysis.is_ruined(strategy, BASELINE):
             # Leaving it out would shrink the set of trials after their results were seen.
             returns -= max(returns.mean() - benchmark.mean(), 0)

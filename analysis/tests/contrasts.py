@@ -6,7 +6,6 @@ window is subtracted. A number in `against` is subtracted last, and once.
 
 from collections.abc import Sequence
 from functools import reduce
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +14,8 @@ from prereg.analysis.factor_models import excess_returns_of, factors_of
 from prereg.analysis.panel import Analysis
 from prereg.analysis.statistics import METRICS
 from prereg.analysis.tests.inputs import scores_of
+from prereg.analysis.tests.risks import risk_contrast
 from prereg.marketdata.bars import Dates
-from prereg.protocol.design import benchmarks_of
-from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import (
     ACCOUNT_METRICS,
     CASH,
@@ -27,11 +25,10 @@ from prereg.protocol.spec.inference import (
     Hypothesis,
     split_series,
 )
-from prereg.stats import predictions, risk
+from prereg.stats import predictions
 from prereg.stats.alpha import annual_alpha
 from prereg.stats.bootstrap import Resampler
-from prereg.stats.crisis import Crisis
-from prereg.stats.statistic import Linearised, Statistic, average, weighted_sum
+from prereg.stats.statistic import Linearised, Statistic, weighted_sum
 from prereg.stats.subsamples import joined, placed
 
 
@@ -122,61 +119,19 @@ def _effect(analysis: Analysis, hypothesis: Hypothesis) -> _Dated:
     if hypothesis.metric == "slope":
         return _slope(analysis, hypothesis)
     if hypothesis.metric == "alpha":
-        return _Dated(_alpha(analysis, hypothesis), analysis.series.dates)
-    statistic = _of_accounts(analysis, hypothesis.subject, hypothesis)
-    if isinstance(hypothesis.against, str):
-        against = _of_accounts(analysis, hypothesis.against, hypothesis)
-        if hypothesis.metric in RISK_METRICS:
-            statistic = risk.risk_difference(statistic, against, _growth_against_passive(analysis, hypothesis))
-        else:
-            statistic = statistic.minus(against)
+        statistic = _alpha(analysis, hypothesis)
+    elif hypothesis.metric in RISK_METRICS:
+        statistic = risk_contrast(analysis, hypothesis)
+    else:
+        statistic = _plain_difference(analysis, hypothesis)
     return _Dated(statistic, analysis.series.dates)
 
 
-def is_risk_against_passive(protocol: Protocol, hypothesis: Hypothesis) -> bool:
-    """Return whether a hypothesis compares a risk with that of buy-and-hold or of a registered benchmark."""
-    return hypothesis.metric in RISK_METRICS and hypothesis.against in benchmarks_of(protocol, hypothesis.panel)
-
-
-def _growth_against_passive(analysis: Analysis, hypothesis: Hypothesis) -> float | None:
-    """Return how a crisis could raise the ratio of two risks, averaged over seeds. None unless `against` is passive."""
-    if not is_risk_against_passive(analysis.protocol, hypothesis):
-        return None
-    (passive,) = analysis.net_returns_by_seed(*split_series(str(hypothesis.against)))
-    crisis = Crisis(analysis.protocol.data.sessions_per_year, hypothesis.tail)
-    growths = []
-    for subject in analysis.account_returns(*split_series(hypothesis.subject)):
-        invested = np.ones(len(passive)) if subject.invested is None else subject.invested
-        growths.append(crisis.growth_against_passive(subject.net, passive, invested))
-    return fmean(growths)
-
-
-def shows_no_risk(analysis: Analysis, series: str, hypothesis: Hypothesis) -> bool:
-    """Return whether a side of a claim on risk held nothing, or lost nothing in its tail. No crisis can scale that."""
-    if hypothesis.metric not in RISK_METRICS:
-        return False
-    if 0 in analysis.seed_values(*split_series(series), "mean_risky_exposure"):
-        return True
-    if hypothesis.tail is None:
-        return False
-    return any(shortfall.estimate <= 0 for shortfall in _shortfalls(analysis, series, hypothesis.tail))
-
-
-def _shortfalls(analysis: Analysis, series: str, tail: float) -> list[Statistic]:
-    """Return the expected shortfall of each of a side's seeds."""
-    by_seed = analysis.account_returns(*split_series(series))
-    return [risk.expected_shortfall(each.net, tail, each.sessions_per_year, each.invested) for each in by_seed]
-
-
-def _of_accounts(analysis: Analysis, series: str, hypothesis: Hypothesis) -> Statistic:
-    """Return the hypothesis's metric of one of its sides, averaged over seeds. It is undefined after ruin."""
-    strategy, variant = split_series(series)
-    if analysis.is_ruined(strategy, variant) or shows_no_risk(analysis, series, hypothesis):
-        return Statistic(np.full(analysis.sessions, np.nan))
-    if hypothesis.tail is None:
-        return analysis.statistic(strategy, variant, hypothesis.metric)
-    shortfalls = _shortfalls(analysis, series, hypothesis.tail)
-    return average(shortfalls, len(shortfalls))
+def _plain_difference(analysis: Analysis, hypothesis: Hypothesis) -> Statistic:
+    statistic = analysis.statistic(*split_series(hypothesis.subject), hypothesis.metric)
+    if isinstance(hypothesis.against, str):
+        return statistic.minus(analysis.statistic(*split_series(hypothesis.against), hypothesis.metric))
+    return statistic
 
 
 def _alpha(analysis: Analysis, hypothesis: Hypothesis) -> Statistic:

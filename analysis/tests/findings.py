@@ -8,9 +8,9 @@ import math
 from dataclasses import replace
 
 from prereg.analysis.panel import Analysis
-from prereg.analysis.tests.contrasts import is_risk_against_passive, shows_no_risk
 from prereg.analysis.tests.over_grid import quantifier_of
 from prereg.analysis.tests.registry import TESTS, Outcome
+from prereg.analysis.tests.risks import is_risk_against_passive, shows_no_risk
 from prereg.analysis.tests.steps import steps_of
 from prereg.protocol import roles
 from prereg.protocol.design import panel_share
@@ -53,7 +53,7 @@ def _would_only_give_positions_away(finding: Finding, hypothesis: Hypothesis, pr
 
     The figures of two looks give the return between them, and a reader with the prices can try portfolios against it.
     """
-    strategies = [protocol.strategies.get(split_series(series).strategy) for series in _named_series(hypothesis)]
+    strategies = [protocol.strategies.get(split_series(series).strategy) for series in hypothesis.named_series]
     is_private = protocol.is_to_date and any(isinstance(strategy, LiveStrategy) for strategy in strategies)
     return is_private and min(finding.p_value, finding.p_opposite) > protocol.families[hypothesis.family].level
 
@@ -122,13 +122,13 @@ class Tester:
         """Return whether the hypothesis names a strategy that a frozen rule kept from running."""
         run = self._analysis.run
         available = {*run.strategies, *run.regressions, *self._protocol.benchmarks, *RESERVED_SERIES}
-        return any(split_series(series).strategy not in available for series in _named_series(hypothesis))
+        return any(split_series(series).strategy not in available for series in hypothesis.named_series)
 
     def _ruined_series(self, hypothesis: Hypothesis) -> list[str]:
         """Return the sides of a claim about accounts that lost everything. Their metrics are undefined."""
         if hypothesis.metric not in (*ACCOUNT_METRICS, *RISK_METRICS, "alpha"):
             return []
-        return [series for series in _named_series(hypothesis) if self._analysis.is_ruined(*split_series(series))]
+        return [series for series in hypothesis.named_series if self._analysis.is_ruined(*split_series(series))]
 
     def _joint_result(self, name: str, own: Outcome) -> Simultaneous | None:
         """Return a hypothesis's part of its family's joint test on this panel, or None unless the family is `max_t`.
@@ -191,7 +191,7 @@ class Tester:
         ruined = self._ruined_series(hypothesis)
         if ruined:
             return _RUINED.format(" and of ".join(ruined))
-        for series in _named_series(hypothesis):
+        for series in hypothesis.named_series:
             if shows_no_risk(self._analysis.within(hypothesis.window), series, hypothesis):
                 return _NO_RISK.format(series)
         return _UNDEFINED
@@ -210,11 +210,6 @@ def _with_share(result: Simultaneous, share: float) -> Simultaneous:
         p_opposite=min(result.p_opposite / share, 1.0),
         p_margin=min(result.p_margin / share, 1.0),
     )
-
-
-def _named_series(hypothesis: Hypothesis) -> list[str]:
-    """Return the subject, and `against` if that is a series too."""
-    return [series for series in (hypothesis.subject, hypothesis.against) if isinstance(series, str)]
 
 
 def headlines(analysis: Analysis) -> dict[str, Headline]:

@@ -176,12 +176,8 @@ def _against_null_draws(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
 
 def _sequential(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
     """Test the mean return by betting on each whole block."""
-    return of_blocks(Blocks.of(analysis, hypothesis), hypothesis.side)
-
-
-def of_blocks(blocks: Blocks, side: Side) -> Outcome:
-    """Return what the sequential test says after the last of these blocks."""
-    return replace(Outcome.of(blocks.test(), side), note=blocks.note)
+    blocks = Blocks.of(analysis, hypothesis)
+    return replace(Outcome.of(blocks.test(), hypothesis.side), note=blocks.note)
 
 
 TESTS: dict[Test, Method] = {

@@ -193,6 +193,11 @@ class Hypothesis(Strict):
     `block_volatility_bps` is usual. If one does trail by more, it can no longer be shown to be ahead."""
 
     @property
+    def named_series(self) -> tuple[str, ...]:
+        """The subject, and `against` if that is a name too."""
+        return (self.subject, self.against) if isinstance(self.against, str) else (self.subject,)
+
+    @property
     def windows(self) -> tuple[str, ...]:
         """The names of its windows: none, one, or the two that it compares."""
         return tuple(name for name in (self.window, self.against_window) if name)

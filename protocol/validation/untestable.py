@@ -59,7 +59,7 @@ def _lag_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
 
 def _own_series(protocol: Protocol, hypothesis: Hypothesis) -> list[SeriesName]:
     """Return the subject, and `against` if that is a series of one of the protocol's strategies."""
-    named = [split_series(each) for each in (hypothesis.subject, hypothesis.against) if isinstance(each, str)]
+    named = map(split_series, hypothesis.named_series)
     return [series for series in named if series.strategy in protocol.strategies]
 
 
