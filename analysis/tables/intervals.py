@@ -56,7 +56,8 @@ def contract_effects(analysis: Analysis) -> Iterator[EffectRow]:
             sharpe = analysis.estimate(strategy, added, "sharpe") - analysis.estimate(strategy, subtracted, "sharpe")
             for block in analysis.block_lengths:
                 of_mean = analysis.intervals(block)[Figure(strategy, "return", added, subtracted)]
-                of_mean = _on_its_side(of_mean, mean, _known_sign(protocol.variants[0], variant))
+                if protocol.uncertainty.intervals == "studentised":
+                    of_mean = _on_its_side(of_mean, mean, _known_sign(protocol.variants[0], variant))
                 of_sharpe = analysis.intervals(block)[Figure(strategy, "sharpe", added, subtracted)]
                 yield EffectRow(
                     strategy=strategy,
