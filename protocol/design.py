@@ -5,16 +5,9 @@ from itertools import pairwise
 
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import EverySchedule, Schedule, Variant
-from prereg.protocol.spec.frequency import Frequency
+from prereg.protocol.spec.frequency import TYPICAL_SESSIONS, Frequency
 from prereg.protocol.spec.inference import BUY_AND_HOLD, Hypothesis, split_series
 from prereg.protocol.spec.strategies import Scorer
-
-_TYPICAL_SESSIONS: dict[Frequency, dict[Frequency, int]] = {
-    "daily": {"monthly": 21, "weekly": 5, "daily": 1},
-    "weekly": {"monthly": 4, "weekly": 1},
-    "monthly": {"monthly": 1},
-}
-"""By the data's frequency, the sessions in a period of each kind of schedule that it allows."""
 
 
 def family_of(protocol: Protocol, hypothesis: Hypothesis) -> list[Hypothesis]:
@@ -101,7 +94,7 @@ def newey_west_lags(protocol: Protocol, hypothesis: Hypothesis) -> int:
 
 def sequential_block_sessions(protocol: Protocol) -> int:
     """Return the length of the sequential test's blocks, which is about a month."""
-    return _TYPICAL_SESSIONS[protocol.data.frequency]["monthly"]
+    return TYPICAL_SESSIONS[protocol.data.frequency]["monthly"]
 
 
 def evidence_threshold(protocol: Protocol, hypothesis: Hypothesis) -> float:
@@ -118,4 +111,4 @@ def _sessions_between_decisions(schedule: Schedule, frequency: Frequency) -> int
     if schedule.months is not None:
         months = sorted(schedule.months)
         periods = min(later - earlier for earlier, later in pairwise([*months, months[0] + 12]))
-    return periods * _TYPICAL_SESSIONS[frequency][schedule.kind]
+    return periods * TYPICAL_SESSIONS[frequency][schedule.kind]

@@ -9,8 +9,8 @@ from prereg.marketdata.datasets import DatasetRequest
 from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import find_symbol_column
 from prereg.marketdata.readers.dated_tables import DatedTable
-from prereg.marketdata.readers.securities import Labels, identifier_labels, identifiers_among
-from prereg.marketdata.readers.tables import Indices, Table
+from prereg.marketdata.readers.securities import identifier_labels, identifiers_among
+from prereg.marketdata.readers.tables import Indices, Labels, Table
 from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
 from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DataError
@@ -52,8 +52,7 @@ def row_tickers(
         # A security has rows before it has a ticker.
         labels = Labels.of(table.columns[position], symbol_key)
     else:
-        symbols = table.row_symbols(position)
-        labels = Labels(symbols.symbols, symbols.codes)
+        labels = table.row_symbols(position)
         _refuse_stray_full_stop(dated, labels, wanted)
     if position is not None:
         _refuse_gvkeys_as_permnos(table, position, request)

@@ -12,9 +12,8 @@ from prereg.marketdata.readers import crsp, currencies
 from prereg.marketdata.readers.numbers import Unit, is_missing, parse_numbers
 from prereg.marketdata.readers.returns import RETURN_KINDS
 from prereg.marketdata.readers.roles import ColumnGroup
-from prereg.marketdata.readers.securities import Labels
 from prereg.marketdata.readers.series import ADJUSTERS, Adjuster, to_adjusted_scale
-from prereg.marketdata.readers.tables import Table
+from prereg.marketdata.readers.tables import Labels, Table
 from prereg.marketdata.readers.vocabulary import CLOSE_ROLES, heading_key, role_of
 from prereg.marketdata.readers.wording import LONGEST_QUOTATION
 from prereg.protocol.spec.fields import QUANTITY_FIELDS, SCALED_FIELDS, PriceField

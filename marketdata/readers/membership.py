@@ -85,7 +85,7 @@ def read_membership(content: bytes, name: str, settings: Sequence[ReadSettings])
         if added and removed and removed < added:
             fault = f"{table.where(index)}: removed on {removed}, before it was added on {added}."
             raise DataError(fault, "Correct it.")
-        spells.add(Spell(row_symbols.symbols[code], added, removed))
+        spells.add(Spell(row_symbols.names[code], added, removed))
     return tuple(sorted(spells, key=lambda spell: (spell.symbol, spell.added or date.min, spell.removed or date.max)))
 
 

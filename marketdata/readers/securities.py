@@ -4,7 +4,7 @@ A permanent identifier, such as CRSP's PERMNO, outranks a ticker: firms change t
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,30 +17,11 @@ from prereg.marketdata.readers import vocabulary
 from prereg.marketdata.readers.columns import is_text
 from prereg.marketdata.readers.dated_tables import DatedTable
 from prereg.marketdata.readers.series import TickerSpell
-from prereg.marketdata.readers.tables import Indices, RowSymbols, Table
+from prereg.marketdata.readers.tables import Indices, Labels, Table
 from prereg.marketdata.readers.vocabulary import heading_key, symbol_key
-from prereg.protocol.errors import DataError
 
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.' ]\d{3})+")
 """Matches a whole number as a spreadsheet may display it, such as `10,001`."""
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A column of text with few distinct cells, such as tickers or currencies."""
-
-    names: list[str]
-    """The distinct labels in ascending order. The first is always the blank one."""
-    codes: Indices
-    """For each row, its label's index in `names`."""
-
-    @classmethod
-    def of(cls, column: pa.ChunkedArray, name_of: Callable[[str], str]) -> "Labels":
-        """Read a column. `name_of` turns a cell's text into its label, or into '' if it has none."""
-        encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
-        spelt = [name_of(text or "") for text in encoded.dictionary.cast(pa.string()).to_pylist()]
-        names, code_of_spelling = np.unique(np.array(["", *spelt], dtype=object), return_inverse=True)
-        return cls(list(names), code_of_spelling[1:][encoded.indices.to_numpy()])
 
 
 @dataclass(frozen=True)
@@ -92,10 +73,10 @@ def rows_by_security(
         return [_rows_at(dated, "", slice(None) if order is None else order, tickers=None)]
 
     order = _sorting_order((row_symbols.codes.astype(np.int64) << 32) + days)
-    row_counts = np.bincount(row_symbols.codes, minlength=len(row_symbols.symbols)).tolist()
+    row_counts = np.bincount(row_symbols.codes, minlength=len(row_symbols.names)).tolist()
     found = []
     start = 0
-    for symbol, row_count in zip(row_symbols.symbols, row_counts, strict=True):
+    for symbol, row_count in zip(row_symbols.names, row_counts, strict=True):
         span = slice(start, start + row_count)
         start += row_count
         if row_count:
@@ -113,7 +94,7 @@ def identifier_labels(table: Table, positions: Sequence[int]) -> Labels:
     return Labels.of(column, _identifier_in)
 
 
-def _row_identifiers(table: Table, positions: Sequence[int], tickers: Labels | None) -> RowSymbols:
+def _row_identifiers(table: Table, positions: Sequence[int], tickers: Labels | None) -> Labels:
     """Read each row's identifier. A row that has none goes by its ticker."""
     identifiers = identifier_labels(table, positions)
     symbols = identifiers.names
@@ -121,9 +102,8 @@ def _row_identifiers(table: Table, positions: Sequence[int], tickers: Labels | N
     if tickers is not None and not codes.all():
         codes = np.where((codes == 0) & (tickers.codes != 0), len(symbols) + tickers.codes, codes)
         symbols = [*symbols, *tickers.names]
-    if not codes.all():
-        raise DataError(f"{table.where(int(np.argmin(codes)))}: the symbol is blank.", "Fill it in.")
-    return RowSymbols(symbols, codes)
+    table.refuse_blank_symbol(codes)
+    return Labels(symbols, codes)
 
 
 def _identifier_in(text: str) -> str:

@@ -4,7 +4,7 @@ A position is a column's place from 0. An index is a row's place in the table fr
 the file from 1, which is what messages show.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from prereg.marketdata import limits
-from prereg.marketdata.readers.grids import cell_text, cell_texts, filled_count
+from prereg.marketdata.readers.grids import cell_text, filled_count
 from prereg.marketdata.readers.numbers import settle_decimal_mark
 from prereg.marketdata.readers.vocabulary import Words, heading_key, symbol_key
 from prereg.marketdata.readers.wording import listing
@@ -29,13 +29,29 @@ ColumnSetting = Literal[
 
 
 @dataclass(frozen=True)
-class RowSymbols:
-    """The symbol of each row of a table."""
+class Labels:
+    """A column of text with few distinct cells, such as tickers or currencies."""
 
-    symbols: list[str]
-    """The distinct symbols, as `symbol_key` spells them, in ascending order."""
+    names: list[str]
+    """The distinct labels. `of` puts them in ascending order, with the blank one first whether or not a row has it."""
     codes: Indices
-    """For each row, its symbol's index in `symbols`."""
+    """For each row, its label's index in `names`."""
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray, name_of: Callable[[str], str]) -> "Labels":
+        """Read a column. `name_of` turns a cell's text into its label, or into '' if it has none."""
+        return cls.of_encoded(_encoded(column), name_of)
+
+    @classmethod
+    def of_encoded(cls, encoded: pa.DictionaryArray, name_of: Callable[[str], str]) -> "Labels":
+        """Do the same for a column whose distinct cells have been found."""
+        spelt = [name_of(text or "") for text in encoded.dictionary.cast(pa.string()).to_pylist()]
+        names, code_of_spelling = np.unique(np.array(["", *spelt], dtype=object), return_inverse=True)
+        return cls(list(names), code_of_spelling[1:][encoded.indices.to_numpy()])
+
+
+def _encoded(column: pa.ChunkedArray) -> pa.DictionaryArray:
+    return column.dictionary_encode(null_encoding="encode").combine_chunks()
 
 
 @dataclass(frozen=True)
@@ -123,18 +139,18 @@ class Table:
         others = [column for position, column in enumerate(self.columns) if position not in wanted]
         return settle_decimal_mark(needed, others, self.where)
 
-    def row_symbols(self, position: int) -> RowSymbols:
-        """Read a column of symbols, and refuse a blank one."""
-        encoded = self.columns[position].dictionary_encode(null_encoding="encode").combine_chunks()
+    def row_symbols(self, position: int) -> Labels:
+        """Read a column of symbols, as `symbol_key` spells them. A blank one is refused, so none is among the names."""
+        encoded = _encoded(self.columns[position])
         limits.SYMBOLS.check(len(encoded.dictionary), self.name)
-        spellings = cell_texts(encoded.dictionary.cast(pa.string()))
-        keys = np.array([symbol_key(spelling) for spelling in spellings], dtype=object)
-        symbols, code_of_spelling = np.unique(keys, return_inverse=True)
-        codes = code_of_spelling[encoded.indices.to_numpy()]
-        # A blank sorts first, so its code is 0.
-        if len(symbols) and not symbols[0]:
+        labels = Labels.of_encoded(encoded, symbol_key)
+        self.refuse_blank_symbol(labels.codes)
+        return Labels(labels.names[1:], labels.codes - 1)
+
+    def refuse_blank_symbol(self, codes: Indices) -> None:
+        """Refuse the first row whose symbol has the code 0, which `Labels.of` gives to a blank."""
+        if not codes.all():
             raise DataError(f"{self.where(int(np.argmin(codes)))}: the symbol is blank.", "Fill it in.")
-        return RowSymbols(list(symbols), codes)
 
     def _named_by_setting(self, setting_key: ColumnSetting, among: Sequence[int]) -> list[int]:
         """Return the positions that have the heading which the setting gives, in any letter case."""

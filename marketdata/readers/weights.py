@@ -140,7 +140,7 @@ def _long_tape(table: Table, symbol_position: int, other_positions: Sequence[int
             f"Name the column with {setting('weight_column', 'HEADING')}.",
         )
     row_symbols = table.row_symbols(symbol_position)
-    return _TapeLayout(row_symbols.symbols, [_WeightColumn(weight_position, row_symbols.codes)])
+    return _TapeLayout(row_symbols.names, [_WeightColumn(weight_position, row_symbols.codes)])
 
 
 def _parse_weights(table: Table, position: int, decimal_mark: str) -> Floats:

@@ -12,6 +12,12 @@ SESSION: dict[Frequency, str] = {"daily": "session", "weekly": "week", "monthly"
 """What messages and reports call one row."""
 PERIODS_PER_YEAR: dict[Frequency, int] = {"weekly": 52, "monthly": 12}
 """Daily data has no entry, since each market has a count of its own."""
+TYPICAL_SESSIONS: dict[Frequency, dict[Frequency, int]] = {
+    "daily": {"monthly": 21, "weekly": 5, "daily": 1},
+    "weekly": {"monthly": 4, "weekly": 1},
+    "monthly": {"monthly": 1},
+}
+"""By the data's frequency, the sessions in a period of each kind of schedule that it allows."""
 
 
 def period_start(day: date, frequency: Frequency) -> date:

@@ -6,14 +6,16 @@ from datetime import timedelta
 from prereg.protocol.spec.data import Data
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.execution import CalendarSchedule, Schedule
-from prereg.protocol.spec.frequency import PERIOD, PERIODS_PER_YEAR, Frequency, period_end, period_start
+from prereg.protocol.spec.frequency import (
+    PERIOD,
+    PERIODS_PER_YEAR,
+    TYPICAL_SESSIONS,
+    Frequency,
+    period_end,
+    period_start,
+)
 
 _FEWEST_DAILY_SESSIONS = 200
-_SCHEDULES_OF: dict[Frequency, tuple[str, ...]] = {
-    "daily": ("daily", "weekly", "monthly"),
-    "weekly": ("weekly", "monthly"),
-    "monthly": ("monthly",),
-}
 
 
 def faults(protocol: Protocol) -> Iterator[str]:
@@ -48,7 +50,7 @@ def schedule_faults(key: str, schedule: Schedule | None, frequency: Frequency) -
     """Yield a sentence for each fault in the schedule at the dotted path `key`."""
     if not isinstance(schedule, CalendarSchedule):
         return
-    if schedule.kind not in _SCHEDULES_OF[frequency]:
+    if schedule.kind not in TYPICAL_SESSIONS[frequency]:
         yield f'{key}.kind: {frequency} data has no {schedule.kind} rows. Use "{frequency}" to decide on every row'
     if schedule.months is not None and schedule.kind != "monthly":
         yield f"{key}.months: only a monthly schedule takes it"
