@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from prereg.protocol.spec.execution import Schedule
-from prereg.protocol.spec.values import BasisPoints, Distinct, Name, Symbol
+from prereg.protocol.spec.values import BasisPoints, Distinct, PanelNames, Symbol
 from prereg.protocol.strict import Strict
 
 
@@ -19,7 +19,7 @@ class Benchmark(Strict):
     """When it trades back to those weights."""
     cost_bps: BasisPoints | None = None
     """Charged on its buys plus sells, in place of `execution.cost_bps`. Required if that is an expression."""
-    panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
+    panels: PanelNames | None = None
     """The panels that it is shown on. Without this, all of them."""
     also_assets: Annotated[tuple[Symbol, ...], Distinct] | None = None
     """Required when a panel has `"symbols": "all"`. List the benchmark's symbols that strategies may hold too, or write

@@ -1,7 +1,7 @@
 """The protocol: every choice that affects a number."""
 
-from collections.abc import Iterable, Iterator
-from typing import Annotated, Literal
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
@@ -36,6 +36,8 @@ from prereg.protocol.spec.strategies import (
 from prereg.protocol.spec.values import Expression, Identifier, Name, Text
 from prereg.protocol.spec.windows import Window
 from prereg.protocol.strict import Strict
+
+_OnPanels = TypeVar("_OnPanels", bound=Strategy | FamaMacBeth | Benchmark)
 
 
 class Disclosure(Strict):
@@ -131,7 +133,7 @@ class Protocol(Strict):
     @property
     def baseline(self) -> Variant:
         """The conventions under `execution`, with no switch applied."""
-        return self.variants[0]
+        return variants(self.execution, schedules=(), switches=())[0]
 
     @property
     def controls(self) -> dict[Control, Reruns]:
@@ -156,7 +158,7 @@ class Protocol(Strict):
 
     def strategies_on(self, panel: str) -> dict[str, Strategy]:
         """The strategies that run on one panel."""
-        return {name: s for name, s in self.strategies.items() if s.panels is None or panel in s.panels}
+        return _on_panel(self.strategies, panel)
 
     def every_specification(self, panel: str | None = None) -> dict[str, Strategy]:
         """The strategies, on one panel or on any, and after each the other specifications of its grid."""
@@ -169,7 +171,7 @@ class Protocol(Strict):
 
     def regressions_on(self, panel: str) -> dict[str, FamaMacBeth]:
         """The Fama-MacBeth regressions that run on one panel."""
-        return {name: each for name, each in self.fama_macbeth.items() if each.panels is None or panel in each.panels}
+        return _on_panel(self.fama_macbeth, panel)
 
     def regressors_on(self, panel: str) -> list[str]:
         """The expressions of all those regressions."""
@@ -177,7 +179,7 @@ class Protocol(Strict):
 
     def benchmarks_on(self, panel: str) -> dict[str, Benchmark]:
         """The registered benchmarks that are shown on one panel."""
-        return {name: each for name, each in self.benchmarks.items() if each.panels is None or panel in each.panels}
+        return _on_panel(self.benchmarks, panel)
 
     def benchmark_symbols_on(self, panel: str) -> list[str]:
         """The symbols that those hold, ascending."""
@@ -185,7 +187,7 @@ class Protocol(Strict):
 
     def hypotheses_on(self, panel: str) -> dict[str, Hypothesis]:
         """The hypotheses about one panel."""
-        return {name: h for name, h in self.hypotheses.items() if h.panel == panel}
+        return {name: each for name, each in self.hypotheses.items() if each.panel == panel}
 
     def user_functions(self) -> Iterator[UserFunction]:
         """Every function of the user's that a run calls."""
@@ -197,7 +199,7 @@ class Protocol(Strict):
         """The study's files that the protocol names, other than prices."""
         return {
             *(name for function in self.user_functions() for name in (function.file, *function.files)),
-            *(s.file for s in self.every_specification().values() if isinstance(s, TapeStrategy)),
+            *(each.file for each in self.every_specification().values() if isinstance(each, TapeStrategy)),
             *(panel.membership.file for panel in self.panels.values() if panel.membership),
         }
 
@@ -234,7 +236,7 @@ class Protocol(Strict):
     def python_features_of(self, strategy: Strategy) -> dict[str, PythonFeature]:
         """The user's own features that a strategy reads."""
         read = self.names_read_by(strategy)
-        return {name: f for name, f in self.features.items() if name in read and isinstance(f, PythonFeature)}
+        return {name: each for name, each in self.features.items() if name in read and isinstance(each, PythonFeature)}
 
     def datasets_of(self, strategy: Strategy, panel: str | None = None) -> list[str]:
         """The datasets behind a strategy's decisions, on one panel or on any of its own.
@@ -258,6 +260,11 @@ class Protocol(Strict):
         """Whether a strategy is fitted by k-fold, and so trains on dates after those that it predicts."""
         strategy = self.strategies[name]
         return isinstance(strategy, LearnedStrategy) and strategy.split.kind == "purged_kfold"
+
+
+def _on_panel(by_name: Mapping[str, _OnPanels], panel: str) -> dict[str, _OnPanels]:
+    """Keep those whose `panels` name this one, or that have no such key."""
+    return {name: each for name, each in by_name.items() if each.panels is None or panel in each.panels}
 
 
 def expressions_of(strategy: Strategy) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from prereg.protocol.spec.values import Distinct, Symbol
+from prereg.protocol.spec.values import Distinct, Lags, Symbol
 from prereg.protocol.strict import Strict
 
 ALPHA = "alpha"
@@ -25,7 +25,7 @@ class FactorModel(Strict):
 
     factors: Annotated[tuple[Factor, ...], Field(min_length=1, max_length=50), Distinct]
     """Series among the prices. Their returns are used as they are, so each should be an excess or long-short return."""
-    newey_west_lags: Annotated[int, Field(ge=0, le=1_000)]
+    newey_west_lags: Lags
     """How many sessions of autocorrelation the standard errors allow for."""
 
     @property

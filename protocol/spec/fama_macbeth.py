@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from prereg.protocol.spec.values import Distinct, Expression, Name
+from prereg.protocol.spec.values import Distinct, Expression, Lags, PanelNames
 from prereg.protocol.strict import Strict
 
 INTERCEPT = "intercept"
@@ -16,11 +16,11 @@ class FamaMacBeth(Strict):
 
     regressors: Annotated[tuple[Expression, ...], Field(min_length=1, max_length=50), Distinct]
     """Each is evaluated at the decision, and named by its own text. An asset that lacks any is left out that date."""
-    newey_west_lags: Annotated[int, Field(ge=0, le=1_000)]
+    newey_west_lags: Lags
     """How many dates of autocorrelation the standard errors of the mean slopes allow for."""
     minimum_names: Annotated[int, Field(ge=3, le=10_000)]
     """A date with fewer assets has no slopes. At least two more than there are regressors."""
-    panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
+    panels: PanelNames | None = None
     """The panels that it is run on. Without this key, all of them."""
 
     @property

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.tests import Test
-from prereg.protocol.spec.values import Distinct, Draws, Name, Seed, Sessions, Text
+from prereg.protocol.spec.values import Distinct, Draws, Lags, Name, Seed, Sessions, Text
 from prereg.protocol.strict import Strict
 
 BUY_AND_HOLD = "buy_and_hold"
@@ -88,7 +88,7 @@ class SelectionTest(Strict):
 class Scoring(Strict):
     """How predictions are judged. Each optional key is required exactly when a label needs it."""
 
-    newey_west_lags: Annotated[int, Field(ge=0, le=1_000)]
+    newey_west_lags: Lags
     """How many scored dates of autocorrelation the standard errors allow for. It must cover the overlap of the labels:
     a label of 5 sessions that is scored daily needs 4."""
     minimum_names: Annotated[int, Field(ge=3, le=10_000)] | None = None

@@ -16,7 +16,16 @@ from prereg.protocol.spec.execution import Schedule
 from prereg.protocol.spec.fields import OptionalField
 from prereg.protocol.spec.learning import Calibration, Label, Model, Sample, Search, Split, UserFunction
 from prereg.protocol.spec.portfolios import Portfolio, ThresholdPortfolio, TopPortfolio
-from prereg.protocol.spec.values import Count, Distinct, Expression, Identifier, Name, Seeds, Sessions, StudyPath
+from prereg.protocol.spec.values import (
+    Count,
+    Distinct,
+    Expression,
+    Identifier,
+    PanelNames,
+    Seeds,
+    Sessions,
+    StudyPath,
+)
 from prereg.protocol.strict import Strict
 
 Params = dict[Identifier, int | float | str]
@@ -58,7 +67,7 @@ class Specifications:
 
 
 class _Strategy(Strict):
-    panels: Annotated[tuple[Name, ...], Field(min_length=1), Distinct] | None = None
+    panels: PanelNames | None = None
     """The panels it runs on. Without this key, all of them."""
     schedule: Schedule | None = None
     """When it decides, in place of the protocol's `schedule`. A `tape` strategy trades on these dates, to the latest

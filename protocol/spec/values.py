@@ -64,6 +64,7 @@ Distinct = AfterValidator(_check_distinct)
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN), AfterValidator(_check_can_name_a_file)]
 """The name of a panel, strategy, family or hypothesis. It may become part of a file's name."""
+PanelNames = Annotated[tuple[Name, ...], Field(min_length=1), Distinct]
 Identifier = Annotated[str, Field(pattern=IDENTIFIER_PATTERN)]
 """A name that can be written in an expression or in Python."""
 LONGEST_SYMBOL = 100
@@ -77,6 +78,8 @@ Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 
 Sessions = Annotated[int, Field(ge=1, le=100_000)]
 """A number of trading days."""
+Lags = Annotated[int, Field(ge=0, le=1_000)]
+"""How many autocovariances a Newey-West standard error includes."""
 Count = Annotated[int, Field(ge=1, le=10_000_000)]
 Seed = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Seeds = Annotated[tuple[Seed, ...], Field(min_length=1, max_length=100), Distinct]
