@@ -45,12 +45,16 @@ class _Timing(NamedTuple):
     in_predict: float
 
 
-def _study(scratch: Path, template: str, strategy: str) -> Study:
-    """Freeze a template with one strategy, at its published size, and no switch, control or hypothesis."""
+def _study(scratch: Path, template: str, strategy: str, *, shuffles: bool = False) -> Study:
+    """Freeze a template with one strategy, at its published size, and no switch or hypothesis.
+
+    It keeps its shuffled-label control only with `shuffles`.
+    """
     study = Study.init(tempfile.mkdtemp(dir=scratch), template)
     path = study.folder / "protocol.json"
     protocol = json.loads(path.read_bytes()) | {"switches": [], "families": {}, "hypotheses": {}}
-    protocol.pop("shuffled_labels", None)
+    if not shuffles:
+        protocol.pop("shuffled_labels", None)
     kept = protocol["strategies"][strategy]
     protocol["strategies"] = {strategy: kept}
     if strategy == "least_squares":
@@ -98,7 +102,11 @@ def _least_squares(scratch: Path) -> Iterator[Ratio]:
     name = "Least squares on 200 stocks: read, features, fit, IC and accounts / plain pandas"
     yield Ratio(name, same, plain, 0.5)
     name = "Its whole run, which adds hashes, ledger, leakage check, bootstrap, report and bundle / the same pandas"
-    yield Ratio(name, best_of(lambda: studies.pop().run(data=PRICES, jobs=1), REPEATS), plain, 0.7)
+    whole = best_of(lambda: studies.pop().run(data=PRICES, jobs=1), REPEATS)
+    yield Ratio(name, whole, plain, 0.7)
+    shuffled = _study(scratch, "cross-sectional", "least_squares", shuffles=True)
+    with_draws = best_of(lambda: shuffled.run(data=PRICES, jobs=1), 1)
+    yield Ratio("That run with 39 shuffled-label draws / with none", with_draws, whole, None)
 
 
 def _timed_run(study: Study, panel: str, library: type, data: list[Path]) -> _Timing:
