@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.processes import SHARED
 
-NEED_REAL_PRICES = ("etf", "auditing", "nulls", "prediction", "power", "grids")
+NEED_REAL_PRICES = ("etf", "auditing", "nulls", "prediction", "power", "grids", "tear_sheets")
 GROUPS = (
     *NEED_REAL_PRICES,
     "engines",
@@ -23,7 +23,6 @@ GROUPS = (
     "sparse",
     "regressions",
     "crsp",
-    "tear_sheets",
     "no_signal",
 )
 
