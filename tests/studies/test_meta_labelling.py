@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 
 from prereg.engines import barriers
 from prereg.marketdata.readers.catalog import read_files
@@ -22,6 +23,7 @@ INDIA = SHARED / "data" / "stocks" / "india.parquet"
 TEMPLATE = json.loads(template_files("meta-labelling")["protocol.json"])
 QUICK = changed(TEMPLATE, no_signal_null=...)
 PAGE = (ROOT / "docs" / "studies" / "meta-labelling.md").read_text(encoding="utf-8")
+HAS_OLDEST_TREES = sklearn.__version__.startswith("1.8.")
 
 
 def india(protocol, panel):
@@ -121,6 +123,18 @@ def test_the_rupee_reaches_the_other_models_a_session_late():
 
 
 @on_real_prices
+@pytest.mark.skipif(not HAS_OLDEST_TREES, reason="needs scikit-learn 1.8, as in `make test-floors`")
+def test_the_page_reports_the_verdict_that_the_oldest_scikit_learn_changes(results):
+    (row,) = results.tables["hypotheses"].query("verdict != 'inconclusive'").itertuples()
+    (trades,) = results.tables["trade_tests"].query("strategy == 'rupee_model'").itertuples()
+    assert row.hypothesis == "rupee_shifted"
+    assert trades.mean_net_return < 0
+    said = f"takes {trades.taken} trades, and its shifted selection is {row.verdict}"
+    assert f"{said}, at {row.p_value:.3f} ({row.adjusted_p:.2f})" in " ".join(PAGE.split())
+
+
+@on_real_prices
+@pytest.mark.skipif(HAS_OLDEST_TREES, reason="the page's tables are those of scikit-learn 1.9")
 def test_the_page_reports_every_registered_test_as_it_came_out(results):
     found = results.tables["hypotheses"]
     assert len(found) == 15 and set(found["verdict"]) == {"inconclusive"}
