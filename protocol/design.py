@@ -18,8 +18,7 @@ def family_of(protocol: Protocol, hypothesis: Hypothesis) -> list[Hypothesis]:
 def series_behind(protocol: Protocol, hypothesis: Hypothesis) -> set[str]:
     """Return the strategies and benchmarks that its family names on its panel. Each verdict rests on all of them."""
     members = [member for member in family_of(protocol, hypothesis) if member.panel == hypothesis.panel]
-    sides = [side for member in members for side in (member.subject, member.against)]
-    return {split_series(side)[0] for side in sides if isinstance(side, str)}
+    return {split_series(series).strategy for member in members for series in member.named_series}
 
 
 def panel_share(protocol: Protocol, hypothesis: Hypothesis) -> float:
