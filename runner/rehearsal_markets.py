@@ -1,15 +1,16 @@
 """Runs a rehearsal's design again on further simulated markets, to see how far its precision varies among them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from prereg.analysis.notes import Precision
+from prereg.analysis.notes import Notes, Precision
 from prereg.analysis.panel import Analysis
 from prereg.analysis.panel_run import PanelRun
 from prereg.analysis.power import precisions
+from prereg.marketdata.panel import Panel
 from prereg.marketdata.simulated_markets import another_market
 from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.errors import StrategyError
@@ -24,11 +25,46 @@ from prereg.runner.grids import add_grids
 from prereg.runner.pipeline import Pipeline
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
+from prereg.runner.workers.local import LocalWorkers
 from prereg.strategies.learning.splits import TooShortError
+from prereg.strategies.user_code.loading import UserCode
 
 DEFAULT_MARKETS = 40
 MOST_MARKETS = 1_000
 _FEWEST_FOR_A_RANGE = 10
+
+
+@dataclass(frozen=True)
+class _Design:
+    """What all the further markets of one panel share. It travels to each worker once."""
+
+    run: PanelRun
+    notes: Notes
+    panel: Panel
+    """The first market, before its `eligible` expression."""
+    code: UserCode
+    simulation: Simulation
+
+    def precisions_on(self, number: int, workers: Workers) -> list[Precision]:
+        """Run the design on one more market, with its fits and no nulls. One that is too short to fit gives none."""
+        run = self.run
+        protocol = run.protocol
+        context_symbols = {name: series.symbol for name, series in protocol.panels[run.name].context.items()}
+        rng = np.random.default_rng([self.simulation.seed, number, *run.name.encode()])
+        plain = not protocol.data.source.real_market
+        panel = another_market(self.panel, context_symbols, self.simulation, rng, plain=plain)
+        silent = Watcher()
+        try:
+            pipeline = Pipeline(run.plan, run.name, panel, self.code)
+            fitter = partial(fit_all, workers, None, silent)
+            computed = pipeline.compute(run.strategies, fitter, silent)
+            add_grids(computed, pipeline, fitter, silent)
+        except TooShortError:
+            return []
+        except StrategyError as error:
+            raise error.within(f"simulated market {number}") from error
+        found = precisions(Analysis(run, self.notes, computed.tapes, computed.series))
+        return [each for each in found if each.standard_error is not None]
 
 
 @dataclass(frozen=True)
@@ -53,7 +89,7 @@ class Markets:
         Args:
             first: That analysis.
             pipeline: The first market's.
-            workers: For the fits.
+            workers: For the further markets, or their fits.
         """
         name = first.run.name
         self.watcher.note(f"Markets for {name} are simulated with {self.by_panel[name]}.")
@@ -67,37 +103,31 @@ class Markets:
                     f"{DEFAULT_MARKETS}. Fewer give a narrower range of power, and one gives none. "
                     "Choose another count with --markets."
                 )
-        further: list[Precision] = []
-        task = f"{name}: markets"
-        for number in range(2, wanted + 1):
-            self.watcher.progress(task, number - 1, wanted)
-            further += self._precisions_on(number, run, first, pipeline, workers)
-        if wanted > 1:
-            self.watcher.progress(task, wanted, wanted)
-        notes = first.notes.model_copy(update={"market": self.by_panel[name], "further_markets": tuple(further)})
+        design = _Design(run, first.notes, pipeline.unscreened, pipeline.code, self.simulations[name])
+        further = self._further_precisions(design, wanted, workers) if wanted > 1 else ()
+        notes = first.notes.model_copy(update={"market": self.by_panel[name], "further_markets": further})
         return Analysis(first.run, notes, first.tapes, first.series)
 
-    def _precisions_on(
-        self, number: int, run: PanelRun, first: Analysis, pipeline: Pipeline, workers: Workers
-    ) -> list[Precision]:
-        """Run the design on one more market, with its fits and no nulls. One that is too short to fit gives none."""
-        protocol = run.protocol
-        context_symbols = {name: series.symbol for name, series in protocol.panels[run.name].context.items()}
-        rng = np.random.default_rng([self.seed, number, *run.name.encode()])
-        plain = not protocol.data.source.real_market
-        panel = another_market(pipeline.unscreened, context_symbols, self.simulations[run.name], rng, plain=plain)
-        silent = Watcher()
-        try:
-            again = Pipeline(run.plan, run.name, panel, pipeline.code)
-            fitter = partial(fit_all, workers, None, silent)
-            computed = again.compute(run.strategies, fitter, silent)
-            add_grids(computed, again, fitter, silent)
-        except TooShortError:
-            return []
-        except StrategyError as error:
-            raise error.within(f"simulated market {number}") from error
-        found = precisions(Analysis(run, first.notes, computed.tapes, computed.series))
-        return [each for each in found if each.standard_error is not None]
+    def _further_precisions(self, design: _Design, count: int, workers: Workers) -> tuple[Precision, ...]:
+        """Return what each market from the second to the `count`-th shows, in that order."""
+        numbers = range(2, count + 1)
+        protocol = design.run.protocol
+        if any(isinstance(protocol.strategies[name], LearnedStrategy) for name in design.run.strategies):
+            # Fits are then nearly all of the work, and can keep more workers busy than a few markets could.
+            outcomes: Iterable[tuple[int, list[Precision]]] = (
+                (number, design.precisions_on(number, workers)) for number in numbers
+            )
+        else:
+            on_one_core = partial(design.precisions_on, workers=LocalWorkers(1))
+            outcomes = workers.map(on_one_core, zip(numbers, numbers, strict=True), modules=())
+
+        task = f"{design.run.name}: markets"
+        self.watcher.progress(task, 1, count)
+        by_number = {}
+        for number, found in outcomes:
+            by_number[number] = found
+            self.watcher.progress(task, 1 + len(by_number), count)
+        return tuple(each for number in numbers for each in by_number[number])
 
 
 def default_count(protocol: Protocol, panel: str) -> int:

@@ -2,7 +2,6 @@
 # ruff: noqa: T201  (the rates that are printed are those in docs/error-rates.md)
 
 from contextlib import closing
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,6 @@ from prereg.runner import audit
 from prereg.runner.control_draws import control_draws
 from prereg.runner.progress import Watcher
 from prereg.runner.workers.local import LocalWorkers
-from prereg.runner.workers.process import WorkerProcess
-from prereg.strategies.interpreter import import_path
 
 from support import make_study, saved, walks
 from support.inference import (
@@ -30,6 +27,7 @@ from support.inference import (
     sampling_error,
     with_returns,
 )
+from support.workers import Backwards
 
 FOLLOWER = expression("sign(change(close, 1) + lag(change(close, 1), 1)) / 3")
 KFOLD = {
@@ -81,15 +79,6 @@ def test_a_planted_signal_gets_the_smallest_p_value_unless_blocks_carry_it_into_
         shocks = rng.normal(0, 0.01, bars.fields["close"].dense().shape)
         p_values.append(found_on(plan, "main", with_returns(bars, shocks + 0.3 * np.roll(shocks, 2, 0)))["s"].p_value)
     assert p_values[0] == 0.01 and p_values[1] > 0.1
-
-
-class Backwards:
-    """Runs every task in another process, last first. Two jobs may finish a short run before the second starts."""
-
-    def map(self, function, tasks, _):
-        with closing(WorkerProcess({}, import_path())) as process:
-            process.load(partial, function)
-            return [(key, process.call(task)) for key, task in reversed(list(tasks))]
 
 
 def test_draws_do_not_depend_on_the_workers():

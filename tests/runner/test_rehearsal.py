@@ -15,6 +15,7 @@ from prereg.runner.progress import Watcher
 
 from support import changed, make_study, needs_shared, saved, walks
 from support.inference import claim, expression, free_protocol, plan_of
+from support.workers import Backwards
 
 PROTOCOL = free_protocol(
     strategies={"long": expression("1 / 3"), "trend": {"kind": "ts_momentum", "lookback_sessions": 20}},
@@ -57,6 +58,18 @@ def test_the_figures_are_the_median_and_range_of_the_markets_and_pass_an_audit(t
     assert (effects < row["effect_low"]).sum() <= 1 and (effects > row["effect_high"]).sum() <= 1
     assert row["power_low"] < 0.7 and row["power_high"] > 0.9
     assert audit(results.path).faults == []
+
+
+def test_further_markets_do_not_depend_on_the_workers(tmp_path, monkeypatch):
+    def further_markets(folder):
+        results = make_study(tmp_path / folder, PROTOCOL, freeze=False).rehearse(markets=4, jobs=1)
+        return results.bundle.panels["main"].notes.further_markets
+
+    alone = further_markets("alone")
+    workers = Backwards()
+    monkeypatch.setattr("prereg.runner.options.LocalWorkers", lambda jobs: workers)
+    assert further_markets("elsewhere") == alone
+    assert len(alone) == 3 and workers.keys == [4, 3, 2]
 
 
 @pytest.mark.parametrize(
