@@ -26,7 +26,8 @@ class CalendarSchedule(Strict):
 
     kind: Literal["monthly", "weekly", "daily"]
     on: Literal["first", "last"] = "first"
-    """Which session of the month or week. A period that the data cuts short has no last session."""
+    """Which session of the month or week. With `last`, there is no decision in a final month or week that is
+    unfinished."""
     months: Months | None = None
     """The only months in which a monthly schedule decides, such as `[6]` or `[3, 6, 9, 12]`."""
 
@@ -59,11 +60,13 @@ class Execution(Strict):
     """When a target is traded. `open_to_close` buys at the next open and is flat again by that close. `signal_close`
     trades at the very close that gave the signal, and needs a switch that trades later."""
     max_gross: Annotated[float, Field(gt=0, le=8)]
-    """The cap on the sum of absolute weights. Negative cash pays the cash return, and any financing spread."""
+    """The cap on the sum of absolute weights. Above 1, cash may be borrowed, at the cash return plus any
+    `financing_bps_per_year`."""
     shorts: Literal["forbidden"] | Shorts
     """Whether weights may be negative."""
     tape_form: Literal["records", "compact"]
-    """Which canonical form a tape's hash covers. `compact` is quicker. Both have the same limits."""
+    """How a strategy's target weights (its tape) are written out to be hashed: `records` as JSON, or `compact` as
+    binary, which is quicker. It changes no result."""
     financing_bps_per_year: BasisPoints | None = None
     """What borrowed cash pays above the cash return. The proceeds of shorts count as cash."""
     impact: Impact | None = None
@@ -101,7 +104,7 @@ class DelaySwitch(Strict):
 
     kind: Literal["delay"]
     sessions: Annotated[int, Field(ge=1, le=63)]
-    """Added to the baseline's lag."""
+    """How many sessions later than in the baseline each target is traded."""
 
 
 class DataLagSwitch(Strict):
