@@ -6,9 +6,9 @@ Git carries these records, so they hold no price, no return series and no path o
 import json
 from collections.abc import Iterator
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from prereg.protocol.digests import SECTIONS_OF_EVERY_TRIAL
 from prereg.protocol.folder import PROTOCOL, sha256
@@ -28,6 +28,7 @@ _HASH_DIGITS = 8
 class TrialRecord(SealedTrial):
     """One trial. Its `number` is its place among the trials that its own clone knew of."""
 
+    number: Annotated[int, Field(ge=1, le=10**9)]
     format: Literal[1]
     previous: Digest | None
     """The `id` of the trial before it in that clone, so that deleting one leaves a gap."""
@@ -39,7 +40,7 @@ class TrialRecord(SealedTrial):
     """The values that replaced the protocol's, by dotted path."""
     choices: dict[str, JsonValue]
     """See `choices_of`."""
-    sessions_per_year: Annotated[int, Field(gt=0)]
+    sessions_per_year: Annotated[int, Field(gt=0, le=366)]
     failure: str | None
     """Why it has no figures."""
     caution: str = ""
@@ -56,6 +57,12 @@ class TrialRecord(SealedTrial):
     """Of the private file of its sessions and their cash returns."""
     returns_sha256: Digest | None = None
     """Of the private file of its net returns, by session and seed."""
+
+    @model_validator(mode="after")
+    def _has_a_protocol(self) -> Self:
+        if PROTOCOL not in self.files:
+            raise ValueError(f"expected {PROTOCOL} among its files")
+        return self
 
     def sealed(self) -> SealedTrial:
         """Return the part that the ledger keeps."""

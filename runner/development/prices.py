@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prereg.marketdata.bars import Bars
 from prereg.marketdata.readers.data_files import price_files
+from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import PRIVATE, file_sha256, read_if_present, write_atomically
 from prereg.protocol.ledger.chain import parse_ledger
 from prereg.protocol.ledger.events import Retrieval
@@ -90,7 +91,11 @@ class DevelopmentPrices(Prices):
         """Read from the source. A download is made once, and is described as it was then."""
         path = self.log.folder / _DOWNLOADS
         downloads = MemoryLedger(self.log.folder, self.log.clock)
-        downloads.commit(parse_ledger(read_if_present(path) or b""))
+        try:
+            downloads.commit(parse_ledger(read_if_present(path) or b""))
+        except IntegrityError:
+            remedy = "Delete it. The development window will be downloaded again."
+            raise IntegrityError(f"{_DOWNLOADS} is damaged.", remedy) from None
         inputs = self._inputs
         bars, retrieval = Prices(self.protocol, downloads, inputs.paths, inputs.pinned, inputs.session).read(panel, run)
         if retrieval.snapshot_sha256 is None:

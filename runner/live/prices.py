@@ -4,13 +4,14 @@ They are read before anything is written to the ledger. So a refusal leaves no e
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import ValidationError
 
 from prereg.marketdata.bars import Bars, Request
 from prereg.marketdata.checksums import checksums
@@ -192,7 +193,8 @@ def _download_log(study: MemoryLedger) -> Iterator[MemoryLedger]:
     log = MemoryLedger(study.folder, study.clock)
     log.commit(Ledger(study.ledger.entries))
     for line in (read_if_present(path) or b"").splitlines():
-        log.record(events.Request.model_validate_json(line))
+        with suppress(ValidationError):  # A request that is forgotten is only made again.
+            log.record(events.Request.model_validate_json(line))
     try:
         yield log
     except BaseException:

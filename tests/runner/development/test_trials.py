@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from prereg.protocol.errors import DataError, ProtocolError, StrategyError, UsageError
+from prereg.protocol.errors import DataError, IntegrityError, ProtocolError, StrategyError, UsageError
+from prereg.protocol.folder import sha256
 from prereg.runner import Study, audit
 from prereg.runner.development import builds, running
 from prereg.runner.workers.local import LocalWorkers
@@ -181,6 +182,25 @@ def test_the_development_window_is_downloaded_once(tmp_path):
     study.develop(session=FakeYahoo(PRICES).session)
     again = Study(tmp_path).develop(session=FakeYahoo(walks(seed=1)).session, bundle=True)
     assert again.latest == [1] and audit(again.results.path).consistent
+
+
+def test_a_damaged_list_of_downloads_is_named(tmp_path):
+    study = developing_study(tmp_path, data__source={"kind": "yfinance"})
+    downloads = tmp_path / ".prereg/development-downloads.jsonl"
+    downloads.parent.mkdir()
+    downloads.write_bytes(b"{damaged\n")
+    with pytest.raises(IntegrityError, match=r"development-downloads\.jsonl is damaged"):
+        study.develop(session=FakeYahoo(PRICES).session)
+
+
+@pytest.mark.parametrize("change", [{"number": 10**30}, {"files": {}}, {"sessions_per_year": 10**400}])
+def test_an_impossible_record_from_another_clone_is_named(tmp_path, change):
+    (record,) = developing_study(tmp_path).develop(data=PRICES, jobs=1).records
+    content = json.dumps(record.model_dump(mode="json") | change).encode()
+    name = f"trials/{sha256(content)[:24]}.json"
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(IntegrityError, match=name):
+        Study(tmp_path).freeze()
 
 
 def test_a_bundle_is_labelled_development_and_counts_every_trial(tmp_path):

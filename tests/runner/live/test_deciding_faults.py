@@ -54,6 +54,11 @@ def test_a_stale_provider_is_refused(tmp_path):
     assert_refused(life, UnavailableError, "2019-01-30", data=None, session=session)
 
 
+def test_a_damaged_list_of_requests_stops_no_decision(life):
+    (life.study.folder / ".prereg/live-download.jsonl").write_bytes(b"{damaged\n")
+    assert life.at("2019-01-31").decide().outcome == "committed"
+
+
 def test_an_unfinished_session_plays_no_part(life, tmp_path):
     expected = Life(tmp_path / "twin", strategies={"trend": RULE}).at("2019-01-31").decide().decisions[0].weights
     life.prices.loc["2019-02-01"] = life.prices.loc["2019-01-31"] * [0.7, 1.3, 0.7]
