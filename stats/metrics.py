@@ -60,7 +60,7 @@ def ranks(values: dict[str, float], tolerance: float = 1e-12) -> dict[str, int]:
     tied_groups: list[list[str]] = []
     previous = math.inf
     for name, value in sorted(sortable.items(), key=lambda item: item[1], reverse=True):
-        if previous - value > tolerance:
+        if not tied_groups or previous - value > tolerance:
             tied_groups.append([])
         tied_groups[-1].append(name)
         previous = value

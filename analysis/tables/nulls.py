@@ -107,6 +107,7 @@ def null_distributions(analysis: Analysis) -> Iterator[NullBinRow]:
     """The histogram of each statistic's reruns."""
     for statistic in _null_statistics(analysis):
         draws = statistic.defined_draws.round(12)
+        draws = draws[np.isfinite(draws)]
         has_spread = len(draws) > 0 and np.ptp(draws) > _NARROWEST_HISTOGRAM
         if not has_spread:
             continue
