@@ -9,10 +9,14 @@ from prereg.runner import DataError
 
 from support.fuzzing import KINDS, fuzz
 
+FEWER_INPUTS = {"trial_stores": 20, "secrets": 20}
+"""Of the kinds that are slow to try."""
 
+
+@pytest.mark.filterwarnings("ignore::UnicodeWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_clear_errors_come_out(kind, tmp_path):
-    assert set(fuzz(kind, tmp_path, 300)) == {"accepted", "refused"}
+    assert set(fuzz(kind, tmp_path, FEWER_INPUTS.get(kind.__name__, 300))) == {"accepted", "refused"}
 
 
 def test_a_parquet_date_beyond_the_calendar_is_refused(tmp_path):

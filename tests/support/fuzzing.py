@@ -1,76 +1,31 @@
-"""Seeded damage to protocols, expressions, ledgers and price files. Only a `PreregError` may come out.
+"""Seeded damage to protocols, expressions, ledgers, users' files and what a study stores.
 
-`PYTHONPATH=tests python -m support.fuzzing FOLDER COUNT` tries COUNT more inputs of each kind.
+Only a `PreregError` may come out. Each kind of input is a generator, which yields a function and its arguments.
+`PYTHONPATH=tests python -m support.fuzzing FOLDER COUNT [KIND...]` tries COUNT more inputs of each kind.
 """
 
-import copy
-import io
 import json
 import random
 import sys
 import traceback
 from collections import Counter
-from datetime import date
 from pathlib import Path
 
 import numpy as np
 
-from prereg.marketdata.bars import Request
-from prereg.marketdata.readers.catalog import Catalog, ReadFile
-from prereg.marketdata.readers.prices import read_prices
 from prereg.protocol.changes import protocol_changes
 from prereg.protocol.folder import sha256
 from prereg.protocol.parsing import parse_protocol
 from prereg.protocol.spec import expressions
 from prereg.protocol.spec.fields import FIELDS
-from prereg.protocol.spec.reading import ReadSettings
 from prereg.runner import PreregError
 from prereg.runner.scaffold import TEMPLATES, template_files
 from prereg.strategies.features.evaluator import Evaluator
 
-from support import saved, walks
+from support import fuzzed_files, fuzzed_stores, saved, walks
+from support.damage import damaged_bytes, damaged_document, places
 from support.lifecycle import edit, own_study
 from support.looking import looked_twice
-
-SCRAPS = [
-    *(bytes([byte]) for byte in b"\0\n\r\t ,;\"'{}[]():-+.e/\\%09\xff"),
-    *(b"\xef\xbb\xbf", b"NaN", b"1e999", b"9" * 5000, b"\\ud800", b"\\u0000", b"null", b"[" * 3000, b"(" * 3000),
-    *("\u0663".encode(), "\u00b2".encode(), b"0000-00-00", b"9999-12-31", b"2015-02-30", b"T25:00"),
-]
-VALUES = [
-    *(None, True, 0, -1, 1, 2, 0.5, -0.0, 1e308, 1e-320, 10**30, 10**400, "", " ", "x", "\0", "\u00e9" * 300),
-    *("0001-01-01", "2199-12-31", "close", "a:b", "../x", [], [[]], [None], ["x", "x"], {}, {"kind": "x"}),
-    *({"kind": []}, {"kind": None}, {"": 0}),
-]
-
-
-def damaged_bytes(content, rng):
-    content = bytearray(content)
-    for _ in range(rng.choice([1, 1, 2, 5])):
-        at, other = rng.randrange(len(content) + 1), rng.randrange(len(content) + 1)
-        scrap = rng.choice([b"", rng.choice(SCRAPS), rng.choice(SCRAPS), rng.randbytes(1), content[other : other + 30]])
-        content[at : at + rng.choice([0, 0, 1, 1, 1, 4, 40, 10**6])] = scrap
-    return bytes(content)
-
-
-def places(node):
-    """Each container in a document, with each of its keys."""
-    for key in list(node) if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
-        yield node, key
-        yield from places(node[key])
-
-
-def damaged_document(document, rng):
-    document = copy.deepcopy(document)
-    for _ in range(rng.choice([1, 1, 2])):
-        found = list(places(document))
-        (node, key), (donor, its) = rng.choice(found), rng.choice(found)
-        if rng.random() < 0.2 and len(found) > 30:
-            del node[key]
-        else:
-            alike = [other[k] for other, k in found if k == key] if rng.random() < 0.5 else [donor[its]]
-            node[key] = copy.deepcopy(rng.choice(VALUES if rng.random() < 0.6 else alike))
-    return document
 
 
 def protocols(folder, rng):
@@ -161,31 +116,7 @@ def damaged_ledgers(study, rng, go_on):
         yield read, rechained(entries) if how else damaged_bytes(whole, rng), how
 
 
-def price_files(folder, rng):
-    frame = walks(end="2015-02-10").round(3)
-    long = frame.rename_axis(columns="symbol").stack().rename("close").reset_index()
-    bars = frame.set_axis(["Open", "Close", "Adj Close"], axis=1).assign(Volume=1000)
-    frame.to_excel(workbook := io.BytesIO())
-    originals = [
-        ("wide.csv", frame.to_csv().encode()),
-        ("european.csv", frame.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y").encode()),
-        ("long.tsv", long.to_csv(sep="\t", index=False, date_format="%b %d, %Y").encode()),
-        ("AAA.csv", bars.tz_localize("Asia/Tokyo").to_csv().encode()),
-        ("wide.xlsx", workbook.getvalue()),
-        ("long.parquet", long.to_parquet()),
-    ]
-
-    def read(name, content):
-        catalog = Catalog([ReadFile(read_prices(content, name, ReadSettings(), ()), ())], {})
-        close = catalog.select(Request(("AAA",), date(2015, 1, 1), date(2015, 2, 10))).fields["close"].dense()
-        assert not (close <= 0).any() and not np.isinf(close).any()
-
-    while True:
-        name, content = rng.choice(originals)
-        yield read, name, damaged_bytes(content, rng)
-
-
-KINDS = (protocols, formulas, ledgers, live_ledgers, price_files)
+KINDS = (protocols, formulas, ledgers, live_ledgers, *fuzzed_files.KINDS, *fuzzed_stores.KINDS)
 
 
 def fuzz(kind, folder, count, seed=0):
@@ -204,6 +135,13 @@ def fuzz(kind, folder, count, seed=0):
     return outcomes
 
 
+def main(folder, count, names):
+    for kind in KINDS:
+        if not names or kind.__name__ in names:
+            (folder / kind.__name__).mkdir(parents=True)
+            outcomes = fuzz(kind, folder / kind.__name__, count, seed=1)
+            print(kind.__name__, *outcomes.items(), sep="\n", flush=True)  # noqa: T201
+
+
 if __name__ == "__main__":
-    for each in KINDS:
-        print(each.__name__, *fuzz(each, Path(sys.argv[1]), int(sys.argv[2]), seed=1).items(), sep="\n", flush=True)  # noqa: T201
+    main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
