@@ -39,9 +39,9 @@ benchmark: $(VENV)/installed-benchmark
 
 error-rates: $(VENV)/installed-benchmark
 	$(BIN)/python -m benchmarks.error_rates
-	$(BIN)/python -m benchmarks.risk_error_rates
 	$(BIN)/python -m benchmarks.grid_error_rates
 	$(BIN)/python -m benchmarks.sequential_error_rates
+	$(BIN)/python -m benchmarks.risk_error_rates
 
 generated: $(VENV)/installed
 	$(BIN)/python docs/generate.py

@@ -1,6 +1,6 @@
 """Prints the tables on risk in docs/error-rates.md: `python -m benchmarks.risk_error_rates [CASE]...`.
 
-It exits with 1 if a rate is beyond its bound, unless it is in `BEYOND_REACH` or `_KNOWN_MISS`.
+It exits with 1 if a rate is beyond its bound, but for the cases in `BEYOND_REACH`, which break the test's assumptions.
 Cases that resample SPY need the real prices in ../shared.
 """
 
@@ -66,8 +66,6 @@ BEYOND_REACH = (
 
 Until it does, nothing in its accounts tells it from a portfolio that never would.
 """
-_KNOWN_MISS = ("Buying after a losing year", "Shortfall, 5%", 5040)
-"""It measures 6.7% against a bound of 6.5%, which is within the simulation's error."""
 CASES = (
     Case("Normal", partial(below_a_number, risk_markets.normal)),
     Case("GJR-GARCH with t(5)", partial(below_a_number, null_markets.garch_returns)),
@@ -108,8 +106,7 @@ def main(names: list[str]) -> int:
         for measure, length in product(MEASURES, _LENGTHS):
             row = measured(case, measure, length)
             print(row, flush=True)
-            is_known = case in BEYOND_REACH or (name, measure, length) == _KNOWN_MISS
-            missed += not (row.holds or is_known)
+            missed += not (row.holds or case in BEYOND_REACH)
     return int(bool(missed))
 
 
