@@ -13,6 +13,8 @@ _HIGHEST_ANNUAL_RATE = 2.0
 _COARSEST_ANNUAL_STEP = 0.05
 """No source rounds the return on cash so coarsely that its last digit is worth this much in a year."""
 _FEWEST_RETURNS_TO_JUDGE = 12
+_HIGHEST_USUAL_FRACTION = 0.25
+_FINEST_PERCENT_QUOTE = 0.001
 
 
 def cash_returns(bars: Bars, rows: Rows, data: spec.Data, panel: spec.Panel, first_evaluated: int) -> Floats:
@@ -76,6 +78,8 @@ def _annual_rates(bars: Bars, cash: spec.RateCash, dates: Dates, first_needed: i
     quoted = bars.series(cash.symbol)
     known = ~np.isnan(quoted)
     rate_dates = bars.dates[known]
+    if cash.unit == "percent":
+        _refuse_fractions_as_percent(cash.symbol, quoted[known])
     annual = quoted[known] / (100 if cash.unit == "percent" else 1)
     if not len(annual) or np.abs(annual).max() > _HIGHEST_ANNUAL_RATE:
         raise DataError(
@@ -89,6 +93,22 @@ def _annual_rates(bars: Bars, cash: spec.RateCash, dates: Dates, first_needed: i
         problem = f"{cash.symbol} has no rate in the {_STALEST_RATE_DAYS} days up to {uncovered[0]}."
         raise DataError(problem, "Supply rates that cover the whole evaluation window.")
     return np.where(stale, 0.0, annual[latest])
+
+
+def _refuse_fractions_as_percent(symbol: str, quotes: Floats) -> None:
+    """Refuse rates that are declared in percent and look like fractions. A spreadsheet stores its 5.25% as 0.0525.
+
+    Rates have stayed below 0.25% for years on end, but in percent those are quoted to three decimals at most.
+    """
+    steps = quotes / _FINEST_PERCENT_QUOTE
+    has_more_decimals = not np.allclose(steps, steps.round(), rtol=0, atol=1e-3)
+    if has_more_decimals and np.abs(quotes).max() < _HIGHEST_USUAL_FRACTION:
+        raise DataError(
+            f"The rate {symbol} is declared in percent, and its highest value is {quotes.max():.4g}. That looks like "
+            "a fraction, as a spreadsheet stores a cell that it shows with a % sign.",
+            """Set the cash's "unit" to "fraction". If the values really are percentages, first divide them by 100.""",
+            f"the rate {symbol} may be declared in the wrong unit",
+        )
 
 
 def _year_fractions(dates: Dates, cash: spec.RateCash, sessions_per_year: int) -> Floats | float:

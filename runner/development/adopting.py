@@ -90,6 +90,8 @@ def _protocol_for(record: TrialRecord, base: bytes, working: bytes) -> bytes:
     """
     as_run = with_settings(base, record.settings) if record.settings else base
     theirs = json.loads(with_settings(as_run, {}))
+    if record.strategy not in theirs["strategies"]:
+        raise IntegrityError(f"Trial {record.number} names a strategy that its protocol lacks.")
     try:
         parse_stored_protocol(working)
         ours = json.loads(with_settings(working, {}))
