@@ -230,7 +230,7 @@ def _calibrated(job: FitJob, predictions: Floats) -> Floats:
 
     held_out = predictions[len(job.new) :]
     if calibration.method == "sigmoid":
-        sigmoid = LogisticRegression(C=1.0).fit(held_out[:, None], outcomes)
+        sigmoid = LogisticRegression().fit(held_out[:, None], outcomes)
         mapped = sigmoid.predict_proba(predictions[:, None])[:, 1]
     else:
         isotonic = IsotonicRegression(out_of_bounds="clip").fit(held_out, outcomes)

@@ -76,6 +76,8 @@ def library_trainer(model: Estimator, doing: str, *, seed: int, classify: bool, 
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
+            # From 1.10 on, scikit-learn says this in every fit. Earlier versions lack the `alpha` that it offers.
+            warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
             with validation:
                 yield train
     except PreregError:
