@@ -6,11 +6,11 @@ from prereg.analysis.panel import Analysis
 from prereg.engines.tape import Tape
 from prereg.protocol.ledger.openings import DecisionKey
 from prereg.protocol.spec.execution import BASELINE
-from prereg.strategies.live.decisions import Decision, decisions_of_run, rules_with_commitments
+from prereg.strategies.live.decisions import JudgedDecision, decisions_of_run, rules_with_commitments
 from prereg.strategies.live.tapes import SAME_WEIGHT, weight_differences
 
 
-def decisions_in(analysis: Analysis) -> list[Decision]:
+def decisions_in(analysis: Analysis) -> list[JudgedDecision]:
     """Return what each decision amounts to. Only a frozen live study has any."""
     return decisions_of_run(analysis.run.plan, analysis.notes.gaps)
 

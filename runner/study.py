@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from prereg.protocol.errors import disk_errors
+from prereg.protocol.errors import DataError, disk_errors
 from prereg.protocol.ledger.storage import Clock, FileLedger, read_ledger, utc_now
 from prereg.protocol.run_kinds import EXPLORATION, INTERIM, REGISTERED, RunKind
 from prereg.protocol.verification import VerifiedProtocol, verify
@@ -135,7 +135,11 @@ class Study:
         with as_paths(data) as paths, self._exclusive() as log:
             arguments = RehearsalArguments(annual_volatility, correlation, seed, markets, paths)
             run = preflight.rehearsal(log, _names(panels), arguments, options)
-            return Results(*run.execute())
+            try:
+                return Results(*run.execute())
+            except DataError as error:
+                fault = f"In the rehearsal, whose prices are simulated: {error.message}"
+                raise DataError(fault, error.remedy, error.record) from error
 
     def freeze(self) -> "Lock":
         """Validate the study, lock it as version 1, and seal the list of its trials."""

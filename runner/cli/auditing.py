@@ -73,7 +73,7 @@ def _say_overview(overview: "Overview", *, recomputed: bool) -> None:
 
 def _say_hypothesis(each: "Hypothesis", evidence: str) -> None:
     from prereg.analysis.tables.ledger_rows import P_NAMES, deciding_p_column
-    from prereg.artifacts.report.wording import count
+    from prereg.artifacts.report.wording import count, metric_format
 
     grounds = [f"level {each.level:g}", count(each.families, "family", "families")]
     if each.deciding_p is not None:
@@ -83,7 +83,7 @@ def _say_hypothesis(each: "Hypothesis", evidence: str) -> None:
     if each.evidence != evidence:
         grounds.append(each.evidence)
     say_lines([f"{each.verdict}: {each.hypothesis} on {each.panel} ({', '.join(grounds)})"], indent=2)
-    estimate = "" if each.estimate is None else f" Estimate: {each.estimate:+.4g}."
+    estimate = "" if each.estimate is None else f" Estimate: {each.estimate:+{metric_format(each.metric)}}."
     say_lines([f"Tested: {each.tested}.{estimate}", *filter(None, [each.caution, each.note])], indent=6)
     _say_quotation(each.statement)
     if each.addendum:

@@ -5,6 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from prereg.analysis.tables.ledger_rows import deciding_p_column
+from prereg.artifacts.report.wording import in_units, metric_format
 from prereg.runner.cli.output import formatted, say, say_table
 
 _Row = Mapping[str, str]
@@ -25,7 +26,8 @@ def say_verdicts(rows: Sequence[_Row]) -> None:
     say_table(_HEADER, [_cells(row) for row in rows])
     for row in rows:
         if row["verdict"] == "negligible":
-            say(f"  {row['hypothesis']}: the effect falls short of its margin, {formatted(row['margin'], 'g')}")
+            margin = in_units(float(row["margin"]), row["metric"])
+            say(f"  {row['hypothesis']}: the effect falls short of its margin, {margin}")
     for column in ("caution", "note"):
         noted = [row for row in rows if row[column]]
         for note, group in groupby(noted, key=itemgetter(column)):
@@ -39,7 +41,7 @@ def _cells(row: _Row) -> list[str]:
     return [
         row["hypothesis"],
         row["panel"],
-        formatted(row["estimate"], "+.4g" if row["metric"] == "slope" else "+.4f"),
+        formatted(row["estimate"], "+" + metric_format(row["metric"])),
         formatted(row[deciding_p_column(row["verdict"])], ".4f"),
         formatted(row["level"], "g"),
         row["families"],

@@ -60,8 +60,8 @@ NO_GAPS = Gaps()
 
 
 @dataclass(frozen=True)
-class Decision:
-    """One decision that was owed, or made."""
+class JudgedDecision:
+    """One decision that was owed or made, and whether it was on time."""
 
     key: DecisionKey
     fill: datetime
@@ -70,7 +70,7 @@ class Decision:
     commitment: TimedCommitment | None
 
 
-def decisions(record: LiveRecord, protocol: Protocol, until: datetime, gaps: Gaps = NO_GAPS) -> list[Decision]:
+def decisions(record: LiveRecord, protocol: Protocol, until: datetime, gaps: Gaps = NO_GAPS) -> list[JudgedDecision]:
     """Return each decision that any version owed by some time, and any other that was committed, in order of key.
 
     Args:
@@ -99,11 +99,11 @@ def decisions(record: LiveRecord, protocol: Protocol, until: datetime, gaps: Gap
         if protocol.data.calendar and protocol.data.evaluation_start <= key.session <= protocol.data.end:
             fill = min(fill, exchanges[id(protocol)].fill_time(key.session, protocol.execution))
         status = _status(committed.get(key), fill, is_settled=is_settled, is_scheduled=key in scheduled)
-        found.append(Decision(key, fill, status, committed.get(key)))
+        found.append(JudgedDecision(key, fill, status, committed.get(key)))
     return found
 
 
-def decisions_of_run(plan: Plan, gaps: Gaps) -> list[Decision]:
+def decisions_of_run(plan: Plan, gaps: Gaps) -> list[JudgedDecision]:
     """Return the `decisions` of a run, whose record ends with its window. Only a frozen live study has any."""
     if plan.live is None:
         return []

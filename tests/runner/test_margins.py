@@ -53,7 +53,7 @@ def test_the_report_the_terminal_and_the_exports_show_the_margin(results, tmp_pa
     assert "with a margin of 20%" in page
 
     say_verdicts(list(results.bundle.sheets["hypotheses"].records()))
-    assert "useless: the effect falls short of its margin, 0.2" in capsys.readouterr().out
+    assert "useless: the effect falls short of its margin, 20%" in capsys.readouterr().out
 
     export(tmp_path / "paper", bundle=results.path, format="latex")
     values = "".join(path.read_text() for path in (tmp_path / "paper").rglob("*.tex"))

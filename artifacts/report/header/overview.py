@@ -24,6 +24,7 @@ class Hypothesis:
     family: str
     families: int
     level: float
+    metric: str
     estimate: float | None
     deciding_p: float | None
     """The adjusted p-value that gave the verdict: that of the claim, of its opposite or of its margin."""
@@ -73,6 +74,7 @@ def _hypothesis(row: Row) -> Hypothesis:
         family=row["family"],
         families=int(row["families"]),
         level=float(row["level"]),
+        metric=row["metric"],
         estimate=row.value("estimate"),
         deciding_p=row.value(deciding_p_column(row["verdict"])),
         verdict=row["verdict"],

@@ -76,9 +76,9 @@ def _undone_looks(bundle: Bundle) -> Iterator[Fact]:
     names = [look.name for look in looks if look.undone_by]
     if names:
         yield Fact(
-            "No longer crosses",
+            "Withdrawn verdict",
             f"An interim look gave a verdict on {short_list(names)}, and a later run does not bear it out. "
-            "That verdict is withdrawn, and labelled deviated.",
+            "That verdict is labelled deviated.",
         )
 
 

@@ -101,7 +101,7 @@ def test_a_verdict_that_no_longer_crosses_is_deviated(tmp_path, revised_from):
     row = verdicts(final).loc["gains"]
     assert (row.verdict, row.evidence) == ("supported", "deviated")
     assert "no longer crosses" in row.note
-    assert "gains" in caution(final, "No longer crosses")
+    assert "gains" in caution(final, "Withdrawn verdict")
     assert (final.bundle.runs[0].result.findings["gains"].p_value < 0.025) == (revised_from < DECIDING_DAY)
 
 
@@ -142,7 +142,7 @@ def test_a_breach_withdraws_a_verdict_at_the_next_look_too(tmp_path):
     life.prices.loc["2020-03-02":] *= 0.85
     later = look(life, "2020-04-30")
     assert verdicts(later).evidence["gains"] == "deviated"
-    assert "gains" in caution(audit(later.path), "No longer crosses")
+    assert "gains" in caution(audit(later.path), "Withdrawn verdict")
     report = Report(later.bundle)
     assert (found(report).answer, deviated(report).answer) == ("1 withdrawn, 1 pending", "1 deviation")
     assert "Withdrawn by a later run, and so deviated" in found(report).lines[0]
