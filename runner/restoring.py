@@ -38,6 +38,11 @@ from prereg.runner.progress import Watcher
 from prereg.runner.workers.interface import Workers
 from prereg.strategies.user_code.loading import UserCode
 
+_IF_NOT_RESTORED = (
+    "Another kind of processor, or libraries other than those in protocol.lock, can change a last digit. "
+    "You can still export this later run, with --bundle."
+)
+
 
 class Lost(NamedTuple):
     """A panel's binding run whose bundle is missing, and the prices to restore it from."""
@@ -139,8 +144,10 @@ class Restorer:
             self._sheets[run.name] = sheets
             return
         release = MadeBy(run.attempt.start.methods).release
-        advice = f"It was made by prereg {release}." if release else "Try the library versions in protocol.lock."
-        self._tell_why_not(run, f"These tables differ: {listing(differing)}. {advice}")
+        cause = f"These tables differ: {listing(differing)}."
+        if release:
+            cause += f" It was made by prereg {release}."
+        self._tell_why_not(run, f"{cause} {_IF_NOT_RESTORED}")
 
     def publish(self, rerun: str) -> None:
         """Write a bundle for each binding run that has a restored panel. `rerun` has just finished."""

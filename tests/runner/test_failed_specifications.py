@@ -29,7 +29,7 @@ def run(tmp_path):
 
 
 def test_one_that_never_trades_fails_as_it_would_alone(run):
-    claims = {how: over(how, metric="volatility", side="less") for how in ("all", "most")}
+    claims = {how: over(how, metric="return", against=0.5, side="less") for how in ("all", "most")}
     tables = run([0, 5, 20], claims)
     assert tables["specifications"]["status"].tolist() == ["failed", "run", "run"]
     assert "returned None at every decision" in tables["specifications"]["failure"][0]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from prereg.runner import Watcher, audit, export, grids, reproduce
-from prereg.runner.cli import summary
+from prereg.runner.cli.output import formatted
 from prereg.runner.cli.summary import say_results
 from prereg.stats.overfitting import probability_of_overfitting
 
@@ -309,8 +309,8 @@ def test_each_long_step_shows_its_progress_to_the_end(tmp_path, prices):
 
 
 def test_the_terminal_shows_returns_as_percentages_and_zero_with_no_sign(results, capsys):
-    summary.say_results(results)
+    say_results(results)
     (line,) = (line for line in capsys.readouterr().out.splitlines() if "annualised mean return" in line)
     of_return = results.tables["grid_summary"].iloc[0]
     assert f"{of_return['lowest']:.2%}" in line.split()
-    assert [summary._formatted("-0.001", each) for each in (".2f", "+.2f", ".1%")] == ["0.00", "+0.00", "-0.1%"]
+    assert [formatted("-0.001", each) for each in (".2f", "+.2f", ".1%")] == ["0.00", "+0.00", "-0.1%"]

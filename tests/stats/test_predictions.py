@@ -133,11 +133,11 @@ def test_a_window_with_no_finished_label_gives_blanks(tmp_path):
 
 
 def test_too_few_finished_labels_give_no_verdict(tmp_path):
-    """The freeze refuses a longer label, for which the dates alone show this."""
-    strategies = {"ranks": judged("close", RETURN | {"sessions": 150})}
+    """The window has the 304 dates that 37 lags need, so the freeze accepts it. Its last 30 labels never finish."""
+    strategies = {"ranks": judged("close", RETURN | {"sessions": 30})}
     claim = {"family": "f", "panel": "main", "subject": "ranks", "against": 0, "metric": "ic", "side": "greater"}
     tests = {"families": {"f": {"level": 0.05, "method": "holm"}}, "hypotheses": {"h": claim | {"test": "newey_west"}}}
-    hypotheses = run(tmp_path, strategies, scoring__newey_west_lags=150, **tests)["hypotheses"]
+    hypotheses = run(tmp_path, strategies, scoring__newey_west_lags=37, **tests)["hypotheses"]
     assert hypotheses["verdict"].tolist() == ["inconclusive"]
     assert hypotheses["standard_error"].isna().all()
 
