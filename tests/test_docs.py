@@ -46,6 +46,7 @@ def is_quoted_from(quotation, screen):
     return re.search("^" + pattern, screen, re.MULTILINE) is not None
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", having("sh"))
 def test_commands_run_as_written_and_print_what_is_quoted(page, tmp_path):
     script = "".join(blocks(page, "sh"))
@@ -64,6 +65,7 @@ def test_a_quotation_must_have_whole_lines_in_their_order():
     assert not is_quoted_from("inconclusive\n...\nSharpe 0.55\n", screen)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", having("python"))
 def test_python_runs_as_written(page, tmp_path):
     run([sys.executable, "-c", "".join(blocks(page, "python"))], tmp_path)

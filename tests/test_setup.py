@@ -37,6 +37,7 @@ def test_make_names_a_python_that_is_too_old_and_leaves_nothing(tmp_path):
     assert not (tmp_path / ".venv").exists()
 
 
+@pytest.mark.long
 @needs_make
 def test_make_replaces_an_old_environment_when_given_another_python_and_then_keeps_it(tmp_path):
     old_python(tmp_path / ".venv/bin/python")

@@ -8,6 +8,7 @@ import pytest
 ON_FIRST_USE = {"scipy.special", "scipy.sparse", "sklearn", "pandas"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [

@@ -99,6 +99,7 @@ def test_the_event_engine_agrees_with_bt(seed):
     assert nav(accounts_of(panel, dict(zip(rows, weights, strict=True)))) == pytest.approx(theirs, rel=0, abs=1e-12)
 
 
+@pytest.mark.long
 def test_blocks_of_a_wide_panel_join_up():
     rng = np.random.default_rng(0)
     panel = panel_of(np.exp(rng.normal(0, 0.02, (70, 2000)).cumsum(axis=0)), 1e-4)

@@ -65,6 +65,7 @@ def check_against_the_naive_account(seed, vectorized, block_rows):
     return found
 
 
+@pytest.mark.long
 @settings(max_examples=200)
 @given(st.integers(0, 2**32), st.booleans(), st.none() | st.integers(1, 9))
 def test_every_kind_of_cost_agrees_with_a_naive_account(seed, vectorized, block_rows):

@@ -28,12 +28,14 @@ def check_against_the_naive_account(seed, vectorized, block_rows=None, delay=0):
     return found
 
 
+@pytest.mark.long
 @settings(max_examples=300)
 @given(st.integers(0, 2**32), st.booleans(), st.none() | st.integers(1, 9), st.sampled_from([0, 0, 1, 8]))
 def test_the_engines_keep_the_same_books_as_a_naive_account(seed, vectorized, block_rows, delay):
     check_against_the_naive_account(seed, vectorized, block_rows, delay)
 
 
+@pytest.mark.long
 def test_those_markets_do_have_ruins_and_held_up_orders():
     found = [check_against_the_naive_account(seed, vectorized=False, block_rows=seed % 5) for seed in range(150)]
     assert sum(accounts.ruin_row is not None for accounts in found) >= 5
@@ -41,6 +43,7 @@ def test_those_markets_do_have_ruins_and_held_up_orders():
     assert sum(accounts.unfilled_orders.any() for accounts in found) >= 20
 
 
+@pytest.mark.long
 @both_engines
 def test_no_purchase_takes_gross_past_the_cap(vectorized, monkeypatch):
     """Looks at each of the engine's own trades, which the stored series show only in sum."""

@@ -94,6 +94,7 @@ def test_every_value_is_in_its_cell(seed, block_rows):
     assert_same_fields(sparse, expected)
 
 
+@pytest.mark.long
 @given(SEEDS, BLOCK_ROWS)
 def test_hashes_and_snapshots_agree(seed, block_rows):
     sparse, dense = sparse_and_dense(seed, block_rows)
@@ -174,6 +175,7 @@ def test_a_catalog_judges_each_symbol_by_its_own_dates(block_rows, tmp_path):
             catalog.select(Request(("A", "B"), REQUEST.start, DATES[30].item()))
 
 
+@pytest.mark.long
 def test_short_lives_cost_far_less_than_dates_times_symbols(tmp_path):
     days = np.datetime64("1900-01-01") + np.arange(40_000)
     lives = {f"S{number:04}": days[10 * number : 10 * number + 200] for number in range(4_000)}

@@ -134,6 +134,7 @@ def cap_memory():
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory, and sparse files")
 @pytest.mark.parametrize(
     ("write_file", "message"),

@@ -128,6 +128,7 @@ def test_two_firms_under_one_ticker_fare_as_under_two(block_rows):
         np.testing.assert_allclose(found.series.accounts[key].net_return, accounts.net_return, atol=1e-13)
 
 
+@pytest.mark.long
 def test_a_users_code_never_looks_back_from_one_firm_to_the_other():
     close, _ = reused()
     by_feature = {"kind": "expression", "score": "0.1 * (momentum > -1)", "portfolio": {"kind": "weights"}}
@@ -155,6 +156,7 @@ def test_a_feature_cannot_tell_that_a_ticker_will_be_reused():
     assert found.loc[DAYS[335] :, "AAA"].max() == 1 / 6
 
 
+@pytest.mark.long
 def test_a_feature_knows_each_firm_by_its_ticker():
     close, _ = reused()
     close.iloc[380:400, 0] = np.nan

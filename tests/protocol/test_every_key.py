@@ -108,6 +108,7 @@ def outcome(tmp_path_factory):
     return of
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", list(leaves(BASE)), ids=lambda path: ".".join(map(str, path)))
 def test_a_changed_value_changes_a_result_or_is_refused(outcome, path):
     name = ".".join(map(str, path))

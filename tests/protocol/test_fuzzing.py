@@ -13,6 +13,7 @@ FEWER_INPUTS = {"trial_stores": 20, "secrets": 20}
 """Of the kinds that are slow to try."""
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::UnicodeWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_clear_errors_come_out(kind, tmp_path):

@@ -38,6 +38,7 @@ def test_it_gives_the_verdicts_and_an_authors_words_start_no_line(results):
     assert all(line.startswith("      > ") and len(line) < 80 and line.isprintable() for line in quoted)
 
 
+@pytest.mark.long
 def test_verdicts_that_were_not_recomputed_are_called_the_authors(results, tmp_path):
     export(tmp_path / "public.zip", bundle=results.path)
     assert "as the author's ledger records them" in cli("audit", tmp_path / "public.zip").stdout

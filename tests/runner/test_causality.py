@@ -118,6 +118,7 @@ class TestADeclaredFileThatHoldsTheFuture:
         assert results.tables["predictive_ability"]["distinct_strategies"].tolist() == [1]
         assert "leaving out strategies that opened data" in Page.of(results)["header"]
 
+    @pytest.mark.long
     def test_every_first_screen_names_it_and_points_to_datasets(self, leaky, prices):
         study, results = leaky
         page = Page.of(results)
@@ -212,6 +213,7 @@ def test_a_verdict_on_a_switch_that_looks_ahead_is_not_causal(tmp_path, prices):
     assert "lets trend look ahead, so it measures a bias." in Page.of(results)["header"]
 
 
+@pytest.mark.long
 def test_a_python_feature_is_said_to_be_only_spot_checked(tmp_path, prices):
     strategy = {"kind": "expression", "score": "mine", "portfolio": TOP}
     study = study_of(tmp_path, {"trend": strategy}, features={"mine": rule("returns")})
@@ -270,6 +272,7 @@ def test_randomness_that_a_run_missed_is_not_taken_for_noise_in_the_prices(tmp_p
     assert panel.decisions.details[0] == "Strategy trend decides differently each time, on the same prices."
 
 
+@pytest.mark.long
 def test_the_first_releases_python_is_not_established_until_it_is_reproduced():
     record = FIXTURES / "0.1.0" / "rules"
     shown = cli("audit", record / "for-auditor.zip").stdout.splitlines()

@@ -81,6 +81,7 @@ def test_a_planted_signal_gets_the_smallest_p_value_unless_blocks_carry_it_into_
     assert p_values[0] == 0.01 and p_values[1] > 0.1
 
 
+@pytest.mark.long
 def test_draws_do_not_depend_on_the_workers():
     shuffled = {"strategies": ["fitted"], "draws": 19, "seed": 3}
     strategies = {"rule": FOLLOWER, "fitted": KFOLD}
@@ -103,6 +104,7 @@ def decide(history):
 """
 
 
+@pytest.mark.long
 def test_ragged_panels_context_and_python_strategies_are_all_rerun(tmp_path):
     prices = walks(("AAA", "BBB", "CCC", "INDEX"))
     prices.loc[:"2017-06-01", "BBB"] = prices.loc["2018-09-01":, "CCC"] = np.nan

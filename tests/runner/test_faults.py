@@ -89,6 +89,7 @@ def test_a_write_that_the_system_refuses_gives_a_clear_error(rig_of, scenario):
     assert list(with_little_room(rig_of(scenario), [100]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scenario", [scenarios.freeze, scenarios.amend, scenarios.run])
 def test_a_read_only_folder_gives_a_clear_error(rig_of, scenario):
     rig = rig_of(scenario)
@@ -113,6 +114,7 @@ def test_a_read_only_folder_gives_a_clear_error(rig_of, scenario):
     rig.check_recovery(study)
 
 
+@pytest.mark.long
 def test_eight_runs_at_once(rig_of):
     rig = rig_of(scenarios.run)
     study = rig.new_study()
@@ -123,6 +125,7 @@ def test_eight_runs_at_once(rig_of):
     assert not StudyState(read_ledger(study.folder)).disorder
 
 
+@pytest.mark.long
 def test_eight_freezes_at_once(rig_of):
     rig = rig_of(scenarios.freeze)
     study = rig.new_study()

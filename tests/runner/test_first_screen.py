@@ -70,6 +70,7 @@ class TestSurvivors:
         data = None if closes is None else saved(closes, tmp_path / "prices.csv")
         return first_screen(study.run(data=data, jobs=1))
 
+    @pytest.mark.long
     def test_a_large_panel_that_no_asset_leaves_is_named(self, tmp_path):
         closes = walks(self.SYMBOLS)
         closes.iloc[:700, 0] = np.nan  # It lists late.
@@ -278,6 +279,7 @@ class TestFamilies:
         hypotheses = {name: BEATS_CASH | {"family": name, "side": "less"} for name in names}
         return make_study(folder, protocol(families=families, hypotheses=hypotheses))
 
+    @pytest.mark.long
     def test_level_p_value_and_families_stand_beside_every_verdict(self, tmp_path, prices):
         study = self.study(tmp_path / "study", 5)
         printed = cli("run", "--study", study.folder, "--data", prices, "--jobs", 1).stdout

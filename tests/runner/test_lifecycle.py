@@ -96,6 +96,7 @@ def test_editing_code_is_a_new_trial_only_of_what_uses_it(tmp_path, prices):
     assert study.status().trials == 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("settings", [{"execution.cost_bps": np.int64(5)}, {"data.end": date(2018, 12, 31)}])
 def test_an_exploration_binds_the_prices(study, prices, tmp_path, settings):
     passes_audit(study.explore(settings, data=prices, jobs=1))
@@ -211,6 +212,7 @@ def test_a_drifted_or_unfrozen_study_makes_no_request(tmp_path):
     assert_private(study)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", [429, 500, "disconnect"])
 def test_an_outage_excludes_nothing_and_the_next_run_resumes(tmp_path, prices, monkeypatch, how):
     monkeypatch.setattr(yahoo, "BACK_OFF_SECONDS", (0.0,))
@@ -313,6 +315,7 @@ def test_converted_line_endings_are_named_as_such(study):
             study.verify()
 
 
+@pytest.mark.long
 def test_every_command_gives_one_json_document_and_its_exit_status(tmp_path):
     def said(*arguments, expect=0):
         return json.loads(cli(*arguments, "--json", cwd=tmp_path, expect=expect).stdout)

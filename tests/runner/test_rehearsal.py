@@ -187,6 +187,7 @@ def test_a_damaged_rehearsal_is_named_and_not_frozen(tmp_path, old, new):
         study.freeze()
 
 
+@pytest.mark.long
 @needs_shared
 def test_the_range_holds_the_real_standard_errors_of_the_etf_panels(tmp_path):
     covered = [power.is_covered(power.standard_errors(tmp_path, panel, 40, draws=199)) for panel in power.PANELS]

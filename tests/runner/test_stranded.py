@@ -59,6 +59,7 @@ def without(symbol, dates):
     return frame
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("frame", "changes", "named"),
     [
@@ -112,6 +113,7 @@ def test_prices_bind_as_soon_as_a_strategy_is_called_even_if_it_fails(tmp_path, 
     assert study.run(data=prices, jobs=1).evidence == "deviated"
 
 
+@pytest.mark.long
 def test_prices_bind_as_soon_as_a_python_feature_is_called(tmp_path, prices):
     feature = "def signal(history):\n    assert history.close.iloc[0, 0] > 1\n    return history.close\n"
     strategy = {"kind": "expression", "score": "own", "portfolio": {"kind": "top", "count": 1, "above": None}}
@@ -168,6 +170,7 @@ def cloned(study, tmp_path):
     return Study(folder, watcher=Notes())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "meanwhile",
     [

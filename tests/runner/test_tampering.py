@@ -144,6 +144,7 @@ def test_cut_or_edit_a_ledger_line(study, prices):
     assert study.status().state == "finished"
 
 
+@pytest.mark.long
 def test_kill_a_run(tmp_path, prices):
     study = own_study(tmp_path / "study")
     script = (

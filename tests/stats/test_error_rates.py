@@ -31,6 +31,7 @@ def test_a_family_of_crash_prone_claims_is_within_the_bound():
     assert simulation.BOUND.holds(rates_of(markets.crashes, 504, simulation.family_study, members=3))
 
 
+@pytest.mark.long
 @needs_shared
 def test_a_timing_rule_is_within_the_bound_only_with_the_allowances(monkeypatch):
     assert simulation.BOUND.holds(rates_of(markets.trend_rule, 1260))
@@ -39,6 +40,7 @@ def test_a_timing_rule_is_within_the_bound_only_with_the_allowances(monkeypatch)
     assert rates_of(markets.trend_rule, 1260).contradicted > 0.09
 
 
+@pytest.mark.long
 @needs_shared
 def test_a_volatility_target_is_within_the_bound_only_with_the_allowance_for_turbulence(monkeypatch):
     assert simulation.BOUND.holds(rates_of(markets.volatility_target, 504))

@@ -23,6 +23,7 @@ def by_definition(returns):
     return np.mean(np.array(relative_ranks) < 0.5)
 
 
+@pytest.mark.long
 def test_it_equals_the_definition_with_uneven_blocks_and_an_odd_count():
     returns = np.random.default_rng(3).normal(0.0005, 0.01, (203, 7))
     expected = by_definition(returns)

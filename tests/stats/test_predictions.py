@@ -156,6 +156,7 @@ def test_the_binomial_known_answers(calls, correct, chance):
     assert round(binomial(correct, calls, 0.5).greater, 9) == chance
 
 
+@pytest.mark.long
 def test_on_correlated_noise_the_clustered_test_keeps_its_level_and_the_pooled_binomial_does_not():
     symbols = [f"S{n:02}" for n in range(15)]
     draws = 1000

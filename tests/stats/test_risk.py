@@ -93,6 +93,7 @@ def shorter_truth(monkeypatch):
     monkeypatch.setattr(null_markets, "SESSIONS_FOR_TRUTH", 1_000_000)
 
 
+@pytest.mark.long
 @MEASURES
 def test_clustered_returns_are_within_the_bound_only_with_the_allowance(measure, monkeypatch, shorter_truth):
     market = risk_markets.below_a_number(null_markets.garch_returns, risk_markets.MEASURES[measure])
@@ -110,6 +111,7 @@ def test_a_buyer_of_bear_markets_is_within_the_bound_only_if_its_exposure_counts
     assert rates_of(market(max_gross=None)).supported > 0.2
 
 
+@pytest.mark.long
 @MEASURES
 def test_a_balanced_portfolio_is_found_to_be_safer_than_its_stocks(measure):
     def market(rng, sessions):

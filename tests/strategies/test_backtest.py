@@ -91,6 +91,7 @@ LEARNED = small_protocol()["strategies"] | {
 }
 
 
+@pytest.mark.long
 @settings(max_examples=8)
 @given(st.integers(530, len(PRICES) - 2), st.integers(0, 99))
 def test_changing_the_future_never_changes_a_decision(tmp_path_factory, cut, seed):

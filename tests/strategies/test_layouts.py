@@ -178,6 +178,7 @@ def sparse_study(seed, block_rows, strategies, **changes):
         return pipeline_of(protocol, close, files, open=close * rng.uniform(0.99, 1.01, close.shape))
 
 
+@pytest.mark.long
 @settings(max_examples=5)
 @given(SEEDS, st.integers(7, 90))
 def test_a_whole_study_agrees(seed, block_rows):

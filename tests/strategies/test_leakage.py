@@ -65,12 +65,14 @@ def test_a_long_gap_is_checked_behind_many_holes_that_a_history_fills():
         leakage.check(pipeline_of(protocol, close, files).backtest, ["model"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", LEAKS)
 def test_a_planted_leak_is_caught(kind):
     with pytest.raises(StrategyError, match=r"Feature mine \(own.py\) reads the future: its value for \w+ on 201"):
         checked(LEAKS[kind])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("formula", HONEST)
 def test_an_honest_feature_passes(formula):
     found = checked(formula)

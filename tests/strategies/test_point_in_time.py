@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -82,6 +83,7 @@ def by_merge_asof(frame, expires):
     return np.array(expected)
 
 
+@pytest.mark.long
 @settings(max_examples=25, deadline=None)
 @given(ROWS, EXPIRY, st.integers(1, 45))
 def test_values_agree_with_merge_asof(rows, expires, lag):
@@ -96,6 +98,7 @@ def test_values_agree_with_merge_asof(rows, expires, lag):
     assert_array_equal(late.evaluator.evaluate("funda.book"), pd.DataFrame(expected).shift(lag))
 
 
+@pytest.mark.long
 @settings(max_examples=40, deadline=None)
 @given(ROWS, ROWS, EXPIRY, st.integers(2, 39))
 def test_what_is_not_yet_available_changes_no_decision(rows, other_rows, expires, cut):

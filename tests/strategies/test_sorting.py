@@ -129,6 +129,7 @@ def test_sorts_that_share_cohorts_equal_those_made_alone():
         pd.testing.assert_frame_equal(weights_of(together, name), weights_of(pipeline_of(strategy), "model"))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("fill", "cohorts"), [("next_close", 1), ("next_open", 3)])
 def test_a_ragged_daily_rehearsal_under_every_switch_audits(tmp_path, fill, cohorts):
     switches = ["same_close", "signal_close", "open_to_close", "zero_cash", "zero_cost", "zero_borrow", "vectorized"]

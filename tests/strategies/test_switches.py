@@ -89,6 +89,7 @@ def test_every_kind_of_strategy_is_tried():
     assert {strategy["kind"] for strategy in STRATEGIES.values()} | {"live"} == kinds
 
 
+@pytest.mark.long
 @settings(max_examples=4)
 @given(st.integers(0, 999), st.lists(st.sampled_from(SWITCHES), min_size=1, max_size=3, unique_by=str), st.booleans())
 @example(0, SWITCHES, True)

@@ -101,6 +101,7 @@ def test_it_is_tested_against_shown_and_no_trial(tested, tmp_path):
         pd.testing.assert_frame_equal(tables[name][columns], without[name][columns])
 
 
+@pytest.mark.long
 def test_it_is_audited_reproduced_and_exported_without_its_daily_returns(tested, tmp_path):
     folder, results = tested
     assert audit(results.path).consistent

@@ -116,6 +116,7 @@ def test_reproduce_names_a_dataset_that_differs(tmp_path, data):
     assert grades.decisions.grade == "different"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("walk", [False, True])
 def test_a_dataset_binds_at_first_use(tmp_path, data, walk):
     source = {"kind": "random_walk", "seed": 1, "daily_volatility": 0.01} if walk else {"kind": "files"}
@@ -149,6 +150,7 @@ def test_a_refused_dataset_binds_nothing(tmp_path, data):
     assert study.run(data=data, jobs=1).evidence == "registered"
 
 
+@pytest.mark.long
 def test_a_pinned_dataset(tmp_path, data):
     study = study_of(tmp_path, freeze=False, datasets__funda__pinned=True)
     with pytest.raises(DataError, match=r"there is no funda\.csv"):

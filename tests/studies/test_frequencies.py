@@ -256,6 +256,7 @@ def test_a_rehearsal_has_the_declared_rows_a_year(tmp_path, declared):
     assert study.rehearse(markets=2).tables["panels"]["evaluation_sessions"][0] == pytest.approx(3 * declared, abs=3)
 
 
+@pytest.mark.long
 @needs_shared
 def test_saturday_trading_is_refused_at_252_and_right_with_the_setting_that_the_refusal_names(tmp_path):
     path = SHARED / "data" / "french" / "10_Industry_Portfolios_Daily.csv"

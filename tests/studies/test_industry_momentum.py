@@ -64,6 +64,7 @@ def assert_row(tables, strategy, months, mean, t, sharpe, alpha, alpha_t):
     assert (round(intercept["estimate"], 8), round(intercept["newey_west_t"], 5)) == (alpha, alpha_t)
 
 
+@pytest.mark.long
 def test_to_july_1995(tmp_path):
     regression = {"regressors": [SCORE, "log(size.mean * firms.count)"], "newey_west_lags": 6, "minimum_names": 30}
     tables = sorts, regressions, _ = tables_to("1995-07-31", tmp_path, fama_macbeth={"fm": regression})
@@ -77,6 +78,7 @@ def test_to_july_1995(tmp_path):
     assert groups == [0.039152, 0.044492, 0.062336, 0.059922, 0.075514]
 
 
+@pytest.mark.long
 def test_to_december_2018(tmp_path):
     windows = {
         "before": {"start": "1963-07-01", "end": "1999-08-31"},

@@ -143,6 +143,7 @@ def test_the_page_reports_every_registered_test_as_it_came_out(results):
         assert re.search(rf"\| `{test}`.*\| {re.escape(cells)} \|", PAGE), (test, cells)
 
 
+@pytest.mark.long
 @on_real_prices
 def test_the_run_audits_and_reproduces(results):
     assert audit(results.path).bundle

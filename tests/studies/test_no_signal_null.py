@@ -51,6 +51,7 @@ def test_both_schemes_match_a_naive_loop():
         assert scores[f"mean_rule_{scheme}", "0"].columns["correct"].tolist() == np.vstack(calls).sum(axis=1).tolist()
 
 
+@pytest.mark.long
 def test_it_freezes_as_it_is_and_a_small_copy_rehearses_runs_audits_and_reproduces(tmp_path):
     assert Study.init(tmp_path / "whole", "no-signal-null").freeze()
     study = make_study(tmp_path / "small", SMALL, freeze=False)

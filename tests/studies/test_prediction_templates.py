@@ -111,6 +111,7 @@ def test_the_forty_four_inputs_match_pandas():
     assert all(strategies[name]["features"] == texts for name in ("majority", "logistic_intraday", "trees"))
 
 
+@pytest.mark.long
 @needs_shared
 @pytest.mark.parametrize(
     ("members", "rows", "answers"),
@@ -151,6 +152,7 @@ def quicker(study, name):
     return protocol
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["cross-sectional", "direction"])
 def test_a_template_freezes_as_it_is_and_rehearses_offline(tmp_path, name):
     Study.init(tmp_path / "whole", name).freeze()

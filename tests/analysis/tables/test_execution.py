@@ -96,6 +96,7 @@ def test_a_ruined_strategy_is_no_evidence_of_predictive_ability(tmp_path):
     assert tables["predictive_ability"]["consistent_p"].item() > 0.3
 
 
+@pytest.mark.long
 def test_a_study_with_a_ruin_exports_audits_and_reproduces(squeezed, tmp_path):
     results, prices = squeezed
     study = results.path.parents[1]
@@ -107,6 +108,7 @@ def test_a_study_with_a_ruin_exports_audits_and_reproduces(squeezed, tmp_path):
     assert reproduce(tmp_path / "full.zip", data=prices, jobs=1).grade == "identical"
 
 
+@pytest.mark.long
 def test_the_terminal_tells_of_ruin_and_of_held_up_orders(tmp_path):
     make_study(tmp_path, squeeze_protocol(no_signal_null=..., hypotheses__short_beats_null=...))
     said = " ".join(cli("run", "--data", saved(squeeze_prices(), tmp_path / "p.csv"), cwd=tmp_path).stdout.split())

@@ -160,6 +160,7 @@ def test_a_publishable_export_holds_no_factor_return(results, folder, tmp_path):
     assert audit(tmp_path / "public.zip").consistent
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_the_latex_tables_fit_the_page(results, folder, tmp_path):
     export(tmp_path / "tex", study=folder / "study", format="latex")
@@ -177,6 +178,7 @@ def test_the_latex_tables_fit_the_page(results, folder, tmp_path):
     assert b"Overfull" not in done.stdout
 
 
+@pytest.mark.long
 def test_another_download_reproduces_within_tolerance(results, market, tmp_path):
     rng = np.random.default_rng(0)
     close, others = (frame * rng.normal(1, 2e-7, frame.shape) for frame in (market.close, market.others))

@@ -93,6 +93,7 @@ def test_an_audit_recomputes_the_tables(results, table, column):
     assert f"column {column}: found 9" in said(audited(forged))
 
 
+@pytest.mark.long
 def test_a_reproduction_finds_false_slopes_and_allows_for_another_download(results, folder, tmp_path):
     def raise_the_slopes(analysis):
         analysis.series.slopes["fm"].estimates[:, 1] += 0.001

@@ -94,6 +94,7 @@ def test_rehearsals_and_explorations_pass_and_claim_no_freeze(tmp_path):
         assert "data/study/prices.csv" in said(audit_files(extra))
 
 
+@pytest.mark.long
 def test_changing_or_deleting_any_one_file_is_named(files):
     for number, name in enumerate(files):
         changed = files | {name: files[name][:-1] + b"\0"}
@@ -101,6 +102,7 @@ def test_changing_or_deleting_any_one_file_is_named(files):
         assert name in said(audit_files(deleted if number % 2 else changed)), name
 
 
+@pytest.mark.long
 def test_new_manifests_hide_no_changed_deleted_or_added_file(files):
     for number, name in enumerate(name.removeprefix("data/") for name in files if name.startswith("data/")):
         forged = rebagged(files, {name: files[f"data/{name}"] + b" " if number % 2 else None})

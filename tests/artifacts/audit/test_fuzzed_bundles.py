@@ -223,6 +223,7 @@ def is_same(content, other):
         return False
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("damage", [any_file, vouched_file, ledger_entry, table_cell, vouched_cell])
 def test_damage_gives_only_clear_failures(bundle, damage, tmp_path, monkeypatch, request):
     rounds = int(os.environ.get("FUZZ_ROUNDS", 10 if request.node.get_closest_marker("long") else 30))

@@ -109,6 +109,7 @@ def edited(changes):
     return {name: content for name, content in (BAG | dict(changes)).items() if content is not None}
 
 
+@pytest.mark.long
 @settings(max_examples=500)
 @given(edits())
 def test_any_one_edit_is_found_and_named(edit):

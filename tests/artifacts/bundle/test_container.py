@@ -210,6 +210,7 @@ def test_two_members_cannot_share_their_bytes(read):
         read(zipped([("a", b"x"), ("b", b"x")], header_offset=0))
 
 
+@pytest.mark.long
 def test_a_damaged_zip_is_refused_or_fails_its_check_or_is_the_same_bag(read):
     whole = zip_bytes(BAG, "top")
     for at in range(len(whole)):

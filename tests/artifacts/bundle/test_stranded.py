@@ -44,6 +44,7 @@ def prices(tmp_path_factory):
     return saved(walks(SYMBOLS), tmp_path_factory.mktemp("prices") / "prices.csv")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["records", "compact"])
 def test_daily_rules_fit_where_their_canonical_tapes_would_not(tmp_path, monkeypatch, prices, form):
     monkeypatch.setattr(limits, "MAX_BYTES", 3 << 20)  # The two tapes of records are 5 MiB.
@@ -142,6 +143,7 @@ def failing_on_folders(monkeypatch, code):
     monkeypatch.setattr(os, "fsync", fsync)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("code", [errno.EINVAL, errno.ENOTSUP, errno.EACCES])
 def test_a_filesystem_need_not_sync_folders(tmp_path, monkeypatch, prices, code):
     failing_on_folders(monkeypatch, code)

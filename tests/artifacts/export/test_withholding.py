@@ -96,6 +96,7 @@ def hashes_only(story, tmp_path_factory):
     return export(folder / "out.zip", study=story[0].folder, for_auditor=True, withhold_code=True).path
 
 
+@pytest.mark.long
 def test_no_export_in_any_form_holds_prices_or_data_or_withheld_code(story, prices, tmp_path):
     study, run, *others = story
     secrets = [*traces(prices.read_bytes()), b"licensed-signal", b"the-secret-recipe", b"idxmax"]
@@ -108,6 +109,7 @@ def test_no_export_in_any_form_holds_prices_or_data_or_withheld_code(story, pric
         assert path.suffix != ".zip" or audit(path).consistent
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("pinned", [False, True])
 def test_no_export_in_any_form_holds_a_dataset(prices, tmp_path, pinned):
     table = walks(("spread",), seed=7).rename_axis("date").to_csv()
@@ -129,6 +131,7 @@ def test_no_export_in_any_form_holds_a_dataset(prices, tmp_path, pinned):
     assert reproduce(tmp_path / "0-public.zip", data=data, trust_code=True, jobs=1).grade == "identical"
 
 
+@pytest.mark.long
 def test_the_default_ships_code_and_says_what_it_withholds(story, prices, tmp_path):
     said_by_export = cli("export", tmp_path / "out.zip", "--study", story[0].folder).stdout
     assert (
@@ -332,6 +335,7 @@ def test_a_change_to_a_withheld_file_cannot_be_hidden(hashes_only, lie):
     assert "misstates what version 3 changed" in said(audited(with_ledger(audit(hashes_only).bundle, forge)))
 
 
+@pytest.mark.long
 def test_a_change_that_is_passed_off_as_line_endings_is_never_confirmed(story, hashes_only, prices, tmp_path):
     def forge(entries):
         for change in events(entries, "amendment")[1]["changes"]:
@@ -362,6 +366,7 @@ def test_one_copy_confirms_a_true_change_of_line_endings(prices, tmp_path):
     assert reproduce(path, data=[prices, signal], trust_code=True, jobs=1).grade == "identical"
 
 
+@pytest.mark.long
 def test_a_study_of_the_first_release_exports_without_its_code_or_prices(tmp_path):
     record = FIXTURES / "0.1.0" / "rules"
     study = opened(record, tmp_path / "study")
@@ -374,6 +379,7 @@ def test_a_study_of_the_first_release_exports_without_its_code_or_prices(tmp_pat
         assert not any(secret in held for secret in (*code, *traces((record / "prices.csv").read_bytes())))
 
 
+@pytest.mark.long
 def test_freeze_and_amend_name_the_data_files_that_they_copy(tmp_path):
     study = own_study(tmp_path, freeze=False)
     named = "Data files copied into frozen/, which Git tracks: inputs/signal.csv\n"

@@ -10,7 +10,7 @@ from pypdf import PdfReader
 
 from support import reports
 
-pytestmark = pytest.mark.xdist_group("reports")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("reports")]
 NO_BACKGROUND_TRAFFIC = [
     "--disable-gpu",
     "--disable-quic",

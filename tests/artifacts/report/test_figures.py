@@ -150,6 +150,7 @@ def test_the_wealth_axis_is_logarithmic(nav):
     assert 1 <= len(scales.logarithmic([nav]).ticks) <= 8
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["hostile", "cross_sectional", "no_signal_null"])
 def test_every_figure_is_plain_svg_and_becomes_a_pdf_with_its_words(name):
     results = reports.STUDIES[name]()

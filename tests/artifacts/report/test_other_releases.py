@@ -37,6 +37,7 @@ def without_table(sheets, table):
     return {name: sheet for name, sheet in sheets.items() if name != table}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", STUDIES_OF_EACH_KIND)
 def test_any_one_table_can_be_missing(name):
     bundle = STUDIES[name]().bundle
@@ -44,6 +45,7 @@ def test_any_one_table_can_be_missing(name):
         draw(bundle, without_table(bundle.sheets, table))
 
 
+@pytest.mark.long
 def test_any_one_column_can_be_missing():
     tried = set()
     for name in STUDIES_OF_EACH_KIND:

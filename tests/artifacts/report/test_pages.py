@@ -109,6 +109,7 @@ def test_no_page_needs_the_daily_series(name):
     assert b'cannot recompute the tables from it, and is headed "partly checked"' in publishable["README.md"]
 
 
+@pytest.mark.long
 def test_another_locale_zone_and_hash_seed_draw_the_same_bytes():
     paths = [STUDIES[name]().path for name in ("hostile", "two_panels", "direction", "no_signal_null")]
     elsewhere = {"PYTHONHASHSEED": "4321", "TZ": "Asia/Kathmandu", "LC_ALL": "C", "PYTHONUTF8": "0"}

@@ -44,6 +44,7 @@ def run_commands(results, folder, prices):
     return again / "data/tables"
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("sha256sum"), reason="needs a shell with sha256sum")
 @pytest.mark.parametrize("pinned", [False, True])
 def test_its_commands_work_and_make_the_same_tables(tmp_path, pinned):

@@ -222,6 +222,7 @@ def test_every_text_form_gives_the_same_hash(frame, expected_sha256, form, tmp_p
     assert sha256_as_read(path, frame) == expected_sha256
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", FILE_FORMS)
 def test_every_other_form_gives_the_same_hash(frame, expected_sha256, form, tmp_path):
     # pandas saves a workbook only under its own suffix.

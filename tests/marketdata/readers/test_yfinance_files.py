@@ -47,6 +47,7 @@ def test_any_other_needs_a_setting(read, frame):
         read(frame.to_csv())
 
 
+@pytest.mark.long
 def test_a_frozen_study_that_is_refused_ends_registered_once_amended(tmp_path):
     prices = tmp_path / "px"
     prices.mkdir()

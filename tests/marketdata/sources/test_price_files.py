@@ -59,6 +59,7 @@ def plain_return(tmp_path_factory):
     return baseline_return(study.run())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "save",
     [save_gzip_files, save_zip, save_partitions, pytest.param(save_under_latin_1_names, marks=any_bytes_in_names)],
@@ -102,6 +103,7 @@ def test_a_change_to_a_pinned_file_with_a_latin_1_name_is_seen(tmp_path):
         study.run()
 
 
+@pytest.mark.long
 @any_bytes_in_names
 def test_latin_1_names_may_stand_anywhere_in_a_study_that_is_given_its_prices(tmp_path):
     study = make_study(tmp_path / LATIN_1, files={f"{LATIN_1}.txt": "Notes."})

@@ -68,6 +68,7 @@ def test_a_rule_that_assumes_every_price_fails_only_a_ragged_rehearsal(tmp_path)
         rehearsed(tmp_path / "ragged", {"s": own("careless")}, **RAGGED)
 
 
+@pytest.mark.long
 def test_a_rule_mended_after_its_rehearsal_ends_in_a_registered_audited_export(tmp_path):
     study = make_study(tmp_path / "study", protocol_of({"s": own("careless")}, **RAGGED), FILES, freeze=False)
     with pytest.raises(StrategyError, match="is nan"):

@@ -19,6 +19,7 @@ def test_a_grid_is_split_only_at_its_own_commas():
             parse_grid(faulty)
 
 
+@pytest.mark.long
 def test_develop_rank_adopt_and_freeze(tmp_path):
     folder = developing_study(tmp_path / "study").folder
     data = saved(PRICES, tmp_path / "prices.csv")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -106,6 +107,7 @@ DATASET_ROWS = st.builds("{},{},{},{}\n".format, st.sampled_from(["2015-06-30", 
 LISTED = ("AAA", "BBB", "CCC", "DDD", "NEW")
 
 
+@pytest.mark.long
 @settings(max_examples=40, deadline=None)
 @given(
     layout=st.sampled_from(["wide", "long", "two files"]),

@@ -122,6 +122,7 @@ def test_a_model_cannot_be_tried_on_its_own_training_dates(tmp_path):
     assert study.develop({"strategies.model.split.train_end": "2015-11-30"}, data=PRICES).best == 1
 
 
+@pytest.mark.long
 def test_a_killed_command_keeps_its_finished_trials_and_the_one_under_way(tmp_path):
     rule = (
         "import time\n\n\ndef decide(history, share):\n    time.sleep(30 * (share == 1))\n    return {'AAA': share}\n"

@@ -217,6 +217,7 @@ def test_a_pending_stamp_is_retried_though_the_next_decision_fails(life, tmp_pat
     assert events(life.study.folder)[-1].kind == "stamp"
 
 
+@pytest.mark.long
 @needs_openssl
 def test_the_command_line_on_the_real_clock(tmp_path, monkeypatch):
     today = datetime.now(UTC).date()

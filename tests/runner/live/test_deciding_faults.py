@@ -119,6 +119,7 @@ def test_a_clock_that_is_behind_the_authority_gains_nothing(life, tmp_path):
     assert life.at("2019-02-01 22:00").decide().decisions[0].is_late
 
 
+@pytest.mark.long
 @needs_fork
 @needs_openssl
 @pytest.mark.parametrize("fault", [faults.kill, faults.full_disk])

@@ -70,6 +70,7 @@ def test_a_finished_study_ships_its_final_run(life):
     assert audit(exported.path).currency is None
 
 
+@pytest.mark.long
 def test_the_commands_say_where_the_record_ends(life, tmp_path):
     with pytest.raises(UsageError, match="add --to-date"):
         export(tmp_path / "all.zip", study=life.study.folder)

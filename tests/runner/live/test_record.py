@@ -152,6 +152,7 @@ def test_only_a_trusted_signature_establishes_the_times(honest, tmp_path):
     assert (claim(found, "timestamp").status, claim(found, "commitments").status) == ("failed", "not established")
 
 
+@pytest.mark.long
 def test_a_commitment_after_its_fill_is_late_and_trades_after_its_stamp(lived, authority, tmp_path):
     life = resumed(lived, "February", tmp_path)
     life.at("2019-04-03 15:00").decide(weights=WEIGHTS[MARCH], tsa=authority.url)
@@ -476,6 +477,7 @@ def test_a_calendar_does_not_free_a_retrospective_study_from_its_first_prices(tm
     assert finished(life).evidence == "deviated"
 
 
+@pytest.mark.long
 def test_a_closure_without_notice_costs_nothing_once_the_calendar_has_it(lived, authority, tmp_path, monkeypatch):
     life = resumed(lived, "February", tmp_path)
     life.prices = life.prices.drop(pd.Timestamp(MARCH))

@@ -50,6 +50,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_commitments_are_the_rows_of_the_final_tape(tmp_path, monkeypatch, case):
     monkeypatch.setenv("PREREG_SECRET", SECRET)

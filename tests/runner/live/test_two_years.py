@@ -67,6 +67,7 @@ def cloned(remote):
     return folder
 
 
+@pytest.mark.long
 @needs_shared
 def test_two_years_of_sector_funds(tmp_path):
     prices = pd.read_csv(SHARED / "data" / "etfs" / "us_sector_etfs.csv", index_col="date", parse_dates=True)
@@ -120,6 +121,7 @@ def test_two_years_of_sector_funds(tmp_path):
     assert statuses == {None: "not established", authority.root: "verified"}
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 def test_the_manuals_script_needs_only_git_the_prices_and_the_secret(tmp_path):
     (script,) = re.findall(

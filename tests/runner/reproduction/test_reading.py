@@ -32,6 +32,7 @@ def test_another_file_of_the_same_name_is_read_as_it_is(folder, tmp_path):
     assert reproduce(folder / "bundle", data=prices, jobs=1).grade in ("identical", "within tolerance")
 
 
+@pytest.mark.long
 def test_options_reach_only_the_reviewers_files(folder, tmp_path):
     walks()[["CCC"]].to_csv(tmp_path / "mine.csv", sep=";", decimal=",", date_format="%d|%m|%Y")
     data = ["--data", folder / "ab.csv", "--data", tmp_path / "mine.csv", "--jobs=1"]

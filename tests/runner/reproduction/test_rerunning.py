@@ -97,6 +97,7 @@ def test_an_honest_bundle_passes(results, prices, tmp_path, form, which, grade):
     assert found == grade, details
 
 
+@pytest.mark.long
 def test_a_real_change_exits_3_and_points_to_the_symbol_and_year(results, tmp_path):
     frame = another_download(walks())
     frame.loc["2018-06-15":, "BBB"] *= 1.01
@@ -176,6 +177,7 @@ def weaker_null(analysis):
     draws["score:baseline:sharpe"] = draws["score:baseline:sharpe"] - 0.2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", [with_other_hashes, published], ids=["other-hashes", "publishable"])
 @pytest.mark.parametrize(
     ("edit", "fault"),

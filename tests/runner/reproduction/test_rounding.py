@@ -57,6 +57,7 @@ def results(tmp_path_factory):
     return study.run(data=saved(walks(), folder / "exact.csv"), jobs=1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("decimals", "grade", "status"), [(2, "within tolerance", 0), (0, "not established", 6)])
 def test_honest_rounded_prices_are_answered_in_a_screen(results, tmp_path, decimals, grade, status):
     prices = saved(walks().round(decimals), tmp_path / "p.csv")
@@ -88,6 +89,7 @@ def test_a_small_forgery_never_passes(results, tmp_path, decimals, grade):
     assert reproduce(on_disk(forged, tmp_path / "b"), data=prices, jobs=1).grade == grade
 
 
+@pytest.mark.long
 def test_a_forged_verdict_is_shown_as_changed(results, tmp_path):
     forged = on_disk(rebuilt(results.bundle, lambda analysis: boosted(analysis, daily=2e-3)), tmp_path / "b")
     prices = saved(walks().round(2), tmp_path / "p.csv")

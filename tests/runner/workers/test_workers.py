@@ -25,7 +25,7 @@ from support import changed, cli, make_study, saved, small_protocol, walks
 from support.developing import ONE_FAILS, PRICES, SCORES, developing_study
 from support.grids import MOMENTUM, SYMBOLS, grid_protocol, over
 
-pytestmark = pytest.mark.xdist_group("workers")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("workers")]
 
 OWN_MODEL = """
 import time

@@ -80,6 +80,7 @@ def fitted(model, train):
     return model.fit(train[X].to_numpy(), train["y"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
@@ -152,6 +153,7 @@ def test_the_majority_baseline_is_the_training_share_and_random_differs_by_fold(
     assert abs(draws.mean() - 0.5) < 0.03
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("score", ["ic", "squared_error"])
 def test_a_search_chooses_what_a_purged_loop_over_the_training_dates_chooses(score):
     def quality(train, count):
@@ -212,6 +214,7 @@ def every_seeded_model():
     return {name: strategy | {"seeds": [1, 2]} for name, strategy in found.items()}
 
 
+@pytest.mark.long
 def test_every_model_is_seeded_and_gives_the_same_tables_with_one_job_or_two(tmp_path):
     seeded = every_seeded_model()
     plain = {kind: learned(estimator(kind)) for kind in ("least_squares", "ridge", "lasso", "elastic_net")}
@@ -252,6 +255,7 @@ def test_the_published_settings_in_the_docs_are_accepted_and_fit():
         assert len(fit.importance) == 2
 
 
+@pytest.mark.long
 def test_an_own_feature_and_estimator_run_audit_and_reproduce(tmp_path):
     strategies = {
         "written": learned(own("neighbours", count=9)),
@@ -338,6 +342,7 @@ def test_shuffled_labels_remove_a_planted_signal():
     assert len(set(shuffled)) == 19
 
 
+@pytest.mark.long
 def test_on_noise_with_overlapping_labels_the_shuffled_label_test_keeps_its_level():
     features = ["change(close, 60)", *(f"lag(change(close, 1), {n})" for n in (1, 2, 3, 4))]
     strategy = learned(features=features, label__sessions=21, label__demean=True, split__refit_every_dates=999)

@@ -94,6 +94,7 @@ def rough_frames(seed):
     return close, {"halted": halted, "open": opens, "volume": rng.lognormal(13, 0.5, close.shape) + 0 * close}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("seed", "fill"), [(0, "next_close"), (1, "next_open"), (2, "signal_close")])
 def test_three_rules_with_every_kind_of_cost_agree_with_a_naive_loop(seed, fill):
     close, frames = rough_frames(seed)
@@ -154,6 +155,7 @@ def test_three_rules_with_every_kind_of_cost_agree_with_a_naive_loop(seed, fill)
     assert found.series.accounts["volatility_target", "deterministic", "baseline"].risky_exposure.max() > 2
 
 
+@pytest.mark.long
 @settings(max_examples=150)
 @given(
     st.integers(0, 2**32), st.sampled_from(["next_close", "next_open", "signal_close"]), st.none() | st.integers(1, 9)
@@ -208,6 +210,7 @@ def test_mistakes_are_named(lines, error, message):
         one_rule(*lines)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["records", "compact"])
 def test_no_trade_survives_in_the_tape_the_audit_and_a_reproduction(tmp_path, form):
     prices = short_walks()

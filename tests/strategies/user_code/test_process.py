@@ -65,6 +65,7 @@ def assert_refused_even_if_caught(deed, folder):
     assert (folder / "notes.csv").read_bytes() == b"a\n1\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "deed",
     [
@@ -131,6 +132,7 @@ print(findings.confinement, *findings.files)
 """
 
 
+@pytest.mark.long
 @needs_landlock
 @pytest.mark.parametrize(
     "system",
@@ -166,6 +168,7 @@ def test_prices_among_the_libraries_stay_off_limits(tmp_path, monkeypatch, confi
         first_decision(rule_of("import sizing", f"open({str(data)!r})"), off_limits=(data,))
 
 
+@pytest.mark.long
 @needs_landlock
 @pytest.mark.parametrize(
     ("deed", "files", "library_data"),
@@ -193,6 +196,7 @@ def test_the_python_guard_takes_a_declared_file_as_opened(monkeypatch):
     assert (found.files, found.confinement) == (("a.csv",), "python")
 
 
+@pytest.mark.long
 def test_ordinary_libraries_leave_no_finding(confinement):
     source = rule_of(
         "import importlib.metadata, scipy.optimize, scipy.stats, sklearn.cluster, sklearn.ensemble",
@@ -322,6 +326,7 @@ def test_a_death_is_told(confinement, deed, told):
         first_decision(rule_of(deed))
 
 
+@pytest.mark.long
 def test_a_crash_is_a_logged_failure_with_exit_4(tmp_path):
     study = make_study(tmp_path / "study", small_protocol(strategies={"own": RULE}), {"rule.py": rule_of("os.abort()")})
     done = cli("run", "--study", study.folder, "--data", saved(walks(), tmp_path / "prices.csv"), expect=4)
@@ -330,6 +335,7 @@ def test_a_crash_is_a_logged_failure_with_exit_4(tmp_path):
     assert_private(study)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("forks", sorted({False, launching.FORKS}))
 def test_killing_the_runner_ends_the_process_and_removes_its_folder(tmp_path, forks):
     source = "import os, time\nprint(os.getpid(), os.getcwd())\ntime.sleep(60)\ndef decide(history): ...\n"

@@ -88,6 +88,7 @@ def data(finished):
     return finished[1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
@@ -117,6 +118,7 @@ def test_an_amended_file_or_other_software_is_too(study, data):
     assert reused(study.run(data=data, jobs=1)) == 0
 
 
+@pytest.mark.long
 def test_reuse_is_told_and_keeps_its_findings_and_a_reproduction_calls_the_rule(study, data):
     told = cli("explore", "--set", "execution.cost_bps=3", "--data", data, cwd=study.folder).stdout
     assert "1 tape of Python rules, reused" in told
@@ -139,6 +141,7 @@ def test_an_edited_cache_is_not_believed(study, data, first_byte):
     assert reused(study.explore(COSTS, data=data, jobs=1)) == 0
 
 
+@pytest.mark.long
 def test_a_rule_that_reads_its_holdings_is_reused_only_if_they_are_the_same(tmp_path, data):
     study = study_of(tmp_path / "study", READS_HOLDINGS, strategies__own__seeds=..., execution__fill="next_close")
     first = study.run(data=data, jobs=1)

@@ -90,6 +90,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_code_is_found_frozen_and_run(tmp_path, prices, layout):
     file, head, others, declared = LAYOUTS[layout]
@@ -207,6 +208,7 @@ def decide(history, window):
 """
 
 
+@pytest.mark.long
 def test_history_reaches_no_later_price_and_spoils_nothing(tmp_path, capsys):
     frame = walks(("AAA", "BBB", "CCC", "VIX"))
     frame.to_parquet(prices := tmp_path / "prices.parquet")
@@ -244,12 +246,14 @@ def test_seeds_reach_the_rule_and_the_global_generators(tmp_path, prices):
     assert study.run(data=prices, jobs=1).summary.equals(results.summary)
 
 
+@pytest.mark.long
 def test_prints_stay_out_of_json_when_run_from_elsewhere(tmp_path, prices):
     study_of(tmp_path, {"rule.py": f"print('hello')\n{QUARTER}{HALF}"})
     done = cli("run", "--study", "study", "--data", "prices.csv", "--json", cwd=tmp_path)
     assert json.loads(done.stdout) and "hello" in done.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("place", [".venv", "."])
 def test_a_study_may_hold_its_environment(tmp_path, prices, place):
     study = own_study(tmp_path / "study", files={"rule.py": "from sizing import SHARE\n" + HALF}, freeze=False)

@@ -97,6 +97,7 @@ SOUND = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::UnicodeWarning")
 @pytest.mark.parametrize("name", SOUND)
 def test_a_damaged_file_never_crashes(read, name):
