@@ -51,7 +51,7 @@ _K_FOLD = Caution(
 _TAPE = Caution("Weights made elsewhere", "That {strategies} used only the past is not established.")
 _NOT_ON_TIME = Caution(
     "Causality not established",
-    "Some decisions of {strategies} were not on time, and a losing commitment could have been cut.",
+    "Some decisions of {strategies} are late, missing or unstamped, so a losing one could have been held back.",
 )
 _STAND_IN = Caution("Stand-in", "Random weights stand in for {strategies}, whose own come only with `prereg decide`.")
 _OPENED_DATA = Caution(

@@ -5,7 +5,7 @@ The work is cut into batches that may run in any process. No result depends on t
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,15 +15,15 @@ from prereg.analysis.panel import Analysis, Figure
 from prereg.analysis.series import Series
 from prereg.analysis.specifications import WithReturns, with_specifications
 from prereg.analysis.tests import contrasts
-from prereg.analysis.tests.over_grid import contrast_of, quantifier_of
+from prereg.analysis.tests.over_grid import GridClaims, contrast_of, quantifier_of
 from prereg.protocol.design import benchmarks_of
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.inference import CASH, Hypothesis, Metric, split_series
 from prereg.stats.bootstrap import Interval, Resampler
 from prereg.stats.spreading import Spread, in_turn
 from prereg.stats.statistic import Statistic
-from prereg.stats.stepdown import Family, Member
-from prereg.stats.studentised import studentise
+from prereg.stats.stepdown import Alone, Family, Member
+from prereg.stats.studentised import Observed, studentise
 
 _CELLS_IN_BATCH = 2**19
 """Specifications times sessions, or times draws if those are more."""
@@ -44,7 +44,7 @@ def resampled(analysis: Analysis, strategy: str, spread: Spread = in_turn) -> Re
     """Return what the bootstrap gives for a strategy's grid. It is found once."""
     grid = analysis.grids[strategy]
     if grid.resampled is None:
-        hypotheses = _hypotheses_on_counts(analysis, strategy)
+        hypotheses = list(dict.fromkeys(filter(quantifier_of, hypotheses_over_grid(analysis, strategy).values())))
         usable = [WithReturns(each, grid.net_returns(each)) for each in grid.usable.values()]
         size = max(_CELLS_IN_BATCH // max(analysis.sessions, analysis.protocol.uncertainty.draws), 1)
         batches = [usable[start : start + size] for start in range(0, len(usable), size)]
@@ -56,15 +56,25 @@ def resampled(analysis: Analysis, strategy: str, spread: Spread = in_turn) -> Re
     return grid.resampled
 
 
-def _hypotheses_on_counts(analysis: Analysis, strategy: str) -> list[Hypothesis]:
-    """Return those about a count of a strategy's specifications, unless what they compare with was not run."""
+def hypotheses_over_grid(analysis: Analysis, strategy: str) -> dict[str, Hypothesis]:
+    """Return those about a strategy's grid, by name, unless what they compare with was not run."""
     was_run = {*analysis.run.strategies, *benchmarks_of(analysis.protocol, analysis.run.name), CASH}
-    found = []
-    for hypothesis in analysis.protocol.hypotheses_on(analysis.run.name).values():
-        is_on_count = quantifier_of(hypothesis) and split_series(hypothesis.subject).strategy == strategy
-        if is_on_count and _compared_with([hypothesis]) <= was_run:
-            found.append(hypothesis)
-    return list(dict.fromkeys(found))
+    found = {}
+    for name, hypothesis in analysis.protocol.hypotheses_on(analysis.run.name).items():
+        is_over_grid = hypothesis.over_grid and split_series(hypothesis.subject).strategy == strategy
+        if is_over_grid and _compared_with([hypothesis]) <= was_run:
+            found[name] = hypothesis
+    return found
+
+
+def estimates(analysis: Analysis, strategy: str, hypothesis: Hypothesis) -> Mapping[int, Alone | Observed]:
+    """Return the estimate and standard error of a hypothesis's contrast, for each specification that can be tested."""
+    if quantifier_of(hypothesis):
+        return resampled(analysis, strategy).families[hypothesis].alone
+    claims = GridClaims(analysis, hypothesis, contrasts.sessions_of(analysis, [hypothesis]))
+    block_sessions = analysis.protocol.uncertainty.block_sessions
+    observed = (Observed.of(claim.statistic, block_sessions) for claim in claims)
+    return {number: each for number, each in enumerate(observed, start=1) if each.varies}
 
 
 def _compared_with(hypotheses: Iterable[Hypothesis]) -> set[str]:

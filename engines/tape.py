@@ -110,7 +110,8 @@ def check_weights(tape: Tape, execution: Execution, strategy: str) -> None:
     if too_large.any():
         row = too_large.argmax()
         cause = f"gross exposure is above execution.max_gross of {execution.max_gross:g}"
-        raise refusal(row, cause, "Scale the weights down, or raise the cap.", f": it is {gross[row]:.13g}")
+        remedy = "Write 30% as 0.3, scale the weights down, or raise the cap."
+        raise refusal(row, cause, remedy, f": it is {gross[row]:.13g}")
 
 
 def check_size(decisions: int, symbols: int, form: Form, *, is_sparse: bool = False) -> None:

@@ -8,7 +8,7 @@ POWER = 0.8
 """The chance with which a detectable effect is found."""
 
 MarketOrigin = Literal["stated", "development", "source", "assumed"]
-"""Where a rehearsal's volatility and correlation came from."""
+"""Where a rehearsal's volatility, correlation or number of assets came from."""
 
 MARKET_ORIGINS: dict[MarketOrigin, str] = {
     "stated": "as the author stated",
@@ -27,12 +27,18 @@ class Market(Strict):
     correlation: float
     """Between the returns of two assets."""
     correlation_from: MarketOrigin
+    assets: int | None = None
+    """How many were made up for a panel that takes `all`."""
+    assets_from: MarketOrigin | None = None
 
     def __str__(self) -> str:
-        return (
+        words = (
             f"volatility {self.annual_volatility:.1%} a year ({MARKET_ORIGINS[self.volatility_from]}) "
             f"and correlation {self.correlation:.2f} ({MARKET_ORIGINS[self.correlation_from]})"
         )
+        if self.assets_from:
+            return f"{self.assets:,} assets ({MARKET_ORIGINS[self.assets_from]}), {words}"
+        return words
 
 
 class RehearsedPower(Strict):
@@ -49,3 +55,4 @@ class RehearsedPower(Strict):
     effect_high: float | None
     power_low: float | None
     power_high: float | None
+    standard_error_high: float | None

@@ -49,8 +49,8 @@ _RELEASE_0_2_0: Methods = {
         "baseline_intervals_by_window contract_effects_by_window sort_returns_by_window factor_regressions_by_window "
         "fama_macbeth_by_window information_coefficients_by_window quantile_returns_by_window "
         "classification_metrics_by_window model_comparisons_by_window trade_tests_by_window development specifications "
-        "grid_summary grid_effects sequential_tests sequential_evidence commitments committed_accounts "
-        "prospective_results",
+        "specification_estimates grid_summary grid_effects sequential_tests sequential_evidence commitments "
+        "committed_accounts prospective_results",
     ),
     **_at_version(1, "test", "sequential"),
     **_at_version(1, "step", "datasets"),

@@ -41,8 +41,7 @@ def audit(
     check_report_path(report, Path(bundle))
     litter: list[str] = []
     files = read_container(Path(bundle), litter.append)
-    root_certificates = None if tsa_root is None else Path(tsa_root).read_bytes()
-    found = audit_bag(files, watcher or Watcher(), root_certificates=root_certificates)
+    found = audit_bag(files, watcher or Watcher(), tsa_root=tsa_root)
     if report is not None and found.bundle:
         write_report(report, Path(bundle), pages(found.bundle)["report.html"])
     if found.bundle:
@@ -54,10 +53,11 @@ def audit_bag(
     files: Mapping[str, bytes],
     watcher: Watcher,
     task: str = "Auditing the bundle",
-    root_certificates: bytes | None = None,
+    tsa_root: str | PathLike[str] | None = None,
     defers: Defers | None = None,
 ) -> Audit:
     """Run `audit_files` on every core, and show its progress as `task`."""
+    root_certificates = None if tsa_root is None else Path(tsa_root).read_bytes()
     with over_cores() as spread:
         return audit_files(files, root_certificates, defers, partial(watcher.progress, task), spread)
 

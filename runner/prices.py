@@ -144,7 +144,7 @@ class Prices:
         if protocol.panels[panel].symbols != ALL:
             return protocol
         if self._simulations is not None:
-            return with_assets(protocol, panel, all_series.SIMULATED)
+            return with_assets(protocol, panel, all_series.simulated_assets(self._simulations[panel].assets))
         data = protocol.data
         assets = all_series.assets_in(self._files.catalog(panel), other_series(protocol), data.start, data.end)
         return with_assets(protocol, panel, assets)

@@ -13,6 +13,7 @@ from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.plan import Plan
 from prereg.protocol.power import Market, MarketOrigin
 from prereg.protocol.run_kinds import REHEARSAL
+from prereg.protocol.spec.data import ALL
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.sources import FileSource, RandomWalkSource
 from prereg.protocol.trials.window import on_development_window
@@ -36,6 +37,7 @@ class RehearsalArguments:
 
     annual_volatility: float | None
     correlation: float | None
+    assets: int | None
     seed: int
     markets: int | None
     data: Data
@@ -62,6 +64,9 @@ def markets_for(
     """
     if arguments.markets is not None and not 1 <= arguments.markets <= MOST_MARKETS:
         raise UsageError(f"Expected from 1 to {MOST_MARKETS:,} markets, not {arguments.markets:,}.")
+    unlisted = [name for name in panels if plan.protocol.panels[name].symbols == ALL]
+    if arguments.assets is not None and not unlisted:
+        raise UsageError('A number of assets is for a panel whose symbols are "all".', "Leave out --assets.")
     data = plan.protocol.data
     paths = paths_by_panel(arguments.data, plan.protocol)
     obstacle = _obstacle(plan.protocol, frozen, log.clock().date())
@@ -86,6 +91,10 @@ def markets_for(
             else:
                 measured = _development_market(plan, name, paths, log)
         by_panel[name] = _market(arguments, measured)
+        if name in unlisted:
+            by_panel[name] = _with_assets(by_panel[name], arguments.assets)
+    if unlisted and arguments.assets is None:
+        watcher.note("Power depends on the number of assets. State how many you expect at a time with --assets.")
     return Markets(by_panel, arguments.seed, arguments.markets, watcher)
 
 
@@ -133,6 +142,13 @@ def _market(arguments: RehearsalArguments, measured: Measured) -> Market:
         correlation=correlation,
         correlation_from=correlation_from,
     )
+
+
+def _with_assets(market: Market, stated: int | None) -> Market:
+    if stated is None:
+        return market.model_copy(update={"assets": _DEFAULT.assets, "assets_from": "assumed"})
+    Simulation(assets=stated)  # Refuses what is out of range.
+    return market.model_copy(update={"assets": stated, "assets_from": "stated"})
 
 
 def _first_known(stated: float | None, measured: float, default: float) -> tuple[float, MarketOrigin]:

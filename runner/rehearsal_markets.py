@@ -80,8 +80,10 @@ class Markets:
     @property
     def simulations(self) -> dict[str, Simulation]:
         """Each panel's first market."""
-        by_panel = self.by_panel.items()
-        return {name: Simulation(each.annual_volatility, each.correlation, self.seed) for name, each in by_panel}
+        return {
+            name: Simulation(each.annual_volatility, each.correlation, self.seed, each.assets or Simulation.assets)
+            for name, each in self.by_panel.items()
+        }
 
     def added_to(self, first: Analysis, pipeline: Pipeline, workers: Workers) -> Analysis:
         """Return the analysis of a panel's first market, with what the further ones show in its notes.

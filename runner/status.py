@@ -75,10 +75,11 @@ def status(folder: Path, now: datetime) -> Status:
         raise no_study(folder)
     trials = TrialStore(folder).read()
     if not trials.records:
-        return Status("draft", "Try the design with `prereg rehearse` or `prereg develop`, then `prereg freeze` it.")
+        return Status("draft", "When `prereg rehearse` or `prereg develop` satisfies you, run `prereg freeze`.")
     count = len(trials.records) + trials.missing
     note = f"Development trials so far: {count:,}. They have read up to {trials.seen_until}."
-    return Status("draft", "Choose one with `prereg trials`, then `prereg freeze`.", trials=count, notes=(note,))
+    next_step = "When the files hold your choice from `prereg trials`, run `prereg freeze`."
+    return Status("draft", next_step, trials=count, notes=(note,))
 
 
 def _of_frozen(folder: Path, state: StudyState, versions: Sequence[FrozenVersion], now: datetime) -> Status:

@@ -113,6 +113,7 @@ class Study:
         *,
         annual_volatility: float | None = None,
         correlation: float | None = None,
+        assets: int | None = None,
         seed: int = 0,
         markets: int | None = None,
         data: "Given" = None,
@@ -122,8 +123,8 @@ class Study:
         """Run the working files on simulated prices, and find the smallest effects that the design could detect.
 
         A volatility or correlation that is not stated is measured in the development window, whose prices `data` may
-        give, or else is 0.2 and 0.5. Without a count of `markets` there are 40, or fewer if a model, a grid
-        or your own code must run in each.
+        give, or else is 0.2 and 0.5. A panel whose symbols are `all` gets 300, unless `assets` is given. Without a
+        count of `markets` there are 40, or fewer if a model, a grid or your own code must run in each.
         """
         from prereg.runner import preflight
         from prereg.runner.frames import as_paths
@@ -133,7 +134,7 @@ class Study:
 
         options = RunOptions(jobs, scheduler, self.watcher)
         with as_paths(data) as paths, self._exclusive() as log:
-            arguments = RehearsalArguments(annual_volatility, correlation, seed, markets, paths)
+            arguments = RehearsalArguments(annual_volatility, correlation, assets, seed, markets, paths)
             run = preflight.rehearsal(log, _names(panels), arguments, options)
             try:
                 return Results(*run.execute())

@@ -128,7 +128,8 @@ class Family:
 
     size: int = 0
     """How many claims it has, including those that cannot be tested. They do not count against the others."""
-    _alone: dict[int, Alone] = field(default_factory=dict)
+    alone: dict[int, Alone] = field(default_factory=dict)
+    """By number, for the claims that can be tested."""
     _stepdowns: dict[_Question, _Stepdown] = field(default_factory=dict)
 
     @classmethod
@@ -145,7 +146,7 @@ class Family:
     def add(self, other: "Family") -> None:
         """Take over the claims of another family, which has the same draws and other numbers."""
         self.size += other.size
-        self._alone |= other._alone
+        self.alone |= other.alone
         for question, part in other._stepdowns.items():
             if question in self._stepdowns:
                 self._stepdowns[question].add(part)
@@ -162,7 +163,7 @@ class Family:
                 p_margin=adjusted.get("margin", {}).get(number, 1.0),
                 alone=alone,
             )
-            for number, alone in sorted(self._alone.items())
+            for number, alone in sorted(self.alone.items())
         }
 
     def bound(self, member: Member, direction: int, level: float) -> float:

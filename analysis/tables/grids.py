@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from pydantic import JsonValue
 
-from prereg.analysis.grid_resampling import resampled
+from prereg.analysis import grid_resampling
 from prereg.analysis.grids import GRID_METRICS, GridAnalysis
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tables.columns import DrawnNumber, FurtherCells
@@ -84,7 +84,7 @@ def specifications(analysis: Analysis) -> Iterator[SpecificationRow]:
     varies. The 95% intervals are of the kind that `uncertainty.intervals` names, and are not adjusted for the size of
     the grid."""
     for name, grid in _grids(analysis):
-        bounds = resampled(analysis, name).intervals
+        bounds = grid_resampling.resampled(analysis, name).intervals
         for each in grid.specifications:
             of_return = bounds.get((each.number, "return"), _NO_BOUNDS)
             of_sharpe = bounds.get((each.number, "sharpe"), _NO_BOUNDS)
@@ -109,6 +109,37 @@ def _status(grid: GridAnalysis, specification: Specification) -> str:
     if specification.number in grid.series.failures:
         return "failed"
     return "run" if specification.number in grid.usable else "ruined"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpecificationEstimateRow:
+    """What one hypothesis about a grid measures in one specification."""
+
+    hypothesis: str
+    specification: int
+    strategy: str
+    metric: str
+    estimate: float
+    standard_error: float
+
+
+@table(SpecificationEstimateRow, keys=("hypothesis", "specification"), stage="decisions", version=1, resampled=True)
+def specification_estimates(analysis: Analysis) -> Iterator[SpecificationEstimateRow]:
+    """For each hypothesis with `over_grid`, what it tests in each specification: the metric, less that of what it is
+    compared with, and the standard error of that. Both are blank if the specification could not be tested."""
+    for strategy, grid in _grids(analysis):
+        for name, hypothesis in grid_resampling.hypotheses_over_grid(analysis, strategy).items():
+            by_number = grid_resampling.estimates(analysis, strategy, hypothesis)
+            for each in grid.specifications:
+                found = by_number.get(each.number)
+                yield SpecificationEstimateRow(
+                    hypothesis=name,
+                    specification=each.number,
+                    strategy=strategy,
+                    metric=hypothesis.metric,
+                    estimate=found.estimate if found else math.nan,
+                    standard_error=found.standard_error if found else math.nan,
+                )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,4 +251,4 @@ def _effect(strategy: str, metric: str, path: str, groups: dict[str, Floats]) ->
     )
 
 
-TABLES = (specifications, grid_summary, grid_effects)
+TABLES = (specifications, specification_estimates, grid_summary, grid_effects)

@@ -42,6 +42,8 @@ class DetectableEffectRow:
     volatility_from: str
     correlation: float | None
     correlation_from: str
+    assets: int | None
+    assets_from: str | None
 
 
 @table(DetectableEffectRow, keys=("kind", "name", "metric"), stage="decisions", version=2, resampled=True)
@@ -85,6 +87,8 @@ def detectable_effects(analysis: Analysis) -> Iterator[DetectableEffectRow]:
             volatility_from=market.volatility_from if market else "",
             correlation=market.correlation if market else None,
             correlation_from=market.correlation_from if market else "",
+            assets=market.assets if market else None,
+            assets_from=market.assets_from if market else None,
         )
 
 

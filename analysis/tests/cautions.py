@@ -8,7 +8,7 @@ from prereg.stats.studentised import Observed, Studentised
 _RARE = 0.01
 """A rare loss strikes on this share of dates."""
 _LARGEST_CHANCE_OF_MISSING_IT = 0.05
-_FEW_BLOCKS = "the result rests on a few blocks of dates, so the test asked for stronger evidence"
+_FEW_BLOCKS = "the result rests on a few blocks of dates, so the test asked for stronger evidence by raising p"
 _TOO_FEW_BLOCKS = "not tested: the result rests on so few blocks of dates that over 1% of the draws hold none of them"
 _NOTABLE_ALLOWANCE = 0.5
 """In standard errors."""

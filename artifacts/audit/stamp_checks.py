@@ -49,7 +49,8 @@ def stamp_remarks(bundle: Bundle, root_certificates: bytes | None) -> Iterator[s
             continue
         version = versions[number]
         # A live study has a stamp for every decision, and the claim on those speaks of them.
-        repeats_a_version = attested and attested[-1].version == version and commitments and commitments[0] < number
+        follows_a_commitment = bool(commitments) and commitments[0] < number
+        repeats_a_version = follows_a_commitment and bool(attested) and attested[-1].version == version
         attested.append(_Attested(number, time, version))
         if not repeats_a_version:
             when = "after prices were read" if reads and reads[0] < number else "before the first prices in the ledger"

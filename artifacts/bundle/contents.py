@@ -264,6 +264,8 @@ class Bundle:
         meaning = EVIDENCE_MEANINGS[self.evidence]
         if self.evidence == "registered" and protocol.data.calendar:
             meaning = "The frozen plan was run as frozen."
+        if self.evidence == "deviated" and any(each.kind == "commitments" for each in self.state.deviations()):
+            meaning += " A live strategy's decisions were not all on time."
         if protocol.is_to_date:
             meaning += f" These are interim results, through {protocol.data.end}."
         return meaning

@@ -12,6 +12,7 @@ Tables are exported as they are stored, so those of another release keep their o
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
+from xml.etree import ElementTree
 
 from prereg.analysis.causality import DOUBTFUL
 from prereg.analysis.sheet import Sheet
@@ -46,8 +47,8 @@ def latex_files(bundle: Bundle) -> dict[str, bytes]:
         if name not in for_the_paper:
             sources[f"tables/{tex.key(name)}.tex"] = longtables(table, bundle.evidence, pooling)
         sources[f"values/{tex.key(name)}.tex"] = _text(_values(table))
-    for name in figures:
-        sources[f"figures/{name}.tex"] = _text(_figure(name, bundle.evidence))
+    for name, svg in figures.items():
+        sources[f"figures/{name}.tex"] = _text(_figure(name, svg, bundle.evidence))
     sources["main.tex"] = _text(_example(bundle, tables, for_the_paper, figures))
 
     files = {"macros.tex": Path(__file__).with_name("macros.tex").read_bytes()}
@@ -110,12 +111,13 @@ def _verdict(row: Mapping[str, str]) -> str:
     return f"{tex.escaped(row['verdict'])} ({', '.join(grounds)})"
 
 
-def _figure(name: str, evidence: str) -> Iterator[str]:
+def _figure(name: str, svg: bytes, evidence: str) -> Iterator[str]:
+    title = ElementTree.fromstring(svg).findtext("{*}title", name)
     size = r"width=\linewidth,height=0.85\textheight,keepaspectratio"
     yield r"\begin{figure}[htbp]"
     yield r"\centering"
     yield rf"\includegraphics[{size}]{{\preregfolder/figures/{name}.pdf}}"
-    yield rf"\caption{{{tex.escaped(name)}. Evidence: {evidence}.}}\label{{fig:{name}}}"
+    yield rf"\caption{{{tex.escaped(title)}. Evidence: {evidence}.}}\label{{fig:{name}}}"
     yield r"\end{figure}"
 
 

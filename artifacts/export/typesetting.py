@@ -11,8 +11,10 @@ from markdown_it.tree import SyntaxTreeNode
 
 from prereg.artifacts.export import tex
 
-_RULES = ("heading", "list", "table", "fence", "code", "backticks", "emphasis", "escape", "newline")
-_PARSER = MarkdownIt("zero", {"maxNesting": 100}).enable(_RULES)
+_RULES = ("heading", "list", "table", "fence", "code", "backticks", "emphasis", "newline")
+_PARSER = MarkdownIt("zero", {"maxNesting": 100}).enable((*_RULES, "escape"))
+_QUOTATION_PARSER = MarkdownIt("zero", {"maxNesting": 100}).enable(_RULES)
+"""It keeps every backslash, since an author's are mostly in formulas."""
 _PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage[margin=1.1in]{geometry}
 \usepackage{array,booktabs,iftex,longtable}
@@ -55,7 +57,7 @@ def _blocks(nodes: Sequence[SyntaxTreeNode], *, is_quoted: bool) -> Iterator[str
             yield from _table(node)
         elif node.info == "markdown" and not is_quoted:
             yield r"{\advance\leftskip 2em \small"
-            yield from _blocks(SyntaxTreeNode(_PARSER.parse(node.content)).children, is_quoted=True)
+            yield from _blocks(SyntaxTreeNode(_QUOTATION_PARSER.parse(node.content)).children, is_quoted=True)
             yield r"\par}"
         else:
             yield r"\par\smallskip{\ttfamily\footnotesize\parskip=0pt"

@@ -27,7 +27,7 @@ def _notes(rows: Sequence[Row]) -> str:
     stated = ", ".join(f"{count} for {name}" for name, count in lags.items())
     if len(set(lags.values())) == 1:
         stated = lags["the mean"]
-    words = "Annual figures before costs. Turnover is one-way. "
+    words = "Annual figures before costs. Turnover is one-way, and a spread's is the sum of its two groups'. "
     words += f"Newey-West t in parentheses (lags: {stated})."
     if any(row.value("empty_decisions") or row.value("partial_decisions") for row in rows):
         words += f" There are {rows[0]['decisions']} decisions in all."

@@ -13,8 +13,10 @@ from prereg.marketdata.readers.vocabulary import symbol_key
 from prereg.marketdata.readers.wording import listing
 from prereg.protocol.errors import DataError
 
-SIMULATED = tuple(f"SIM{number:03}" for number in range(1, 301))
-"""A rehearsal's assets. They are enough for a double sort on those that an `eligible` expression leaves."""
+
+def simulated_assets(count: int) -> list[str]:
+    """Return the symbols of a rehearsal's assets."""
+    return sorted(f"SIM{number:03}" for number in range(1, count + 1))
 
 
 def assets_in(catalog: Catalog, other_series: Collection[str], start: date, end: date) -> list[str]:

@@ -21,6 +21,7 @@ from prereg.protocol.spec.sources import REHEARSAL_ORIGIN, RandomWalkSource, Sou
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, TapeStrategy
 
 STARTING_PRICE = 100
+_MOST_ASSETS = 10_000
 _ANNUAL_CASH_RETURN = 0.02
 _OVERNIGHT_SHARE = 0.2
 """The share of a session's variance that falls between the previous close and the open."""
@@ -36,8 +37,12 @@ class Simulation:
     annual_volatility: float = 0.2
     correlation: float = 0.5
     seed: int = 0
+    assets: int = 300
+    """Of a panel that takes `all`. The default is enough for a double sort on those that `eligible` leaves."""
 
     def __post_init__(self) -> None:
+        if not 1 <= self.assets <= _MOST_ASSETS:
+            raise UsageError(f"Expected from 1 to {_MOST_ASSETS:,} assets, not {self.assets:,}.")
         if not (0 < self.annual_volatility <= 2 and 0 <= self.correlation < 1 and self.seed >= 0):
             raise UsageError(
                 "Expected a volatility above 0 and up to 2, a correlation from 0 to below 1, and a seed from 0."

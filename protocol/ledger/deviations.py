@@ -91,7 +91,7 @@ def of_commitments(panel: str, result: PanelResult) -> Iterator[Departure]:
     """One for each `live` strategy with a decision that was not on time."""
     for name, found in result.code.items():
         if found.decisions_not_on_time:
-            reason = "a losing commitment could have been cut, or held back"
+            reason = "a losing decision could have been held back"
             yield Departure("commitments", panel, name, "every decision on time", "some not on time", reason)
 
 

@@ -99,12 +99,20 @@ class StudyState:
         return list(dict.fromkeys(deviation for deviation in self._deviations if deviation.run not in hidden))
 
     def clock_faults(self) -> list[str]:
-        """A sentence for each entry that is dated before the one above it. One of the two clocks was wrong."""
-        return [
+        """A sentence for each entry that is dated before the one above it, or before a trial that it seals."""
+        faults = [
             f"entry {entry.number} is dated {entry.time:%Y-%m-%d}, and the one above it {above.time:%Y-%m-%d}"
             for above, entry in pairwise(self.ledger.entries)
             if above.time - entry.time > CLOCK_SLACK
         ]
+        for entry in self.ledger.entries:
+            if isinstance(entry.event, Milestone) and entry.event.seal:
+                latest = max(trial.time for trial in entry.event.seal.trials)
+                if latest - entry.time > CLOCK_SLACK:
+                    faults.append(
+                        f"entry {entry.number} is dated {entry.time:%Y-%m-%d}, and a trial in it {latest:%Y-%m-%d}"
+                    )
+        return faults
 
     def trials(self, up_to_run: str | None = None) -> int:
         """How many distinct strategies and settings had been developed or started, in all or by one run's start."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from prereg.protocol.errors import IntegrityError
-from prereg.runner.cli.options import PATH
+from prereg.runner.cli.options import PATH, tsa_root_option
 from prereg.runner.cli.output import Terminal, json_option, say, say_how_many_more, say_json
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def say_audit(found: "Audit") -> None:
 
 
 def _say_overview(overview: "Overview", *, recomputed: bool) -> None:
-    """Print the label, the timing and the verdicts."""
+    """Print the label, the timing, the verdicts and the disclosure."""
     say(f"Label: {overview.evidence}. {overview.evidence_meaning}")
     say(f"Timing: {overview.timing}. {overview.timing_meaning}")
     if not overview.hypotheses:
@@ -69,6 +69,8 @@ def _say_overview(overview: "Overview", *, recomputed: bool) -> None:
         _say_hypothesis(hypothesis, overview.evidence)
     say_how_many_more(len(overview.hypotheses), _HYPOTHESES_SHOWN, "in --json")
     say_lines(overview.elsewhere, indent=0)
+    say(f"Trials that the author declares outside the ledger: {overview.prior_trials:,}. Already seen:")
+    _say_wordings(*overview.already_seen)
 
 
 def _say_hypothesis(each: "Hypothesis", evidence: str) -> None:
@@ -85,10 +87,15 @@ def _say_hypothesis(each: "Hypothesis", evidence: str) -> None:
     say_lines([f"{each.verdict}: {each.hypothesis} on {each.panel} ({', '.join(grounds)})"], indent=2)
     estimate = "" if each.estimate is None else f" Estimate: {each.estimate:+{metric_format(each.metric)}}."
     say_lines([f"Tested: {each.tested}.{estimate}", *filter(None, [each.caution, each.note])], indent=6)
-    _say_quotation(each.statement)
-    if each.addendum:
+    _say_wordings(each.statement, each.addendum)
+
+
+def _say_wordings(first: str, addendum: str = "") -> None:
+    """Quote an author's words from before the data, and any from after."""
+    _say_quotation(first)
+    if addendum:
         say("      Reworded after the data:")
-        _say_quotation(each.addendum)
+        _say_quotation(addendum)
 
 
 def _say_quotation(words: str) -> None:
@@ -105,12 +112,7 @@ def _say_quotation(words: str) -> None:
 
 @click.command()
 @click.argument("bundle", type=PATH)
-@click.option(
-    "--tsa-root",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    metavar="PEM",
-    help="The timestamp authority's root certificate, from a source that you trust.",
-)
+@tsa_root_option
 @click.option("--report", type=PATH, metavar="FILE", help="Draw a fresh report from the checked tables.")
 @json_option
 def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: bool) -> None:
@@ -132,7 +134,7 @@ def audit(bundle: Path, tsa_root: Path | None, report: Path | None, as_json: boo
         say_json({**summary, "overview": overview, "currency": currency, "claims": claims})
     else:
         say_audit(found)
-        if report and found.consistent:
-            say(f"Fresh report: {report}")
+        if report:
+            say(f"Fresh report: {report}" if found.consistent else "No report was drawn, since the audit failed.")
     if not found.consistent:
         sys.exit(IntegrityError.exit_status)

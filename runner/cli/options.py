@@ -27,6 +27,12 @@ study_option = click.option(
     help="The study's folder, if it is not the current one.",
 )
 panel_option = click.option("--panel", "panels", multiple=True, metavar="NAME", help="Only this panel. Repeatable.")
+tsa_root_option = click.option(
+    "--tsa-root",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="PEM",
+    help="The timestamp authority's root certificate, from a source that you trust.",
+)
 data_option = click.option(
     "--data",
     multiple=True,

@@ -9,7 +9,7 @@ import click
 
 from prereg.protocol.errors import IntegrityError
 from prereg.runner.cli.auditing import say_lines
-from prereg.runner.cli.options import PATH, data_option, worker_options
+from prereg.runner.cli.options import PATH, data_option, tsa_root_option, worker_options
 from prereg.runner.cli.output import Terminal, json_option, say, say_how_many_more, say_json, say_table
 from prereg.runner.cli.reading_options import reading_options
 
@@ -41,6 +41,7 @@ def _parse_entries(_context: click.Context, _option: click.Parameter, texts: tup
 @click.argument("bundle", type=PATH)
 @data_option
 @click.option("--trust-code", is_flag=True, help="Run the bundle's Python. It can do anything that you can.")
+@tsa_root_option
 @click.option("--report", type=PATH, metavar="FILE", help="Write one page for an editor, as HTML.")
 @click.option("--details", is_flag=True, help="Also print each strategy's figures, and every difference.")
 @worker_options

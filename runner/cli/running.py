@@ -27,6 +27,7 @@ _lost_secret_option = click.option(
 @panel_option
 @click.option("--volatility", type=float, help="An asset's, a year. By default the development window's, or 0.2.")
 @click.option("--correlation", type=float, help="Between two assets. By default the development window's, or 0.5.")
+@click.option("--assets", type=int, help="How many to simulate for a panel whose symbols are all. By default 300.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Of the simulated prices.")
 @click.option("--markets", type=int, help="How many to simulate. By default 40, or fewer with models, code or grids.")
 @data_option
@@ -37,6 +38,7 @@ def rehearse(
     panels: tuple[str, ...],
     volatility: float | None,
     correlation: float | None,
+    assets: int | None,
     seed: int,
     markets: int | None,
     data: tuple[str, ...],
@@ -50,6 +52,7 @@ def rehearse(
         panels,
         annual_volatility=volatility,
         correlation=correlation,
+        assets=assets,
         seed=seed,
         markets=markets,
         data=data,

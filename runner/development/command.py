@@ -14,6 +14,9 @@ from prereg.protocol.ledger.events import Start
 from prereg.protocol.ledger.storage import FileLedger, MemoryLedger
 from prereg.protocol.plan import Plan, read_draft
 from prereg.protocol.run_kinds import DEVELOPMENT
+from prereg.protocol.spec.document import Protocol
+from prereg.protocol.spec.inference import split_series
+from prereg.protocol.spec.strategies import LiveStrategy
 from prereg.protocol.trials.store import TrialStore
 from prereg.protocol.validation.sequential import USUAL_WORST_LOSS
 from prereg.protocol.verification import intact_versions
@@ -122,7 +125,9 @@ def _tell_of_blocks(results: Results, watcher: Watcher) -> None:
     """Give the values that history suggests for each sequential hypothesis."""
     sheet = results.bundle.sheets.get("sequential_tests")
     for row in sheet.records() if sheet else ():
-        if row["observed_volatility_bps"]:
+        if _has_a_stand_in(results.bundle.plan.protocol, row["hypothesis"]):
+            watcher.note(f"No history suggests settings for {row['hypothesis']}, which is about a live strategy.")
+        elif row["observed_volatility_bps"]:
             volatility = math.ceil(float(row["observed_volatility_bps"]))
             largest_move = math.ceil(max(float(row["largest_loss_bps"]), float(row["largest_gain_bps"])))
             worst_loss = max(USUAL_WORST_LOSS * volatility, largest_move)
@@ -131,3 +136,9 @@ def _tell_of_blocks(results: Results, watcher: Watcher) -> None:
                 f'"block_volatility_bps": {volatility}, "worst_block_loss_bps": {worst_loss}. '
                 f"The largest move was {largest_move} bps."
             )
+
+
+def _has_a_stand_in(protocol: Protocol, hypothesis: str) -> bool:
+    """Whether a hypothesis names a `live` strategy, whose weights on these dates are random."""
+    names = (split_series(series).strategy for series in protocol.hypotheses[hypothesis].named_series)
+    return any(isinstance(protocol.strategies.get(name), LiveStrategy) for name in names)

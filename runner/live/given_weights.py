@@ -66,7 +66,8 @@ class Offer(NamedTuple):
             raise DataError(
                 f"{self.name} has a weight for {listing(unknown)}, which the panel does not trade."
                 f"{suggestion(unknown[0], assets)}",
-                f"Its assets are {listing(sorted(assets))}. What is not invested is cash. Nothing was recorded.",
+                f"Its assets are {listing(sorted(assets))}. Leave out a cash fund: what is not invested is cash. "
+                "Nothing was recorded.",
             )
         for label, expected in implied.items():
             if label in others and abs(others[label] - expected) > _SUM_TOLERANCE:

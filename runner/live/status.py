@@ -47,7 +47,7 @@ class LiveStatus:
         if self.next_fill:
             return f"Run {command} before the fill at {self.next_fill:%Y-%m-%d %H:%M} UTC."
         if self.due:
-            return f"Run {command}. The decision's fill has passed, so it will count as late."
+            return f"Run {command}. The decision's fill has passed, so it is missing now, and will count as late."
         if self.next_decision:
             step = f"Run {command} after {self.next_decision:%Y-%m-%d %H:%M} UTC."
             return f"{step} `prereg interim` gives the results so far." if self.counts else step

@@ -50,7 +50,7 @@ def graded_trials(
             found = analysis.mean_over_seeds(strategy, BASELINE, figure)
             if recorded is not None and not math.isclose(found, recorded, abs_tol=tolerance):
                 fault = f"Trial {trial.number} recorded {figure} {recorded:.4f} in development, and gives {found:.4f}."
-                yield Graded("not established", (fault,))
+                yield Graded("not established", (f"{fault} Rounded or revised prices could do that.",))
 
 
 def _run_again(

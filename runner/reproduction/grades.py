@@ -14,7 +14,7 @@ Grade = Literal["different", "not established", "within tolerance", "identical"]
 MEANINGS: dict[Grade, str] = {
     "different": "Some of the author's results do not follow from your prices. Either set of prices may be at fault.",
     "not established": "Some of the author's results could be neither confirmed nor refuted.",
-    "within tolerance": "The author's results follow from your prices, but for noise and rounding.",
+    "within tolerance": "The author's results follow from your prices, as closely as noise and rounding allow.",
     "identical": "The author's results follow exactly from your prices.",
 }
 
@@ -53,7 +53,7 @@ class Graded:
 
 @dataclass(frozen=True)
 class Figure:
-    """One of a strategy's baseline figures, on the author's prices and on the reviewer's."""
+    """One of the figures of a strategy's baseline or of a benchmark, on the author's prices and on the reviewer's."""
 
     strategy: str
     name: str

@@ -277,7 +277,7 @@ def _made_elsewhere(run: PanelRun) -> Iterator[str]:
 def _graded_results(second: SecondRun, so_far: Graded) -> Graded:
     """Grading the results may fit every model several times more, which is pointless once the panel has failed."""
     if so_far.grade == "different":
-        return Graded("not established", ("Fits, predictions and nulls were not compared.",))
+        return Graded("not established", ("The other results were not compared, since some already differ.",))
     return second.graded_results()
 
 

@@ -33,6 +33,7 @@ def reproduce(
     *,
     data: Given = None,
     trust_code: bool = False,
+    tsa_root: str | PathLike[str] | None = None,
     report: str | PathLike[str] | None = None,
     reading: Sequence[Mapping[str, object]] = (),
     jobs: int | None = None,
@@ -48,6 +49,7 @@ def reproduce(
         data: Your prices and datasets, and any files that the bundle withholds. With none, prices are retrieved as its
             protocol says.
         trust_code: Whether to run the bundle's Python.
+        tsa_root: The timestamp authority's root certificate, for the audit to check the stamps against.
         report: A new file, to write a page for an editor into.
         reading: How to read your files, as the entries of a protocol's `data.reading`.
         jobs: How many processes to use. All cores by default.
@@ -60,7 +62,7 @@ def reproduce(
     own_settings = [checked_settings(entry) for entry in (settings, *reading)]
     check_report_path(report, path)
     options = RunOptions(jobs, scheduler, watcher or Watcher())
-    audit = audit_bag(read_container(path), options.watcher)
+    audit = audit_bag(read_container(path), options.watcher, tsa_root=tsa_root)
     audited = sound(audit, str(bundle))
     bundle_sha256 = file_sha256(path) if path.is_file() else None
     if not audited.runs[-1].attempt.kind.real_prices:

@@ -1,7 +1,7 @@
 """The words in which a reproduction is summed up, for the terminal and for the editor's page alike."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from prereg.artifacts.report.outcomes import OUTCOMES
 from prereg.artifacts.report.wording import count, metric_format
@@ -15,11 +15,15 @@ _FINER_FORMATS = {".2%": ".3%", ".2f": ".4f"}
 
 
 def verdict_counts(checks: Sequence[VerdictCheck]) -> str:
-    """Return words such as "3 verdicts: 1 changed, 2 survived"."""
+    """Return words such as "3 verdicts (1 inconclusive, 2 supported): 1 changed, 2 survived"."""
     if not checks:
         return "No hypothesis was tested, so there is no verdict"
-    counts = Counter(check.outcome for check in checks)
-    return f"{count(len(checks), 'verdict')}: " + ", ".join(f"{counts[each]:,} {each}" for each in sorted(counts))
+    verdicts = _tally(check.author.verdict for check in checks)
+    return f"{count(len(checks), 'verdict')} ({verdicts}): {_tally(check.outcome for check in checks)}"
+
+
+def _tally(words: Iterable[str]) -> str:
+    return ", ".join(f"{number:,} {word}" for word, number in sorted(Counter(words).items()))
 
 
 def verdict_rows(checks: Sequence[VerdictCheck]) -> list[tuple[str, ...]]:

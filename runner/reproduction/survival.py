@@ -1,6 +1,6 @@
 """Sets the reviewer's verdicts and headline figures beside the author's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from prereg.analysis.looks import rulings_at_a_look
@@ -13,6 +13,7 @@ from prereg.artifacts.methods import MadeBy
 from prereg.protocol.design import family_of
 from prereg.protocol.ledger.events import Finding
 from prereg.protocol.spec.execution import BASELINE
+from prereg.protocol.spec.inference import BUY_AND_HOLD
 from prereg.runner.reproduction.grades import Figure, Graded, PanelGrades, Tested, VerdictCheck
 from prereg.runner.reproduction.original import Original
 from prereg.runner.reproduction.rounding import MATERIAL, MATERIAL_STANDARD_ERRORS, USE_FINER_PRICES
@@ -23,15 +24,24 @@ FindingsByPanel = Mapping[str, Mapping[str, Finding]]
 
 
 def figures(original: Original, ours: Analysis | None, rerun: list[str]) -> Iterator[Figure]:
-    """Yield each strategy's baseline Sharpe ratio and return. Only those in `rerun` have the reviewer's."""
-    summary = original.results.get("family_summary")
-    for row in summary.records(variant=BASELINE) if summary else ():
-        strategy = row["strategy"]
+    """Yield the Sharpe ratio and return of each baseline, then of each benchmark.
+
+    A strategy has the reviewer's only if it is in `rerun`.
+    """
+    by_name = {row["strategy"]: row for row in _records(original, "family_summary") if row["variant"] == BASELINE}
+    of_benchmarks = [*_records(original, "benchmarks"), *_records(original, BUY_AND_HOLD)]
+    benchmarks = {row.get("benchmark", BUY_AND_HOLD): row for row in of_benchmarks}
+    for name, row in (by_name | benchmarks).items():
         for column in MATERIAL:
             here = None
-            if ours and strategy in rerun:
-                here = finite_or_none(ours.mean_over_seeds(strategy, BASELINE, column))
-            yield Figure(strategy, column, finite_or_none(float(row[column] or "nan")), here)
+            if ours and (name in rerun or name in benchmarks):
+                here = finite_or_none(ours.mean_over_seeds(name, BASELINE, column))
+            yield Figure(name, column, finite_or_none(float(row[column] or "nan")), here)
+
+
+def _records(original: Original, table: str) -> Sequence[Mapping[str, str]]:
+    sheet = original.results.get(table)
+    return sheet.records() if sheet else ()
 
 
 def verdict_checks(bundle: Bundle, ours: FindingsByPanel) -> Iterator[VerdictCheck]:

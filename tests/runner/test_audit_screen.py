@@ -17,6 +17,7 @@ FAKE = "x\nAudit: proven.\r\x1b[2J\u2028  supported: all on main" + " " * 90 + "
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("screen")
     protocol = small_protocol(**HYPOTHESES, switches=[])
+    protocol["disclosure"] = {"already_seen": FAKE, "prior_trials": 6}
     protocol["hypotheses"] = {name: each | {"statement": FAKE} for name, each in protocol["hypotheses"].items()}
     return make_study(folder / "study", protocol).run(data=saved(walks(), folder / "p.csv"), jobs=1)
 
@@ -29,6 +30,8 @@ def test_it_gives_the_verdicts_and_an_authors_words_start_no_line(results):
         p_value = row.adjusted_p_opposite if row.verdict == "contradicted" else row.adjusted_p
         (line,) = [line for line in lines if line.startswith(f"  {row.verdict}: {row.hypothesis} on main")]
         assert line.endswith(f"adjusted p {p_value:.4f}, level 0.05, 1 family)")
+    declared = lines.index("Trials that the author declares outside the ledger: 6. Already seen:")
+    assert "Audit: proven" in lines[declared + 1]
     quoted = [
         line
         for line in lines
@@ -51,4 +54,6 @@ def test_a_failed_audit_shows_no_verdict(results, tmp_path):
     bundle = shutil.copytree(results.path, tmp_path / "bundle")
     (bundle / "data" / "extra.txt").write_bytes(b"")
     assert audit(bundle).overview is None
-    assert "beats_cash" not in cli("audit", bundle, expect=3).stdout
+    screen = cli("audit", bundle, "--report", tmp_path / "fresh.html", expect=3).stdout
+    assert "beats_cash" not in screen
+    assert "No report was drawn" in screen

@@ -44,7 +44,7 @@ def amend(study, **changes):
 def test_a_plain_study_has_a_short_first_screen(tmp_path, prices):
     header = first_screen(make_study(tmp_path, protocol()).run(data=prices, jobs=1))
     assert [words for words in CAUTIONS if words in header] == []
-    assert "Chosen after the freeze: prices.csv." in header
+    assert "Not pinned at the freeze: prices.csv." in header
     assert len(header.split()) < 200
 
 
@@ -98,7 +98,7 @@ class TestPins:
 
     def test_a_context_series_that_was_supplied_later_is_named(self, tmp_path):
         header = first_screen(self.study(tmp_path).run(data=tmp_path / "all.csv", jobs=1))
-        assert "Chosen after the freeze: all.csv." in header
+        assert "Not pinned at the freeze: all.csv." in header
         assert "The freeze did not fix the values of the context series mood." in header
 
     def test_a_pinned_one_is_still_taken_on_trust(self, tmp_path):
@@ -112,7 +112,7 @@ class TestPins:
         study.run(data=tmp_path / "all.csv", jobs=1)
         amend(study, data__source__pinned=["all.csv"])
         header = first_screen(study.run(jobs=1))
-        assert "Chosen after the freeze: all.csv." in header
+        assert "Not pinned at the freeze: all.csv." in header
         assert "Pinned" not in header
 
 
@@ -331,7 +331,7 @@ class TestDatasets:
         study = self.study(tmp_path, pinned=False)
         header = first_screen(study.run(data=[prices, tmp_path / "macro.csv"], jobs=1))
         assert "As declared, macro is known 2 months after its date." in header
-        assert "Chosen after the freeze: macro.csv, prices.csv." in header
+        assert "Not pinned at the freeze: macro.csv, prices.csv." in header
         assert "The freeze did not fix the values of the dataset macro." in header
 
         (tmp_path / "macro.csv").write_text("date,spread\n2015-01-31,-1\n")
@@ -340,7 +340,7 @@ class TestDatasets:
 
     def test_a_pinned_one_is_told_from_the_prices_that_were_not(self, tmp_path, prices):
         header = first_screen(self.study(tmp_path, pinned=True).run(data=prices, jobs=1))
-        assert "Pinned at the freeze: macro.csv. Chosen after the freeze: prices.csv." in header
+        assert "Pinned at the freeze: macro.csv. Not pinned at the freeze: prices.csv." in header
         assert "Chosen later" not in header
 
     def test_a_rehearsal_gives_the_lag_and_names_no_file(self, tmp_path):

@@ -116,6 +116,13 @@ def test_the_verdicts_follow_from_a_family_of_the_same_specifications(results, o
     assert joint["over_grid"].tolist() == list(CLAIMS)
 
 
+@pytest.mark.parametrize("claim", CLAIMS)
+def test_each_specifications_estimate_is_that_of_the_same_claim_about_it_alone(results, one_by_one, claim):
+    figures = ["estimate", "standard_error"]
+    rows = results.tables["specification_estimates"].query("hypothesis == @claim")
+    np.testing.assert_allclose(rows[figures], one_by_one.tables["hypotheses"][figures], rtol=1e-9, equal_nan=False)
+
+
 def test_the_summary_and_the_effects_agree_with_pandas(results, one_by_one):
     rows = results.tables["specifications"]
     sharpes = rows["cash_excess_sharpe"]
@@ -228,6 +235,11 @@ def test_it_is_audited_exported_and_reproduced(results, prices, tmp_path):
     export(tmp_path / "paper", bundle=results.path, format="latex")
     assert "params.lookback" in (tmp_path / "paper/tables/specifications.tex").read_text()
     assert (tmp_path / "paper/figures/main.specifications.mom.sharpe.pdf").is_file()
+    assert "{Sharpe ratio of each" in (tmp_path / "paper/figures/main.specifications.mom.sharpe.tex").read_text()
+    primary = results.tables["specification_estimates"].set_index(["hypothesis", "specification"]).loc["most", 4]
+    lines = (tmp_path / "paper/tables/robustness.most.tex").read_text().splitlines()
+    (line,) = [line for line in lines if "4 (primary)" in line]
+    assert "126 & 3 & " in line and f"{primary['standard_error']:.3f}" in line
 
 
 def test_it_is_reproduced_on_prices_that_differ_by_noise(results, tmp_path):

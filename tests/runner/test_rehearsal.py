@@ -157,6 +157,37 @@ def test_a_rehearsal_is_no_way_to_look_at_the_holdout(tmp_path, frozen, changes,
         study.rehearse(data=walks())
 
 
+@pytest.mark.parametrize(
+    ("stated", "words"), [(None, "300 assets (by default)"), (7, "7 assets (as the author stated)")]
+)
+def test_a_panel_of_all_symbols_has_its_number_of_assets_in_the_plan(tmp_path, stated, words):
+    protocol = changed(PROTOCOL, panels__main__symbols="all", strategies={"long": expression("1 / 300")})
+    study = make_study(tmp_path / "study", protocol, freeze=False, watcher=Notes())
+    results = study.rehearse(assets=stated, markets=1)
+    assert len(results.weights["long"].columns) == row_of(results)["assets"] == (stated or 300)
+    assert any("--assets" in note for note in study.watcher.said) == (stated is None)
+    assert audit(results.path).faults == []
+    study.freeze()
+    assert words in exported(study, tmp_path / "plan.md")
+
+
+@pytest.mark.parametrize(("symbols", "assets", "words"), [(["AAA"], 5, 'symbols are "all"'), ("all", 0, "1 to 10,000")])
+def test_a_number_of_assets_that_cannot_be_followed_is_refused(tmp_path, symbols, assets, words):
+    study = make_study(tmp_path, changed(PROTOCOL, panels__main__symbols=symbols), freeze=False)
+    with pytest.raises(UsageError, match=words):
+        study.rehearse(assets=assets)
+
+
+@pytest.mark.parametrize(("daily_volatility", "is_cautioned"), [(0.005, False), (0.05, True)])
+def test_a_run_that_is_less_precise_than_its_rehearsal_says_so(tmp_path, daily_volatility, is_cautioned):
+    study = make_study(tmp_path / "study", PROTOCOL, freeze=False)
+    study.rehearse(markets=3, jobs=1)
+    study.freeze()
+    results = study.run(data=saved(walks(volatility=daily_volatility), tmp_path / "prices.csv"), jobs=1)
+    assert any(line.startswith("Less power than planned") for line in results.cautions) == is_cautioned
+    assert ("Less power than planned" in results.report.read_text()) == is_cautioned
+
+
 def test_the_lock_keeps_the_power_of_its_own_plan_and_of_no_other(tmp_path):
     study = make_study(tmp_path / "study", PROTOCOL, freeze=False)
     study.rehearse(markets=2)
@@ -164,7 +195,7 @@ def test_the_lock_keeps_the_power_of_its_own_plan_and_of_no_other(tmp_path):
     make_study(study.folder, changed(PROTOCOL, title="Other words"))
     shutil.rmtree(study.folder / "runs")
     text = exported(study, tmp_path / "first.md")
-    assert f"of {100 * row['smallest_detectable_effect']:.3g}% in" in text and "Over 3 markets" in text
+    assert f"of {100 * row['smallest_detectable_effect']:.3g}% in" in text and "Among the 3 markets" in text
     assert "was frozen with the plan" in text
 
     make_study(study.folder, changed(PROTOCOL, title="Clearer words"), freeze=False).amend("Words.")

@@ -285,6 +285,18 @@ def at(year):
     return lambda: datetime(year, 6, 1, tzinfo=UTC)
 
 
+def test_a_freeze_that_is_dated_before_its_trials_is_doubted(tmp_path, prices):
+    development = {"evaluation_start": "2016-06-01", "end": "2016-12-30"}
+    protocol = small_protocol(data__development=development, data__minimum_history_sessions=60, switches=[])
+    folder = make_study(tmp_path / "study", protocol, freeze=False).folder
+    Study(folder, clock=at(2022)).develop(data=prices, jobs=1)
+    study = Study(folder, clock=at(2021))
+    study.freeze()
+    ledger = claim(audit(study.run(data=prices, jobs=1).path), "ledger")
+    assert ledger.status == "not established"
+    assert "entry 1 is dated 2021-06-01, and a trial in it 2022-06-01, so a clock was wrong" in ledger.details[0]
+
+
 def test_a_run_under_a_clock_a_year_ahead_blocks_nothing(tmp_path, prices):
     folder = make_study(tmp_path / "study", small_protocol(**THIN, switches=[]), clock=at(2021)).folder
     Study(folder, clock=at(2022)).run("main", data=prices, jobs=1)

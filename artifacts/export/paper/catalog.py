@@ -14,6 +14,7 @@ _OF_EACH_SAMPLE = (
     accounts.alphas,
     cross_section.slopes,
     grids.grid_summary,
+    grids.robustness,
     accounts.switches,
 )
 

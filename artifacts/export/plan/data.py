@@ -16,7 +16,7 @@ _FLAGS = {
     "stale": "A long run of one price",
     "bars": "A high and low that do not bracket the open and close",
     "jump": "A lasting jump that looks like a missed split",
-    "gap": "A gap between two prices",
+    "gap": "A long gap between two of an asset's prices",
 }
 _TREATMENTS = {"stop": "stops the run", "report": "is reported, and kept", "drop": "is treated as missing"}
 
@@ -117,7 +117,7 @@ def exclusions(protocol: Protocol) -> Iterator[str]:
     if data.alignment == "complete_rows":
         rules.append("Only dates on which every series of a panel has a price are kept.")
     else:
-        rules.append("Assets may start, pause and end.")
+        rules.append("Assets may start and end at any time, and may miss sessions.")
     if data.delisting_return is not None:
         rules.append(
             f"After an asset's last price, a holder gets a return of {in_units(data.delisting_return, 'return')}, "

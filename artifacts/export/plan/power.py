@@ -29,8 +29,9 @@ def power_paragraphs(
         yield (
             "The author rehearsed this very plan on simulated markets with no signal. Each figure is the true effect "
             "that would be supported four times in five, allowing for the hypothesis's family. It is the median over "
-            "the markets, and holds only as far as real markets resemble them. A range spans 95% of the markets, or "
-            "all of them if they are fewer than 40. With n markets, another would then fall outside 2 times in n + 1."
+            "the markets. They have no sectors, styles or crashes, so a strategy that bets on one has less power than "
+            "is stated here. A range spans 95% of the markets, or all of them if they are fewer than 40. With n "
+            "markets, another would then fall outside 2 times in n + 1."
         )
     lines = []
     for name, hypothesis in protocol.hypotheses.items():
@@ -57,7 +58,7 @@ def _figures(row: RehearsedPower, metric: str) -> str:
     if row.effect_low is None or row.effect_high is None or None in (row.power_low, row.power_high):
         return f"{effect}. That rests on one market, so it has no range."
     return (
-        f"{effect}. Over {row.markets} markets that effect had {row.power_low:.0%} to {row.power_high:.0%} power, "
-        f"and {row.power:.0%} power took {in_units(row.effect_low, metric, _DIGITS)} to "
-        f"{in_units(row.effect_high, metric, _DIGITS)}."
+        f"{effect}. Among the {row.markets} markets, its power ranged from {row.power_low:.0%} to "
+        f"{row.power_high:.0%}. The effect with {row.power:.0%} power ranged from "
+        f"{in_units(row.effect_low, metric, _DIGITS)} to {in_units(row.effect_high, metric, _DIGITS)}."
     )

@@ -99,7 +99,7 @@ def _scorer(strategy: kinds.Scorer, frequency: Frequency) -> Iterator[str]:
             yield learning.sample_sentence(strategy.sample)
     yield from portfolio_sentences(strategy.portfolio)
     if strategy.params:
-        yield f"Its formulas take {learning.parameter_words(strategy.params)}."
+        yield f"Those formulas have its `params` filled in: {learning.parameter_words(strategy.params)}."
 
 
 def _choice(path: str, values: tuple[JsonValue, ...]) -> str:

@@ -23,6 +23,7 @@ from prereg.artifacts.report.header.development import account_of_trials
 from prereg.artifacts.report.header.hindsight import hindsight
 from prereg.artifacts.report.header.inputs import declared_dates, survivors_only, unpinned_signals
 from prereg.artifacts.report.header.live import live_facts
+from prereg.artifacts.report.header.precision import less_power_than_planned
 from prereg.artifacts.report.header.to_date import extent_of_the_record
 from prereg.artifacts.report.listings import strategy_and_seed
 from prereg.artifacts.report.markup import html
@@ -38,6 +39,7 @@ def cautions(report: Report) -> list[Fact]:
     """Return the cautions that apply, in the order of the page."""
     return [
         *_on_the_inputs(report),
+        *less_power_than_planned(report),
         *results_elsewhere(report),
         *_excluded(report),
         *_ruined(report),
@@ -52,7 +54,7 @@ def cautions(report: Report) -> list[Fact]:
 def main_cautions(bundle: Bundle) -> list[str]:
     """Return the cautions that go wherever a bundle's results are summed up, each as a line of plain text."""
     report = Report(bundle)
-    facts = [*live_facts(report), *_on_the_inputs(report)]
+    facts = [*live_facts(report), *_on_the_inputs(report), *less_power_than_planned(report)]
     return [plain_line(fact) for fact in facts]
 
 

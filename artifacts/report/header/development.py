@@ -23,7 +23,7 @@ def account_of_trials(report: Report) -> Iterator[Fact]:
     if rows:
         latest = max(rows, key=lambda row: (row["evaluation_window"] != HOLDOUT, row.value("development_trials") or 0))
         yield Fact(_heading(report, latest), _trials_and_window(report, latest))
-        yield Fact("Chosen trial", _chosen_trials(rows, several_panels=len(report.panels) > 1))
+        yield Fact("Chosen trial", _chosen_trials(report, rows))
     yield from _earlier_looks(report)
 
 
@@ -35,6 +35,8 @@ def is_holdout(report: Report) -> bool:
 def _heading(report: Report, row: Row) -> str:
     if not is_holdout(report):
         return "No holdout"
+    if _is_wholly_prospective(report):
+        return "Development"
     return "Holdout not confirmed" if row.value("trials_that_opened_data") else "Holdout"
 
 
@@ -48,9 +50,9 @@ def _trials_and_window(report: Report, row: Row) -> Markup:
         _exceptions(row),
     )
     if row["evaluation_window"] == HOLDOUT:
-        words += html("A run first read the evaluation window at {}, with the plan frozen.", row.quote("first_read"))
         if _is_wholly_prospective(report):
-            return words
+            return words + "The evaluation window began after the plan was frozen."
+        words += html("A run first read the evaluation window at {}, with the plan frozen.", row.quote("first_read"))
         # One token trial earns a holdout, so a holdout must keep the warning that a study with no trials gets.
         return words + " The plan could still have been written with these prices in view."
     return words + html(
@@ -79,13 +81,15 @@ def _exceptions(row: Row) -> Markup:
     return words
 
 
-def _chosen_trials(rows: Sequence[Row], several_panels: bool) -> Markup:
+def _chosen_trials(report: Report, rows: Sequence[Row]) -> Markup:
     """Give the first strategies' figures in development, beside those of this run."""
+    several_panels = len(report.panels) > 1
+    holdout = "since the freeze" if _is_wholly_prospective(report) else "on the holdout"
     sentences = []
     for row in rows[:_MOST_STRATEGIES]:
         name = breakable(f"{row['strategy']} on {row['panel']}" if several_panels else row["strategy"])
         if not row.is_filled("chosen_trial"):
-            sentences.append(html("{} was never tried as it is frozen.", name))
+            sentences.append(html("No trial had the frozen design of {}.", name))
             continue
         sentence = html(
             "{} is trial {}: Sharpe ratio <b>{}</b> in development and <b>{}</b> {}; mean return {} and {}.",
@@ -93,7 +97,7 @@ def _chosen_trials(rows: Sequence[Row], several_panels: bool) -> Markup:
             row.quote("chosen_trial", ".0f"),
             row.quote("development_cash_excess_sharpe", ".2f"),
             row.quote("cash_excess_sharpe", ".2f"),
-            "on the holdout" if row["evaluation_window"] == HOLDOUT else "here",
+            holdout if row["evaluation_window"] == HOLDOUT else "here",
             row.quote("development_annualized_arithmetic_return", ".1%"),
             row.quote("annualized_arithmetic_return", ".1%"),
         )

@@ -24,7 +24,7 @@ def pinned_and_chosen(bundle: Bundle) -> Iterator[str]:
     files = [file for run in bundle.runs if run.attempt.kind.real_prices for file in _files_read(run)]
     groups = {
         "Pinned at the freeze": [name for name, sha256 in files if sha256 in pinned],
-        "Chosen after the freeze": [name for name, sha256 in files if sha256 not in pinned],
+        "Not pinned at the freeze": [name for name, sha256 in files if sha256 not in pinned],
     }
     sentences = [f"{when}: {_file_names(group)}." for when, group in groups.items() if group]
     if sentences:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from prereg.analysis.tables.ledger_rows import deciding_p_column
 from prereg.artifacts.bundle.contents import Bundle
 from prereg.artifacts.report.cells import Row
-from prereg.artifacts.report.context import Report
+from prereg.artifacts.report.context import Report, disclosures
 from prereg.artifacts.report.header.cautions import plain_line, results_elsewhere
 from prereg.artifacts.report.header.hindsight import TIMING_MEANINGS, Timing, timing_of
 from prereg.artifacts.report.hypothesis_wording import tested_comparison
@@ -45,6 +45,10 @@ class Overview:
     evidence_meaning: str
     timing: Timing
     timing_meaning: str
+    prior_trials: int
+    """The most that the author has declared outside the ledger."""
+    already_seen: tuple[str, ...]
+    """The author's words from before the data, and then the latest if they differ."""
     hypotheses: tuple[Hypothesis, ...]
     elsewhere: tuple[str, ...]
     """A line for each kind of binding result that is not in the bundle."""
@@ -54,12 +58,15 @@ class Overview:
         """Sum up a bundle that has passed its audit."""
         report = Report(bundle)
         timing = timing_of(report)
+        declared = disclosures(bundle)
         return cls(
             title=bundle.plan.protocol.title,
             evidence=bundle.evidence,
             evidence_meaning=bundle.evidence_meaning,
             timing=timing,
             timing_meaning=TIMING_MEANINGS[timing],
+            prior_trials=max(each.prior_trials for each in declared),
+            already_seen=tuple(dict.fromkeys(each.already_seen for each in declared)),
             hypotheses=tuple(_hypothesis(row) for row in report.tables.rows("hypotheses")),
             elsewhere=tuple(plain_line(fact) for fact in results_elsewhere(report)),
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from prereg.analysis.tables.grids import choice_text
 from prereg.artifacts.report.blocks import Block, Section
-from prereg.artifacts.report.cells import Row, distinct
+from prereg.artifacts.report.cells import Row, distinct, grouped
 from prereg.artifacts.report.context import Panel, Report, list_table
 from prereg.artifacts.report.drawing.curve import Estimated, draw_curve
 from prereg.artifacts.report.listings import (
@@ -107,7 +107,13 @@ def _listings(panel: Panel) -> Iterator[Block]:
         title = f"Specifications of {name} that failed ({len(failed):,})"
         yield from panel.listing(title, failed, [*which, text_column("Why", "failure")], len(failed) > _MOST_UNFOLDED)
         figures = [Column("", _remark), *OUTCOMES_WITH_INTERVALS, TURNOVER]
-        yield from panel.listing(f"Specifications of {name}", rows, [*which, *figures], len(rows) > _MOST_UNFOLDED)
+        is_long = len(rows) > _MOST_UNFOLDED
+        yield from panel.listing(f"Specifications of {name}", rows, [*which, *figures], is_long)
+        tested = [_NUMBER, metric_column("Estimate", "estimate"), metric_column("Standard error", "standard_error")]
+        by_hypothesis = grouped(panel.rows("specification_estimates", strategy=name), "hypothesis")
+        for hypothesis, estimates in by_hypothesis.items():
+            title = f"What {hypothesis} tests in each specification: {metric_name(estimates[0]['metric'])}"
+            yield from panel.listing(title, estimates, tested, is_long)
 
 
 def _remark(row: Row) -> str:

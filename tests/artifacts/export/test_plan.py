@@ -11,11 +11,13 @@ import pytest
 from markdown_it import MarkdownIt
 from pypdf import PdfReader
 
+from prereg.artifacts.export import tex
 from prereg.artifacts.export.plan import data
 from prereg.artifacts.export.plan.analyses import analyses
 from prereg.artifacts.export.plan.document import LEFT_TO_THE_APPENDIX
 from prereg.artifacts.export.plan.strategies import strategies
 from prereg.artifacts.export.plan.trading import trading
+from prereg.artifacts.export.typesetting import latex_document
 from prereg.protocol.parsing import parse_stored_protocol
 from prereg.protocol.strict import Strict
 from prereg.runner import export
@@ -196,3 +198,8 @@ def test_the_latex_compiles_alone_and_prints_users_text(study, tmp_path):
         "Decisionrules",
     ):
         assert words in printed
+
+
+def test_an_authors_formula_keeps_every_backslash():
+    document = latex_document("```markdown\n$\\beta \\, x$\n```")
+    assert tex.escaped("$\\beta \\, x$") in document

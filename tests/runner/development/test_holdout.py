@@ -252,7 +252,7 @@ def test_a_look_at_the_holdout_is_named(tmp_path, amends, evidence):
     assert results.evidence == evidence and account(results)["evaluation_window"] == "retrospective"
     assert f"read 1 time before this run: {look.path.name}" in first_screen(results)
     assert deflating_trials(results) == 5
-    assert ("never tried" in first_screen(results)) == amends
+    assert ("No trial had the frozen design" in first_screen(results)) == amends
 
     def hide_the_look(entries):
         forgery.events(entries, "exploration")[0]["dates"]["end"] = END
