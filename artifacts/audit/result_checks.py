@@ -100,6 +100,9 @@ class PanelChecks:
 
     def commitments(self) -> Iterator[str]:
         """Check a live study's commitments against the tapes, and its notes on the calendar against the series."""
+        if unreadable := self._unreadable():
+            yield from unreadable
+            return
         yield from map(self._unless_other_calendar, commitment_checks.gap_faults(self.analysis))
         yield from commitment_checks.commitment_remarks(self.analysis)
 
@@ -127,6 +130,10 @@ class PanelChecks:
         for sentence in sentences_of(check):
             yield unless_method_changed(sentence, self._made_by, rests_on)
 
+    def _unreadable(self) -> list[str]:
+        """Why the panel's files cannot be read, if they cannot. An earlier release may have named them otherwise."""
+        return list(self._excusing(self._read_files, [methods.FILES]))
+
     def _read_files(self) -> Iterable[str]:
         """A check that raises if the panel's files cannot be read, and otherwise says nothing."""
         _ = self.analysis
@@ -134,8 +141,7 @@ class PanelChecks:
 
     def _recompute(self, names: list[str]) -> Iterator[str]:
         """A sentence for each difference in the named results. Those beyond rounding come first."""
-        unreadable = list(self._excusing(self._read_files, [methods.FILES]))
-        if unreadable:
+        if unreadable := self._unreadable():
             yield from unreadable
             return
         later = [name for name in names if name in catalog.TABLES and not self._made_by.had(f"table.{name}")]
