@@ -8,11 +8,11 @@ from datetime import date
 from prereg.marketdata.coverage import Coverage
 from prereg.marketdata.quality import Flag
 from prereg.protocol.ledger.events import Digest
-from prereg.protocol.power import Market
+from prereg.protocol.power import RehearsedMarket
 from prereg.protocol.strict import Strict
 from prereg.strategies.buy_and_hold import BuyAndHold
 from prereg.strategies.learning.records import FitRecord, LeakageCheck
-from prereg.strategies.live.decisions import NO_GAPS, Gaps
+from prereg.strategies.live.decisions import NO_GAPS, CalendarGaps
 
 
 class Precision(Strict):
@@ -46,7 +46,7 @@ class Notes(Strict):
     bootstrap_starts: Digest | None
     """A hash of the block starts in the bootstrap's first draws. It shows whether another version of NumPy gives the
     same random stream, which NumPy does not promise."""
-    market: Market | None = None
+    market: RehearsedMarket | None = None
     """In a rehearsal: what its markets were simulated with."""
     further_markets: tuple[Precision, ...] = ()
     """In a rehearsal: what each market after the first gave."""
@@ -54,5 +54,5 @@ class Notes(Strict):
     """The last few sessions before the window, if the baseline fills at `signal_close` and so decides before it."""
     buy_and_hold: BuyAndHold | None = None
     """What it holds. An excluded panel has none, and 0.1.0 did not note it."""
-    gaps: Gaps = NO_GAPS
+    gaps: CalendarGaps = NO_GAPS
     """How the evaluated rows differ from the sessions of `data.calendar`."""

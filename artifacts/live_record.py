@@ -11,7 +11,7 @@ from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import PROTOCOL
 from prereg.protocol.ledger.chain import Ledger
 from prereg.protocol.ledger.events import Amendment, Commitment, Freeze, Start
-from prereg.protocol.ledger.live import LiveRecord, Term, TimedCommitment
+from prereg.protocol.ledger.live import LiveRecord, TimedCommitment, VersionInForce
 from prereg.protocol.ledger.openings import DecisionKey, Opening, study_of
 from prereg.protocol.ledger.stamps import stamps_in
 from prereg.protocol.lock import FrozenVersion
@@ -29,7 +29,7 @@ def live_record(
     """Return a panel's record. Of two commitments for one decision, which no honest ledger has, the first counts."""
     token_times = _token_times(ledger)
     stamped = _earliest_at_or_below(ledger, token_times)
-    terms: list[Term] = []
+    terms: list[VersionInForce] = []
     commitments: dict[DecisionKey, TimedCommitment] = {}
     # Turning the clock back must not make anything earlier than what is above it.
     logged = ledger.entries[0].time
@@ -38,7 +38,7 @@ def live_record(
         logged = max(logged, entry.time, token_times.get(entry.number, logged))
         if isinstance(event, Freeze | Amendment):
             version = versions[len(terms)]
-            terms.append(Term(logged, Plan.of(version.files, version.withheld).protocol))
+            terms.append(VersionInForce(logged, Plan.of(version.files, version.withheld).protocol))
         elif isinstance(event, Commitment) and event.panel == panel and _is_in_the_window(event, terms):
             key = DecisionKey.of(event)
             if key in commitments:
@@ -55,7 +55,7 @@ def live_record(
     return LiveRecord(panel, tuple(terms), tuple(commitments.values()))
 
 
-def _is_in_the_window(commitment: Commitment, terms: Sequence[Term]) -> bool:
+def _is_in_the_window(commitment: Commitment, terms: Sequence[VersionInForce]) -> bool:
     """Return whether the version in force has a calendar and the session in its window. If not, it has no fill."""
     data = terms[-1].protocol.data
     return data.calendar is not None and data.evaluation_start <= commitment.session <= data.end

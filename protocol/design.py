@@ -81,6 +81,11 @@ def fewest_spans(hypothesis: Hypothesis) -> int:
     return 8 if hypothesis.against_window or hypothesis.test == "newey_west" else 2
 
 
+def dates_for_lags(hypothesis: Hypothesis, lags: int) -> int:
+    """Return how many dates a Newey-West test with these lags needs in each of the hypothesis's windows."""
+    return fewest_spans(hypothesis) * (lags + 1)
+
+
 def newey_west_lags(protocol: Protocol, hypothesis: Hypothesis) -> int:
     """Return the lags of a hypothesis's Newey-West test: its model's, its regression's, or those of `scoring`."""
     if hypothesis.model:

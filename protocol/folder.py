@@ -1,5 +1,6 @@
 """The names of the files in a study's folder, how they are hashed, and how they are written to survive a crash."""
 
+import errno
 import hashlib
 import os
 from pathlib import Path
@@ -23,6 +24,16 @@ NEXT_LOCK = f"{PRIVATE}/next.lock"
 """The lock of a freeze in progress. It replaces `LOCK` once the ledger has recorded the freeze."""
 STAGING = f"{PRIVATE}/staging"
 """Where a run's bundle is built, before it is moved to `RUNS`."""
+_CANNOT_SYNC_FOLDERS = {
+    errno.EINVAL,
+    errno.ENOTSUP,
+    errno.EOPNOTSUPP,
+    errno.ENOSYS,
+    errno.EACCES,
+    errno.EPERM,
+    errno.EBADF,
+}
+"""How Windows, and some network and FUSE filesystems, decline to open or to sync a folder."""
 
 
 def frozen_path(version: int, name: str) -> str:
@@ -73,3 +84,16 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Wait until a folder's entries are on the disk, where the filesystem offers that. A failing disk still raises."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC_FOLDERS:
+            raise

@@ -18,7 +18,7 @@ MARKET_ORIGINS: dict[MarketOrigin, str] = {
 }
 
 
-class Market(Strict):
+class RehearsedMarket(Strict):
     """What a rehearsal takes one panel's market to be like."""
 
     annual_volatility: float
@@ -47,7 +47,7 @@ class RehearsedPower(Strict):
     hypothesis: str
     rehearsal: str
     """The name of its run."""
-    market: Market
+    market: RehearsedMarket
     markets: int
     power: float
     smallest_detectable_effect: float | None

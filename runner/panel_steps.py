@@ -34,7 +34,7 @@ from prereg.runner.workers.interface import Workers
 from prereg.strategies import leakage
 from prereg.strategies.buy_and_hold import BuyAndHold
 from prereg.strategies.features.names import needs
-from prereg.strategies.live.decisions import Gaps
+from prereg.strategies.live.decisions import CalendarGaps
 from prereg.strategies.offsets import decision_dates, lead_in
 from prereg.strategies.user_code.loading import UserCode
 
@@ -101,7 +101,7 @@ def prepare(
         fits=(),
         bootstrap_starts=None,
         lead_in=lead_in(protocol, panel),
-        gaps=Gaps.of(panel.dates, protocol.data),
+        gaps=CalendarGaps.of(panel.dates, protocol.data),
         buy_and_hold=None if is_excluded or is_too_early else BuyAndHold.on(pipeline.panel, pipeline.backtest.rows[0]),
     )
     return Prepared(pipeline, notes)

@@ -42,7 +42,7 @@ from prereg.strategies.fama_macbeth import Slopes, check_slopes, slopes_of
 from prereg.strategies.learning.learner import Fitter
 from prereg.strategies.learning.records import FitRecord
 from prereg.strategies.learning.splits import TooShortError
-from prereg.strategies.live.decisions import Gaps, faults_by_live_strategy, rules_with_commitments
+from prereg.strategies.live.decisions import CalendarGaps, faults_by_live_strategy, rules_with_commitments
 from prereg.strategies.live.tapes import as_committed, cash_tape
 from prereg.strategies.replays import Replays
 from prereg.strategies.user_code.findings import FindingsLog
@@ -302,4 +302,4 @@ class Pipeline:
 
     @cached_property
     def _live_faults(self) -> dict[str, int]:
-        return faults_by_live_strategy(self.plan, Gaps.of(self.panel.dates, self.protocol.data))
+        return faults_by_live_strategy(self.plan, CalendarGaps.of(self.panel.dates, self.protocol.data))

@@ -11,7 +11,7 @@ from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.errors import DataError, UsageError
 from prereg.protocol.ledger.storage import MemoryLedger
 from prereg.protocol.plan import Plan
-from prereg.protocol.power import Market, MarketOrigin
+from prereg.protocol.power import MarketOrigin, RehearsedMarket
 from prereg.protocol.run_kinds import REHEARSAL
 from prereg.protocol.spec.data import ALL
 from prereg.protocol.spec.document import Protocol
@@ -77,7 +77,9 @@ def markets_for(
         )
     if isinstance(data.source, RandomWalkSource):
         volatility = data.source.daily_volatility * math.sqrt(data.sessions_per_year)
-        own = Market(annual_volatility=volatility, volatility_from="source", correlation=0.0, correlation_from="source")
+        own = RehearsedMarket(
+            annual_volatility=volatility, volatility_from="source", correlation=0.0, correlation_from="source"
+        )
         return Markets(dict.fromkeys(panels, own), arguments.seed, arguments.markets, watcher)
 
     by_panel = {}
@@ -128,7 +130,7 @@ def _development_market(plan: Plan, name: str, paths: Mapping[str, tuple[Path, .
     return measure(prepared.pipeline.panel)
 
 
-def _market(arguments: RehearsalArguments, measured: Measured) -> Market:
+def _market(arguments: RehearsalArguments, measured: Measured) -> RehearsedMarket:
     volatility, volatility_from = _first_known(
         arguments.annual_volatility, min(measured.annual_volatility, _HIGHEST_VOLATILITY), _DEFAULT.annual_volatility
     )
@@ -136,7 +138,7 @@ def _market(arguments: RehearsalArguments, measured: Measured) -> Market:
         arguments.correlation, min(max(measured.correlation, 0.0), _HIGHEST_CORRELATION), _DEFAULT.correlation
     )
     Simulation(volatility, correlation, arguments.seed)  # Refuses what is out of range.
-    return Market(
+    return RehearsedMarket(
         annual_volatility=volatility,
         volatility_from=volatility_from,
         correlation=correlation,
@@ -144,7 +146,7 @@ def _market(arguments: RehearsalArguments, measured: Measured) -> Market:
     )
 
 
-def _with_assets(market: Market, stated: int | None) -> Market:
+def _with_assets(market: RehearsedMarket, stated: int | None) -> RehearsedMarket:
     if stated is None:
         return market.model_copy(update={"assets": _DEFAULT.assets, "assets_from": "assumed"})
     Simulation(assets=stated)  # Refuses what is out of range.

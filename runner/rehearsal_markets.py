@@ -15,7 +15,7 @@ from prereg.marketdata.simulated_markets import another_market
 from prereg.marketdata.sources.simulated import Simulation
 from prereg.protocol.errors import StrategyError
 from prereg.protocol.grids import size_of
-from prereg.protocol.power import Market
+from prereg.protocol.power import RehearsedMarket
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.inference import split_series
 from prereg.protocol.spec.strategies import LearnedStrategy, PythonStrategy, Strategy
@@ -71,7 +71,7 @@ class _Design:
 class Markets:
     """The markets that a rehearsal simulates. Each is seeded by its number, so a count gives the same ones again."""
 
-    by_panel: Mapping[str, Market]
+    by_panel: Mapping[str, RehearsedMarket]
     seed: int
     count: int | None
     """For each panel, the first included. None leaves it to `default_count`."""

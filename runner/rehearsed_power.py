@@ -10,7 +10,7 @@ from prereg.protocol.changes import file_changes
 from prereg.protocol.errors import IntegrityError
 from prereg.protocol.folder import RUNS, read_if_present, sha256
 from prereg.protocol.lock import FrozenVersion
-from prereg.protocol.power import Market, RehearsedPower
+from prereg.protocol.power import RehearsedMarket, RehearsedPower
 from prereg.protocol.run_kinds import REHEARSAL
 
 _STUDY = "data/study"
@@ -56,7 +56,9 @@ def _read_power(bundle: Path) -> Iterator[RehearsedPower]:
         for row in csv.DictReader(io.StringIO(content.decode())):
             if row["kind"] == "hypothesis" and "markets" in row:
                 cells = {column: cell or None for column, cell in row.items()}
-                market = Market.model_validate({key: cells[key] for key in Market.model_fields}, strict=False)
+                market = RehearsedMarket.model_validate(
+                    {key: cells[key] for key in RehearsedMarket.model_fields}, strict=False
+                )
                 known = {"hypothesis": row["name"], "rehearsal": bundle.name, "market": market}
                 figures = {key: cells[key] for key in RehearsedPower.model_fields.keys() - known.keys()}
                 yield RehearsedPower.model_validate(known | figures, strict=False)

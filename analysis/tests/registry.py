@@ -14,7 +14,7 @@ from prereg.analysis import grid_resampling
 from prereg.analysis.panel import Analysis
 from prereg.analysis.tests import cautions, contrasts, inputs, over_grid
 from prereg.analysis.tests.sequential import Blocks
-from prereg.protocol.design import fewest_spans, label_overlap, newey_west_lags
+from prereg.protocol.design import dates_for_lags, label_overlap, newey_west_lags
 from prereg.protocol.spec.inference import REGRESSION_METRICS, UNFILTERED, Hypothesis, Side, split_series
 from prereg.protocol.spec.tests import TEST_RULES, Test
 from prereg.stats import grid_tests, significance
@@ -116,7 +116,7 @@ def _newey_west(analysis: Analysis, hypothesis: Hypothesis) -> Outcome:
         overlap = label_overlap(protocol, split_series(hypothesis.subject).strategy)
     estimate, influence = contrasts.linearised(analysis, hypothesis)
     dates = contrasts.fewest_dates(analysis, hypothesis)
-    needed = fewest_spans(hypothesis) * (lags + 1)
+    needed = dates_for_lags(hypothesis, lags)
     if dates < needed:
         note = cautions.of_too_few_dates(dates, needed) if math.isfinite(estimate) else ""
         return replace(Outcome.of(TestResult(estimate), hypothesis.side), note=note)

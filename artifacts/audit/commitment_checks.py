@@ -25,7 +25,7 @@ from prereg.marketdata.periods import Dates
 from prereg.protocol.ledger.live import LiveRecord
 from prereg.protocol.spec.execution import BASELINE
 from prereg.protocol.spec.strategies import DETERMINISTIC, LiveStrategy
-from prereg.strategies.live.decisions import FAULTS, Gaps, faults_by_live_strategy
+from prereg.strategies.live.decisions import FAULTS, CalendarGaps, faults_by_live_strategy
 from prereg.strategies.live.tapes import as_committed, live_tape
 
 
@@ -63,7 +63,7 @@ def gap_faults(analysis: Analysis) -> Iterator[str]:
     data = analysis.protocol.data
     if not data.calendar or not analysis.has_series or not analysis.run.strategies:
         return
-    found = Gaps.of(analysis.series.dates, data)
+    found = CalendarGaps.of(analysis.series.dates, data)
     if found != analysis.notes.gaps:
         yield (
             f"By the calendar of {data.calendar}, the series of {analysis.run.name} lack "

@@ -1,6 +1,5 @@
 """Writes a bundle's files, given as their contents by relative POSIX path, to a folder or as a zip."""
 
-import errno
 import io
 import os
 import stat
@@ -12,6 +11,7 @@ from pathlib import Path
 from prereg.artifacts.bundle.limits import zip_allowance
 from prereg.artifacts.bundle.member_names import name_faults
 from prereg.protocol.errors import UsageError
+from prereg.protocol.folder import sync_folder
 
 _EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
 _ZIP_UNIX_SYSTEM = 3
@@ -21,16 +21,6 @@ _NEVER_DEFLATED = ".npy"
 """A grid's returns, in binary, shrink by only a tenth, and that takes half as long as their audit."""
 _WRITES_AT_ONCE = 8
 """Most of a write is waiting for the disk, which commits those that wait together in one step."""
-_CANNOT_SYNC_FOLDERS = {
-    errno.EINVAL,
-    errno.ENOTSUP,
-    errno.EOPNOTSUPP,
-    errno.ENOSYS,
-    errno.EACCES,
-    errno.EPERM,
-    errno.EBADF,
-}
-"""How Windows, and some network and FUSE filesystems, decline to open or to sync a folder."""
 
 
 def write_folder(files: Mapping[str, bytes], folder: Path) -> None:
@@ -46,7 +36,7 @@ def write_folder(files: Mapping[str, bytes], folder: Path) -> None:
             parent.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:
             list(pool.map(_write_new_file, [folder / name for name in files], files.values()))
-            list(pool.map(_sync_folder, changed_folders))
+            list(pool.map(sync_folder, changed_folders))
     except OSError as error:
         problem = f"Cannot write {error.filename or folder}: {error.strerror}."
         raise UsageError(problem, "Check that the folder is new, may be written to, and has room.") from error
@@ -97,16 +87,3 @@ def _write_new_file(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-
-
-def _sync_folder(folder: Path) -> None:
-    """Wait until a folder's entries are on the disk, where the filesystem offers that. A failing disk still raises."""
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        if error.errno not in _CANNOT_SYNC_FOLDERS:
-            raise

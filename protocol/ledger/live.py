@@ -8,7 +8,7 @@ from prereg.protocol.ledger.openings import DecisionKey, Opening
 from prereg.protocol.spec.document import Protocol
 
 
-class Term(NamedTuple):
+class VersionInForce(NamedTuple):
     """A frozen version, and the time from which it was in force."""
 
     since: datetime
@@ -42,7 +42,7 @@ class LiveRecord:
     """One panel's commitments, earliest first, with every version that may have owed any."""
 
     panel: str
-    terms: tuple[Term, ...]
+    terms: tuple[VersionInForce, ...]
     commitments: tuple[TimedCommitment, ...]
 
     def of_tape(self, strategy: str, seed: str) -> list[TimedCommitment]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from prereg.protocol.design import fewest_spans, newey_west_lags
+from prereg.protocol.design import dates_for_lags, fewest_spans, newey_west_lags
 from prereg.protocol.errors import suggestion
 from prereg.protocol.spec.document import Protocol
 from prereg.protocol.spec.frequency import PERIOD, period_end, period_start
@@ -82,7 +82,7 @@ def _sessions_needed(protocol: Protocol, hypothesis: Hypothesis) -> tuple[int, s
         needs.append((spans * block, f"{spans} blocks of {block}"))
     elif hypothesis.test == "newey_west":
         lags = newey_west_lags(protocol, hypothesis)
-        needs.append((spans * (lags + 1), f"{lags} lags"))
+        needs.append((dates_for_lags(hypothesis, lags), f"{lags} lags"))
     if hypothesis.model:
         n_factors = len(protocol.factor_models[hypothesis.model].factors)
         needs.append((spans * (n_factors + 1), f"{n_factors} factors"))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from prereg.protocol.design import fewest_spans, newey_west_lags
+from prereg.protocol.design import dates_for_lags, newey_west_lags
 from prereg.protocol.spec import expressions
 from prereg.protocol.spec.data import Panel, ZeroCash
 from prereg.protocol.spec.document import Protocol
@@ -51,7 +51,7 @@ def _lag_faults(protocol: Protocol, hypothesis: Hypothesis) -> Iterator[str]:
     if hypothesis.test != "newey_west":
         return
     lags = newey_west_lags(protocol, hypothesis)
-    needed = fewest_spans(hypothesis) * (lags + 1)
+    needed = dates_for_lags(hypothesis, lags)
     most = most_decisions(protocol) if hypothesis.metric == "slope" else most_evaluated(protocol.data)
     if most < needed:
         yield f"{lags} lags need {needed} dates, and there are at most {most}. Use fewer lags, or more dates"

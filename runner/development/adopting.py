@@ -20,6 +20,7 @@ from prereg.protocol.folder import (
     TRIALS,
     read_if_present,
     sha256,
+    sync_folder,
     write_atomically,
 )
 from prereg.protocol.ledger.events import Change
@@ -111,4 +112,7 @@ def _back_up(folder: Path, files: Mapping[str, bytes], now: datetime) -> Path:
     backup = next(name for name in names if not name.exists())
     for name, content in files.items():
         write_atomically(backup / name, content)
+    # The originals are about to be replaced, so the copies must outlast a power cut.
+    for holder in {each for name in files for each in (backup / name).parents if each.is_relative_to(folder)}:
+        sync_folder(holder)
     return backup

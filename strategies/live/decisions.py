@@ -28,7 +28,7 @@ _ALWAYS = datetime.min.replace(tzinfo=UTC)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-class Gaps(Strict):
+class CalendarGaps(Strict):
     """How the rows of an evaluation window differ from the exchange's sessions."""
 
     lacking: tuple[date, ...] = ()
@@ -56,7 +56,7 @@ class Gaps(Strict):
         return Exchange.of(data).with_sessions(_days(self.extra))
 
 
-NO_GAPS = Gaps()
+NO_GAPS = CalendarGaps()
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,9 @@ class JudgedDecision:
     commitment: TimedCommitment | None
 
 
-def decisions(record: LiveRecord, protocol: Protocol, until: datetime, gaps: Gaps = NO_GAPS) -> list[JudgedDecision]:
+def decisions(
+    record: LiveRecord, protocol: Protocol, until: datetime, gaps: CalendarGaps = NO_GAPS
+) -> list[JudgedDecision]:
     """Return each decision that any version owed by some time, and any other that was committed, in order of key.
 
     Args:
@@ -103,7 +105,7 @@ def decisions(record: LiveRecord, protocol: Protocol, until: datetime, gaps: Gap
     return found
 
 
-def decisions_of_run(plan: Plan, gaps: Gaps) -> list[JudgedDecision]:
+def decisions_of_run(plan: Plan, gaps: CalendarGaps) -> list[JudgedDecision]:
     """Return the `decisions` of a run, whose record ends with its window. Only a frozen live study has any."""
     if plan.live is None:
         return []
@@ -114,7 +116,7 @@ def decisions_of_run(plan: Plan, gaps: Gaps) -> list[JudgedDecision]:
     return decisions(plan.live, plan.protocol, until, gaps)
 
 
-def faults_by_live_strategy(plan: Plan, gaps: Gaps) -> dict[str, int]:
+def faults_by_live_strategy(plan: Plan, gaps: CalendarGaps) -> dict[str, int]:
     """Return how many decisions of each of a run's `live` strategies were not on time."""
     strategies = plan.protocol.strategies
     faults = {name: 0 for name in strategies if plan.live and isinstance(strategies[name], LiveStrategy)}
@@ -124,7 +126,7 @@ def faults_by_live_strategy(plan: Plan, gaps: Gaps) -> dict[str, int]:
     return faults
 
 
-def decision_sessions(protocol: Protocol, strategy: str, gaps: Gaps = NO_GAPS) -> Dates:
+def decision_sessions(protocol: Protocol, strategy: str, gaps: CalendarGaps = NO_GAPS) -> Dates:
     """Return the sessions of the evaluation window on which a strategy decides."""
     data = protocol.data
     dates = gaps.rows(Exchange.of(data).sessions)
@@ -164,12 +166,12 @@ def _with_calendar(record: LiveRecord, protocol: Protocol) -> list[Protocol]:
     return [each for each in protocols if each.data.calendar]
 
 
-def _scheduled(protocol: Protocol, panel: str, gaps: Gaps) -> Iterator[DecisionKey]:
+def _scheduled(protocol: Protocol, panel: str, gaps: CalendarGaps) -> Iterator[DecisionKey]:
     for name in deciding_strategies(protocol, panel):
         yield from _keys(protocol, panel, name, decision_sessions(protocol, name, gaps))
 
 
-def _owed(record: LiveRecord, number: int, until: datetime, gaps: Gaps) -> Iterator[DecisionKey]:
+def _owed(record: LiveRecord, number: int, until: datetime, gaps: CalendarGaps) -> Iterator[DecisionKey]:
     """Yield the decisions that fell due while one version was in force, and that its window has room to fill."""
     since, protocol = record.terms[number]
     replaced = record.terms[number + 1].since if number + 1 < len(record.terms) else _NEVER
@@ -187,7 +189,7 @@ def _owed(record: LiveRecord, number: int, until: datetime, gaps: Gaps) -> Itera
                 yield key
 
 
-def _cut_sessions(protocol: Protocol, strategy: str, gaps: Gaps) -> Dates:
+def _cut_sessions(protocol: Protocol, strategy: str, gaps: CalendarGaps) -> Dates:
     """Return the calendar's decisions that have no row, and no other row of their week or month in their place."""
     cut = np.intersect1d(decision_sessions(protocol, strategy), _days(gaps.lacking))
     schedule = schedule_of(protocol, strategy)

@@ -15,7 +15,8 @@ def less_power_than_planned(report: Report) -> Iterator[Fact]:
     """Name the hypotheses whose standard error is above the range that was frozen with the plan."""
     if not report.kind.is_registered or report.kind.to_date:
         return
-    highest = {each.hypothesis: each.standard_error_high for each in report.bundle.versions[-1].lock.power}
+    promised = report.bundle.versions[report.bundle.state.versions_before_data - 1]
+    highest = {each.hypothesis: each.standard_error_high for each in promised.lock.power}
     found = []
     for row in report.tables.rows("hypotheses", standing="binding"):
         rehearsed = highest.get(row["hypothesis"])
