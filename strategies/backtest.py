@@ -2,7 +2,7 @@
 
 Most strategies give scores, from an expression or from fitted models, and a portfolio turns those into weights. The
 built-in rules are shorthand for such an expression and portfolio. The others give their weights directly, from the
-user's Python function or file.
+user's Python function or file (see `users_tapes`), or from a live study's commitments.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,6 @@ from prereg.engines import trades
 from prereg.engines.accounts import Accounts
 from prereg.engines.market import Market
 from prereg.engines.replay import replay_each
-from prereg.engines.running_account import RunningAccount
 from prereg.engines.tape import Tape, check_size, check_weights
 from prereg.marketdata.bars import Floats
 from prereg.marketdata.layout import Rows
@@ -42,7 +41,7 @@ from prereg.protocol.spec.strategies import (
     seed_names,
 )
 from prereg.stats.predictions import Scores
-from prereg.strategies import barrier_trades, offsets
+from prereg.strategies import barrier_trades, offsets, panel_tapes
 from prereg.strategies.asset_costs import costs_of
 from prereg.strategies.features import names
 from prereg.strategies.learning.judging import EventOutcomes, Judge
@@ -186,8 +185,12 @@ class Backtest:
         elif isinstance(self.protocol.strategies[name], LiveStrategy):
             yield Decided(DETERMINISTIC, self._live_tape(name))
         else:
+            # This imports pandas, which the other strategies do without.
+            from prereg.strategies.users_tapes import UsersTapes
+
+            users_tapes = UsersTapes(self.plan, self.panel, self.market, self.code, self.saved_tapes)
             for seed in seed_names(self.protocol.strategies[name]):
-                yield Decided(seed, self._users_tape(name, seed, sequences))
+                yield Decided(seed, users_tapes.tape(name, seed, sequences))
 
     def accounts(self, name: str, tape: Tape, variant: Variant) -> Accounts:
         """Account for a tape under one variant. `name` is its strategy's, or buy-and-hold's."""
@@ -212,34 +215,29 @@ class Backtest:
     def _traded(self, name: str, tape: Tape, variant: Variant) -> Tape:
         """Return the decisions that a variant trades, with the panel's columns."""
         if "every_offset" in self.protocol.switches:
-            own_rows = offsets.rows_at(
-                self.protocol, schedule_of(self.protocol, name), self.panel, variant.offset_sessions
-            )
+            own_rows = self._rows_at(name, variant.offset_sessions)
             tape = tape.only(np.isin(self.panel.rows_of(tape.dates), own_rows))
-        return self._by_firm(tape)
+        return panel_tapes.by_firm(self.panel, tape)
 
     def tape(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
         """Return the tape of weights that were decided on these rows, and have a column for each of the panel's."""
-        return self._tape_of_tickers(rows, self.panel.firms.by_ticker(Packed.of(weights)))
+        by_ticker = self.panel.firms.by_ticker(Packed.of(weights))
+        return panel_tapes.of_tickers(self.panel, rows, by_ticker, self.protocol.execution.max_gross)
 
-    def _tape_of_tickers(self, rows: Rows, weights: Floats | PackedFloats) -> Tape:
-        return Tape(self.panel.dates[rows], self.panel.firms.tickers, weights, self.protocol.execution.max_gross)
-
-    def _by_firm(self, tape: Tape) -> Tape:
-        """Return a tape with the panel's columns: each weight goes to the firm that had its ticker at the decision."""
-        weights = self.panel.firms.by_firm(tape.packed, self.panel.rows_of(tape.dates))
-        return Tape(tape.dates, self.panel.symbols, weights, tape.max_gross)
+    def _rows_at(self, name: str, offset: int) -> Rows:
+        """Return the rows of a strategy's schedule at one offset, history included."""
+        return offsets.rows_at(self.protocol, schedule_of(self.protocol, name), self.panel, offset)
 
     def _sample_rows(self, name: str, strategy: Scorer, offset: int) -> Rows:
         """Return the rows, history included, whose labels a strategy is trained and judged on."""
         if strategy.sample == "schedule":
-            return offsets.rows_at(self.protocol, schedule_of(self.protocol, name), self.panel, offset)
+            return self._rows_at(name, offset)
         return np.arange(len(self.panel.dates))
 
     def _scored_rows(self, name: str, offset: int) -> Rows:
         """Return the rows whose scores a portfolio is given. A sort forms cohorts in the history too."""
         if self.protocol.sort_of(name):
-            return offsets.rows_at(self.protocol, schedule_of(self.protocol, name), self.panel, offset)
+            return self._rows_at(name, offset)
         return self.sequences_of(name)[offset]
 
     def _learners_of(self, name: str, strategy: LearnedStrategy, sequences: Sequences) -> dict[int, Learner]:
@@ -314,41 +312,6 @@ class Backtest:
         tape = live_tape(self.plan.live.of_tape(name, DETERMINISTIC), self.protocol, dates, self.panel.firms.tickers)
         check_weights(tape, self.protocol.execution, name)
         return tape
-
-    def _users_tape(self, name: str, seed: str, sequences: Sequences) -> Tape:
-        """Return the checked tape of a strategy that gives its weights directly."""
-        # These import pandas, which the other strategies do without.
-        from prereg.marketdata.readers.weights import read_weights
-        from prereg.strategies import given_tapes
-        from prereg.strategies.rounded_weights import without_rounding_excess
-        from prereg.strategies.user_code import rules
-        from prereg.strategies.user_code.reuse import RuleJob
-
-        strategy = self.protocol.strategies[name]
-        if isinstance(strategy, TapeStrategy):
-            given = read_weights(self.plan.files[strategy.file], strategy.file, self.protocol.data.reading)
-            given = without_rounding_excess(given, self.protocol.execution.max_gross)
-            own_rows = offsets.all_rows(sequences) if strategy.schedule else None
-            tape = self._tape_of_tickers(*given_tapes.placed(name, given, self.protocol, self.panel, own_rows))
-        else:
-            assert isinstance(strategy, PythonStrategy)
-            seed_number = int(seed) if strategy.seeds else None
-            new_account = partial(self._running_account, name)
-            job = RuleJob(name, strategy, seed_number, self.panel, list(sequences.values()), self.code, new_account)
-            tape = self._tape_of_tickers(*job.weights(self.saved_tapes))
-        check_weights(tape, self.protocol.execution, name)
-        rules.check_eligible(name, self._by_firm(tape), self.panel)
-        return tape
-
-    def _running_account(self, name: str) -> RunningAccount:
-        """Return an account for a rule's decisions. It refuses bad weights, before they can spoil the holdings."""
-
-        def checked_tape(rows: Rows, weights: Floats) -> Tape:
-            tape = self._tape_of_tickers(rows, weights)
-            check_weights(tape, self.protocol.execution, name)
-            return self._by_firm(tape)
-
-        return RunningAccount(self.market, self.protocol.baseline, self.protocol.execution.max_gross, checked_tape)
 
     def _from_scores(
         self,
